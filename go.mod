@@ -1,0 +1,3 @@
+module github.com/lacuna-ledger/lacuna
+
+go 1.26.0
