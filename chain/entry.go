@@ -1,0 +1,256 @@
+package chain
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// Format is the version of the entry format that this package reads and writes.
+const Format = 1
+
+// Entry is one link of the chain. It mirrors the message of the same name in
+// entry.proto with plain values, so that a fact decodes without allocating.
+type Entry struct {
+	Seq        Seq
+	Previous   Hash  // zero in entry 0
+	RecordedAt int64 // nanoseconds since 1970
+	Principal  Principal
+
+	// An entry with no Record is a fact.
+	Fact   Fact
+	Record *entryv1.Record
+}
+
+// Principal is who made a call, and how the daemon knew.
+type Principal struct {
+	Name   string
+	Source entryv1.Source
+	Issuer string
+}
+
+// Daemon is the principal of the entries that no caller asked for.
+var Daemon = Principal{Name: "lacuna", Source: entryv1.Source_SOURCE_DAEMON}
+
+// Fact is the permanent part of what a service submitted.
+type Fact struct {
+	ID, Stream      string
+	Revision        uint64
+	Type, MediaType string
+
+	ValidFrom, ValidTo *time.Time
+	DerivedFrom        []Seq   // ascending
+	Supersedes         Seq     // 0 for none: entry 0 is never a fact
+	Labels             []Label // ascending by key
+
+	Payload, View, Projection BlobRef
+	EngineCommit              string
+	Subjects                  []BlobRef
+	Actor, Signature          BlobRef
+}
+
+// Label is a short, permanent pair.
+type Label struct{ Key, Value string }
+
+// BlobNumber is a blob's slot in the keyring, from 1.
+type BlobNumber uint64
+
+// BlobID is enough to shred a blob without touching any other.
+type BlobID struct {
+	Number   BlobNumber
+	KeyCheck uint64
+}
+
+// Sharing says who may cite a blob.
+type Sharing uint8
+
+// The values match the enum in record.proto.
+const (
+	Own Sharing = iota
+	SharedContent
+	SharedName
+)
+
+// BlobRef is what an entry holds in place of content. The zero value is no blob.
+type BlobRef struct {
+	BlobID
+	Claim      Claim
+	Sharing    Sharing
+	DigestOnly bool
+}
+
+// IsZero reports whether r refers to no blob.
+func (r BlobRef) IsZero() bool { return r.Number == 0 }
+
+// Kind is "fact", or the name of a record's field in record.proto.
+type Kind string
+
+// The kinds that code refers to by name.
+const (
+	KindFact       Kind = "fact"
+	KindOpening    Kind = "opening"
+	KindErasure    Kind = "erasure"
+	KindCompletion Kind = "completion"
+	KindHold       Kind = "hold"
+	KindRelease    Kind = "release"
+	KindRetention  Kind = "retention"
+	KindUpload     Kind = "upload"
+	KindExpiry     Kind = "expiry"
+	KindCredential Kind = "credential"
+	KindRevocation Kind = "revocation"
+	KindExport     Kind = "export"
+)
+
+// IsFact reports whether a service submitted e.
+func (e *Entry) IsFact() bool { return e.Record == nil }
+
+// Kind returns what e is, or "" for a record of no known kind.
+func (e *Entry) Kind() Kind {
+	if e.IsFact() {
+		return KindFact
+	}
+	m := e.Record.ProtoReflect()
+	if field := m.WhichOneof(m.Descriptor().Oneofs().ByName("kind")); field != nil {
+		return Kind(field.Name())
+	}
+	return ""
+}
+
+// Time returns the recorded time.
+func (e *Entry) Time() time.Time { return time.Unix(0, e.RecordedAt).UTC() }
+
+// Blobs yields every blob that e cites, in the order of its fields. An erasure
+// or an expiry does not cite the blobs that it shreds.
+func (e *Entry) Blobs() iter.Seq[BlobRef] {
+	return func(yield func(BlobRef) bool) {
+		cite := func(r BlobRef) bool { return r.IsZero() || yield(r) }
+		if r := e.Record; r != nil {
+			_ = cite(RefFromProto(r.GetReason())) &&
+				cite(RefFromProto(r.GetHold().GetSubject())) &&
+				cite(RefFromProto(r.GetUpload().GetBlob()))
+			return
+		}
+		f := &e.Fact
+		if !cite(f.Payload) || !cite(f.View) || !cite(f.Projection) {
+			return
+		}
+		for _, subject := range f.Subjects {
+			if !yield(subject) {
+				return
+			}
+		}
+		_ = cite(f.Actor) && cite(f.Signature)
+	}
+}
+
+// OwnBlobs returns what is shredded whenever e is erased: the blobs of a fact
+// that are not shared, or the reason of a record.
+func (e *Entry) OwnBlobs() []BlobID {
+	if !e.IsFact() {
+		if reason := RefFromProto(e.Record.GetReason()); !reason.IsZero() {
+			return []BlobID{reason.BlobID}
+		}
+		return nil
+	}
+	var own []BlobID
+	for ref := range e.Blobs() {
+		if ref.Sharing == Own {
+			own = append(own, ref.BlobID)
+		}
+	}
+	return own
+}
+
+// Shreds yields every blob that e orders shredded.
+func (e *Entry) Shreds() iter.Seq[BlobID] {
+	return func(yield func(BlobID) bool) {
+		for _, erased := range e.Record.GetErasure().GetEntries() {
+			for _, id := range erased.GetBlobs() {
+				if !yield(IDFromProto(id)) {
+					return
+				}
+			}
+		}
+		for _, ref := range e.ShredsByRef() {
+			if !yield(RefFromProto(ref).BlobID) {
+				return
+			}
+		}
+	}
+}
+
+// ShredsByRef returns the blobs that e orders shredded apart from any entry:
+// the uncited and named ones of an erasure, or the uploads of an expiry.
+func (e *Entry) ShredsByRef() []*entryv1.BlobRef {
+	if e.IsFact() {
+		return nil
+	}
+	erasure := e.Record.GetErasure()
+	return slices.Concat(erasure.GetUncited(), erasure.GetNamed(), e.Record.GetExpiry().GetBlobs())
+}
+
+// ErasureSeq returns the seq by which the erasure that e is part of is known.
+func (e *Entry) ErasureSeq() Seq {
+	if first := e.Record.GetErasure().GetFirst(); first != 0 {
+		return Seq(first)
+	}
+	return e.Seq
+}
+
+// Links yields the facts that f derives from or supersedes.
+func (f *Fact) Links() iter.Seq[Seq] {
+	return func(yield func(Seq) bool) {
+		for _, seq := range f.DerivedFrom {
+			if !yield(seq) {
+				return
+			}
+		}
+		if f.Supersedes != 0 {
+			yield(f.Supersedes)
+		}
+	}
+}
+
+// RefFromProto converts a reference inside a record. Nil gives the zero BlobRef.
+func RefFromProto(r *entryv1.BlobRef) BlobRef {
+	ref := BlobRef{
+		BlobID:     BlobID{BlobNumber(r.GetNumber()), r.GetKeyCheck()},
+		Sharing:    Sharing(r.GetSharing()),
+		DigestOnly: r.GetDigestOnly(),
+	}
+	copy(ref.Claim[:], r.GetClaim())
+	return ref
+}
+
+// Proto converts r for use inside a record. The zero BlobRef gives nil.
+func (r BlobRef) Proto() *entryv1.BlobRef {
+	if r.IsZero() {
+		return nil
+	}
+	return &entryv1.BlobRef{
+		Claim: r.Claim[:], Number: uint64(r.Number), KeyCheck: r.KeyCheck,
+		Sharing: entryv1.Sharing(r.Sharing), DigestOnly: r.DigestOnly,
+	}
+}
+
+// IDFromProto converts an id inside an erasure.
+func IDFromProto(id *entryv1.BlobId) BlobID {
+	return BlobID{BlobNumber(id.GetNumber()), id.GetKeyCheck()}
+}
+
+// Proto converts id for use inside an erasure.
+func (id BlobID) Proto() *entryv1.BlobId {
+	return &entryv1.BlobId{Number: uint64(id.Number), KeyCheck: id.KeyCheck}
+}
+
+// Proto converts p for use inside a record.
+func (p Principal) Proto() *entryv1.Principal {
+	return &entryv1.Principal{Name: p.Name, Source: p.Source, Issuer: p.Issuer}
+}
+
+// PrincipalFromProto converts a principal inside a record.
+func PrincipalFromProto(p *entryv1.Principal) Principal {
+	return Principal{Name: p.GetName(), Source: p.GetSource(), Issuer: p.GetIssuer()}
+}

@@ -1,0 +1,163 @@
+package chain
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// FieldError reports a value that no entry may hold. It never repeats the value.
+type FieldError struct {
+	Field, Problem string
+}
+
+func (e *FieldError) Error() string { return e.Field + ": " + e.Problem }
+
+// Validate checks what can be told from e alone: required fields, limits and order.
+func (e *Entry) Validate() error {
+	var v validator
+	v.principal("principal", e.Principal)
+	if e.IsFact() {
+		v.fact(&e.Fact)
+		v.factBlobs(&e.Fact)
+	} else {
+		v.record(e.Record)
+	}
+	return v.err
+}
+
+// ValidateNew checks the fields that a submitter chooses. Beyond the format's
+// limits it refuses e-mail addresses, since nobody could erase them there.
+func (f *Fact) ValidateNew() error {
+	v := validator{refuseAddresses: true}
+	v.fact(f)
+	return v.err
+}
+
+// ValidateText checks a short text that must be there, such as a name.
+func ValidateText(field, s string) error {
+	var v validator
+	v.required(field, s)
+	return v.err
+}
+
+// ValidatePermanent is ValidateText for a text that goes into an entry, where
+// an e-mail address is refused too.
+func ValidatePermanent(field, s string) error {
+	v := validator{refuseAddresses: true}
+	v.required(field, s)
+	return v.err
+}
+
+// A validator keeps the first problem that it meets.
+type validator struct {
+	refuseAddresses bool
+	err             error
+}
+
+func (v *validator) check(ok bool, field, problem string) {
+	if !ok && v.err == nil {
+		v.err = &FieldError{field, problem}
+	}
+}
+
+func (v *validator) limit(field string, n, most int, unit string) {
+	if n > most {
+		v.check(false, field, fmt.Sprintf("has %d %s, and the limit is %d", n, unit, most))
+	}
+}
+
+func (v *validator) required(field, s string) {
+	v.check(s != "", field, "is required")
+	v.text(field, s)
+}
+
+// The last label is letters only, so "engine@1.4.2" is not an address.
+var address = regexp.MustCompile(`[\pL\pN_+-]@([\pL\pN-]+\.)+\pL{2,}`)
+
+func (v *validator) text(field, s string) {
+	v.limit(field, len(s), MaxTextSize, "bytes")
+	if v.err != nil {
+		return
+	}
+	if !printableASCII(s) {
+		v.check(utf8.ValidString(s), field, "is not valid UTF-8")
+		v.check(!strings.ContainsFunc(s, unicode.IsControl), field, "holds a control character")
+	}
+	if v.refuseAddresses && strings.IndexByte(s, '@') >= 0 {
+		v.check(!address.MatchString(s), field, "holds an e-mail address, but this field is permanent and "+
+			"can never be erased; give the address as a subject or actor, or in the payload")
+	}
+}
+
+func printableASCII(s string) bool {
+	for i := range len(s) {
+		if s[i]-' ' >= 0x7f-' ' {
+			return false
+		}
+	}
+	return true
+}
+
+func (v *validator) time(field string, t *time.Time) {
+	if t != nil {
+		year := t.UTC().Year()
+		v.check(year >= 1 && year <= 9999, field, "is outside the years 1 to 9999")
+	}
+}
+
+func (v *validator) principal(field string, p Principal) {
+	v.required(field, p.Name)
+	v.text(field, p.Issuer)
+	v.check(p.Source > 0 && p.Source <= entryv1.Source_SOURCE_STATED, field, "has no known source")
+}
+
+func (v *validator) fact(f *Fact) {
+	v.required("stream", f.Stream)
+	v.required("type", f.Type)
+	v.required("id", f.ID)
+	v.text("media_type", f.MediaType)
+	v.text("engine_commit", f.EngineCommit)
+	v.time("valid_from", f.ValidFrom)
+	v.time("valid_to", f.ValidTo)
+	if f.ValidFrom != nil && f.ValidTo != nil {
+		v.check(f.ValidTo.After(*f.ValidFrom), "valid_to", "is not after valid_from")
+	}
+	v.limit("derived_from", len(f.DerivedFrom), MaxLinks, "links")
+	for i, seq := range f.DerivedFrom {
+		v.check(i == 0 || f.DerivedFrom[i-1] < seq, "derived_from", "is not ascending")
+	}
+	v.limit("labels", len(f.Labels), MaxLabels, "pairs")
+	for i, label := range f.Labels {
+		v.check(label.Key != "", "labels", "has an empty key")
+		v.text("labels", label.Key)
+		v.text("labels", label.Value)
+		v.check(i == 0 || f.Labels[i-1].Key < label.Key, "labels", "are not ascending by key")
+	}
+	v.limit("subjects", len(f.Subjects), MaxSubjects, "names")
+}
+
+func (v *validator) factBlobs(f *Fact) {
+	v.check(!f.Payload.IsZero(), "payload", "is required")
+	v.content("payload", &f.Payload)
+	v.content("view", &f.View)
+	v.content("projection", &f.Projection)
+	for i := range f.Subjects {
+		v.plain("subjects", &f.Subjects[i], SharedName)
+	}
+	v.plain("actor", &f.Actor, SharedName)
+	v.plain("signature", &f.Signature, Own)
+}
+
+func (v *validator) content(field string, r *BlobRef) {
+	v.check(r.Sharing == Own || r.Sharing == SharedContent && !r.DigestOnly, field, "is the wrong kind of blob")
+}
+
+func (v *validator) plain(field string, r *BlobRef, sharing Sharing) {
+	v.check(r.IsZero() || r.Sharing == sharing && !r.DigestOnly, field, "is the wrong kind of blob")
+}

@@ -1,0 +1,89 @@
+package chain
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+func (v *validator) record(r *entryv1.Record) {
+	if r.GetReason() != nil {
+		reason := v.ref("reason", r.GetReason())
+		v.plain("reason", &reason, Own)
+	}
+	switch kind := r.GetKind().(type) {
+	case nil:
+		v.check(false, "record", "has no known kind")
+	case *entryv1.Record_Opening:
+		v.check(len(kind.Opening.GetLedgerId()) == len(LedgerID{}), "ledger_id", "is not 16 bytes")
+		v.required("origin", kind.Opening.GetOrigin())
+		v.check(kind.Opening.GetKey() != "", "key", "is required")
+	case *entryv1.Record_Erasure:
+		v.erasure(kind.Erasure)
+	case *entryv1.Record_Hold:
+		v.hold(kind.Hold)
+	case *entryv1.Record_Retention:
+		v.retention(kind.Retention)
+	case *entryv1.Record_Upload:
+		blob := v.ref("blob", kind.Upload.GetBlob())
+		v.content("blob", &blob)
+		v.check(kind.Upload.GetExpiresAt().IsValid(), "expires_at", "is not a valid time")
+	case *entryv1.Record_Expiry:
+		for _, blob := range kind.Expiry.GetBlobs() {
+			v.ref("blobs", blob)
+		}
+	case *entryv1.Record_Credential:
+		v.required("name", kind.Credential.GetName())
+		v.check(len(kind.Credential.GetRoles()) > 0, "roles", "is required")
+		v.check(len(kind.Credential.GetTokenHash()) == sha256.Size, "token_hash", "is not 32 bytes")
+	case *entryv1.Record_Export:
+		v.text("stream", kind.Export.GetStream())
+		v.one("export", kind.Export.GetSubject() != 0, kind.Export.GetStream() != "", kind.Export.GetDisclosed() != 0)
+	}
+}
+
+func (v *validator) ref(field string, r *entryv1.BlobRef) BlobRef {
+	v.check(r.GetNumber() != 0 && len(r.GetClaim()) == len(Claim{}) &&
+		r.GetSharing() >= 0 && r.GetSharing() <= entryv1.Sharing_SHARING_NAME, field, "is not a reference to a blob")
+	return RefFromProto(r)
+}
+
+func (v *validator) one(field string, set ...bool) {
+	count := 0
+	for _, is := range set {
+		if is {
+			count++
+		}
+	}
+	v.check(count == 1, field, "needs exactly one of its choices")
+}
+
+func (v *validator) erasure(e *entryv1.Erasure) {
+	v.text("policy", e.GetPolicy())
+	v.principal("decided_by", PrincipalFromProto(e.GetDecidedBy()))
+	for _, blob := range e.GetUncited() {
+		v.check(v.ref("uncited", blob).Sharing != Own, "uncited", "lists a blob that is not shared")
+	}
+	for _, blob := range e.GetNamed() {
+		v.ref("named", blob)
+	}
+}
+
+func (v *validator) hold(h *entryv1.Hold) {
+	v.one("hold", len(h.GetFacts()) > 0, h.GetStream() != "", h.GetSubject() != nil)
+	v.limit("facts", len(h.GetFacts()), MaxHeldFacts, "seqs")
+	v.text("stream", h.GetStream())
+	if h.GetSubject() != nil {
+		subject := v.ref("subject", h.GetSubject())
+		v.plain("subject", &subject, SharedName)
+	}
+}
+
+func (v *validator) retention(r *entryv1.Retention) {
+	v.required("policy", r.GetPolicy())
+	v.required("type", r.GetType())
+	v.one("period", r.GetKeepForSeconds() != 0, r.GetEraseAfterSeconds() != 0)
+	v.check(max(r.GetKeepForSeconds(), r.GetEraseAfterSeconds()) <= MaxPeriodSeconds,
+		"period", fmt.Sprintf("is longer than the limit of %d days", MaxPeriodSeconds/(24*60*60)))
+}
