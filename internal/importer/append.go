@@ -1,0 +1,171 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// batchBytes ends a batch well inside the daemon's limit, whatever its last fact adds.
+const batchBytes = 4 << 20
+
+// A Ledger takes the facts of an import.
+type Ledger interface {
+	// Append appends a batch whole or not at all, uploads the payloads that are
+	// too large for a fact, and returns a receipt for each fact. It keeps none of them.
+	Append(ctx context.Context, facts []*lacunav1.NewFact) ([]*lacunav1.Receipt, error)
+}
+
+// A ConflictError is how a Ledger says that a fact's id belongs to a different fact.
+type ConflictError struct {
+	// Index is the fact's place in the batch.
+	Index int
+}
+
+func (e *ConflictError) Error() string {
+	return "the ledger holds a different fact under this row's id"
+}
+
+// Result counts the rows that the ledger acknowledged.
+type Result struct {
+	Imported int64
+	// Skipped rows were in the ledger already, retained or erased.
+	Skipped int64
+}
+
+// A batch is the facts of one chunk, and owns the chunk.
+type batch struct {
+	*chunk
+	input *input
+	facts []*lacunav1.NewFact
+}
+
+// Append appends the rows in order. One call is in flight while the next is
+// prepared: two could land the other way round. After an error, Result counts
+// what was acknowledged before it.
+func (p *Plan) Append(ctx context.Context, ledger Ledger) (Result, error) {
+	var result Result
+	for _, in := range p.inputs {
+		if err := in.unchanged(); err != nil {
+			return result, fmt.Errorf("%s: %w", in.name, err)
+		}
+	}
+	batches := make(chan batch)
+	var prepareErr error
+	g, sending := errgroup.WithContext(ctx)
+	g.Go(func() error {
+		defer close(batches)
+		// A failure here must not cancel the call in flight, whose receipts would be lost.
+		prepareErr = p.prepare(sending, batches)
+		return nil
+	})
+	g.Go(func() error {
+		for b := range batches {
+			if err := p.send(sending, ledger, b, &result); err != nil {
+				return fmt.Errorf("%s: %w", b.input.name, err)
+			}
+			p.options.Progress(b.consumed)
+			b.release()
+		}
+		return nil
+	})
+	if err := g.Wait(); err != nil {
+		return result, err
+	}
+	return result, prepareErr
+}
+
+func (p *Plan) prepare(ctx context.Context, batches chan<- batch) error {
+	for _, in := range p.inputs {
+		m := mapper{mapping: p.mapping, idPrefix: in.idPrefix}
+		m.readTime = func(text string, _ int) (time.Time, error) { return m.clock.read(text, in.order) }
+		err := scan(ctx, in.secondPass, func(c *chunk) error {
+			facts, err := m.facts(c)
+			if err != nil {
+				return err
+			}
+			select {
+			case batches <- batch{c, in, facts}:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", in.name, err)
+		}
+	}
+	return nil
+}
+
+func (m *mapper) facts(c *chunk) ([]*lacunav1.NewFact, error) {
+	if err := m.bind(c.header); err != nil {
+		return nil, err
+	}
+	room := make([]lacunav1.NewFact, len(c.rows))
+	facts := make([]*lacunav1.NewFact, len(c.rows))
+	for i := range c.rows {
+		facts[i] = &room[i]
+		if err := m.fill(facts[i], &c.rows[i]); err != nil {
+			return nil, &lineError{c.rows[i].line, err}
+		}
+	}
+	return facts, nil
+}
+
+func (p *Plan) send(ctx context.Context, ledger Ledger, b batch, result *Result) error {
+	for facts, rows := b.facts, b.rows; len(facts) > 0; {
+		n := fitting(facts)
+		receipts, err := ledger.Append(ctx, slices.Clip(facts[:n]))
+		if conflict, ok := errors.AsType[*ConflictError](err); ok && conflict.Index < n {
+			return linef(rows[conflict.Index].line, "%w; %s", conflict, p.conflictAdvice())
+		}
+		for _, receipt := range receipts {
+			if receipt.Duplicate || receipt.Erased != nil {
+				result.Skipped++
+			} else {
+				result.Imported++
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("lines %d to %d: %w", rows[0].line, rows[n-1].line, err)
+		}
+		facts, rows = facts[n:], rows[n:]
+	}
+	return nil
+}
+
+// fitting returns how many of facts go in one call.
+func fitting(facts []*lacunav1.NewFact) int {
+	size := 0
+	for i, f := range facts {
+		size += len(f.Payload) + len(f.Id) + len(f.Stream) + len(f.Type) + len(f.Actor)
+		for _, name := range f.Subjects {
+			size += len(name)
+		}
+		for key, value := range f.Labels {
+			size += len(key) + len(value)
+		}
+		if size >= batchBytes {
+			return i + 1
+		}
+	}
+	return len(facts)
+}
+
+func (p *Plan) conflictAdvice() string {
+	switch {
+	case p.mapping.id != nil:
+		return "the row or the flags have changed since it was imported, or --id-from names a field that is not unique"
+	case p.options.Source != "":
+		return "this --source was used with other rows or other flags; give new rows a new --source"
+	}
+	return "a file of this name and modification time was imported with other rows or other flags; " +
+		"if this one is new, give it a --source of its own"
+}

@@ -1,0 +1,74 @@
+package importer
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+)
+
+func timeRows(texts string) (rows string) {
+	for text := range strings.SplitSeq(texts, "|") {
+		rows += fmt.Sprintf("{\"w\":%q}\n", text)
+	}
+	return rows
+}
+
+func TestTimes(t *testing.T) {
+	const amsterdam = "Europe/Amsterdam"
+	for _, c := range []struct{ texts, format, zone, dst, want string }{
+		{"2024-01-02T10:00:00.000000001+05:30", "", amsterdam, "", "2024-01-02T04:30:00.000000001Z"},
+		{"2024-01-02 10:00:00+0100", "", "", "", "2024-01-02T09:00:00Z"},
+		{"2024-01-02 10:00:00.5-03", "", "", "", "2024-01-02T13:00:00.5Z"},
+		{"Tue, 02 Jan 2024 10:00:00 GMT", "", "", "", "2024-01-02T10:00:00Z"},
+		{"2024-01-02|2024/01/03|3 JAN 2024|January 3, 2024|20240103", "", "", "", "2024-01-02T00:00:00Z"},
+		{"2024-07-02", "", amsterdam, "", "2024-07-01T22:00:00Z"},
+		{"2018-11-04", "", "America/Sao_Paulo", "", "2018-11-04T03:00:00Z"},
+		{"2014/10/22 11:15:41.000", "", amsterdam, "", "2014-10-22T09:15:41Z"},
+		{"2024-01-02 10:00", "", "-02:00", "", "2024-01-02T12:00:00Z"},
+		{"01/02/2024|31/01/2024", "", "", "", "2024-02-01T00:00:00Z"},
+		{"01/02/2024|2024-05-06|1/31/2024", "", "", "", "2024-01-02T00:00:00Z"},
+		{"01/01/2024", "", "", "", "2024-01-01T00:00:00Z"},
+		{"1/2/2024 3:04\u202fpm", "mdy", "utc", "", "2024-01-02T15:04:00Z"},
+		{"01.02.2024", "dmy", "", "", "2024-02-01T00:00:00Z"},
+		{"01/02/24 10:30", "%d/%m/%y %H:%M", "UTC", "", "2024-02-01T10:30:00Z"},
+		{"01022024 10:30:00.25+01:00", "%d%m%Y %T.%f%z", "", "", "2024-02-01T09:30:00.25Z"},
+		{"01/02/2024", "MM/DD/YYYY", "", "", "2024-01-02T00:00:00Z"},
+		{"01/02/2024", "02/01/2006", "", "", "2024-02-01T00:00:00Z"},
+		{"1700000000.25", "unix", "", "", "2023-11-14T22:13:20.25Z"},
+		{"-1500.5", "unix-ms", "", "", "1969-12-31T23:59:58.4995Z"},
+		{"45293.75", "excel", "UTC", "", "2024-01-02T18:00:00Z"},
+		{"2024-10-27 01:59", "", amsterdam, "", "2024-10-26T23:59:00Z"},
+		{"2024-10-27 03:00", "", amsterdam, "", "2024-10-27T02:00:00Z"},
+		{"2024-10-27 02:30", "", amsterdam, "earlier", "2024-10-27T00:30:00Z"},
+		{"2024-10-27 02:30", "", amsterdam, "later", "2024-10-27T01:30:00Z"},
+		{"2024-03-31 02:30", "", amsterdam, "later", "2024-03-31T01:30:00Z"},
+		// Read month first, the first of these would fall in a skipped hour.
+		{"03/10/2024 02:30|13/10/2024 02:30", "", "America/New_York", "", "2024-10-03T06:30:00Z"},
+	} {
+		t.Run(c.texts, func(t *testing.T) {
+			o := Options{TimeFrom: "w", TimeFormat: c.format, Timezone: c.zone, DST: c.dst}
+			if got := factsOf(t, o, timeRows(c.texts))[0].ValidFrom.AsTime().Format(time.RFC3339Nano); got != c.want {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
+		})
+	}
+}
+
+func TestTimesThatNeedAFlag(t *testing.T) {
+	for _, c := range []struct{ texts, format, zone, line, want string }{
+		{"01/01/2024|01/02/2024|03/04/2024", "", "", "line 2", "--time-format dmy"},
+		{"31/01/2024|01/02/2024|01/31/2024", "", "", "line 3", "from line 1"},
+		{"2024-01-02|2024-01-02 10:00:00", "", "", "line 2", "--timezone"},
+		{"01/02/2024 10:00", "%d/%m/%Y %H:%M", "", "line 1", "--timezone"},
+		{"2024-02-30", "", "", "line 1", "does not exist"},
+		{"01/31/2024", "dmy", "", "line 1", "does not match"},
+		{"1700000000", "", "", "line 1", "--time-format"},
+		{"MARK", "excel", "", "line 1", "does not match"},
+		{"2024-01-02 10:00:00 CST", "", "UTC", "line 1", "--time-format"},
+		{"2024-10-27 02:30", "", "Europe/Amsterdam", "line 1", "--dst"},
+		{"03/10/2024 02:30|03/13/2024 02:30", "", "America/New_York", "line 1", "--dst"},
+	} {
+		refused(t, Options{TimeFrom: "w", TimeFormat: c.format, Timezone: c.zone}, timeRows(c.texts), c.line, c.want)
+	}
+}

@@ -1,0 +1,148 @@
+package importer
+
+import (
+	"bytes"
+	"encoding/csv"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// sampleRecords is how many records decide the separator and the header.
+const sampleRecords = 100
+
+// A dialect is how one CSV file was saved.
+type dialect struct {
+	separator  rune
+	padded     bool // a space follows the separator
+	headerLine int
+	belowTitle bool
+}
+
+func (d dialect) reader(text io.Reader) *csv.Reader {
+	r := csv.NewReader(text)
+	r.Comma, r.TrimLeadingSpace, r.FieldsPerRecord = d.separator, d.padded, -1
+	return r
+}
+
+func (o Options) separator() string {
+	if o.Separator == "tab" || o.Separator == `\t` {
+		return "\t"
+	}
+	return o.Separator
+}
+
+// A sample is the start of a file as one separator splits it, without the empty records.
+type sample struct {
+	separator rune
+	records   []record
+	// width is the commonest number of cells, and agreeing how many records have it.
+	width, agreeing int
+	// named is the record with the most columns that the flags name, and matches how many it has.
+	named, matches int
+}
+
+type record struct {
+	line   int
+	cells  []string
+	filled int
+}
+
+func findDialect(head []byte, o Options, wanted []string) (dialect, error) {
+	separators := "\t;,|"
+	if o.Separator != "" {
+		separators = o.separator()
+	}
+	var best *sample
+	for _, separator := range separators {
+		if s := takeSample(head, separator, o.HeaderLine, wanted); best == nil || slices.Compare(s.score(), best.score()) > 0 {
+			best = s
+		}
+	}
+	d := dialect{separator: best.separator, headerLine: max(o.HeaderLine, 1)}
+	if len(best.records) == 0 {
+		return d, nil
+	}
+	index := 0
+	if o.HeaderLine == 0 {
+		index = best.findHeader()
+	}
+	h := best.records[index]
+	if o.HeaderLine == 0 && best.matches == 0 && slices.ContainsFunc(h.cells, dataCell.MatchString) {
+		return d, linef(h.line, "this should be the header, but it holds a number or a date; "+
+			"add a line of column names, or give --header-line to say which line has them")
+	}
+	d.headerLine, d.belowTitle = h.line, index > 0
+	d.padded = d.separator != '\t' && len(h.cells) > 1 && strings.HasPrefix(h.cells[1], " ")
+	return d, nil
+}
+
+var dataCell = regexp.MustCompile(`^\s*[-+]?\d[\d\s.,:/+TZ-]*$`)
+
+func takeSample(head []byte, separator rune, fromLine int, wanted []string) *sample {
+	s := &sample{separator: separator}
+	r := dialect{separator: separator}.reader(bytes.NewReader(head))
+	r.LazyQuotes = true
+	widths := map[int]int{}
+	for len(s.records) < sampleRecords {
+		cells, err := r.Read()
+		if err != nil {
+			break
+		}
+		line, _ := r.FieldPos(0)
+		filled := count(cells, isFilled)
+		if filled == 0 || line < fromLine {
+			continue
+		}
+		if widths[len(cells)]++; widths[len(cells)] > s.agreeing {
+			s.width, s.agreeing = len(cells), widths[len(cells)]
+		}
+		matches := count(wanted, func(name string) bool {
+			return slices.ContainsFunc(cells, func(cell string) bool { return sameName(cell, name) })
+		})
+		// "Type,export" above the table has a wanted name too, but fewer cells than the header.
+		if matches > s.matches || matches > 0 && matches == s.matches && filled > s.records[s.named].filled {
+			s.named, s.matches = len(s.records), matches
+		}
+		s.records = append(s.records, record{line, cells, filled})
+	}
+	return s
+}
+
+func count(texts []string, match func(string) bool) (n int) {
+	for _, text := range texts {
+		if match(text) {
+			n++
+		}
+	}
+	return n
+}
+
+// score orders the separators. One that splits nothing beats one that splits only a few records.
+func (s *sample) score() []int {
+	if s.width > 1 {
+		return []int{s.matches, 1, s.agreeing, s.width}
+	}
+	return []int{s.matches, 0, s.agreeing, s.width}
+}
+
+// findHeader passes over only what cannot be a row of the table. A wrong guess
+// on the other side is safe: values then lack a column name, which is refused.
+func (s *sample) findHeader() int {
+	if s.matches > 0 {
+		return s.named
+	}
+	widest := slices.MaxFunc(s.records, func(a, b record) int { return a.filled - b.filled }).filled
+	header := 0
+	for i, r := range s.records[:len(s.records)-1] {
+		if s.width < 2 || r.filled > 2 || r.filled >= widest || !isFilled(r.cells[0]) {
+			break
+		}
+		// A pair such as "Exported,2024-01-31" is a title if a colon or an empty line sets it apart.
+		if r.filled == 1 || strings.Contains(r.cells[0], ":") || s.records[i+1].line > r.line+1 {
+			header = i + 1
+		}
+	}
+	return header
+}

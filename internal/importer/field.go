@@ -1,0 +1,244 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/text/unicode/norm"
+)
+
+// A field is a FIELD of the command line: `a.b`, `a|b`, `Patient/{id}` or a mix.
+type field struct {
+	flag, spec string
+	optional   bool
+	choices    []choice
+	// whole is the column whose name is the entire spec, bars and braces included, or -1.
+	whole int
+	seen  bool
+}
+
+// A choice is one side of a bar. A plain path is a template of one part.
+type choice []part
+
+// A part is literal text, or the first of some paths that has a value.
+type part struct {
+	text  string
+	paths []*path
+}
+
+type path struct {
+	name string
+	// The queries are for {"a":{"b":1}} and then, if the name has a dot, for {"a.b":1}.
+	queries []string
+	column  int // in the CSV file being read, or -1
+}
+
+func (f *field) String() string { return fmt.Sprintf("%s %q", f.flag, f.spec) }
+
+func parseField(flag, spec string) (*field, error) {
+	f := &field{flag: flag, spec: spec}
+	var c choice
+	for rest := spec + "|"; rest != ""; {
+		at := strings.IndexAny(rest, "|{}")
+		text, mark := rest[:at], rest[at]
+		rest = rest[at+1:]
+		if mark == '|' {
+			last := part{text: text}
+			if c == nil {
+				last = part{paths: parsePaths(text)}
+			}
+			f.choices, c = append(f.choices, append(c, last)), nil
+			continue
+		}
+		inside, after, closed := strings.Cut(rest, "}")
+		if mark == '}' || !closed || strings.Contains(inside, "{") {
+			return nil, usagef("%s: the braces do not pair up", f)
+		}
+		c, rest = append(c, part{text: text}, part{paths: parsePaths(inside)}), after
+	}
+	if slices.ContainsFunc(f.paths(), func(p *path) bool { return p.name == "" }) {
+		return nil, usagef("%s: a field name is empty", f)
+	}
+	return f, nil
+}
+
+func parsePaths(names string) (paths []*path) {
+	for name := range strings.SplitSeq(names, "|") {
+		name = strings.TrimSpace(name)
+		steps := strings.Split(name, ".")
+		for i, step := range steps {
+			// Of gjson's own syntax only "each element" is let through. At the end it would mean a count.
+			if step != "#" || i == len(steps)-1 {
+				steps[i] = gjson.Escape(step)
+			}
+		}
+		paths = append(paths, &path{name: name, queries: slices.Compact([]string{strings.Join(steps, "."), gjson.Escape(name)})})
+	}
+	return paths
+}
+
+func (f *field) paths() (all []*path) {
+	for _, c := range f.choices {
+		for _, p := range c {
+			all = append(all, p.paths...)
+		}
+	}
+	return all
+}
+
+// tidy makes one text of what differs only in outer spaces or in how its accents are encoded.
+func tidy(s string) string { return norm.NFC.String(strings.TrimSpace(s)) }
+
+func sameName(a, b string) bool { return strings.EqualFold(tidy(a), tidy(b)) }
+
+// bind finds the field's columns.
+func (f *field) bind(h *header) (err error) {
+	f.whole, err = h.column(f.spec)
+	found := f.whole >= 0
+	for _, p := range f.paths() {
+		if err == nil {
+			p.column, err = h.column(p.name)
+			found = found || p.column >= 0
+		}
+	}
+	if err != nil {
+		return linef(h.line, "%s: %w", f, err)
+	}
+	if !found && !f.optional {
+		return linef(h.line, "%s: the header has no such column; if the header or separator is another, "+
+			"give --header-line or --separator", f)
+	}
+	return nil
+}
+
+func (h *header) column(name string) (int, error) {
+	if exact := slices.Index(h.names, name); exact >= 0 {
+		return exact, nil
+	}
+	alike := func(column string) bool { return sameName(column, name) }
+	if count(h.names, alike) > 1 {
+		return 0, errors.New("several columns have this name in other letter cases; spell it as the header does")
+	}
+	return slices.IndexFunc(h.names, alike), nil
+}
+
+var errNotOneValue = errors.New("holds an object or a list; name one value inside it, as in a.b or a.0")
+
+// one returns the field's value, or "" if the field is optional and has none.
+func (f *field) one(r *row) (string, error) {
+	var room [1]string
+	values, err := f.appendAll(room[:0], r)
+	if len(values) > 1 {
+		return "", fmt.Errorf("%s %w", f, errNotOneValue)
+	}
+	return room[0], err
+}
+
+// appendAll appends the field's value, or each one in a list.
+func (f *field) appendAll(dst []string, r *row) ([]string, error) {
+	before := len(dst)
+	var err error
+	if r.cells != nil && f.whole >= 0 {
+		dst = appendCell(dst, r, f.whole)
+	} else {
+		for i := 0; i < len(f.choices) && len(dst) == before && err == nil; i++ {
+			dst, err = f.choices[i].appendAll(dst, r)
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s %w", f, err)
+	case len(dst) > before:
+		f.seen = true
+	case !f.optional:
+		return nil, f.missing()
+	}
+	return dst, nil
+}
+
+func (f *field) missing() error {
+	fix := fmt.Sprintf("give a second field to fall back on, as in %q", f.spec+"|other")
+	if !slices.Contains(requiredFlags, f.flag) {
+		fix += fmt.Sprintf(", or import such rows without it: --optional %q", f.spec)
+	}
+	return fmt.Errorf("%s is missing or empty; %s", f, fix)
+}
+
+func (c choice) appendAll(dst []string, r *row) ([]string, error) {
+	if len(c) == 1 {
+		return c[0].appendAll(dst, r)
+	}
+	text := make([]byte, 0, 128)
+	for _, p := range c {
+		if p.paths == nil {
+			text = append(text, p.text...)
+			continue
+		}
+		var room [1]string
+		values, err := p.appendAll(room[:0], r)
+		if len(values) > 1 {
+			err = errNotOneValue
+		}
+		if len(values) != 1 {
+			return dst, err
+		}
+		text = append(text, values[0]...)
+	}
+	return append(dst, string(text)), nil
+}
+
+func (p part) appendAll(dst []string, r *row) (_ []string, err error) {
+	before := len(dst)
+	for i := 0; i < len(p.paths) && len(dst) == before && err == nil; i++ {
+		dst, err = p.paths[i].appendAll(dst, r)
+	}
+	return dst, err
+}
+
+func (p *path) appendAll(dst []string, r *row) ([]string, error) {
+	if r.cells != nil {
+		return appendCell(dst, r, p.column), nil
+	}
+	for _, query := range p.queries {
+		value := gjson.GetBytes(r.data, query)
+		if value.IsArray() {
+			return appendJSON(dst, value.Array()...)
+		}
+		if value.Exists() {
+			return appendJSON(dst, value)
+		}
+	}
+	return dst, nil
+}
+
+func appendCell(dst []string, r *row, column int) []string {
+	if column < 0 || column >= len(r.cells) {
+		return dst
+	}
+	return appendText(dst, r.cells[column])
+}
+
+func appendJSON(dst []string, values ...gjson.Result) ([]string, error) {
+	for _, value := range values {
+		switch value.Type {
+		case gjson.JSON:
+			return nil, errNotOneValue
+		case gjson.String:
+			dst = appendText(dst, value.Str)
+		case gjson.Number, gjson.True, gjson.False:
+			dst = append(dst, value.Raw)
+		case gjson.Null:
+		}
+	}
+	return dst, nil
+}
+
+func appendText(dst []string, text string) []string {
+	if text = tidy(text); text != "" {
+		dst = append(dst, text)
+	}
+	return dst
+}

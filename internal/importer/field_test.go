@@ -1,0 +1,87 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestFields(t *testing.T) {
+	const object = `{"id":7,"price":1.50,"ok":true,"none":null,"empty":" ","who":" Zoe\u0308 ","a":{"b":"x"},"p.q":"flat",` +
+		`"we*rd@":"w","tags":["u","v","u"],"people":[{"name":"m"},{"name":"n"}]}`
+	const table = "ID,First Name,a.b,x|y,empty\n7, Ann ,dot,bar,\n"
+	for _, c := range [][3]string{
+		{object, "a.b", "x"}, {object, "p.q", "flat"}, {object, "we*rd@", "w"},
+		{object, "price", "1.50"}, {object, "ok", "true"}, {object, "who", "Zo\u00eb"},
+		{object, "gone|none|empty|a.c|id|a.b", "7"},
+		{object, "Patient/{id}", "Patient/7"}, {object, "{a.b}-{gone|id}!", "x-7!"},
+		{object, "G/{gone}|P/{id}|a.b", "P/7"},
+		{object, "tags", "u v"}, {object, "people.1.name", "n"}, {object, "people.#.name", "m n"},
+		{table, "id", "7"}, {table, "first name", "Ann"}, {table, "a.b", "dot"}, {table, "x|y", "bar"},
+		{table, "gone|empty|P/{Id}", "P/7"},
+	} {
+		if got := factsOf(t, Options{SubjectFrom: []string{c[1]}}, c[0])[0].Subjects; !slices.Equal(got, strings.Fields(c[2])) {
+			t.Errorf("%s: got %q, want %q", c[1], got, c[2])
+		}
+	}
+}
+
+func TestEveryFlagReachesTheFact(t *testing.T) {
+	facts := factsOf(t, Options{
+		StreamFrom: "s", TypeFrom: "t", IDFrom: "i", SubjectFrom: []string{"u", "v"}, ActorFrom: "a",
+		LabelFrom: []string{"z=l", "k=t"}, TimeFrom: "w", Optional: []string{"v", "a", "l", "w"},
+	}, "s,t,i,u,v,a,l,w\nS,T,1,U,v@example.org,A,L,1970-01-02\nS,T,2,U,,,,\n")
+	for i, want := range []string{
+		"S T 1 [U v@example.org] A map[k:T z:L] 86400 application/json", "S T 2 [U]  map[k:T] 0 application/json",
+	} {
+		f := facts[i]
+		got := fmt.Sprintf("%v %v %v %v %v %v %v %v", f.Stream, f.Type, f.Id, f.Subjects, f.Actor, f.Labels, f.ValidFrom.GetSeconds(), f.MediaType)
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestRowsThatTheDaemonWouldRefuse(t *testing.T) {
+	many := make([]string, 65)
+	for i := range many {
+		many[i] = fmt.Sprint(i)
+	}
+	for _, c := range []struct {
+		o           Options
+		value, want string
+	}{
+		{Options{StreamFrom: "f"}, `null`, `--stream-from "f" is missing`},
+		{Options{SubjectFrom: []string{"f"}}, `[]`, `--optional "f"`},
+		{Options{TypeFrom: "f"}, `{"MARK":1}`, "an object or a list"},
+		{Options{TypeFrom: "f"}, `["MARK",2]`, "an object or a list"},
+		{Options{TypeFrom: "x{f}"}, `["MARK",2]`, "an object or a list"},
+		{Options{StreamFrom: "f"}, `"MARK@example.org"`, `--stream-from "f" holds an e-mail`},
+		{Options{IDFrom: "f"}, `"MARK@example.org"`, `--id-from "f" holds an e-mail`},
+		{Options{LabelFrom: []string{"k=f"}}, `"MARK@example.org"`, "--label-from holds an e-mail"},
+		{Options{ActorFrom: "f"}, `"MARK\u001b"`, `--actor-from "f" holds a control`},
+		{Options{SubjectFrom: []string{"f"}}, `"` + strings.Repeat("MARK", 65) + `"`, "--subject-from has 260 bytes"},
+		{Options{SubjectFrom: []string{"f"}}, "[" + strings.Join(many, ",") + "]", "limit is 64"},
+		{Options{TimeFrom: "f", TimeFormat: "unix"}, `1700000000000`, "outside the years"},
+	} {
+		refused(t, c.o, "{\"f\":1}\n{\"f\":"+c.value+"}\n{MARK", "rows: line 2", c.want)
+	}
+}
+
+func TestWrongUsage(t *testing.T) {
+	for _, o := range []Options{
+		{Stream: "s", StreamFrom: "f"}, {Type: "t", TypeFrom: "f"}, {IDFrom: "f", Source: "s"},
+		{IDFrom: "a{b"}, {IDFrom: "a}"}, {IDFrom: "{}"}, {IDFrom: "a|"}, {SubjectFrom: []string{""}},
+		{LabelFrom: []string{"k"}}, {LabelFrom: []string{"k=a", "k=b"}}, {IDFrom: "f", Optional: []string{"f"}},
+		{Timezone: "UTC"}, {TimeFrom: "f", Timezone: "Mars/Olympus"}, {TimeFrom: "f", DST: "never"},
+		{TimeFrom: "f", TimeFormat: "%d/%m"}, {TimeFrom: "f", TimeFormat: "dd/mm/yyyy"}, {TimeFrom: "f", TimeFormat: "%F %T %Z"},
+		{Format: "xml"}, {Separator: ";;"}, {HeaderLine: -1},
+	} {
+		_, err := Check(t.Context(), []string{"never-opened"}, withDefaults(o))
+		if _, ok := errors.AsType[UsageError](err); !ok {
+			t.Errorf("%+v: got %v", o, err)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package importer
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// A memoryLedger keeps the daemon's promise about ids.
+type memoryLedger struct {
+	facts []*lacunav1.NewFact
+	byID  map[string]*lacunav1.NewFact
+	// before runs at the start of each call, and may fail it.
+	before func(facts []*lacunav1.NewFact) error
+}
+
+func (l *memoryLedger) Append(_ context.Context, facts []*lacunav1.NewFact) (receipts []*lacunav1.Receipt, err error) {
+	if l.before != nil {
+		if err := l.before(facts); err != nil {
+			return nil, err
+		}
+	}
+	for i, f := range facts {
+		if old := l.byID[f.Id]; old != nil && !proto.Equal(old, f) {
+			return nil, &ConflictError{Index: i}
+		}
+	}
+	if l.byID == nil {
+		l.byID = map[string]*lacunav1.NewFact{}
+	}
+	for _, f := range facts {
+		receipts = append(receipts, &lacunav1.Receipt{Duplicate: l.byID[f.Id] != nil})
+		if l.byID[f.Id] == nil {
+			l.byID[f.Id] = proto.CloneOf(f)
+			l.facts = append(l.facts, l.byID[f.Id])
+		}
+	}
+	return receipts, nil
+}
+
+func (l *memoryLedger) load(t *testing.T, o Options, paths ...string) (Result, error) {
+	t.Helper()
+	plan, err := Check(t.Context(), paths, withDefaults(o))
+	if err != nil {
+		return Result{}, err
+	}
+	defer plan.Close()
+	return plan.Append(t.Context(), l)
+}
+
+func (l *memoryLedger) mustLoad(t *testing.T, want Result, o Options, paths ...string) {
+	t.Helper()
+	if got, err := l.load(t, o, paths...); err != nil || got != want {
+		t.Fatalf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func withDefaults(o Options) Options {
+	if o.Stream+o.StreamFrom == "" {
+		o.Stream = "s"
+	}
+	if o.Type+o.TypeFrom == "" {
+		o.Type = "t"
+	}
+	return o
+}
+
+func write(t testing.TB, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// factsOf imports text from a file with no extension.
+func factsOf(t *testing.T, o Options, text string) []*lacunav1.NewFact {
+	t.Helper()
+	var l memoryLedger
+	if _, err := l.load(t, o, write(t, "rows", text)); err != nil {
+		t.Fatal(err)
+	}
+	return l.facts
+}
+
+func payloads(facts []*lacunav1.NewFact) (all []string) {
+	for _, f := range facts {
+		all = append(all, string(f.Payload))
+	}
+	return all
+}
+
+// refused checks that nothing is appended, and that the error has each of
+// wants and not the mark that tests put in content.
+func refused(t *testing.T, o Options, text string, wants ...string) {
+	t.Helper()
+	var l memoryLedger
+	_, err := l.load(t, o, write(t, "rows", text))
+	mentions(t, err, wants...)
+	if len(l.facts) > 0 || strings.Contains(err.Error(), "MARK") {
+		t.Errorf("%d facts appended; error %q", len(l.facts), err)
+	}
+}
+
+func mentions(t *testing.T, err error, wants ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("no error, want one with %q", wants)
+	}
+	for _, want := range wants {
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("error %q lacks %q", err, want)
+		}
+	}
+}
+
+// numbered returns JSON Lines of about 200 bytes a row, with n from 1.
+func numbered(rows int) string {
+	var b strings.Builder
+	for n := 1; n <= rows; n++ {
+		fmt.Fprintf(&b, "{\"n\":%d,\"text\":\"MARK%0180d\"}\n", n, n)
+	}
+	return b.String()
+}

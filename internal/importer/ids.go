@@ -1,0 +1,143 @@
+package importer
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strconv"
+
+	"github.com/zeebo/blake3"
+)
+
+// idPrefix hashes what identifies an input, since a file's name can be personal and an id is permanent.
+func idPrefix(identity string) string {
+	sum := blake3.Sum256([]byte("lacuna import id\x00" + identity))
+	return hex.EncodeToString(sum[:10]) + "-"
+}
+
+// rowID pads the number, so that the ids of an input sort as its rows do.
+func rowID(prefix string, number int64) string {
+	const zeros = "0000000000"
+	var room [20]byte
+	digits := strconv.AppendInt(room[:0], number, 10)
+	return prefix + zeros[min(len(digits), len(zeros)):] + string(digits)
+}
+
+// repeatedInputs counts the rows of inputs that are given twice, and refuses different files with the same ids.
+func repeatedInputs(inputs []*input) (rows int64, err error) {
+	byPrefix := map[string]*input{}
+	for _, in := range inputs {
+		earlier := byPrefix[in.idPrefix]
+		switch {
+		case earlier == nil:
+			byPrefix[in.idPrefix] = in
+		case slices.Equal(earlier.blocks, in.blocks):
+			rows += in.rows
+		default:
+			return 0, fmt.Errorf("%s and %s differ, but have the same name and modification time, so their rows "+
+				"would get the same ids; rename one, or give --id-from", earlier.name, in.name)
+		}
+	}
+	return rows, nil
+}
+
+// A place is a line of one of the inputs.
+type place struct{ input, line int }
+
+const (
+	idPartitions = 256
+	// A sighting is two digests of the id, one of the row, and the place.
+	sightingSize      = 5 * 8
+	sightingsPerBlock = 256
+)
+
+// An idSet finds ids that occur twice. It spreads them over partitions in the
+// scratch file, and holds only one partition in memory at a time.
+type idSet struct {
+	scratch    *scratch
+	seeds      [2]maphash.Seed
+	partitions [idPartitions]struct {
+		spilled []extent
+		tail    []byte
+	}
+}
+
+func newIDSet(s *scratch) *idSet {
+	return &idSet{scratch: s, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}}
+}
+
+func (s *idSet) add(id string, row []byte, at place) error {
+	first := maphash.String(s.seeds[0], id)
+	p := &s.partitions[first%idPartitions]
+	for _, word := range [...]uint64{
+		first, maphash.String(s.seeds[1], id), maphash.Bytes(s.seeds[0], row), uint64(at.input), uint64(at.line),
+	} {
+		p.tail = binary.LittleEndian.AppendUint64(p.tail, word)
+	}
+	if len(p.tail) < sightingsPerBlock*sightingSize {
+		return nil
+	}
+	e, err := s.scratch.put(p.tail)
+	p.spilled, p.tail = append(p.spilled, e), p.tail[:0]
+	return err
+}
+
+type sighting struct {
+	id  [2]uint64
+	row uint64
+	at  place
+}
+
+// each visits the sightings of one partition in the order of the inputs.
+func (s *idSet) each(partition int, visit func(sighting)) (err error) {
+	p := &s.partitions[partition]
+	visitBlock := func(block []byte) {
+		for b := range slices.Chunk(block, sightingSize) {
+			word := func(i int) uint64 { return binary.LittleEndian.Uint64(b[8*i:]) }
+			visit(sighting{[2]uint64{word(0), word(1)}, word(2), place{int(word(3)), int(word(4))}})
+		}
+	}
+	var block []byte
+	for _, e := range p.spilled {
+		if block, err = s.scratch.get(block[:0], e); err != nil {
+			return err
+		}
+		visitBlock(block)
+	}
+	visitBlock(p.tail)
+	return nil
+}
+
+// repeats counts the rows that equal an earlier row with their id. It reports the first that differs from one.
+func (s *idSet) repeats(inputs []*input) (rows int64, err error) {
+	var earlier, clash *place
+	firsts := map[[2]uint64]sighting{}
+	for partition := range idPartitions {
+		clear(firsts)
+		err := s.each(partition, func(seen sighting) {
+			switch first, ok := firsts[seen.id]; {
+			case !ok:
+				firsts[seen.id] = seen
+			case first.row == seen.row:
+				rows++
+			case clash == nil || seen.at.before(*clash):
+				earlier, clash = new(first.at), new(seen.at)
+			}
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	if clash == nil {
+		return rows, nil
+	}
+	return 0, fmt.Errorf("%s: line %d: the row has the id of a different row, on line %d of %s; give --id-from "+
+		"a field that is unique, or a template such as \"{a}-{b}\"",
+		inputs[clash.input].name, clash.line, earlier.line, inputs[earlier.input].name)
+}
+
+func (p place) before(q place) bool {
+	return p.input < q.input || p.input == q.input && p.line < q.line
+}

@@ -1,0 +1,193 @@
+// Package importer turns the rows of JSON Lines, JSON array and CSV files into facts.
+//
+// Entries are permanent, so an import has two passes. Check reads every input
+// to its end and refuses whatever the daemon would refuse. Plan.Append then
+// reads the same bytes again and appends them in order. Memory depends on the
+// largest row, not on the number of rows.
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"google.golang.org/protobuf/proto"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// MaxRowSize is the most bytes in a row, which is held in memory whole.
+const MaxRowSize = 64 << 20
+
+// Options says how rows become facts. Each field is the flag of the same name,
+// and messages speak of the flags.
+type Options struct {
+	Stream, StreamFrom string
+	Type, TypeFrom     string
+	IDFrom, Source     string
+	SubjectFrom        []string
+	ActorFrom          string
+	LabelFrom          []string // KEY=FIELD
+	Optional           []string
+
+	TimeFrom, TimeFormat, Timezone, DST string
+
+	Format, Separator string
+	HeaderLine        int
+
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// Progress, if set, is told how many more bytes of input a pass has finished.
+	Progress func(bytes int64)
+}
+
+// A UsageError reports options that are wrong whatever the inputs hold.
+type UsageError string
+
+func (e UsageError) Error() string { return string(e) }
+
+func usagef(format string, args ...any) error { return UsageError(fmt.Sprintf(format, args...)) }
+
+// A lineError is a problem with one line of the input being read. It never repeats content.
+type lineError struct {
+	line int
+	err  error
+}
+
+func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
+func (e *lineError) Unwrap() error { return e.err }
+
+func linef(line int, format string, args ...any) error {
+	return &lineError{line, fmt.Errorf(format, args...)}
+}
+
+// A Plan is a set of inputs that passed the check. It must be closed.
+type Plan struct {
+	Rows  int64
+	Bytes int64
+	// Repeats counts the rows that repeat an earlier row, id included.
+	Repeats int64
+	// First is the fact of the first row, without its payload. It is nil if there are no rows.
+	First *lacunav1.NewFact
+	// Notices is what the user should know before the facts are appended.
+	Notices []string
+
+	options Options
+	mapping *mapping
+	inputs  []*input
+	scratch scratch
+}
+
+// Check reads the inputs at paths to their ends, and reports the first problem.
+func Check(ctx context.Context, paths []string, o Options) (*Plan, error) {
+	if o.Progress == nil {
+		o.Progress = func(int64) {}
+	}
+	m, err := newMapping(o)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkReadingOptions(paths, o); err != nil {
+		return nil, err
+	}
+	p := &Plan{options: o, mapping: m}
+	if err := p.check(ctx, paths); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+// Close releases the temporary file, if there is one.
+func (p *Plan) Close() error { return p.scratch.close() }
+
+func (p *Plan) check(ctx context.Context, paths []string) (err error) {
+	for _, path := range paths {
+		in, err := newInput(path, p.options, p.mapping.columnNames(), &p.scratch)
+		if err != nil {
+			return err
+		}
+		p.inputs = append(p.inputs, in)
+	}
+	ids := newIDSet(&p.scratch)
+	for i, in := range p.inputs {
+		if err := p.checkInput(ctx, i, ids); err != nil {
+			return fmt.Errorf("%s: %w", in.name, err)
+		}
+		p.Rows += in.rows
+		p.Bytes += in.size
+	}
+	if p.mapping.id != nil {
+		p.Repeats, err = ids.repeats(p.inputs)
+	} else {
+		p.Repeats, err = repeatedInputs(p.inputs)
+	}
+	p.gatherNotices()
+	return err
+}
+
+func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet) error {
+	in := p.inputs[index]
+	times := newTimeJudge(p.mapping)
+	m := mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: times.read}
+	var fact lacunav1.NewFact
+	err := scan(ctx, in.firstPass, func(c *chunk) error {
+		defer c.release()
+		if err := m.bind(c.header); err != nil {
+			return err
+		}
+		for i := range c.rows {
+			r := &c.rows[i]
+			if err := m.fill(&fact, r); err != nil {
+				return &lineError{r.line, err}
+			}
+			if err := m.validate(&fact); err != nil {
+				return &lineError{r.line, err}
+			}
+			if m.id != nil {
+				if err := ids.add(fact.Id, r.data, place{index, r.line}); err != nil {
+					return err
+				}
+			}
+			if p.First == nil {
+				fact.Payload = nil
+				p.First = proto.CloneOf(&fact)
+			}
+		}
+		p.options.Progress(c.consumed)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	in.rows = m.rows
+	if in.order, err = times.verdict(); err != nil {
+		return err
+	}
+	if p.Rows == 0 && p.First.GetValidFrom() != nil {
+		p.First.ValidFrom = times.firsts[in.order]
+	}
+	return nil
+}
+
+func (p *Plan) gatherNotices() {
+	notef := func(format string, args ...any) { p.Notices = append(p.Notices, fmt.Sprintf(format, args...)) }
+	for _, in := range p.inputs {
+		if in.header != nil && in.header.belowTitle {
+			notef("%s: the header is line %d, and what stands above it is left out; --header-line names another",
+				in.name, in.header.line)
+		}
+		switch {
+		case in.rows == 0:
+			notef("%s holds no rows", in.name)
+		case in.madeUpSource != "" && p.mapping.id == nil:
+			notef("%s has no name or modification time to recognise it by, so piping the same rows again "+
+				"adds them again. To resume or repeat this import safely, add --source %s", in.name, in.madeUpSource)
+		}
+	}
+	for _, f := range p.mapping.fields {
+		if p.Rows > 0 && !f.seen {
+			notef("no row has a value for %s", f)
+		}
+	}
+}

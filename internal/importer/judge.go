@@ -1,0 +1,87 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+// A timeJudge settles whether the dates of one file put the day or the month
+// first. 01/02/2024 cannot tell, but a 31/01/2024 anywhere in the file does.
+type timeJudge struct {
+	clock *clock
+	field *field
+	// open holds the orders that every date so far allows, and settledAt the line that left only one.
+	open      []dateOrder
+	settledAt int
+	// doubtAt is the first line that the two orders read as different days.
+	doubtAt int
+	// By order: the first time in the file, and the first problem that only this order has.
+	firsts   [2]*timestamppb.Timestamp
+	problems [2]error
+}
+
+func newTimeJudge(m *mapping) *timeJudge {
+	return &timeJudge{clock: m.clock, field: m.when, open: m.clock.orders}
+}
+
+// read returns a time that text may stand for.
+func (j *timeJudge) read(text string, line int) (time.Time, error) {
+	readings, fits := j.parse(text)
+	if !fits[dayFirst] && !fits[monthFirst] {
+		return time.Time{}, j.unreadable(text)
+	}
+	if len(j.open) == 2 && fits[dayFirst] != fits[monthFirst] {
+		j.open, j.settledAt = slices.DeleteFunc(slices.Clone(j.open), func(o dateOrder) bool { return !fits[o] }), line
+	}
+	if len(j.open) == 2 && !readings[dayFirst].time.Equal(readings[monthFirst].time) {
+		j.doubtAt = cmp.Or(j.doubtAt, line)
+	}
+	var t time.Time
+	for _, order := range j.open {
+		var err error
+		t, err = j.clock.place(readings[order])
+		if err != nil && (len(j.open) == 1 || errors.Is(err, errNoZone)) {
+			return t, err
+		}
+		if err != nil && j.problems[order] == nil {
+			j.problems[order] = linef(line, "%s %w", j.field, err)
+		}
+		if j.firsts[order] == nil {
+			j.firsts[order] = timestamppb.New(t)
+		}
+	}
+	return t, nil
+}
+
+func (j *timeJudge) parse(text string) (readings [2]reading, fits [2]bool) {
+	for _, order := range j.open {
+		readings[order], fits[order] = j.clock.parse(text, order)
+		if fits[order] && !readings[order].ordered {
+			return [2]reading{readings[order], readings[order]}, [2]bool{true, true}
+		}
+	}
+	return readings, fits
+}
+
+func (j *timeJudge) unreadable(text string) error {
+	if j.settledAt != 0 {
+		if _, fits := j.clock.parse(text, 1-j.open[0]); fits {
+			return fmt.Errorf("has day and month the other way round from line %d; one --time-format cannot fit both, "+
+				"so correct the file", j.settledAt)
+		}
+	}
+	return j.clock.unreadable
+}
+
+func (j *timeJudge) verdict() (dateOrder, error) {
+	if len(j.open) == 2 && j.doubtAt != 0 {
+		return 0, linef(j.doubtAt, "%s is ambiguous: no date in the file shows whether the day or the month comes first; "+
+			"give --time-format dmy or --time-format mdy", j.field)
+	}
+	return j.open[0], j.problems[j.open[0]]
+}

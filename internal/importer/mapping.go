@@ -1,0 +1,241 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+const mediaType = "application/json"
+
+// No fact can do without what these give, so --optional does not apply to them.
+var requiredFlags = []string{"--stream-from", "--type-from", "--id-from"}
+
+// A mapping is the parsed options. A nil field was not asked for.
+type mapping struct {
+	fixedStream, fixedType            string
+	stream, factType, id, actor, when *field
+	subjects                          []*field
+	labels                            []labelField // ascending by key
+	fields                            []*field     // all of the above
+	clock                             *clock
+}
+
+type labelField struct {
+	key  string
+	from *field
+}
+
+func newMapping(o Options) (*mapping, error) {
+	if (o.Stream == "") == (o.StreamFrom == "") {
+		return nil, usagef("give either --stream or --stream-from")
+	}
+	if (o.Type == "") == (o.TypeFrom == "") {
+		return nil, usagef("give either --type or --type-from")
+	}
+	m := &mapping{fixedStream: o.Stream, fixedType: o.Type}
+	return m, cmp.Or(m.parseFields(o), m.checkLabels(), m.markOptional(o.Optional), m.setClock(o))
+}
+
+func (m *mapping) parseFields(o Options) (err error) {
+	parse := func(flag, spec string) *field {
+		f, parseErr := parseField(flag, spec)
+		if err = cmp.Or(err, parseErr); parseErr == nil {
+			m.fields = append(m.fields, f)
+		}
+		return f
+	}
+	ifGiven := func(flag, spec string) *field {
+		if spec == "" {
+			return nil
+		}
+		return parse(flag, spec)
+	}
+	m.stream = ifGiven("--stream-from", o.StreamFrom)
+	m.factType = ifGiven("--type-from", o.TypeFrom)
+	m.id = ifGiven("--id-from", o.IDFrom)
+	m.actor = ifGiven("--actor-from", o.ActorFrom)
+	m.when = ifGiven("--time-from", o.TimeFrom)
+	for _, spec := range o.SubjectFrom {
+		m.subjects = append(m.subjects, parse("--subject-from", spec))
+	}
+	for _, pair := range o.LabelFrom {
+		key, spec, ok := strings.Cut(pair, "=")
+		if !ok || key == "" {
+			return usagef("--label-from %q is not KEY=FIELD", pair)
+		}
+		m.labels = append(m.labels, labelField{key, parse("--label-from", spec)})
+	}
+	return err
+}
+
+func (m *mapping) checkLabels() error {
+	slices.SortFunc(m.labels, func(a, b labelField) int { return strings.Compare(a.key, b.key) })
+	for i := 1; i < len(m.labels); i++ {
+		if m.labels[i].key == m.labels[i-1].key {
+			return usagef("--label-from gives the key %q twice", m.labels[i].key)
+		}
+	}
+	return nil
+}
+
+func (m *mapping) markOptional(specs []string) error {
+	for _, spec := range specs {
+		used := false
+		for _, f := range m.fields {
+			if f.spec == spec && !slices.Contains(requiredFlags, f.flag) {
+				f.optional, used = true, true
+			}
+		}
+		if !used {
+			return usagef("--optional %q is not the FIELD of a --subject-from, --actor-from, --label-from or --time-from", spec)
+		}
+	}
+	return nil
+}
+
+func (m *mapping) setClock(o Options) (err error) {
+	if o.TimeFrom == "" && o.TimeFormat+o.Timezone+o.DST != "" {
+		return usagef("--time-format, --timezone and --dst say how to read --time-from, which is not given")
+	}
+	m.clock, err = newClock(o)
+	return err
+}
+
+// columnNames returns the names by which a CSV header can be recognised.
+func (m *mapping) columnNames() (names []string) {
+	for _, f := range m.fields {
+		names = append(names, f.spec)
+		for _, p := range f.paths() {
+			names = append(names, p.name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// A mapper makes the facts of one input, in order.
+type mapper struct {
+	*mapping
+	idPrefix string
+	readTime func(text string, line int) (time.Time, error)
+	header   *header
+	rows     int64
+	checked  chain.Fact
+}
+
+func (m *mapper) bind(h *header) error {
+	if h == m.header {
+		return nil
+	}
+	m.header = h
+	for _, f := range m.fields {
+		if err := f.bind(h); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fill overwrites f with the fact of the next row. The payload stays the row's.
+func (m *mapper) fill(f *lacunav1.NewFact, r *row) (err error) {
+	value := func(from *field, otherwise string) string {
+		if from != nil && err == nil {
+			otherwise, err = from.one(r)
+		}
+		return otherwise
+	}
+	m.rows++
+	f.Payload, f.PayloadRef, f.MediaType = r.data, "", mediaType
+	f.Stream = value(m.stream, m.fixedStream)
+	f.Type = value(m.factType, m.fixedType)
+	if f.Id = value(m.id, ""); m.id == nil {
+		f.Id = rowID(m.idPrefix, m.rows)
+	}
+	f.Actor = value(m.actor, "")
+	if clear(f.Labels); f.Labels == nil && m.labels != nil {
+		f.Labels = make(map[string]string, len(m.labels))
+	}
+	for _, label := range m.labels {
+		if text := value(label.from, ""); text != "" {
+			f.Labels[label.key] = text
+		}
+	}
+	when := value(m.when, "")
+	if err != nil {
+		return err
+	}
+	return cmp.Or(m.fillSubjects(f, r), m.fillTime(f, when, r.line))
+}
+
+func (m *mapper) fillSubjects(f *lacunav1.NewFact, r *row) (err error) {
+	f.Subjects = f.Subjects[:0]
+	for _, from := range m.subjects {
+		if f.Subjects, err = from.appendAll(f.Subjects, r); err != nil {
+			return err
+		}
+	}
+	// Sorted, so that a name given twice counts once and the order of the flags makes no other fact.
+	slices.Sort(f.Subjects)
+	f.Subjects = slices.Compact(f.Subjects)
+	return nil
+}
+
+func (m *mapper) fillTime(f *lacunav1.NewFact, text string, line int) error {
+	if f.ValidFrom = nil; text == "" {
+		return nil
+	}
+	t, err := m.readTime(text, line)
+	if err != nil {
+		return fmt.Errorf("%s %w", m.when, err)
+	}
+	f.ValidFrom = timestamppb.New(t)
+	return nil
+}
+
+// validate applies the daemon's own rules.
+func (m *mapper) validate(f *lacunav1.NewFact) error {
+	c := &m.checked
+	c.ID, c.Stream, c.Type, c.MediaType = f.Id, f.Stream, f.Type, f.MediaType
+	c.Subjects = slices.Grow(c.Subjects[:0], len(f.Subjects))[:len(f.Subjects)]
+	c.Labels, c.ValidFrom = c.Labels[:0], nil
+	for _, label := range m.labels {
+		if value, ok := f.Labels[label.key]; ok {
+			c.Labels = append(c.Labels, chain.Label{Key: label.key, Value: value})
+		}
+	}
+	if f.ValidFrom != nil {
+		c.ValidFrom = new(f.ValidFrom.AsTime())
+	}
+	err := c.ValidateNew()
+	for _, name := range f.Subjects {
+		err = cmp.Or(err, chain.ValidateText("subjects", name))
+	}
+	if f.Actor != "" {
+		err = cmp.Or(err, chain.ValidateText("actor", f.Actor))
+	}
+	if bad, ok := errors.AsType[*chain.FieldError](err); ok {
+		return fmt.Errorf("%s %s", m.origin(bad.Field), bad.Problem)
+	}
+	return err
+}
+
+// origin names the flag that gave a field of the fact.
+func (m *mapping) origin(factField string) string {
+	from := map[string]*field{"stream": m.stream, "type": m.factType, "id": m.id, "actor": m.actor, "valid_from": m.when}
+	switch {
+	case from[factField] != nil:
+		return from[factField].String()
+	case factField == "subjects", factField == "labels":
+		return "--" + strings.TrimSuffix(factField, "s") + "-from"
+	}
+	return "--" + factField
+}
