@@ -1,0 +1,95 @@
+package journal
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+// ErrDamaged reports a bad record before a good one. Each record is synced
+// before the next is written, so no crash can leave that.
+var ErrDamaged = errors.New("the journal is damaged")
+
+// Recovered is a record that was found on disk.
+type Recovered struct {
+	Record
+	file   int
+	offset int64
+}
+
+// Open returns the journal in dir with its records from a seq on, in order. A
+// torn last record is left out. It writes nothing: call Resume before Append.
+func Open(disk durable.Disk, dir string, ledger chain.LedgerID, from chain.Seq, readOnly bool) (*Journal, []Recovered, error) {
+	j := &Journal{ledger: ledger}
+	j.Release(from)
+	var records []Recovered
+	for i, name := range fileNames {
+		found, err := j.open(disk, filepath.Join(dir, name), i, from, readOnly)
+		if err != nil {
+			return nil, nil, errors.Join(err, j.Close())
+		}
+		records = append(records, found...)
+	}
+	slices.SortFunc(records, func(a, b Recovered) int { return cmp.Compare(a.First, b.First) })
+	for _, r := range records {
+		if r.First != from {
+			err := fmt.Errorf("%w: entry %d cannot be read in %s, but entry %d can", ErrDamaged, from, dir, r.First)
+			return nil, nil, errors.Join(err, j.Close())
+		}
+		f := &j.files[r.file]
+		j.current, f.end, f.next, from = r.file, r.offset+align(int64(len(r.Frame))), r.Next, r.Next
+	}
+	return j, records, nil
+}
+
+func (j *Journal) open(disk durable.Disk, path string, index int, from chain.Seq, readOnly bool) ([]Recovered, error) {
+	f, err := disk.Open(path, readOnly)
+	if err != nil {
+		return nil, err
+	}
+	j.files[index].File = f
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	j.files[index].size = int64(len(data))
+
+	// Every boundary is tried, so that a bad record cannot hide a good one.
+	var found []Recovered
+	for offset := int64(0); offset+HeaderSize <= int64(len(data)); offset += alignment {
+		if r, ok := j.parse(data[offset:], offset, from); ok {
+			found = append(found, Recovered{r, index, offset})
+			offset += align(int64(len(r.Frame))) - alignment
+		}
+	}
+	return found, nil
+}
+
+func (j *Journal) parse(b []byte, offset int64, from chain.Seq) (Record, bool) {
+	r := Record{First: chain.Seq(binary.LittleEndian.Uint64(b)), Next: chain.Seq(binary.LittleEndian.Uint64(b[8:]))}
+	size := HeaderSize + int(binary.LittleEndian.Uint32(b[16:]))
+	if r.Next <= from || size > len(b) || binary.LittleEndian.Uint32(b[24:]) != j.check(b, offset) {
+		return r, false
+	}
+	r.Frame = b[:size:size]
+	return r, binary.LittleEndian.Uint32(b[20:]) == crc32.Checksum(r.Body(), castagnoli)
+}
+
+// Resume makes sure that the recovered records are durable. The last may have
+// been read from the kernel's cache, after a sync that failed or never ran.
+func (j *Journal) Resume(records []Recovered) error {
+	if len(records) == 0 {
+		return nil
+	}
+	last := records[len(records)-1]
+	j.files[last.file].end = last.offset
+	return j.Append(last.Record)
+}
