@@ -1,0 +1,201 @@
+package blobstore
+
+import (
+	"crypto/cipher"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/zeebo/blake3"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+// A large blob's file is its content as one S2 stream, padded with zeros and
+// then cut into sealed chunks of one size. Cutting after compressing keeps the
+// chunks from showing how well each part of the content compressed.
+const (
+	chunkSize     = 256 << 10
+	blockSize     = 256 << 10
+	blobsPerShard = 1 << 16
+)
+
+// chunkNonce binds a chunk to its place, and says whether the file ends with it.
+func chunkNonce(index int64, last bool) []byte {
+	nonce := make([]byte, len(recordNonce))
+	binary.LittleEndian.PutUint64(nonce, uint64(index)+1)
+	if last {
+		nonce[len(nonce)-1] = 1
+	}
+	return nonce
+}
+
+type largeFiles struct {
+	disk durable.Disk
+	dir  string
+}
+
+func (l largeFiles) shard(number chain.BlobNumber) string {
+	return filepath.Join(l.dir, fmt.Sprintf("%06d", number/blobsPerShard))
+}
+
+func (l largeFiles) path(number chain.BlobNumber) string {
+	return filepath.Join(l.shard(number), strconv.FormatUint(uint64(number), 10))
+}
+
+// remove deletes the files, if any, of blobs given in ascending order.
+func (l largeFiles) remove(numbers []chain.BlobNumber) error {
+	for len(numbers) > 0 {
+		n := 1
+		for n < len(numbers) && numbers[n]/blobsPerShard == numbers[0]/blobsPerShard {
+			n++
+		}
+		if err := l.removeIn(l.shard(numbers[0]), numbers[:n]); err != nil {
+			return err
+		}
+		numbers = numbers[n:]
+	}
+	return nil
+}
+
+func (l largeFiles) removeIn(shard string, numbers []chain.BlobNumber) error {
+	if _, err := os.Stat(shard); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, number := range numbers {
+		if _, err := os.Stat(l.path(number)); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err := l.disk.Remove(l.path(number)); err != nil {
+			return err
+		}
+	}
+	return l.disk.SyncDir(shard)
+}
+
+// A chunkWriter seals what it is given into a large blob's file.
+type chunkWriter struct {
+	file   *durable.File
+	aead   cipher.AEAD
+	buffer []byte
+	index  int64
+}
+
+func (w *chunkWriter) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0; {
+		if len(w.buffer) == chunkSize {
+			if err := w.seal(false); err != nil {
+				return 0, err
+			}
+		}
+		n := min(len(rest), chunkSize-len(w.buffer))
+		w.buffer, rest = append(w.buffer, rest[:n]...), rest[n:]
+	}
+	return len(p), nil
+}
+
+func (w *chunkWriter) seal(last bool) error {
+	sealed := w.aead.Seal(w.buffer[:0], chunkNonce(w.index, last), w.buffer, nil)
+	_, err := w.file.WriteAt(sealed, w.index*(chunkSize+tagSize))
+	w.buffer, w.index = sealed[:0], w.index+1
+	return err
+}
+
+func (w *chunkWriter) finish() error {
+	size := w.index*chunkSize + int64(len(w.buffer))
+	zeros := make([]byte, min(padded(size)-size, chunkSize))
+	for rest := padded(size) - size; rest > 0; rest -= chunkSize {
+		if _, err := w.Write(zeros[:min(rest, chunkSize)]); err != nil {
+			return err
+		}
+	}
+	if err := w.seal(true); err != nil {
+		return err
+	}
+	return w.file.Sync()
+}
+
+// A chunkReader is the reverse of a chunkWriter.
+type chunkReader struct {
+	file          *durable.File
+	aead          cipher.AEAD
+	size, index   int64
+	buffer, ready []byte
+	diskErr       error
+}
+
+func (r *chunkReader) Read(p []byte) (int, error) {
+	for len(r.ready) == 0 {
+		offset := r.index * (chunkSize + tagSize)
+		if offset >= r.size {
+			return 0, io.EOF
+		}
+		sealed := r.buffer[:min(r.size-offset, chunkSize+tagSize)]
+		if _, r.diskErr = r.file.ReadAt(sealed, offset); r.diskErr != nil {
+			return 0, r.diskErr
+		}
+		var err error
+		if r.ready, err = r.aead.Open(sealed[:0], chunkNonce(r.index, offset+int64(len(sealed)) == r.size), sealed, nil); err != nil {
+			return 0, ErrDamaged
+		}
+		r.index++
+	}
+	n := copy(p, r.ready)
+	r.ready = r.ready[n:]
+	return n, nil
+}
+
+type largeReader struct {
+	chunks  *chunkReader
+	content *s2.Reader
+	hasher  *blake3.Hasher
+	want    chain.Digest
+	left    int64
+}
+
+func (l largeFiles) open(b Blob) (io.ReadCloser, error) {
+	f, err := l.disk.Open(l.path(b.number), true)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, ErrMissing
+	} else if err != nil {
+		return nil, err
+	}
+	size, err := f.Size()
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	chunks := &chunkReader{file: f, aead: b.secret.cipher(), size: size, buffer: make([]byte, min(size, chunkSize+tagSize))}
+	// The chunks are authenticated, so S2's own checksums add nothing.
+	content := s2.NewReader(chunks, s2.ReaderMaxBlockSize(blockSize), s2.ReaderAllocBlock(16<<10), s2.ReaderIgnoreCRC())
+	return &largeReader{chunks, content, blake3.New(), b.Digest, b.Size}, nil
+}
+
+func (r *largeReader) Read(p []byte) (int, error) {
+	if r.left == 0 {
+		// The padding is read too, so that no damage to the file goes unseen.
+		if _, err := io.Copy(io.Discard, r.chunks); err != nil {
+			return 0, err
+		}
+		if chain.Digest(r.hasher.Sum(nil)) != r.want {
+			return 0, ErrDamaged
+		}
+		return 0, io.EOF
+	}
+	n, err := r.content.Read(p[:min(int64(len(p)), r.left)])
+	if r.chunks.diskErr != nil {
+		return 0, r.chunks.diskErr
+	} else if err != nil {
+		return 0, ErrDamaged
+	}
+	r.left -= int64(n)
+	return r.hasher.Write(p[:n])
+}
+
+func (r *largeReader) Close() error { return r.chunks.file.Close() }

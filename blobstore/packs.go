@@ -1,0 +1,243 @@
+package blobstore
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+const (
+	packName     = "%08d.pack"
+	packSize     = 64 << 20 // a pack is closed once it holds this much
+	maxOpenPacks = 256
+	locationSize = 16
+)
+
+type packID uint32
+
+// A location is a slot that says where a blob's record is. All zeros is nowhere.
+type location struct {
+	pack           packID
+	offset, length uint32
+	flags          flags
+}
+
+func decodeLocation(b []byte) (at location, ok bool) {
+	if len(b) == locationSize {
+		at = location{packID(binary.LittleEndian.Uint32(b)), binary.LittleEndian.Uint32(b[4:]), binary.LittleEndian.Uint32(b[8:]), flags(b[12])}
+	}
+	return at, at.pack != 0
+}
+
+func (at location) encode(b []byte) {
+	binary.LittleEndian.PutUint32(b, uint32(at.pack))
+	binary.LittleEndian.PutUint32(b[4:], at.offset)
+	binary.LittleEndian.PutUint32(b[8:], at.length)
+	binary.LittleEndian.PutUint32(b[12:], uint32(at.flags))
+}
+
+// packs holds records in files that are only appended to, but for shredding.
+// A record is synced before its location is written, so a location never points
+// at a torn write. The store's writing lock covers everything but get and locate.
+type packs struct {
+	disk      durable.Disk
+	dir       string
+	readOnly  bool
+	locations *slots
+
+	last   packID
+	own    packWriter
+	shared packWriter // kept together, since every start reads them
+	usage  map[packID]*usage
+
+	// mu is held for reading while a file is read, and for writing to close
+	// one or to move a record.
+	mu    sync.RWMutex
+	files map[packID]*durable.File
+}
+
+type usage struct{ size, live int64 }
+
+func openPacks(o Options) (*packs, error) {
+	entries, err := os.ReadDir(o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	p := &packs{disk: o.Disk, dir: o.Dir, readOnly: o.ReadOnly, usage: map[packID]*usage{}, files: map[packID]*durable.File{}}
+	for _, entry := range entries {
+		var id packID
+		if _, err := fmt.Sscanf(entry.Name(), packName, &id); err != nil || filepath.Base(p.path(id)) != entry.Name() {
+			continue
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return nil, err
+		}
+		p.usage[id], p.last = &usage{size: info.Size()}, max(p.last, id)
+	}
+	if p.locations, err = openSlots(o.Disk, o.Dir, "locations", locationSize, o.ReadOnly); err != nil {
+		return nil, err
+	}
+	if !o.ReadOnly {
+		p.each(func(_ chain.BlobNumber, at location) { p.count(at, 1) })
+	}
+	return p, nil
+}
+
+func (p *packs) path(id packID) string { return filepath.Join(p.dir, fmt.Sprintf(packName, id)) }
+
+func (p *packs) count(at location, sign int64) {
+	if u := p.usage[at.pack]; u != nil {
+		u.live += sign * int64(at.length)
+	} else if at.pack > p.last && at.pack-p.last < 1<<16 {
+		p.last = at.pack // a pack that has gone missing may be put back, so its name stays free
+	}
+}
+
+func (p *packs) locate(number chain.BlobNumber) (location, bool) {
+	return decodeLocation(p.locations.get(number))
+}
+
+func (p *packs) each(visit func(chain.BlobNumber, location)) {
+	p.locations.each(func(number chain.BlobNumber, slot []byte) {
+		if at, ok := decodeLocation(slot); ok {
+			visit(number, at)
+		}
+	})
+}
+
+// get reads a record, and checks only that it is the one asked for.
+func (p *packs) get(number chain.BlobNumber) (record, error) {
+	for {
+		p.mu.RLock()
+		at, located := p.locate(number)
+		f := p.files[at.pack]
+		if f != nil {
+			defer p.mu.RUnlock()
+			return readRecord(f, number, at)
+		}
+		p.mu.RUnlock()
+		if !located {
+			return nil, ErrMissing
+		}
+		if err := p.openFile(at.pack); err != nil {
+			if now, _ := p.locate(number); now == at { // or else the record has just moved
+				return nil, err
+			}
+		}
+	}
+}
+
+func readRecord(f io.ReaderAt, number chain.BlobNumber, at location) (record, error) {
+	if at.length > maxRecordSize {
+		return nil, ErrDamaged
+	}
+	b := make([]byte, at.length)
+	if _, err := f.ReadAt(b, int64(at.offset)); errors.Is(err, io.EOF) {
+		return nil, ErrMissing
+	} else if err != nil {
+		return nil, err
+	}
+	r, ok := nextRecord(b)
+	if !ok || len(r) != len(b) || r.number() != number || r.flags() != at.flags {
+		return nil, ErrDamaged
+	}
+	return r, nil
+}
+
+func (p *packs) openFile(id packID) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.files[id] != nil {
+		return nil
+	}
+	f, err := p.disk.Open(p.path(id), true)
+	if errors.Is(err, fs.ErrNotExist) {
+		return ErrMissing
+	} else if err != nil {
+		return err
+	}
+	for other := range p.files {
+		if len(p.files) < maxOpenPacks {
+			break
+		}
+		err = errors.Join(err, p.closeFile(other))
+	}
+	p.files[id] = f
+	return err
+}
+
+// closeFile is called with mu held.
+func (p *packs) closeFile(id packID) error {
+	f := p.files[id]
+	if f == nil {
+		return nil
+	}
+	delete(p.files, id)
+	return f.Close()
+}
+
+// A placement is where a record has just been written.
+type placement struct {
+	number chain.BlobNumber
+	at     location
+}
+
+// place points locations at records that are durable, and syncs them.
+func (p *packs) place(placed []placement) error {
+	slices.SortFunc(placed, func(a, b placement) int { return cmp.Compare(a.number, b.number) })
+	for len(placed) > 0 {
+		// One write covers near neighbours, and repeats the slots between them.
+		n := 1
+		for n < len(placed) && placed[n].number-placed[n-1].number < 64 {
+			n++
+		}
+		if err := p.placeRun(placed[:n]); err != nil {
+			return err
+		}
+		placed = placed[n:]
+	}
+	return p.locations.sync()
+}
+
+func (p *packs) placeRun(run []placement) error {
+	first := run[0].number
+	slots := make([]byte, (run[len(run)-1].number-first+1)*locationSize)
+	old := make([]location, 0, len(run))
+	for number := first; len(old) < len(run); number++ {
+		slot := slots[(number-first)*locationSize:][:locationSize]
+		if copy(slot, p.locations.get(number)); number == run[len(old)].number {
+			was, _ := decodeLocation(slot)
+			run[len(old)].at.encode(slot)
+			old = append(old, was)
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.locations.put(first, slots); err != nil {
+		return err
+	}
+	for i, placed := range run {
+		p.count(old[i], -1)
+		p.count(placed.at, 1)
+	}
+	return nil
+}
+
+func (p *packs) close() error {
+	err := errors.Join(p.own.close(), p.shared.close(), p.locations.Close())
+	for id := range p.files {
+		err = errors.Join(err, p.closeFile(id))
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+package blobstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"slices"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// Blob is a blob that was opened, and found to match its claim.
+type Blob struct {
+	Salt   chain.Salt
+	Digest chain.Digest
+	Size   int64
+	// Data is the content, unless the blob is Large. Reader gives either.
+	Data  []byte
+	Large bool
+
+	number chain.BlobNumber
+	secret secret
+}
+
+// Get opens a blob. It fails with ErrNoSecret, ErrMissing or ErrDamaged, or an error of the disk.
+func (s *Store) Get(ref chain.BlobRef) (Blob, error) {
+	b, flags, err := s.open(ref.Number)
+	if err != nil {
+		return Blob{}, err
+	}
+	if b.Salt.Claim(b.Digest) != ref.Claim || flags.sharing() != ref.Sharing {
+		return Blob{}, ErrDamaged
+	}
+	return b, nil
+}
+
+func (s *Store) open(number chain.BlobNumber) (Blob, flags, error) {
+	b := Blob{number: number, secret: s.keys.secret(number)}
+	if b.secret.isZero() {
+		return b, 0, ErrNoSecret
+	}
+	r, err := s.record(number)
+	if err != nil {
+		return b, 0, err
+	}
+	data, err := r.open(b.secret)
+	if err != nil {
+		return b, 0, err
+	}
+	b.Salt = b.secret.salt()
+	if b.Large = r.flags()&largeFlag != 0; !b.Large {
+		b.Data, b.Size, b.Digest = data, int64(len(data)), chain.DigestOf(data)
+	} else if len(data) == 8+len(b.Digest) {
+		b.Size, b.Digest = int64(binary.LittleEndian.Uint64(data)), chain.Digest(data[8:])
+	} else {
+		return b, 0, ErrDamaged
+	}
+	return b, r.flags(), nil
+}
+
+// record returns a copy of a blob's sealed bytes.
+func (s *Store) record(number chain.BlobNumber) (record, error) {
+	s.mu.RLock()
+	r, ok := s.staged[number]
+	s.mu.RUnlock()
+	if ok {
+		return slices.Clone(r), nil
+	}
+	return s.packs.get(number)
+}
+
+// Reader streams a blob's content. A large blob has matched its claim only
+// once Read returns io.EOF; every byte before that is authenticated.
+func (s *Store) Reader(b Blob) (io.ReadCloser, error) {
+	if b.Large {
+		return s.large.open(b)
+	}
+	return io.NopCloser(bytes.NewReader(b.Data)), nil
+}
+
+// Check reads the whole of a blob, and fails as Get does.
+func (s *Store) Check(ref chain.BlobRef) error {
+	b, err := s.Get(ref)
+	if err != nil {
+		return err
+	}
+	if b.secret.keyCheck() != ref.KeyCheck {
+		return ErrDamaged
+	}
+	if !b.Large {
+		return nil
+	}
+	r, err := s.large.open(b)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.Copy(io.Discard, r)
+	return err
+}
+
+// HasSecret reports whether anything is left in a blob's slot of the keyring.
+func (s *Store) HasSecret(number chain.BlobNumber) bool { return !s.keys.secret(number).isZero() }

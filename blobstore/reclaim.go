@@ -1,0 +1,153 @@
+package blobstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+// A pack is rewritten once an eighth of it is dead, and that is worth a sync.
+const (
+	deadFraction = 8
+	minDead      = 32 << 10
+)
+
+// Reclaim gives the room of shredded blobs back to the file system, by moving
+// the live records out of packs that are dead enough. A crash leaves a record
+// in both packs, and its location says which copy counts.
+func (s *Store) Reclaim(ctx context.Context) (err error) {
+	s.writing.Lock()
+	ids := slices.Sorted(maps.Keys(s.packs.usage))
+	s.writing.Unlock()
+	for _, id := range ids {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		err = errors.Join(err, s.reclaim(id))
+	}
+	return err
+}
+
+func (s *Store) reclaim(id packID) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	p, u := s.packs, s.packs.usage[id]
+	if u == nil || u.live > 0 && u.size-u.live < max(u.size/deadFraction, minDead) {
+		return nil
+	}
+	for _, w := range []*packWriter{&p.own, &p.shared} {
+		if w.id == id {
+			if err := w.close(); err != nil {
+				return err
+			}
+		}
+	}
+	if err := p.withPack(id, func(pack []byte) error { return s.evacuate(id, pack) }); err != nil {
+		return fmt.Errorf("reclaim %s: %w", p.path(id), err)
+	}
+	delete(p.usage, id)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return errors.Join(p.closeFile(id), p.disk.Remove(p.path(id)))
+}
+
+func (s *Store) evacuate(id packID, pack []byte) error {
+	p := s.packs
+	var live []record
+	var liveBytes int64
+	var doubtful []placement
+	for at, r := range walk(id, pack) {
+		current, located := p.locate(r.number())
+		switch {
+		case current == at:
+			live, liveBytes = append(live, r), liveBytes+int64(len(r))
+		case !s.HasSecret(r.number()):
+		case !located:
+			return fmt.Errorf("blob %d has a secret and no location", r.number())
+		default:
+			// A copy elsewhere counts, but the sync of its location may have failed.
+			if _, err := p.get(r.number()); err != nil {
+				return fmt.Errorf("blob %d: %w", r.number(), err)
+			}
+			doubtful = append(doubtful, placement{r.number(), current})
+		}
+	}
+	if liveBytes != p.usage[id].live {
+		return errors.New("its records do not match their locations")
+	}
+	w := &p.own
+	if len(live) > 0 && live[0].flags().sharing() != chain.Own {
+		w = &p.shared
+	}
+	placed, err := p.append(w, doubtful, live)
+	return errors.Join(err, p.place(placed))
+}
+
+func (p *packs) withPack(id packID, use func(pack []byte) error) (err error) {
+	f, err := p.disk.Open(p.path(id), true)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	size, err := f.Size()
+	if err != nil {
+		return err
+	}
+	var pack durable.Mapping
+	if size > 0 {
+		if pack, err = f.Map(int(size)); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, pack.Close()) }()
+	}
+	return use(pack)
+}
+
+// walk yields a pack's records up to its end, or to a torn or damaged header.
+func walk(id packID, pack []byte) iter.Seq2[location, record] {
+	return func(yield func(location, record) bool) {
+		for offset := 0; ; {
+			r, ok := nextRecord(pack[offset:])
+			if !ok || !yield(location{id, uint32(offset), uint32(len(r)), r.flags()}, r) {
+				return
+			}
+			offset += len(r)
+		}
+	}
+}
+
+// Relocate finds again, in the packs, the records whose locations were lost or
+// damaged, and returns how many it found.
+func (s *Store) Relocate() (found int, err error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	p := s.packs
+	for _, id := range slices.Sorted(maps.Keys(p.usage)) {
+		lost := map[chain.BlobNumber]placement{}
+		err := p.withPack(id, func(pack []byte) error {
+			for at, r := range walk(id, pack) {
+				if current, _ := p.locate(r.number()); current == at || !s.HasSecret(r.number()) {
+					continue
+				}
+				if _, _, err := s.open(r.number()); err == nil {
+					continue
+				}
+				if _, err := slices.Clone(r).open(s.keys.secret(r.number())); err == nil {
+					lost[r.number()] = placement{r.number(), at}
+				}
+			}
+			return nil
+		})
+		if err := errors.Join(err, p.place(slices.Collect(maps.Values(lost)))); err != nil {
+			return found, err
+		}
+		found += len(lost)
+	}
+	return found, nil
+}

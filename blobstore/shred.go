@@ -1,0 +1,115 @@
+package blobstore
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// Shred destroys the blobs' secrets, durably, and then their sealed bytes. It
+// needs no content, and can be repeated.
+func (s *Store) Shred(ids []chain.BlobID) error {
+	numbers := make([]chain.BlobNumber, 0, len(ids))
+	var forget []sharedKey
+	for _, id := range ids {
+		if s.keys.slots.get(id.Number) == nil {
+			return fmt.Errorf("shred blob %d: the keyring has no such slot, so a file of it is missing or cut short", id.Number)
+		}
+		secret := s.keys.secret(id.Number)
+		if matches := secret.isZero() || secret.keyCheck() == id.KeyCheck; !matches || s.shared.isDoomed(id.Number) {
+			// A secret that fails its check and opens nothing is this blob's, damaged
+			// or half overwritten, and what is left of it would still help a guess.
+			if b, flags, err := s.open(id.Number); err == nil && !matches {
+				return fmt.Errorf("shred blob %d: its slot holds the secret of another blob", id.Number)
+			} else if err == nil {
+				forget = append(forget, s.shared.key(flags.sharing(), b.Digest))
+			}
+		}
+		numbers = append(numbers, id.Number)
+	}
+	if err := s.keys.destroy(numbers); err != nil {
+		return err
+	}
+	s.shared.forget(forget, numbers)
+
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if err := s.large.remove(s.amongLarge(numbers)); err != nil {
+		return err
+	}
+	return s.packs.wipe(numbers)
+}
+
+func (s *Store) amongLarge(numbers []chain.BlobNumber) (large []chain.BlobNumber) {
+	for _, number := range numbers {
+		at, located := s.packs.locate(number)
+		if !located || at.flags&largeFlag != 0 { // one that is staged, or half shredded, may be large too
+			large = append(large, number)
+		}
+	}
+	return large
+}
+
+// Discard gives up blobs from Seal whose records reached no disk.
+func (s *Store) Discard(numbers ...chain.BlobNumber) { s.keys.orphan(numbers) }
+
+// Unswept returns the position from which Sweep must be told of blobs.
+func (s *Store) Unswept() (since uint64) { return s.keys.pair.keys.state.Since }
+
+// Sweep destroys the secrets that the last run leased and nothing owns, such
+// as those of a torn write. It is for a store that has sealed nothing since
+// Open. owned yields every blob that was staged from position Unswept on.
+func (s *Store) Sweep(owned iter.Seq2[chain.BlobNumber, error]) error {
+	state := s.keys.pair.keys.state
+	if state.Floor == state.End {
+		return nil
+	}
+	isOwned := make([]bool, state.End-state.Floor)
+	for number, err := range owned {
+		if err != nil {
+			return err
+		}
+		if number >= state.Floor && number < state.End {
+			isOwned[number-state.Floor] = true
+		}
+	}
+	var unowned []chain.BlobNumber
+	for number := state.Floor; number < state.End; number++ {
+		// A blob that reached the packs has an owner, even if damage hides it.
+		if _, located := s.packs.locate(number); !isOwned[number-state.Floor] && !located {
+			unowned = append(unowned, number)
+		}
+	}
+	return s.retire(unowned)
+}
+
+// Retire ends a run in which every sealed blob was staged or discarded. It
+// destroys the secrets that went unused, so that the next Sweep has no work.
+// Only Close may follow.
+func (s *Store) Retire() error {
+	k := s.keys
+	k.quiesce()
+	unused := k.orphans
+	for number := k.next; number < k.end; number++ {
+		unused = append(unused, number)
+	}
+	unsettled := 0
+	for _, l := range k.leases {
+		unsettled += l.unsettled
+	}
+	if len(k.leases) == 0 || unsettled != len(unused) {
+		return nil // nothing to do, or a blob's fate is unknown until the next Sweep
+	}
+	return s.retire(unused)
+}
+
+func (s *Store) retire(unowned []chain.BlobNumber) error {
+	if err := s.keys.destroy(unowned); err != nil {
+		return err
+	}
+	if err := s.large.remove(unowned); err != nil {
+		return err
+	}
+	return s.keys.pair.advance(s.keys.end, s.keys.end, s.keys.pair.position())
+}

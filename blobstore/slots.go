@@ -1,0 +1,176 @@
+package blobstore
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+const slotsPerFile = 1 << 22
+
+// A slots is an array on disk, indexed by blob number and overwritten in
+// place. A slot that was never written reads as nil or as zeros.
+type slots struct {
+	disk      durable.Disk
+	dir, name string
+	width     int64
+
+	files atomic.Pointer[map[uint64]*slotFile] // copied on write
+
+	mu       sync.Mutex // orders writes and syncs
+	dirty    map[*slotFile]bool
+	dirtyDir bool
+}
+
+type slotFile struct {
+	*durable.File
+	view durable.Mapping
+	size atomic.Int64 // how much of view may be touched
+}
+
+func openSlots(disk durable.Disk, dir, name string, width int64, readOnly bool) (*slots, error) {
+	s := &slots{disk: disk, dir: dir, name: name, width: width, dirty: map[*slotFile]bool{}}
+	s.files.Store(&map[uint64]*slotFile{})
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		var index uint64
+		if _, err := fmt.Sscanf(entry.Name(), name+".%d", &index); err != nil || filepath.Base(s.path(index)) != entry.Name() {
+			continue
+		}
+		f, err := disk.Open(s.path(index), readOnly)
+		if err == nil {
+			_, err = s.adopt(index, f)
+		}
+		if err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	s.dirtyDir = true // the last run may have ended between making a file and syncing its name
+	return s, nil
+}
+
+func (s *slots) path(index uint64) string {
+	return filepath.Join(s.dir, fmt.Sprintf("%s.%06d", s.name, index))
+}
+
+func (s *slots) adopt(index uint64, f *durable.File) (*slotFile, error) {
+	size, err := f.Size()
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	view, err := f.Map(int(slotsPerFile * s.width))
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	file := &slotFile{File: f, view: view}
+	file.size.Store(size)
+	files := maps.Clone(*s.files.Load())
+	files[index] = file
+	s.files.Store(&files)
+	return file, nil
+}
+
+// get returns the slot itself, which a write may change under the caller.
+func (s *slots) get(number chain.BlobNumber) []byte {
+	f, offset := (*s.files.Load())[uint64(number)/slotsPerFile], int64(number%slotsPerFile)*s.width
+	if f == nil || offset+s.width > f.size.Load() {
+		return nil
+	}
+	return f.view[offset : offset+s.width]
+}
+
+// each visits every slot that a file holds.
+func (s *slots) each(visit func(chain.BlobNumber, []byte)) {
+	for index, f := range *s.files.Load() {
+		for i := range min(f.size.Load()/s.width, slotsPerFile) {
+			visit(chain.BlobNumber(index*slotsPerFile+uint64(i)), f.view[i*s.width:][:s.width])
+		}
+	}
+}
+
+// put overwrites the slots from first on.
+func (s *slots) put(first chain.BlobNumber, data []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(data) > 0 {
+		f, err := s.file(uint64(first) / slotsPerFile)
+		if err != nil {
+			return err
+		}
+		offset := int64(first%slotsPerFile) * s.width
+		part := data[:min(int64(len(data)), slotsPerFile*s.width-offset)]
+		s.dirty[f] = true
+		if _, err := f.WriteAt(part, offset); err != nil {
+			return err
+		}
+		f.size.Store(max(f.size.Load(), offset+int64(len(part))))
+		first, data = first+chain.BlobNumber(int64(len(part))/s.width), data[len(part):]
+	}
+	return nil
+}
+
+func (s *slots) file(index uint64) (*slotFile, error) {
+	if f := (*s.files.Load())[index]; f != nil {
+		return f, nil
+	}
+	f, err := s.disk.Create(s.path(index))
+	if err != nil {
+		return nil, err
+	}
+	s.dirtyDir = true
+	return s.adopt(index, f)
+}
+
+// zero clears slots, given in ascending order, and touches no other.
+func (s *slots) zero(numbers []chain.BlobNumber) error {
+	var zeros []byte
+	for len(numbers) > 0 {
+		n := 1
+		for n < len(numbers) && numbers[n] == numbers[n-1]+1 {
+			n++
+		}
+		if size := n * int(s.width); size > len(zeros) {
+			zeros = make([]byte, size)
+		}
+		if err := s.put(numbers[0], zeros[:n*int(s.width)]); err != nil {
+			return err
+		}
+		numbers = numbers[n:]
+	}
+	return nil
+}
+
+func (s *slots) sync() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for f := range s.dirty {
+		if err := f.Sync(); err != nil {
+			return err
+		}
+		delete(s.dirty, f)
+	}
+	if s.dirtyDir {
+		if err := s.disk.SyncDir(s.dir); err != nil {
+			return err
+		}
+		s.dirtyDir = false
+	}
+	return nil
+}
+
+func (s *slots) Close() (err error) {
+	for _, f := range *s.files.Load() {
+		err = errors.Join(err, f.view.Close(), f.Close())
+	}
+	return err
+}

@@ -1,0 +1,185 @@
+// Package blobstore keeps content compressed and sealed, each blob under a
+// secret of its own, so that destroying 32 bytes erases every copy of a blob.
+//
+// Secrets sit in a keyring, apart from the packs that hold the sealed bytes.
+// A blob's life is:
+//
+//	Seal     take a secret, and compress and seal the content in memory
+//	Stage    the caller has made the record durable itself, and owns the blob
+//	Flush    write staged records to packs, so the caller can drop its copy
+//	Shred    destroy the secret, then the sealed bytes
+//
+// A sealed blob that will not be staged is given to Discard. The store knows
+// nothing of what refers to its blobs. docs/storage.md describes its files.
+package blobstore
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"sync"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+var (
+	// ErrNoSecret reports a blob that was shredded, or whose secret is lost.
+	// Only the caller can know which.
+	ErrNoSecret = errors.New("its secret is gone")
+	// ErrMissing reports a blob whose sealed bytes are not in the store.
+	ErrMissing = errors.New("its sealed bytes are missing")
+	// ErrDamaged reports a blob that does not open, or does not match its claim.
+	ErrDamaged = errors.New("it does not match its claim")
+	// ErrMismatch reports keys and data that do not belong together.
+	ErrMismatch = errors.New("the keys and the data are not a pair")
+)
+
+// Options say where a store is and whose it is.
+type Options struct {
+	// Dir holds the sealed bytes, and KeysDir the secrets.
+	Dir, KeysDir string
+	Ledger       chain.LedgerID
+	ReadOnly     bool
+	// Position returns a count that never decreases, such as the size of the
+	// caller's log. The keys remember it, and refuse data that has gone back.
+	Position func() uint64
+	Disk     durable.Disk
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	keys   *keyring
+	packs  *packs
+	shared sharedBlobs
+	large  largeFiles
+	locks  []io.Closer
+
+	// writing orders every change to packs and locations.
+	writing sync.Mutex
+
+	mu     sync.RWMutex
+	staged map[chain.BlobNumber]record
+	queue  []record // staged, in order
+}
+
+// Create makes an empty store. It refuses folders that hold anything but an
+// unused store of the same ledger, as an interrupted Create leaves.
+func Create(o Options) error {
+	for _, dir := range []string{o.KeysDir, o.Dir} {
+		if err := o.Disk.MkdirAll(dir); err != nil {
+			return err
+		}
+	}
+	locks, err := lock(o)
+	if err == nil {
+		err = createPair(o)
+	}
+	return errors.Join(err, closeAll(locks))
+}
+
+// Open locks and checks both folders, and writes nothing. Before it seals, a
+// writer stages what it had not flushed, and calls Sweep and LoadShared.
+func Open(o Options) (_ *Store, err error) {
+	s := &Store{staged: map[chain.BlobNumber]record{}, large: largeFiles{o.Disk, filepath.Join(o.Dir, "large")}}
+	s.shared.init()
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}()
+	if s.locks, err = lock(o); err != nil {
+		return nil, err
+	}
+	if s.keys, err = openKeyring(o); err != nil {
+		return nil, err
+	}
+	if s.packs, err = openPacks(o); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func lock(o Options) (locks []io.Closer, _ error) {
+	for _, dir := range []string{o.Dir, o.KeysDir} {
+		l, err := durable.Lock(dir, o.ReadOnly)
+		if err != nil {
+			return locks, fmt.Errorf("open the blob store: %w", err)
+		}
+		locks = append(locks, l)
+	}
+	return locks, nil
+}
+
+// Close releases the store. No other call may be under way or follow.
+func (s *Store) Close() (err error) {
+	if s.packs != nil {
+		err = s.packs.close()
+	}
+	if s.keys != nil {
+		err = errors.Join(err, s.keys.close())
+	}
+	return errors.Join(err, closeAll(s.locks))
+}
+
+func closeAll(closers []io.Closer) (err error) {
+	for _, c := range closers {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
+
+// Stage makes blobs readable. It takes records from Seal, one after another,
+// that are durable in the caller's hands, and keeps the memory until Flush.
+func (s *Store) Stage(records []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	first := len(s.queue)
+	for len(records) > 0 {
+		r, ok := nextRecord(records)
+		if !ok {
+			return errors.New("stage blobs: the bytes are not sealed records")
+		}
+		s.staged[r.number()], s.queue, records = r, append(s.queue, r), records[len(r):]
+	}
+	s.keys.settle(len(s.queue)-first, func(i int) chain.BlobNumber { return s.queue[first+i].number() })
+	return nil
+}
+
+// Flush makes every blob staged so far durable in the packs.
+func (s *Store) Flush() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.mu.RLock()
+	queue := s.queue
+	s.mu.RUnlock()
+
+	live := make([]record, 0, len(queue))
+	for _, r := range queue {
+		if !s.keys.secret(r.number()).isZero() {
+			live = append(live, r)
+		}
+	}
+	if err := s.packs.put(live); err != nil {
+		return err
+	}
+
+	s.mu.Lock()
+	s.queue = append(make([]record, 0, len(s.queue)), s.queue[len(queue):]...)
+	clear(s.staged)
+	for _, r := range s.queue {
+		s.staged[r.number()] = r
+	}
+	s.mu.Unlock()
+	return s.keys.pair.mark()
+}
+
+// Rest gives back the memory that a busy spell needed.
+func (s *Store) Rest() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.queue) == 0 {
+		s.staged, s.queue = map[chain.BlobNumber]record{}, nil
+	}
+}

@@ -1,0 +1,123 @@
+package blobstore
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/zeebo/blake3"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// maxPackedUpload is the most content that a Writer puts in a pack. It also
+// bounds what LoadShared reads of each shared blob.
+const maxPackedUpload = 16 << 10
+
+// Writer seals a blob of any size in flat memory. It must end with Finish and
+// then Stage, or with Abort.
+type Writer struct {
+	store   *Store
+	sharing chain.Sharing
+	hasher  *blake3.Hasher
+	size    int64
+	small   []byte
+
+	number chain.BlobNumber // 0 until a secret is taken
+	secret secret
+	chunks *chunkWriter
+	stream *s2.Writer
+}
+
+// NewWriter starts a blob.
+func (s *Store) NewWriter(sharing chain.Sharing) *Writer {
+	return &Writer{store: s, sharing: sharing, hasher: blake3.New()}
+}
+
+// Size returns the number of bytes written.
+func (w *Writer) Size() int64 { return w.size }
+
+// Digest returns the digest of the bytes written.
+func (w *Writer) Digest() chain.Digest { return chain.Digest(w.hasher.Sum(nil)) }
+
+func (w *Writer) Write(p []byte) (int, error) {
+	w.size += int64(len(p))
+	if w.size <= maxPackedUpload {
+		w.small = append(w.small, p...)
+		return w.hasher.Write(p)
+	}
+	if w.stream == nil {
+		if err := w.spill(); err != nil {
+			return 0, err
+		}
+	}
+	if _, err := w.stream.Write(p); err != nil {
+		return 0, err
+	}
+	return w.hasher.Write(p)
+}
+
+func (w *Writer) spill() (err error) {
+	large := w.store.large
+	if w.number, w.secret, err = w.store.keys.take(); err != nil {
+		return err
+	}
+	if err := large.disk.MkdirAll(large.shard(w.number)); err != nil {
+		return err
+	}
+	file, err := large.disk.Create(large.path(w.number))
+	if err != nil {
+		return err
+	}
+	w.chunks = &chunkWriter{file: file, aead: w.secret.cipher(), buffer: make([]byte, 0, chunkSize+tagSize)}
+	w.stream = s2.NewWriter(w.chunks, s2.WriterConcurrency(1), s2.WriterBlockSize(blockSize))
+	_, err = w.stream.Write(w.small)
+	return err
+}
+
+// Finish returns the blob's record. A large blob's own file is durable by then.
+func (w *Writer) Finish() ([]byte, Sealed, error) {
+	digest := w.Digest()
+	if w.stream == nil {
+		record, sealed, err := w.store.Seal(nil, w.small, digest, w.sharing)
+		w.number = sealed.Ref.Number
+		return record, sealed, err
+	}
+	if err := w.stream.Close(); err != nil {
+		return nil, Sealed{}, err
+	}
+	if err := errors.Join(w.chunks.finish(), w.closeFile()); err != nil {
+		return nil, Sealed{}, err
+	}
+	// Another writer may have made these folders, and not synced them yet.
+	large := w.store.large
+	for _, dir := range []string{large.shard(w.number), large.dir, w.store.packs.dir} {
+		if err := large.disk.SyncDir(dir); err != nil {
+			return nil, Sealed{}, err
+		}
+	}
+	head := append(binary.LittleEndian.AppendUint64(nil, uint64(w.size)), digest[:]...)
+	ref, salt := w.secret.ref(w.number, w.sharing, digest)
+	return appendRecord(nil, w.number, w.secret, flags(w.sharing)|largeFlag, head), Sealed{ref, salt, digest}, nil
+}
+
+func (w *Writer) closeFile() (err error) {
+	if w.chunks != nil {
+		err, w.chunks = w.chunks.file.Close(), nil
+	}
+	return err
+}
+
+// Abort shreds what was written. After a failure the next Sweep does.
+func (w *Writer) Abort() error {
+	if w.number == 0 {
+		return nil
+	}
+	numbers := []chain.BlobNumber{w.number}
+	w.number = 0
+	if err := errors.Join(w.closeFile(), w.store.keys.destroy(numbers), w.store.large.remove(numbers)); err != nil {
+		return err
+	}
+	w.store.keys.settle(1, func(int) chain.BlobNumber { return numbers[0] })
+	return nil
+}
