@@ -42,6 +42,21 @@ func (e *Entry) Append(b []byte) ([]byte, error) {
 	return b, nil
 }
 
+// MaxSize returns at least the size of e's encoding, whatever place it is given.
+func (e *Entry) MaxSize() int {
+	const fixed, perRef, perLink, perLabel = 192, 64, 10, 10
+	f := &e.Fact
+	size := fixed + len(e.Principal.Name) + len(e.Principal.Issuer)
+	if !e.IsFact() {
+		return size + proto.Size(e.Record)
+	}
+	for _, label := range f.Labels {
+		size += perLabel + len(label.Key) + len(label.Value)
+	}
+	return size + len(f.ID) + len(f.Stream) + len(f.Type) + len(f.MediaType) + len(f.EngineCommit) +
+		perRef*(5+len(f.Subjects)) + perLink*len(f.DerivedFrom)
+}
+
 // The library promises a stable order only within one build. It writes fields
 // in ascending order with a oneof last, which is canonical for every record,
 // and the tests and published vectors hold it to that.

@@ -86,7 +86,7 @@ func (r Rules) checkFact(f *Fact) error {
 	}
 	for link := range f.Links() {
 		field := "derived_from"
-		if link == f.Supersedes {
+		if link == f.Supersedes && link != 0 {
 			field = "supersedes"
 		}
 		if !r.History.IsFact(link) {
@@ -158,6 +158,9 @@ func (r Rules) checkErased(erased *entryv1.Erased, at int64) error {
 	footprint, err := r.erasable(seq, at)
 	if err != nil {
 		return err
+	}
+	if erased.GetRecord() == footprint.IsFact() {
+		return &RuleError{RuleErasure, fmt.Sprintf("entry %d is listed as the wrong kind of entry", seq)}
 	}
 	same := func(own BlobID, listed *entryv1.BlobId) bool { return own == IDFromProto(listed) }
 	if !slices.EqualFunc(footprint.Own, erased.GetBlobs(), same) {

@@ -31,6 +31,13 @@ func (e *Entry) Validate() error {
 	return v.err
 }
 
+// Validate checks that p can stand in an entry.
+func (p Principal) Validate() error {
+	var v validator
+	v.principal("principal", p)
+	return v.err
+}
+
 // ValidateNew checks the fields that a submitter chooses. Beyond the format's
 // limits it refuses e-mail addresses, since nobody could erase them there.
 func (f *Fact) ValidateNew() error {

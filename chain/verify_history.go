@@ -16,12 +16,13 @@ import (
 // expiries list. The verifier confirms each when it reaches it.
 type Shreddings struct {
 	records map[Seq]Hash
-	entries map[Seq]Seq        // erased entry → erasure
-	blobs   map[BlobNumber]Seq // blob listed by reference → erasure or expiry
+	entries map[Seq]bool
+	// blobs has every blob that is listed, and says whether by reference.
+	blobs map[BlobNumber]bool
 }
 
 func readShreddings(ctx context.Context, source Source) (*Shreddings, error) {
-	s := &Shreddings{records: map[Seq]Hash{}, entries: map[Seq]Seq{}, blobs: map[BlobNumber]Seq{}}
+	s := &Shreddings{records: map[Seq]Hash{}, entries: map[Seq]bool{}, blobs: map[BlobNumber]bool{}}
 	for encoded, err := range source.Shreddings(ctx) {
 		if err != nil {
 			return nil, err
@@ -32,22 +33,24 @@ func readShreddings(ctx context.Context, source Source) (*Shreddings, error) {
 		}
 		s.records[e.Seq] = hashRecord(e.Record)
 		for _, erased := range e.Record.GetErasure().GetEntries() {
-			s.entries[Seq(erased.GetSeq())] = e.ErasureSeq()
+			s.entries[Seq(erased.GetSeq())] = true
+			for _, blob := range erased.GetBlobs() {
+				if number := BlobNumber(blob.GetNumber()); !s.Lists(number) {
+					s.blobs[number] = false
+				}
+			}
 		}
 		for _, blob := range e.ShredsByRef() {
-			s.blobs[BlobNumber(blob.GetNumber())] = e.ErasureSeq()
+			s.blobs[BlobNumber(blob.GetNumber())] = true
 		}
 	}
 	return s, nil
 }
 
-// By returns the erasure or expiry that shreds a blob which e cites.
-func (s *Shreddings) By(e *Entry, ref BlobRef) (Seq, bool) {
-	if by, ok := s.blobs[ref.Number]; ok || ref.Sharing != Own {
-		return by, ok
-	}
-	by, ok := s.entries[e.Seq]
-	return by, ok
+// Lists reports whether an erasure or an expiry orders a blob shredded.
+func (s *Shreddings) Lists(blob BlobNumber) bool {
+	_, listed := s.blobs[blob]
+	return listed
 }
 
 func shreds(e *Entry) bool { return e.Record.GetErasure() != nil || e.Record.GetExpiry() != nil }
@@ -100,11 +103,11 @@ func (r *recollection) unmet() []Seq {
 // add takes in the next entry, and returns how many facts it erases.
 func (r *recollection) add(e *Entry) (erasedFacts uint64) {
 	r.size = e.Seq + 1
-	_, remember := r.ahead.entries[e.Seq]
+	remember := r.ahead.entries[e.Seq]
 	if e.IsFact() {
 		r.revisions[r.streamKey(e.Fact.Stream)] = e.Fact.Revision
 		for ref := range e.Blobs() {
-			if _, ok := r.ahead.blobs[ref.Number]; ok {
+			if r.ahead.blobs[ref.Number] {
 				r.citing[ref.Number] = append(r.citing[ref.Number], e.Seq)
 				remember = true
 			}
@@ -119,7 +122,7 @@ func (r *recollection) add(e *Entry) (erasedFacts uint64) {
 		seq := Seq(erased.GetSeq())
 		r.cascaded[seq] = e.Record.GetErasure().GetCascade()
 		delete(r.footprints, seq)
-		if r.IsFact(seq) {
+		if !erased.GetRecord() {
 			erasedFacts++
 		}
 	}

@@ -832,7 +832,9 @@ type Erased struct {
 	// The fact through which the cascade reached this one; 0 for a fact of the target.
 	CascadeFrom uint64 `protobuf:"varint,2,opt,name=cascade_from,json=cascadeFrom,proto3" json:"cascade_from,omitempty"`
 	// Its own blobs, in the order of their fields.
-	Blobs         []*BlobId `protobuf:"bytes,3,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	Blobs []*BlobId `protobuf:"bytes,3,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	// The entry is a record, not a fact.
+	Record        bool `protobuf:"varint,4,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -886,6 +888,13 @@ func (x *Erased) GetBlobs() []*BlobId {
 		return x.Blobs
 	}
 	return nil
+}
+
+func (x *Erased) GetRecord() bool {
+	if x != nil {
+		return x.Record
+	}
+	return false
 }
 
 // Facts of the target that a hold or a retention rule kept back.
@@ -1513,11 +1522,12 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\x05named\x18\t \x03(\v2\x18.lacuna.entry.v1.BlobRefR\x05named\x12\x1c\n" +
 	"\tsurviving\x18\n" +
 	" \x03(\x04R\tsurviving\x125\n" +
-	"\bwithheld\x18\v \x03(\v2\x19.lacuna.entry.v1.WithheldR\bwithheld\"l\n" +
+	"\bwithheld\x18\v \x03(\v2\x19.lacuna.entry.v1.WithheldR\bwithheld\"\x84\x01\n" +
 	"\x06Erased\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12!\n" +
 	"\fcascade_from\x18\x02 \x01(\x04R\vcascadeFrom\x12-\n" +
-	"\x05blobs\x18\x03 \x03(\v2\x17.lacuna.entry.v1.BlobIdR\x05blobs\"0\n" +
+	"\x05blobs\x18\x03 \x03(\v2\x17.lacuna.entry.v1.BlobIdR\x05blobs\x12\x16\n" +
+	"\x06record\x18\x04 \x01(\bR\x06record\"0\n" +
 	"\bWithheld\x12\x0e\n" +
 	"\x02by\x18\x01 \x01(\x04R\x02by\x12\x14\n" +
 	"\x05facts\x18\x02 \x01(\x04R\x05facts\"Z\n" +

@@ -1,0 +1,123 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// Append appends a batch, whole or not at all, and returns once it is durable.
+// A fact that is there already gets its first receipt.
+func (l *Ledger) Append(ctx context.Context, who chain.Principal, facts []*lacunav1.NewFact) ([]*lacunav1.Receipt, error) {
+	call := [1]Call{{Facts: facts}}
+	l.AppendEach(ctx, who, call[:])
+	return call[0].Receipts, call[0].Err
+}
+
+// Call is one batch of several, and its outcome.
+type Call struct {
+	Facts []*lacunav1.NewFact
+
+	Receipts []*lacunav1.Receipt
+	Err      error
+}
+
+// AppendEach is Append for batches that succeed or fail alone, and share a sync.
+func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Call) {
+	batches := make([]*batch, 0, len(calls))
+	for i := range calls {
+		if calls[i].Err = who.Validate(); calls[i].Err == nil {
+			batches = append(batches, newBatch(l, who, &calls[i]))
+		}
+	}
+	submissions := make([]*submission, 0, len(batches))
+	for len(batches) > 0 {
+		submissions = submissions[:0]
+		for _, b := range batches {
+			if b.err = b.prepare(ctx); b.err == nil && len(b.drafts) > 0 {
+				submissions = append(submissions, &b.submission)
+			}
+		}
+		if len(submissions) > 0 {
+			l.sequencer.submit(submissions...)
+		}
+
+		// A batch is stale if an id of it was taken, or a blob of it shredded,
+		// since it was prepared. Preparing it again gives the right answer.
+		stale := batches[:0]
+		for _, b := range batches {
+			if b.discardUnused(); errors.Is(b.err, ErrStale) {
+				stale = append(stale, b)
+			} else {
+				b.finish()
+			}
+		}
+		batches = stale
+	}
+}
+
+// link runs in the sequencer's turn.
+func (b *batch) link(k *linker) error {
+	k.basis = b.basis
+	b.shareNames(k)
+	k.carry(b.records)
+	for i := range b.drafts {
+		d := &b.drafts[i]
+		if err := b.linkFact(k, d); err != nil {
+			return &FactError{d.index, err}
+		}
+	}
+	return nil
+}
+
+// shareNames settles the names that were new when the batch was prepared.
+func (b *batch) shareNames(k *linker) {
+	var replaced map[chain.BlobNumber]chain.BlobRef
+	for i := range b.names {
+		name := &b.names[i]
+		live := k.share(name.Sealed, b.nameRecords[name.start:name.end]).Ref
+		if name.unused = live != name.Ref; name.unused {
+			if replaced == nil {
+				replaced = map[chain.BlobNumber]chain.BlobRef{}
+			}
+			replaced[name.Ref.Number] = live
+		}
+	}
+	replace := func(ref *chain.BlobRef) {
+		if live, ok := replaced[ref.Number]; ok {
+			*ref = live
+		}
+	}
+	for i := 0; replaced != nil && i < len(b.drafts); i++ {
+		f := &b.drafts[i].entry.Fact
+		for j := range f.Subjects {
+			replace(&f.Subjects[j])
+		}
+		replace(&f.Actor)
+	}
+}
+
+func (b *batch) linkFact(k *linker, d *draft) (err error) {
+	f := &d.entry.Fact
+	if k.since(d.idTerm) {
+		return ErrStale
+	}
+	for _, upload := range d.uploads {
+		if k.since(claimTerm(upload)) {
+			return ErrStale
+		}
+	}
+	revision := k.Revision(f.Stream)
+	if expected := b.call.Facts[d.index].ExpectedRevision; expected != nil && *expected != revision {
+		return &RevisionError{Stream: f.Stream, Expected: *expected, Actual: revision}
+	}
+	f.Revision = revision + 1
+	if d.hash, err = k.add(&d.entry); err != nil {
+		if broken, ok := errors.AsType[*chain.RuleError](err); ok && broken.Rule == chain.RuleShredded {
+			return ErrStale
+		}
+	}
+	return err
+}

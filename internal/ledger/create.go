@@ -1,0 +1,116 @@
+package ledger
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/chaindb"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/journal"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// The names in a ledger's two folders.
+const (
+	chainName      = "chain.db"
+	blobsName      = "blobs"
+	indexName      = "index"
+	creatingName   = "creating"
+	signingKeyName = "signing.key"
+)
+
+// Exists reports whether dir holds a ledger's data.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, chainName))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// create makes a ledger. It exists once its chain's file does, which comes last.
+func create(o Options) (err error) {
+	if err := o.Disk.MkdirAll(o.Dir); err != nil {
+		return err
+	}
+	lock, err := durable.Lock(o.Dir, false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	if Exists(o.Dir) {
+		return nil
+	}
+	id, err := creatingID(o)
+	if err != nil {
+		return err
+	}
+	// This refuses keys, or blobs, that belong to another ledger or were ever used.
+	if err := blobstore.Create(o.blobOptions(id, nil)); err != nil {
+		return err
+	}
+	if err := journal.Create(o.Disk, o.Dir); err != nil {
+		return err
+	}
+	first, err := opening(o, id)
+	if err != nil {
+		return err
+	}
+	if err := chaindb.Create(o.Disk, filepath.Join(o.Dir, chainName), first); err != nil {
+		return err
+	}
+	return o.Disk.Remove(filepath.Join(o.Dir, creatingName))
+}
+
+// creatingID returns the new ledger's id. It is kept on disk meanwhile, so that
+// after a crash the half-made keys are known to be this ledger's.
+func creatingID(o Options) (id chain.LedgerID, err error) {
+	path := filepath.Join(o.Dir, creatingName)
+	if kept, err := os.ReadFile(path); err == nil && len(kept) == len(id) {
+		return chain.LedgerID(kept), nil
+	}
+	if _, err := rand.Read(id[:]); err != nil {
+		return id, err
+	}
+	return id, o.Disk.WriteFile(path, id[:])
+}
+
+// opening stores a new signing key, and returns entry 0 signed with it.
+func opening(o Options, id chain.LedgerID) (chaindb.Batch, error) {
+	origin := fmt.Sprintf("lacuna/%s/%s", o.Tenant, id)
+	signer, key, err := newSigningKey(o, origin)
+	if err != nil {
+		return chaindb.Batch{}, err
+	}
+	e := chain.Entry{RecordedAt: o.Now().UnixNano(), Principal: chain.Daemon, Record: &entryv1.Record{
+		Kind: &entryv1.Record_Opening{Opening: &entryv1.Opening{LedgerId: id[:], Origin: origin, Key: key}},
+	}}
+	encoded, err := e.Append(nil)
+	if err != nil {
+		return chaindb.Batch{}, err
+	}
+	signed, err := chain.Checkpoint{Origin: origin, Size: 1, Root: tlog.RecordHash(encoded)}.Sign(signer)
+	return chaindb.Batch{Head: chaindb.Head{Ledger: id, Size: 1, Checkpoint: signed}, Entries: [][]byte{encoded}}, err
+}
+
+func newSigningKey(o Options, origin string) (_ note.Signer, key string, _ error) {
+	secret, key, err := note.GenerateKey(rand.Reader, origin)
+	if err != nil {
+		return nil, "", err
+	}
+	signer, err := note.NewSigner(secret)
+	if err != nil {
+		return nil, "", err
+	}
+	return signer, key, o.Disk.WriteFile(filepath.Join(o.KeysDir, signingKeyName), []byte(secret+"\n"))
+}
+
+func (o Options) blobOptions(id chain.LedgerID, position func() uint64) blobstore.Options {
+	return blobstore.Options{Dir: filepath.Join(o.Dir, blobsName), KeysDir: o.KeysDir, Ledger: id, Position: position, Disk: o.Disk}
+}

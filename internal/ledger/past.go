@@ -1,0 +1,184 @@
+package ledger
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/index"
+)
+
+// Past is the ledger up to a size, and answers from the index. It is the
+// [chain.History] of the entry that comes next. It belongs to one goroutine.
+type Past struct {
+	l    *Ledger
+	span index.Span
+	err  error
+}
+
+var _ chain.History = (*Past)(nil)
+
+// Past returns the ledger as it is now.
+func (l *Ledger) Past() *Past { return &Past{l: l, span: index.Span{To: l.Size()}} }
+
+// Size returns the number of entries that p covers.
+func (p *Past) Size() chain.Seq { return p.span.To }
+
+// Err returns the first entry that could not be read. Answers since then may be wrong.
+func (p *Past) Err() error { return p.err }
+
+func (p *Past) entry(seq chain.Seq) *chain.Entry {
+	e, err := p.l.Entry(seq)
+	if err != nil && p.err == nil {
+		p.err = err
+	}
+	return e
+}
+
+func (p *Past) last(term index.Term) (chain.Seq, bool) { return p.l.index.Last(term, p.span) }
+
+func (p *Past) has(term index.Term, seq chain.Seq) bool {
+	_, ok := p.l.index.Last(term, index.Span{From: seq, To: seq + 1})
+	return ok
+}
+
+func (p *Past) each(term index.Term, reverse bool) iter.Seq[chain.Seq] {
+	return p.l.index.Each(term, p.span, reverse)
+}
+
+// Revision implements [chain.History].
+func (p *Past) Revision(stream string) uint64 {
+	for seq := range p.each(p.l.terms.text(tagStream, stream), true) {
+		if seq >= p.l.Size() {
+			continue // being linked, so the sequencer would have known had it been this stream
+		}
+		if e := p.entry(seq); e == nil {
+			break
+		} else if e.Fact.Stream == stream {
+			return e.Fact.Revision
+		}
+	}
+	return 0
+}
+
+// IsFact implements [chain.History].
+func (p *Past) IsFact(seq chain.Seq) bool {
+	return seq < p.span.To && !p.has(number(tagRecords, 0), seq)
+}
+
+// ErasedBy returns the erasure entry that lists an entry. It may be a later part of its erasure.
+func (p *Past) ErasedBy(seq chain.Seq) (chain.Seq, bool) {
+	if chain.Seq(p.l.lastShredding.Load()) <= seq {
+		return 0, false
+	}
+	return p.l.index.Last(number(tagErases, seq), index.Span{From: seq, To: p.span.To})
+}
+
+// Erased implements [chain.History].
+func (p *Past) Erased(seq chain.Seq) (erased, cascade bool) {
+	by, erased := p.ErasedBy(seq)
+	return erased, erased && p.has(number(tagCascades, 0), by)
+}
+
+// ShreddedBy returns the erasure or expiry entry that lists a blob by reference.
+func (p *Past) ShreddedBy(blob chain.BlobNumber) (chain.Seq, bool) { return p.shreddedSince(0, blob) }
+
+func (p *Past) shreddedSince(from chain.Seq, blob chain.BlobNumber) (chain.Seq, bool) {
+	if last := chain.Seq(p.l.lastShredding.Load()); last == 0 || last < from {
+		return 0, false
+	}
+	return p.l.index.Last(number(tagShredsBlob, blob), index.Span{From: from, To: p.span.To})
+}
+
+// Shredded implements [chain.History].
+func (p *Past) Shredded(blob chain.BlobNumber) bool {
+	_, ok := p.ShreddedBy(blob)
+	return ok
+}
+
+// Footprint implements [chain.History].
+func (p *Past) Footprint(seq chain.Seq) (chain.Footprint, bool) {
+	if seq < p.span.To {
+		if e := p.entry(seq); e != nil {
+			return e.Footprint(), true
+		}
+	}
+	return chain.Footprint{}, false
+}
+
+// Citing implements [chain.History]. The newest facts come first, but a name's
+// facts as a subject all come before those as an actor.
+func (p *Past) Citing(ref chain.BlobRef) iter.Seq[chain.Seq] {
+	terms := []index.Term{number(tagCites, ref.Number)}
+	switch ref.Sharing {
+	case chain.SharedName:
+		terms = slices.Insert(terms, 0, number(tagSubject, ref.Number))
+	case chain.Own:
+		terms[0] = claimTerm(ref.Claim)
+	case chain.SharedContent:
+	}
+	return func(yield func(chain.Seq) bool) {
+		for _, term := range terms {
+			for seq := range p.each(term, true) {
+				if (ref.Sharing != chain.Own || p.IsFact(seq)) && !yield(seq) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// About yields the facts, oldest first, that have a name as a subject.
+func (p *Past) About(name chain.BlobNumber) iter.Seq[chain.Seq] {
+	return p.each(number(tagSubject, name), false)
+}
+
+// Derived yields the facts, oldest first, that derive from a fact or supersede it.
+func (p *Past) Derived(from chain.Seq) iter.Seq[chain.Seq] {
+	return p.each(number(tagDerives, from), false)
+}
+
+// Erasures yields the seq of each erasure.
+func (p *Past) Erasures(reverse bool) iter.Seq[chain.Seq] {
+	return p.each(number(tagErasures, 0), reverse)
+}
+
+// Claimed returns the payload, view, projection or upload that has a claim,
+// and the last entry that owns or uploaded it. The blob may have been shredded.
+func (p *Past) Claimed(claim chain.Claim) (chain.BlobRef, *chain.Entry, bool) {
+	for seq := range p.each(claimTerm(claim), true) {
+		e := p.entry(seq)
+		if e == nil {
+			break
+		}
+		for ref := range e.Blobs() {
+			if ref.Claim == claim {
+				return ref, e, true
+			}
+		}
+	}
+	return chain.BlobRef{}, nil, false
+}
+
+// Name returns the blob of a subject's or actor's name, unless there is none or it is erased.
+func (l *Ledger) Name(name string) (chain.BlobRef, bool) {
+	b, ok := l.blobs.Lookup(chain.SharedName, chain.DigestOf([]byte(name)))
+	return b.Ref, ok
+}
+
+// Records yields the records of one kind from a seq on, as EntriesAt does.
+func (l *Ledger) Records(ctx context.Context, kind chain.Kind, from chain.Seq) iter.Seq2[*chain.Entry, error] {
+	return l.EntriesAt(ctx, l.index.Each(l.terms.text(tagKind, string(kind)), index.Span{From: from, To: l.Size()}, false))
+}
+
+// CompletionOf returns the seq of the entry that completes an erasure.
+func (l *Ledger) CompletionOf(erasure chain.Seq) (chain.Seq, bool) {
+	return l.Past().last(number(tagCompletes, erasure))
+}
+
+// Count returns how many facts were recorded, and how many were erased, by the entries in a span.
+func (l *Ledger) Count(from, to chain.Seq) (facts, erased uint64) {
+	span := index.Span{From: from, To: to}
+	return uint64(to-from) - l.index.Count(number(tagRecords, 0), span), l.index.Count(number(tagErasedFacts, 0), span)
+}

@@ -1,0 +1,237 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/index"
+)
+
+// Source is a ledger up to a size, as a [chain.Verifier] reads it.
+type Source struct {
+	files      *Files
+	size       chain.Seq
+	checkpoint []byte
+}
+
+// Source returns the stored chain. The checkpoint leaves out a tail that only the journal holds.
+func (f *Files) Source() Source { return Source{f, f.Size(), f.stored.Checkpoint} }
+
+// Source returns the chain as it is now.
+func (l *Ledger) Source() (Source, error) {
+	signed, size, err := l.Checkpoint()
+	return Source{l.Files, size, signed}, err
+}
+
+// Size returns the number of entries in the source.
+func (s Source) Size() chain.Seq { return s.size }
+
+// Checkpoint implements [chain.Source].
+func (s Source) Checkpoint() []byte { return s.checkpoint }
+
+// Entries implements [chain.Source].
+func (s Source) Entries(ctx context.Context) iter.Seq2[[][]byte, error] {
+	return s.files.Encoded(ctx, 0, s.size)
+}
+
+// Shreddings implements [chain.Source].
+func (s Source) Shreddings(ctx context.Context) iter.Seq2[[]byte, error] {
+	return s.files.Shreddings(ctx, s.size)
+}
+
+// Shreddings yields the erasure and expiry entries among the first size, as they are stored.
+func (f *Files) Shreddings(ctx context.Context, size chain.Seq) iter.Seq2[[]byte, error] {
+	indexed := min(f.index.Next(), size)
+	seqs := func(yield func(chain.Seq) bool) {
+		for seq := range f.index.Each(number(tagShreds, 0), index.Span{To: indexed}, false) {
+			if !yield(seq) {
+				return
+			}
+		}
+		between(indexed, size)(yield)
+	}
+	return func(yield func([]byte, error) bool) {
+		var e chain.Entry
+		err := f.batches(ctx, seqs, func(_ []chain.Seq, entries [][]byte) bool {
+			for _, encoded := range entries {
+				if e.Decode(encoded) == nil && (e.Kind() == chain.KindErasure || e.Kind() == chain.KindExpiry) && !yield(encoded, nil) {
+					return false
+				}
+			}
+			return true
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// DeepSummary describes a deep verification.
+type DeepSummary struct {
+	chain.Summary
+	// Blobs counts the blobs that were opened and matched their claims.
+	Blobs uint64
+}
+
+// VerifyDeep checks the chain, and with it every blob, every secret that should
+// be gone, the index and the stored Merkle tree. It sets v's Node and Inspect.
+func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, error) {
+	f := s.files
+	if f.blobs == nil {
+		if err := f.openContent(); err != nil {
+			return DeepSummary{}, err
+		}
+	}
+	d := &deepCheck{Source: s, report: v.Report, indexed: min(f.index.Next(), s.size), sums: map[chain.Seq]uint64{}}
+	v.Node, v.Inspect = d.node, d.inspect
+	summary, err := v.Verify(ctx, s)
+	if err != nil {
+		return DeepSummary{}, err
+	}
+	// After a finding in the chain, what was derived from it differs for that reason alone.
+	if summary.Findings == d.blobFindings {
+		d.compareNodes()
+		if d.badNode != nil {
+			d.find(*d.badNode)
+		}
+		d.compareIndex()
+	}
+	if err := d.survivors(ctx, summary.Incomplete); err != nil {
+		return DeepSummary{}, err
+	}
+	summary.Findings += d.findings
+	return DeepSummary{summary, d.blobs}, nil
+}
+
+type deepCheck struct {
+	Source
+	report   func(chain.Finding)
+	findings uint64
+	indexed  chain.Seq
+
+	nodes      []tlog.Hash // computed, and not compared yet
+	firstNode  int64
+	badNode    *chain.Finding
+	sharedSeen sharedSeen
+
+	mu           sync.Mutex
+	blobs        uint64
+	blobFindings uint64
+	sums         map[chain.Seq]uint64 // by the first seq of each stretch, the sum of its postings
+}
+
+func (d *deepCheck) find(f chain.Finding) {
+	d.findings++
+	d.report(f)
+}
+
+func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings) (findings []chain.Finding) {
+	var postings []index.Posting
+	var blobs uint64
+	for _, e := range entries {
+		if e.Seq < d.indexed {
+			postings = d.files.terms.appendPostings(postings, e)
+		}
+		for ref := range e.Blobs() {
+			if shreddings.Lists(ref.Number) || d.sharedSeen.has(ref) {
+				continue
+			}
+			if err := d.files.blobs.Check(ref); err == nil {
+				d.sharedSeen.add(ref)
+				blobs++
+			} else if !d.shreddedSince(e, ref) {
+				findings = append(findings, blobFinding(e, ref, err))
+			}
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.blobs, d.blobFindings = d.blobs+blobs, d.blobFindings+uint64(len(findings))
+	sumPostings(d.sums, 1, func(visit func(index.Posting)) {
+		for _, p := range postings {
+			visit(p)
+		}
+	})
+	return findings
+}
+
+// shreddedSince reports whether an erasure that came during the verification took a blob.
+func (d *deepCheck) shreddedSince(e *chain.Entry, ref chain.BlobRef) bool {
+	x, size := d.files.index, d.files.Size()
+	later := index.Span{From: d.size, To: size}
+	if _, ok := x.Last(number(tagShredsBlob, ref.Number), later); ok || ref.Sharing != chain.Own {
+		return ok
+	}
+	owner := e.Seq
+	if e.Kind() == chain.KindUpload {
+		owner, _ = x.Last(claimTerm(ref.Claim), index.Span{To: size})
+	}
+	_, ok := x.Last(number(tagErases, owner), later)
+	return ok
+}
+
+func blobFinding(e *chain.Entry, ref chain.BlobRef, err error) chain.Finding {
+	damage := chain.DamageBlob
+	if errors.Is(err, blobstore.ErrMissing) || errors.Is(err, blobstore.ErrNoSecret) {
+		damage = chain.DamageMissingBlob
+	}
+	return chain.Finding{Seq: e.Seq, Damage: damage, Detail: fmt.Sprintf("blob %d is not erased, but %v", ref.Number, err)}
+}
+
+// survivors finds the secrets that outlive a completed erasure.
+func (d *deepCheck) survivors(ctx context.Context, incomplete []chain.Seq) error {
+	for encoded, err := range d.Shreddings(ctx) {
+		if err != nil {
+			return err
+		}
+		e, err := chain.Decode(encoded)
+		if err != nil || e.Kind() != chain.KindErasure || slices.Contains(incomplete, e.ErasureSeq()) {
+			continue
+		}
+		for id := range e.Shreds() {
+			if d.files.blobs.HasSecret(id.Number) {
+				d.find(chain.Finding{Seq: e.ErasureSeq(), Damage: chain.DamageSecret,
+					Detail: fmt.Sprintf("the erasure is complete, but the keyring still has the secret of blob %d", id.Number)})
+			}
+		}
+	}
+	return nil
+}
+
+// sharedSeen remembers a bounded number of the shared blobs that were found
+// sound, so that a view which thousands of facts cite is opened once.
+type sharedSeen struct {
+	mu   sync.RWMutex
+	refs map[chain.BlobNumber]chain.BlobRef
+}
+
+const maxSharedSeen = 200_000
+
+func (s *sharedSeen) has(ref chain.BlobRef) bool {
+	if ref.Sharing == chain.Own {
+		return false
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.refs[ref.Number] == ref
+}
+
+func (s *sharedSeen) add(ref chain.BlobRef) {
+	if ref.Sharing == chain.Own {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.refs == nil || len(s.refs) >= maxSharedSeen {
+		s.refs = map[chain.BlobNumber]chain.BlobRef{}
+	}
+	s.refs[ref.Number] = ref
+}

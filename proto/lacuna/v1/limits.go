@@ -1,0 +1,27 @@
+// Package lacunav1 is Lacuna's gRPC API: the generated code, and the limits and
+// checks that the daemon and its clients share.
+package lacunav1
+
+import "time"
+
+// The limits of a call. Those of a single entry are in package chain.
+const (
+	// MaxInline is the most content inside one fact: payload, view and projection together.
+	MaxInline = 1 << 20
+	// MaxBlobSize is the most content in one upload.
+	MaxBlobSize = 16 << 30
+	// MaxBatchFacts is the most facts in one Append.
+	MaxBatchFacts = 10_000
+	// MaxBatchSize is the most bytes of facts, as encoded, in one Append.
+	MaxBatchSize = 16 << 20
+	// MaxProofs is the most facts in an Append that asks for proofs.
+	MaxProofs = 32
+	// MaxReasonSize is the most bytes in the reason of an erasure or a hold.
+	MaxReasonSize = 16 << 10
+
+	// DefaultUploadTTL is how long an upload waits to be cited, unless it says otherwise.
+	DefaultUploadTTL = 7 * 24 * time.Hour
+)
+
+// ClaimPrefix starts a reference to an upload.
+const ClaimPrefix = "claim:"

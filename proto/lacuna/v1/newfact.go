@@ -1,0 +1,73 @@
+package lacunav1
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// Permanent overwrites fact with the fields of f that go into its entry as
+// they are. It returns a [*chain.FieldError] for whatever the daemon would
+// refuse without looking at the ledger. f must have an id.
+func (f *NewFact) Permanent(fact *chain.Fact) (err error) {
+	*fact = chain.Fact{
+		ID: f.GetId(), Stream: f.GetStream(), Type: f.GetType(), MediaType: f.GetMediaType(),
+		EngineCommit: f.GetEngineCommit(), Supersedes: chain.Seq(f.GetSupersedes()),
+		DerivedFrom: fact.DerivedFrom[:0], Labels: fact.Labels[:0], Subjects: fact.Subjects[:0],
+	}
+	if fact.ValidFrom, err = OptionalTime("valid_from", f.GetValidFrom()); err != nil {
+		return err
+	}
+	if fact.ValidTo, err = OptionalTime("valid_to", f.GetValidTo()); err != nil {
+		return err
+	}
+	for _, seq := range f.GetDerivedFrom() {
+		fact.DerivedFrom = append(fact.DerivedFrom, chain.Seq(seq))
+	}
+	slices.Sort(fact.DerivedFrom)
+	fact.DerivedFrom = slices.Compact(fact.DerivedFrom)
+	if len(f.GetLabels()) > 0 {
+		for key, value := range f.GetLabels() {
+			fact.Labels = append(fact.Labels, chain.Label{Key: key, Value: value})
+		}
+		slices.SortFunc(fact.Labels, func(a, b chain.Label) int { return strings.Compare(a.Key, b.Key) })
+	}
+	if err := fact.ValidateNew(); err != nil {
+		return err
+	}
+	return f.validateNames()
+}
+
+func (f *NewFact) validateNames() error {
+	if n := len(f.GetSubjects()); n > chain.MaxSubjects {
+		return &chain.FieldError{Field: "subjects", Problem: fmt.Sprintf("has %d names, and the limit is %d", n, chain.MaxSubjects)}
+	}
+	for _, subject := range f.GetSubjects() {
+		if subject == "" {
+			return &chain.FieldError{Field: "subjects", Problem: "has an empty name"}
+		}
+		if err := chain.ValidateText("subjects", subject); err != nil {
+			return err
+		}
+	}
+	if f.GetActor() != "" {
+		return chain.ValidateText("actor", f.GetActor())
+	}
+	return nil
+}
+
+// OptionalTime converts a field that may be absent.
+func OptionalTime(field string, stamp *timestamppb.Timestamp) (*time.Time, error) {
+	if stamp == nil {
+		return nil, nil
+	}
+	if !stamp.IsValid() {
+		return nil, &chain.FieldError{Field: field, Problem: "is not a time in the years 1 to 9999"}
+	}
+	return new(stamp.AsTime()), nil
+}
