@@ -2133,7 +2133,7 @@ var File_lacuna_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x16lacuna/v1/ledger.proto\x12\tlacuna.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\"\xb2\x06\n" +
+	"\x16lacuna/v1/ledger.proto\x12\tlacuna.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\"\xb2\x06\n" +
 	"\aNewFact\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x12\n" +
@@ -2329,15 +2329,15 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x10DownloadResponse\x12\x12\n" +
 	"\x04salt\x18\x01 \x01(\fR\x04salt\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data2\xce\x03\n" +
-	"\rLedgerService\x12=\n" +
-	"\x06Append\x12\x18.lacuna.v1.AppendRequest\x1a\x19.lacuna.v1.AppendResponse\x124\n" +
-	"\x03Get\x12\x15.lacuna.v1.GetRequest\x1a\x16.lacuna.v1.GetResponse\x129\n" +
-	"\x04Read\x12\x16.lacuna.v1.ReadRequest\x1a\x17.lacuna.v1.ReadResponse0\x01\x12H\n" +
-	"\tSubscribe\x12\x1b.lacuna.v1.SubscribeRequest\x1a\x1c.lacuna.v1.SubscribeResponse0\x01\x12;\n" +
-	"\x04Pipe\x12\x16.lacuna.v1.PipeRequest\x1a\x17.lacuna.v1.PipeResponse(\x010\x01\x12?\n" +
-	"\x06Upload\x12\x18.lacuna.v1.UploadRequest\x1a\x19.lacuna.v1.UploadResponse(\x01\x12E\n" +
-	"\bDownload\x12\x1a.lacuna.v1.DownloadRequest\x1a\x1b.lacuna.v1.DownloadResponse0\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
+	"\x04data\x18\x03 \x01(\fR\x04data2\x85\x04\n" +
+	"\rLedgerService\x12D\n" +
+	"\x06Append\x12\x18.lacuna.v1.AppendRequest\x1a\x19.lacuna.v1.AppendResponse\"\x05\x9a\x84\x1c\x01\x01\x12<\n" +
+	"\x03Get\x12\x15.lacuna.v1.GetRequest\x1a\x16.lacuna.v1.GetResponse\"\x06\x9a\x84\x1c\x02\x02\x04\x12A\n" +
+	"\x04Read\x12\x16.lacuna.v1.ReadRequest\x1a\x17.lacuna.v1.ReadResponse\"\x06\x9a\x84\x1c\x02\x02\x040\x01\x12P\n" +
+	"\tSubscribe\x12\x1b.lacuna.v1.SubscribeRequest\x1a\x1c.lacuna.v1.SubscribeResponse\"\x06\x9a\x84\x1c\x02\x02\x040\x01\x12D\n" +
+	"\x04Pipe\x12\x16.lacuna.v1.PipeRequest\x1a\x17.lacuna.v1.PipeResponse\"\a\x9a\x84\x1c\x03\x01\x02\x04(\x010\x01\x12F\n" +
+	"\x06Upload\x12\x18.lacuna.v1.UploadRequest\x1a\x19.lacuna.v1.UploadResponse\"\x05\x9a\x84\x1c\x01\x01(\x01\x12M\n" +
+	"\bDownload\x12\x1a.lacuna.v1.DownloadRequest\x1a\x1b.lacuna.v1.DownloadResponse\"\x06\x9a\x84\x1c\x02\x02\x040\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
 	file_lacuna_v1_ledger_proto_rawDescOnce sync.Once
@@ -2454,6 +2454,7 @@ func file_lacuna_v1_ledger_proto_init() {
 	if File_lacuna_v1_ledger_proto != nil {
 		return
 	}
+	file_lacuna_v1_roles_proto_init()
 	file_lacuna_v1_ledger_proto_msgTypes[0].OneofWrappers = []any{}
 	file_lacuna_v1_ledger_proto_msgTypes[7].OneofWrappers = []any{}
 	file_lacuna_v1_ledger_proto_msgTypes[12].OneofWrappers = []any{}

@@ -1,0 +1,45 @@
+package lacunav1
+
+// ErrorDomain is the domain of every google.rpc.ErrorInfo that the daemon sends.
+const ErrorDomain = "lacuna"
+
+// The reasons in an ErrorInfo, each with its code and the keys of its metadata.
+// The refusal of one fact in a batch also has the key "fact", its index.
+const (
+	// ReasonInvalid is INVALID_ARGUMENT. A BadRequest detail names the field.
+	ReasonInvalid = "INVALID_FIELD"
+	// ReasonStaleRevision is ABORTED, with "stream", "expected" and "actual".
+	ReasonStaleRevision = "STALE_REVISION"
+	// ReasonStalePlan is ABORTED: later entries have overtaken a decision.
+	ReasonStalePlan = "STALE_PLAN"
+	// ReasonIDConflict is ALREADY_EXISTS: the id belongs to a different fact.
+	ReasonIDConflict = "ID_CONFLICT"
+	// ReasonExists is ALREADY_EXISTS, for a token or a tenant.
+	ReasonExists = "NAME_TAKEN"
+	// ReasonNotFound is NOT_FOUND.
+	ReasonNotFound = "NOT_FOUND"
+	// ReasonErased is NOT_FOUND, with "erasure".
+	ReasonErased = "ERASED"
+	// ReasonRule is FAILED_PRECONDITION, with "rule": a hold, for one, forbids the entry.
+	ReasonRule = "BROKEN_RULE"
+	// ReasonDiskFull is RESOURCE_EXHAUSTED. Nothing was stored.
+	ReasonDiskFull = "DISK_FULL"
+	// ReasonOverloaded is RESOURCE_EXHAUSTED. Nothing was done, and a RetryInfo detail says when to try again.
+	ReasonOverloaded = "OVERLOADED"
+	// ReasonDamaged is DATA_LOSS: stored bytes are not what was written.
+	ReasonDamaged = "DAMAGED"
+	// ReasonUnwritable is UNAVAILABLE: the disk is failing, and the write may yet land.
+	ReasonUnwritable = "UNWRITABLE"
+	// ReasonStopping is UNAVAILABLE: the daemon is shutting down.
+	ReasonStopping = "STOPPING"
+	// ReasonTenantClosed is FAILED_PRECONDITION: the tenant did not open, and needs its operator.
+	ReasonTenantClosed = "TENANT_CLOSED"
+	// ReasonUnauthenticated is UNAUTHENTICATED: the credential is missing, unknown, expired or revoked.
+	ReasonUnauthenticated = "UNAUTHENTICATED"
+	// ReasonRole is PERMISSION_DENIED: the credential lacks the role.
+	ReasonRole = "ROLE_MISSING"
+	// ReasonTenant is PERMISSION_DENIED: the tenant is another's, or does not exist.
+	ReasonTenant = "WRONG_TENANT"
+	// ReasonInternal is INTERNAL. The daemon's log has the cause.
+	ReasonInternal = "INTERNAL"
+)
