@@ -3,6 +3,7 @@ module github.com/lacuna-ledger/lacuna
 go 1.26.0
 
 require (
+	filippo.io/mldsa v0.0.0-20260215214346-43d0283efc3e // indirect
 	github.com/anishathalye/porcupine v1.3.1 // indirect
 	github.com/coreos/go-oidc/v3 v3.22.0 // indirect
 	github.com/go-json-experiment/json v1.27.2 // indirect

@@ -3,11 +3,18 @@ package chain
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/transparency-dev/formats/log"
+	cosign "github.com/transparency-dev/formats/note"
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 )
+
+// maxSize keeps the arithmetic on a tree that a checkpoint states from overflowing.
+const maxSize = 1 << 53
 
 // Checkpoint states a chain's size and Merkle root. Signed, it is a C2SP tlog-checkpoint.
 type Checkpoint struct {
@@ -22,19 +29,91 @@ func (c Checkpoint) Sign(signer note.Signer) ([]byte, error) {
 	return note.Sign(&note.Note{Text: string(text)}, signer)
 }
 
-// OpenCheckpoint returns what a note states, if key signed it for its own
-// origin. A ledger's key is named after its origin.
+// OriginOf returns the origin that a ledger's key signs for, which is the key's name.
+func OriginOf(key string) string {
+	name, _, _ := strings.Cut(key, "+")
+	return name
+}
+
+// ValidateKey checks that key is a verifier key in the signed note format.
+func ValidateKey(key string) error {
+	if _, err := note.NewVerifier(key); err != nil {
+		return errors.New("not a ledger's key, which has the form ORIGIN+HASH+KEY")
+	}
+	return nil
+}
+
+// ReadCheckpoint returns what a note states, whoever signed it.
+func ReadCheckpoint(signed []byte) (Checkpoint, error) {
+	var parsed log.Checkpoint
+	if _, err := parsed.Unmarshal(signed); err != nil {
+		return Checkpoint{}, errors.New("the checkpoint is not an origin, a size and a root")
+	}
+	if len(parsed.Hash) != tlog.HashSize || parsed.Size == 0 || parsed.Size >= maxSize {
+		return Checkpoint{}, errors.New("the checkpoint's size or root is not one that a ledger can have")
+	}
+	return Checkpoint{Origin: parsed.Origin, Size: Seq(parsed.Size), Root: tlog.Hash(parsed.Hash)}, nil
+}
+
+// OpenCheckpoint returns what a note states, if key signed it for its own origin.
 func OpenCheckpoint(signed []byte, key string) (Checkpoint, error) {
 	verifier, err := note.NewVerifier(key)
 	if err != nil {
-		return Checkpoint{}, fmt.Errorf("the ledger's key: %w", err)
+		return Checkpoint{}, ValidateKey(key)
 	}
-	parsed, _, _, err := log.ParseCheckpoint(signed, verifier.Name(), verifier)
+	_, _, opened, err := log.ParseCheckpoint(signed, verifier.Name(), verifier)
 	if err != nil {
-		return Checkpoint{}, fmt.Errorf("the checkpoint is not signed by the ledger's key: %w", err)
+		return Checkpoint{}, errors.New("the checkpoint is not signed by the ledger's key")
 	}
-	if len(parsed.Hash) != tlog.HashSize {
-		return Checkpoint{}, errors.New("the checkpoint's root is not 32 bytes")
+	return ReadCheckpoint([]byte(opened.Text))
+}
+
+// Cosignature is a witness's word that, at a time, the checkpoint extended
+// everything that it had seen of the ledger.
+type Cosignature struct {
+	Witness string
+	Time    time.Time
+	// Verified is false if the witness's key was not given. Then anyone could have written it.
+	Verified bool
+}
+
+// ParseWitness reads a witness's key, as C2SP tlog-cosignature defines it.
+func ParseWitness(key string) (note.Verifier, error) {
+	verifier, err := cosign.NewVerifierForCosignatureV1(key)
+	if err != nil {
+		return nil, errors.New("not a witness's key, which has the form NAME+HASH+KEY")
 	}
-	return Checkpoint{Origin: parsed.Origin, Size: Seq(parsed.Size), Root: tlog.Hash(parsed.Hash)}, nil
+	return verifier, nil
+}
+
+// Cosignatures returns the cosignatures on a checkpoint that key signed. It
+// fails unless each of the witnesses made one.
+func Cosignatures(signed []byte, key string, witnesses ...note.Verifier) (all []Cosignature, _ error) {
+	own, err := note.NewVerifier(key)
+	if err != nil {
+		return nil, ValidateKey(key)
+	}
+	// The library refuses a list that has a key twice.
+	verifiers := []note.Verifier{own}
+	for _, w := range witnesses {
+		if !slices.ContainsFunc(verifiers, func(v note.Verifier) bool { return v.Name() == w.Name() && v.KeyHash() == w.KeyHash() }) {
+			verifiers = append(verifiers, w)
+		}
+	}
+	opened, err := note.Open(signed, note.VerifierList(verifiers...))
+	if err != nil {
+		return nil, fmt.Errorf("a signature on the checkpoint does not hold: %w", err)
+	}
+	for _, w := range witnesses {
+		if !slices.ContainsFunc(opened.Sigs, func(s note.Signature) bool { return s.Name == w.Name() && s.Hash == w.KeyHash() }) {
+			return nil, fmt.Errorf("the witness %q has not cosigned the checkpoint", w.Name())
+		}
+	}
+	for i, signature := range slices.Concat(opened.Sigs, opened.UnverifiedSigs) {
+		// The ledger's own signature is too short to hold a time.
+		if at, err := cosign.CoSigV1Timestamp(signature); err == nil {
+			all = append(all, Cosignature{signature.Name, at.UTC(), i < len(opened.Sigs)})
+		}
+	}
+	return all, nil
 }

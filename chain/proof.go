@@ -1,0 +1,157 @@
+package chain
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/transparency-dev/formats/proof"
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+)
+
+const (
+	proofFamily = "lacuna-proof/"
+	proofFormat = proofFamily + "1"
+)
+
+// ErrNotProof reports a file that is no proof at all, as opposed to one that fails.
+var ErrNotProof = errors.New("not a Lacuna proof or certificate")
+
+// Proof is a self-contained file that proves some entries under one checkpoint.
+type Proof struct {
+	Format string `json:"format"`
+	// Certificate asks for the entries to be read as an erasure and its
+	// completion. Nothing signs it, so it decides only what is checked.
+	Certificate bool `json:"certificate,omitempty"`
+	// Entries begins with the entry that the proof is about.
+	Entries []Inclusion `json:"entries"`
+	// Disclosure opens the blobs of the first entry.
+	Disclosure *Disclosure `json:"disclosure,omitempty"`
+}
+
+// Inclusion is an encoded entry and the C2SP tlog-proof that has it as a leaf.
+type Inclusion struct {
+	Entry     []byte `json:"entry"`
+	TLogProof string `json:"tlog_proof"`
+}
+
+// NewProof returns a proof of no entries yet.
+func NewProof() *Proof { return &Proof{Format: proofFormat} }
+
+// Add proves one more entry under a signed checkpoint of size entries.
+func (p *Proof) Add(seq Seq, encoded, signed []byte, size Seq, hashes tlog.HashReader) error {
+	path, err := tlog.ProveRecord(int64(size), int64(seq), hashes)
+	if err != nil {
+		return fmt.Errorf("prove entry %d: %w", seq, err)
+	}
+	text := proof.TLogProof{Index: uint64(seq), Checkpoint: signed, Hashes: make([][tlog.HashSize]byte, len(path))}
+	for i, hash := range path {
+		text.Hashes[i] = hash
+	}
+	p.Entries = append(p.Entries, Inclusion{encoded, string(text.Marshal())})
+	return nil
+}
+
+// Marshal returns the file: one line of JSON.
+func (p *Proof) Marshal() []byte {
+	file, _ := json.Marshal(p) // every field is a string, bytes or a boolean
+	return append(file, '\n')
+}
+
+// ParseProof reads a file and checks nothing that it says.
+func ParseProof(file []byte) (*Proof, error) {
+	p := new(Proof)
+	err := json.Unmarshal(file, p)
+	switch {
+	case p.Format != proofFormat && strings.HasPrefix(p.Format, proofFamily):
+		return nil, fmt.Errorf("%w: the file has format %q, and this build reads %q", ErrUnsupported, p.Format, proofFormat)
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrNotProof, err)
+	case p.Format != proofFormat || len(p.Entries) == 0:
+		return nil, ErrNotProof
+	}
+	return p, nil
+}
+
+// Proved is what a proof shows.
+type Proved struct {
+	Checkpoint
+	// Key is the key that signed the checkpoint.
+	Key          string
+	Cosignatures []Cosignature
+	// Entries are in the order of the file, each valid and in the checkpoint's tree.
+	Entries []*Entry
+}
+
+// Check verifies that one of the keys signed the checkpoint, that each witness
+// cosigned it, and that each entry is in its tree. A ledger has more than one
+// key once it has been restored. [Disclosure.Check] checks what is disclosed.
+func (p *Proof) Check(keys []string, witnesses ...note.Verifier) (*Proved, error) {
+	var proved *Proved
+	var signed []byte
+	for _, inclusion := range p.Entries {
+		var path proof.TLogProof
+		err := path.Unmarshal([]byte(inclusion.TLogProof))
+		if err != nil {
+			return nil, err
+		}
+		if proved == nil {
+			signed = path.Checkpoint
+			if proved, err = openSigned(signed, keys, witnesses); err != nil {
+				return nil, err
+			}
+		} else if !bytes.Equal(signed, path.Checkpoint) {
+			return nil, errors.New("the entries are not proved under one checkpoint")
+		}
+		e, err := proved.include(inclusion.Entry, path)
+		if err != nil {
+			return nil, err
+		}
+		proved.Entries = append(proved.Entries, e)
+	}
+	if proved == nil {
+		return nil, ErrNotProof
+	}
+	return proved, nil
+}
+
+func openSigned(signed []byte, keys []string, witnesses []note.Verifier) (p *Proved, err error) {
+	origin, _, _ := strings.Cut(string(signed), "\n")
+	i := slices.IndexFunc(keys, func(key string) bool { return OriginOf(key) == origin })
+	if i < 0 {
+		return nil, fmt.Errorf("the checkpoint is of the origin %q, and the key is not: "+
+			"it is from another ledger, or from the other side of a restore", origin)
+	}
+	p = &Proved{Key: keys[i]}
+	if p.Checkpoint, err = OpenCheckpoint(signed, p.Key); err != nil {
+		return nil, err
+	}
+	p.Cosignatures, err = Cosignatures(signed, p.Key, witnesses...)
+	return p, err
+}
+
+func (c Checkpoint) include(encoded []byte, path proof.TLogProof) (*Entry, error) {
+	hashes := make(tlog.RecordProof, len(path.Hashes))
+	for i, hash := range path.Hashes {
+		hashes[i] = hash
+	}
+	seq := Seq(path.Index)
+	if seq >= c.Size || tlog.CheckRecord(hashes, int64(c.Size), c.Root, int64(seq), tlog.RecordHash(encoded)) != nil {
+		return nil, fmt.Errorf("the entry given as seq %d is not in the tree that was signed", seq)
+	}
+	e, err := Decode(encoded)
+	if err == nil {
+		err = e.Validate()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("entry %d: %w", seq, err)
+	}
+	if e.Seq != seq {
+		return nil, fmt.Errorf("the entry at place %d of the tree says that it is entry %d", seq, e.Seq)
+	}
+	return e, nil
+}
