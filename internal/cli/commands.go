@@ -11,25 +11,19 @@ type commandGroup struct {
 func (a *app) commands() []commandGroup {
 	return []commandGroup{
 		{"Run", []*cobra.Command{
-			// serve, status, demo
+			a.statusCommand(),
 		}},
 		{"Write", []*cobra.Command{
-			// append, import, blob
 		}},
 		{"Read", []*cobra.Command{
-			// cat, show, log, find
 		}},
 		{"Audit", []*cobra.Command{
-			// verify, checkpoint, prove, check, export
 		}},
 		{"Forget", []*cobra.Command{
-			// erase, erasures, certificate, hold, retention, deletion-ledger
 		}},
 		{"Back up", []*cobra.Command{
-			// snapshot, restore
 		}},
 		{"Administer", []*cobra.Command{
-			// token, tenant, version
 		}},
 	}
 }
