@@ -56,7 +56,7 @@ func describeStatus(s *lacunav1.GetStatusResponse) fields {
 	if v := s.GetVerification(); v.GetFindingCount() > 0 {
 		rows.add("FINDINGS", fmt.Sprintf("%d in the last verification; `lacuna verify --deep` lists them all", v.GetFindingCount()))
 		for _, finding := range v.GetFindings()[:min(5, len(v.GetFindings()))] {
-			rows.add("", fmt.Sprintf("seq %d: %s: %s", finding.GetSeq(), finding.GetDamage(), finding.GetDetail()))
+			rows.add(" ", fmt.Sprintf("seq %d: %s: %s", finding.GetSeq(), finding.GetDamage(), finding.GetDetail()))
 		}
 	} else if v != nil {
 		rows.add("verified", fmt.Sprintf("%d entries at %s, with no finding", v.GetSize(), formatTime(v.GetFinishedAt())))
