@@ -89,18 +89,22 @@ type Kind string
 
 // The kinds that code refers to by name.
 const (
-	KindFact       Kind = "fact"
-	KindOpening    Kind = "opening"
-	KindErasure    Kind = "erasure"
-	KindCompletion Kind = "completion"
-	KindHold       Kind = "hold"
-	KindRelease    Kind = "release"
-	KindRetention  Kind = "retention"
-	KindUpload     Kind = "upload"
-	KindExpiry     Kind = "expiry"
-	KindCredential Kind = "credential"
-	KindRevocation Kind = "revocation"
-	KindExport     Kind = "export"
+	KindFact        Kind = "fact"
+	KindOpening     Kind = "opening"
+	KindErasure     Kind = "erasure"
+	KindCompletion  Kind = "completion"
+	KindHold        Kind = "hold"
+	KindRelease     Kind = "release"
+	KindRetention   Kind = "retention"
+	KindUpload      Kind = "upload"
+	KindExpiry      Kind = "expiry"
+	KindCredential  Kind = "credential"
+	KindRevocation  Kind = "revocation"
+	KindExport      Kind = "export"
+	KindStore       Kind = "store"
+	KindRetirement  Kind = "retirement"
+	KindSnapshot    Kind = "snapshot"
+	KindRestoration Kind = "restoration"
 )
 
 // IsFact reports whether a service submitted e.

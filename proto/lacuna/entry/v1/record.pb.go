@@ -399,6 +399,8 @@ type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Free text, sealed like any other content.
 	Reason *BlobRef `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Set on a record that a restore carried over from the entries that were lost.
+	Repeats *Repeat `protobuf:"bytes,2,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Record_Opening
@@ -412,6 +414,10 @@ type Record struct {
 	//	*Record_Credential
 	//	*Record_Revocation
 	//	*Record_Export
+	//	*Record_Store
+	//	*Record_Retirement
+	//	*Record_Snapshot
+	//	*Record_Restoration
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -450,6 +456,13 @@ func (*Record) Descriptor() ([]byte, []int) {
 func (x *Record) GetReason() *BlobRef {
 	if x != nil {
 		return x.Reason
+	}
+	return nil
+}
+
+func (x *Record) GetRepeats() *Repeat {
+	if x != nil {
+		return x.Repeats
 	}
 	return nil
 }
@@ -560,52 +573,104 @@ func (x *Record) GetExport() *Export {
 	return nil
 }
 
+func (x *Record) GetStore() *Store {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Store); ok {
+			return x.Store
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRetirement() *Retirement {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Retirement); ok {
+			return x.Retirement
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetSnapshot() *Snapshot {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Snapshot); ok {
+			return x.Snapshot
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRestoration() *Restoration {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Restoration); ok {
+			return x.Restoration
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
 
 type Record_Opening struct {
-	Opening *Opening `protobuf:"bytes,2,opt,name=opening,proto3,oneof"`
+	Opening *Opening `protobuf:"bytes,3,opt,name=opening,proto3,oneof"`
 }
 
 type Record_Erasure struct {
-	Erasure *Erasure `protobuf:"bytes,3,opt,name=erasure,proto3,oneof"`
+	Erasure *Erasure `protobuf:"bytes,4,opt,name=erasure,proto3,oneof"`
 }
 
 type Record_Completion struct {
-	Completion *Completion `protobuf:"bytes,4,opt,name=completion,proto3,oneof"`
+	Completion *Completion `protobuf:"bytes,5,opt,name=completion,proto3,oneof"`
 }
 
 type Record_Hold struct {
-	Hold *Hold `protobuf:"bytes,5,opt,name=hold,proto3,oneof"`
+	Hold *Hold `protobuf:"bytes,6,opt,name=hold,proto3,oneof"`
 }
 
 type Record_Release struct {
-	Release *Release `protobuf:"bytes,6,opt,name=release,proto3,oneof"`
+	Release *Release `protobuf:"bytes,7,opt,name=release,proto3,oneof"`
 }
 
 type Record_Retention struct {
-	Retention *Retention `protobuf:"bytes,7,opt,name=retention,proto3,oneof"`
+	Retention *Retention `protobuf:"bytes,8,opt,name=retention,proto3,oneof"`
 }
 
 type Record_Upload struct {
-	Upload *Upload `protobuf:"bytes,8,opt,name=upload,proto3,oneof"`
+	Upload *Upload `protobuf:"bytes,9,opt,name=upload,proto3,oneof"`
 }
 
 type Record_Expiry struct {
-	Expiry *Expiry `protobuf:"bytes,9,opt,name=expiry,proto3,oneof"`
+	Expiry *Expiry `protobuf:"bytes,10,opt,name=expiry,proto3,oneof"`
 }
 
 type Record_Credential struct {
-	Credential *Credential `protobuf:"bytes,10,opt,name=credential,proto3,oneof"`
+	Credential *Credential `protobuf:"bytes,11,opt,name=credential,proto3,oneof"`
 }
 
 type Record_Revocation struct {
-	Revocation *Revocation `protobuf:"bytes,11,opt,name=revocation,proto3,oneof"`
+	Revocation *Revocation `protobuf:"bytes,12,opt,name=revocation,proto3,oneof"`
 }
 
 type Record_Export struct {
-	Export *Export `protobuf:"bytes,12,opt,name=export,proto3,oneof"`
+	Export *Export `protobuf:"bytes,13,opt,name=export,proto3,oneof"`
+}
+
+type Record_Store struct {
+	Store *Store `protobuf:"bytes,14,opt,name=store,proto3,oneof"`
+}
+
+type Record_Retirement struct {
+	Retirement *Retirement `protobuf:"bytes,15,opt,name=retirement,proto3,oneof"`
+}
+
+type Record_Snapshot struct {
+	Snapshot *Snapshot `protobuf:"bytes,16,opt,name=snapshot,proto3,oneof"`
+}
+
+type Record_Restoration struct {
+	Restoration *Restoration `protobuf:"bytes,17,opt,name=restoration,proto3,oneof"`
 }
 
 func (*Record_Opening) isRecord_Kind() {}
@@ -630,6 +695,75 @@ func (*Record_Revocation) isRecord_Kind() {}
 
 func (*Record_Export) isRecord_Kind() {}
 
+func (*Record_Store) isRecord_Kind() {}
+
+func (*Record_Retirement) isRecord_Kind() {}
+
+func (*Record_Snapshot) isRecord_Kind() {}
+
+func (*Record_Restoration) isRecord_Kind() {}
+
+// Where and when a record was first made.
+type Repeat struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Origin        string                 `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	Seq           uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	RecordedAt    int64                  `protobuf:"fixed64,3,opt,name=recorded_at,json=recordedAt,proto3" json:"recorded_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Repeat) Reset() {
+	*x = Repeat{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Repeat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Repeat) ProtoMessage() {}
+
+func (x *Repeat) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Repeat.ProtoReflect.Descriptor instead.
+func (*Repeat) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Repeat) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Repeat) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Repeat) GetRecordedAt() int64 {
+	if x != nil {
+		return x.RecordedAt
+	}
+	return 0
+}
+
 // Entry 0.
 type Opening struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -645,7 +779,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[4]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +791,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[4]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +804,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{4}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Opening) GetLedgerId() []byte {
@@ -721,7 +855,7 @@ type Erasure struct {
 
 func (x *Erasure) Reset() {
 	*x = Erasure{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[5]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +867,7 @@ func (x *Erasure) String() string {
 func (*Erasure) ProtoMessage() {}
 
 func (x *Erasure) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[5]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +880,7 @@ func (x *Erasure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erasure.ProtoReflect.Descriptor instead.
 func (*Erasure) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{5}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Erasure) GetFirst() uint64 {
@@ -841,7 +975,7 @@ type Erased struct {
 
 func (x *Erased) Reset() {
 	*x = Erased{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[6]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +987,7 @@ func (x *Erased) String() string {
 func (*Erased) ProtoMessage() {}
 
 func (x *Erased) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[6]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +1000,7 @@ func (x *Erased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erased.ProtoReflect.Descriptor instead.
 func (*Erased) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{6}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Erased) GetSeq() uint64 {
@@ -909,7 +1043,7 @@ type Withheld struct {
 
 func (x *Withheld) Reset() {
 	*x = Withheld{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[7]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1055,7 @@ func (x *Withheld) String() string {
 func (*Withheld) ProtoMessage() {}
 
 func (x *Withheld) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[7]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1068,7 @@ func (x *Withheld) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Withheld.ProtoReflect.Descriptor instead.
 func (*Withheld) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{7}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Withheld) GetBy() uint64 {
@@ -958,14 +1092,16 @@ type Completion struct {
 	// The stores that the secrets were removed from.
 	Stores []string `protobuf:"bytes,2,rep,name=stores,proto3" json:"stores,omitempty"`
 	// Whether a deletion ledger recorded the removal.
-	Recorded      bool `protobuf:"varint,3,opt,name=recorded,proto3" json:"recorded,omitempty"`
+	Recorded bool `protobuf:"varint,3,opt,name=recorded,proto3" json:"recorded,omitempty"`
+	// The stores that were retired before they could be scrubbed, and may still hold the secrets.
+	Retired       []string `protobuf:"bytes,4,rep,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Completion) Reset() {
 	*x = Completion{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[8]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1113,7 @@ func (x *Completion) String() string {
 func (*Completion) ProtoMessage() {}
 
 func (x *Completion) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[8]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1126,7 @@ func (x *Completion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completion.ProtoReflect.Descriptor instead.
 func (*Completion) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Completion) GetErasure() uint64 {
@@ -1014,6 +1150,13 @@ func (x *Completion) GetRecorded() bool {
 	return false
 }
 
+func (x *Completion) GetRetired() []string {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
+}
+
 // Forbids erasure until it is released. Exactly one field is set.
 type Hold struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1026,7 +1169,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[9]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1181,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[9]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1194,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{9}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Hold) GetFacts() []uint64 {
@@ -1084,7 +1227,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[10]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1239,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[10]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1252,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{10}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Release) GetHold() uint64 {
@@ -1133,7 +1276,7 @@ type Retention struct {
 
 func (x *Retention) Reset() {
 	*x = Retention{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[11]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1288,7 @@ func (x *Retention) String() string {
 func (*Retention) ProtoMessage() {}
 
 func (x *Retention) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[11]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1301,7 @@ func (x *Retention) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retention.ProtoReflect.Descriptor instead.
 func (*Retention) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{11}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Retention) GetPolicy() string {
@@ -1200,7 +1343,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1355,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1368,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{12}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Upload) GetBlob() *BlobRef {
@@ -1252,7 +1395,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1407,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1420,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{13}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Expiry) GetBlobs() []*BlobRef {
@@ -1301,7 +1444,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1456,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1469,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{14}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Credential) GetName() string {
@@ -1367,7 +1510,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1522,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1535,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Revocation) GetCredential() uint64 {
@@ -1416,7 +1559,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1428,7 +1571,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1441,7 +1584,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Export) GetSubject() uint64 {
@@ -1465,6 +1608,262 @@ func (x *Export) GetDisclosed() uint64 {
 	return 0
 }
 
+// A snapshot store is about to receive secrets. Every later erasure scrubs it
+// until it is retired. A location is an absolute path or an s3:// URL, and
+// holds no credentials.
+type Store struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The location whose keys/ is the keys half. The store is known by it.
+	Keys string `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	// The location whose data/ is the data half.
+	Data          string `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Store) Reset() {
+	*x = Store{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Store) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Store) ProtoMessage() {}
+
+func (x *Store) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Store.ProtoReflect.Descriptor instead.
+func (*Store) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Store) GetKeys() string {
+	if x != nil {
+		return x.Keys
+	}
+	return ""
+}
+
+func (x *Store) GetData() string {
+	if x != nil {
+		return x.Data
+	}
+	return ""
+}
+
+// A store is given up, with whatever secrets it holds.
+type Retirement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the store's entry.
+	Store         uint64 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Retirement) Reset() {
+	*x = Retirement{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Retirement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Retirement) ProtoMessage() {}
+
+func (x *Retirement) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Retirement.ProtoReflect.Descriptor instead.
+func (*Retirement) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Retirement) GetStore() uint64 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
+// A snapshot was completed, or forgotten.
+type Snapshot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the store's entry.
+	Store uint64 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
+	Id    string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// How many entries it holds.
+	Size          uint64 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	Forgotten     bool   `protobuf:"varint,4,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Snapshot) Reset() {
+	*x = Snapshot{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Snapshot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Snapshot) ProtoMessage() {}
+
+func (x *Snapshot) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
+func (*Snapshot) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Snapshot) GetStore() uint64 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
+func (x *Snapshot) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Snapshot) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Snapshot) GetForgotten() bool {
+	if x != nil {
+		return x.Forgotten
+	}
+	return false
+}
+
+// The entries before this one came from a snapshot. From here on the ledger
+// keeps its id, and signs with another key under another origin.
+type Restoration struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Origin string                 `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	Key    string                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// The snapshot's checkpoint: the previous key's, of exactly the entries before this one.
+	Checkpoint []byte `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// The longest checkpoint by the previous key that the restore found. The
+	// entries that it covers beyond the snapshot are lost, and so may later ones be.
+	LastCheckpoint []byte `protobuf:"bytes,4,opt,name=last_checkpoint,json=lastCheckpoint,proto3" json:"last_checkpoint,omitempty"`
+	// New blobs are numbered from here, far beyond any that lost entries used.
+	FirstBlob     uint64 `protobuf:"varint,5,opt,name=first_blob,json=firstBlob,proto3" json:"first_blob,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restoration) Reset() {
+	*x = Restoration{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restoration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restoration) ProtoMessage() {}
+
+func (x *Restoration) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restoration.ProtoReflect.Descriptor instead.
+func (*Restoration) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Restoration) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Restoration) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Restoration) GetCheckpoint() []byte {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return nil
+}
+
+func (x *Restoration) GetLastCheckpoint() []byte {
+	if x != nil {
+		return x.LastCheckpoint
+	}
+	return nil
+}
+
+func (x *Restoration) GetFirstBlob() uint64 {
+	if x != nil {
+		return x.FirstBlob
+	}
+	return 0
+}
+
 var File_lacuna_entry_v1_record_proto protoreflect.FileDescriptor
 
 const file_lacuna_entry_v1_record_proto_rawDesc = "" +
@@ -1483,28 +1882,40 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"digestOnly\"=\n" +
 	"\x06BlobId\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1b\n" +
-	"\tkey_check\x18\x02 \x01(\x06R\bkeyCheck\"\xa3\x05\n" +
+	"\tkey_check\x18\x02 \x01(\x06R\bkeyCheck\"\xc0\a\n" +
 	"\x06Record\x120\n" +
-	"\x06reason\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x06reason\x124\n" +
-	"\aopening\x18\x02 \x01(\v2\x18.lacuna.entry.v1.OpeningH\x00R\aopening\x124\n" +
-	"\aerasure\x18\x03 \x01(\v2\x18.lacuna.entry.v1.ErasureH\x00R\aerasure\x12=\n" +
+	"\x06reason\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x06reason\x121\n" +
+	"\arepeats\x18\x02 \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\x124\n" +
+	"\aopening\x18\x03 \x01(\v2\x18.lacuna.entry.v1.OpeningH\x00R\aopening\x124\n" +
+	"\aerasure\x18\x04 \x01(\v2\x18.lacuna.entry.v1.ErasureH\x00R\aerasure\x12=\n" +
 	"\n" +
-	"completion\x18\x04 \x01(\v2\x1b.lacuna.entry.v1.CompletionH\x00R\n" +
+	"completion\x18\x05 \x01(\v2\x1b.lacuna.entry.v1.CompletionH\x00R\n" +
 	"completion\x12+\n" +
-	"\x04hold\x18\x05 \x01(\v2\x15.lacuna.entry.v1.HoldH\x00R\x04hold\x124\n" +
-	"\arelease\x18\x06 \x01(\v2\x18.lacuna.entry.v1.ReleaseH\x00R\arelease\x12:\n" +
-	"\tretention\x18\a \x01(\v2\x1a.lacuna.entry.v1.RetentionH\x00R\tretention\x121\n" +
-	"\x06upload\x18\b \x01(\v2\x17.lacuna.entry.v1.UploadH\x00R\x06upload\x121\n" +
-	"\x06expiry\x18\t \x01(\v2\x17.lacuna.entry.v1.ExpiryH\x00R\x06expiry\x12=\n" +
+	"\x04hold\x18\x06 \x01(\v2\x15.lacuna.entry.v1.HoldH\x00R\x04hold\x124\n" +
+	"\arelease\x18\a \x01(\v2\x18.lacuna.entry.v1.ReleaseH\x00R\arelease\x12:\n" +
+	"\tretention\x18\b \x01(\v2\x1a.lacuna.entry.v1.RetentionH\x00R\tretention\x121\n" +
+	"\x06upload\x18\t \x01(\v2\x17.lacuna.entry.v1.UploadH\x00R\x06upload\x121\n" +
+	"\x06expiry\x18\n" +
+	" \x01(\v2\x17.lacuna.entry.v1.ExpiryH\x00R\x06expiry\x12=\n" +
 	"\n" +
-	"credential\x18\n" +
-	" \x01(\v2\x1b.lacuna.entry.v1.CredentialH\x00R\n" +
+	"credential\x18\v \x01(\v2\x1b.lacuna.entry.v1.CredentialH\x00R\n" +
 	"credential\x12=\n" +
 	"\n" +
-	"revocation\x18\v \x01(\v2\x1b.lacuna.entry.v1.RevocationH\x00R\n" +
+	"revocation\x18\f \x01(\v2\x1b.lacuna.entry.v1.RevocationH\x00R\n" +
 	"revocation\x121\n" +
-	"\x06export\x18\f \x01(\v2\x17.lacuna.entry.v1.ExportH\x00R\x06exportB\x06\n" +
-	"\x04kind\"P\n" +
+	"\x06export\x18\r \x01(\v2\x17.lacuna.entry.v1.ExportH\x00R\x06export\x12.\n" +
+	"\x05store\x18\x0e \x01(\v2\x16.lacuna.entry.v1.StoreH\x00R\x05store\x12=\n" +
+	"\n" +
+	"retirement\x18\x0f \x01(\v2\x1b.lacuna.entry.v1.RetirementH\x00R\n" +
+	"retirement\x127\n" +
+	"\bsnapshot\x18\x10 \x01(\v2\x19.lacuna.entry.v1.SnapshotH\x00R\bsnapshot\x12@\n" +
+	"\vrestoration\x18\x11 \x01(\v2\x1c.lacuna.entry.v1.RestorationH\x00R\vrestorationB\x06\n" +
+	"\x04kind\"S\n" +
+	"\x06Repeat\x12\x16\n" +
+	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x10\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x1f\n" +
+	"\vrecorded_at\x18\x03 \x01(\x10R\n" +
+	"recordedAt\"P\n" +
 	"\aOpening\x12\x1b\n" +
 	"\tledger_id\x18\x01 \x01(\fR\bledgerId\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x10\n" +
@@ -1530,12 +1941,13 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\x06record\x18\x04 \x01(\bR\x06record\"0\n" +
 	"\bWithheld\x12\x0e\n" +
 	"\x02by\x18\x01 \x01(\x04R\x02by\x12\x14\n" +
-	"\x05facts\x18\x02 \x01(\x04R\x05facts\"Z\n" +
+	"\x05facts\x18\x02 \x01(\x04R\x05facts\"t\n" +
 	"\n" +
 	"Completion\x12\x18\n" +
 	"\aerasure\x18\x01 \x01(\x04R\aerasure\x12\x16\n" +
 	"\x06stores\x18\x02 \x03(\tR\x06stores\x12\x1a\n" +
-	"\brecorded\x18\x03 \x01(\bR\brecorded\"h\n" +
+	"\brecorded\x18\x03 \x01(\bR\brecorded\x12\x18\n" +
+	"\aretired\x18\x04 \x03(\tR\aretired\"h\n" +
 	"\x04Hold\x12\x14\n" +
 	"\x05facts\x18\x01 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x122\n" +
@@ -1569,7 +1981,27 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\x06Export\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\x04R\asubject\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x1c\n" +
-	"\tdisclosed\x18\x03 \x01(\x04R\tdisclosed*\x81\x01\n" +
+	"\tdisclosed\x18\x03 \x01(\x04R\tdisclosed\"/\n" +
+	"\x05Store\x12\x12\n" +
+	"\x04keys\x18\x01 \x01(\tR\x04keys\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\tR\x04data\"\"\n" +
+	"\n" +
+	"Retirement\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\x04R\x05store\"b\n" +
+	"\bSnapshot\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x04R\x04size\x12\x1c\n" +
+	"\tforgotten\x18\x04 \x01(\bR\tforgotten\"\x9f\x01\n" +
+	"\vRestoration\x12\x16\n" +
+	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x03 \x01(\fR\n" +
+	"checkpoint\x12'\n" +
+	"\x0flast_checkpoint\x18\x04 \x01(\fR\x0elastCheckpoint\x12\x1d\n" +
+	"\n" +
+	"first_blob\x18\x05 \x01(\x04R\tfirstBlob*\x81\x01\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSOURCE_DAEMON\x10\x01\x12\x10\n" +
@@ -1603,7 +2035,7 @@ func file_lacuna_entry_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_lacuna_entry_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_lacuna_entry_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_lacuna_entry_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_lacuna_entry_v1_record_proto_goTypes = []any{
 	(Source)(0),                   // 0: lacuna.entry.v1.Source
 	(Sharing)(0),                  // 1: lacuna.entry.v1.Sharing
@@ -1612,53 +2044,63 @@ var file_lacuna_entry_v1_record_proto_goTypes = []any{
 	(*BlobRef)(nil),               // 4: lacuna.entry.v1.BlobRef
 	(*BlobId)(nil),                // 5: lacuna.entry.v1.BlobId
 	(*Record)(nil),                // 6: lacuna.entry.v1.Record
-	(*Opening)(nil),               // 7: lacuna.entry.v1.Opening
-	(*Erasure)(nil),               // 8: lacuna.entry.v1.Erasure
-	(*Erased)(nil),                // 9: lacuna.entry.v1.Erased
-	(*Withheld)(nil),              // 10: lacuna.entry.v1.Withheld
-	(*Completion)(nil),            // 11: lacuna.entry.v1.Completion
-	(*Hold)(nil),                  // 12: lacuna.entry.v1.Hold
-	(*Release)(nil),               // 13: lacuna.entry.v1.Release
-	(*Retention)(nil),             // 14: lacuna.entry.v1.Retention
-	(*Upload)(nil),                // 15: lacuna.entry.v1.Upload
-	(*Expiry)(nil),                // 16: lacuna.entry.v1.Expiry
-	(*Credential)(nil),            // 17: lacuna.entry.v1.Credential
-	(*Revocation)(nil),            // 18: lacuna.entry.v1.Revocation
-	(*Export)(nil),                // 19: lacuna.entry.v1.Export
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*Repeat)(nil),                // 7: lacuna.entry.v1.Repeat
+	(*Opening)(nil),               // 8: lacuna.entry.v1.Opening
+	(*Erasure)(nil),               // 9: lacuna.entry.v1.Erasure
+	(*Erased)(nil),                // 10: lacuna.entry.v1.Erased
+	(*Withheld)(nil),              // 11: lacuna.entry.v1.Withheld
+	(*Completion)(nil),            // 12: lacuna.entry.v1.Completion
+	(*Hold)(nil),                  // 13: lacuna.entry.v1.Hold
+	(*Release)(nil),               // 14: lacuna.entry.v1.Release
+	(*Retention)(nil),             // 15: lacuna.entry.v1.Retention
+	(*Upload)(nil),                // 16: lacuna.entry.v1.Upload
+	(*Expiry)(nil),                // 17: lacuna.entry.v1.Expiry
+	(*Credential)(nil),            // 18: lacuna.entry.v1.Credential
+	(*Revocation)(nil),            // 19: lacuna.entry.v1.Revocation
+	(*Export)(nil),                // 20: lacuna.entry.v1.Export
+	(*Store)(nil),                 // 21: lacuna.entry.v1.Store
+	(*Retirement)(nil),            // 22: lacuna.entry.v1.Retirement
+	(*Snapshot)(nil),              // 23: lacuna.entry.v1.Snapshot
+	(*Restoration)(nil),           // 24: lacuna.entry.v1.Restoration
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_lacuna_entry_v1_record_proto_depIdxs = []int32{
 	0,  // 0: lacuna.entry.v1.Principal.source:type_name -> lacuna.entry.v1.Source
 	1,  // 1: lacuna.entry.v1.BlobRef.sharing:type_name -> lacuna.entry.v1.Sharing
 	4,  // 2: lacuna.entry.v1.Record.reason:type_name -> lacuna.entry.v1.BlobRef
-	7,  // 3: lacuna.entry.v1.Record.opening:type_name -> lacuna.entry.v1.Opening
-	8,  // 4: lacuna.entry.v1.Record.erasure:type_name -> lacuna.entry.v1.Erasure
-	11, // 5: lacuna.entry.v1.Record.completion:type_name -> lacuna.entry.v1.Completion
-	12, // 6: lacuna.entry.v1.Record.hold:type_name -> lacuna.entry.v1.Hold
-	13, // 7: lacuna.entry.v1.Record.release:type_name -> lacuna.entry.v1.Release
-	14, // 8: lacuna.entry.v1.Record.retention:type_name -> lacuna.entry.v1.Retention
-	15, // 9: lacuna.entry.v1.Record.upload:type_name -> lacuna.entry.v1.Upload
-	16, // 10: lacuna.entry.v1.Record.expiry:type_name -> lacuna.entry.v1.Expiry
-	17, // 11: lacuna.entry.v1.Record.credential:type_name -> lacuna.entry.v1.Credential
-	18, // 12: lacuna.entry.v1.Record.revocation:type_name -> lacuna.entry.v1.Revocation
-	19, // 13: lacuna.entry.v1.Record.export:type_name -> lacuna.entry.v1.Export
-	2,  // 14: lacuna.entry.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
-	3,  // 15: lacuna.entry.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
-	9,  // 16: lacuna.entry.v1.Erasure.entries:type_name -> lacuna.entry.v1.Erased
-	4,  // 17: lacuna.entry.v1.Erasure.uncited:type_name -> lacuna.entry.v1.BlobRef
-	4,  // 18: lacuna.entry.v1.Erasure.named:type_name -> lacuna.entry.v1.BlobRef
-	10, // 19: lacuna.entry.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
-	5,  // 20: lacuna.entry.v1.Erased.blobs:type_name -> lacuna.entry.v1.BlobId
-	4,  // 21: lacuna.entry.v1.Hold.subject:type_name -> lacuna.entry.v1.BlobRef
-	4,  // 22: lacuna.entry.v1.Upload.blob:type_name -> lacuna.entry.v1.BlobRef
-	20, // 23: lacuna.entry.v1.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	4,  // 24: lacuna.entry.v1.Expiry.blobs:type_name -> lacuna.entry.v1.BlobRef
-	20, // 25: lacuna.entry.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	7,  // 3: lacuna.entry.v1.Record.repeats:type_name -> lacuna.entry.v1.Repeat
+	8,  // 4: lacuna.entry.v1.Record.opening:type_name -> lacuna.entry.v1.Opening
+	9,  // 5: lacuna.entry.v1.Record.erasure:type_name -> lacuna.entry.v1.Erasure
+	12, // 6: lacuna.entry.v1.Record.completion:type_name -> lacuna.entry.v1.Completion
+	13, // 7: lacuna.entry.v1.Record.hold:type_name -> lacuna.entry.v1.Hold
+	14, // 8: lacuna.entry.v1.Record.release:type_name -> lacuna.entry.v1.Release
+	15, // 9: lacuna.entry.v1.Record.retention:type_name -> lacuna.entry.v1.Retention
+	16, // 10: lacuna.entry.v1.Record.upload:type_name -> lacuna.entry.v1.Upload
+	17, // 11: lacuna.entry.v1.Record.expiry:type_name -> lacuna.entry.v1.Expiry
+	18, // 12: lacuna.entry.v1.Record.credential:type_name -> lacuna.entry.v1.Credential
+	19, // 13: lacuna.entry.v1.Record.revocation:type_name -> lacuna.entry.v1.Revocation
+	20, // 14: lacuna.entry.v1.Record.export:type_name -> lacuna.entry.v1.Export
+	21, // 15: lacuna.entry.v1.Record.store:type_name -> lacuna.entry.v1.Store
+	22, // 16: lacuna.entry.v1.Record.retirement:type_name -> lacuna.entry.v1.Retirement
+	23, // 17: lacuna.entry.v1.Record.snapshot:type_name -> lacuna.entry.v1.Snapshot
+	24, // 18: lacuna.entry.v1.Record.restoration:type_name -> lacuna.entry.v1.Restoration
+	2,  // 19: lacuna.entry.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
+	3,  // 20: lacuna.entry.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
+	10, // 21: lacuna.entry.v1.Erasure.entries:type_name -> lacuna.entry.v1.Erased
+	4,  // 22: lacuna.entry.v1.Erasure.uncited:type_name -> lacuna.entry.v1.BlobRef
+	4,  // 23: lacuna.entry.v1.Erasure.named:type_name -> lacuna.entry.v1.BlobRef
+	11, // 24: lacuna.entry.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
+	5,  // 25: lacuna.entry.v1.Erased.blobs:type_name -> lacuna.entry.v1.BlobId
+	4,  // 26: lacuna.entry.v1.Hold.subject:type_name -> lacuna.entry.v1.BlobRef
+	4,  // 27: lacuna.entry.v1.Upload.blob:type_name -> lacuna.entry.v1.BlobRef
+	25, // 28: lacuna.entry.v1.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	4,  // 29: lacuna.entry.v1.Expiry.blobs:type_name -> lacuna.entry.v1.BlobRef
+	25, // 30: lacuna.entry.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_entry_v1_record_proto_init() }
@@ -1678,6 +2120,10 @@ func file_lacuna_entry_v1_record_proto_init() {
 		(*Record_Credential)(nil),
 		(*Record_Revocation)(nil),
 		(*Record_Export)(nil),
+		(*Record_Store)(nil),
+		(*Record_Retirement)(nil),
+		(*Record_Snapshot)(nil),
+		(*Record_Restoration)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1685,7 +2131,7 @@ func file_lacuna_entry_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_entry_v1_record_proto_rawDesc), len(file_lacuna_entry_v1_record_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   17,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
