@@ -14,6 +14,7 @@ func (a *app) commands() []commandGroup {
 			a.statusCommand(),
 		}},
 		{"Write", []*cobra.Command{
+			a.importCommand(),
 		}},
 		{"Read", []*cobra.Command{
 		}},

@@ -5,31 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/status"
 
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // batchBytes ends a batch well inside the daemon's limit, whatever its last fact adds.
-const batchBytes = 4 << 20
+const batchBytes = lacunav1.MaxBatchSize / 4
 
 // A Ledger takes the facts of an import.
 type Ledger interface {
 	// Append appends a batch whole or not at all, uploads the payloads that are
 	// too large for a fact, and returns a receipt for each fact. It keeps none of them.
+	// It fails as the daemon's Append does, or with the receipts if the facts did land.
 	Append(ctx context.Context, facts []*lacunav1.NewFact) ([]*lacunav1.Receipt, error)
-}
-
-// A ConflictError is how a Ledger says that a fact's id belongs to a different fact.
-type ConflictError struct {
-	// Index is the fact's place in the batch.
-	Index int
-}
-
-func (e *ConflictError) Error() string {
-	return "the ledger holds a different fact under this row's id"
 }
 
 // Result counts the rows that the ledger acknowledged.
@@ -46,10 +41,10 @@ type batch struct {
 	facts []*lacunav1.NewFact
 }
 
-// Append appends the rows in order. One call is in flight while the next is
+// Append appends the checked rows in order. One call is in flight while the next is
 // prepared: two could land the other way round. After an error, Result counts
 // what was acknowledged before it.
-func (p *Plan) Append(ctx context.Context, ledger Ledger) (Result, error) {
+func (p *Plan) Append(ctx context.Context, ledger Ledger, progress Progress) (Result, error) {
 	var result Result
 	for _, in := range p.inputs {
 		if err := in.unchanged(); err != nil {
@@ -70,7 +65,7 @@ func (p *Plan) Append(ctx context.Context, ledger Ledger) (Result, error) {
 			if err := p.send(sending, ledger, b, &result); err != nil {
 				return fmt.Errorf("%s: %w", b.input.name, err)
 			}
-			p.options.Progress(b.consumed)
+			progress(b.consumed)
 			b.release()
 		}
 		return nil
@@ -123,9 +118,6 @@ func (p *Plan) send(ctx context.Context, ledger Ledger, b batch, result *Result)
 	for facts, rows := b.facts, b.rows; len(facts) > 0; {
 		n := fitting(facts)
 		receipts, err := ledger.Append(ctx, slices.Clip(facts[:n]))
-		if conflict, ok := errors.AsType[*ConflictError](err); ok && conflict.Index < n {
-			return linef(rows[conflict.Index].line, "%w; %s", conflict, p.conflictAdvice())
-		}
 		for _, receipt := range receipts {
 			if receipt.Duplicate || receipt.Erased != nil {
 				result.Skipped++
@@ -134,11 +126,29 @@ func (p *Plan) send(ctx context.Context, ledger Ledger, b batch, result *Result)
 			}
 		}
 		if err != nil {
-			return fmt.Errorf("lines %d to %d: %w", rows[0].line, rows[n-1].line, err)
+			return p.locate(err, rows[:n])
 		}
 		facts, rows = facts[n:], rows[n:]
 	}
 	return nil
+}
+
+// locate says which rows a call failed on, in place of the daemon's index into the batch.
+func (p *Plan) locate(err error, rows []row) error {
+	s := status.Convert(err)
+	for _, detail := range s.Details() {
+		info, _ := detail.(*errdetails.ErrorInfo)
+		index, parseErr := strconv.Atoi(info.GetMetadata()["fact"])
+		if parseErr != nil || index < 0 || index >= len(rows) {
+			continue
+		}
+		problem := strings.TrimLeft(strings.TrimPrefix(s.Message(), fmt.Sprintf("facts[%d]", index)), ".: ")
+		if info.GetReason() == lacunav1.ReasonIDConflict {
+			problem += "; " + p.conflictAdvice()
+		}
+		return &lineError{rows[index].line, errors.New(problem)}
+	}
+	return fmt.Errorf("lines %d to %d: %w", rows[0].line, rows[len(rows)-1].line, err)
 }
 
 // fitting returns how many of facts go in one call.

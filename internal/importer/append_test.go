@@ -62,7 +62,7 @@ func TestDefaultIDsIgnoreContentAndFolder(t *testing.T) {
 	mentions(t, err, first, other, "same ids")
 	l.mustLoad(t, Result{Imported: 3, Skipped: 1}, Options{}, first, moved, renamed, touched)
 	_, err = l.load(t, Options{}, other)
-	mentions(t, err, "line 2", "different fact", "--source")
+	mentions(t, err, "line 2: a different fact", "--source")
 }
 
 func TestRepeatedIDs(t *testing.T) {
@@ -74,12 +74,12 @@ func TestRepeatedIDs(t *testing.T) {
 	}
 	first := write(t, "first", text.String())
 	o := withDefaults(Options{IDFrom: "n"})
-	plan, err := Check(t.Context(), []string{first, write(t, "same", "{\"n\":5}\n{\"n\":5}\n")}, o)
-	if err != nil || plan.Repeats != 2 || plan.Rows != rows+2 || plan.scratch.size == 0 {
+	plan, err := check(t.Context(), []string{first, write(t, "same", "{\"n\":5}\n{\"n\":5}\n")}, o)
+	if err != nil || plan.Rows != rows+2 || plan.scratch.size == 0 {
 		t.Fatalf("got %+v, %v", plan, err)
 	}
 	plan.Close()
-	_, err = Check(t.Context(), []string{first, write(t, "second", "{\"n\":5}\n{\"n\":9,\"x\":1}\n{\"n\":3,\"x\":1}\n")}, o)
+	_, err = check(t.Context(), []string{first, write(t, "second", "{\"n\":5}\n{\"n\":9,\"x\":1}\n{\"n\":3,\"x\":1}\n")}, o)
 	mentions(t, err, "second: line 2", "line 10 of "+first, "--id-from")
 }
 
@@ -88,7 +88,7 @@ func TestPipes(t *testing.T) {
 	var l memoryLedger
 	folder := t.TempDir()
 	t.Setenv("TMPDIR", folder)
-	plan, err := Check(t.Context(), []string{"-"}, withDefaults(Options{Stdin: strings.NewReader(text)}))
+	plan, err := check(t.Context(), []string{"-"}, withDefaults(Options{Stdin: strings.NewReader(text)}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,7 +97,7 @@ func TestPipes(t *testing.T) {
 	if names, _ := os.ReadDir(folder); len(names) > 0 || len(onDisk) < len(text) || bytes.Contains(onDisk, []byte("MARK")) {
 		t.Errorf("the spool has a name (%v), is short or is readable", names)
 	}
-	if _, err := plan.Append(t.Context(), &l); err != nil || !slices.Equal(payloads(l.facts), lines(text)) {
+	if _, err := plan.Append(t.Context(), &l, quietly); err != nil || !slices.Equal(payloads(l.facts), lines(text)) {
 		t.Fatalf("%d facts, %v", len(l.facts), err)
 	}
 	_, source, _ := strings.Cut(plan.Notices[0], "add --source ")
@@ -110,7 +110,7 @@ func TestCancelWhileAPipeIsSilent(t *testing.T) {
 	defer w.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() { _, _ = w.Write([]byte("{}\n")); cancel() }()
-	if _, err := Check(ctx, []string{"-"}, withDefaults(Options{Stdin: r})); !errors.Is(err, context.Canceled) {
+	if _, err := check(ctx, []string{"-"}, withDefaults(Options{Stdin: r})); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
 }
@@ -126,7 +126,7 @@ func TestOnlyCheckedBytesAreAppended(t *testing.T) {
 			want := payloads(factsOf(t, Options{}, text))
 			path := write(t, "rows", text)
 			setTime(t, path)
-			plan, err := Check(t.Context(), []string{path}, withDefaults(Options{}))
+			plan, err := check(t.Context(), []string{path}, withDefaults(Options{}))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -136,11 +136,11 @@ func TestOnlyCheckedBytesAreAppended(t *testing.T) {
 				t.Fatal(err)
 			}
 			var l memoryLedger
-			if _, err := plan.Append(t.Context(), &l); !errors.Is(err, errChanged) || len(l.facts) > 0 {
+			if _, err := plan.Append(t.Context(), &l, quietly); !errors.Is(err, errChanged) || len(l.facts) > 0 {
 				t.Fatalf("a visible change: %d facts, %v", len(l.facts), err)
 			}
 			setTime(t, path)
-			got, err := plan.Append(t.Context(), &l)
+			got, err := plan.Append(t.Context(), &l, quietly)
 			if !errors.Is(err, errChanged) || got.Imported != int64(len(l.facts)) || !slices.Equal(payloads(l.facts), want[:len(l.facts)]) {
 				t.Fatalf("a hidden change: %+v, %v", got, err)
 			}
@@ -189,6 +189,6 @@ func BenchmarkPasses(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*rows), "ns/row")
 		})
 	}
-	run("check", func() (err error) { plan, err = Check(b.Context(), paths, o); return err })
-	run("append", func() error { _, err := plan.Append(b.Context(), discard{}); return err })
+	run("check", func() (err error) { plan, err = check(b.Context(), paths, o); return err })
+	run("append", func() error { _, err := plan.Append(b.Context(), discard{}, quietly); return err })
 }

@@ -64,7 +64,7 @@ func TestRowsThatTheDaemonWouldRefuse(t *testing.T) {
 		{Options{ActorFrom: "f"}, `"MARK\u001b"`, `--actor-from "f" holds a control`},
 		{Options{SubjectFrom: []string{"f"}}, `"` + strings.Repeat("MARK", 65) + `"`, "--subject-from has 260 bytes"},
 		{Options{SubjectFrom: []string{"f"}}, "[" + strings.Join(many, ",") + "]", "limit is 64"},
-		{Options{TimeFrom: "f", TimeFormat: "unix"}, `1700000000000`, "outside the years"},
+		{Options{TimeFrom: "f", TimeFormat: "unix"}, `1700000000000`, "years 1 to 9999"},
 	} {
 		refused(t, c.o, "{\"f\":1}\n{\"f\":"+c.value+"}\n{MARK", "rows: line 2", c.want)
 	}
@@ -79,7 +79,7 @@ func TestWrongUsage(t *testing.T) {
 		{TimeFrom: "f", TimeFormat: "%d/%m"}, {TimeFrom: "f", TimeFormat: "dd/mm/yyyy"}, {TimeFrom: "f", TimeFormat: "%F %T %Z"},
 		{Format: "xml"}, {Separator: ";;"}, {HeaderLine: -1},
 	} {
-		_, err := Check(t.Context(), []string{"never-opened"}, withDefaults(o))
+		_, err := check(t.Context(), []string{"never-opened"}, withDefaults(o))
 		if _, ok := errors.AsType[UsageError](err); !ok {
 			t.Errorf("%+v: got %v", o, err)
 		}

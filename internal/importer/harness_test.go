@@ -2,12 +2,16 @@ package importer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -29,7 +33,9 @@ func (l *memoryLedger) Append(_ context.Context, facts []*lacunav1.NewFact) (rec
 	}
 	for i, f := range facts {
 		if old := l.byID[f.Id]; old != nil && !proto.Equal(old, f) {
-			return nil, &ConflictError{Index: i}
+			s, _ := status.Newf(codes.AlreadyExists, "facts[%d]: a different fact", i).WithDetails(
+				&errdetails.ErrorInfo{Reason: lacunav1.ReasonIDConflict, Metadata: map[string]string{"fact": fmt.Sprint(i)}})
+			return nil, s.Err()
 		}
 	}
 	if l.byID == nil {
@@ -47,12 +53,12 @@ func (l *memoryLedger) Append(_ context.Context, facts []*lacunav1.NewFact) (rec
 
 func (l *memoryLedger) load(t *testing.T, o Options, paths ...string) (Result, error) {
 	t.Helper()
-	plan, err := Check(t.Context(), paths, withDefaults(o))
+	plan, err := check(t.Context(), paths, withDefaults(o))
 	if err != nil {
 		return Result{}, err
 	}
 	defer plan.Close()
-	return plan.Append(t.Context(), l)
+	return plan.Append(t.Context(), l, quietly)
 }
 
 func (l *memoryLedger) mustLoad(t *testing.T, want Result, o Options, paths ...string) {
@@ -60,6 +66,19 @@ func (l *memoryLedger) mustLoad(t *testing.T, want Result, o Options, paths ...s
 	if got, err := l.load(t, o, paths...); err != nil || got != want {
 		t.Fatalf("got %+v, %v; want %+v", got, err, want)
 	}
+}
+
+func quietly(int64) {}
+
+func check(ctx context.Context, paths []string, o Options) (*Plan, error) {
+	plan, err := NewPlan(paths, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := plan.Check(ctx, quietly); err != nil {
+		return nil, errors.Join(err, plan.Close())
+	}
+	return plan, nil
 }
 
 func withDefaults(o Options) Options {

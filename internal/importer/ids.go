@@ -25,22 +25,20 @@ func rowID(prefix string, number int64) string {
 	return prefix + zeros[min(len(digits), len(zeros)):] + string(digits)
 }
 
-// repeatedInputs counts the rows of inputs that are given twice, and refuses different files with the same ids.
-func repeatedInputs(inputs []*input) (rows int64, err error) {
+// checkDefaultIDs refuses different files whose rows would get the same ids.
+func checkDefaultIDs(inputs []*input) error {
 	byPrefix := map[string]*input{}
 	for _, in := range inputs {
 		earlier := byPrefix[in.idPrefix]
 		switch {
 		case earlier == nil:
 			byPrefix[in.idPrefix] = in
-		case slices.Equal(earlier.blocks, in.blocks):
-			rows += in.rows
-		default:
-			return 0, fmt.Errorf("%s and %s differ, but have the same name and modification time, so their rows "+
+		case !slices.Equal(earlier.blocks, in.blocks):
+			return fmt.Errorf("%s and %s differ, but have the same name and modification time, so their rows "+
 				"would get the same ids; rename one, or give --id-from", earlier.name, in.name)
 		}
 	}
-	return rows, nil
+	return nil
 }
 
 // A place is a line of one of the inputs.
@@ -110,8 +108,8 @@ func (s *idSet) each(partition int, visit func(sighting)) (err error) {
 	return nil
 }
 
-// repeats counts the rows that equal an earlier row with their id. It reports the first that differs from one.
-func (s *idSet) repeats(inputs []*input) (rows int64, err error) {
+// check reports the first row that differs from an earlier one with its id. The ledger skips those that do not.
+func (s *idSet) check(inputs []*input) error {
 	var earlier, clash *place
 	firsts := map[[2]uint64]sighting{}
 	for partition := range idPartitions {
@@ -120,20 +118,18 @@ func (s *idSet) repeats(inputs []*input) (rows int64, err error) {
 			switch first, ok := firsts[seen.id]; {
 			case !ok:
 				firsts[seen.id] = seen
-			case first.row == seen.row:
-				rows++
-			case clash == nil || seen.at.before(*clash):
+			case first.row != seen.row && (clash == nil || seen.at.before(*clash)):
 				earlier, clash = new(first.at), new(seen.at)
 			}
 		})
 		if err != nil {
-			return 0, err
+			return err
 		}
 	}
 	if clash == nil {
-		return rows, nil
+		return nil
 	}
-	return 0, fmt.Errorf("%s: line %d: the row has the id of a different row, on line %d of %s; give --id-from "+
+	return fmt.Errorf("%s: line %d: the row has the id of a different row, on line %d of %s; give --id-from "+
 		"a field that is unique, or a template such as \"{a}-{b}\"",
 		inputs[clash.input].name, clash.line, earlier.line, inputs[earlier.input].name)
 }

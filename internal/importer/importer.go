@@ -1,16 +1,18 @@
 // Package importer turns the rows of JSON Lines, JSON array and CSV files into facts.
 //
-// Entries are permanent, so an import has two passes. Check reads every input
+// Entries are permanent, so an import has two passes. Plan.Check reads every input
 // to its end and refuses whatever the daemon would refuse. Plan.Append then
 // reads the same bytes again and appends them in order. Memory depends on the
 // largest row, not on the number of rows.
 package importer
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -38,9 +40,10 @@ type Options struct {
 
 	// Stdin is read for the path "-".
 	Stdin io.Reader
-	// Progress, if set, is told how many more bytes of input a pass has finished.
-	Progress func(bytes int64)
 }
+
+// Progress is told how many more bytes of input a pass has finished.
+type Progress func(bytes int64)
 
 // A UsageError reports options that are wrong whatever the inputs hold.
 type UsageError string
@@ -62,12 +65,11 @@ func linef(line int, format string, args ...any) error {
 	return &lineError{line, fmt.Errorf(format, args...)}
 }
 
-// A Plan is a set of inputs that passed the check. It must be closed.
+// A Plan is one import: its inputs, and what Check learnt of them. It must be closed.
 type Plan struct {
-	Rows  int64
+	// Bytes is the size of the inputs. With a pipe among them it is -1 until they are checked.
 	Bytes int64
-	// Repeats counts the rows that repeat an earlier row, id included.
-	Repeats int64
+	Rows  int64
 	// First is the fact of the first row, without its payload. It is nil if there are no rows.
 	First *lacunav1.NewFact
 	// Notices is what the user should know before the facts are appended.
@@ -79,54 +81,55 @@ type Plan struct {
 	scratch scratch
 }
 
-// Check reads the inputs at paths to their ends, and reports the first problem.
-func Check(ctx context.Context, paths []string, o Options) (*Plan, error) {
-	if o.Progress == nil {
-		o.Progress = func(int64) {}
-	}
+// NewPlan checks the options and that the inputs exist. It reads nothing.
+func NewPlan(paths []string, o Options) (*Plan, error) {
 	m, err := newMapping(o)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkReadingOptions(paths, o); err != nil {
+	if err := cmp.Or(err, checkReadingOptions(paths, o)); err != nil {
 		return nil, err
 	}
 	p := &Plan{options: o, mapping: m}
-	if err := p.check(ctx, paths); err != nil {
-		return nil, errors.Join(err, p.Close())
+	for _, path := range paths {
+		in, err := newInput(path, o, m.columnNames(), &p.scratch)
+		if err != nil {
+			return nil, err
+		}
+		if p.inputs = append(p.inputs, in); in.info == nil || p.Bytes < 0 {
+			p.Bytes = -1
+		} else {
+			p.Bytes += in.info.Size()
+		}
 	}
 	return p, nil
+}
+
+// Reads reports whether the file at path is one of the inputs.
+func (p *Plan) Reads(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(p.inputs, func(in *input) bool { return os.SameFile(info, in.info) })
 }
 
 // Close releases the temporary file, if there is one.
 func (p *Plan) Close() error { return p.scratch.close() }
 
-func (p *Plan) check(ctx context.Context, paths []string) (err error) {
-	for _, path := range paths {
-		in, err := newInput(path, p.options, p.mapping.columnNames(), &p.scratch)
-		if err != nil {
-			return err
-		}
-		p.inputs = append(p.inputs, in)
-	}
+// Check reads the inputs to their ends, and reports the first problem.
+func (p *Plan) Check(ctx context.Context, progress Progress) error {
 	ids := newIDSet(&p.scratch)
+	p.Bytes = 0
 	for i, in := range p.inputs {
-		if err := p.checkInput(ctx, i, ids); err != nil {
+		if err := p.checkInput(ctx, i, ids, progress); err != nil {
 			return fmt.Errorf("%s: %w", in.name, err)
 		}
 		p.Rows += in.rows
 		p.Bytes += in.size
 	}
-	if p.mapping.id != nil {
-		p.Repeats, err = ids.repeats(p.inputs)
-	} else {
-		p.Repeats, err = repeatedInputs(p.inputs)
-	}
 	p.gatherNotices()
-	return err
+	if p.mapping.id != nil {
+		return ids.check(p.inputs)
+	}
+	return checkDefaultIDs(p.inputs)
 }
 
-func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet) error {
+func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress Progress) error {
 	in := p.inputs[index]
 	times := newTimeJudge(p.mapping)
 	m := mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: times.read}
@@ -154,7 +157,7 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet) error {
 				p.First = proto.CloneOf(&fact)
 			}
 		}
-		p.options.Progress(c.consumed)
+		progress(c.consumed)
 		return nil
 	})
 	if err != nil {

@@ -24,8 +24,8 @@ type mapping struct {
 	fixedStream, fixedType            string
 	stream, factType, id, actor, when *field
 	subjects                          []*field
-	labels                            []labelField // ascending by key
-	fields                            []*field     // all of the above
+	labels                            []labelField
+	fields                            []*field // all of the above
 	clock                             *clock
 }
 
@@ -42,7 +42,7 @@ func newMapping(o Options) (*mapping, error) {
 		return nil, usagef("give either --type or --type-from")
 	}
 	m := &mapping{fixedStream: o.Stream, fixedType: o.Type}
-	return m, cmp.Or(m.parseFields(o), m.checkLabels(), m.markOptional(o.Optional), m.setClock(o))
+	return m, cmp.Or(m.parseFields(o), m.markOptional(o.Optional), m.setClock(o))
 }
 
 func (m *mapping) parseFields(o Options) (err error) {
@@ -72,19 +72,12 @@ func (m *mapping) parseFields(o Options) (err error) {
 		if !ok || key == "" {
 			return usagef("--label-from %q is not KEY=FIELD", pair)
 		}
+		if slices.ContainsFunc(m.labels, func(l labelField) bool { return l.key == key }) {
+			return usagef("--label-from gives the key %q twice", key)
+		}
 		m.labels = append(m.labels, labelField{key, parse("--label-from", spec)})
 	}
 	return err
-}
-
-func (m *mapping) checkLabels() error {
-	slices.SortFunc(m.labels, func(a, b labelField) int { return strings.Compare(a.key, b.key) })
-	for i := 1; i < len(m.labels); i++ {
-		if m.labels[i].key == m.labels[i-1].key {
-			return usagef("--label-from gives the key %q twice", m.labels[i].key)
-		}
-	}
-	return nil
 }
 
 func (m *mapping) markOptional(specs []string) error {
@@ -203,25 +196,7 @@ func (m *mapper) fillTime(f *lacunav1.NewFact, text string, line int) error {
 
 // validate applies the daemon's own rules.
 func (m *mapper) validate(f *lacunav1.NewFact) error {
-	c := &m.checked
-	c.ID, c.Stream, c.Type, c.MediaType = f.Id, f.Stream, f.Type, f.MediaType
-	c.Subjects = slices.Grow(c.Subjects[:0], len(f.Subjects))[:len(f.Subjects)]
-	c.Labels, c.ValidFrom = c.Labels[:0], nil
-	for _, label := range m.labels {
-		if value, ok := f.Labels[label.key]; ok {
-			c.Labels = append(c.Labels, chain.Label{Key: label.key, Value: value})
-		}
-	}
-	if f.ValidFrom != nil {
-		c.ValidFrom = new(f.ValidFrom.AsTime())
-	}
-	err := c.ValidateNew()
-	for _, name := range f.Subjects {
-		err = cmp.Or(err, chain.ValidateText("subjects", name))
-	}
-	if f.Actor != "" {
-		err = cmp.Or(err, chain.ValidateText("actor", f.Actor))
-	}
+	err := f.Permanent(&m.checked)
 	if bad, ok := errors.AsType[*chain.FieldError](err); ok {
 		return fmt.Errorf("%s %s", m.origin(bad.Field), bad.Problem)
 	}

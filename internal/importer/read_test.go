@@ -77,7 +77,7 @@ func (e endless) Read(p []byte) (int, error) {
 
 func TestEndlessRowIsRefused(t *testing.T) {
 	stdin := io.MultiReader(strings.NewReader("a,b\n1,2\n"), endless('x'))
-	_, err := Check(t.Context(), []string{"-"}, withDefaults(Options{Stdin: stdin}))
+	_, err := check(t.Context(), []string{"-"}, withDefaults(Options{Stdin: stdin}))
 	mentions(t, err, "line 3", "64 MiB")
 }
 

@@ -45,7 +45,7 @@ type chunk struct {
 	consumed int64 // bytes of input
 }
 
-var chunks = sync.Pool{New: func() any { return new(chunk) }}
+var chunks = sync.Pool{New: func() any { return &chunk{data: make([]byte, 0, chunkBytes+headSize)} }}
 
 func (c *chunk) release() {
 	clear(c.rows)
