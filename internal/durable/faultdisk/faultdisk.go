@@ -1,0 +1,200 @@
+// Package faultdisk is a disk for tests that fails on demand and loses power.
+//
+// Changes go to real files, which play the kernel's cache. Beside them it keeps
+// what a drive would hold: only what was synced is certain, and after a power
+// cut each other write, and each change to a folder, is kept, lost or torn.
+package faultdisk
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+// ErrOff is what every change fails with between a Stop and the next start.
+var ErrOff = errors.New("the machine is off")
+
+// Fault is what becomes of one change. The zero value lets it succeed.
+type Fault struct {
+	// Err, if set, is reported. The change is lost unless Landed is set. As on
+	// Linux, a lost sync forgets its writes, which reads still see.
+	Err    error
+	Landed bool
+	// Stop ends the process in the middle of the change.
+	Stop bool
+	// Skip reports success for a sync, and does nothing.
+	Skip bool
+}
+
+// Disk covers one folder, which starts empty.
+type Disk struct {
+	root string
+
+	mu      sync.Mutex
+	top     *folder
+	decide  func(durable.Op) Fault
+	stopped bool
+}
+
+// New returns the disk of an empty folder.
+func New(root string) *Disk { return &Disk{root: root, top: newFolder()} }
+
+// Disk returns the disk as the code under test uses it.
+func (d *Disk) Disk() durable.Disk { return durable.Disk{Intercept: d.intercept} }
+
+// Decide sets the function that picks each change's fault. It is called in the
+// goroutine of the change, and for one change at a time. Nil picks none.
+func (d *Disk) Decide(decide func(durable.Op) Fault) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.decide = decide
+}
+
+// Stop makes every change fail, as if the process had ended.
+func (d *Disk) Stop() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stopped = true
+}
+
+// Stopped reports whether Stop was called, or a Fault stopped the process.
+func (d *Disk) Stopped() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.stopped
+}
+
+// Restart lets changes through again, as after a kill: the cache has survived.
+func (d *Disk) Restart() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stopped = false
+}
+
+// PowerCut replaces the files with what a drive might hold, and restarts. No file may be open.
+func (d *Disk) PowerCut(random *rand.Rand) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stopped = false
+	// Often nearly everything is lost, or nearly nothing, so the odds vary by cut.
+	c := cut{random, []float64{0, 0.2, 0.5, 0.9}[random.IntN(4)]}
+	d.top = c.folder(d.top)
+	if err := os.RemoveAll(d.root); err != nil {
+		return err
+	}
+	return d.top.materialize(d.root)
+}
+
+func (d *Disk) intercept(op durable.Op, do func() error) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.stopped {
+		return ErrOff
+	}
+	var fault Fault
+	if d.decide != nil {
+		fault = d.decide(op)
+	}
+	if fault.Stop {
+		d.stopped, fault.Err = true, ErrOff
+	}
+	var err error
+	switch {
+	case fault.Skip:
+	case fault.Err == nil || fault.Landed:
+		err = d.apply(op, do)
+	case op.Action == durable.Commit && fault.Stop:
+		err = d.interruptCommit(op, do)
+	case op.Action == durable.Sync && !fault.Stop:
+		if f := d.file(op.Path); f != nil {
+			f.forget()
+		}
+	}
+	if fault.Err != nil {
+		err = errors.Join(err, &os.PathError{Op: string(op.Action), Path: op.Path, Err: fault.Err})
+	}
+	return err
+}
+
+func (d *Disk) apply(op durable.Op, do func() error) error {
+	if op.Action != durable.Sync && op.Action != durable.SyncDir { // real syncs would only cost time
+		if err := do(); err != nil {
+			return err
+		}
+	}
+	if op.Action == durable.SyncDir {
+		if dir := d.folder(op.Path); dir != nil {
+			dir.sync()
+		}
+		return nil
+	}
+	parent, name := d.folder(filepath.Dir(op.Path)), filepath.Base(op.Path)
+	if parent == nil {
+		return fmt.Errorf("%s %s: its folder was not made through the disk", op.Action, op.Path)
+	}
+	f := parent.now[name].file
+	switch op.Action {
+	case durable.Mkdir:
+		parent.change(link{name, node{folder: newFolder()}})
+	case durable.Create:
+		if f == nil {
+			parent.change(link{name, node{file: new(file)}})
+		} else {
+			f.pending = append(f.pending, write{truncate: true})
+		}
+	case durable.Rename:
+		parent.change(link{filepath.Base(op.To), parent.now[name]}, link{name: name})
+	case durable.Remove:
+		parent.change(link{name: name})
+	case durable.Write, durable.Truncate, durable.Sync, durable.Commit, durable.SyncDir:
+		if f != nil { // or else it was removed while open
+			return f.apply(op)
+		}
+	}
+	return nil
+}
+
+// interruptCommit leaves a bbolt transaction as a kill would just before its
+// last sync: the pages are durable, and the meta page is only in the cache.
+func (d *Disk) interruptCommit(op durable.Op, do func() error) error {
+	f := d.file(op.Path)
+	if err := do(); err != nil || f == nil {
+		return err
+	}
+	after, err := os.ReadFile(op.Path)
+	if err != nil {
+		return err
+	}
+	f.sync()
+	metas := min(2*boltPage, len(f.synced), len(after))
+	f.pending = []write{{data: after[:metas]}}
+	f.synced = append(f.synced[:metas:metas], after[metas:]...)
+	return nil
+}
+
+// boltPage is the page size of the chain's file, whose first two pages are its meta pages.
+const boltPage = 16 << 10
+
+func (d *Disk) folder(path string) *folder {
+	if path == d.root {
+		return d.top
+	}
+	if parent := filepath.Dir(path); parent != path {
+		if dir := d.folder(parent); dir != nil {
+			return dir.now[filepath.Base(path)].folder
+		}
+	}
+	return nil
+}
+
+func (d *Disk) file(path string) *file {
+	if dir := d.folder(filepath.Dir(path)); dir != nil {
+		return dir.now[filepath.Base(path)].file
+	}
+	return nil
+}
