@@ -16,21 +16,28 @@ const tableSize = 320_000
 type table struct {
 	Span
 	postings []chained
-	buckets  []uint32 // 1 + the index of the bucket's newest posting
+	buckets  []bucket
 	shift    uint
 }
+
+type bucket struct {
+	newest uint32 // 1 + the index of a posting
+	filter uint32 // two bits of each term, so that most misses follow no link
+}
+
+func bucketBits(term Term) uint32 { return 1<<(term&31) | 1<<(term>>5&31) }
 
 type chained struct {
 	term   Term
 	offset uint32 // from the start of the span
-	older  uint32 // as in buckets
+	older  uint32 // as a bucket's newest
 }
 
 func newTable(from chain.Seq, busy bool) *table {
 	t := &table{Span: Span{from, from}}
 	if busy {
 		t.postings = make([]chained, 0, tableSize+tableSize/8)
-		t.rehash(18)
+		t.rehash(17)
 	} else {
 		t.rehash(4)
 	}
@@ -38,19 +45,20 @@ func newTable(from chain.Seq, busy bool) *table {
 }
 
 func (t *table) rehash(bits uint) {
-	t.buckets, t.shift = make([]uint32, 1<<bits), 64-bits
+	t.buckets, t.shift = make([]bucket, 1<<bits), 64-bits
 	for i := range t.postings {
 		t.link(i)
 	}
 }
 
 func (t *table) link(i int) {
-	bucket := &t.buckets[t.postings[i].term>>t.shift]
-	t.postings[i].older, *bucket = *bucket, uint32(i+1)
+	p := &t.postings[i]
+	b := &t.buckets[p.term>>t.shift]
+	p.older, b.newest, b.filter = b.newest, uint32(i+1), b.filter|bucketBits(p.term)
 }
 
 func (t *table) add(postings []Posting, next chain.Seq) {
-	for len(t.postings)+len(postings) > 2*len(t.buckets) {
+	for len(t.postings)+len(postings) > 4*len(t.buckets) {
 		t.postings = slices.Clone(t.postings) // an audit may be reading the old links
 		t.rehash(64 - t.shift + 2)
 	}
@@ -64,7 +72,11 @@ func (t *table) add(postings []Posting, next chain.Seq) {
 // backward yields the seqs in a span that have the term, newest first.
 func (t *table) backward(term Term, in Span) iter.Seq[chain.Seq] {
 	return func(yield func(chain.Seq) bool) {
-		for i := t.buckets[term>>t.shift]; i != 0; i = t.postings[i-1].older {
+		b := t.buckets[term>>t.shift]
+		if bits := bucketBits(term); b.filter&bits != bits {
+			return
+		}
+		for i := b.newest; i != 0; i = t.postings[i-1].older {
 			p := t.postings[i-1]
 			seq := t.From + chain.Seq(p.offset)
 			if seq < in.From || p.term == term && seq < in.To && !yield(seq) {
@@ -87,19 +99,32 @@ func (t *table) find(seqs []chain.Seq, term Term, in Span, reverse bool, limit i
 	return seqs[:min(len(seqs), limit)]
 }
 
-// writeTo gives the postings by term and then seq. Buckets are in order already.
+// writeTo gives the postings by term and then seq. A counting sort by bucket
+// keeps seqs in order and reads memory in order, which following links would not.
 func (t *table) writeTo(w *runWriter) error {
-	var bucket []chained
-	for _, i := range t.buckets {
-		for bucket = bucket[:0]; i != 0; i = t.postings[i-1].older {
-			bucket = append(bucket, t.postings[i-1])
+	ends := make([]uint32, len(t.buckets))
+	for _, p := range t.postings {
+		ends[p.term>>t.shift]++
+	}
+	var total uint32
+	for i, count := range ends {
+		ends[i], total = total, total+count
+	}
+	sorted := make([]chained, len(t.postings))
+	for _, p := range t.postings {
+		end := &ends[p.term>>t.shift]
+		sorted[*end] = p
+		*end++
+	}
+	var start uint32
+	for _, end := range ends {
+		if end-start > 1 {
+			slices.SortStableFunc(sorted[start:end], func(a, b chained) int { return cmp.Compare(a.term, b.term) })
 		}
-		slices.SortFunc(bucket, func(a, b chained) int {
-			return cmp.Or(cmp.Compare(a.term, b.term), cmp.Compare(a.offset, b.offset))
-		})
-		for _, p := range bucket {
-			w.add(p.term, p.offset)
-		}
+		start = end
+	}
+	for _, p := range sorted {
+		w.add(p.term, p.offset)
 	}
 	return nil
 }

@@ -61,16 +61,22 @@ func (j *Journal) open(disk durable.Disk, path string, index int, from chain.Seq
 		return nil, err
 	}
 	j.files[index].size = int64(len(data))
+	found := j.scan(data, from)
+	for i := range found {
+		found[i].file = index
+	}
+	return found, nil
+}
 
-	// Every boundary is tried, so that a bad record cannot hide a good one.
-	var found []Recovered
+// scan tries every boundary, so that a bad record cannot hide a good one.
+func (j *Journal) scan(data []byte, from chain.Seq) (found []Recovered) {
 	for offset := int64(0); offset+HeaderSize <= int64(len(data)); offset += alignment {
 		if r, ok := j.parse(data[offset:], offset, from); ok {
-			found = append(found, Recovered{r, index, offset})
+			found = append(found, Recovered{Record: r, offset: offset})
 			offset += align(int64(len(r.Frame))) - alignment
 		}
 	}
-	return found, nil
+	return found
 }
 
 func (j *Journal) parse(b []byte, offset int64, from chain.Seq) (Record, bool) {
