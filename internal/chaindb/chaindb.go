@@ -57,18 +57,25 @@ type DB struct {
 	bolt *bolt.DB
 }
 
-// Create makes the file with its first batch, whole or not at all.
-func Create(disk durable.Disk, path string, first Batch) error {
+// Create makes the file from its first batch and any more that fill appends,
+// whole or not at all. It replaces a file that is there.
+func Create(disk durable.Disk, path string, first Batch, fill ...func(*DB) error) error {
 	return disk.Replace(path, func(f *durable.File) error {
 		db, err := open(disk, f.Name(), false)
 		if err != nil {
 			return err
 		}
-		return errors.Join(db.Append(first), db.Close())
+		err = db.Append(first)
+		for _, more := range fill {
+			if err == nil {
+				err = more(db)
+			}
+		}
+		return errors.Join(err, db.Close())
 	})
 }
 
-// Open opens a file that exists. The caller holds the folder's lock.
+// Open opens a file that exists, and writes nothing. The caller holds the folder's lock.
 func Open(disk durable.Disk, path string, readOnly bool) (*DB, Head, error) {
 	// bbolt would take a missing or empty file for a new one.
 	if info, err := os.Stat(path); err != nil {
@@ -76,15 +83,32 @@ func Open(disk durable.Disk, path string, readOnly bool) (*DB, Head, error) {
 	} else if info.Size() == 0 {
 		return nil, Head{}, fmt.Errorf("%w: %s is empty", ErrDamaged, path)
 	}
-	db, err := open(disk, path, readOnly)
+	db, err := open(disk, path, true)
 	if err != nil {
 		return nil, Head{}, err
 	}
 	var head Head
-	if err := db.view(metaBucket, func(b *bolt.Bucket) error { return head.decode(b.Get(headKey)) }); err != nil {
+	err = guard(func() error {
+		readErr, writeErr := checkPages(db.bolt)
+		if readErr != nil || readOnly {
+			return readErr
+		}
+		return writeErr
+	})
+	if err == nil {
+		err = db.view(metaBucket, func(b *bolt.Bucket) error { return head.decode(b.Get(headKey)) })
+	}
+	if err != nil {
 		return nil, Head{}, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
 	}
-	return db, head, nil
+	if readOnly {
+		return db, head, nil
+	}
+	if err := db.Close(); err != nil {
+		return nil, Head{}, err
+	}
+	db, err = open(disk, path, false)
+	return db, head, err
 }
 
 func open(disk durable.Disk, path string, readOnly bool) (*DB, error) {
@@ -163,6 +187,15 @@ func (db *DB) Append(batch Batch) error {
 			extend(tx, nodesBucket, uint64(batch.FirstNode), len(batch.Nodes), func(i int) []byte { return batch.Nodes[i][:] }),
 		)
 	}
+	return db.commit(fill)
+}
+
+// Settle commits nothing new. That makes the head durable if the last run was
+// killed in its commit, and puts it in both of bbolt's meta pages, so that
+// damage to one cannot take the file back to an earlier head.
+func (db *DB) Settle() error { return db.commit(func(*bolt.Tx) error { return nil }) }
+
+func (db *DB) commit(fill func(*bolt.Tx) error) error {
 	return db.disk.Do(durable.Op{Action: durable.Commit, Path: db.bolt.Path()}, func() error {
 		return guard(func() error { return db.bolt.Update(fill) })
 	})

@@ -1,0 +1,158 @@
+package chaindb
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// bbolt checksums only its meta pages, and trusts the rest. A damaged pointer
+// that forms a loop overflows the stack, which no program survives, and a
+// damaged free list has it write over entries. Its own Check reads every page
+// and follows such loops too, so checkPages reads the few pages that point.
+//
+// The offsets are those of bbolt's file format 2, in the machine's byte order.
+const (
+	pageHeaderSize = 16 // id (8) ‖ flags (2) ‖ count (2) ‖ overflow (4)
+	branchFlag     = 0x01
+	freeListFlag   = 0x10
+	elementSize    = 16 // of a branch: position (4) ‖ key size (4) ‖ page (8)
+	metaFreeList   = pageHeaderSize + 32
+	longFreeList   = 0xffff // the count is then the first element
+)
+
+var errFreeList = fmt.Errorf("%w: its list of free pages is wrong; `lacuna reindex` rebuilds the file", ErrDamaged)
+
+type pageCheck struct {
+	file      io.ReaderAt
+	pageSize  uint64
+	pages     uint64
+	used      []bool
+	free      map[uint64]bool
+	leafDepth int
+	freeErr   error
+}
+
+// checkPages returns what would stop reading, and apart from it what would only stop writing.
+func checkPages(db *bolt.DB) (readErr, writeErr error) {
+	file, err := os.Open(db.Path())
+	if err != nil {
+		return err, nil
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err, nil
+	}
+	c := pageCheck{file: file, pageSize: uint64(db.Info().PageSize), free: map[uint64]bool{}}
+	return db.View(func(tx *bolt.Tx) error {
+		if tx.Size() > info.Size() {
+			return fmt.Errorf("%w: it is cut short", ErrDamaged)
+		}
+		c.pages = uint64(tx.Size()) / c.pageSize
+		c.used = make([]bool, c.pages)
+		c.freeErr = c.readFreeList(uint64(tx.ID()) % 2)
+		if err := c.tree(uint64(tx.Cursor().Bucket().Root())); err != nil {
+			return err
+		}
+		for _, name := range [][]byte{entriesBucket, nodesBucket, metaBucket} {
+			if b := tx.Bucket(name); b != nil && b.Root() != 0 { // a small bucket has no page of its own
+				if err := c.tree(uint64(b.Root())); err != nil {
+					return fmt.Errorf("%w, among its %s", err, name)
+				}
+			}
+		}
+		return nil
+	}), c.freeErr
+}
+
+func (c *pageCheck) read(page, size uint64) ([]byte, error) {
+	if page >= c.pages || size > (c.pages-page)*c.pageSize {
+		return nil, fmt.Errorf("%w: page %d runs past its end", ErrDamaged, page)
+	}
+	b := make([]byte, size)
+	_, err := c.file.ReadAt(b, int64(page*c.pageSize))
+	return b, err
+}
+
+func pageHeader(b []byte) (flags, count, overflow uint64) {
+	order := binary.NativeEndian
+	return uint64(order.Uint16(b[8:])), uint64(order.Uint16(b[10:])), uint64(order.Uint32(b[12:]))
+}
+
+func (c *pageCheck) readFreeList(metaPage uint64) error {
+	meta, err := c.read(metaPage, metaFreeList+8)
+	if err != nil {
+		return err
+	}
+	page := binary.NativeEndian.Uint64(meta[metaFreeList:])
+	b, err := c.read(page, pageHeaderSize+8)
+	if err != nil {
+		return errors.Join(errFreeList, err)
+	}
+	flags, count, overflow := pageHeader(b)
+	start := uint64(pageHeaderSize)
+	if count == longFreeList {
+		count, start = binary.NativeEndian.Uint64(b[start:]), start+8
+	}
+	if flags != freeListFlag || count > c.pages || binary.NativeEndian.Uint64(b) != page || overflow > (start+8*count)/c.pageSize+1 {
+		return errFreeList
+	}
+	if b, err = c.read(page, start+8*count); err != nil {
+		return errors.Join(errFreeList, err)
+	}
+	for own := range overflow + 1 { // the list's own pages are freed by the next commit
+		c.free[page+own] = true
+	}
+	for b = b[start:]; len(b) > 0; b = b[8:] {
+		free := binary.NativeEndian.Uint64(b)
+		if free < 2 || free >= c.pages || c.free[free] {
+			return errFreeList
+		}
+		c.free[free] = true
+	}
+	return nil
+}
+
+func (c *pageCheck) tree(root uint64) error {
+	c.leafDepth = -1
+	return c.visit(root, 0)
+}
+
+// visit reads no leaf but the first, since all lie at the same depth.
+func (c *pageCheck) visit(page uint64, depth int) error {
+	if page < 2 || page >= c.pages || c.used[page] {
+		return fmt.Errorf("%w: a pointer to page %d is wrong", ErrDamaged, page)
+	}
+	c.used[page] = true
+	if c.free[page] {
+		c.freeErr = errFreeList
+	} else if depth == c.leafDepth {
+		return nil
+	}
+	header, err := c.read(page, pageHeaderSize)
+	if err != nil {
+		return err
+	}
+	flags, count, _ := pageHeader(header)
+	if flags != branchFlag {
+		if c.leafDepth < 0 {
+			c.leafDepth = depth
+		}
+		return nil
+	}
+	b, err := c.read(page, pageHeaderSize+count*elementSize)
+	if err != nil {
+		return err
+	}
+	for b = b[pageHeaderSize:]; len(b) > 0; b = b[elementSize:] {
+		if err := c.visit(binary.NativeEndian.Uint64(b[8:]), depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
