@@ -156,6 +156,7 @@ func (a *applier) rest() error {
 			return nil // callers have come back
 		}
 		k.rest()
+		l.names.forget()
 		l.blobs.Rest()
 		l.index.Freeze(true)
 		return l.journal.Rest()

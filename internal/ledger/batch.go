@@ -35,7 +35,7 @@ type batch struct {
 	records     []byte
 	names       []freshName
 	nameRecords []byte
-	nameIndex   map[chain.Digest]int
+	nameIndex   map[string]int
 }
 
 // A draft is a fact whose entry lacks only its place.
@@ -55,7 +55,7 @@ type freshName struct {
 }
 
 var batches = sync.Pool{New: func() any {
-	b := &batch{ids: map[string]int{}, nameIndex: map[chain.Digest]int{}}
+	b := &batch{ids: map[string]int{}, nameIndex: map[string]int{}}
 	b.submission.link = b.link
 	return b
 }}
@@ -206,19 +206,18 @@ func (b *batch) sealOwn(content []byte, digest chain.Digest) (sealed blobstore.S
 }
 
 func (b *batch) name(name string) (chain.BlobRef, error) {
-	content := []byte(name)
-	digest := chain.DigestOf(content)
-	if i, ok := b.nameIndex[digest]; ok {
+	if ref, ok := b.l.Name(name); ok {
+		return ref, nil
+	}
+	if i, ok := b.nameIndex[name]; ok {
 		return b.names[i].Ref, nil
 	}
-	if live, ok := b.l.blobs.Lookup(chain.SharedName, digest); ok {
-		return live.Ref, nil
-	}
-	records, sealed, err := b.l.blobs.Seal(b.nameRecords, content, digest, chain.SharedName)
+	content := []byte(name)
+	records, sealed, err := b.l.blobs.Seal(b.nameRecords, content, chain.DigestOf(content), chain.SharedName)
 	if err != nil {
 		return chain.BlobRef{}, fmt.Errorf("seal a name: %w", err)
 	}
-	b.nameIndex[digest] = len(b.names)
+	b.nameIndex[name] = len(b.names)
 	b.names, b.nameRecords = append(b.names, freshName{Sealed: sealed, start: len(b.nameRecords), end: len(records)}), records
 	return sealed.Ref, nil
 }
@@ -244,6 +243,7 @@ func (b *batch) finish() {
 		b.drafts[i].parts = [3]part{} // salts and content stay no longer than the call
 	}
 	clear(b.names)
+	clear(b.nameIndex)
 	b.l, b.call, b.earlier = nil, nil, nil
 	batches.Put(b)
 }

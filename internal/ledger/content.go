@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -126,20 +125,12 @@ func (l *Ledger) blobMarker(e *chain.Entry, ref chain.BlobRef) (*lacunav1.Marker
 	return nil, nil
 }
 
-// markers spares each erased fact the decoding of a long erasure entry.
-type markers struct {
-	mu      sync.RWMutex
-	byEntry map[chain.Seq]*lacunav1.Marker
-}
-
 const maxMarkers = 4096
 
+// markerOf has a cache, to spare each erased fact the decoding of a long erasure entry.
 func (l *Ledger) markerOf(by chain.Seq) (*lacunav1.Marker, error) {
-	m := &l.markers
-	m.mu.RLock()
-	marker := m.byEntry[by]
-	m.mu.RUnlock()
-	if marker != nil {
+	marker, ok, generation := l.markers.get(by)
+	if ok {
 		return marker, nil
 	}
 	e, err := l.Entry(by)
@@ -150,11 +141,6 @@ func (l *Ledger) markerOf(by chain.Seq) (*lacunav1.Marker, error) {
 		return nil, errExpired
 	}
 	marker = &lacunav1.Marker{Erasure: uint64(e.ErasureSeq()), ErasedAt: timestamppb.New(e.Time()), Policy: e.Record.GetErasure().GetPolicy()}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.byEntry == nil || len(m.byEntry) >= maxMarkers {
-		m.byEntry = map[chain.Seq]*lacunav1.Marker{}
-	}
-	m.byEntry[by] = marker
+	l.markers.put(by, marker, generation)
 	return marker, nil
 }

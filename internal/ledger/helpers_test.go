@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"context"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -129,3 +130,23 @@ func newClock() *clock {
 
 func (c *clock) now() time.Time       { return time.Unix(0, c.nanos.Load()) }
 func (c *clock) step(d time.Duration) { c.nanos.Add(int64(d)) }
+
+func contents(dirs ...string) map[string]string {
+	all := map[string]string{}
+	for _, dir := range dirs {
+		_ = filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error { // a missing folder has no files
+			if err == nil && !d.IsDir() {
+				all[path] = string(must(os.ReadFile(path)))
+			}
+			return err
+		})
+	}
+	return all
+}
+
+func flush(t testing.TB, l *ledger.Ledger) {
+	t.Helper()
+	if err := l.Flush(); err != nil {
+		t.Fatal(err)
+	}
+}

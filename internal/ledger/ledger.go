@@ -27,6 +27,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/index"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // Options say where a ledger is and how it behaves. Only the folders are required.
@@ -51,7 +52,8 @@ type Ledger struct {
 	signer   note.Signer
 	key      string
 	standing *chain.Standing
-	markers  markers
+	names    names
+	markers  cache[chain.Seq, *lacunav1.Marker] // by erasure entry
 
 	sequencer sequencer
 	applier   applier
@@ -78,6 +80,7 @@ func Open(o Options) (*Ledger, error) {
 		return nil, err
 	}
 	l := &Ledger{Files: files, options: o, standing: chain.NewStanding()}
+	l.names.refs.limit, l.names.texts.limit, l.markers.limit = maxCachedNames, maxCachedNames, maxMarkers
 	if err := l.recover(); err != nil {
 		return nil, errors.Join(err, files.Close())
 	}
@@ -104,10 +107,9 @@ func (l *Ledger) recover() error {
 	}
 
 	// Everything is known to belong together, so writing may begin.
-	if err := l.journal.Resume(l.recovered); err != nil {
+	if err := l.settle(); err != nil {
 		return err
 	}
-	l.recovered = nil
 	if err := l.catchUpIndex(); err != nil {
 		return err
 	}
@@ -124,6 +126,24 @@ func (l *Ledger) recover() error {
 		l.options.Log.Error("names or shared blobs do not open; run `lacuna verify --deep`", "count", damaged)
 	}
 	return nil
+}
+
+// settle makes durable what was just read. After a kill or a failed sync, the
+// last change to each file may be only in the kernel's cache.
+func (l *Ledger) settle() error {
+	err := l.db.Settle()
+	if l.options.Reserve.Spend(err) {
+		err = l.db.Settle()
+	}
+	for _, dir := range []string{l.options.Dir, l.options.KeysDir} {
+		err = errors.Join(err, l.options.Disk.SyncDir(dir), l.options.Disk.SyncDir(filepath.Dir(dir)))
+	}
+	if err != nil {
+		return err
+	}
+	recovered := l.recovered
+	l.recovered = nil
+	return l.journal.Resume(recovered)
 }
 
 // loadKey reads the signing key, and refuses to go on from a tree that is not
@@ -214,7 +234,7 @@ func (l *Ledger) Close() error {
 	l.workers.Wait()
 	err := l.applier.rest()
 	if err == nil {
-		err = l.blobs.Retire()
+		err = errors.Join(l.blobs.Retire(), l.db.Settle())
 	}
 	return errors.Join(err, l.Files.Close())
 }

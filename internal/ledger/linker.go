@@ -3,7 +3,6 @@ package ledger
 import (
 	"encoding/binary"
 	"errors"
-	"hash/maphash"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -26,8 +25,7 @@ type linker struct {
 
 	now       int64
 	tree      chain.Tree
-	seeds     [2]maphash.Seed
-	revisions map[streamKey]uint64
+	revisions map[textKey]uint64
 
 	// The group so far.
 	first   chain.Seq
@@ -42,19 +40,12 @@ type linker struct {
 	postings []index.Posting
 	records  []*chain.Entry
 	shared   []blobstore.Sealed
-	moved    []streamKey
+	moved    []textKey
 }
-
-// A streamKey stands for a name of any length. Its seeds are secret and random,
-// so nobody can choose two streams that collide.
-type streamKey [2]uint64
 
 // init takes up the chain where the files end, and completes the head.
 func (k *linker) init(l *Ledger) (err error) {
-	*k = linker{
-		Past: Past{l: l}, revisions: map[streamKey]uint64{},
-		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-	}
+	*k = linker{Past: Past{l: l}, revisions: map[textKey]uint64{}}
 	h := l.head.Load()
 	if k.tree, err = chain.LoadTree(h.applied(), l); err != nil {
 		return err
@@ -105,7 +96,7 @@ func (k *linker) end() *group {
 // rest gives back the memory that a busy spell needed.
 func (k *linker) rest() {
 	if k.next == k.first {
-		k.revisions, k.entries, k.leaves, k.postings, k.moved = map[streamKey]uint64{}, nil, nil, nil, nil
+		k.revisions, k.entries, k.leaves, k.postings, k.moved = map[textKey]uint64{}, nil, nil, nil, nil
 	}
 }
 
@@ -164,7 +155,7 @@ func (k *linker) addChecked(e *chain.Entry) (chain.Hash, error) {
 	k.leaves = append(k.leaves, tlog.RecordHash(encoded))
 	k.postings = k.l.terms.appendPostings(k.postings, e)
 	if e.IsFact() {
-		stream := k.streamKey(e.Fact.Stream)
+		stream := keyOf(e.Fact.Stream)
 		k.revisions[stream], k.moved = e.Fact.Revision, append(k.moved, stream)
 	} else {
 		k.records = append(k.records, e)
@@ -195,13 +186,9 @@ func (k *linker) since(term index.Term) bool {
 	return ok
 }
 
-func (k *linker) streamKey(stream string) streamKey {
-	return streamKey{maphash.String(k.seeds[0], stream), maphash.String(k.seeds[1], stream)}
-}
-
 // Revision is [Past.Revision] with a cache, which also knows of the entries being linked.
 func (k *linker) Revision(stream string) uint64 {
-	key := k.streamKey(stream)
+	key := keyOf(stream)
 	revision, ok := k.revisions[key]
 	if !ok {
 		if revision = k.Past.Revision(stream); k.err == nil {

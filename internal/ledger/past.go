@@ -161,12 +161,6 @@ func (p *Past) Claimed(claim chain.Claim) (chain.BlobRef, *chain.Entry, bool) {
 	return chain.BlobRef{}, nil, false
 }
 
-// Name returns the blob of a subject's or actor's name, unless there is none or it is erased.
-func (l *Ledger) Name(name string) (chain.BlobRef, bool) {
-	b, ok := l.blobs.Lookup(chain.SharedName, chain.DigestOf([]byte(name)))
-	return b.Ref, ok
-}
-
 // Records yields the records of one kind from a seq on, as EntriesAt does.
 func (l *Ledger) Records(ctx context.Context, kind chain.Kind, from chain.Seq) iter.Seq2[*chain.Entry, error] {
 	return l.EntriesAt(ctx, l.index.Each(l.terms.text(tagKind, string(kind)), index.Span{From: from, To: l.Size()}, false))

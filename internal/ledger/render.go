@@ -154,11 +154,11 @@ func (r *renderer) name(e *chain.Entry, ref *chain.BlobRef, n *lacunav1.Name) *l
 	n.Number = uint64(ref.Number)
 	if r.include.NoNames || r.erased != nil {
 		n.Erased, _ = r.absence(e, ref, nil)
-	} else if blob, err := r.l.Content(e, *ref); err != nil {
+	} else if name, err := r.l.nameText(e, *ref); err != nil {
 		n.Erased, n.Damaged = r.absence(e, ref, err)
 	} else {
-		n.Name = string(blob.Data)
-		r.size += len(n.Name)
+		n.Name = name
+		r.size += len(name)
 	}
 	return n
 }

@@ -68,6 +68,7 @@ func (l *Ledger) doom(e *chain.Entry) {
 	for _, ref := range e.ShredsByRef() {
 		if ref.GetSharing() != entryv1.Sharing_SHARING_UNSPECIFIED {
 			l.blobs.Doom(chain.BlobNumber(ref.GetNumber()))
+			l.names.forget()
 		}
 	}
 	for last := l.lastShredding.Load(); last < uint64(e.Seq) && !l.lastShredding.CompareAndSwap(last, uint64(e.Seq)); {
