@@ -1,18 +1,34 @@
 // Package client is the Go client of a Lacuna ledger.
+//
+// A [Client] does by itself what a caller of the bare gRPC stubs must remember
+// to do. It gives facts ids and retries them, so that each lands exactly once. It
+// resumes reads and subscriptions where they broke off, uploads and downloads
+// content that is too large for a fact, and checks all content against its claim.
+// Concurrent calls share messages on one stream, and never wait for a timer.
+//
+// A failure is an [*Error], or the error of the call's context. Ask what kind
+// with [errors.Is] and the Err variables, or with [errors.As] and
+// [*RevisionError], [*ErasedError] or [*chain.FieldError].
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"net/netip"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 
+	"github.com/lacuna-ledger/lacuna/chain"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -24,6 +40,16 @@ type (
 	Receipt = lacunav1.Receipt
 	// Entry is a fact or a record, as readers see it.
 	Entry = lacunav1.Entry
+	// Content is an entry's payload, view, projection or signature.
+	Content = lacunav1.Content
+	// Filter selects the entries that match every field that is set.
+	Filter = lacunav1.Filter
+	// Query is what [Client.Read] takes. Its tenant is ignored.
+	Query = lacunav1.ReadRequest
+	// Subscription is what [Client.Subscribe] takes. Its tenant is ignored.
+	Subscription = lacunav1.SubscribeRequest
+	// Blob is content that was uploaded.
+	Blob = lacunav1.UploadResponse
 )
 
 // Options configure a [Client].
@@ -36,13 +62,33 @@ type Options struct {
 	TLS *tls.Config
 	// Plaintext turns that default off beyond loopback too, so the token crosses the network in the clear.
 	Plaintext bool
+	// RetryFor is how long a call is tried again while the daemon is away or
+	// busy: by default 30 seconds, and if negative not at all. A subscription
+	// tries for as long as its context lasts.
+	RetryFor time.Duration
+	// OnRetry, if set, hears of each failure that is about to be retried. It may be called concurrently.
+	OnRetry func(error)
 }
+
+const (
+	defaultRetryFor = 30 * time.Second
+	// Fixed windows spare the pings by which gRPC would size them.
+	streamWindow = 8 << 20
+	connWindow   = 32 << 20
+	socketBuffer = 256 << 10
+)
 
 // Client is a connection to one tenant's ledger. It is safe for concurrent use.
 type Client struct {
 	conn   *grpc.ClientConn
 	ledger lacunav1.LedgerServiceClient
 	tenant string
+
+	retryFor time.Duration
+	onRetry  func(error)
+
+	pipe     atomic.Pointer[pipe]
+	ledgerID atomic.Pointer[chain.LedgerID]
 }
 
 // Dial returns a client of the daemon at "host:port". It connects on first use.
@@ -54,7 +100,16 @@ func Dial(addr string, o Options) (*Client, error) {
 	if o.TLS != nil || !o.Plaintext && !IsLoopback(addr) {
 		transport = credentials.NewTLS(o.TLS)
 	}
-	options := []grpc.DialOption{grpc.WithTransportCredentials(transport)}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithStaticStreamWindowSize(streamWindow), grpc.WithStaticConnWindowSize(connWindow),
+		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
+			MinConnectTimeout: 10 * time.Second,
+		}),
+	}
 	if o.Token != "" {
 		options = append(options, grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + o.Token}))
 	}
@@ -62,7 +117,10 @@ func Dial(addr string, o Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{conn: conn, ledger: lacunav1.NewLedgerServiceClient(conn), tenant: o.Tenant}, nil
+	return &Client{
+		conn: conn, ledger: lacunav1.NewLedgerServiceClient(conn), tenant: o.Tenant,
+		retryFor: cmp.Or(o.RetryFor, defaultRetryFor), onRetry: o.OnRetry,
+	}, nil
 }
 
 // IsLoopback reports whether "host:port" is on this machine's loopback interface.
@@ -89,18 +147,3 @@ func (c *Client) Tenant() string { return c.tenant }
 
 // Close ends the connection, and with it every call in progress.
 func (c *Client) Close() error { return c.conn.Close() }
-
-// Append appends one fact, and returns once it is durable.
-func (c *Client) Append(ctx context.Context, fact *Fact) (*Receipt, error) {
-	receipts, err := c.AppendBatch(ctx, []*Fact{fact})
-	if err != nil {
-		return nil, err
-	}
-	return receipts[0], nil
-}
-
-// AppendBatch appends facts whole or not at all, and returns their receipts in the same order.
-func (c *Client) AppendBatch(ctx context.Context, facts []*Fact) ([]*Receipt, error) {
-	response, err := c.ledger.Append(ctx, &lacunav1.AppendRequest{Tenant: c.tenant, Facts: facts})
-	return response.GetReceipts(), err
-}

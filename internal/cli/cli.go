@@ -26,6 +26,8 @@ type app struct {
 	// It keeps its first error, which fails the command then.
 	stdout *bufio.Writer
 	stderr io.Writer
+	// terminal says that stdout is one.
+	terminal bool
 
 	data, tenant string
 	json         bool
@@ -43,7 +45,7 @@ func Main() int {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr}
+	a := &app{stdin: stdin, stdout: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr, terminal: isTerminal(stdout)}
 	root, began := a.root(), false
 	prepare(root, &began)
 	root.SetArgs(args)

@@ -14,9 +14,14 @@ func (a *app) commands() []commandGroup {
 			a.statusCommand(),
 		}},
 		{"Write", []*cobra.Command{
+			a.appendCommand(),
 			a.importCommand(),
+			a.blobCommand(),
 		}},
 		{"Read", []*cobra.Command{
+			a.catCommand(),
+			a.showCommand(),
+			a.logCommand(),
 		}},
 		{"Audit", []*cobra.Command{
 		}},

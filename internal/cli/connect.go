@@ -12,7 +12,9 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/codes"
@@ -22,6 +24,9 @@ import (
 	"github.com/lacuna-ledger/lacuna/client"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 )
+
+// patience is how long a command waits for a daemon that went away under it: enough for a restart.
+const patience = 10 * time.Second
 
 // remote holds the flags that override what the data folder says.
 type remote struct {
@@ -48,7 +53,7 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := client.Options{Tenant: a.tenant, Plaintext: a.plaintext}
+	options := client.Options{Tenant: a.tenant, Plaintext: a.plaintext, RetryFor: patience, OnRetry: a.retrying()}
 	if options.Token, err = a.token(local != nil); err != nil {
 		return nil, err
 	}
@@ -64,6 +69,17 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	return a.client, nil
+}
+
+// retrying returns what tells the user, now and then, why a command waits.
+func (a *app) retrying() func(error) {
+	var last atomic.Int64
+	return func(err error) {
+		if now, before := time.Now().Unix(), last.Load(); now-before >= 60 && last.CompareAndSwap(before, now) {
+			// Not noticef, which touches stdout: this may run beside the command.
+			_, _ = fmt.Fprintf(a.stderr, "Trying again: %s\n", safe(a.explain(err)))
+		}
+	}
 }
 
 // locate settles the address, and returns the data folder's daemon if that is who listens there.

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
@@ -69,4 +71,15 @@ func joinSeqs(seqs []uint64) string {
 		texts[i] = strconv.FormatUint(seq, 10)
 	}
 	return strings.Join(texts, ", ")
+}
+
+// refuseBlank refuses flags that were given their empty value, as by a shell
+// variable that is not set. Ignoring one would widen a filter or drop a field.
+func refuseBlank(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if f := cmd.Flags().Lookup(name); f.Changed && f.Value.String() == f.DefValue {
+			return usagef("--%s cannot be %s", name, cmp.Or(f.DefValue, "empty"))
+		}
+	}
+	return nil
 }

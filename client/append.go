@@ -1,0 +1,178 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math/rand/v2"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// A larger batch gains nothing from sharing a message, and would hold up the calls behind it.
+const (
+	maxPipedFacts = 16
+	maxPipedSize  = 128 << 10
+)
+
+// An AppendOption changes how facts are appended.
+type AppendOption func(*appendOptions)
+
+type appendOptions struct {
+	proofs  bool
+	key     ed25519.PrivateKey
+	sources Sources
+}
+
+// WithProof asks for a self-contained proof in each receipt.
+func WithProof() AppendOption { return func(o *appendOptions) { o.proofs = true } }
+
+// SignedBy signs each fact, with its content and context, as its actor.
+// Content that a fact cites as "claim:HEX" is downloaded to be signed.
+func SignedBy(key ed25519.PrivateKey) AppendOption { return func(o *appendOptions) { o.key = key } }
+
+// Sources give a fact's content in place of its own fields. Any may be nil.
+type Sources struct {
+	Payload, View, Projection io.Reader
+}
+
+// Append appends one fact, and returns once it is durable.
+//
+// A fact with no id is given a UUIDv7, in place, and is otherwise left as it is.
+// So appending the same *Fact again, after a timeout or any other error, never
+// adds a second one: it lands, or gets its first receipt.
+func (c *Client) Append(ctx context.Context, fact *Fact, options ...AppendOption) (*Receipt, error) {
+	k := newCall()
+	defer k.free()
+	k.facts[0] = fact
+	receipts, err := c.append(ctx, k, k.facts[:], options)
+	if err != nil {
+		return nil, err
+	}
+	return receipts[0], nil
+}
+
+// AppendFrom is [Client.Append] for content that is read, in flat memory whatever
+// its size. An upload that breaks off is retried only if its source can seek.
+func (c *Client) AppendFrom(ctx context.Context, fact *Fact, sources Sources, options ...AppendOption) (*Receipt, error) {
+	return c.Append(ctx, fact, append([]AppendOption{func(o *appendOptions) { o.sources = sources }}, options...)...)
+}
+
+// AppendBatch is [Client.Append] for facts that land together or not at all.
+// Their receipts are in the same order.
+func (c *Client) AppendBatch(ctx context.Context, facts []*Fact, options ...AppendOption) ([]*Receipt, error) {
+	k := newCall()
+	defer k.free()
+	return c.append(ctx, k, facts, options)
+}
+
+func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []AppendOption) (receipts []*Receipt, err error) {
+	if len(facts) > lacunav1.MaxBatchFacts {
+		return nil, overLimit("facts", int64(len(facts)), lacunav1.MaxBatchFacts, "facts")
+	}
+	plain := len(options) == 0
+	for i, fact := range facts {
+		if fact == nil {
+			return nil, invalid(i, &chain.FieldError{Field: "fact", Problem: "is nil"})
+		} else if fact.GetId() == "" {
+			fact.Id = NewID()
+		}
+		plain = plain && contentSize(facts[i:i+1]) <= lacunav1.MaxInline
+	}
+	request := k.append.Append
+	request.Tenant, request.Facts, request.Proofs = c.tenant, facts, false
+	if !plain {
+		o := new(appendOptions)
+		for _, option := range options {
+			option(o)
+		}
+		if request.Facts, err = c.prepare(ctx, facts, o); err != nil {
+			return nil, err
+		}
+		request.Proofs = o.proofs
+	}
+	if receipts, err = c.send(ctx, k); err != nil {
+		return nil, err
+	} else if len(receipts) != len(facts) {
+		return nil, errors.New("the daemon did not answer with a receipt for each fact")
+	}
+	for i, receipt := range receipts {
+		receipt.Id = facts[i].GetId()
+	}
+	return receipts, nil
+}
+
+// send sends the append that k holds.
+func (c *Client) send(ctx context.Context, k *call) ([]*Receipt, error) {
+	request := k.append.Append
+	if len(request.GetFacts()) > maxPipedFacts || request.GetProofs() || contentSize(request.GetFacts()) > maxPipedSize {
+		return c.sendAlone(ctx, request)
+	}
+	k.call.Request = &k.append
+	if k.encode() != nil || len(k.encoded) > 2*maxPipedSize {
+		k.encoded = nil
+		return c.sendAlone(ctx, request)
+	}
+	result, err := c.do(ctx, k)
+	return result.GetAppend().GetReceipts(), err
+}
+
+func contentSize(facts []*Fact) (size int) {
+	for _, fact := range facts {
+		size += len(fact.GetPayload()) + len(fact.GetView()) + len(fact.GetProjection())
+	}
+	return size
+}
+
+func (c *Client) sendAlone(ctx context.Context, request *lacunav1.AppendRequest) ([]*Receipt, error) {
+	response, err := retry(ctx, c, func() (*lacunav1.AppendResponse, error) {
+		response, err := c.ledger.Append(ctx, request)
+		return response, fromRPC(err)
+	})
+	// gRPC itself refuses text that is not UTF-8 and a message that is too long, but does not say where.
+	if failure, ok := errors.AsType[*Error](err); ok && failure.Reason == "" {
+		return nil, cmp.Or(validate(request.GetFacts()), checkSize(request.GetFacts()), err)
+	}
+	return response.GetReceipts(), err
+}
+
+// validate makes those of the daemon's checks that need no ledger.
+func validate(facts []*Fact) error {
+	var permanent chain.Fact
+	for i, fact := range facts {
+		if err := fact.Permanent(&permanent); err != nil {
+			return invalid(i, err)
+		}
+	}
+	return nil
+}
+
+func checkSize(facts []*Fact) error {
+	size := 0
+	for _, fact := range facts {
+		size += proto.Size(fact)
+	}
+	if size > lacunav1.MaxBatchSize {
+		return overLimit("facts", int64(size), lacunav1.MaxBatchSize, "bytes")
+	}
+	return nil
+}
+
+// NewID returns a UUIDv7. Those of one process ascend.
+func NewID() string { return uuid.Must(uuid.NewV7FromReader(quickRandom{})).String() }
+
+// quickRandom is the runtime's ChaCha8, which the system seeds. It spares each id a system call.
+type quickRandom struct{}
+
+func (quickRandom) Read(p []byte) (int, error) {
+	var word [8]byte
+	binary.LittleEndian.PutUint64(word[:], rand.Uint64())
+	return copy(p, word[:]), nil
+}

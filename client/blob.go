@@ -1,0 +1,224 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/zeebo/blake3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// A chunk leaves room for its message's other fields within a pooled buffer of gRPC's.
+type chunk [1<<20 - 8<<10]byte
+
+var chunks = sync.Pool{New: func() any { return new(chunk) }}
+
+// UploadOptions configure [Client.Upload].
+type UploadOptions struct {
+	// Shared stores the bytes once for the tenant, for any number of facts to cite.
+	Shared bool
+	// TTL is how long the upload waits for a fact before it is shredded: by default 7 days.
+	TTL time.Duration
+}
+
+// Ref returns what a fact's PayloadRef, ViewRef or ProjectionRef cites an upload by.
+func Ref(blob *Blob) string { return lacunav1.ClaimPrefix + hex.EncodeToString(blob.GetClaim()) }
+
+// Upload stores content for facts to cite, in flat memory. It is retried only if r can seek.
+func (c *Client) Upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blob, error) {
+	blob, _, err := c.upload(ctx, r, o)
+	return blob, err
+}
+
+func (c *Client) upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blob, chain.Digest, error) {
+	hash, rewind, retrier := blake3.New(), rewinder(r), c.retrier()
+	if rewind == nil {
+		retrier.limit = -1
+	} else if err := checkLength(r, rewind); err != nil {
+		return nil, chain.Digest{}, err
+	}
+	for ; ; hash.Reset() {
+		blob, err := c.uploadOnce(ctx, io.TeeReader(r, hash), o)
+		if digest := chain.Digest(hash.Sum(nil)); err == nil {
+			if !matches(blob.GetClaim(), blob.GetSalt(), digest) {
+				return nil, digest, damaged("the daemon's claim is not that of the content that was sent")
+			}
+			return blob, digest, nil
+		}
+		if err = retrier.wait(ctx, err); err == nil {
+			err = rewind()
+		}
+		if err != nil {
+			return nil, chain.Digest{}, err
+		}
+	}
+}
+
+// rewinder returns what takes r back to where it is now, or nil if nothing can.
+func rewinder(r io.Reader) func() error {
+	seeker, ok := r.(io.Seeker)
+	if !ok {
+		return nil
+	}
+	start, err := seeker.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil // a pipe or a terminal
+	}
+	return func() error {
+		_, err := seeker.Seek(start, io.SeekStart)
+		return err
+	}
+}
+
+// checkLength spares sending 16 GiB to hear that there is more.
+func checkLength(r io.Reader, rewind func() error) error {
+	seeker, _ := r.(io.Seeker)
+	start, _ := seeker.Seek(0, io.SeekCurrent)
+	if end, err := seeker.Seek(0, io.SeekEnd); err == nil && end-start > lacunav1.MaxBlobSize {
+		return overLimit("data", end-start, lacunav1.MaxBlobSize, "bytes")
+	}
+	return rewind()
+}
+
+func (c *Client) uploadOnce(ctx context.Context, r io.Reader, o UploadOptions) (*Blob, error) {
+	// Cancelling, unlike closing, tells the daemon to keep nothing.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.ledger.Upload(ctx)
+	if err != nil {
+		return nil, fromRPC(err)
+	}
+	buffer, _ := chunks.Get().(*chunk)
+	defer chunks.Put(buffer)
+	request := &lacunav1.UploadRequest{Tenant: c.tenant, Shared: o.Shared, Ttl: durationpb.New(o.TTL)}
+	for more := true; more; request = new(lacunav1.UploadRequest) {
+		if request.Data, more, err = fill(r, buffer[:]); err != nil {
+			return nil, fmt.Errorf("read the content: %w", err)
+		}
+		if err := stream.Send(request); errors.Is(err, io.EOF) {
+			break // the daemon has answered
+		} else if err != nil {
+			return nil, fromRPC(err)
+		}
+	}
+	blob, err := stream.CloseAndRecv()
+	return blob, fromRPC(err)
+}
+
+// fill is not io.ReadFull, which cannot tell the end from a reader's own
+// io.ErrUnexpectedEOF: a truncated body would be stored as if it were whole.
+func fill(r io.Reader, buffer []byte) (data []byte, more bool, _ error) {
+	for size := 0; size < len(buffer); {
+		n, err := r.Read(buffer[size:])
+		if size += n; err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+			return buffer[:size], false, nil
+		} else if err != nil {
+			return nil, false, err
+		}
+	}
+	return buffer, true, nil
+}
+
+// Download writes the content that has a claim, in flat memory. What it wrote
+// has matched the claim only if it returns nil.
+func (c *Client) Download(ctx context.Context, claim []byte, w io.Writer) error {
+	_, err := c.download(ctx, claim, w)
+	return err
+}
+
+func (c *Client) download(ctx context.Context, claim []byte, w io.Writer) (chain.Digest, error) {
+	var salt []byte
+	var written int
+	hash, retrier := blake3.New(), c.retrier()
+	for {
+		skip := written // a new attempt starts over
+		err := receive(ctx, c.ledger.Download, &lacunav1.DownloadRequest{Tenant: c.tenant, Claim: claim}, func(r *lacunav1.DownloadResponse) error {
+			if salt == nil {
+				salt = r.GetSalt()
+			}
+			data := r.GetData()[min(skip, len(r.GetData())):]
+			if skip -= len(r.GetData()) - len(data); len(data) == 0 {
+				return nil
+			}
+			retrier.progressed()
+			written += len(data)
+			if _, err := io.MultiWriter(hash, w).Write(data); err != nil {
+				return fmt.Errorf("write the content: %w", err)
+			}
+			return nil
+		})
+		if digest := chain.Digest(hash.Sum(nil)); err == nil {
+			if !matches(claim, salt, digest) {
+				return digest, damaged("the content that arrived does not match its claim")
+			}
+			return digest, nil
+		}
+		if err := retrier.wait(ctx, err); err != nil {
+			return chain.Digest{}, err
+		}
+	}
+}
+
+// WriteContent writes an entry's payload, view or projection, of any size. It
+// downloads what did not come with the entry, and fails with an [*ErasedError] or
+// [ErrDamaged] for what is gone. Content that is DigestOnly is that digest's text.
+func (c *Client) WriteContent(ctx context.Context, w io.Writer, content *Content) error {
+	switch {
+	case content == nil:
+		return &Error{Fact: -1, Reason: lacunav1.ReasonNotFound, status: status.New(codes.NotFound, "the entry has no such content")}
+	case content.GetErased() != nil:
+		return erased(content.GetErased().GetErasure())
+	case content.GetDamaged():
+		return damaged("the content is damaged or missing, and no erasure explains it; `lacuna verify --deep` shows the extent")
+	case !inline(content):
+		return c.Download(ctx, content.GetClaim(), w)
+	}
+	_, err := w.Write(content.GetData())
+	return err
+}
+
+// Bytes is [Client.WriteContent] into memory.
+func (c *Client) Bytes(ctx context.Context, content *Content) ([]byte, error) {
+	if inline(content) {
+		return content.GetData(), nil
+	}
+	var b bytes.Buffer
+	if err := c.WriteContent(ctx, &b, content); err != nil {
+		return nil, err
+	}
+	return b.Bytes(), nil
+}
+
+// inline reports whether content came with its entry.
+func inline(content *Content) bool {
+	return len(content.GetData()) > 0 || len(content.GetSalt()) > 0 && content.GetSize() == 0
+}
+
+func matches(claim, salt []byte, digest chain.Digest) bool {
+	if len(salt) != len(chain.Salt{}) {
+		return false
+	}
+	want := chain.Salt(salt).Claim(digest)
+	return bytes.Equal(claim, want[:])
+}
+
+// checkEntry checks the content that came with an entry against its claims.
+func checkEntry(e *Entry) error {
+	for _, content := range [...]*Content{e.GetPayload(), e.GetView(), e.GetProjection(), e.GetSignature()} {
+		if inline(content) && !matches(content.GetClaim(), content.GetSalt(), chain.DigestOf(content.GetData())) {
+			return damaged("the content that arrived with entry %d does not match its claim", e.GetSeq())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,246 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// frameSize ends a message. One more call may follow, so it is not a limit.
+const frameSize = 256 << 10
+
+// A call is one Append or Get on its way through a pipe. Its caller encodes it,
+// so a caller that gives up shares no memory with the sender.
+type call struct {
+	// encoded is a PipeRequest of this call alone. Several, joined, are a PipeRequest of them all.
+	encoded []byte
+	done    chan struct{}
+	result  *lacunav1.Result
+	err     error
+
+	// The messages that encoded is made from, kept here to spare their allocation.
+	request lacunav1.PipeRequest
+	calls   [1]*lacunav1.Call
+	call    lacunav1.Call
+	append  lacunav1.Call_Append
+	get     lacunav1.Call_Get
+	facts   [1]*Fact
+}
+
+var (
+	lastTag atomic.Uint64
+	calls   = sync.Pool{New: func() any {
+		k := &call{done: make(chan struct{}, 1)}
+		k.calls[0], k.request.Calls = &k.call, k.calls[:]
+		k.append.Append, k.get.Get = new(lacunav1.AppendRequest), new(lacunav1.GetRequest)
+		return k
+	}}
+)
+
+func newCall() *call {
+	k, _ := calls.Get().(*call)
+	k.call.Tag = lastTag.Add(1)
+	return k
+}
+
+func (k *call) encode() (err error) {
+	k.encoded, err = proto.MarshalOptions{}.MarshalAppend(k.encoded[:0], &k.request)
+	return err
+}
+
+func (k *call) free() {
+	k.result, k.err, k.facts[0], k.append.Append.Facts = nil, nil, nil, nil
+	calls.Put(k)
+}
+
+// do sends an encoded call until it has an answer that is final.
+func (c *Client) do(ctx context.Context, k *call) (*lacunav1.Result, error) {
+	return retry(ctx, c, func() (*lacunav1.Result, error) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		result, err := c.livePipe().do(ctx, k)
+		if f := result.GetFailure(); f != nil {
+			return nil, fromRPC(status.ErrorProto(&statuspb.Status{Code: f.GetCode(), Message: f.GetMessage(), Details: f.GetDetails()}))
+		}
+		return result, err
+	})
+}
+
+func (c *Client) livePipe() *pipe {
+	for {
+		p := c.pipe.Load()
+		if p != nil && !p.ended.Load() {
+			return p
+		}
+		fresh := &pipe{wake: make(chan struct{}, 1), sent: map[uint64]*call{}, sending: true}
+		if c.pipe.CompareAndSwap(p, fresh) {
+			go fresh.run(c.ledger)
+			return fresh
+		}
+	}
+}
+
+// A pipe is one Pipe stream. A message holds whatever calls arrived while the
+// one before it was being sent. When the stream ends, so does every call on it.
+type pipe struct {
+	wake  chan struct{}
+	ended atomic.Bool
+
+	mu    sync.Mutex
+	queue []*call
+	// sent holds every call that the daemon has not answered: nil if its caller gave up.
+	sent map[uint64]*call
+	// crowded says that the last response answered several calls, whose callers may be about to return.
+	crowded bool
+	err     error
+	// Whoever sets sending owns the fields after it. The sender has it until the stream is open.
+	sending bool
+	stream  lacunav1.LedgerService_PipeClient
+	frame   []byte
+	request lacunav1.PipeRequest
+}
+
+func (p *pipe) do(ctx context.Context, k *call) (*lacunav1.Result, error) {
+	if err := p.enqueue(k); err != nil {
+		return nil, err
+	}
+	select {
+	case <-k.done:
+	case <-ctx.Done():
+		if p.withdraw(k) {
+			return nil, ctx.Err()
+		}
+		<-k.done
+	}
+	return k.result, k.err
+}
+
+func (p *pipe) enqueue(k *call) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.err != nil {
+		return p.err
+	}
+	if p.queue = append(p.queue, k); p.sending {
+		return nil
+	}
+	// A lone caller spares the hand-off to the sender. All that was sent has
+	// been answered, so flow control cannot keep it from watching its context.
+	if p.sending = true; len(p.sent) == 0 && !p.crowded {
+		p.sendFrame()
+		if p.sending = len(p.queue) > 0; !p.sending {
+			return nil
+		}
+	}
+	p.wake <- struct{}{}
+	return nil
+}
+
+// withdraw reports false if k has been answered.
+func (p *pipe) withdraw(k *call) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.queue, k); i >= 0 {
+		p.queue = slices.Delete(p.queue, i, i+1)
+		return true
+	}
+	if p.sent[k.call.GetTag()] != k {
+		return false
+	}
+	p.sent[k.call.GetTag()] = nil
+	return true
+}
+
+// sendFrame sends the head of the queue. It is called with mu held, and lets go of it meanwhile.
+func (p *pipe) sendFrame() {
+	n := 0
+	for p.frame = p.frame[:0]; n < len(p.queue) && len(p.frame) < frameSize; n++ {
+		k := p.queue[n]
+		p.frame, p.sent[k.call.GetTag()] = append(p.frame, k.encoded...), k
+	}
+	p.queue = slices.Delete(p.queue, 0, n)
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	p.request.ProtoReflect().SetUnknown(p.frame) // which is encoded as it is
+	_ = p.stream.Send(&p.request)                // Recv reports why a stream broke
+}
+
+func (p *pipe) run(ledger lacunav1.LedgerServiceClient) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stream, err := ledger.Pipe(ctx)
+	if err == nil {
+		p.stream = stream
+		go p.send(ctx)
+		err = p.receive(stream)
+	}
+	if errors.Is(err, io.EOF) {
+		err = errEnded
+	}
+	p.end(fromRPC(err))
+}
+
+func (p *pipe) send(ctx context.Context) {
+	for {
+		p.mu.Lock()
+		for len(p.queue) > 0 {
+			p.sendFrame()
+		}
+		p.sending = false
+		p.mu.Unlock()
+		select {
+		case <-p.wake:
+			runtime.Gosched() // so that callers who are ready to run join this message
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *pipe) receive(stream lacunav1.LedgerService_PipeClient) error {
+	var answered []*call
+	for {
+		response, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		p.mu.Lock()
+		p.crowded = len(response.GetResults()) > 1
+		for _, result := range response.GetResults() {
+			if k := p.sent[result.GetTag()]; k != nil {
+				k.result, k.err, answered = result, nil, append(answered, k)
+			}
+			delete(p.sent, result.GetTag())
+		}
+		p.mu.Unlock()
+		for _, k := range answered {
+			k.done <- struct{}{}
+		}
+		answered = answered[:0]
+	}
+}
+
+func (p *pipe) end(err error) {
+	p.ended.Store(true)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, k := range slices.AppendSeq(p.queue, maps.Values(p.sent)) {
+		if k != nil {
+			k.result, k.err = nil, err
+			k.done <- struct{}{}
+		}
+	}
+	p.err, p.queue, p.sent = err, nil, nil
+}

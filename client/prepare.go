@@ -1,0 +1,198 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// automaticTTL is how long the client's own uploads wait for their fact. It is
+// short because a fact that is refused, or was there already, leaves them behind.
+const automaticTTL = time.Hour
+
+// noUpload is a claim that nothing has.
+var noUpload = lacunav1.ClaimPrefix + chain.Claim{}.String()
+
+// A draft is the copy of a caller's fact that is sent.
+type draft struct {
+	fact  *Fact
+	parts [3]part
+}
+
+// A part is a draft's payload, view or projection.
+type part struct {
+	field string
+	data  *[]byte
+	ref   *string
+	// large is content that is to be uploaded.
+	large       io.Reader
+	fingerprint chain.Fingerprint // once it is uploaded
+}
+
+// prepare returns copies of the facts with their sources read, their large
+// content uploaded and their signatures made. An upload leaves an entry for
+// ever, so whatever can be refused without the ledger is refused first.
+func (c *Client) prepare(ctx context.Context, facts []*Fact, o *appendOptions) ([]*Fact, error) {
+	if o.key != nil && len(o.key) != ed25519.PrivateKeySize {
+		return nil, invalid(-1, &chain.FieldError{Field: "signature", Problem: "needs an Ed25519 private key of 64 bytes"})
+	}
+	if err := validate(facts); err != nil {
+		return nil, err
+	}
+	drafts, copies := make([]*draft, len(facts)), make([]*Fact, len(facts))
+	for i, fact := range facts {
+		drafts[i] = newDraft(fact)
+		if err := drafts[i].divide(i, o.sources); err != nil {
+			return nil, err
+		}
+		copies[i] = drafts[i].fact
+	}
+	if err := checkSize(copies); err != nil {
+		return nil, err
+	}
+	for _, d := range drafts {
+		if stored, err := c.uploadParts(ctx, d); err != nil {
+			return nil, err
+		} else if stored && o.key != nil {
+			if err := c.sign(ctx, d, o.key); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return copies, nil
+}
+
+func newDraft(fact *Fact) *draft {
+	f := new(Fact)
+	fact.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		f.ProtoReflect().Set(field, value) // unlike proto.Clone, this shares the content
+		return true
+	})
+	return &draft{f, [3]part{
+		{field: "payload", data: &f.Payload, ref: &f.PayloadRef},
+		{field: "view", data: &f.View, ref: &f.ViewRef},
+		{field: "projection", data: &f.Projection, ref: &f.ProjectionRef},
+	}}
+}
+
+// divide decides which parts go inside the fact: each that still fits.
+func (d *draft) divide(index int, sources Sources) error {
+	room := lacunav1.MaxInline
+	for i, source := range [...]io.Reader{sources.Payload, sources.View, sources.Projection} {
+		p := &d.parts[i]
+		if *p.ref != "" && (source != nil || len(*p.data) > 0) || source != nil && len(*p.data) > 0 {
+			return invalid(index, &chain.FieldError{Field: p.field, Problem: "is given in more than one way"})
+		}
+		if source != nil {
+			if err := p.read(source, room); err != nil {
+				return fmt.Errorf("read the %s: %w", p.field, err)
+			}
+		} else if len(*p.data) > room {
+			p.large = bytes.NewReader(*p.data)
+		}
+		if p.large != nil {
+			*p.data, *p.ref = nil, noUpload
+		}
+		room -= len(*p.data)
+	}
+	return nil
+}
+
+func (p *part) read(source io.Reader, room int) (err error) {
+	rewind := rewinder(source)
+	if *p.data, err = io.ReadAll(io.LimitReader(source, int64(room)+1)); err != nil || len(*p.data) <= room {
+		return err
+	}
+	if rewind == nil {
+		p.large = io.MultiReader(bytes.NewReader(*p.data), source)
+		return nil
+	}
+	p.large = source
+	return rewind()
+}
+
+// uploadParts reports false, and stores nothing, for a fact that was appended
+// before and has been erased: a late retry must not bring its content back.
+func (c *Client) uploadParts(ctx context.Context, d *draft) (stored bool, _ error) {
+	if !slices.ContainsFunc(d.parts[:], func(p part) bool { return p.large != nil }) {
+		return true, nil
+	}
+	// A fact that cites noUpload cannot land, and has a receipt only if its content is gone.
+	_, err := c.sendAlone(ctx, &lacunav1.AppendRequest{Tenant: c.tenant, Facts: []*Fact{d.fact}})
+	if !errors.Is(err, ErrNotFound) {
+		return false, err
+	}
+	for i := range d.parts {
+		if p := &d.parts[i]; p.large != nil {
+			blob, digest, err := c.upload(ctx, p.large, UploadOptions{TTL: automaticTTL})
+			if err != nil {
+				return false, err
+			}
+			*p.ref, p.fingerprint = Ref(blob), digest.Fingerprint()
+		}
+	}
+	return true, nil
+}
+
+func (c *Client) sign(ctx context.Context, d *draft, key ed25519.PrivateKey) (err error) {
+	statement := chain.Statement{Fact: new(chain.Fact)}
+	if err := d.fact.Permanent(statement.Fact); err != nil {
+		return err
+	}
+	if statement.Ledger, err = c.identify(ctx); err != nil {
+		return err
+	}
+	if d.fact.Payload == nil && d.fact.GetPayloadRef() == "" {
+		d.fact.Payload = []byte{} // every fact has one
+	}
+	for i, fingerprint := range [...]*chain.Fingerprint{&statement.Payload, &statement.View, &statement.Projection} {
+		if *fingerprint, err = c.fingerprint(ctx, &d.parts[i]); err != nil {
+			return fmt.Errorf("sign the %s: %w", d.parts[i].field, err)
+		}
+	}
+	d.fact.Signature = &lacunav1.Signature{PublicKey: key[ed25519.SeedSize:], Signature: ed25519.Sign(key, statement.Bytes())}
+	return nil
+}
+
+func (c *Client) fingerprint(ctx context.Context, p *part) (chain.Fingerprint, error) {
+	digits, cited := strings.CutPrefix(*p.ref, lacunav1.ClaimPrefix)
+	switch {
+	case p.fingerprint != "" || *p.data == nil && *p.ref == "":
+		return p.fingerprint, nil
+	case *p.ref == "":
+		return chain.DigestOf(*p.data).Fingerprint(), nil
+	case !cited:
+		return chain.ParseFingerprint(*p.ref)
+	}
+	claim, err := chain.ParseClaim(digits)
+	if err != nil {
+		return "", err
+	}
+	digest, err := c.download(ctx, claim[:], io.Discard)
+	return digest.Fingerprint(), err
+}
+
+// identify returns the ledger's id, which keeps a signature from being replayed in another ledger.
+func (c *Client) identify(ctx context.Context) (chain.LedgerID, error) {
+	if id := c.ledgerID.Load(); id != nil {
+		return *id, nil
+	}
+	return retry(ctx, c, func() (id chain.LedgerID, _ error) {
+		s, err := lacunav1.NewAdminServiceClient(c.conn).GetStatus(ctx, &lacunav1.GetStatusRequest{Tenant: c.tenant})
+		if copy(id[:], s.GetLedgerId()); err == nil {
+			c.ledgerID.Store(&id)
+		}
+		return id, fromRPC(err)
+	})
+}

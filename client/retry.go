@@ -1,0 +1,80 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	firstPause   = 10 * time.Millisecond
+	longestPause = time.Second
+)
+
+// A retrier paces the attempts of one call.
+type retrier struct {
+	limit   time.Duration
+	onRetry func(error)
+
+	// Both are zero until the first failure since the call last made progress.
+	since time.Time
+	pause time.Duration
+}
+
+func (c *Client) retrier() retrier { return retrier{limit: c.retryFor, onRetry: c.onRetry} }
+
+func (r *retrier) progressed() { r.since, r.pause = time.Time{}, 0 }
+
+// wait returns nil once it is time to try again after err, or else the call's error.
+func (r *retrier) wait(ctx context.Context, err error) error {
+	failure, ok := err.(*Error) //nolint:errorlint // a wrapped one comes from the caller's reader or writer
+	if ok && (failure.status.Code() == codes.DeadlineExceeded || failure.status.Code() == codes.Canceled) {
+		// gRPC can notice a deadline a moment before the context does.
+		if deadline, set := ctx.Deadline(); set && !time.Now().Before(deadline) {
+			<-ctx.Done()
+		}
+		return cmp.Or(ctx.Err(), err)
+	}
+	if !ok || !errors.Is(failure, ErrUnavailable) {
+		return err
+	}
+	if r.since.IsZero() {
+		r.since = time.Now()
+	}
+	r.pause = min(max(2*r.pause, firstPause), longestPause)
+	pause := failure.retryAfter + r.pause/2 + rand.N(r.pause/2)
+	if time.Since(r.since)+pause > r.limit {
+		return err
+	}
+	if r.onRetry != nil {
+		r.onRetry(err)
+	}
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("%w, after: %w", ctx.Err(), err)
+	}
+}
+
+// retry runs an attempt until it succeeds or fails for good.
+func retry[T any](ctx context.Context, c *Client, attempt func() (T, error)) (T, error) {
+	for r := c.retrier(); ; {
+		result, err := attempt()
+		if err == nil {
+			return result, nil
+		}
+		if err := r.wait(ctx, err); err != nil {
+			return result, err
+		}
+	}
+}
+
+// errEnded stands for the clean end of a stream that should have gone on.
+var errEnded = status.Error(codes.Unavailable, "the daemon ended the stream")

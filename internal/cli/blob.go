@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/transform"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/client"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+func (a *app) blobCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "blob", Short: "Upload content for facts to cite, or fetch content by its claim"}
+	cmd.AddCommand(a.blobPutCommand(), a.blobGetCommand())
+	return cmd
+}
+
+func (a *app) blobPutCommand() *cobra.Command {
+	var shared bool
+	var ttl time.Duration
+	cmd := &cobra.Command{
+		Use:   "put FILE|-",
+		Short: "Upload content, and print its claim",
+		Long:  "Uploads up to 16 GiB for a fact to cite as claim:HEX. An upload that no fact cites in time is shredded.",
+		Example: `  claim=$(lacuna blob put terms.html --shared --json | jq -r .claim)
+  lacuna append --stream account-9 --type terms.accepted --view claim:$claim consent.json`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("ttl") && ttl <= 0 {
+				return usagef("--ttl must be more than zero")
+			}
+			blob, err := a.upload(cmd.Context(), args[0], client.UploadOptions{Shared: shared, TTL: time.Duration(ttl)})
+			if err != nil {
+				return err
+			} else if a.json {
+				return a.printJSON(blob)
+			}
+			a.printTable(fields{
+				{"claim", client.Ref(blob)},
+				{"salt", hex.EncodeToString(blob.GetSalt())},
+				{"size", fmt.Sprint(blob.GetSize(), " bytes")},
+				{"cite by", formatTime(blob.GetExpiresAt())},
+			})
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&shared, "shared", false, "store the bytes once, for any number of facts to cite")
+	cmd.Flags().DurationVar(&ttl, "ttl", 0, "how long the upload waits for a fact, as in 90m or 30d (default 7d)")
+	return cmd
+}
+
+func (a *app) upload(ctx context.Context, path string, options client.UploadOptions) (*client.Blob, error) {
+	r, err := a.open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	c, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.Upload(ctx, r, options)
+}
+
+func (a *app) blobGetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "get CLAIM",
+		Short:   "Write the content that has a claim",
+		Long:    "Writes the exact bytes to standard output. They have matched the claim only if it exits 0.",
+		Example: "  lacuna blob get $claim > terms.html",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			claim, err := chain.ParseClaim(strings.TrimPrefix(strings.ToLower(args[0]), lacunav1.ClaimPrefix))
+			if err != nil {
+				return usageError{err}
+			}
+			c, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return a.writeContent(-1, func(w io.Writer) error { return c.Download(cmd.Context(), claim[:], w) })
+		},
+	}
+}
+
+// writeContent gives a file or a pipe the exact bytes, and a terminal text that
+// cannot steer it. A size of -1 is unknown.
+func (a *app) writeContent(size int64, write func(io.Writer) error) error {
+	if a.terminal {
+		w := transform.NewWriter(a.stdout, safeText{})
+		return cmp.Or(write(w), w.Close())
+	}
+	if size >= 0 && size < longWork {
+		return write(a.stdout)
+	}
+	bar := a.progress("download", size, true)
+	defer bar.Close()
+	return write(io.MultiWriter(a.stdout, bar))
+}
+
+// safeText is [safeLines] for a stream.
+type safeText struct{ transform.NopResetter }
+
+func (safeText) Transform(dst, src []byte, atEOF bool) (written, read int, _ error) {
+	for read < len(src) {
+		if !atEOF && (!utf8.FullRune(src[read:]) || string(src[read:]) == "\r") {
+			return written, read, transform.ErrShortSrc
+		}
+		_, size := utf8.DecodeRune(src[read:])
+		text := safeLines(string(src[read : read+size]))
+		if bytes.HasPrefix(src[read:], []byte("\r\n")) {
+			text = "\r"
+		}
+		if written+len(text) > len(dst) {
+			return written, read, transform.ErrShortDst
+		}
+		written, read = written+copy(dst[written:], text), read+size
+	}
+	return written, read, nil
+}
