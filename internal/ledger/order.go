@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -25,6 +23,8 @@ type Order struct {
 	Reason  string
 	// Basis is the ledger that the plan was made from.
 	Basis *Past
+	// Keepers holds, for each surviving blob, a retained fact that cites it.
+	Keepers []chain.Seq
 	// Review, if set, sees each fact that came after the basis, and fails the
 	// order by returning an error. It must be quick, and not keep the entry.
 	Review func(*chain.Entry) error
@@ -36,6 +36,7 @@ type Order struct {
 // Order appends an erasure's entries, all in one sync, and returns the seq of
 // the first. From then on readers see markers; Shred comes next. It fails with
 // ErrStale if a hold, rule, erasure or fact since the basis bears on the plan.
+// A seq beside an error is that of an order which may yet become durable.
 //
 // The rules are checked at the basis, and later entries reviewed, outside the
 // sequencer, so that a large erasure holds appends up only for its encoding.
@@ -51,20 +52,19 @@ func (l *Ledger) Order(ctx context.Context, who chain.Principal, o Order) (chain
 	if err := firstError(o.Basis.Err(), broken); err != nil {
 		return 0, err
 	}
-	r := newReview(o)
-	for first := true; first || l.Size()-r.next > reviewBacklog; first = false {
-		if err := r.catchUp(ctx, l); err != nil {
-			return 0, err
-		}
-	}
 	reason, err := l.sealReason(o.Reason)
 	if err != nil {
 		return 0, err
 	}
 	defer reason.discardUnused()
+	parts, size, r := splitErased(o.Erasure), proto.Size(o.Erasure), newReview(o)
+	for first := true; first || l.Size()-r.next > reviewBacklog; first = false {
+		if err := r.catchUp(ctx, l); err != nil {
+			return 0, err
+		}
+	}
 
 	var first chain.Seq
-	size := proto.Size(o.Erasure)
 	sub := &submission{essential: true, size: size + (size/partSize+2)*(chain.MaxEntrySize-partSize) + len(reason.record)}
 	sub.link = func(k *linker) error {
 		if err := r.finish(ctx, k); err != nil {
@@ -72,7 +72,7 @@ func (l *Ledger) Order(ctx context.Context, who chain.Principal, o Order) (chain
 		}
 		first, k.now = k.next, max(k.now, whole.RecordedAt)
 		k.carry(reason.record)
-		for i, part := range split(o.Erasure, first) {
+		for i, part := range parts.finish(first) {
 			record := &entryv1.Record{Kind: &entryv1.Record_Erasure{Erasure: part}}
 			if i == 0 {
 				record.Reason = reason.Ref.Proto()
@@ -84,120 +84,62 @@ func (l *Ledger) Order(ctx context.Context, who chain.Principal, o Order) (chain
 		return nil
 	}
 	l.sequencer.submit(sub)
-	reason.used = sub.linked
+	if reason.used = sub.linked; !sub.linked {
+		first = 0
+	}
 	return first, sub.err
 }
 
-// A review holds an order against the entries that came after its plan.
-type review struct {
-	Order
-	next           chain.Seq
-	uncited, named map[chain.BlobNumber]bool // true until a later entry cites it
+// A split spreads an erasure over entries. What is withheld comes first, for a
+// summary to read. Shared blobs come after every fact, so each entry is valid alone.
+type split struct {
+	whole *entryv1.Erasure
+	parts []*entryv1.Erasure
+	room  int
 }
 
-func newReview(o Order) *review {
-	set := func(refs []*entryv1.BlobRef) map[chain.BlobNumber]bool {
-		numbers := make(map[chain.BlobNumber]bool, len(refs))
-		for _, ref := range refs {
-			numbers[chain.BlobNumber(ref.GetNumber())] = true
-		}
-		return numbers
-	}
-	return &review{o, o.Basis.Size(), set(o.Erasure.GetUncited()), set(o.Erasure.GetNamed())}
-}
-
-func (r *review) catchUp(ctx context.Context, l *Ledger) error {
-	for e, err := range l.Entries(ctx, r.next, l.Size()) {
-		if err := firstError(err, r.entry(e)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// finish reviews the last entries, those being linked too, and settles what is spared.
-func (r *review) finish(ctx context.Context, k *linker) error {
-	if err := r.catchUp(ctx, k.l); err != nil {
-		return err
-	}
-	linking, _ := splitEntries(k.entries, 0)
-	var e chain.Entry
-	for _, encoded := range linking {
-		if err := e.Decode(encoded); err != nil {
-			return err
-		}
-		if err := r.entry(&e); err != nil {
-			return err
-		}
-	}
-	r.Erasure.Uncited = slices.DeleteFunc(r.Erasure.Uncited, func(ref *entryv1.BlobRef) bool {
-		spared := !r.uncited[chain.BlobNumber(ref.GetNumber())]
-		if spared {
-			r.Erasure.Surviving = append(r.Erasure.Surviving, ref.GetNumber())
-		}
-		return spared
-	})
-	return nil
-}
-
-func (r *review) entry(e *chain.Entry) error {
-	if e == nil {
-		return nil
-	}
-	r.next = e.Seq + 1
-	if !e.IsFact() {
-		if kind := e.Kind(); slices.Contains([]chain.Kind{chain.KindHold, chain.KindRetention, chain.KindErasure, chain.KindExpiry}, kind) {
-			return fmt.Errorf("%w: entry %d, of kind %s, came after the plan", ErrStale, e.Seq, kind)
-		}
-	}
-	for ref := range e.Blobs() {
-		if r.named[ref.Number] || r.uncited[ref.Number] && !r.Spare {
-			return fmt.Errorf("%w: entry %d came after the plan, and cites a name or blob that it would shred", ErrStale, e.Seq)
-		}
-		delete(r.uncited, ref.Number)
-	}
-	if r.Review != nil && e.IsFact() {
-		return r.Review(e)
-	}
-	return nil
-}
-
-// split spreads an erasure over entries. Shared blobs come after every fact, so each entry is valid alone.
-func split(whole *entryv1.Erasure, first chain.Seq) []*entryv1.Erasure {
-	var parts []*entryv1.Erasure
-	room := 0
-	part := func(size int) *entryv1.Erasure {
-		if room -= size + 4; room < 0 {
-			parts, room = append(parts, &entryv1.Erasure{
-				First: uint64(first), Target: whole.GetTarget(), Cascade: whole.GetCascade(),
-				Policy: whole.GetPolicy(), DecidedBy: whole.GetDecidedBy(),
-			}), partSize-size
-		}
-		return parts[len(parts)-1]
-	}
-	part(0).First = 0
-	for _, erased := range whole.GetEntries() {
-		p := part(proto.Size(erased))
-		p.Entries = append(p.Entries, erased)
-	}
-	for _, ref := range whole.GetUncited() {
-		p := part(proto.Size(ref))
-		p.Uncited = append(p.Uncited, ref)
-	}
-	for _, ref := range whole.GetNamed() {
-		p := part(proto.Size(ref))
-		p.Named = append(p.Named, ref)
-	}
-	for _, number := range whole.GetSurviving() {
-		p := part(4)
-		p.Surviving = append(p.Surviving, number)
-	}
+// splitErased does the part of a split that no later entry can change.
+func splitErased(whole *entryv1.Erasure) *split {
+	s := &split{whole: whole}
+	s.part(0)
 	for _, withheld := range whole.GetWithheld() {
-		p := part(proto.Size(withheld))
+		p := s.part(proto.Size(withheld))
 		p.Withheld = append(p.Withheld, withheld)
 	}
-	for i, p := range parts {
-		p.Remaining = uint32(len(parts) - 1 - i)
+	for _, erased := range whole.GetEntries() {
+		p := s.part(proto.Size(erased))
+		p.Entries = append(p.Entries, erased)
 	}
-	return parts
+	return s
+}
+
+// part returns the entry that takes an item of this size, with its tag and length.
+func (s *split) part(size int) *entryv1.Erasure {
+	if s.room -= size + 4; s.room < 0 {
+		w := s.whole
+		s.parts = append(s.parts, &entryv1.Erasure{Target: w.GetTarget(), Cascade: w.GetCascade(), Policy: w.GetPolicy(), DecidedBy: w.GetDecidedBy()})
+		s.room = partSize - size
+	}
+	return s.parts[len(s.parts)-1]
+}
+
+func (s *split) finish(first chain.Seq) []*entryv1.Erasure {
+	for _, ref := range s.whole.GetUncited() {
+		p := s.part(proto.Size(ref))
+		p.Uncited = append(p.Uncited, ref)
+	}
+	for _, ref := range s.whole.GetNamed() {
+		p := s.part(proto.Size(ref))
+		p.Named = append(p.Named, ref)
+	}
+	for _, number := range s.whole.GetSurviving() {
+		p := s.part(4)
+		p.Surviving = append(p.Surviving, number)
+	}
+	for i, p := range s.parts {
+		if p.Remaining = uint32(len(s.parts) - 1 - i); i > 0 {
+			p.First = uint64(first)
+		}
+	}
+	return s.parts
 }

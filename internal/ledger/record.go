@@ -70,15 +70,21 @@ type sealedText struct {
 	used   bool
 }
 
+// CheckReason returns why a text cannot be the reason of a record.
+func CheckReason(reason string) error {
+	if len(reason) > lacunav1.MaxReasonSize {
+		return overLimit("reason", int64(len(reason)), lacunav1.MaxReasonSize, "bytes")
+	}
+	if !utf8.ValidString(reason) {
+		return invalid("reason", "is not valid UTF-8")
+	}
+	return nil
+}
+
 func (l *Ledger) sealReason(reason string) (*sealedText, error) {
 	t := &sealedText{l: l}
-	switch {
-	case reason == "":
-		return t, nil
-	case len(reason) > lacunav1.MaxReasonSize:
-		return nil, overLimit("reason", int64(len(reason)), lacunav1.MaxReasonSize, "bytes")
-	case !utf8.ValidString(reason):
-		return nil, invalid("reason", "is not valid UTF-8")
+	if err := CheckReason(reason); err != nil || reason == "" {
+		return t, err
 	}
 	return t, t.seal(reason, chain.Own)
 }

@@ -13,12 +13,18 @@ import (
 // shredBatch is how many blobs share the syncs of a large erasure.
 const shredBatch = 1 << 17
 
-// Parts yields the entries of an erasure, or the one entry of an expiry, as EntriesAt does.
-func (l *Ledger) Parts(ctx context.Context, seq chain.Seq) iter.Seq2[*chain.Entry, error] {
+// FirstPart returns the entry by which an erasure or an expiry is known.
+func (l *Ledger) FirstPart(seq chain.Seq) (*chain.Entry, error) {
 	first, err := l.Entry(seq)
 	if err == nil && (first.Kind() != chain.KindErasure && first.Kind() != chain.KindExpiry || first.ErasureSeq() != seq) {
-		err = fmt.Errorf("erasure %d: %w", seq, ErrNotFound)
+		return nil, fmt.Errorf("erasure %d: %w; that entry begins no erasure", seq, ErrNotFound)
 	}
+	return first, err
+}
+
+// Parts yields the entries of an erasure, or the one entry of an expiry, as EntriesAt does.
+func (l *Ledger) Parts(ctx context.Context, seq chain.Seq) iter.Seq2[*chain.Entry, error] {
+	first, err := l.FirstPart(seq)
 	if err != nil {
 		return func(yield func(*chain.Entry, error) bool) { yield(nil, err) }
 	}
@@ -106,4 +112,11 @@ func (l *Ledger) resumeShredding() error {
 		}
 	}
 	return nil
+}
+
+// ErasuresBefore yields the seq of each erasure below a seq, newest first.
+func (l *Ledger) ErasuresBefore(before chain.Seq) iter.Seq[chain.Seq] {
+	past := l.Past()
+	past.span.To = min(past.span.To, before)
+	return past.Erasures(true)
 }

@@ -35,7 +35,7 @@ type ErasureRequest struct {
 	Containing string `protobuf:"bytes,4,opt,name=containing,proto3" json:"containing,omitempty"`
 	// A claim. A fact's own payload erases that fact; any other blob goes alone.
 	Blob []byte `protobuf:"bytes,5,opt,name=blob,proto3" json:"blob,omitempty"`
-	// The facts that are due under this policy's erase_after rules.
+	// The facts that are due under this policy's erase_after rules. It implies skip_held.
 	RetentionPolicy string `protobuf:"bytes,6,opt,name=retention_policy,json=retentionPolicy,proto3" json:"retention_policy,omitempty"`
 	// Also erases what derives from the target or supersedes it, to any depth.
 	Cascade bool `protobuf:"varint,7,opt,name=cascade,proto3" json:"cascade,omitempty"`
@@ -257,7 +257,7 @@ func (x *PlanErasureResponse) GetPlan() *Plan {
 // What an erasure does. Counts are in full, and each list holds at most 1,000.
 type Plan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Stands for exactly what this plan removes.
+	// Stands for exactly what this plan removes. Only PlanErasure sets it.
 	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// Why ErasePayload would refuse. Empty if it would not.
 	Refusal string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
@@ -711,7 +711,8 @@ func (x *Survivor) GetClaim() []byte {
 type PermanentField struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	// "id", "stream", "type", "media_type", "engine_commit", "labels" or "principal".
+	// "id", "stream", "type", "media_type", "engine_commit", "labels" or "principal";
+	// or "reason", of a hold or release, which erasing that entry does shred.
 	Field         string `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -824,14 +825,16 @@ func (x *ErasePayloadRequest) GetPlanToken() string {
 
 type ErasePayloadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent only if a retention run finds nothing due.
+	// Absent if no retained fact has the subject or the text, or none is due.
 	Erasure *Erasure `protobuf:"bytes,1,opt,name=erasure,proto3" json:"erasure,omitempty"`
 	// Nothing was left to erase, so `erasure` is the first one that erased any of the target.
 	Repeated bool `protobuf:"varint,2,opt,name=repeated,proto3" json:"repeated,omitempty"`
 	// What this call did.
 	Plan *Plan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
 	// Lines to show the caller.
-	Notices       []string `protobuf:"bytes,4,rep,name=notices,proto3" json:"notices,omitempty"`
+	Notices []string `protobuf:"bytes,4,rep,name=notices,proto3" json:"notices,omitempty"`
+	// The erasure is complete or, if there is none, no other is under way.
+	Complete      bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -892,6 +895,13 @@ func (x *ErasePayloadResponse) GetNotices() []string {
 		return x.Notices
 	}
 	return nil
+}
+
+func (x *ErasePayloadResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type Erasure struct {
@@ -2491,7 +2501,7 @@ var File_lacuna_v1_compliance_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\n" +
-	"\x1alacuna/v1/compliance.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x16lacuna/v1/ledger.proto\"\xbd\x02\n" +
+	"\x1alacuna/v1/compliance.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"\xbd\x02\n" +
 	"\x0eErasureRequest\x12\x14\n" +
 	"\x05facts\x18\x01 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x18\n" +
@@ -2562,12 +2572,13 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x123\n" +
 	"\aerasure\x18\x02 \x01(\v2\x19.lacuna.v1.ErasureRequestR\aerasure\x12\x1d\n" +
 	"\n" +
-	"plan_token\x18\x03 \x01(\tR\tplanToken\"\x9f\x01\n" +
+	"plan_token\x18\x03 \x01(\tR\tplanToken\"\xbb\x01\n" +
 	"\x14ErasePayloadResponse\x12,\n" +
 	"\aerasure\x18\x01 \x01(\v2\x12.lacuna.v1.ErasureR\aerasure\x12\x1a\n" +
 	"\brepeated\x18\x02 \x01(\bR\brepeated\x12#\n" +
 	"\x04plan\x18\x03 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\x12\x18\n" +
-	"\anotices\x18\x04 \x03(\tR\anotices\"\xf0\x04\n" +
+	"\anotices\x18\x04 \x03(\tR\anotices\x12\x1a\n" +
+	"\bcomplete\x18\x05 \x01(\bR\bcomplete\"\xf0\x04\n" +
 	"\aErasure\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x129\n" +
 	"\n" +
@@ -2683,21 +2694,21 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06stream\x18\x03 \x01(\tR\x06stream\"Y\n" +
 	"\x13ExportFactsResponse\x12\x16\n" +
 	"\x06export\x18\x01 \x01(\x04R\x06export\x12*\n" +
-	"\aentries\x18\x02 \x03(\v2\x10.lacuna.v1.EntryR\aentries2\xb8\a\n" +
-	"\x11ComplianceService\x12L\n" +
-	"\vPlanErasure\x12\x1d.lacuna.v1.PlanErasureRequest\x1a\x1e.lacuna.v1.PlanErasureResponse\x12O\n" +
-	"\fErasePayload\x12\x1e.lacuna.v1.ErasePayloadRequest\x1a\x1f.lacuna.v1.ErasePayloadResponse\x12I\n" +
+	"\aentries\x18\x02 \x03(\v2\x10.lacuna.v1.EntryR\aentries2\x8d\b\n" +
+	"\x11ComplianceService\x12S\n" +
+	"\vPlanErasure\x12\x1d.lacuna.v1.PlanErasureRequest\x1a\x1e.lacuna.v1.PlanErasureResponse\"\x05\x9a\x84\x1c\x01\x04\x12V\n" +
+	"\fErasePayload\x12\x1e.lacuna.v1.ErasePayloadRequest\x1a\x1f.lacuna.v1.ErasePayloadResponse\"\x05\x9a\x84\x1c\x01\x04\x12P\n" +
 	"\n" +
-	"GetErasure\x12\x1c.lacuna.v1.GetErasureRequest\x1a\x1d.lacuna.v1.GetErasureResponse\x12O\n" +
-	"\fListErasures\x12\x1e.lacuna.v1.ListErasuresRequest\x1a\x1f.lacuna.v1.ListErasuresResponse\x12W\n" +
-	"\x0eGetCertificate\x12 .lacuna.v1.GetCertificateRequest\x1a!.lacuna.v1.GetCertificateResponse0\x01\x12F\n" +
-	"\tPlaceHold\x12\x1b.lacuna.v1.PlaceHoldRequest\x1a\x1c.lacuna.v1.PlaceHoldResponse\x12L\n" +
-	"\vReleaseHold\x12\x1d.lacuna.v1.ReleaseHoldRequest\x1a\x1e.lacuna.v1.ReleaseHoldResponse\x12F\n" +
-	"\tListHolds\x12\x1b.lacuna.v1.ListHoldsRequest\x1a\x1c.lacuna.v1.ListHoldsResponse\x12O\n" +
-	"\fSetRetention\x12\x1e.lacuna.v1.SetRetentionRequest\x1a\x1f.lacuna.v1.SetRetentionResponse\x12U\n" +
-	"\x0eListRetentions\x12 .lacuna.v1.ListRetentionsRequest\x1a!.lacuna.v1.ListRetentionsResponse\x129\n" +
-	"\x04Find\x12\x16.lacuna.v1.FindRequest\x1a\x17.lacuna.v1.FindResponse0\x01\x12N\n" +
-	"\vExportFacts\x12\x1d.lacuna.v1.ExportFactsRequest\x1a\x1e.lacuna.v1.ExportFactsResponse0\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
+	"GetErasure\x12\x1c.lacuna.v1.GetErasureRequest\x1a\x1d.lacuna.v1.GetErasureResponse\"\x05\x9a\x84\x1c\x01\x04\x12V\n" +
+	"\fListErasures\x12\x1e.lacuna.v1.ListErasuresRequest\x1a\x1f.lacuna.v1.ListErasuresResponse\"\x05\x9a\x84\x1c\x01\x04\x12_\n" +
+	"\x0eGetCertificate\x12 .lacuna.v1.GetCertificateRequest\x1a!.lacuna.v1.GetCertificateResponse\"\x06\x9a\x84\x1c\x02\x03\x040\x01\x12M\n" +
+	"\tPlaceHold\x12\x1b.lacuna.v1.PlaceHoldRequest\x1a\x1c.lacuna.v1.PlaceHoldResponse\"\x05\x9a\x84\x1c\x01\x04\x12S\n" +
+	"\vReleaseHold\x12\x1d.lacuna.v1.ReleaseHoldRequest\x1a\x1e.lacuna.v1.ReleaseHoldResponse\"\x05\x9a\x84\x1c\x01\x04\x12M\n" +
+	"\tListHolds\x12\x1b.lacuna.v1.ListHoldsRequest\x1a\x1c.lacuna.v1.ListHoldsResponse\"\x05\x9a\x84\x1c\x01\x04\x12V\n" +
+	"\fSetRetention\x12\x1e.lacuna.v1.SetRetentionRequest\x1a\x1f.lacuna.v1.SetRetentionResponse\"\x05\x9a\x84\x1c\x01\x04\x12\\\n" +
+	"\x0eListRetentions\x12 .lacuna.v1.ListRetentionsRequest\x1a!.lacuna.v1.ListRetentionsResponse\"\x05\x9a\x84\x1c\x01\x04\x12@\n" +
+	"\x04Find\x12\x16.lacuna.v1.FindRequest\x1a\x17.lacuna.v1.FindResponse\"\x05\x9a\x84\x1c\x01\x040\x01\x12U\n" +
+	"\vExportFacts\x12\x1d.lacuna.v1.ExportFactsRequest\x1a\x1e.lacuna.v1.ExportFactsResponse\"\x05\x9a\x84\x1c\x01\x040\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
 	file_lacuna_v1_compliance_proto_rawDescOnce sync.Once
@@ -2829,6 +2840,7 @@ func file_lacuna_v1_compliance_proto_init() {
 		return
 	}
 	file_lacuna_v1_ledger_proto_init()
+	file_lacuna_v1_roles_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,111 @@
+// Package deletionledger keeps a tenant's record of removals for an authority:
+// JSON Lines outside the data and its backups, one segment a UTC day, which expire.
+//
+// The daemon only appends to it. No call serves it and no decision reads it.
+package deletionledger
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// Version is the format of the lines that this package writes and reads.
+const Version = 1
+
+// Event is what a line tells of.
+type Event string
+
+// The events.
+const (
+	// Segment is the first line of each segment.
+	Segment Event = "segment"
+	// Began follows it in the first segment.
+	Began   Event = "began"
+	Removed Event = "removed"
+	Expired Event = "expired"
+)
+
+// Removal is one thing that was removed. Exactly one field is set.
+type Removal struct {
+	Fact chain.Seq        `json:"fact,omitempty"`
+	Name chain.BlobNumber `json:"name,omitempty"`
+	// Blob is content that an erasure named, while the facts that cite it stay.
+	Blob chain.BlobNumber `json:"blob,omitempty"`
+	// Record is an erasure or a hold whose free text was removed.
+	Record chain.Seq `json:"record,omitempty"`
+}
+
+// Line is one line of a segment. It has no field for content, a reason, a request or a hash.
+type Line struct {
+	Version int `json:"version"`
+	// Position is the line's number in its segment, from 1.
+	Position int       `json:"position"`
+	Event    Event     `json:"event"`
+	Time     time.Time `json:"time"`
+
+	Removal
+	DecidedBy string `json:"decided_by,omitempty"`
+	Source    string `json:"source,omitempty"`
+	Issuer    string `json:"issuer,omitempty"`
+
+	Tenant    string `json:"tenant,omitempty"`
+	Retention string `json:"retention,omitempty"`
+	// Dropped is the segment that expired.
+	Dropped string `json:"dropped,omitempty"`
+
+	Statement string `json:"statement"`
+}
+
+var sources = map[entryv1.Source]string{
+	entryv1.Source_SOURCE_DAEMON:      "the daemon itself",
+	entryv1.Source_SOURCE_TOKEN:       "a revocable token",
+	entryv1.Source_SOURCE_CERTIFICATE: "a certificate",
+	entryv1.Source_SOURCE_OIDC:        "an OIDC issuer",
+	entryv1.Source_SOURCE_STATED:      "merely stated by the caller",
+}
+
+// SourceOf says in words where an identity came from.
+func SourceOf(p chain.Principal) string { return sources[p.Source] }
+
+func (r Removal) String() string {
+	switch {
+	case r.Fact != 0:
+		return fmt.Sprintf("fact %d", r.Fact)
+	case r.Name != 0:
+		return fmt.Sprintf("name %d", r.Name)
+	case r.Blob != 0:
+		return fmt.Sprintf("blob %d", r.Blob)
+	}
+	return fmt.Sprintf("the free text of entry %d", r.Record)
+}
+
+// Storage is what the configuration says of the storage. Nothing probes it.
+type Storage struct {
+	RefusesChanges bool
+	// Period is for how long, or 0 if that was not said.
+	Period time.Duration
+}
+
+func (s *Storage) statement() string {
+	switch {
+	case s == nil:
+		return "the daemon was not told whether this storage refuses changes"
+	case !s.RefusesChanges:
+		return "the configuration says that this storage does not refuse changes"
+	case s.Period == 0:
+		return "the configuration says that this storage refuses changes, and not for how long; the daemon did not check"
+	}
+	return fmt.Sprintf("the configuration says that this storage refuses changes for %s; the daemon did not check", period(s.Period))
+}
+
+const day = 24 * time.Hour
+
+func period(d time.Duration) string {
+	if d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return d.String()
+}

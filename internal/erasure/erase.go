@@ -1,0 +1,200 @@
+// Package erasure takes an erasure from its plan to its certificate, and keeps
+// the holds and retention rules that stand in its way.
+//
+//	1 plan      plan.go    expand the target, follow the cascade, raise every refusal
+//	2 order     erase.go   append the erasure entry; from here readers see markers
+//	3 shred     finish.go  destroy the secrets, then the sealed bytes
+//	4 scrub     finish.go  remove the secrets from every snapshot store
+//	5 write     finish.go  the deletion ledger: removal first, line after
+//	6 complete  finish.go  append the entry that says where shredding was done
+//
+// Steps 3 to 6 can be repeated, and resume by themselves after a crash or an outage.
+package erasure
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// maxPlans is how often an erasure is planned before it gives way to what keeps overtaking it.
+const maxPlans = 8
+
+// NotRecorded is what the caller of each erasure is told on a tenant without a deletion ledger.
+const NotRecorded = "removed, and not recorded: no deletion ledger is configured for this tenant"
+
+// Copies is every copy of a ledger's secrets that the daemon manages, beyond the keyring.
+type Copies interface {
+	// Scrub durably removes the secrets that an erasure lists, and names the
+	// stores that are now without them. It is repeated until it succeeds, and
+	// called for several erasures at once.
+	Scrub(ctx context.Context, erasure chain.Seq) (stores []string, err error)
+}
+
+// DeletionLedger records removals that have been made.
+type DeletionLedger interface {
+	Record(decidedBy chain.Principal, removals []deletionledger.Removal) error
+}
+
+// Options are all optional.
+type Options struct {
+	Copies         Copies
+	DeletionLedger DeletionLedger
+	Log            *slog.Logger
+	// Retry is the first pause before a step that failed is tried again; 1 s by default.
+	Retry time.Duration
+	// Patience is how long a caller waits for steps 4 to 6; 30 s by default.
+	Patience time.Duration
+	// MaxFacts is the most facts in one erasure; [lacunav1.MaxErasedFacts] by default.
+	MaxFacts int
+}
+
+// Eraser erases from one ledger. It is safe for concurrent use.
+type Eraser struct {
+	l       *ledger.Ledger
+	options Options
+
+	// life outlasts any caller, so that an erasure finishes once it is ordered.
+	life    context.Context //nolint:containedctx // the workers' lifetime
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	freed   chan struct{}
+
+	mu   sync.Mutex
+	jobs map[chain.Seq]*job
+}
+
+// Start returns a ledger's eraser, which takes up the erasures that are incomplete.
+func Start(l *ledger.Ledger, o Options) *Eraser {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Retry, o.Patience = cmp.Or(o.Retry, time.Second), cmp.Or(o.Patience, 30*time.Second)
+	o.MaxFacts = cmp.Or(o.MaxFacts, lacunav1.MaxErasedFacts)
+	if o.DeletionLedger == nil {
+		o.Log.Info("no deletion ledger is configured for this tenant: removals will be made and not recorded")
+	}
+	x := &Eraser{l: l, options: o, freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
+	x.life, x.stop = context.WithCancel(context.Background())
+	for _, seq := range l.Standing().Incomplete() {
+		x.adopt(seq)
+	}
+	x.workers.Go(func() { x.resume(false) })
+	x.workers.Go(func() { x.resume(true) })
+	x.workers.Go(x.reclaim)
+	return x
+}
+
+// Close stops the work in the background, which the next Start takes up.
+// It comes after the last call, and before the ledger's Close.
+func (x *Eraser) Close() {
+	x.stop()
+	x.workers.Wait()
+}
+
+// Plan shows what Erase would do, and changes nothing.
+func (x *Eraser) Plan(ctx context.Context, req *lacunav1.ErasureRequest) (*lacunav1.Plan, error) {
+	r, err := newRequest(req)
+	if err != nil {
+		return nil, err
+	}
+	p, err := x.plan(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	p.shown.Token = p.token()
+	return p.shown, nil
+}
+
+// Erase erases a target. With the token of a plan it removes exactly what that
+// plan showed, or fails with [ledger.ErrStale]. It returns once the secrets are
+// destroyed here, and the erasure is complete unless something is in the way.
+func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.ErasureRequest, token string) (*lacunav1.ErasePayloadResponse, error) {
+	r, err := newRequest(req)
+	if err != nil {
+		return nil, err
+	}
+	if err := requireReason(r.reason); err != nil {
+		return nil, err
+	}
+	p, seq, err := x.order(ctx, who, r, token)
+	if err != nil {
+		return nil, err
+	}
+	resp := &lacunav1.ErasePayloadResponse{Plan: p.shown}
+	if resp.Repeated = seq == 0 && p.shown.GetFirstErasure() != 0; resp.GetRepeated() {
+		seq = chain.Seq(p.shown.GetFirstErasure())
+	}
+	if seq != 0 {
+		if err := x.await(ctx, seq); err != nil {
+			return nil, err
+		}
+		if resp.Erasure, err = x.Erasure(ctx, seq); err != nil {
+			return nil, err
+		}
+	}
+	x.conclude(resp, r)
+	return resp, nil
+}
+
+// order is steps 1 and 2. It returns 0 if there was nothing to order.
+func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, token string) (*plan, chain.Seq, error) {
+	for plans := 1; ; plans++ {
+		p, err := x.plan(ctx, r)
+		if err == nil {
+			err = p.refusal
+		}
+		if err != nil || p.idle {
+			return p, 0, err
+		}
+		if token != "" && token != p.token() {
+			return nil, 0, fmt.Errorf("%w since the plan was made, and nothing was erased; make the plan again", ledger.ErrStale)
+		}
+		p.erasure.Policy, p.erasure.DecidedBy = r.policy, r.decider(who).Proto()
+		seq, err := x.l.Order(ctx, who, ledger.Order{
+			Erasure: p.erasure, Reason: r.reason, Basis: p.past, Keepers: p.keepers, Review: p.review, Spare: token == "",
+		})
+		if seq != 0 {
+			x.adopt(seq)
+		}
+		// A rule that the plan kept and the order breaks has come in between.
+		if _, broken := errors.AsType[*chain.RuleError](err); !broken && !errors.Is(err, ledger.ErrStale) {
+			return p, seq, err
+		}
+		if plans == maxPlans {
+			return nil, 0, fmt.Errorf("each of %d plans was overtaken, and nothing was erased; "+
+				"stop what writes to the target and try again: %w", maxPlans, err)
+		}
+	}
+}
+
+// conclude tells the caller what the counts do not.
+func (x *Eraser) conclude(resp *lacunav1.ErasePayloadResponse, r *request) {
+	say := func(when bool, format string, args ...any) {
+		if when {
+			resp.Notices = append(resp.Notices, fmt.Sprintf(format, args...))
+		}
+	}
+	if e := resp.GetErasure(); e != nil {
+		resp.Complete = e.GetComplete()
+		say(x.options.DeletionLedger == nil && !e.GetRecorded() && (resp.GetRepeated() || removes(resp.GetPlan())), NotRecorded)
+		say(!e.GetComplete(), "the secrets are destroyed here, but the erasure is not complete, and the daemon goes on trying: %s",
+			cmp.Or(e.GetTrouble(), "its last steps are still running"))
+	} else {
+		incomplete := len(x.incomplete())
+		resp.Complete = incomplete == 0
+		say(r.GetSubject() != "", "nothing was erased: no retained fact has this exact name. "+
+			"It is spelled otherwise, was never here, or is erased already, which leaves nothing to look it up by")
+		say(r.GetContaining() != "", "nothing was erased: no retained fact holds this text")
+		say(incomplete > 0, "erasures that are not complete yet: %d", incomplete)
+	}
+	say(resp.GetPlan().GetDamaged() > 0, "facts that are damaged, and could not be searched: %d", resp.GetPlan().GetDamaged())
+	say(resp.GetPlan().GetMore(), "more facts are due than one erasure takes; run the policy again")
+}

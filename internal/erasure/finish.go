@@ -1,0 +1,253 @@
+package erasure
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// LocalStore is what a completion calls the ledger's own keyring and packs.
+const LocalStore = "ledger"
+
+// maxBackoff is the longest pause between attempts, as a multiple of the first.
+const maxBackoff = 8
+
+// A job is an erasure that is ordered and not complete. Eraser.mu guards it.
+// One attempt at its steps runs at a time, in a goroutine of its own.
+type job struct {
+	attempt            *attempt // nil between attempts
+	shredded, recorded bool
+	trouble            error
+	pause              time.Duration
+	notBefore          time.Time
+}
+
+type attempt struct {
+	shredded chan struct{} // closed once step 3 has succeeded
+	done     chan struct{}
+	err      error // set before done is closed
+}
+
+func (x *Eraser) adopt(seq chain.Seq) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.job(seq)
+}
+
+func (x *Eraser) job(seq chain.Seq) *job {
+	if x.jobs[seq] == nil {
+		x.jobs[seq] = new(job)
+	}
+	return x.jobs[seq]
+}
+
+// try returns the attempt that is running, or starts one.
+func (x *Eraser) try(seq chain.Seq) *attempt {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	j := x.job(seq)
+	if j.attempt == nil {
+		a := &attempt{shredded: make(chan struct{}), done: make(chan struct{})}
+		j.attempt = a
+		x.workers.Go(func() {
+			a.err = x.finish(x.life, seq, j, a)
+			x.settle(seq, j, a.err)
+			close(a.done)
+		})
+	}
+	return j.attempt
+}
+
+// finish is steps 3 to 6. A crash before any of them leaves the order in the
+// chain, from which the next start repeats them all. Each reads the order from
+// the durable chain, so none can act on one that may not land.
+func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) error {
+	if _, complete := x.l.CompletionOf(seq); complete {
+		close(a.shredded)
+		return nil
+	}
+	if err := x.once(&j.shredded, func() error { return x.l.Shred(ctx, seq) }); err != nil {
+		return fmt.Errorf("shred: %w", err)
+	}
+	close(a.shredded)
+
+	completion := &entryv1.Completion{Erasure: uint64(seq), Stores: []string{LocalStore}, Recorded: x.options.DeletionLedger != nil}
+	if x.options.Copies != nil {
+		stores, err := x.options.Copies.Scrub(ctx, seq)
+		if err != nil {
+			return fmt.Errorf("scrub the snapshots: %w", err)
+		}
+		completion.Stores = append(completion.Stores, stores...)
+	}
+	if completion.GetRecorded() {
+		if err := x.once(&j.recorded, func() error { return x.record(ctx, seq) }); err != nil {
+			return err
+		}
+	}
+	_, err := x.l.Record(ctx, chain.Daemon, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Completion{Completion: completion}}})
+	return err
+}
+
+// once spares later attempts a step that has succeeded. Only the running attempt writes done.
+func (x *Eraser) once(done *bool, step func() error) error {
+	if *done {
+		return nil
+	}
+	err := step()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	*done = err == nil
+	return err
+}
+
+// record is step 5.
+func (x *Eraser) record(ctx context.Context, seq chain.Seq) error {
+	for part, err := range x.l.Parts(ctx, seq) {
+		if err != nil {
+			return err
+		}
+		e := part.Record.GetErasure()
+		if removals := removalsOf(e); len(removals) > 0 {
+			if err := x.options.DeletionLedger.Record(chain.PrincipalFromProto(e.GetDecidedBy()), removals); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func removalsOf(e *entryv1.Erasure) (removals []deletionledger.Removal) {
+	for _, erased := range e.GetEntries() {
+		if seq := chain.Seq(erased.GetSeq()); erased.GetRecord() {
+			removals = append(removals, deletionledger.Removal{Record: seq})
+		} else {
+			removals = append(removals, deletionledger.Removal{Fact: seq})
+		}
+	}
+	for i, ref := range slices.Concat(e.GetNamed(), e.GetUncited()) {
+		if number := chain.BlobNumber(ref.GetNumber()); ref.GetSharing() == entryv1.Sharing_SHARING_NAME {
+			removals = append(removals, deletionledger.Removal{Name: number})
+		} else if i < len(e.GetNamed()) { // uncited content went with its facts, which have their lines
+			removals = append(removals, deletionledger.Removal{Blob: number})
+		}
+	}
+	return removals
+}
+
+func (x *Eraser) settle(seq chain.Seq, j *job, err error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	select {
+	case x.freed <- struct{}{}:
+	default:
+	}
+	if j.attempt = nil; err == nil {
+		if delete(x.jobs, seq); j.trouble != nil {
+			x.options.Log.Info("an erasure that was held up is complete", "erasure", seq)
+		}
+		return
+	}
+	if j.trouble == nil && x.life.Err() == nil {
+		x.options.Log.Error("an erasure is not complete, and will be tried again", "erasure", seq, "error", err)
+	}
+	j.trouble, j.pause = err, min(max(2*j.pause, x.options.Retry), maxBackoff*x.options.Retry)
+	j.notBefore = time.Now().Add(j.pause)
+}
+
+// await waits for step 3, and with some patience for the rest. It fails only if step 3 does.
+func (x *Eraser) await(ctx context.Context, seq chain.Seq) error {
+	a := x.try(seq)
+	var impatient <-chan time.Time
+	for shredded := a.shredded; ; {
+		select {
+		case <-shredded:
+			shredded, impatient = nil, time.After(x.options.Patience)
+		case <-impatient:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-a.done:
+			select {
+			case <-a.shredded:
+				return nil
+			default:
+				return fmt.Errorf("erasure %d is ordered and readers see markers, but its secrets may remain "+
+					"while the daemon goes on trying: %w: %w", seq, ledger.ErrUnavailable, a.err)
+			}
+		}
+	}
+}
+
+// resume tries again the jobs that are past step 3, or else those that are not.
+// The two have a goroutine each, so that a store that hangs delays no shredding.
+func (x *Eraser) resume(shredded bool) {
+	ticker := time.NewTicker(x.options.Retry)
+	defer ticker.Stop()
+	for {
+		for _, seq := range x.due(shredded) {
+			if x.life.Err() != nil {
+				return
+			}
+			if a := x.try(seq); shredded {
+				<-a.done
+			}
+		}
+		select {
+		case <-x.life.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (x *Eraser) due(shredded bool) []chain.Seq {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	now, size := time.Now(), x.l.Size()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(x.jobs)), func(seq chain.Seq) bool {
+		j := x.jobs[seq]
+		return seq >= size || j.shredded != shredded || j.attempt != nil || now.Before(j.notBefore)
+	})
+}
+
+// reclaim gives freed room back, at start and after each erasure, without keeping a caller waiting.
+func (x *Eraser) reclaim() {
+	for {
+		if err := x.l.Reclaim(x.life); err != nil && x.life.Err() == nil {
+			x.options.Log.Warn("the room of erased content was not given back", "error", err)
+		}
+		select {
+		case <-x.life.Done():
+			return
+		case <-x.freed:
+		}
+	}
+}
+
+// incomplete returns the durable erasures that have no durable completion, oldest first.
+func (x *Eraser) incomplete() []chain.Seq {
+	x.mu.Lock()
+	seqs := slices.AppendSeq(x.l.Standing().Incomplete(), maps.Keys(x.jobs))
+	x.mu.Unlock()
+	slices.Sort(seqs)
+	return slices.DeleteFunc(slices.Compact(seqs), func(seq chain.Seq) bool {
+		_, complete := x.l.CompletionOf(seq)
+		return complete || seq >= x.l.Size()
+	})
+}
+
+func (x *Eraser) trouble(seq chain.Seq) string {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if j := x.jobs[seq]; j != nil && j.trouble != nil {
+		return j.trouble.Error()
+	}
+	return ""
+}

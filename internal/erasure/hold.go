@@ -1,0 +1,140 @@
+package erasure
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// maxDeferred is the most erasures that a release lists, the newest.
+const maxDeferred = 100_000
+
+// PlaceHold forbids the erasure of facts, or of a stream or a subject, which need have no facts yet.
+func (x *Eraser) PlaceHold(ctx context.Context, who chain.Principal, req *lacunav1.PlaceHoldRequest) (*lacunav1.PlaceHoldResponse, error) {
+	if !exactlyOne(len(req.GetFacts()) > 0, req.GetStream() != "", req.GetSubject() != "") {
+		return nil, invalid("hold", "needs exactly one of facts, stream and subject")
+	}
+	if err := requireReason(req.GetReason()); err != nil {
+		return nil, err
+	}
+	if req.GetStream() != "" {
+		if err := chain.ValidatePermanent("stream", req.GetStream()); err != nil {
+			return nil, err
+		}
+	}
+	hold := &entryv1.Hold{Facts: slices.Compact(slices.Sorted(slices.Values(req.GetFacts()))), Stream: req.GetStream()}
+	e, err := x.l.Record(ctx, who, ledger.Draft{
+		Record: &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: hold}}, Reason: req.GetReason(), Subject: req.GetSubject(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	resp := new(lacunav1.PlaceHoldResponse)
+	if resp.Hold, err = x.hold(e); err != nil {
+		return nil, err
+	}
+	resp.Covers, err = x.covered(ctx, hold)
+	return resp, err
+}
+
+// covered counts the retained facts under a hold, so that a misspelt one is noticed.
+func (x *Eraser) covered(ctx context.Context, hold *entryv1.Hold) (count uint64, _ error) {
+	past := x.l.Past()
+	note := func(seq chain.Seq) {
+		if _, erased := past.ErasedBy(seq); !erased {
+			count++
+		}
+	}
+	for _, seq := range hold.GetFacts() {
+		note(chain.Seq(seq))
+	}
+	for seq := range past.About(chain.BlobNumber(hold.GetSubject().GetNumber())) {
+		note(seq)
+	}
+	if hold.GetStream() != "" {
+		for s, err := range x.l.Scan(ctx, ledger.Selection{To: past.Size(), Stream: hold.GetStream()}) {
+			if err != nil {
+				return 0, err
+			}
+			note(s.Seq)
+		}
+	}
+	return count, nil
+}
+
+func (x *Eraser) hold(e *chain.Entry) (*lacunav1.Hold, error) {
+	scope := e.Record.GetHold()
+	reason, err := reasonOf(x.l, e)
+	hold := &lacunav1.Hold{
+		Seq: uint64(e.Seq), PlacedAt: timestamppb.New(e.Time()), PlacedBy: e.Principal.Proto(),
+		Facts: scope.GetFacts(), Stream: scope.GetStream(), Reason: reason,
+	}
+	if err != nil || scope.GetSubject() == nil {
+		return hold, err
+	}
+	// The name outlives the hold's reason, so it is not read as part of that entry.
+	name, err := readText(x.l, new(chain.Entry), scope.GetSubject())
+	hold.Subject = &lacunav1.Name{Name: name.GetText(), Number: scope.GetSubject().GetNumber(), Damaged: name.GetDamaged()}
+	return hold, err
+}
+
+// ReleaseHold ends a hold, and returns the erasures that it deferred, oldest first.
+func (x *Eraser) ReleaseHold(ctx context.Context, who chain.Principal, req *lacunav1.ReleaseHoldRequest) (*lacunav1.ReleaseHoldResponse, error) {
+	if err := requireReason(req.GetReason()); err != nil {
+		return nil, err
+	}
+	release := &entryv1.Record_Release{Release: &entryv1.Release{Hold: req.GetHold()}}
+	e, err := x.l.Record(ctx, who, ledger.Draft{Record: &entryv1.Record{Kind: release}, Reason: req.GetReason()})
+	if err != nil {
+		return nil, err
+	}
+	resp := &lacunav1.ReleaseHoldResponse{Seq: uint64(e.Seq)}
+	for seq := range x.l.ErasuresBefore(e.Seq) {
+		if seq < chain.Seq(req.GetHold()) || len(resp.GetDeferred()) == maxDeferred {
+			break
+		}
+		_, withheld, err := opening(ctx, x.l, seq)
+		if err != nil {
+			return nil, fmt.Errorf("entry %d released the hold, but what it deferred could not be listed: %w", e.Seq, err)
+		}
+		if i := slices.IndexFunc(withheld, func(w *entryv1.Withheld) bool { return w.GetBy() == req.GetHold() }); i >= 0 {
+			resp.Deferred = append(resp.Deferred, &lacunav1.Deferred{Erasure: uint64(seq), Facts: withheld[i].GetFacts()})
+		}
+	}
+	slices.Reverse(resp.GetDeferred())
+	return resp, nil
+}
+
+// Holds returns a page of the holds in force above a seq.
+func (x *Eraser) Holds(after uint64) (_ *lacunav1.ListHoldsResponse, err error) {
+	resp := new(lacunav1.ListHoldsResponse)
+	resp.Holds, resp.Next, err = page(x.l.Size(), x.l.Standing().Holds(), after, x.hold)
+	return resp, err
+}
+
+// page shows the durable records above a seq, as far as they fit.
+func page[M proto.Message](durable chain.Seq, records []*chain.Entry, after uint64, show func(*chain.Entry) (M, error)) (items []M, next uint64, _ error) {
+	size := 0
+	for _, e := range records {
+		if uint64(e.Seq) <= after || e.Seq >= durable {
+			continue
+		}
+		if size >= pageSize || len(items) == lacunav1.MaxListed {
+			return items, uint64(e.Seq) - 1, nil
+		}
+		item, err := show(e)
+		if err != nil {
+			return nil, 0, err
+		}
+		items, size = append(items, item), size+proto.Size(item)
+	}
+	return items, 0, nil
+}

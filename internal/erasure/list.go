@@ -1,0 +1,136 @@
+package erasure
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/search"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+const (
+	defaultPage = 100
+	// pageSize ends a page. With one more item of the largest kind, a page stays under 4 MiB.
+	pageSize = 512 << 10
+	// maxExamined is how many erasures one page of a search looks at.
+	maxExamined = 10_000
+)
+
+// opening returns an erasure's first entry, and what was withheld from it.
+func opening(ctx context.Context, l *ledger.Ledger, seq chain.Seq) (*chain.Entry, []*entryv1.Withheld, error) {
+	first, err := l.FirstPart(seq)
+	if err != nil {
+		return nil, nil, err
+	}
+	if first.Kind() != chain.KindErasure {
+		return nil, nil, notAnErasure(seq)
+	}
+	var withheld []*entryv1.Withheld
+	for part := first; ; {
+		e := part.Record.GetErasure()
+		withheld = append(withheld, e.GetWithheld()...)
+		if e.GetRemaining() == 0 || len(e.GetEntries()) > 0 || len(e.GetWithheld()) == 0 {
+			return first, withheld, ctx.Err()
+		}
+		if part, err = l.Entry(part.Seq + 1); err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+// Erasure returns one erasure. It reads the same few entries however large that is.
+func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure, error) {
+	first, withheld, err := opening(ctx, x.l, seq)
+	if err != nil {
+		return nil, err
+	}
+	order := first.Record.GetErasure()
+	e := &lacunav1.Erasure{
+		Seq: uint64(seq), OrderedAt: timestamppb.New(first.Time()), OrderedBy: first.Principal.Proto(), DecidedBy: order.GetDecidedBy(),
+		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
+		Withheld: withheld[:min(len(withheld), lacunav1.MaxListed)],
+	}
+	_, e.Facts = x.l.Count(seq, seq+1+chain.Seq(order.GetRemaining()))
+	if e.Reason, err = reasonOf(x.l, first); err != nil {
+		return nil, err
+	}
+	at, complete := x.l.CompletionOf(seq)
+	if !complete {
+		e.Trouble = x.trouble(seq)
+		return e, nil
+	}
+	completion, err := x.l.Entry(at)
+	if err != nil {
+		return nil, err
+	}
+	e.Complete, e.Completion, e.CompletedAt = true, uint64(at), timestamppb.New(completion.Time())
+	e.Stores, e.Recorded = completion.Record.GetCompletion().GetStores(), completion.Record.GetCompletion().GetRecorded()
+	return e, nil
+}
+
+// Erasures returns a page of erasures, newest first.
+func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest) (_ *lacunav1.ListErasuresResponse, err error) {
+	var text *search.Text
+	if req.GetFind() != "" {
+		if text, err = search.NewText("find", req.GetFind()); err != nil {
+			return nil, err
+		}
+	}
+	page := &lacunav1.ListErasuresResponse{DeletionLedger: x.options.DeletionLedger != nil}
+	limit, size, examined := min(int(cmp.Or(req.GetLimit(), defaultPage)), lacunav1.MaxListed), 0, 0
+	for seq := range x.candidates(req) {
+		if examined++; len(page.GetErasures()) == limit || size >= pageSize || examined > maxExamined {
+			page.Next = uint64(seq) + 1
+			break
+		}
+		e, err := x.Erasure(ctx, seq)
+		if err != nil {
+			return nil, err
+		}
+		words := []string{e.GetReason().GetText(), e.GetPolicy(), e.GetDecidedBy().GetName()}
+		if text == nil || slices.ContainsFunc(words, func(s string) bool { return text.In([]byte(s)) }) {
+			page.Erasures, size = append(page.Erasures, e), size+proto.Size(e)
+		}
+	}
+	return page, nil
+}
+
+func (x *Eraser) candidates(req *lacunav1.ListErasuresRequest) iter.Seq[chain.Seq] {
+	before := chain.Seq(cmp.Or(req.GetBefore(), math.MaxUint64))
+	if !req.GetIncomplete() {
+		return x.l.ErasuresBefore(before)
+	}
+	seqs := slices.DeleteFunc(x.incomplete(), func(seq chain.Seq) bool { return seq >= before })
+	slices.Reverse(seqs)
+	return slices.Values(seqs)
+}
+
+func reasonOf(l *ledger.Ledger, record *chain.Entry) (*lacunav1.Reason, error) {
+	if record.Record.GetReason() == nil {
+		return nil, nil
+	}
+	return readText(l, record, record.Record.GetReason())
+}
+
+// readText opens the reason or the name that a record cites.
+func readText(l *ledger.Ledger, record *chain.Entry, ref *entryv1.BlobRef) (*lacunav1.Reason, error) {
+	blob, err := l.Content(record, chain.RefFromProto(ref))
+	if _, erased := errors.AsType[*ledger.ErasedError](err); erased {
+		marker, err := l.Marker(record.Seq)
+		return &lacunav1.Reason{Erased: marker}, err
+	}
+	if errors.Is(err, ledger.ErrDamaged) {
+		return &lacunav1.Reason{Damaged: true}, nil
+	}
+	return &lacunav1.Reason{Text: string(blob.Data)}, err
+}

@@ -1,0 +1,270 @@
+package erasure
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/zeebo/blake3"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// A plan is what an erasure would do to the ledger at one size.
+type plan struct {
+	*request
+	l        *ledger.Ledger
+	past     *ledger.Past
+	now      int64
+	maxFacts int
+
+	erasure *entryv1.Erasure // as it will be ordered
+	shown   *lacunav1.Plan   // as people read it
+	refusal error
+	// idle says that an order would add nothing to what the chain has.
+	idle    bool
+	keepers []chain.Seq
+
+	subject chain.BlobRef // the name, if the target is one that is here
+	named   chain.BlobRef // the subject, or the blob that is the target
+	// roots are the facts of the target, ascending, whether they go or not.
+	roots []chain.Seq
+	// derived maps what derives from them to the fact that it was reached through.
+	derived  map[chain.Seq]chain.Seq
+	going    []chain.Seq // ascending
+	cited    map[chain.BlobNumber]citation
+	blockers map[chain.Seq]*lacunav1.Blocker
+	// erasedBy is the first entry that erased any of the target.
+	erasedBy chain.Seq
+}
+
+// plan is step 1.
+func (x *Eraser) plan(ctx context.Context, r *request) (*plan, error) {
+	if r.target == entryv1.Target_TARGET_CONTAINING {
+		if err := x.search(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	p := &plan{
+		request: r, l: x.l, past: x.l.Past(), now: x.l.Now().UnixNano(), maxFacts: x.options.MaxFacts,
+		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: new(lacunav1.Plan),
+		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
+	}
+	for _, step := range []func(context.Context) error{p.expand, p.follow, p.settleNamed, p.settleCited, p.judge} {
+		if err := cmp.Or(step(ctx), p.past.Err()); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// consider decides what becomes of an entry of the target, or of one that the cascade reached.
+func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
+	p.notePermanent(e)
+	if by, erased := p.past.ErasedBy(e.Seq); erased {
+		if cascadeFrom == 0 {
+			p.noteErased(by)
+		}
+		return nil
+	}
+	footprint := e.Footprint()
+	if !e.IsFact() && len(footprint.Own) == 0 {
+		return invalid("facts", fmt.Sprintf("entry %d is of kind %s: it is no fact and has no reason, so it has nothing to erase", e.Seq, e.Kind()))
+	}
+	if blockers := p.l.Standing().Blockers(footprint, p.now); len(blockers) > 0 {
+		p.shown.Withheld++
+		for _, by := range blockers {
+			p.blocker(by).Facts++
+		}
+		return nil
+	}
+	if p.full() {
+		return p.tooMany()
+	}
+	p.take(e, footprint.Own, cascadeFrom)
+	return nil
+}
+
+func (p *plan) full() bool { return len(p.going) == p.maxFacts }
+
+func (p *plan) tooMany() error {
+	return invalid("erasure", fmt.Sprintf("reaches more than the limit of %d facts; erase it in parts, by stream or by fact", p.maxFacts))
+}
+
+func (p *plan) take(e *chain.Entry, own []chain.BlobID, cascadeFrom chain.Seq) {
+	erased := &entryv1.Erased{Seq: uint64(e.Seq), CascadeFrom: uint64(cascadeFrom), Record: !e.IsFact()}
+	for _, id := range own {
+		erased.Blobs = append(erased.Blobs, id.Proto())
+	}
+	p.erasure.Entries, p.going = append(p.erasure.Entries, erased), append(p.going, e.Seq)
+	if len(p.shown.GetEntries()) < lacunav1.MaxListed {
+		p.shown.Entries = append(p.shown.Entries, &lacunav1.PlannedEntry{
+			Seq: uint64(e.Seq), Kind: string(e.Kind()), Stream: e.Fact.Stream, Type: e.Fact.Type, CascadeFrom: uint64(cascadeFrom),
+		})
+	}
+	if !e.IsFact() {
+		p.shown.Reasons++
+		return
+	}
+	if p.shown.Facts++; cascadeFrom != 0 {
+		p.shown.Cascaded++
+	}
+	p.noteCitations(e)
+}
+
+func (p *plan) noteErased(by chain.Seq) {
+	p.shown.AlreadyErased++
+	p.erasedBy = min(cmp.Or(p.erasedBy, by), by)
+}
+
+func (p *plan) blocker(by *chain.Entry) *lacunav1.Blocker {
+	b := p.blockers[by.Seq]
+	if b == nil {
+		b = &lacunav1.Blocker{Seq: uint64(by.Seq), Kind: string(by.Kind()), Policy: by.Record.GetRetention().GetPolicy()}
+		p.blockers[by.Seq] = b
+	}
+	return b
+}
+
+// follow finds what derives from the target, also by way of facts that are
+// erased or withheld. The cascade takes those facts, or else they are left behind.
+func (p *plan) follow(ctx context.Context) error {
+	for queue := slices.Clip(p.roots); len(queue) > 0; queue = queue[1:] {
+		for seq := range p.past.Derived(queue[0]) {
+			if !p.GetCascade() && len(p.derived) == p.maxFacts {
+				break // these are only counted
+			}
+			if !p.reaches(seq) {
+				p.derived[seq], queue = queue[0], append(queue, seq)
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	derived := slices.Sorted(maps.Keys(p.derived))
+	if !p.GetCascade() {
+		for _, seq := range derived {
+			if _, erased := p.past.ErasedBy(seq); !erased {
+				list(&p.shown.LeftBehind, &p.shown.LeftBehindSeqs, uint64(seq))
+			}
+		}
+		return nil
+	}
+	for e, err := range p.l.EntriesAt(ctx, slices.Values(derived)) {
+		if err != nil {
+			return err
+		}
+		if err := p.consider(e, p.derived[e.Seq]); err != nil {
+			return err
+		}
+	}
+	slices.Sort(p.going)
+	slices.SortFunc(p.erasure.Entries, func(a, b *entryv1.Erased) int { return cmp.Compare(a.GetSeq(), b.GetSeq()) })
+	return nil
+}
+
+// reaches reports whether a fact is of the target, or derives from it.
+func (p *plan) reaches(seq chain.Seq) bool {
+	_, root := slices.BinarySearch(p.roots, seq)
+	return root || p.derived[seq] != 0
+}
+
+// list counts an item, and keeps it if there is room.
+func list[T any](count *uint64, items *[]T, item T) {
+	if *count++; len(*items) < lacunav1.MaxListed {
+		*items = append(*items, item)
+	}
+}
+
+func removes(p *lacunav1.Plan) bool { return p.GetFacts()+p.GetReasons()+p.GetNames()+p.GetBlobs() > 0 }
+
+// judge settles whether the erasure is refused, and whether it is needed.
+func (p *plan) judge(ctx context.Context) error {
+	for _, seq := range slices.Sorted(maps.Keys(p.blockers)) {
+		b := p.blockers[seq]
+		p.erasure.Withheld = append(p.erasure.Withheld, &entryv1.Withheld{By: b.GetSeq(), Facts: b.GetFacts()})
+		if len(p.shown.GetBlockers()) < lacunav1.MaxListed {
+			p.shown.Blockers = append(p.shown.Blockers, b)
+		}
+	}
+	if len(p.blockers) > 0 && !p.skipHeld {
+		p.refusal = refusalBy(p.shown.GetBlockers()[0], len(p.blockers)-1)
+		p.shown.Refusal = p.refusal.Error()
+	}
+	deferred, err := p.firstErasure(ctx)
+	// An order that removes nothing is still worth its entry if it says what a hold deferred.
+	known := !slices.ContainsFunc(p.erasure.GetWithheld(), func(w *entryv1.Withheld) bool { return !deferred[w.GetBy()] })
+	p.idle = !removes(p.shown) && (known || p.target == entryv1.Target_TARGET_RETENTION)
+	return err
+}
+
+// firstErasure shows the first erasure of any of the target, and returns what withheld facts from it.
+func (p *plan) firstErasure(ctx context.Context) (map[uint64]bool, error) {
+	if p.erasedBy == 0 {
+		return nil, nil
+	}
+	part, err := p.l.Entry(p.erasedBy)
+	if err != nil {
+		return nil, err
+	}
+	p.shown.FirstErasure = uint64(part.ErasureSeq())
+	_, withheld, err := opening(ctx, p.l, part.ErasureSeq())
+	by := map[uint64]bool{}
+	for _, w := range withheld {
+		by[w.GetBy()] = true
+	}
+	return by, err
+}
+
+func refusalBy(b *lacunav1.Blocker, others int) error {
+	rule, by := chain.RuleHold, fmt.Sprintf("hold %d", b.GetSeq())
+	if b.GetKind() != string(chain.KindHold) {
+		rule, by = chain.RuleRetention, fmt.Sprintf("retention rule %d of policy %q", b.GetSeq(), b.GetPolicy())
+	}
+	what := fmt.Sprintf("%d of the facts", b.GetFacts())
+	if b.GetFacts() == 0 {
+		what = "the name or blob"
+	}
+	if others > 0 {
+		what += fmt.Sprintf(", beside %d more of its like", others)
+	}
+	return &chain.RuleError{Rule: rule, Problem: fmt.Sprintf("%s keeps %s, so the erasure is refused; --skip-held erases the rest", by, what)}
+}
+
+// token stands for what the plan removes and withholds. It is made of seqs and
+// blob numbers alone, so it tells nothing of any content or name.
+func (p *plan) token() string {
+	id, e := p.l.ID(), p.erasure
+	text := fmt.Appendf(id[:], "%v %v %d %d %d;", e.GetTarget(), e.GetCascade(), len(e.GetEntries()), len(e.GetUncited()), len(e.GetNamed()))
+	for _, seq := range p.going {
+		text = binary.AppendUvarint(text, uint64(seq))
+	}
+	for _, ref := range slices.Concat(e.GetUncited(), e.GetNamed()) {
+		text = binary.AppendUvarint(text, ref.GetNumber())
+	}
+	for _, w := range e.GetWithheld() {
+		text = binary.AppendUvarint(binary.AppendUvarint(text, w.GetBy()), w.GetFacts())
+	}
+	sum := blake3.Sum256(text)
+	return hex.EncodeToString(sum[:16])
+}
+
+// review fails the order for a fact that came after the plan and would have been in it.
+func (p *plan) review(e *chain.Entry) error {
+	belongs := p.GetStream() != "" && e.Fact.Stream == p.GetStream() || slices.Contains(e.Fact.Subjects, p.subject)
+	for link := range e.Fact.Links() {
+		belongs = belongs || p.GetCascade() && p.reaches(link)
+	}
+	if belongs {
+		return fmt.Errorf("%w: fact %d came after the plan, and belongs in it", ledger.ErrStale, e.Seq)
+	}
+	return nil
+}

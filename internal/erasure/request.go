@@ -1,0 +1,133 @@
+package erasure
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/search"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// A request has passed the checks that need no ledger.
+type request struct {
+	*lacunav1.ErasureRequest
+	target         entryv1.Target
+	reason, policy string
+	skipHeld       bool
+	// text is the subject, or what the facts contain.
+	text *search.Text
+
+	// What a search has found so far, which the next plan goes on from.
+	found search.Stretch
+}
+
+func invalid(field, problem string) error { return &chain.FieldError{Field: field, Problem: problem} }
+
+func newRequest(req *lacunav1.ErasureRequest) (*request, error) {
+	r := &request{ErasureRequest: req, reason: req.GetReason(), policy: req.GetPolicy(), skipHeld: req.GetSkipHeld()}
+	given := []bool{
+		entryv1.Target_TARGET_FACTS:      len(req.GetFacts()) > 0,
+		entryv1.Target_TARGET_STREAM:     req.GetStream() != "",
+		entryv1.Target_TARGET_SUBJECT:    req.GetSubject() != "",
+		entryv1.Target_TARGET_CONTAINING: req.GetContaining() != "",
+		entryv1.Target_TARGET_BLOB:       len(req.GetBlob()) > 0,
+		entryv1.Target_TARGET_RETENTION:  req.GetRetentionPolicy() != "",
+	}
+	if !exactlyOne(given...) {
+		return nil, invalid("erasure", "needs exactly one of facts, stream, subject, containing, blob and retention_policy")
+	}
+	r.target = entryv1.Target(slices.Index(given, true))
+	if err := r.checkTarget(); err != nil {
+		return nil, err
+	}
+	return r, r.checkWords()
+}
+
+func exactlyOne(given ...bool) bool {
+	i := slices.Index(given, true)
+	return i >= 0 && !slices.Contains(given[i+1:], true)
+}
+
+func (r *request) checkTarget() (err error) {
+	switch {
+	case r.GetStream() != "":
+		return chain.ValidateText("stream", r.GetStream())
+	case r.GetSubject() != "":
+		r.text = search.Name(r.GetSubject())
+		return chain.ValidateText("subject", r.GetSubject())
+	case r.GetContaining() != "":
+		r.text, err = search.NewText("containing", r.GetContaining())
+	case len(r.GetBlob()) > 0 && len(r.GetBlob()) != len(chain.Claim{}):
+		return invalid("blob", fmt.Sprintf("is not a claim of %d bytes", len(chain.Claim{})))
+	case r.GetRetentionPolicy() != "":
+		if r.GetCascade() || r.policy != "" && r.policy != r.GetRetentionPolicy() {
+			return invalid("retention_policy", "runs under its own name, and without cascade")
+		}
+		r.policy, r.skipHeld = r.GetRetentionPolicy(), true
+		if r.reason == "" {
+			r.reason = "the retention period has ended"
+		}
+	}
+	return err
+}
+
+func (r *request) checkWords() error {
+	if err := ledger.CheckReason(r.reason); err != nil {
+		return err
+	}
+	if r.policy != "" {
+		if err := chain.ValidatePermanent("policy", r.policy); err != nil {
+			return err
+		}
+	}
+	if r.GetDecidedBy() != "" {
+		if err := chain.ValidateText("decided_by", r.GetDecidedBy()); err != nil {
+			return err
+		}
+	}
+	if r.GetSubject() != "" {
+		return r.checkName(r.text)
+	}
+	if r.GetContaining() != "" {
+		return r.checkPermanent(r.text, "the text to be erased")
+	}
+	return nil
+}
+
+// checkName refuses a request whose own words would outlive a subject's name.
+func (r *request) checkName(name *search.Text) error {
+	if name.WordIn([]byte(r.GetReason())) {
+		return invalid("reason", "contains the subject's name, which the erasure would then keep; give a case number in its place")
+	}
+	if r.target == entryv1.Target_TARGET_RETENTION {
+		return nil // the policy is in the chain already
+	}
+	return r.checkPermanent(name, "the subject's name")
+}
+
+func (r *request) checkPermanent(text *search.Text, what string) error {
+	for _, field := range [...]struct{ name, value string }{{"policy", r.policy}, {"decided_by", r.GetDecidedBy()}} {
+		if text.WordIn([]byte(field.value)) {
+			return invalid(field.name, "contains "+what+", but this field is permanent and can never be erased")
+		}
+	}
+	return nil
+}
+
+func (r *request) decider(caller chain.Principal) chain.Principal {
+	if r.GetDecidedBy() == "" {
+		return caller
+	}
+	return chain.Principal{Name: r.GetDecidedBy(), Source: entryv1.Source_SOURCE_STATED}
+}
+
+func requireReason(reason string) error {
+	if strings.TrimSpace(reason) == "" {
+		return invalid("reason", "is required")
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package erasure
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// SetRetention sets a policy's rule for one type. It erases nothing.
+func (x *Eraser) SetRetention(ctx context.Context, who chain.Principal, given *entryv1.Retention) (*lacunav1.SetRetentionResponse, error) {
+	// Field by field, so that nothing unknown that came with the request becomes permanent.
+	rule := &entryv1.Retention{
+		Policy: given.GetPolicy(), Type: given.GetType(),
+		KeepForSeconds: given.GetKeepForSeconds(), EraseAfterSeconds: given.GetEraseAfterSeconds(),
+	}
+	if err := cmp.Or(chain.ValidatePermanent("policy", rule.GetPolicy()), chain.ValidatePermanent("type", rule.GetType())); err != nil {
+		return nil, err
+	}
+	resp := new(lacunav1.SetRetentionResponse)
+	for _, e := range x.l.Standing().Retentions() {
+		if old := e.Record.GetRetention(); old.GetPolicy() == rule.GetPolicy() && old.GetType() == rule.GetType() {
+			resp.Replaced = uint64(e.Seq)
+		}
+	}
+	e, err := x.l.Record(ctx, who, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Retention{Retention: rule}}})
+	if err != nil {
+		return nil, err
+	}
+	resp.Rule, err = showRule(e)
+	return resp, err
+}
+
+// Retentions returns a page of the rules in force above a seq.
+func (x *Eraser) Retentions(after uint64) (_ *lacunav1.ListRetentionsResponse, err error) {
+	resp := new(lacunav1.ListRetentionsResponse)
+	resp.Rules, resp.Next, err = page(x.l.Size(), x.l.Standing().Retentions(), after, showRule)
+	return resp, err
+}
+
+func showRule(e *chain.Entry) (*lacunav1.RetentionRule, error) {
+	return &lacunav1.RetentionRule{Seq: uint64(e.Seq), SetAt: timestamppb.New(e.Time()), SetBy: e.Principal.Proto(), Rule: e.Record.GetRetention()}, nil
+}
+
+// A cursor is at the oldest fact that is due under one rule, and not yet considered.
+type cursor struct {
+	at   *ledger.Stored
+	next func() (*ledger.Stored, error, bool)
+}
+
+// expandRetention takes the facts that are due, oldest first over all the policy's rules, until the plan is full.
+func (p *plan) expandRetention(ctx context.Context) error {
+	selections, err := p.due()
+	if err != nil {
+		return err
+	}
+	cursors := make([]*cursor, len(selections))
+	for i, s := range selections {
+		next, stop := iter.Pull2(p.l.Scan(ctx, s))
+		defer stop()
+		cursors[i] = &cursor{next: next}
+		if cursors[i].at, err, _ = next(); err != nil {
+			return err
+		}
+	}
+	for {
+		if cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return c.at == nil }); len(cursors) == 0 {
+			return nil
+		}
+		c := slices.MinFunc(cursors, func(a, b *cursor) int { return cmp.Compare(a.at.Seq, b.at.Seq) })
+		if _, erased := p.past.ErasedBy(c.at.Seq); !erased {
+			if p.shown.More = p.full(); p.shown.GetMore() {
+				return nil
+			}
+			if err := p.root(&c.at.Entry); err != nil {
+				return err
+			}
+		}
+		if c.at, err, _ = c.next(); err != nil {
+			return err
+		}
+	}
+}
+
+// due selects, for each of the policy's erase_after rules, the facts whose period has ended.
+func (p *plan) due() (selections []ledger.Selection, _ error) {
+	for _, e := range p.l.Standing().Retentions() {
+		rule := e.Record.GetRetention()
+		if rule.GetPolicy() != p.policy || rule.GetEraseAfterSeconds() == 0 {
+			continue
+		}
+		size, err := p.l.SizeAt(time.Unix(0, p.now).Add(-time.Duration(rule.GetEraseAfterSeconds()) * time.Second))
+		if err != nil {
+			return nil, err
+		}
+		selections = append(selections, ledger.Selection{To: min(size, p.past.Size()), Type: rule.GetType()})
+	}
+	if len(selections) == 0 {
+		return nil, fmt.Errorf("policy %q has no erase_after rule: %w", p.policy, ledger.ErrNotFound)
+	}
+	return selections, nil
+}

@@ -1,0 +1,158 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"runtime"
+	"sync"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+)
+
+const (
+	// stretchSize is how many entries a worker takes at a time.
+	stretchSize = 256
+	// maxRemembered bounds what a worker remembers of shared blobs.
+	maxRemembered = 1 << 17
+)
+
+// Stretch is what the entries up to Next held, since the last stretch.
+type Stretch struct {
+	// Matches are the retained facts whose payload, view, projection or names hold the text.
+	Matches []chain.Seq
+	// Damaged are the others of which something could not be searched.
+	Damaged []chain.Seq
+	Next    chain.Seq
+}
+
+type outcome struct {
+	Stretch
+	err error
+}
+
+type task struct {
+	from, to chain.Seq
+	done     chan outcome
+}
+
+// Facts searches the entries from one seq up to another on every core, and yields the stretches in order.
+func Facts(ctx context.Context, l *ledger.Ledger, text *Text, from, to chain.Seq) iter.Seq2[Stretch, error] {
+	return func(yield func(Stretch, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		workers := runtime.GOMAXPROCS(0)
+		tasks := make(chan task, 4*workers)
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer close(tasks)
+		defer cancel()
+		for range workers {
+			w := worker{l, text.clone(), map[chain.BlobNumber]bool{}}
+			running.Go(func() {
+				for t := range tasks {
+					found, err := w.stretch(ctx, t.from, t.to)
+					t.done <- outcome{found, err}
+				}
+			})
+		}
+		for next, waiting := from, []task(nil); next < to || len(waiting) > 0; waiting = waiting[1:] {
+			for ; next < to && len(waiting) < cap(tasks); next += stretchSize {
+				t := task{next, min(next+stretchSize, to), make(chan outcome, 1)}
+				waiting = append(waiting, t)
+				tasks <- t
+			}
+			if o := <-waiting[0].done; !yield(o.Stretch, o.err) || o.err != nil {
+				return
+			}
+		}
+	}
+}
+
+type worker struct {
+	l      *ledger.Ledger
+	text   *Text
+	shared map[chain.BlobNumber]bool
+}
+
+func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, error) {
+	s, past := Stretch{Next: to}, w.l.Past()
+	for e, err := range w.l.Entries(ctx, from, to) {
+		if err != nil {
+			return s, err
+		}
+		if _, erased := past.ErasedBy(e.Seq); erased || !e.IsFact() {
+			continue
+		}
+		if match, err := w.fact(ctx, e); match {
+			s.Matches = append(s.Matches, e.Seq)
+		} else if errors.Is(err, ledger.ErrDamaged) {
+			s.Damaged = append(s.Damaged, e.Seq)
+		} else if err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+// fact looks at every blob, though one be damaged.
+func (w *worker) fact(ctx context.Context, e *chain.Entry) (match bool, failure error) {
+	for ref := range e.Blobs() {
+		if ref == e.Fact.Signature || ref.DigestOnly {
+			continue
+		}
+		match, err := w.blob(ctx, e, ref)
+		if match {
+			return true, nil
+		}
+		if _, erased := errors.AsType[*ledger.ErasedError](err); !erased && err != nil {
+			if failure = err; !errors.Is(err, ledger.ErrDamaged) {
+				break
+			}
+		}
+	}
+	return false, failure
+}
+
+func (w *worker) blob(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (bool, error) {
+	if ref.Sharing == chain.Own {
+		return w.open(ctx, e, ref)
+	}
+	if match, known := w.shared[ref.Number]; known {
+		return match && !w.l.Past().Shredded(ref.Number), nil
+	}
+	match, err := w.open(ctx, e, ref)
+	if err == nil {
+		if len(w.shared) == maxRemembered {
+			clear(w.shared)
+		}
+		w.shared[ref.Number] = match
+	}
+	return match, err
+}
+
+func (w *worker) open(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (bool, error) {
+	blob, err := w.l.Content(e, ref)
+	if err != nil || !blob.Large {
+		return err == nil && w.text.In(blob.Data), err
+	}
+	r, err := w.l.Reader(e, ref, blob)
+	if err != nil {
+		return false, err
+	}
+	defer r.Close()
+	return w.text.InStream(cancellable{ctx.Err, r})
+}
+
+type cancellable struct {
+	ended func() error
+	io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ended(); err != nil {
+		return 0, err
+	}
+	return c.Reader.Read(p)
+}
