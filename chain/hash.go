@@ -4,7 +4,7 @@ import (
 	"encoding/hex"
 	"fmt"
 
-	"github.com/zeebo/blake3"
+	"lukechampine.com/blake3"
 )
 
 // Seq is an entry's place in the chain, from 0.
@@ -51,4 +51,14 @@ func ParseClaim(s string) (Claim, error) {
 		return Claim{}, fmt.Errorf("a claim is %d hex digits", 2*len(Claim{}))
 	}
 	return Claim(b), nil
+}
+
+// MarshalText returns h in hex.
+func (h Hash) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+// UnmarshalText reads a hash in hex.
+func (h *Hash) UnmarshalText(text []byte) error {
+	parsed, err := ParseClaim(string(text))
+	*h = Hash(parsed)
+	return err
 }

@@ -6,6 +6,8 @@ const (
 	MaxEntrySize = 65535
 	// MaxTextSize is the most bytes in an id, stream, type, name, label or any other short text.
 	MaxTextSize = 256
+	// MaxLocationSize is the most bytes in the path or URL of a snapshot store.
+	MaxLocationSize = 1024
 	// MaxLabels is the most labels on a fact.
 	MaxLabels = 32
 	// MaxSubjects is the most subjects of a fact.

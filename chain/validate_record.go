@@ -12,13 +12,15 @@ func (v *validator) record(r *entryv1.Record) {
 		reason := v.ref("reason", r.GetReason())
 		v.plain("reason", &reason, Own)
 	}
+	if r.GetRepeats() != nil {
+		v.required("repeats", r.GetRepeats().GetOrigin())
+	}
 	switch kind := r.GetKind().(type) {
 	case nil:
 		v.check(false, "record", "has no known kind")
 	case *entryv1.Record_Opening:
 		v.check(len(kind.Opening.GetLedgerId()) == len(LedgerID{}), "ledger_id", "is not 16 bytes")
-		v.required("origin", kind.Opening.GetOrigin())
-		v.check(kind.Opening.GetKey() != "", "key", "is required")
+		v.key(kind.Opening.GetOrigin(), kind.Opening.GetKey())
 	case *entryv1.Record_Erasure:
 		v.erasure(kind.Erasure)
 	case *entryv1.Record_Hold:
@@ -40,7 +42,25 @@ func (v *validator) record(r *entryv1.Record) {
 	case *entryv1.Record_Export:
 		v.text("stream", kind.Export.GetStream())
 		v.one("export", kind.Export.GetSubject() != 0, kind.Export.GetStream() != "", kind.Export.GetDisclosed() != 0)
+	case *entryv1.Record_Store:
+		v.location("keys", kind.Store.GetKeys())
+		v.location("data", kind.Store.GetData())
+	case *entryv1.Record_Snapshot:
+		v.required("id", kind.Snapshot.GetId())
+	case *entryv1.Record_Restoration:
+		v.key(kind.Restoration.GetOrigin(), kind.Restoration.GetKey())
+		v.check(kind.Restoration.GetFirstBlob() != 0, "first_blob", "is required")
 	}
+}
+
+func (v *validator) location(field, s string) {
+	v.check(s != "", field, "is required")
+	v.limit(field, len(s), MaxLocationSize, "bytes")
+}
+
+func (v *validator) key(origin, key string) {
+	v.required("origin", origin)
+	v.check(ValidateKey(key) == nil && OriginOf(key) == origin, "key", "is not a key that is named after the origin")
 }
 
 func (v *validator) ref(field string, r *entryv1.BlobRef) BlobRef {

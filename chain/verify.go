@@ -17,13 +17,24 @@ type Source interface {
 	// Shreddings yields the erasure and expiry entries ahead of time. They tell
 	// the verifier which few entries it must remember to check an erasure.
 	Shreddings(ctx context.Context) iter.Seq2[[]byte, error]
-	// Entries yields every entry in order, in batches that the verifier keeps.
-	// It may go on past the checkpoint.
-	Entries(ctx context.Context) iter.Seq2[[][]byte, error]
+	// Entries yields every entry from a seq on, in batches that the verifier keeps.
+	Entries(ctx context.Context, from Seq) iter.Seq2[[][]byte, error]
 }
 
 // Verifier recomputes a chain: its encoding, links, rules and Merkle root.
 type Verifier struct {
+	// Key, if set, is the key that must have signed the checkpoint.
+	Key string
+	// Trust, if set, is the chain as it was verified before, which this one must extend.
+	Trust *Trust
+	// Quick reads only the entries after Trust, and so replays no rule. It has no
+	// effect if the checkpoint is shorter than Trust, or of another origin.
+	Quick bool
+	// AcceptRestore is the seq of the last restoration that Trust may be carried across.
+	AcceptRestore Seq
+	// UnsignedTail lets entries follow the checkpoint, as they do in a folder after a crash.
+	UnsignedTail bool
+
 	// Report receives each finding, from one goroutine.
 	Report func(Finding)
 	// Progress, if set, receives the number of entries checked so far.
@@ -37,25 +48,43 @@ type Verifier struct {
 
 // Summary describes a chain that was read to its end.
 type Summary struct {
-	Size          Seq
+	// The entries from From up to Size were read. From is 0 unless the run was Quick.
+	From, Size Seq
+	// Facts and Erased count among those entries.
 	Facts, Erased uint64
 	// Incomplete lists the erasures that were ordered and not completed.
 	Incomplete []Seq
+	Restores   []Restore
 	Findings   uint64
 
-	// Key is the key that the chain itself names, and Checkpoint what that key signed.
+	// Key is the key that the chain names, and Checkpoint what that key signed.
 	Key        string
 	Checkpoint Checkpoint
+	// Trust is what the next run should be held to. It is nil after any finding.
+	Trust *Trust
 }
 
-// Verify reads the whole chain. What is wrong with the chain is a finding; an
-// error means that the source failed, or that ctx ended.
+// Restore is a place at which the chain went on under a new key.
+type Restore struct {
+	// Seq is the restoration's entry, and so the number of entries that were kept.
+	Seq    Seq    `json:"seq"`
+	OldKey string `json:"old_key"`
+	NewKey string `json:"new_key"`
+	// Lost counts the later entries that the old key is known to have signed.
+	Lost uint64 `json:"lost"`
+}
+
+// Verify reads the chain. What is wrong with the chain is a finding; an error
+// means that the source failed, or that ctx ended.
 func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
-	shreddings, err := readShreddings(ctx, source)
-	if err != nil {
-		return Summary{}, err
+	replay, shreddings := newReplay(v, source.Checkpoint()), new(Shreddings)
+	from := replay.summary.From
+	if from == 0 {
+		if err := shreddings.read(ctx, source); err != nil {
+			return Summary{}, err
+		}
+		replay.obeyRules(shreddings)
 	}
-	replay := newReplay(v, source.Checkpoint(), shreddings)
 
 	// Batches are examined in parallel, and replayed in order.
 	width := runtime.GOMAXPROCS(0) + 1
@@ -63,7 +92,7 @@ func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(examining)
-		for encoded, err := range source.Entries(ctx) {
+		for encoded, err := range source.Entries(ctx, from) {
 			if err := errors.Join(err, ctx.Err()); err != nil {
 				return err
 			}
@@ -92,15 +121,17 @@ func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
 // A batch holds what can be learnt of some entries without the ones before.
 type batch struct {
 	entries  []examined
+	sound    []*Entry
 	findings []Finding
 	done     chan struct{}
 }
 
 type examined struct {
 	Entry
-	hash Hash
-	leaf tlog.Hash
-	err  error
+	hash   Hash
+	leaf   tlog.Hash
+	stream streamKey
+	err    error
 }
 
 func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
@@ -109,18 +140,21 @@ func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
 		b.entries = make([]examined, len(encoded))
 	}
 	b.entries = b.entries[:len(encoded)]
-	var sound []*Entry
+	b.sound = b.sound[:0]
 	for i, raw := range encoded {
 		e := &b.entries[i]
 		e.hash, e.leaf = HashEntry(raw), tlog.RecordHash(raw)
 		if e.err = e.Decode(raw); e.err == nil {
 			e.err = e.Validate()
 		}
+		if e.err == nil {
+			e.stream = keyOf(e.Fact.Stream)
+		}
 		if e.err == nil && v.Inspect != nil {
-			sound = append(sound, &e.Entry)
+			b.sound = append(b.sound, &e.Entry)
 		}
 	}
 	if v.Inspect != nil {
-		b.findings = v.Inspect(sound, shreddings)
+		b.findings = v.Inspect(b.sound, shreddings)
 	}
 }

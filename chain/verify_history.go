@@ -2,6 +2,7 @@ package chain
 
 import (
 	"context"
+	"fmt"
 	"hash/maphash"
 	"iter"
 	"maps"
@@ -17,34 +18,46 @@ import (
 type Shreddings struct {
 	records map[Seq]Hash
 	entries map[Seq]bool
-	// blobs has every blob that is listed, and says whether by reference.
-	blobs map[BlobNumber]bool
+	blobs   map[BlobNumber]listing
 }
 
-func readShreddings(ctx context.Context, source Source) (*Shreddings, error) {
-	s := &Shreddings{records: map[Seq]Hash{}, entries: map[Seq]bool{}, blobs: map[BlobNumber]bool{}}
+// A listing says how a blob comes to be shredded.
+type listing struct {
+	owner Seq // the erased entry that it is listed with, or 0
+	byRef bool
+	// expiry is set if it is shredded as an upload that nothing cited.
+	expiry bool
+}
+
+func (s *Shreddings) read(ctx context.Context, source Source) error {
+	s.records, s.entries, s.blobs = map[Seq]Hash{}, map[Seq]bool{}, map[BlobNumber]listing{}
 	for encoded, err := range source.Shreddings(ctx) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		e, err := Decode(encoded)
-		if err != nil || !shreds(e) {
-			continue // if it is damaged, it is reported where it stands in the chain
-		}
-		s.records[e.Seq] = hashRecord(e.Record)
-		for _, erased := range e.Record.GetErasure().GetEntries() {
-			s.entries[Seq(erased.GetSeq())] = true
-			for _, blob := range erased.GetBlobs() {
-				if number := BlobNumber(blob.GetNumber()); !s.Lists(number) {
-					s.blobs[number] = false
-				}
-			}
-		}
-		for _, blob := range e.ShredsByRef() {
-			s.blobs[BlobNumber(blob.GetNumber())] = true
+		// If it is damaged, it is reported where it stands in the chain.
+		if e, err := Decode(encoded); err == nil && e.IsShredding() {
+			s.add(e)
 		}
 	}
-	return s, nil
+	return nil
+}
+
+func (s *Shreddings) add(e *Entry) {
+	s.records[e.Seq] = hashRecord(e.Record)
+	for _, erased := range e.Record.GetErasure().GetEntries() {
+		s.entries[Seq(erased.GetSeq())] = true
+		for _, blob := range erased.GetBlobs() {
+			l := s.blobs[BlobNumber(blob.GetNumber())]
+			l.owner = Seq(erased.GetSeq())
+			s.blobs[BlobNumber(blob.GetNumber())] = l
+		}
+	}
+	for _, blob := range e.ShredsByRef() {
+		l := s.blobs[BlobNumber(blob.GetNumber())]
+		l.byRef, l.expiry = true, e.Record.GetExpiry() != nil
+		s.blobs[BlobNumber(blob.GetNumber())] = l
+	}
 }
 
 // Lists reports whether an erasure or an expiry orders a blob shredded.
@@ -53,11 +66,24 @@ func (s *Shreddings) Lists(blob BlobNumber) bool {
 	return listed
 }
 
-func shreds(e *Entry) bool { return e.Record.GetErasure() != nil || e.Record.GetExpiry() != nil }
+// IsShredding reports whether e is an erasure or an expiry.
+func (e *Entry) IsShredding() bool {
+	return e.Record.GetErasure() != nil || e.Record.GetExpiry() != nil
+}
 
 func hashRecord(r *entryv1.Record) Hash {
 	encoded, _ := proto.Marshal(r) // it was decoded, so it encodes
 	return HashEntry(encoded)
+}
+
+// A streamKey stands for a name of any length. The seeds are secret and random,
+// so nobody can choose two streams that collide.
+type streamKey [2]uint64
+
+var streamSeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func keyOf(stream string) streamKey {
+	return streamKey{maphash.String(streamSeeds[0], stream), maphash.String(streamSeeds[1], stream)}
 }
 
 // A recollection is the verifier's History. It keeps a few bytes for each
@@ -67,9 +93,12 @@ type recollection struct {
 	met   map[Seq]bool
 	size  Seq
 
-	seeds     [2]maphash.Seed
-	revisions map[[2]uint64]uint64
+	stream    streamKey // of the entry being checked
+	revisions map[streamKey]uint64
 	records   []Seq
+	// erasure is the erasure whose next part must come now, if remaining is not 0.
+	erasure   Seq
+	remaining uint32
 
 	footprints map[Seq]Footprint
 	citing     map[BlobNumber][]Seq
@@ -79,8 +108,7 @@ type recollection struct {
 
 func newRecollection(ahead *Shreddings) *recollection {
 	return &recollection{
-		ahead: ahead, met: map[Seq]bool{},
-		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, revisions: map[[2]uint64]uint64{},
+		ahead: ahead, met: map[Seq]bool{}, revisions: map[streamKey]uint64{},
 		footprints: map[Seq]Footprint{}, citing: map[BlobNumber][]Seq{},
 		cascaded: map[Seq]bool{}, shredded: map[BlobNumber]bool{},
 	}
@@ -88,7 +116,7 @@ func newRecollection(ahead *Shreddings) *recollection {
 
 // foretold reports whether e, if it shreds anything, was announced as it is.
 func (r *recollection) foretold(e *Entry) bool {
-	if e.IsFact() || !shreds(e) {
+	if e.IsFact() || !e.IsShredding() {
 		return true
 	}
 	r.met[e.Seq] = true
@@ -100,46 +128,75 @@ func (r *recollection) unmet() []Seq {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.ahead.records)), func(seq Seq) bool { return r.met[seq] })
 }
 
-// add takes in the next entry, and returns how many facts it erases.
-func (r *recollection) add(e *Entry) (erasedFacts uint64) {
-	r.size = e.Seq + 1
-	remember := r.ahead.entries[e.Seq]
-	if e.IsFact() {
-		r.revisions[r.streamKey(e.Fact.Stream)] = e.Fact.Revision
-		for ref := range e.Blobs() {
-			if r.ahead.blobs[ref.Number] {
-				r.citing[ref.Number] = append(r.citing[ref.Number], e.Seq)
-				remember = true
-			}
-		}
-	} else {
-		r.records = append(r.records, e.Seq)
+// continues checks that the parts of an erasure come in a row, and are all there.
+func (r *recollection) continues(e *Entry) error {
+	erasure := e.Record.GetErasure()
+	first, due := Seq(erasure.GetFirst()), r.remaining
+	if due == 0 && first == 0 || due > 0 && first == r.erasure && erasure.GetRemaining() == due-1 {
+		r.erasure, r.remaining = e.ErasureSeq(), erasure.GetRemaining()
+		return nil
 	}
+	if r.remaining = 0; due > 0 {
+		return &RuleError{RuleErasure, fmt.Sprintf("the next part of erasure %d belongs here", r.erasure)}
+	}
+	return &RuleError{RuleErasure, fmt.Sprintf("erasure %d announced no further part", first)}
+}
+
+// cite notes the doomed blobs that e cites, and reports whether an erasure will
+// ask about e. A sequencer never gives a number out twice. An operator who did
+// could take one entry's blob by erasing another, so that is a broken rule.
+func (r *recollection) cite(e *Entry) (remember bool, err error) {
+	if len(r.ahead.records) == 0 {
+		return false, nil
+	}
+	uploaded := BlobNumber(e.Record.GetUpload().GetBlob().GetNumber())
+	for ref := range e.Blobs() {
+		l, listed := r.ahead.blobs[ref.Number]
+		switch {
+		case !listed || ref.Number == uploaded:
+		case l.owner != 0 && l.owner != e.Seq:
+			err = &RuleError{RuleErasure, fmt.Sprintf("it cites blob %d, which is shredded as the own blob of entry %d", ref.Number, l.owner)}
+		case l.expiry && !e.IsFact():
+			err = &RuleError{RuleErasure, fmt.Sprintf("it cites blob %d, which is shredded as an upload that nothing cites", ref.Number)}
+		case l.byRef && e.IsFact():
+			r.citing[ref.Number], remember = append(r.citing[ref.Number], e.Seq), true
+		}
+	}
+	return remember || r.ahead.entries[e.Seq], err
+}
+
+// add takes in the next entry, and checks what only a reader of the whole chain can.
+func (r *recollection) add(e *Entry) error {
+	r.size = e.Seq + 1
+	remember, err := r.cite(e)
 	if remember {
 		r.footprints[e.Seq] = e.Footprint()
 	}
+	if e.IsFact() {
+		r.revisions[r.stream] = e.Fact.Revision
+	} else {
+		r.addRecord(e)
+	}
+	if broken := r.continues(e); broken != nil {
+		return broken
+	}
+	return err
+}
+
+func (r *recollection) addRecord(e *Entry) {
+	r.records = append(r.records, e.Seq)
 	for _, erased := range e.Record.GetErasure().GetEntries() {
-		seq := Seq(erased.GetSeq())
-		r.cascaded[seq] = e.Record.GetErasure().GetCascade()
-		delete(r.footprints, seq)
-		if !erased.GetRecord() {
-			erasedFacts++
-		}
+		r.cascaded[Seq(erased.GetSeq())] = e.Record.GetErasure().GetCascade()
+		delete(r.footprints, Seq(erased.GetSeq()))
 	}
 	for _, blob := range e.ShredsByRef() {
 		r.shredded[BlobNumber(blob.GetNumber())] = true
 		delete(r.citing, BlobNumber(blob.GetNumber()))
 	}
-	return erasedFacts
 }
 
-// streamKey stands for a name of any length. The seeds are secret and random,
-// so nobody can choose two streams that collide.
-func (r *recollection) streamKey(stream string) [2]uint64 {
-	return [2]uint64{maphash.String(r.seeds[0], stream), maphash.String(r.seeds[1], stream)}
-}
-
-func (r *recollection) Revision(stream string) uint64 { return r.revisions[r.streamKey(stream)] }
+// Revision is asked only about the entry being checked, whose stream was hashed in parallel.
+func (r *recollection) Revision(string) uint64 { return r.revisions[r.stream] }
 
 func (r *recollection) IsFact(seq Seq) bool {
 	_, record := slices.BinarySearch(r.records, seq)

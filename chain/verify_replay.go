@@ -1,30 +1,50 @@
 package chain
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+
+	"golang.org/x/mod/sumdb/tlog"
 )
 
 // A replay checks each entry against the ones before it.
 type replay struct {
 	Verifier
 	summary Summary
-	signed  []byte
-	rules   Rules
-	past    *recollection
 	tree    Tree
+	rules   Rules
+	past    *recollection // nil in a quick run
+
+	signed []byte
+	stated Checkpoint // what signed says, before anything vouches for it
+	key    string     // the key in force
+	marks  []Mark     // for the next Trust
+	held   comparison
 
 	next       Seq // the seq that the next entry should have
 	previous   Hash
 	recordedAt int64
-	unreadable bool // the previous entry has a finding of its own
+	malformed  bool // the previous entry has a finding of its own
 	unlinked   bool // the previous entry did not hold the hash of the one before it
-	broken     bool // some finding already explains a root that differs
+	broken     bool // some finding already explains whatever else differs
 }
 
-func newReplay(v Verifier, signed []byte, shreddings *Shreddings) *replay {
-	past := newRecollection(shreddings)
-	return &replay{Verifier: v, signed: signed, past: past, rules: Rules{History: past, Standing: NewStanding()}}
+func newReplay(v Verifier, signed []byte) *replay {
+	r := &replay{Verifier: v, signed: signed}
+	var err error
+	if r.stated, err = ReadCheckpoint(signed); err != nil {
+		r.find(0, DamageCheckpoint, err.Error())
+	}
+	if t := v.Trust; t != nil && v.Quick && r.stated.Origin == OriginOf(t.Key) && r.stated.Size >= t.Size() {
+		r.resume(t)
+	}
+	return r
+}
+
+func (r *replay) obeyRules(shreddings *Shreddings) {
+	r.past = newRecollection(shreddings)
+	r.rules = Rules{History: r.past, Standing: NewStanding()}
 }
 
 func (r *replay) find(seq Seq, damage Damage, detail string) {
@@ -45,25 +65,26 @@ func (r *replay) batch(b *batch) {
 }
 
 func (r *replay) entry(e *examined) {
+	unsupported := e.err != nil && errors.Is(e.err, ErrUnsupported)
 	if e.err != nil {
 		r.settleLink(false)
 		damage := DamageMalformed
-		if errors.Is(e.err, ErrUnsupported) {
+		if unsupported {
 			damage = DamageUnsupported
 		}
 		r.find(r.next, damage, e.err.Error())
 		r.broken = true
 	} else {
 		r.place(e)
-		r.obey(&e.Entry)
+		r.obey(e)
 	}
-	r.unreadable = e.err != nil
+	r.malformed = e.err != nil && !unsupported // the next link tells a newer entry from an altered one
 	r.previous = e.hash
 	r.next++
 	r.tree.Add(e.leaf, r.Node)
-	if c := r.summary.Checkpoint; r.tree.Size() == c.Size && r.tree.Root() != c.Root && !r.broken {
-		r.find(r.next-1, DamageCheckpoint, "the entries up to this one do not give the root that was signed: "+
-			"this entry was altered, or the chain was rewritten")
+	r.mark(e.hash)
+	if r.tree.Size() == r.stated.Size {
+		r.checkCheckpoint()
 	}
 }
 
@@ -78,7 +99,13 @@ func (r *replay) place(e *examined) {
 		if !linked {
 			r.next = e.Seq // entries were dropped or moved, rather than this one's number changed
 		}
-	case !r.unreadable:
+		e.Seq = r.next
+	case !linked && e.Seq == r.summary.From:
+		r.fork(e.Seq - 1)
+	case !linked && !r.unlinked && r.tree.Size()+1 == r.stated.Size && r.relinks(e):
+		r.find(e.Seq, DamageAltered, "its link to the entry before it is not the one that was signed")
+		r.broken = true
+	case !r.malformed:
 		r.settleLink(!linked)
 	}
 	if e.RecordedAt < r.recordedAt {
@@ -100,42 +127,96 @@ func (r *replay) settleLink(unlinked bool) {
 	r.broken = r.broken || unlinked
 }
 
-func (r *replay) obey(e *Entry) {
-	if !r.past.foretold(e) {
-		r.find(r.next, DamageIndex, "the list of erasures that came with the chain does not hold this entry as it stands")
-	} else if err := r.rules.Check(e); err != nil {
-		r.find(r.next, DamageRule, err.Error())
-	}
-	r.summary.Erased += r.past.add(e)
+// relinks reports whether mending the link of the last entry, which no later one
+// vouches for, gives the root that was signed.
+func (r *replay) relinks(last *examined) bool {
+	mended, tree := last.Entry, r.tree.Clone()
+	mended.Previous = r.previous
+	encoded, err := mended.Append(nil)
+	tree.Add(tlog.RecordHash(encoded), nil)
+	return err == nil && tree.Root() == r.stated.Root
+}
+
+func (r *replay) obey(e *examined) {
 	if e.IsFact() {
 		r.summary.Facts++
+	} else {
+		r.record(&e.Entry)
+	}
+	if r.past == nil {
 		return
 	}
-	r.rules.Standing.Apply(e)
-	if opening := e.Record.GetOpening(); opening != nil && e.Seq == 0 {
-		r.summary.Key = opening.GetKey()
-		var err error
-		if r.summary.Checkpoint, err = OpenCheckpoint(r.signed, opening.GetKey()); err != nil {
-			r.find(0, DamageCheckpoint, err.Error())
+	r.past.stream = e.stream
+	var err error
+	if r.past.foretold(&e.Entry) {
+		err = r.rules.Check(&e.Entry)
+	} else {
+		r.find(r.next, DamageIndex, "the list of erasures that came with the chain does not hold this entry as it stands")
+	}
+	if err = cmp.Or(err, r.past.add(&e.Entry)); err != nil {
+		r.find(r.next, DamageRule, err.Error())
+	}
+	if !e.IsFact() {
+		r.rules.Standing.Apply(&e.Entry)
+	}
+}
+
+func (r *replay) record(e *Entry) {
+	for _, erased := range e.Record.GetErasure().GetEntries() {
+		if !erased.GetRecord() {
+			r.summary.Erased++
 		}
+	}
+	if opening := e.Record.GetOpening(); opening != nil && e.Seq == 0 {
+		r.key = opening.GetKey()
+	}
+	if restoration := e.Record.GetRestoration(); restoration != nil {
+		r.restore(e.Seq, restoration)
+	}
+}
+
+// checkCheckpoint is called once the tree has the size that the checkpoint states.
+func (r *replay) checkCheckpoint() {
+	last := r.next - 1
+	checkpoint, err := OpenCheckpoint(r.signed, r.key)
+	r.summary.Key, r.summary.Checkpoint = r.key, checkpoint
+	switch {
+	case r.broken:
+	case err != nil:
+		r.find(last, DamageCheckpoint, err.Error())
+	case r.tree.Root() == checkpoint.Root:
+		r.summary.Trust = &Trust{
+			Format: trustFormat, Key: r.key, Checkpoint: string(r.signed),
+			RecordedAt: r.recordedAt, Edge: r.tree.Clone().peaks, Marks: r.marks,
+		}
+	case r.stated.Size == r.summary.From:
+		r.fork(last)
+	default:
+		r.find(last, DamageCheckpoint, "the entries up to this one do not give the root that was signed: "+
+			"this entry was altered, or the chain was rewritten")
 	}
 }
 
 func (r *replay) finish() Summary {
-	size := r.tree.Size()
-	if c := r.summary.Checkpoint; r.unlinked && c.Size == size {
-		// No later entry vouches for the last one, so either may be the altered one.
-		r.find(r.next-1, DamageAltered, "it does not link to the entry before it")
-	}
 	r.settleLink(false)
-	if signed := r.summary.Checkpoint.Size; size < signed && r.next < signed {
-		r.find(r.next, DamageSequence, fmt.Sprintf("the chain ends after %d entries, but %d were signed", size, signed))
-	} else if size == 0 {
-		r.find(0, DamageSequence, "the chain has no entries")
+	size, signed := r.tree.Size(), r.stated.Size
+	switch {
+	case size < signed && r.next < signed:
+		r.find(r.next, DamageSequence, fmt.Sprintf("the chain ends after %d entries, but its checkpoint has %d", size, signed))
+	case size > signed && signed > 0 && !r.UnsignedTail && !r.broken:
+		r.find(signed, DamageCheckpoint, "the checkpoint does not cover the entries from this one on")
 	}
-	for _, seq := range r.past.unmet() {
-		r.find(seq, DamageIndex, "the list of erasures that came with the chain holds an entry that the chain does not")
+	if r.past != nil {
+		r.summary.Incomplete = r.rules.Standing.Incomplete()
+		for _, seq := range r.past.unmet() {
+			if !r.broken {
+				r.find(seq, DamageIndex, "the list of erasures that came with the chain holds an entry that the chain does not")
+			}
+		}
 	}
-	r.summary.Size, r.summary.Incomplete = size, r.rules.Standing.Incomplete()
+	r.judgeTrust()
+	if r.summary.Size = size; r.summary.Findings > 0 {
+		r.summary.Trust = nil
+	}
 	return r.summary
 }

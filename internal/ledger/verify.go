@@ -38,8 +38,8 @@ func (s Source) Size() chain.Seq { return s.size }
 func (s Source) Checkpoint() []byte { return s.checkpoint }
 
 // Entries implements [chain.Source].
-func (s Source) Entries(ctx context.Context) iter.Seq2[[][]byte, error] {
-	return s.files.Encoded(ctx, 0, s.size)
+func (s Source) Entries(ctx context.Context, from chain.Seq) iter.Seq2[[][]byte, error] {
+	return s.files.Encoded(ctx, from, s.size)
 }
 
 // Shreddings implements [chain.Source].
@@ -62,7 +62,7 @@ func (f *Files) Shreddings(ctx context.Context, size chain.Seq) iter.Seq2[[]byte
 		var e chain.Entry
 		err := f.batches(ctx, seqs, func(_ []chain.Seq, entries [][]byte) bool {
 			for _, encoded := range entries {
-				if e.Decode(encoded) == nil && (e.Kind() == chain.KindErasure || e.Kind() == chain.KindExpiry) && !yield(encoded, nil) {
+				if e.Decode(encoded) == nil && e.IsShredding() && !yield(encoded, nil) {
 					return false
 				}
 			}
@@ -82,7 +82,8 @@ type DeepSummary struct {
 }
 
 // VerifyDeep checks the chain, and with it every blob, every secret that should
-// be gone, the index and the stored Merkle tree. It sets v's Node and Inspect.
+// be gone, the index and the stored Merkle tree. It overrides v's Node,
+// Inspect, Quick and UnsignedTail.
 func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, error) {
 	f := s.files
 	if f.blobs == nil {
@@ -91,7 +92,7 @@ func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, 
 		}
 	}
 	d := &deepCheck{Source: s, report: v.Report, indexed: min(f.index.Next(), s.size), sums: map[chain.Seq]uint64{}}
-	v.Node, v.Inspect = d.node, d.inspect
+	v.Node, v.Inspect, v.Quick, v.UnsignedTail = d.node, d.inspect, false, true
 	summary, err := v.Verify(ctx, s)
 	if err != nil {
 		return DeepSummary{}, err
@@ -107,7 +108,9 @@ func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, 
 	if err := d.survivors(ctx, summary.Incomplete); err != nil {
 		return DeepSummary{}, err
 	}
-	summary.Findings += d.findings
+	if summary.Findings += d.findings; summary.Findings > 0 {
+		summary.Trust = nil
+	}
 	return DeepSummary{summary, d.blobs}, nil
 }
 
