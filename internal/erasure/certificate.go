@@ -62,8 +62,11 @@ type Certificate struct {
 	Names, Blobs, Surviving []chain.BlobNumber
 	Withheld                []*entryv1.Withheld
 
-	Stores   []string
-	Recorded bool
+	// Stores no longer hold the secrets. Retired ones were given up first, and may.
+	Stores, Retired []string
+	Recorded        bool
+	// Repeats is set if a restore carried the erasure over from entries that were lost.
+	Repeats *entryv1.Repeat
 }
 
 // ReadCertificate takes entries that have been proved. Nothing signs their
@@ -84,7 +87,8 @@ func ReadCertificate(entries []*chain.Entry) (*Certificate, error) {
 		Erasure: first.Seq, Completion: last.Seq, OrderedAt: first.Time(), CompletedAt: last.Time(),
 		OrderedBy: first.Principal, DecidedBy: chain.PrincipalFromProto(order.GetDecidedBy()),
 		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
-		Stores: completion.GetStores(), Recorded: completion.GetRecorded(),
+		Stores: completion.GetStores(), Retired: completion.GetRetired(), Recorded: completion.GetRecorded(),
+		Repeats: first.Record.GetRepeats(),
 	}
 	for i, part := range parts {
 		if part.Kind() != chain.KindErasure || part.ErasureSeq() != first.Seq || part.Seq != first.Seq+chain.Seq(i) {

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,9 +36,9 @@ const NotRecorded = "removed, and not recorded: no deletion ledger is configured
 // Copies is every copy of a ledger's secrets that the daemon manages, beyond the keyring.
 type Copies interface {
 	// Scrub durably removes the secrets that an erasure lists, and names the
-	// stores that are now without them. It is repeated until it succeeds, and
-	// called for several erasures at once.
-	Scrub(ctx context.Context, erasure chain.Seq) (stores []string, err error)
+	// stores that are now without them, and those retired that may not be. It is
+	// repeated until it succeeds, and called for several erasures at once.
+	Scrub(ctx context.Context, erasure chain.Seq) (scrubbed, retired []string, err error)
 }
 
 // DeletionLedger records removals that have been made.
@@ -185,6 +186,7 @@ func (x *Eraser) conclude(resp *lacunav1.ErasePayloadResponse, r *request) {
 	if e := resp.GetErasure(); e != nil {
 		resp.Complete = e.GetComplete()
 		say(x.options.DeletionLedger == nil && !e.GetRecorded() && (resp.GetRepeated() || removes(resp.GetPlan())), NotRecorded)
+		say(len(e.GetRetired()) > 0, "retired snapshot stores were not scrubbed, and may still hold the secrets: %s", strings.Join(e.GetRetired(), ", "))
 		say(!e.GetComplete(), "the secrets are destroyed here, but the erasure is not complete, and the daemon goes on trying: %s",
 			cmp.Or(e.GetTrouble(), "its last steps are still running"))
 	} else {

@@ -80,11 +80,11 @@ func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) 
 
 	completion := &entryv1.Completion{Erasure: uint64(seq), Stores: []string{LocalStore}, Recorded: x.options.DeletionLedger != nil}
 	if x.options.Copies != nil {
-		stores, err := x.options.Copies.Scrub(ctx, seq)
+		stores, retired, err := x.options.Copies.Scrub(ctx, seq)
 		if err != nil {
 			return fmt.Errorf("scrub the snapshots: %w", err)
 		}
-		completion.Stores = append(completion.Stores, stores...)
+		completion.Stores, completion.Retired = append(completion.Stores, stores...), retired
 	}
 	if completion.GetRecorded() {
 		if err := x.once(&j.recorded, func() error { return x.record(ctx, seq) }); err != nil {

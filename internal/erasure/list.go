@@ -74,7 +74,8 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 		return nil, err
 	}
 	e.Complete, e.Completion, e.CompletedAt = true, uint64(at), timestamppb.New(completion.Time())
-	e.Stores, e.Recorded = completion.Record.GetCompletion().GetStores(), completion.Record.GetCompletion().GetRecorded()
+	done := completion.Record.GetCompletion()
+	e.Stores, e.Retired, e.Recorded = done.GetStores(), done.GetRetired(), done.GetRecorded()
 	return e, nil
 }
 

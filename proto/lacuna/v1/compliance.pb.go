@@ -925,7 +925,9 @@ type Erasure struct {
 	// Whether a deletion ledger recorded the removal.
 	Recorded bool `protobuf:"varint,15,opt,name=recorded,proto3" json:"recorded,omitempty"`
 	// What keeps it from completing. The daemon goes on trying.
-	Trouble       string `protobuf:"bytes,16,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Trouble string `protobuf:"bytes,16,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// The snapshot stores that were retired unscrubbed, and may still hold the secrets.
+	Retired       []string `protobuf:"bytes,17,rep,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1070,6 +1072,13 @@ func (x *Erasure) GetTrouble() string {
 		return x.Trouble
 	}
 	return ""
+}
+
+func (x *Erasure) GetRetired() []string {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
 }
 
 // The free text of an erasure or a hold.
@@ -2578,7 +2587,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\brepeated\x18\x02 \x01(\bR\brepeated\x12#\n" +
 	"\x04plan\x18\x03 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\x12\x18\n" +
 	"\anotices\x18\x04 \x03(\tR\anotices\x12\x1a\n" +
-	"\bcomplete\x18\x05 \x01(\bR\bcomplete\"\xf0\x04\n" +
+	"\bcomplete\x18\x05 \x01(\bR\bcomplete\"\x8a\x05\n" +
 	"\aErasure\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x129\n" +
 	"\n" +
@@ -2601,7 +2610,8 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\fcompleted_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vcompletedAt\x12\x16\n" +
 	"\x06stores\x18\x0e \x03(\tR\x06stores\x12\x1a\n" +
 	"\brecorded\x18\x0f \x01(\bR\brecorded\x12\x18\n" +
-	"\atrouble\x18\x10 \x01(\tR\atrouble\"a\n" +
+	"\atrouble\x18\x10 \x01(\tR\atrouble\x12\x18\n" +
+	"\aretired\x18\x11 \x03(\tR\aretired\"a\n" +
 	"\x06Reason\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12)\n" +
 	"\x06erased\x18\x02 \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x18\n" +
