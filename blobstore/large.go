@@ -12,7 +12,7 @@ import (
 	"strconv"
 
 	"github.com/klauspost/compress/s2"
-	"github.com/zeebo/blake3"
+	"lukechampine.com/blake3"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
@@ -25,6 +25,7 @@ const (
 	chunkSize     = 256 << 10
 	blockSize     = 256 << 10
 	blobsPerShard = 1 << 16
+	largeName     = "large"
 )
 
 // chunkNonce binds a chunk to its place, and says whether the file ends with it.
@@ -40,6 +41,7 @@ func chunkNonce(index int64, last bool) []byte {
 type largeFiles struct {
 	disk durable.Disk
 	dir  string
+	tier *tier
 }
 
 func (l largeFiles) shard(number chain.BlobNumber) string {
@@ -48,6 +50,25 @@ func (l largeFiles) shard(number chain.BlobNumber) string {
 
 func (l largeFiles) path(number chain.BlobNumber) string {
 	return filepath.Join(l.shard(number), strconv.FormatUint(uint64(number), 10))
+}
+
+// create starts a blob's file, which is durable after its own Sync and then settle.
+func (l largeFiles) create(number chain.BlobNumber) (*durable.File, error) {
+	if err := l.disk.MkdirAll(l.shard(number)); err != nil {
+		return nil, err
+	}
+	return l.disk.Create(l.path(number))
+}
+
+// settle syncs every folder above a new file. Another writer may have made
+// them, and not synced them yet.
+func (l largeFiles) settle(number chain.BlobNumber) error {
+	for _, dir := range []string{l.shard(number), l.dir, filepath.Dir(l.dir)} {
+		if err := l.disk.SyncDir(dir); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // remove deletes the files, if any, of blobs given in ascending order.
@@ -124,9 +145,9 @@ func (w *chunkWriter) finish() error {
 
 // A chunkReader is the reverse of a chunkWriter.
 type chunkReader struct {
-	file          *durable.File
+	file          Chunks
 	aead          cipher.AEAD
-	size, index   int64
+	index         int64
 	buffer, ready []byte
 	diskErr       error
 }
@@ -134,15 +155,18 @@ type chunkReader struct {
 func (r *chunkReader) Read(p []byte) (int, error) {
 	for len(r.ready) == 0 {
 		offset := r.index * (chunkSize + tagSize)
-		if offset >= r.size {
+		if offset >= r.file.Size {
 			return 0, io.EOF
 		}
-		sealed := r.buffer[:min(r.size-offset, chunkSize+tagSize)]
-		if _, r.diskErr = r.file.ReadAt(sealed, offset); r.diskErr != nil {
+		sealed := r.buffer[:min(r.file.Size-offset, chunkSize+tagSize)]
+		if _, r.diskErr = io.ReadFull(r.file, sealed); r.diskErr != nil {
+			if errors.Is(r.diskErr, io.EOF) {
+				r.diskErr = io.ErrUnexpectedEOF
+			}
 			return 0, r.diskErr
 		}
 		var err error
-		if r.ready, err = r.aead.Open(sealed[:0], chunkNonce(r.index, offset+int64(len(sealed)) == r.size), sealed, nil); err != nil {
+		if r.ready, err = r.aead.Open(sealed[:0], chunkNonce(r.index, offset+int64(len(sealed)) == r.file.Size), sealed, nil); err != nil {
 			return 0, ErrDamaged
 		}
 		r.index++
@@ -160,21 +184,33 @@ type largeReader struct {
 	left    int64
 }
 
-func (l largeFiles) open(b Blob) (io.ReadCloser, error) {
-	f, err := l.disk.Open(l.path(b.number), true)
+// Chunks streams the sealed bytes of a large blob.
+type Chunks struct {
+	io.ReadCloser
+	Size int64
+}
+
+// chunks opens a blob's file, here or in the tier.
+func (l largeFiles) chunks(number chain.BlobNumber) (Chunks, error) {
+	f, err := os.Open(l.path(number))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, ErrMissing
+		size, err := readStub(l.path(number))
+		return Chunks{io.NopCloser(io.NewSectionReader(l.tier.object(largeObject(number), size), 0, size)), size}, err
 	} else if err != nil {
-		return nil, err
+		return Chunks{}, err
 	}
-	size, err := f.Size()
+	info, err := f.Stat()
 	if err != nil {
-		return nil, errors.Join(err, f.Close())
+		return Chunks{}, errors.Join(err, f.Close())
 	}
-	chunks := &chunkReader{file: f, aead: b.secret.cipher(), size: size, buffer: make([]byte, min(size, chunkSize+tagSize))}
+	return Chunks{f, info.Size()}, nil
+}
+
+func newLargeReader(b Blob, file Chunks) *largeReader {
+	chunks := &chunkReader{file: file, aead: b.secret.cipher(), buffer: make([]byte, min(file.Size, chunkSize+tagSize))}
 	// The chunks are authenticated, so S2's own checksums add nothing.
 	content := s2.NewReader(chunks, s2.ReaderMaxBlockSize(blockSize), s2.ReaderAllocBlock(16<<10), s2.ReaderIgnoreCRC())
-	return &largeReader{chunks, content, blake3.New(), b.Digest, b.Size}, nil
+	return &largeReader{chunks, content, blake3.New(len(chain.Digest{}), nil), b.Digest, b.Size}
 }
 
 func (r *largeReader) Read(p []byte) (int, error) {

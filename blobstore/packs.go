@@ -1,7 +1,6 @@
 package blobstore
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -52,8 +52,8 @@ func (at location) encode(b []byte) {
 type packs struct {
 	disk      durable.Disk
 	dir       string
-	readOnly  bool
 	locations *slots
+	tier      *tier
 
 	last   packID
 	own    packWriter
@@ -64,26 +64,36 @@ type packs struct {
 	// one or to move a record.
 	mu    sync.RWMutex
 	files map[packID]*durable.File
+	// away has the size of each pack that only the tier holds. Changing it takes the writing lock too.
+	away map[packID]int64
 }
 
-type usage struct{ size, live int64 }
+type usage struct {
+	size, live int64
+	shared     bool
+}
 
-func openPacks(o Options) (*packs, error) {
-	entries, err := os.ReadDir(o.Dir)
+func openPacks(o Options, tier *tier) (*packs, error) {
+	p := &packs{
+		disk: o.Disk, dir: o.Dir, tier: tier,
+		usage: map[packID]*usage{}, files: map[packID]*durable.File{}, away: map[packID]int64{},
+	}
+	ids, err := p.list()
 	if err != nil {
 		return nil, err
 	}
-	p := &packs{disk: o.Disk, dir: o.Dir, readOnly: o.ReadOnly, usage: map[packID]*usage{}, files: map[packID]*durable.File{}}
-	for _, entry := range entries {
-		var id packID
-		if _, err := fmt.Sscanf(entry.Name(), packName, &id); err != nil || filepath.Base(p.path(id)) != entry.Name() {
-			continue
-		}
-		info, err := entry.Info()
-		if err != nil {
+	for _, id := range ids {
+		var size int64
+		if info, err := os.Stat(p.path(id)); err == nil {
+			size = info.Size()
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		} else if size, err = readStub(p.path(id)); err == nil {
+			p.away[id] = size
+		} else if !IsLoss(err) {
 			return nil, err
 		}
-		p.usage[id], p.last = &usage{size: info.Size()}, max(p.last, id)
+		p.usage[id], p.last = &usage{size: size}, id
 	}
 	if p.locations, err = openSlots(o.Disk, o.Dir, "locations", locationSize, o.ReadOnly); err != nil {
 		return nil, err
@@ -94,11 +104,26 @@ func openPacks(o Options) (*packs, error) {
 	return p, nil
 }
 
+// list returns the packs that have a file or a stub, in order.
+func (p *packs) list() (ids []packID, _ error) {
+	entries, err := os.ReadDir(p.dir)
+	for _, entry := range entries {
+		var id packID
+		name := strings.TrimSuffix(entry.Name(), stubSuffix)
+		if _, err := fmt.Sscanf(name, packName, &id); err == nil && filepath.Base(p.path(id)) == name {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), err
+}
+
 func (p *packs) path(id packID) string { return filepath.Join(p.dir, fmt.Sprintf(packName, id)) }
 
 func (p *packs) count(at location, sign int64) {
 	if u := p.usage[at.pack]; u != nil {
 		u.live += sign * int64(at.length)
+		u.shared = u.shared || at.flags.sharing() != chain.Own
 	} else if at.pack > p.last && at.pack-p.last < 1<<16 {
 		p.last = at.pack // a pack that has gone missing may be put back, so its name stays free
 	}
@@ -126,14 +151,21 @@ func (p *packs) get(number chain.BlobNumber) (record, error) {
 			defer p.mu.RUnlock()
 			return readRecord(f, number, at)
 		}
+		size, away := p.away[at.pack]
 		p.mu.RUnlock()
-		if !located {
+		var r record
+		var err error
+		switch {
+		case !located:
 			return nil, ErrMissing
+		case away:
+			r, err = readRecord(p.tier.object(fmt.Sprintf(packName, at.pack), size), number, at)
+		default:
+			err = p.openFile(at.pack)
 		}
-		if err := p.openFile(at.pack); err != nil {
-			if now, _ := p.locate(number); now == at { // or else the record has just moved
-				return nil, err
-			}
+		// After a failure, the record may just have moved.
+		if now, _ := p.locate(number); r != nil || err != nil && now == at {
+			return r, err
 		}
 	}
 }
@@ -158,7 +190,7 @@ func readRecord(f io.ReaderAt, number chain.BlobNumber, at location) (record, er
 func (p *packs) openFile(id packID) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.files[id] != nil {
+	if _, away := p.away[id]; away || p.files[id] != nil {
 		return nil
 	}
 	f, err := p.disk.Open(p.path(id), true)
@@ -195,43 +227,25 @@ type placement struct {
 
 // place points locations at records that are durable, and syncs them.
 func (p *packs) place(placed []placement) error {
-	slices.SortFunc(placed, func(a, b placement) int { return cmp.Compare(a.number, b.number) })
-	for len(placed) > 0 {
-		// One write covers near neighbours, and repeats the slots between them.
-		n := 1
-		for n < len(placed) && placed[n].number-placed[n-1].number < 64 {
-			n++
-		}
-		if err := p.placeRun(placed[:n]); err != nil {
-			return err
-		}
-		placed = placed[n:]
-	}
-	return p.locations.sync()
-}
-
-func (p *packs) placeRun(run []placement) error {
-	first := run[0].number
-	slots := make([]byte, (run[len(run)-1].number-first+1)*locationSize)
-	old := make([]location, 0, len(run))
-	for number := first; len(old) < len(run); number++ {
-		slot := slots[(number-first)*locationSize:][:locationSize]
-		if copy(slot, p.locations.get(number)); number == run[len(old)].number {
-			was, _ := decodeLocation(slot)
-			run[len(old)].at.encode(slot)
-			old = append(old, was)
-		}
+	numbers, old := make([]chain.BlobNumber, len(placed)), make([]location, len(placed))
+	for i, b := range placed {
+		numbers[i] = b.number
+		old[i], _ = p.locate(b.number)
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.locations.put(first, slots); err != nil {
+	err := p.locations.scatter(numbers, func(i int, slot []byte) { placed[i].at.encode(slot) })
+	p.mu.Unlock()
+	// A write that failed may have landed, whole or in part.
+	for i, b := range placed {
+		if now, _ := p.locate(b.number); now == b.at {
+			p.count(old[i], -1)
+			p.count(now, 1)
+		}
+	}
+	if err != nil {
 		return err
 	}
-	for i, placed := range run {
-		p.count(old[i], -1)
-		p.count(placed.at, 1)
-	}
-	return nil
+	return p.locations.sync()
 }
 
 func (p *packs) close() error {

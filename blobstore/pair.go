@@ -113,9 +113,7 @@ func (f *pairFile) write(s pairState) error {
 
 func openPair(o Options) (*pair, error) {
 	keys, err := openPairFile(o.Disk, filepath.Join(o.KeysDir, pairName), o.ReadOnly)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: %s holds no keys; is its volume mounted?", ErrMismatch, o.KeysDir)
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	data, err := openPairFile(o.Disk, filepath.Join(o.Dir, pairName), o.ReadOnly)

@@ -3,6 +3,7 @@ package blobstore
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 	"slices"
 
@@ -28,21 +29,31 @@ func (s *Store) Get(ref chain.BlobRef) (Blob, error) {
 	if err != nil {
 		return Blob{}, err
 	}
-	if b.Salt.Claim(b.Digest) != ref.Claim || flags.sharing() != ref.Sharing {
+	if !b.matches(ref, flags) {
 		return Blob{}, ErrDamaged
 	}
 	return b, nil
 }
 
+func (b *Blob) matches(ref chain.BlobRef, flags flags) bool {
+	return b.Salt.Claim(b.Digest) == ref.Claim && flags.sharing() == ref.Sharing
+}
+
 func (s *Store) open(number chain.BlobNumber) (Blob, flags, error) {
-	b := Blob{number: number, secret: s.keys.secret(number)}
-	if b.secret.isZero() {
-		return b, 0, ErrNoSecret
+	secret := s.keys.secret(number)
+	if secret.isZero() {
+		return Blob{}, 0, ErrNoSecret
 	}
 	r, err := s.record(number)
 	if err != nil {
-		return b, 0, err
+		return Blob{}, 0, err
 	}
+	return r.blob(secret)
+}
+
+// blob opens r, and overwrites it.
+func (r record) blob(secret secret) (Blob, flags, error) {
+	b := Blob{number: r.number(), secret: secret}
 	data, err := r.open(b.secret)
 	if err != nil {
 		return b, 0, err
@@ -72,10 +83,14 @@ func (s *Store) record(number chain.BlobNumber) (record, error) {
 // Reader streams a blob's content. A large blob has matched its claim only
 // once Read returns io.EOF; every byte before that is authenticated.
 func (s *Store) Reader(b Blob) (io.ReadCloser, error) {
-	if b.Large {
-		return s.large.open(b)
+	if !b.Large {
+		return io.NopCloser(bytes.NewReader(b.Data)), nil
 	}
-	return io.NopCloser(bytes.NewReader(b.Data)), nil
+	chunks, err := s.large.chunks(b.number)
+	if err != nil {
+		return nil, err
+	}
+	return newLargeReader(b, chunks), nil
 }
 
 // Check reads the whole of a blob, and fails as Get does.
@@ -84,19 +99,23 @@ func (s *Store) Check(ref chain.BlobRef) error {
 	if err != nil {
 		return err
 	}
+	return b.check(ref, s.large.chunks)
+}
+
+// check does the rest of a Check, on a blob that matches ref.
+func (b *Blob) check(ref chain.BlobRef, open func(chain.BlobNumber) (Chunks, error)) error {
 	if b.secret.keyCheck() != ref.KeyCheck {
 		return ErrDamaged
 	}
 	if !b.Large {
 		return nil
 	}
-	r, err := s.large.open(b)
+	chunks, err := open(b.number)
 	if err != nil {
 		return err
 	}
-	defer r.Close()
-	_, err = io.Copy(io.Discard, r)
-	return err
+	_, err = io.Copy(io.Discard, newLargeReader(*b, chunks))
+	return errors.Join(err, chunks.Close())
 }
 
 // HasSecret reports whether anything is left in a blob's slot of the keyring.

@@ -18,6 +18,8 @@ const (
 	minDead      = 32 << 10
 )
 
+var errAstray = fmt.Errorf("a record is not where the locations say, so %w", ErrMissing)
+
 // Reclaim gives the room of shredded blobs back to the file system, by moving
 // the live records out of packs that are dead enough. A crash leaves a record
 // in both packs, and its location says which copy counts.
@@ -29,16 +31,16 @@ func (s *Store) Reclaim(ctx context.Context) (err error) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		err = errors.Join(err, s.reclaim(id))
+		err = errors.Join(err, s.reclaim(id, false))
 	}
 	return err
 }
 
-func (s *Store) reclaim(id packID) error {
+func (s *Store) reclaim(id packID, force bool) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	p, u := s.packs, s.packs.usage[id]
-	if u == nil || u.live > 0 && u.size-u.live < max(u.size/deadFraction, minDead) {
+	if _, away := p.away[id]; away || u == nil || !force && u.live > 0 && u.size-u.live < max(u.size/deadFraction, minDead) {
 		return nil
 	}
 	for _, w := range []*packWriter{&p.own, &p.shared} {
@@ -69,17 +71,20 @@ func (s *Store) evacuate(id packID, pack []byte) error {
 			live, liveBytes = append(live, r), liveBytes+int64(len(r))
 		case !s.HasSecret(r.number()):
 		case !located:
-			return fmt.Errorf("blob %d has a secret and no location", r.number())
+			return errAstray
 		default:
 			// A copy elsewhere counts, but the sync of its location may have failed.
-			if _, err := p.get(r.number()); err != nil {
-				return fmt.Errorf("blob %d: %w", r.number(), err)
+			// One in the tier is not read, since appends would wait for that.
+			if _, away := p.away[current.pack]; !away {
+				if _, err := p.get(r.number()); err != nil {
+					return fmt.Errorf("blob %d: %w", r.number(), err)
+				}
 			}
 			doubtful = append(doubtful, placement{r.number(), current})
 		}
 	}
 	if liveBytes != p.usage[id].live {
-		return errors.New("its records do not match their locations")
+		return errAstray
 	}
 	w := &p.own
 	if len(live) > 0 && live[0].flags().sharing() != chain.Own {
@@ -123,19 +128,22 @@ func walk(id packID, pack []byte) iter.Seq2[location, record] {
 }
 
 // Relocate finds again, in the packs, the records whose locations were lost or
-// damaged, and returns how many it found.
+// damaged, and returns how many it found. It does not search the tier.
 func (s *Store) Relocate() (found int, err error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	p := s.packs
 	for _, id := range slices.Sorted(maps.Keys(p.usage)) {
+		if _, away := p.away[id]; away {
+			continue
+		}
 		lost := map[chain.BlobNumber]placement{}
 		err := p.withPack(id, func(pack []byte) error {
 			for at, r := range walk(id, pack) {
 				if current, _ := p.locate(r.number()); current == at || !s.HasSecret(r.number()) {
 					continue
 				}
-				if _, _, err := s.open(r.number()); err == nil {
+				if _, _, err := s.open(r.number()); !IsLoss(err) {
 					continue
 				}
 				if _, err := slices.Clone(r).open(s.keys.secret(r.number())); err == nil {

@@ -108,12 +108,21 @@ func appendRecord(b []byte, number chain.BlobNumber, secret secret, flags flags,
 	return b[:len(b)+length]
 }
 
-// open overwrites r, and may return a part of it.
-func (r record) open(secret secret) ([]byte, error) {
+// unseal overwrites r, and returns a part of it.
+func (r record) unseal(secret secret) ([]byte, error) {
 	sealed := r[headerSize:]
 	plain, err := secret.cipher().Open(sealed[:0], recordNonce[:], sealed, r[:headerSize])
 	if err != nil || len(plain) < prefixSize {
 		return nil, ErrDamaged
+	}
+	return plain, nil
+}
+
+// open overwrites r, and may return a part of it.
+func (r record) open(secret secret) ([]byte, error) {
+	plain, err := r.unseal(secret)
+	if err != nil {
+		return nil, err
 	}
 	size := int(binary.LittleEndian.Uint32(plain[1:]))
 	if size > len(plain)-prefixSize {

@@ -1,6 +1,7 @@
 package blobstore
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 
@@ -9,20 +10,18 @@ import (
 
 // Shred destroys the blobs' secrets, durably, and then their sealed bytes. It
 // needs no content, and can be repeated.
+// One blob that cannot be shredded does not spare the others.
 func (s *Store) Shred(ids []chain.BlobID) error {
 	numbers := make([]chain.BlobNumber, 0, len(ids))
 	var forget []sharedKey
+	var refusal error
 	for _, id := range ids {
-		if s.keys.slots.get(id.Number) == nil {
-			return fmt.Errorf("shred blob %d: the keyring has no such slot, so a file of it is missing or cut short", id.Number)
+		if err := s.confirm(id); err != nil {
+			refusal = fmt.Errorf("shred blob %d: %w", id.Number, err)
+			continue
 		}
-		secret := s.keys.secret(id.Number)
-		if matches := secret.isZero() || secret.keyCheck() == id.KeyCheck; !matches || s.shared.isDoomed(id.Number) {
-			// A secret that fails its check and opens nothing is this blob's, damaged
-			// or half overwritten, and what is left of it would still help a guess.
-			if b, flags, err := s.open(id.Number); err == nil && !matches {
-				return fmt.Errorf("shred blob %d: its slot holds the secret of another blob", id.Number)
-			} else if err == nil {
+		if s.shared.isDoomed(id.Number) {
+			if b, flags, err := s.open(id.Number); err == nil {
 				forget = append(forget, s.shared.key(flags.sharing(), b.Digest))
 			}
 		}
@@ -38,7 +37,26 @@ func (s *Store) Shred(ids []chain.BlobID) error {
 	if err := s.large.remove(s.amongLarge(numbers)); err != nil {
 		return err
 	}
-	return s.packs.wipe(numbers)
+	return errors.Join(s.packs.wipe(numbers), refusal)
+}
+
+// confirm makes sure that overwriting a blob's slot costs no other blob its secret.
+func (s *Store) confirm(id chain.BlobID) error {
+	if s.keys.slots.get(id.Number) == nil {
+		return errors.New("the keyring has no such slot, so a file of it is missing or cut short")
+	}
+	if secret := s.keys.secret(id.Number); secret.isZero() || secret.keyCheck() == id.KeyCheck {
+		return nil
+	}
+	// A secret that fails its check and opens nothing is this blob's, damaged or
+	// half overwritten, and what is left of it would still help a guess.
+	_, _, err := s.open(id.Number)
+	if err == nil {
+		return errors.New("its slot holds the secret of another blob")
+	} else if IsLoss(err) {
+		return nil
+	}
+	return err
 }
 
 func (s *Store) amongLarge(numbers []chain.BlobNumber) (large []chain.BlobNumber) {

@@ -1,11 +1,13 @@
 package blobstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -115,6 +117,35 @@ func (s *slots) put(first chain.BlobNumber, data []byte) error {
 		}
 		f.size.Store(max(f.size.Load(), offset+int64(len(part))))
 		first, data = first+chain.BlobNumber(int64(len(part))/s.width), data[len(part):]
+	}
+	return nil
+}
+
+// scatter overwrites slots, given in any order. One write covers near
+// neighbours and repeats the slots between them, so no other may be under way.
+func (s *slots) scatter(numbers []chain.BlobNumber, fill func(i int, slot []byte)) error {
+	order := make([]int, len(numbers))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(numbers[a], numbers[b]) })
+	for len(order) > 0 {
+		n := 1
+		for n < len(order) && numbers[order[n]]-numbers[order[n-1]] < 64 {
+			n++
+		}
+		first, last := numbers[order[0]], numbers[order[n-1]]
+		run := make([]byte, int64(last-first+1)*s.width)
+		for number := first; number <= last; number++ {
+			copy(run[int64(number-first)*s.width:], s.get(number))
+		}
+		for _, i := range order[:n] {
+			fill(i, run[int64(numbers[i]-first)*s.width:][:s.width])
+		}
+		if err := s.put(first, run); err != nil {
+			return err
+		}
+		order = order[n:]
 	}
 	return nil
 }

@@ -17,6 +17,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"sync"
 
@@ -36,6 +38,11 @@ var (
 	ErrMismatch = errors.New("the keys and the data are not a pair")
 )
 
+// IsLoss reports whether err says that a blob is gone or damaged, rather than out of reach.
+func IsLoss(err error) bool {
+	return errors.Is(err, ErrNoSecret) || errors.Is(err, ErrMissing) || errors.Is(err, ErrDamaged)
+}
+
 // Options say where a store is and whose it is.
 type Options struct {
 	// Dir holds the sealed bytes, and KeysDir the secrets.
@@ -54,6 +61,7 @@ type Store struct {
 	packs  *packs
 	shared sharedBlobs
 	large  largeFiles
+	tier   *tier
 	locks  []io.Closer
 
 	// writing orders every change to packs and locations.
@@ -82,20 +90,24 @@ func Create(o Options) error {
 // Open locks and checks both folders, and writes nothing. Before it seals, a
 // writer stages what it had not flushed, and calls Sweep and LoadShared.
 func Open(o Options) (_ *Store, err error) {
-	s := &Store{staged: map[chain.BlobNumber]record{}, large: largeFiles{o.Disk, filepath.Join(o.Dir, "large")}}
+	s := &Store{staged: map[chain.BlobNumber]record{}, tier: new(tier)}
+	s.large = largeFiles{o.Disk, filepath.Join(o.Dir, largeName), s.tier}
 	s.shared.init()
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.Close())
 		}
 	}()
+	if _, err := os.Stat(filepath.Join(o.KeysDir, pairName)); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %s holds no keys; is its volume mounted?", ErrMismatch, o.KeysDir)
+	}
 	if s.locks, err = lock(o); err != nil {
 		return nil, err
 	}
 	if s.keys, err = openKeyring(o); err != nil {
 		return nil, err
 	}
-	if s.packs, err = openPacks(o); err != nil {
+	if s.packs, err = openPacks(o, s.tier); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -120,7 +132,7 @@ func (s *Store) Close() (err error) {
 	if s.keys != nil {
 		err = errors.Join(err, s.keys.close())
 	}
-	return errors.Join(err, closeAll(s.locks))
+	return errors.Join(err, s.tier.close(), closeAll(s.locks))
 }
 
 func closeAll(closers []io.Closer) (err error) {

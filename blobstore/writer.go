@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/klauspost/compress/s2"
-	"github.com/zeebo/blake3"
+	"lukechampine.com/blake3"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 )
@@ -15,7 +15,7 @@ import (
 const maxPackedUpload = 16 << 10
 
 // Writer seals a blob of any size in flat memory. It must end with Finish and
-// then Stage, or with Abort.
+// then Stage, or with Abort, which is the only call that may follow an error.
 type Writer struct {
 	store   *Store
 	sharing chain.Sharing
@@ -31,7 +31,7 @@ type Writer struct {
 
 // NewWriter starts a blob.
 func (s *Store) NewWriter(sharing chain.Sharing) *Writer {
-	return &Writer{store: s, sharing: sharing, hasher: blake3.New()}
+	return &Writer{store: s, sharing: sharing, hasher: blake3.New(len(chain.Digest{}), nil)}
 }
 
 // Size returns the number of bytes written.
@@ -58,14 +58,10 @@ func (w *Writer) Write(p []byte) (int, error) {
 }
 
 func (w *Writer) spill() (err error) {
-	large := w.store.large
 	if w.number, w.secret, err = w.store.keys.take(); err != nil {
 		return err
 	}
-	if err := large.disk.MkdirAll(large.shard(w.number)); err != nil {
-		return err
-	}
-	file, err := large.disk.Create(large.path(w.number))
+	file, err := w.store.large.create(w.number)
 	if err != nil {
 		return err
 	}
@@ -89,12 +85,8 @@ func (w *Writer) Finish() ([]byte, Sealed, error) {
 	if err := errors.Join(w.chunks.finish(), w.closeFile()); err != nil {
 		return nil, Sealed{}, err
 	}
-	// Another writer may have made these folders, and not synced them yet.
-	large := w.store.large
-	for _, dir := range []string{large.shard(w.number), large.dir, w.store.packs.dir} {
-		if err := large.disk.SyncDir(dir); err != nil {
-			return nil, Sealed{}, err
-		}
+	if err := w.store.large.settle(w.number); err != nil {
+		return nil, Sealed{}, err
 	}
 	head := append(binary.LittleEndian.AppendUint64(nil, uint64(w.size)), digest[:]...)
 	ref, salt := w.secret.ref(w.number, w.sharing, digest)

@@ -52,7 +52,9 @@ func create(o Options) (err error) {
 		return err
 	}
 	// This refuses keys, or blobs, that belong to another ledger or were ever used.
-	if err := blobstore.Create(o.blobOptions(id, nil)); err != nil {
+	if err := blobstore.Create(o.blobOptions(id, nil)); errors.Is(err, blobstore.ErrMismatch) {
+		return errors.Join(err, o.Disk.Remove(filepath.Join(o.Dir, creatingName)))
+	} else if err != nil {
 		return err
 	}
 	if err := journal.Create(o.Disk, o.Dir); err != nil {

@@ -1,0 +1,145 @@
+package blobstore
+
+import (
+	"errors"
+	"io"
+	"iter"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// SecretSize is the length of a secret.
+const SecretSize = len(secret{})
+
+// Copy is a blob outside any store, as a backup has it.
+type Copy struct {
+	Ref chain.BlobRef
+	// Secret is all zeros, and Record empty, in a blob that was shredded.
+	Secret [SecretSize]byte
+	Record []byte
+}
+
+// ExportRecord appends a blob's sealed record to records, after making sure that
+// it opens. It fails as Get does. A large blob needs ExportChunks too.
+func (s *Store) ExportRecord(records []byte, number chain.BlobNumber) (_ []byte, large bool, _ error) {
+	secret := s.keys.secret(number)
+	if secret.isZero() {
+		return records, false, ErrNoSecret
+	}
+	r, err := s.record(number)
+	if err != nil {
+		return records, false, err
+	}
+	longer := append(records, r...)
+	if _, err := r.unseal(secret); err != nil {
+		return records, false, err
+	}
+	return longer, r.flags()&largeFlag != 0, nil
+}
+
+// ExportChunks opens the sealed bytes of a large blob.
+func (s *Store) ExportChunks(number chain.BlobNumber) (Chunks, error) { return s.large.chunks(number) }
+
+// ExportSecrets fills secrets with those of the blobs from first on. Where no
+// blob has been staged, or one has been shredded, it leaves zeros.
+func (s *Store) ExportSecrets(secrets []byte, first chain.BlobNumber) {
+	clear(secrets)
+	s.mu.RLock() // a blob leaves staged only once it has a location
+	defer s.mu.RUnlock()
+	for i := range len(secrets) / SecretSize {
+		number := first + chain.BlobNumber(i)
+		if _, located := s.packs.locate(number); located || s.staged[number] != nil {
+			copy(secrets[i*SecretSize:], s.keys.slots.get(number))
+		}
+	}
+}
+
+// Records yields the records that ExportRecord appended, up to any that is cut short.
+func Records(records []byte) iter.Seq2[chain.BlobNumber, []byte] {
+	return func(yield func(chain.BlobNumber, []byte) bool) {
+		for r, ok := nextRecord(records); ok && yield(r.number(), r); r, ok = nextRecord(records) {
+			records = records[len(r):]
+		}
+	}
+}
+
+// Checker checks copies, with memory that it reuses. It belongs to one goroutine.
+type Checker struct {
+	// Open gives the chunks of a large blob, or ErrMissing.
+	Open    func(chain.BlobNumber) (Chunks, error)
+	scratch []byte
+}
+
+// Check reads the whole of a copy, and fails as [Store.Check] does.
+func (k *Checker) Check(c *Copy) error {
+	if secret(c.Secret).isZero() {
+		return ErrNoSecret
+	} else if len(c.Record) == 0 {
+		return ErrMissing
+	}
+	k.scratch = append(k.scratch[:0], c.Record...)
+	r, ok := nextRecord(k.scratch)
+	if !ok || len(r) != len(c.Record) || r.number() != c.Ref.Number {
+		return ErrDamaged
+	}
+	b, flags, err := r.blob(c.Secret)
+	if err != nil {
+		return err
+	} else if !b.matches(c.Ref, flags) {
+		return ErrDamaged
+	}
+	return b.check(c.Ref, k.Open)
+}
+
+// Import makes copies durable under their own numbers, which this store must
+// never hand out: see SkipTo. They have passed a Checker, or have no Record.
+func (s *Store) Import(copies []Copy) error {
+	if err := s.keys.adopt(copies); err != nil {
+		return err
+	}
+	records := make([]record, 0, len(copies))
+	for i := range copies {
+		if r := copies[i].Record; len(r) > 0 {
+			records = append(records, r)
+		}
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.packs.put(records)
+}
+
+func (k *keyring) adopt(copies []Copy) error {
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	// Blobs are cited in nearly the order of their numbers, so few writes cover them.
+	numbers := make([]chain.BlobNumber, len(copies))
+	for i := range copies {
+		numbers[i] = copies[i].Ref.Number
+	}
+	if err := k.slots.scatter(numbers, func(i int, slot []byte) { copy(slot, copies[i].Secret[:]) }); err != nil {
+		return err
+	}
+	return k.slots.sync()
+}
+
+// ImportChunks durably stores the sealed bytes of a large blob.
+func (s *Store) ImportChunks(number chain.BlobNumber, chunks io.Reader) error {
+	f, err := s.large.create(number)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyBuffer(io.NewOffsetWriter(f, 0), chunks, make([]byte, writeSize))
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return s.large.settle(number)
+}
+
+// SkipTo makes first the number of the next blob, in a store that has sealed nothing.
+func (s *Store) SkipTo(first chain.BlobNumber) error {
+	if len(s.keys.leases) > 0 || first < s.keys.end {
+		return errors.New("skip blob numbers: the store has used some")
+	}
+	s.keys.next, s.keys.end = first, first
+	return s.keys.pair.advance(first, first, s.keys.pair.position())
+}
