@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Action is a kind of change to the disk.
@@ -51,10 +52,16 @@ func (d Disk) Do(op Op, do func() error) error {
 
 // MkdirAll makes a folder and its missing parents, durably.
 func (d Disk) MkdirAll(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+	parent := filepath.Dir(path)
+	if _, err := os.Stat(path); err == nil {
+		// An earlier call may have made it and got no further. Then the parent is ours to open.
+		if err := d.SyncDir(parent); !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.EINVAL) {
+			return err
+		}
+		return nil
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	parent := filepath.Dir(path)
 	if err := d.MkdirAll(parent); err != nil {
 		return err
 	}

@@ -135,10 +135,10 @@ func (l *Ledger) settle() error {
 	if l.options.Reserve.Spend(err) {
 		err = l.db.Settle()
 	}
-	for _, dir := range []string{l.options.Dir, l.options.KeysDir} {
-		err = errors.Join(err, l.options.Disk.SyncDir(dir), l.options.Disk.SyncDir(filepath.Dir(dir)))
-	}
 	if err != nil {
+		return err
+	}
+	if err := l.options.Disk.SyncDir(l.options.Dir); err != nil {
 		return err
 	}
 	recovered := l.recovered
