@@ -36,10 +36,14 @@ const (
 	ReasonTenantClosed = "TENANT_CLOSED"
 	// ReasonUnauthenticated is UNAUTHENTICATED: the credential is missing, unknown, expired or revoked.
 	ReasonUnauthenticated = "UNAUTHENTICATED"
+	// ReasonIssuerDown is UNAVAILABLE: the OIDC issuer of the token cannot be asked for its keys.
+	ReasonIssuerDown = "ISSUER_DOWN"
 	// ReasonRole is PERMISSION_DENIED: the credential lacks the role.
 	ReasonRole = "ROLE_MISSING"
 	// ReasonTenant is PERMISSION_DENIED: the tenant is another's, or does not exist.
 	ReasonTenant = "WRONG_TENANT"
+	// ReasonCrossSite is PERMISSION_DENIED: a page of another site made a browser send the request.
+	ReasonCrossSite = "CROSS_SITE"
 	// ReasonInternal is INTERNAL. The daemon's log has the cause.
 	ReasonInternal = "INTERNAL"
 )

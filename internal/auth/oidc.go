@@ -1,0 +1,191 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/config"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+const (
+	issuerTimeout = 10 * time.Second
+	// rediscoverAfter spares an issuer that is down one request for each call.
+	rediscoverAfter = time.Second
+	// maxVerified is how many tokens are remembered, so that a signature is not checked on every call.
+	maxVerified = 8192
+)
+
+// ErrIssuerDown reports an OIDC issuer that could not be asked for its configuration.
+var ErrIssuerDown = errors.New("the OIDC issuer does not answer")
+
+// Issuers verifies OIDC bearer tokens. It is safe for concurrent use.
+type Issuers struct {
+	issuers []*issuer
+
+	mu       sync.RWMutex
+	verified map[TokenHash]*Identity
+}
+
+type issuer struct {
+	config.OIDC
+	client *http.Client
+
+	mu       sync.Mutex
+	verifier *oidc.IDTokenVerifier
+	failure  error
+	failedAt time.Time
+}
+
+// NewIssuers contacts nobody: an issuer that is down must not keep the daemon from starting.
+func NewIssuers(configs []config.OIDC) (*Issuers, error) {
+	all := &Issuers{verified: map[TokenHash]*Identity{}}
+	for i, c := range configs {
+		trust := &tls.Config{MinVersion: tls.VersionTLS12}
+		if c.CA != "" {
+			var err error
+			if trust.RootCAs, err = LoadAuthorities(c.CA); err != nil {
+				return nil, fmt.Errorf("oidc[%d].ca: %w", i, err)
+			}
+		}
+		transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true}
+		all.issuers = append(all.issuers, &issuer{OIDC: c, client: &http.Client{Transport: transport, Timeout: issuerTimeout}})
+	}
+	return all, nil
+}
+
+// Identify returns whose a token is. It may have expired: see [Identity.Check].
+func (s *Issuers) Identify(ctx context.Context, token string) (*Identity, error) {
+	hash := sha256.Sum256([]byte(token))
+	s.mu.RLock()
+	id := s.verified[hash]
+	s.mu.RUnlock()
+	if id != nil {
+		return id, nil
+	}
+	stated, err := statedIssuer(token), unauthenticated("the token is neither Lacuna's nor from a configured OIDC issuer")
+	for _, issuer := range s.issuers {
+		if issuer.Issuer != stated {
+			continue
+		}
+		if id, err = issuer.identify(ctx, token); err == nil {
+			s.remember(hash, id)
+			break
+		}
+	}
+	return id, err
+}
+
+func (s *Issuers) remember(hash TokenHash, id *Identity) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.verified) == maxVerified {
+		clear(s.verified)
+	}
+	s.verified[hash] = id
+}
+
+// statedIssuer reads a token without believing it, to choose who verifies it.
+func statedIssuer(token string) string {
+	var stated struct {
+		Issuer string `json:"iss"`
+	}
+	_, rest, _ := strings.Cut(token, ".")
+	encoded, _, _ := strings.Cut(rest, ".")
+	payload, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err != nil || json.Unmarshal(payload, &stated) != nil {
+		return ""
+	}
+	return stated.Issuer
+}
+
+func (i *issuer) discover() (*oidc.IDTokenVerifier, error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.verifier != nil || time.Since(i.failedAt) < rediscoverAfter {
+		return i.verifier, i.failure
+	}
+	provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), i.client), i.Issuer)
+	if err != nil {
+		i.failure, i.failedAt = fmt.Errorf("%w: %w", ErrIssuerDown, err), time.Now()
+		return nil, i.failure
+	}
+	i.verifier, i.failure = provider.Verifier(&oidc.Config{ClientID: i.Audience}), nil
+	return i.verifier, nil
+}
+
+func (i *issuer) identify(ctx context.Context, raw string) (*Identity, error) {
+	verifier, err := i.discover()
+	if err != nil {
+		return nil, err
+	}
+	token, err := verifier.Verify(ctx, raw)
+	if err != nil {
+		return nil, unauthenticated(err.Error())
+	}
+	var all claims
+	if err := token.Claims(&all); err != nil {
+		return nil, unauthenticated("the token's claims are not a JSON object")
+	}
+	nameClaim := cmp.Or(i.NameClaim, "sub")
+	id := &Identity{
+		Principal: chain.Principal{Name: all.text(nameClaim), Source: entryv1.Source_SOURCE_OIDC, Issuer: i.Issuer},
+		Tenant:    cmp.Or(i.Tenant, all.text(i.TenantClaim)),
+		expires:   token.Expiry,
+	}
+	if err := chain.ValidatePermanent(nameClaim, id.Principal.Name); err != nil {
+		return nil, unauthenticated(fmt.Sprintf("name_claim must choose a claim that can stand in entries for ever: %v", err))
+	}
+	if id.Tenant == "" {
+		return nil, unauthenticated(fmt.Sprintf("the claim %q does not name one tenant", i.TenantClaim))
+	}
+	for _, value := range all.list(cmp.Or(i.RolesClaim, "roles")) {
+		id.Roles |= configured(i.Roles[value])
+	}
+	return id, nil
+}
+
+type claims map[string]json.RawMessage
+
+// find takes a claim's whole name, which may be a URL, or else a dotted path.
+func (c claims) find(path string) json.RawMessage {
+	if value, ok := c[path]; ok {
+		return value
+	}
+	var inner claims
+	if first, rest, ok := strings.Cut(path, "."); ok && json.Unmarshal(c[first], &inner) == nil {
+		return inner.find(rest)
+	}
+	return nil
+}
+
+func (c claims) text(path string) (text string) {
+	if json.Unmarshal(c.find(path), &text) != nil {
+		return ""
+	}
+	return text
+}
+
+// list reads an array of texts, or one text. Only OAuth's scope claims are split at spaces.
+func (c claims) list(path string) (values []string) {
+	if json.Unmarshal(c.find(path), &values) == nil {
+		return values
+	}
+	if path == "scope" || path == "scp" {
+		return strings.Fields(c.text(path))
+	}
+	return []string{c.text(path)}
+}

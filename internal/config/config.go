@@ -1,0 +1,176 @@
+// Package config reads the daemon's configuration file. docs/configuration.md
+// describes every key.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/lacuna-ledger/lacuna/internal/datadir"
+)
+
+// Config is the whole file. Start from [Default].
+type Config struct {
+	// Listen is the address of the gRPC port, and HTTP that of the other.
+	Listen string `yaml:"listen"`
+	HTTP   string `yaml:"http"`
+
+	Keys         Keys              `yaml:"keys"`
+	TLS          TLS               `yaml:"tls"`
+	OIDC         []OIDC            `yaml:"oidc"`
+	Limits       Limits            `yaml:"limits"`
+	Verification Verification      `yaml:"verification"`
+	Metrics      Metrics           `yaml:"metrics"`
+	Log          Log               `yaml:"log"`
+	Tenants      map[string]Tenant `yaml:"tenants"`
+}
+
+// Keys says where secrets and signing keys are kept.
+type Keys struct {
+	// Dir is keys/ in the data folder if it is empty.
+	Dir string `yaml:"dir"`
+}
+
+// Tenant is one tenant's settings. The zero value is the default.
+type Tenant struct {
+	DeletionLedger DeletionLedger `yaml:"deletion_ledger"`
+	Snapshots      Snapshots      `yaml:"snapshots"`
+	Tiering        Tiering        `yaml:"tiering"`
+	Publish        Publish        `yaml:"publish"`
+	Witnesses      []Witness      `yaml:"witnesses"`
+	// RequireContext lists the types that are refused without view, projection and engine commit.
+	RequireContext []string `yaml:"require_context"`
+}
+
+// Limits bounds what callers can make the daemon hold.
+type Limits struct {
+	// Connections is the most that each port keeps open.
+	Connections int `yaml:"connections"`
+	// Calls is the most calls and streams under way.
+	Calls int `yaml:"calls"`
+	// Uploads is how many of those may be uploads.
+	Uploads int `yaml:"uploads"`
+	// InFlightMiB bounds the requests that are arriving or being worked on.
+	InFlightMiB int `yaml:"in_flight_mib"`
+	// SlowClient is how long a request may take to arrive.
+	SlowClient Duration `yaml:"slow_client"`
+}
+
+// Verification paces the deep verification that runs in the background.
+type Verification struct {
+	// Every is the time from the end of one pass over a tenant to the next. 0 turns it off.
+	Every Duration `yaml:"every"`
+	// Share is the part of the time that a pass works rather than rests.
+	Share float64 `yaml:"share"`
+}
+
+// Metrics says who may read /metrics.
+type Metrics struct {
+	// Public serves them without a credential beyond loopback too.
+	Public bool `yaml:"public"`
+}
+
+// Log shapes what the daemon writes to stderr.
+type Log struct {
+	Level slog.Level `yaml:"level"`
+	// Format is "text" or "json".
+	Format string `yaml:"format"`
+}
+
+// Default returns the configuration of a daemon that has no file.
+func Default() Config {
+	return Config{
+		Listen:       "127.0.0.1:7411",
+		HTTP:         "127.0.0.1:7412",
+		Limits:       Limits{Connections: 1024, Calls: 4096, Uploads: 16, InFlightMiB: 96, SlowClient: Duration(time.Minute)},
+		Verification: Verification{Every: Duration(24 * time.Hour), Share: 0.05},
+		Log:          Log{Format: "text"},
+	}
+}
+
+// Load reads a file over the defaults. [Config.Validate] checks the values.
+func Load(path string) (Config, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	c, err := Parse(text)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+var unknownField = regexp.MustCompile(`field (.*) not found in type \S+`)
+
+// Parse is Load for the text of a file.
+func Parse(text []byte) (Config, error) {
+	c := Default()
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	err := decoder.Decode(&c)
+	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return c, errors.New(unknownField.ReplaceAllString(strings.Join(wrong.Errors, "\n"), `unknown key "$1"`))
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return c, err
+	}
+	var rest yaml.Node
+	if err := decoder.Decode(&rest); !errors.Is(err, io.EOF) {
+		return c, errors.New(`a second document follows "---", and would be ignored`)
+	}
+	return c, nil
+}
+
+// Dir returns the data folder at a path, with the keys where c puts them.
+func (c Config) Dir(data string) datadir.Dir { return datadir.Dir{Path: data, Keys: c.Keys.Dir} }
+
+// Validate returns everything that is wrong with c, for a daemon on a data folder.
+func (c Config) Validate(data string) error {
+	errs := []error{
+		c.validateAddress("listen", c.Listen),
+		c.validateAddress("http", c.HTTP),
+		under("tls", c.TLS.validate()),
+		under("limits", c.Limits.validate()),
+		require(c.Verification.Share > 0 && c.Verification.Share <= 1, "verification.share must be above 0 and at most 1"),
+		require(c.Log.Format == "text" || c.Log.Format == "json", `log.format must be "text" or "json"`),
+		c.validateOIDC(),
+		c.validateDeletionLedgers(c.Dir(data)),
+		c.validateSnapshots(c.Dir(data)),
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
+		errs = append(errs,
+			under("tenants."+name, datadir.ValidateTenant(name)),
+			under("tenants."+name, validateWitnesses(c.Tenants[name].Witnesses)))
+	}
+	return errors.Join(errs...)
+}
+
+func (l Limits) validate() error {
+	return require(min(l.Connections, l.Calls, l.Uploads, l.InFlightMiB) > 0 && l.SlowClient > 0, "every limit must be above 0")
+}
+
+func require(ok bool, problem string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(problem)
+}
+
+// under says which key an error, if there is one, belongs to.
+func under(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", key, err)
+}

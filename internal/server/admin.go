@@ -1,0 +1,171 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// These keep each list in one message.
+const (
+	maxTokens     = 4096
+	maxIncomplete = 1000
+)
+
+type adminService struct {
+	lacunav1.UnimplementedAdminServiceServer
+	s *Server
+}
+
+func (a adminService) GetStatus(ctx context.Context, _ *lacunav1.GetStatusRequest) (*lacunav1.GetStatusResponse, error) {
+	c := callOf(ctx)
+	status := c.tenant.status()
+	status.Addr, status.HttpAddr, status.Version = a.s.addr, a.s.httpAddr, Version()
+	status.Caller = &lacunav1.Caller{Principal: c.Principal.Proto(), Roles: c.Roles.List(), SpansTenants: c.SpansTenants}
+	return status, nil
+}
+
+func (t *tenant) status() *lacunav1.GetStatusResponse {
+	now, id := t.ledger.Status(), t.ledger.ID()
+	status := &lacunav1.GetStatusResponse{
+		Tenant: t.name, Size: uint64(now.Size), Facts: now.Facts, Erased: now.Erased,
+		Origin: t.ledger.Origin(), Key: t.ledger.Key(), LedgerId: id[:],
+		Writable: now.Unwritable == nil, Verification: t.verification.Load(),
+	}
+	if now.Unwritable != nil {
+		status.UnwritableReason = now.Unwritable.Error()
+	}
+	incomplete := t.ledger.Standing().Incomplete()
+	for _, seq := range incomplete[:min(len(incomplete), maxIncomplete)] {
+		status.IncompleteErasures = append(status.IncompleteErasures, uint64(seq))
+	}
+	t.describe(status)
+	return status
+}
+
+func (a adminService) CreateToken(ctx context.Context, req *lacunav1.CreateTokenRequest) (*lacunav1.CreateTokenResponse, error) {
+	if err := checkToken(req); err != nil {
+		return nil, err
+	}
+	c := callOf(ctx)
+	c.tenant.credentials.Lock()
+	defer c.tenant.credentials.Unlock()
+	if req.GetName() == auth.FirstAdmin || c.tenant.credential(req.GetName()) != nil {
+		return nil, refuse(codes.AlreadyExists, lacunav1.ReasonExists, fmt.Sprintf("a token is named %q already: revoke it, or choose another name", req.GetName()))
+	}
+	if n := len(c.tenant.ledger.Standing().Credentials()); n >= maxTokens {
+		return nil, tooMany("tenant", n, maxTokens, "tokens")
+	}
+	secret, hash := auth.NewToken()
+	credential := &entryv1.Credential{Name: req.GetName(), Roles: auth.RolesOf(req.GetRoles()...).Names(), TokenHash: hash[:]}
+	if expires := req.GetExpiresAt(); expires != nil {
+		credential.ExpiresAt = timestamppb.New(expires.AsTime())
+	}
+	e, err := a.recordCredential(c, &entryv1.Record{Kind: &entryv1.Record_Credential{Credential: credential}})
+	if err != nil {
+		return nil, err
+	}
+	return &lacunav1.CreateTokenResponse{Token: tokenOf(e), Secret: secret}, nil
+}
+
+func checkToken(req *lacunav1.CreateTokenRequest) error {
+	if err := chain.ValidatePermanent("name", req.GetName()); err != nil {
+		return err
+	}
+	unknown := func(role lacunav1.Role) bool { return auth.RolesOf(role) == 0 }
+	if len(req.GetRoles()) == 0 || slices.ContainsFunc(req.GetRoles(), unknown) {
+		return &chain.FieldError{Field: "roles", Problem: "must be one or more of writer, reader, auditor, compliance and admin"}
+	}
+	expires, err := lacunav1.OptionalTime("expires_at", req.GetExpiresAt())
+	if expires != nil && !expires.After(time.Now()) {
+		return &chain.FieldError{Field: "expires_at", Problem: "is in the past"}
+	}
+	return err
+}
+
+func (adminService) ListTokens(ctx context.Context, _ *lacunav1.ListTokensRequest) (*lacunav1.ListTokensResponse, error) {
+	response := new(lacunav1.ListTokensResponse)
+	for _, e := range callOf(ctx).tenant.ledger.Standing().Credentials() {
+		response.Tokens = append(response.Tokens, tokenOf(e))
+	}
+	return response, nil
+}
+
+func (a adminService) RevokeToken(ctx context.Context, req *lacunav1.RevokeTokenRequest) (*lacunav1.RevokeTokenResponse, error) {
+	if req.GetName() == auth.FirstAdmin {
+		return nil, &chain.FieldError{Field: "name", Problem: "is the first admin token: to replace it, remove admin.token from the data folder and restart the daemon"}
+	}
+	c := callOf(ctx)
+	c.tenant.credentials.Lock()
+	defer c.tenant.credentials.Unlock()
+	credential := c.tenant.credential(req.GetName())
+	if credential == nil {
+		return nil, refuse(codes.NotFound, lacunav1.ReasonNotFound, "no token in force has this name; `lacuna token list` shows them")
+	}
+	revocation := &entryv1.Revocation{Credential: uint64(credential.Seq)}
+	e, err := a.recordCredential(c, &entryv1.Record{Kind: &entryv1.Record_Revocation{Revocation: revocation}})
+	if err != nil {
+		return nil, err
+	}
+	return &lacunav1.RevokeTokenResponse{Seq: uint64(e.Seq)}, nil
+}
+
+// recordCredential appends a credential or a revocation, and puts it in force.
+// It does so after a failure too, since the entry may yet land.
+func (a adminService) recordCredential(c *call, record *entryv1.Record) (*chain.Entry, error) {
+	e, err := c.tenant.ledger.Record(c.ctx, c.Principal, ledger.Draft{Record: record})
+	a.s.tokens.Set(c.tenant.name, c.tenant.ledger.Standing().Credentials())
+	a.s.bounds.endLapsed(time.Now())
+	return e, err
+}
+
+func (t *tenant) credential(name string) *chain.Entry {
+	for _, e := range t.ledger.Standing().Credentials() {
+		if e.Record.GetCredential().GetName() == name {
+			return e
+		}
+	}
+	return nil
+}
+
+func tokenOf(e *chain.Entry) *lacunav1.Token {
+	credential := e.Record.GetCredential()
+	return &lacunav1.Token{
+		Name: credential.GetName(), Roles: auth.CredentialRoles(credential).List(), ExpiresAt: credential.GetExpiresAt(),
+		Seq: uint64(e.Seq), CreatedAt: timestamppb.New(e.Time()), CreatedBy: e.Principal.Proto(),
+	}
+}
+
+func (a adminService) CreateTenant(_ context.Context, req *lacunav1.CreateTenantRequest) (*lacunav1.CreateTenantResponse, error) {
+	t, err := a.s.createTenant(req.GetTenant())
+	if err != nil {
+		return nil, err
+	}
+	return &lacunav1.CreateTenantResponse{Tenant: t.summary()}, nil
+}
+
+func (a adminService) ListTenants(context.Context, *lacunav1.ListTenantsRequest) (*lacunav1.ListTenantsResponse, error) {
+	response := new(lacunav1.ListTenantsResponse)
+	for _, t := range a.s.tenants.all() {
+		response.Tenants = append(response.Tenants, t.summary())
+	}
+	return response, nil
+}
+
+func (t *tenant) summary() *lacunav1.Tenant {
+	if t.failure != nil {
+		return &lacunav1.Tenant{Name: t.name, Problem: t.failure.Error()}
+	}
+	status := t.status()
+	return &lacunav1.Tenant{Name: t.name, Size: status.GetSize(), Facts: status.GetFacts(), Origin: status.GetOrigin(), Problem: status.GetUnwritableReason()}
+}

@@ -1,0 +1,207 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+const (
+	// maxPipeWorkers is how many requests of one pipe are worked on at once.
+	maxPipeWorkers = 8
+	// pipeResponseSize is the most that results are gathered to. A larger result goes alone.
+	pipeResponseSize = 256 << 10
+)
+
+// A pipe's workers take turns to receive. Each then answers what it received,
+// so a lone call is never handed from one goroutine to another.
+type pipe struct {
+	*call
+	append, get *method
+
+	workers   sync.WaitGroup
+	idle      atomic.Int32
+	reception sync.Mutex // held while receiving, and over the next two fields
+	hired     int
+	drained   bool
+
+	dispatch sync.Mutex // held while sending
+	mu       sync.Mutex
+	outbox   []sizedResult
+}
+
+type sizedResult struct {
+	*lacunav1.Result
+	size int
+}
+
+func (l ledgerService) Pipe(stream lacunav1.LedgerService_PipeServer) error {
+	p := &pipe{
+		call: callOf(stream.Context()), hired: 1,
+		append: l.s.newMethod(lacunav1.LedgerService_Append_FullMethodName),
+		get:    l.s.newMethod(lacunav1.LedgerService_Get_FullMethodName),
+	}
+	p.work()
+	p.workers.Wait()
+	return nil
+}
+
+func (p *pipe) work() {
+	if err := p.answerAll(); !errors.Is(err, io.EOF) {
+		p.end(err)
+	}
+}
+
+func (p *pipe) answerAll() (err error) {
+	defer recoverAs(&err, p.s.log)
+	for {
+		req, held, err := p.next()
+		if err != nil {
+			return err
+		}
+		if err := p.answer(req.GetCalls(), held); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *pipe) next() (req *lacunav1.PipeRequest, held int64, err error) {
+	p.idle.Add(1)
+	p.reception.Lock()
+	defer p.reception.Unlock()
+	if p.drained {
+		return nil, 0, io.EOF
+	}
+	req = new(lacunav1.PipeRequest)
+	held, err = p.receive(req)
+	if p.drained = err != nil; p.idle.Add(-1) == 0 && !p.drained && p.hired < maxPipeWorkers {
+		p.hired++
+		p.workers.Go(p.work)
+	}
+	return req, held, err
+}
+
+// A job is one call of a pipe.
+type job struct {
+	*lacunav1.Call
+	method   *method
+	tenant   *tenant
+	receipts []*lacunav1.Receipt
+	err      error
+}
+
+func (p *pipe) answer(calls []*lacunav1.Call, held int64) error {
+	started := time.Now()
+	jobs := make([]job, len(calls))
+	for i, call := range calls {
+		jobs[i].Call = call
+		jobs[i].err = p.check(&jobs[i], started)
+	}
+	p.appendAll(jobs, held)
+
+	results, size := make([]sizedResult, 0, len(jobs)), 0
+	for i := range jobs {
+		result := p.finish(&jobs[i], started)
+		results = append(results, sizedResult{result, proto.Size(result)})
+		if size += results[len(results)-1].size; size >= pipeResponseSize || i == len(jobs)-1 {
+			if err := p.reply(results); err != nil {
+				return err
+			}
+			results, size = results[:0], 0
+		}
+	}
+	return nil
+}
+
+func (p *pipe) check(j *job, now time.Time) (err error) {
+	var tenant string
+	switch request := j.GetRequest().(type) {
+	case *lacunav1.Call_Append:
+		j.method, tenant = p.append, request.Append.GetTenant()
+	case *lacunav1.Call_Get:
+		j.method, tenant = p.get, request.Get.GetTenant()
+	default:
+		j.method = p.method
+		return &chain.FieldError{Field: "request", Problem: "must be append or get"}
+	}
+	if err := p.permit(j.method, now); err != nil {
+		return err
+	}
+	if j.tenant, err = p.tenantNamed(tenant); err != nil {
+		return err
+	}
+	return checkProofs(j.GetAppend())
+}
+
+// appendAll gives each tenant's appends one sync. It lets go of the facts and
+// their budget, since the client may be slow to take the results.
+func (p *pipe) appendAll(jobs []job, held int64) {
+	defer p.s.bounds.release(held)
+	byTenant := map[*tenant][]*job{}
+	for i := range jobs {
+		if j := &jobs[i]; j.err == nil && j.method == p.append {
+			byTenant[j.tenant] = append(byTenant[j.tenant], j)
+		}
+	}
+	for t, appends := range byTenant {
+		batches := make([]ledger.Call, len(appends))
+		for i, j := range appends {
+			batches[i].Facts, j.GetAppend().Facts = j.GetAppend().GetFacts(), nil
+		}
+		t.ledger.AppendEach(p.ctx, p.Principal, batches)
+		for i, j := range appends {
+			j.receipts, j.err = batches[i].Receipts, batches[i].Err
+		}
+	}
+}
+
+func (p *pipe) finish(j *job, started time.Time) *lacunav1.Result {
+	result, err := &lacunav1.Result{Tag: j.GetTag()}, j.err
+	if err == nil && j.method == p.append {
+		appended := new(lacunav1.Result_Append)
+		appended.Append, err = j.tenant.acknowledge(j.receipts, j.GetAppend().GetProofs())
+		result.Response = appended
+	} else if err == nil {
+		got := new(lacunav1.Result_Get)
+		got.Get, err = j.tenant.get(j.GetGet())
+		result.Response = got
+	}
+	outcome := p.s.statusOf(j.method, err)
+	if err != nil {
+		failure := outcome.Proto()
+		result.Response = &lacunav1.Result_Failure{Failure: &lacunav1.Failure{Code: failure.GetCode(), Message: failure.GetMessage(), Details: failure.GetDetails()}}
+	}
+	j.method.meter.observe(outcome.Code(), started)
+	return result
+}
+
+// reply returns once results are sent, with whatever other workers finished meanwhile.
+func (p *pipe) reply(results []sizedResult) error {
+	p.mu.Lock()
+	p.outbox = append(p.outbox, results...)
+	p.mu.Unlock()
+
+	p.dispatch.Lock()
+	defer p.dispatch.Unlock()
+	p.mu.Lock()
+	results, p.outbox = p.outbox, nil
+	p.mu.Unlock()
+	for len(results) > 0 {
+		response := &lacunav1.PipeResponse{Results: make([]*lacunav1.Result, 0, len(results))}
+		for size := 0; len(results) > 0 && (size == 0 || size+results[0].size <= pipeResponseSize); results = results[1:] {
+			response.Results, size = append(response.Results, results[0].Result), size+results[0].size
+		}
+		if err := p.SendMsg(response); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,218 @@
+// Package server is the daemon: the tenants of one data folder behind a gRPC
+// port and an HTTP port.
+//
+// A call goes through these steps, each in the file of that name:
+//
+//	identify   a token or a certificate becomes an identity
+//	call       the method's rule and the tenant are checked
+//	bounds     its request is let in, held back or shed
+//	ledger, …  a handler asks the tenant's ledger
+//	errors     a failure becomes a status
+//
+// The HTTP port is a gRPC client inside the process, so it takes the same steps.
+// wiring.go lists what each tenant and each port is made of.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+// stopGrace is how long calls that are under way get to finish.
+const stopGrace = 10 * time.Second
+
+// version is set by the linker in a release.
+var version string
+
+// Version returns the version of this program.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" && info.Main.Version != "(devel)" {
+		return cmp.Or(info.Main.Version, "devel")
+	}
+	return cmp.Or(version, "devel")
+}
+
+// Options say what to serve. Data and Config are required.
+type Options struct {
+	Data   string
+	Config config.Config
+	Log    *slog.Logger
+
+	// Disk and Now are the ledgers', for tests to replace.
+	Disk durable.Disk
+	Now  func() time.Time
+}
+
+// Server is a daemon that is serving.
+type Server struct {
+	options    Options
+	config     config.Config
+	dir        datadir.Dir
+	log        *slog.Logger
+	lock       io.Closer
+	reserve    *durable.Reserve
+	firstStart bool
+
+	tokens  *auth.Tokens
+	issuers *auth.Issuers
+	tls     *certificates // nil without TLS
+	tenants tenants
+	bounds  *bounds
+	metrics *metrics
+
+	addr, httpAddr string
+	public, inner  *grpc.Server
+	// local is how the HTTP port reaches the services. See [forward].
+	local *grpc.ClientConn
+	http  *http.Server
+
+	// ctx ends when the server begins to stop, and workers are its goroutines.
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	failed  chan error
+}
+
+// Start opens a data folder, making it if it is new, and returns once both ports serve.
+func Start(o Options) (*Server, error) {
+	if err := o.Config.Validate(o.Data); err != nil {
+		return nil, err
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	s := &Server{
+		options: o, config: o.Config, dir: o.Config.Dir(o.Data), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		bounds: newBounds(o.Config.Limits), failed: make(chan error, 1),
+	}
+	s.reserve = durable.NewReserve(o.Disk, s.dir.ReservePath())
+	s.metrics = newMetrics(s)
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	if err := s.start(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Server) start() (err error) {
+	if s.issuers, err = auth.NewIssuers(s.config.OIDC); err != nil {
+		return err
+	}
+	if s.tls, err = loadCertificates(s.config.TLS, s.log); err != nil {
+		return err
+	}
+	if err := s.lockFolder(); err != nil {
+		return err
+	}
+	// A port that is taken should not cost the wait for recovery.
+	ports, err := s.listen()
+	if err != nil {
+		return err
+	}
+	if err := s.open(); err != nil {
+		return errors.Join(err, ports.close())
+	}
+	if err := s.serve(ports); err != nil {
+		return errors.Join(err, ports.close())
+	}
+	s.workers.Go(func() { s.bounds.patrol(s.ctx) })
+	s.announce()
+	return nil
+}
+
+func (s *Server) lockFolder() (err error) {
+	if err := s.options.Disk.MkdirAll(s.dir.Path); err != nil {
+		return fmt.Errorf("make the data folder: %w", err)
+	}
+	s.lock, err = durable.Lock(s.dir.Path, false)
+	if other, unknown := s.dir.Daemon(); unknown == nil && errors.Is(err, durable.ErrLocked) {
+		return fmt.Errorf("%w: process %d serves it at %s", err, other.PID, other.Addr)
+	} else if err != nil {
+		return err
+	}
+	return s.dir.Withdraw(s.options.Disk) // what a killed daemon left would send commands to its old port
+}
+
+func (s *Server) open() error {
+	token, err := s.firstAdminToken()
+	if err != nil {
+		return err
+	}
+	s.tokens = auth.NewTokens(token)
+	return s.openTenants()
+}
+
+// firstAdminToken makes the token whenever its file is missing, which is the way back in.
+func (s *Server) firstAdminToken() (string, error) {
+	path := s.dir.AdminTokenPath()
+	token, err := s.dir.AdminToken()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		token, _ = auth.NewToken()
+		s.log.Info("making the first admin token", "file", path)
+		return token, s.options.Disk.WriteFile(path, []byte(token+"\n"))
+	case err != nil:
+		return "", err
+	case !auth.IsToken(token):
+		return "", fmt.Errorf("%s does not hold a token: remove it, and the next start makes a new one", path)
+	}
+	return token, os.Chmod(path, 0o600)
+}
+
+// announce writes the addresses down. A full disk must not keep the daemon from serving erasures.
+func (s *Server) announce() {
+	daemon := datadir.Daemon{Addr: s.addr, HTTPAddr: s.httpAddr, PID: os.Getpid()}
+	if s.tls != nil {
+		daemon.CertFile = s.tls.certFile
+	}
+	err := s.dir.Announce(s.options.Disk, daemon)
+	if s.reserve.Spend(err) {
+		err = s.dir.Announce(s.options.Disk, daemon)
+	}
+	if err != nil {
+		s.log.Warn("commands on this machine will need --addr", "error", err)
+	}
+	s.log.Info("serving", "addr", s.addr, "http_addr", s.httpAddr, "tls", s.tls != nil, "data", s.dir.Path, "version", Version())
+}
+
+// Addr returns where to dial the gRPC port.
+func (s *Server) Addr() string { return s.addr }
+
+// HTTPAddr returns where to dial the HTTP port.
+func (s *Server) HTTPAddr() string { return s.httpAddr }
+
+// FirstStart reports whether the data folder had no tenant before.
+func (s *Server) FirstStart() bool { return s.firstStart }
+
+// Failed delivers the error of a port that stopped serving by itself.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Close ends streams, lets other calls finish and closes every tenant.
+func (s *Server) Close() error {
+	s.stop()
+	s.closePorts()
+	s.workers.Wait()
+	// No call is under way now, so the ledgers may unmap their files.
+	errs := []error{s.tenants.close()}
+	if s.lock != nil {
+		errs = append(errs, s.dir.Withdraw(s.options.Disk), s.lock.Close())
+	}
+	return errors.Join(errs...)
+}

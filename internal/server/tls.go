@@ -1,0 +1,85 @@
+package server
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/config"
+)
+
+// certificates serves what is in the TLS files now. Each handshake looks at
+// their sizes and times, which costs far less than its signature.
+type certificates struct {
+	files    config.TLS
+	certFile string // absolute
+	log      *slog.Logger
+
+	mu      sync.Mutex
+	stamp   string
+	current *tls.Config
+}
+
+func loadCertificates(files config.TLS, log *slog.Logger) (c *certificates, err error) {
+	if files.Cert == "" {
+		return nil, nil
+	}
+	c = &certificates{files: files, log: log}
+	if c.certFile, err = filepath.Abs(files.Cert); err != nil {
+		return nil, err
+	}
+	c.stamp = c.stampNow()
+	return c, c.load()
+}
+
+func (c *certificates) stampNow() (stamp string) {
+	for _, path := range []string{c.files.Cert, c.files.Key, c.files.ClientCA} {
+		if info, err := os.Stat(path); err == nil {
+			stamp += fmt.Sprintln(info.Size(), info.ModTime().UnixNano(), info.Mode())
+		}
+	}
+	return stamp
+}
+
+func (c *certificates) load() error {
+	pair, err := tls.LoadX509KeyPair(c.files.Cert, c.files.Key)
+	if err != nil {
+		return fmt.Errorf("tls.cert and tls.key: %w", err)
+	}
+	loaded := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}}
+	if c.files.ClientCA != "" {
+		loaded.ClientAuth = tls.VerifyClientCertIfGiven
+		if loaded.ClientCAs, err = auth.LoadAuthorities(c.files.ClientCA); err != nil {
+			return fmt.Errorf("tls.client_ca: %w", err)
+		}
+	}
+	c.current = loaded
+	return nil
+}
+
+// latest keeps the old files' content while the new do not load: a renewal writes them one by one.
+func (c *certificates) latest() *tls.Config {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if stamp := c.stampNow(); stamp != c.stamp {
+		c.stamp = stamp
+		if err := c.load(); err != nil {
+			c.log.Warn("the TLS files changed and do not load, so the earlier ones stay in use", "error", err)
+		} else {
+			c.log.Info("loaded the changed TLS files")
+		}
+	}
+	return c.current
+}
+
+func (c *certificates) serving(protocols ...string) *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		config := c.latest().Clone()
+		config.NextProtos = protocols
+		return config, nil
+	}}
+}

@@ -1,0 +1,53 @@
+package server
+
+import (
+	"net/http"
+
+	"google.golang.org/grpc"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// parts is what a tenant has beside its ledger.
+type parts struct{}
+
+// configure completes a tenant's options before its ledger opens.
+func (s *Server) configure(*tenant, *ledger.Options) error {
+	return nil
+}
+
+// equip builds the parts of a tenant whose ledger has opened, and starts their
+// workers. After an error the tenant stays closed.
+func (s *Server) equip(*tenant) error {
+	return nil
+}
+
+// describe adds what the parts know to a tenant's status.
+func (t *tenant) describe(status *lacunav1.GetStatusResponse) {
+	status.DeletionLedger = t.config.DeletionLedger.Path != ""
+}
+
+// prove returns the proof that goes into a receipt.
+func (t *tenant) prove(seq chain.Seq) ([]byte, error) {
+	proof, err := t.ledger.Prove(nil, seq)
+	if err != nil {
+		return nil, err
+	}
+	return proof.Marshal(), nil
+}
+
+// register lists the gRPC services.
+func (s *Server) register(r grpc.ServiceRegistrar) {
+	lacunav1.RegisterLedgerServiceServer(r, ledgerService{s: s})
+	lacunav1.RegisterAdminServiceServer(r, adminService{s: s})
+}
+
+// route lists what the HTTP port serves beside the JSON API.
+func (s *Server) route(mux *http.ServeMux) {
+	mux.HandleFunc("GET /healthz", s.serveLiveness)
+	mux.HandleFunc("GET /readyz", s.serveReadiness)
+	mux.HandleFunc("GET /metrics", s.serveMetrics)
+	s.routeProfiles(mux)
+}
