@@ -19,6 +19,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/client"
 )
 
+const defaultData = "./lacuna-data"
+
 // An app is one run of the command: its streams, its global flags and its connection.
 type app struct {
 	stdin io.Reader
@@ -79,7 +81,7 @@ func (a *app) root() *cobra.Command {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return fromEnvironment(cmd.Root().PersistentFlags()) },
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.data, "data", "./lacuna-data", "the daemon's data folder `DIR`")
+	flags.StringVar(&a.data, "data", defaultData, "the daemon's data folder `DIR`")
 	flags.StringVar(&a.tenant, "tenant", "default", "the tenant's `NAME`")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object a line")
 	a.remote.register(flags)

@@ -11,6 +11,7 @@ type commandGroup struct {
 func (a *app) commands() []commandGroup {
 	return []commandGroup{
 		{"Run", []*cobra.Command{
+			a.serveCommand(),
 			a.statusCommand(),
 		}},
 		{"Write", []*cobra.Command{
@@ -30,6 +31,9 @@ func (a *app) commands() []commandGroup {
 		{"Back up", []*cobra.Command{
 		}},
 		{"Administer", []*cobra.Command{
+			a.tokenCommand(),
+			a.tenantCommand(),
+			a.versionCommand(),
 		}},
 	}
 }
