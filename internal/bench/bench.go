@@ -1,0 +1,177 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lacuna-ledger/lacuna/internal/bench/daemon"
+	"github.com/lacuna-ledger/lacuna/internal/bench/postgres"
+	"github.com/lacuna-ledger/lacuna/internal/bench/process"
+	"github.com/lacuna-ledger/lacuna/internal/bench/report"
+	"github.com/lacuna-ledger/lacuna/internal/bench/workload"
+)
+
+const mib = 1 << 20
+
+// bench is what the rows share. They run one after another, on one goroutine.
+type bench struct {
+	options
+	progress    *log.Logger
+	source      *workload.Source
+	certificate *daemon.Certificate
+	// root holds every file that the benchmark makes.
+	root    string
+	paths   int
+	results []report.Result
+	// running is the ledger of the run in progress, if that is Lacuna's.
+	running *ledger
+
+	// These are made when a row first needs them.
+	server            *postgres.Server
+	table             *table
+	log               *tileLog
+	ledger, copy, big *ledger
+	snapshotStore     string
+	blob              []byte
+	peers             cleanups
+}
+
+func newBench(o options, progress *log.Logger) (_ *bench, err error) {
+	b := &bench{options: o, progress: progress}
+	if b.binary, err = exec.LookPath(o.binary); err != nil {
+		return nil, err
+	}
+	if b.source, err = workload.New(o.workload); err != nil {
+		return nil, err
+	}
+	b.facts = cmp.Or(o.facts, min(1_000_000, 1024*mib/b.source.MeanSize()))
+	b.bigFacts = cmp.Or(o.bigFacts, 10*b.facts)
+	if b.root, err = makeRoot(o.dir); err != nil {
+		return nil, err
+	}
+	if o.tls {
+		if b.certificate, err = daemon.NewCertificate(b.root); err != nil {
+			return nil, errors.Join(err, os.RemoveAll(b.root))
+		}
+	}
+	progress.Printf("%d cores, %s, payloads of %d bytes, files in %s", runtime.NumCPU(), runtime.Version(), b.source.MeanSize(), b.root)
+	return b, nil
+}
+
+func makeRoot(parent string) (root string, err error) {
+	if parent, err = filepath.Abs(parent); err != nil {
+		return "", err
+	}
+	var stat unix.Statfs_t
+	if err := unix.Statfs(parent, &stat); err != nil {
+		return "", fmt.Errorf("%s: %w", parent, err)
+	}
+	if stat.Type == unix.TMPFS_MAGIC {
+		return "", fmt.Errorf("%s is in memory, where a sync costs nothing: give -dir a folder on a disk", parent)
+	}
+	if root, err = os.MkdirTemp(parent, "lacuna-bench-"); err != nil {
+		return "", err
+	}
+	// PostgreSQL may run as another user, who must get through to its own folder.
+	return root, os.Chmod(root, 0o711)
+}
+
+// newPath names a file or folder that does not exist yet.
+func (b *bench) newPath(kind string) string {
+	b.paths++
+	return filepath.Join(b.root, fmt.Sprintf("%s-%d", kind, b.paths))
+}
+
+func (b *bench) close(ctx context.Context) error {
+	err := b.dropPeers(ctx)
+	for _, l := range []*ledger{b.ledger, b.copy, b.big} {
+		if l != nil {
+			err = errors.Join(err, l.close(ctx))
+		}
+	}
+	return err
+}
+
+// ledgerFor gives a row its ledger. One that is shared is stopped afterwards,
+// so that no row inherits another's caches or memory.
+func (b *bench) ledgerFor(ctx context.Context, g ground, after *cleanups) (l *ledger, err error) {
+	switch g {
+	case scratch:
+		facts := min(b.workload.Streams, b.facts/10)
+		if b.fresh {
+			facts = 0
+		}
+		if l, err = b.newLedger(ctx, facts); err == nil {
+			after.add(l.close)
+		}
+		return l, err
+	case prepared:
+		l, err = b.sharedLedger(ctx, &b.ledger, b.facts)
+	case copied:
+		l, err = b.copiedLedger(ctx)
+	}
+	if err == nil {
+		after.add(l.stop)
+	}
+	return l, err
+}
+
+func (b *bench) sharedLedger(ctx context.Context, shared **ledger, facts int) (_ *ledger, err error) {
+	if *shared == nil {
+		b.progress.Printf("preparing a ledger of %d facts", facts)
+		*shared, err = b.newLedger(ctx, facts)
+	}
+	return *shared, err
+}
+
+// copiedLedger uses the last copy again, unless rows have changed a tenth of it.
+func (b *bench) copiedLedger(ctx context.Context) (_ *ledger, err error) {
+	if old := b.copy; old != nil {
+		if old.acknowledged.Load()-old.Len()+old.erased < old.Len()/10 {
+			return old, nil
+		}
+		b.copy = nil
+		if err := old.close(ctx); err != nil {
+			return nil, err
+		}
+	}
+	original, err := b.sharedLedger(ctx, &b.ledger, b.facts)
+	if err != nil {
+		return nil, err
+	}
+	b.copy, err = original.clone(ctx)
+	return b.copy, err
+}
+
+// copyFolder makes a durable copy that shares no blocks with the original.
+func copyFolder(ctx context.Context, from, to string) error {
+	defer syscall.Sync()
+	return process.Run(ctx, process.Command("cp", "--archive", "--reflink=never", "--sparse=never", from, to))
+}
+
+// diskUse is the space that folders take, in whole blocks.
+func diskUse(dirs ...string) (total int64, _ error) {
+	for _, dir := range dirs {
+		err := filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+			if err == nil {
+				total += info.Sys().(*syscall.Stat_t).Blocks * 512
+			}
+			return err
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return total, nil
+}
