@@ -20,7 +20,7 @@ type entryJSON struct {
 	Type       string            `json:"type"`
 	Labels     map[string]string `json:"labels"`
 	Erased     bool              `json:"erased"`
-	Marker     *markerJSON       `json:",inline"`
+	Marker     *markerJSON       `json:",embed"`
 	Damaged    bool              `json:"damaged,omitzero"`
 	RecordedAt time.Time         `json:"recorded_at"`
 	Hash       hexBytes          `json:"hash"`
@@ -59,7 +59,7 @@ type contentJSON struct {
 	DigestOnly bool        `json:"digest_only,omitzero"`
 	Shared     bool        `json:"shared,omitzero"`
 	Erased     bool        `json:"erased"`
-	Marker     *markerJSON `json:",inline"`
+	Marker     *markerJSON `json:",embed"`
 	Damaged    bool        `json:"damaged,omitzero"`
 }
 

@@ -28,7 +28,7 @@ type receiptJSON struct {
 	RecordedAt     time.Time   `json:"recorded_at"`
 	Duplicate      bool        `json:"duplicate"`
 	Erased         bool        `json:"erased"`
-	Marker         *markerJSON `json:",inline"`
+	Marker         *markerJSON `json:",embed"`
 	Proof          string      `json:"proof,omitempty"`
 }
 
