@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc/status"
 
+	"github.com/lacuna-ledger/lacuna/client"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -23,7 +21,7 @@ const batchBytes = lacunav1.MaxBatchSize / 4
 type Ledger interface {
 	// Append appends a batch whole or not at all, uploads the payloads that are
 	// too large for a fact, and returns a receipt for each fact. It keeps none of them.
-	// It fails as the daemon's Append does, or with the receipts if the facts did land.
+	// It fails as the client does, or with the receipts if the facts did land.
 	Append(ctx context.Context, facts []*lacunav1.NewFact) ([]*lacunav1.Receipt, error)
 }
 
@@ -135,20 +133,15 @@ func (p *Plan) send(ctx context.Context, ledger Ledger, b batch, result *Result)
 
 // locate says which rows a call failed on, in place of the daemon's index into the batch.
 func (p *Plan) locate(err error, rows []row) error {
-	s := status.Convert(err)
-	for _, detail := range s.Details() {
-		info, _ := detail.(*errdetails.ErrorInfo)
-		index, parseErr := strconv.Atoi(info.GetMetadata()["fact"])
-		if parseErr != nil || index < 0 || index >= len(rows) {
-			continue
-		}
-		problem := strings.TrimLeft(strings.TrimPrefix(s.Message(), fmt.Sprintf("facts[%d]", index)), ".: ")
-		if info.GetReason() == lacunav1.ReasonIDConflict {
-			problem += "; " + p.conflictAdvice()
-		}
-		return &lineError{rows[index].line, errors.New(problem)}
+	refusal, ok := errors.AsType[*client.Error](err)
+	if !ok || refusal.Fact < 0 || refusal.Fact >= len(rows) {
+		return fmt.Errorf("lines %d to %d: %w", rows[0].line, rows[len(rows)-1].line, err)
 	}
-	return fmt.Errorf("lines %d to %d: %w", rows[0].line, rows[len(rows)-1].line, err)
+	problem := strings.TrimLeft(strings.TrimPrefix(refusal.Error(), fmt.Sprintf("facts[%d]", refusal.Fact)), ".: ")
+	if refusal.Reason == lacunav1.ReasonIDConflict {
+		problem += "; " + p.conflictAdvice()
+	}
+	return &lineError{rows[refusal.Fact].line, errors.New(problem)}
 }
 
 // fitting returns how many of facts go in one call.

@@ -62,7 +62,7 @@ func TestDefaultIDsIgnoreContentAndFolder(t *testing.T) {
 	mentions(t, err, first, other, "same ids")
 	l.mustLoad(t, Result{Imported: 3, Skipped: 1}, Options{}, first, moved, renamed, touched)
 	_, err = l.load(t, Options{}, other)
-	mentions(t, err, "line 2: a different fact", "--source")
+	mentions(t, err, "a: line 2: ", "--source")
 }
 
 func TestRepeatedIDs(t *testing.T) {

@@ -9,11 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lacuna-ledger/lacuna/client"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -33,9 +31,7 @@ func (l *memoryLedger) Append(_ context.Context, facts []*lacunav1.NewFact) (rec
 	}
 	for i, f := range facts {
 		if old := l.byID[f.Id]; old != nil && !proto.Equal(old, f) {
-			s, _ := status.Newf(codes.AlreadyExists, "facts[%d]: a different fact", i).WithDetails(
-				&errdetails.ErrorInfo{Reason: lacunav1.ReasonIDConflict, Metadata: map[string]string{"fact": fmt.Sprint(i)}})
-			return nil, s.Err()
+			return nil, &client.Error{Reason: lacunav1.ReasonIDConflict, Fact: i}
 		}
 	}
 	if l.byID == nil {
