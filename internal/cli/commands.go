@@ -23,10 +23,17 @@ func (a *app) commands() []commandGroup {
 			a.catCommand(),
 			a.showCommand(),
 			a.logCommand(),
+			a.findCommand(),
 		}},
 		{"Audit", []*cobra.Command{
 		}},
 		{"Forget", []*cobra.Command{
+			a.eraseCommand(),
+			a.erasuresCommand(),
+			a.certificateCommand(),
+			a.holdCommand(),
+			a.retentionCommand(),
+			a.deletionLedgerCommand(),
 		}},
 		{"Back up", []*cobra.Command{
 		}},
