@@ -71,11 +71,15 @@ func (l *Ledger) doom(e *chain.Entry) {
 	if kind := e.Kind(); kind != chain.KindErasure && kind != chain.KindExpiry {
 		return
 	}
+	names := false
 	for _, ref := range e.ShredsByRef() {
 		if ref.GetSharing() != entryv1.Sharing_SHARING_UNSPECIFIED {
 			l.blobs.Doom(chain.BlobNumber(ref.GetNumber()))
-			l.names.forget()
 		}
+		names = names || ref.GetSharing() == entryv1.Sharing_SHARING_NAME
+	}
+	if names {
+		l.names.forget()
 	}
 	for last := l.lastShredding.Load(); last < uint64(e.Seq) && !l.lastShredding.CompareAndSwap(last, uint64(e.Seq)); {
 		last = l.lastShredding.Load()
