@@ -48,6 +48,8 @@ type extent struct {
 	size  int64
 	lines int
 	torn  bool // the last line has no end
+	// Whether it has its first line, and any after that. A crash may have cut either off.
+	head, body bool
 }
 
 // New returns a deletion ledger, and touches no file yet.
@@ -92,9 +94,9 @@ func (l *Ledger) append(count int, line func(int) Line) error {
 	if at.torn {
 		text.WriteByte('\n') // what a crash left stays, as a line that cannot be read
 	}
-	if at.lines == 0 || at.lines == 1 && at.torn {
+	if !at.body {
 		var opening []Line
-		opening, err = l.opening(filepath.Base(at.path))
+		opening, err = l.opening(at)
 		for _, line := range opening {
 			add(line)
 		}
@@ -108,18 +110,20 @@ func (l *Ledger) append(count int, line func(int) Line) error {
 	if err != nil {
 		return fmt.Errorf("the deletion ledger: %w", err)
 	}
-	l.last = extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines}
+	l.last = extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines, head: true, body: true}
 	return nil
 }
 
-// opening returns the first lines of a segment.
-func (l *Ledger) opening(name string) ([]Line, error) {
-	lines := []Line{{Event: Segment, Tenant: l.Tenant, Retention: period(l.Retention), Statement: l.Storage.statement()}}
+// opening returns those of a segment's first lines that it lacks.
+func (l *Ledger) opening(at extent) (lines []Line, _ error) {
+	if !at.head {
+		lines = append(lines, Line{Event: Segment, Tenant: l.Tenant, Retention: period(l.Retention), Statement: l.Storage.statement()})
+	}
 	if err := l.Disk.MkdirAll(l.Dir); err != nil {
 		return nil, err
 	}
 	names, err := segments(l.Dir)
-	if l.last.path == "" && !slices.ContainsFunc(names, func(other string) bool { return other != name }) {
+	if l.last.path == "" && !slices.ContainsFunc(names, func(other string) bool { return other != filepath.Base(at.path) }) {
 		lines = append(lines, Line{Event: Began, Statement: "this deletion ledger began at this time, and earlier removals are not in it"})
 	}
 	return lines, err
@@ -141,7 +145,10 @@ func (l *Ledger) extentOf(path string) (extent, error) {
 		if err != nil {
 			return at, err
 		}
-		at.lines, at.torn = at.lines+1, text.torn
+		if at.lines, at.torn = at.lines+1, text.torn; !at.body {
+			line, problem := parse(text.text)
+			at.head, at.body = at.head || line.Event == Segment, problem == "" && line.Event != Segment
+		}
 	}
 	return at, nil
 }

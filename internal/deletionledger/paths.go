@@ -10,6 +10,9 @@ import (
 	"slices"
 )
 
+// maxLinks ends a loop of links to what does not exist.
+const maxLinks = 8
+
 // CheckPaths refuses deletion ledgers, given by tenant, that overlap each other
 // or a folder that they must outlive. Those are given by what to call them.
 // No folder need exist yet, and nothing is written.
@@ -21,8 +24,8 @@ func CheckPaths(ledgers, apart map[string]string) error {
 	for _, tenant := range slices.Sorted(maps.Keys(ledgers)) {
 		path := ledgers[tenant]
 		for _, other := range slices.Sorted(maps.Keys(others)) {
-			a, errA := resolve(path)
-			b, errB := resolve(others[other])
+			a, errA := resolve(path, maxLinks)
+			b, errB := resolve(others[other], maxLinks)
 			if err := errors.Join(errA, errB); err != nil {
 				return fmt.Errorf("the deletion ledger of tenant %s: %w", tenant, err)
 			}
@@ -37,7 +40,7 @@ func CheckPaths(ledgers, apart map[string]string) error {
 }
 
 // resolve returns where a path leads, or would once its missing parts were made.
-func resolve(path string) (string, error) {
+func resolve(path string, links int) (string, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return "", err
@@ -46,7 +49,7 @@ func resolve(path string) (string, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return resolved, err
 	}
-	parent, err := resolve(filepath.Dir(path))
+	parent, err := resolve(filepath.Dir(path), links)
 	if err != nil {
 		return "", err
 	}
@@ -57,10 +60,10 @@ func resolve(path string) (string, error) {
 	if !filepath.IsAbs(target) {
 		target = filepath.Join(parent, target)
 	}
-	if target == path { // Join took "missing/.." out of it
-		return "", fmt.Errorf("%s is a link to itself", path)
+	if links == 0 {
+		return "", fmt.Errorf("%s: too many links", path)
 	}
-	return resolve(target)
+	return resolve(target, links-1)
 }
 
 func within(path, dir string) bool {

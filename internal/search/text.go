@@ -61,28 +61,25 @@ func Name(name string) *Text {
 func (t *Text) clone() *Text { return &Text{forms: t.forms} }
 
 // In reports whether content holds the text.
-func (t *Text) In(content []byte) bool { return t.inAnySpelling(content, bytes.Contains) }
+func (t *Text) In(content []byte) bool { return t.inSpellingsFrom(0, content, bytes.Contains) }
 
 // WordIn is In, but for a text that is only a piece of a longer word or number, as "al" is of "legal".
-func (t *Text) WordIn(content []byte) bool { return t.inAnySpelling(content, containsWord) }
+func (t *Text) WordIn(content []byte) bool { return t.inSpellingsFrom(0, content, containsWord) }
 
-// inAnySpelling looks before and after each unescaping, since the text itself may look like an escape.
-func (t *Text) inAnySpelling(content []byte, contains func(content, form []byte) bool) bool {
-	found := func() bool {
-		t.folded = fold(t.folded, content)
-		return slices.ContainsFunc(t.forms, func(form []byte) bool { return contains(t.folded, form) })
-	}
-	if found() {
+// inSpellingsFrom looks before and after each unescaping, since the text itself may look like an escape.
+func (t *Text) inSpellingsFrom(first int, content []byte, contains func(content, form []byte) bool) bool {
+	t.folded = fold(t.folded, content)
+	if slices.ContainsFunc(t.forms, func(form []byte) bool { return contains(t.folded, form) }) {
 		return true
 	}
-	for i, u := range unescapers {
-		if bytes.IndexByte(content, u.mark) < 0 {
+	for i := first; i < len(unescapers); i++ {
+		u := unescapers[i]
+		if tried := i > first && u.mark == unescapers[i-1].mark; tried || bytes.IndexByte(content, u.mark) < 0 {
 			continue
 		}
-		if t.unescaped[i] = u.unescape(t.unescaped[i][:0], content); !bytes.Equal(t.unescaped[i], content) {
-			if content = t.unescaped[i]; found() {
-				return true
-			}
+		t.unescaped[i] = u.unescape(t.unescaped[i][:0], content)
+		if !bytes.Equal(t.unescaped[i], content) && t.inSpellingsFrom(i+1, t.unescaped[i], contains) {
+			return true
 		}
 	}
 	return false

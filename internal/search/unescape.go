@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// The unescapers run in this order, each on the result of the last. JSON comes
+// The unescapers run in this order, each on the result of any before. JSON comes
 // twice, for a document that is a string in another. Unlike a parser, each
 // leaves what it cannot read and goes on, since content may be anything.
 var unescapers = [...]struct {
