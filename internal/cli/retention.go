@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lacuna-ledger/lacuna/internal/config"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -45,13 +46,13 @@ func showRule(r *lacunav1.RetentionRule) (ruleJSON, []string) {
 
 func (r ruleJSON) describe() string {
 	if r.KeepForSeconds > 0 {
-		return "keep for " + formatPeriod(time.Duration(r.KeepForSeconds)*time.Second)
+		return "keep for " + config.Duration(time.Duration(r.KeepForSeconds)*time.Second).String()
 	}
-	return "erase after " + formatPeriod(time.Duration(r.EraseAfterSeconds)*time.Second)
+	return "erase after " + config.Duration(time.Duration(r.EraseAfterSeconds)*time.Second).String()
 }
 
 func (a *app) retentionSetCommand() *cobra.Command {
-	var keepFor, eraseAfter durationFlag
+	var keepFor, eraseAfter config.Duration
 	rule := new(entryv1.Retention)
 	cmd := &cobra.Command{
 		Use:   "set POLICY --type T (--erase-after D | --keep-for D)",
