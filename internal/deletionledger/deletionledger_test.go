@@ -125,6 +125,33 @@ func TestASegmentCutAnywhereIsLeftInPlaceAndContinued(t *testing.T) {
 	}
 }
 
+func TestAHoleSwallowsNoLaterLine(t *testing.T) {
+	for _, lost := range []int{1, 3, 2000} {
+		for _, kept := range []int{0, 40} {
+			var now time.Time
+			o := options(t, &now)
+			l, path := deletionledger.New(o), filepath.Join(o.Dir, "2030-01-01.jsonl")
+			var ends []int
+			var text []byte
+			for _, count := range []int{1, lost, 1} {
+				check(t, l.Record(officer, slices.Repeat([]deletionledger.Removal{{Fact: chain.Seq(len(ends) + 1)}}, count)))
+				text, _ = os.ReadFile(path)
+				ends = append(ends, len(text))
+			}
+			clear(text[ends[0]+kept : ends[1]])
+			check(t, os.WriteFile(path, text, 0o600))
+			check(t, deletionledger.New(o).Record(officer, []deletionledger.Removal{{Fact: 4}}))
+			var got []string
+			for r := range deletionledger.Read(o.Dir) {
+				got = append(got, fmt.Sprint(r.Line.Fact, "@", r.Line.Position))
+			}
+			if want := []string{"1@3", "0@0", fmt.Sprint("3@", 4+lost), fmt.Sprint("4@", 5+lost)}; !slices.Equal(got[2:], want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		}
+	}
+}
+
 func TestUnreadableLinesAreNamed(t *testing.T) {
 	dir := t.TempDir()
 	good := `{"version":1,"position":5,"event":"removed","time":"2030-01-01T00:00:00Z","fact":3}`

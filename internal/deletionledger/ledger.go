@@ -40,6 +40,8 @@ type Ledger struct {
 
 	mu   sync.Mutex
 	last extent
+	// doubted is a segment whose first lines failed to sync: they read well, and may not last.
+	doubted string
 }
 
 // An extent is how far a segment went when it was last written or counted.
@@ -108,9 +110,12 @@ func (l *Ledger) append(count int, line func(int) Line) error {
 		err = l.Disk.Append(at.path, at.size, text.Bytes())
 	}
 	if err != nil {
+		if !at.body {
+			l.doubted = at.path
+		}
 		return fmt.Errorf("the deletion ledger: %w", err)
 	}
-	l.last = extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines, head: true, body: true}
+	l.doubted, l.last = "", extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines, head: true, body: true}
 	return nil
 }
 
@@ -119,7 +124,7 @@ func (l *Ledger) opening(at extent) (lines []Line, _ error) {
 	if !at.head {
 		lines = append(lines, Line{Event: Segment, Tenant: l.Tenant, Retention: period(l.Retention), Statement: l.Storage.statement()})
 	}
-	if err := l.Disk.MkdirAll(l.Dir); err != nil {
+	if err := errors.Join(l.Disk.MkdirAll(l.Dir), l.Disk.SyncDir(filepath.Dir(filepath.Clean(l.Dir)))); err != nil {
 		return nil, err
 	}
 	names, err := segments(l.Dir)
@@ -141,16 +146,23 @@ func (l *Ledger) extentOf(path string) (extent, error) {
 	if at.size = info.Size(); path == l.last.path && at.size == l.last.size {
 		return l.last, nil
 	}
-	for text, err := range rawLines(path) {
+	var last []byte
+	for raw, err := range rawLines(path) {
 		if err != nil {
 			return at, err
 		}
-		if at.lines, at.torn = at.lines+1, text.torn; !at.body {
-			line, problem := parse(text.text)
+		if at.lines, at.torn = at.lines+1, raw.torn; raw.text != nil {
+			last = append(last[:0], raw.text...)
+		}
+		if !at.body && path != l.doubted {
+			line, problem := parse(raw.text)
 			at.head, at.body = at.head || line.Event == Segment, problem == "" && line.Event != Segment
 		}
 	}
-	return at, nil
+	line, _ := parse(last)
+	at.lines = max(at.lines, line.Position) // a hole counts as one line, and may have been many
+	// Whoever made the file may have ended before its name was durable.
+	return at, l.Disk.SyncDir(l.Dir)
 }
 
 // Run begins the ledger if it is new, and expires segments until ctx ends.

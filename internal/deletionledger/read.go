@@ -2,10 +2,9 @@ package deletionledger
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -80,10 +79,12 @@ func parse(text []byte) (line Line, problem string) {
 }
 
 type rawLine struct {
-	text []byte // valid until the next line; nil if it is too long
-	torn bool
+	text []byte // valid until the next line; nil if it is too long, or a hole
+	torn bool   // the file ends here, without a line feed
 }
 
+// rawLines ends a line at a hole too: the zeros that a power cut leaves of an
+// append whose sync had failed. They must not swallow the line that was written next.
 func rawLines(path string) iter.Seq2[rawLine, error] {
 	return func(yield func(rawLine, error) bool) {
 		f, err := os.Open(path)
@@ -92,24 +93,42 @@ func rawLines(path string) iter.Seq2[rawLine, error] {
 			return
 		}
 		defer f.Close()
-		for r, long := bufio.NewReaderSize(f, maxLineSize), false; ; {
-			text, err := r.ReadSlice('\n')
-			if errors.Is(err, bufio.ErrBufferFull) {
-				long = true
+		pieces := bufio.NewScanner(f)
+		pieces.Buffer(nil, 2*maxLineSize)
+		pieces.Split(splitPieces)
+		hole, unended := false, false
+		for pieces.Scan() {
+			text := pieces.Bytes()
+			if last := text[len(text)-1]; last != '\n' {
+				hole, unended = hole || last == 0, last != 0
 				continue
 			}
-			line := rawLine{text, errors.Is(err, io.EOF)}
-			if line.torn {
-				if err = nil; len(text) == 0 && !long {
-					return
-				}
+			if hole && len(text) > 1 && !yield(rawLine{}, nil) {
+				return
 			}
-			if long {
-				line.text, long = nil, false
+			if unended {
+				text = nil
 			}
-			if !yield(line, err) || err != nil || line.torn {
+			if hole, unended = false, false; !yield(rawLine{text: text}, nil) {
 				return
 			}
 		}
+		if hole || unended || pieces.Err() != nil {
+			yield(rawLine{torn: true}, pieces.Err())
+		}
 	}
+}
+
+// splitPieces cuts after a line feed, after a run of zeros, and wherever a line is too long.
+func splitPieces(data []byte, atEOF bool) (int, []byte, error) {
+	end := bytes.IndexAny(data, "\n\x00") + 1
+	switch {
+	case end > 0 && data[end-1] == 0:
+		end = len(data) - len(bytes.TrimLeft(data[end:], "\x00"))
+	case end == 0 && (len(data) == 0 || !atEOF && len(data) < maxLineSize):
+		return 0, nil, nil
+	case end == 0:
+		end = len(data)
+	}
+	return end, data[:end], nil
 }

@@ -6,12 +6,15 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // parts is what a tenant has beside its ledger.
-type parts struct{}
+type parts struct {
+	eraser *erasure.Eraser
+}
 
 // configure completes a tenant's options before its ledger opens.
 func (s *Server) configure(*tenant, *ledger.Options) error {
@@ -20,7 +23,8 @@ func (s *Server) configure(*tenant, *ledger.Options) error {
 
 // equip builds the parts of a tenant whose ledger has opened, and starts their
 // workers. After an error the tenant stays closed.
-func (s *Server) equip(*tenant) error {
+func (s *Server) equip(t *tenant) error {
+	s.startEraser(t, nil)
 	return nil
 }
 
@@ -42,6 +46,7 @@ func (t *tenant) prove(seq chain.Seq) ([]byte, error) {
 func (s *Server) register(r grpc.ServiceRegistrar) {
 	lacunav1.RegisterLedgerServiceServer(r, ledgerService{s: s})
 	lacunav1.RegisterAdminServiceServer(r, adminService{s: s})
+	lacunav1.RegisterComplianceServiceServer(r, complianceService{})
 }
 
 // route lists what the HTTP port serves beside the JSON API.

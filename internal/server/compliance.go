@@ -1,0 +1,92 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
+	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+type complianceService struct {
+	lacunav1.UnimplementedComplianceServiceServer
+}
+
+// startEraser gives a tenant its eraser, and the deletion ledger that the configuration names.
+func (s *Server) startEraser(t *tenant, copies erasure.Copies) {
+	o := erasure.Options{Copies: copies, Log: t.log}
+	if c := t.config.DeletionLedger; c.Path != "" {
+		deletions := deletionledger.New(deletionledger.Options{
+			Tenant: t.name, Dir: c.Path, Retention: time.Duration(c.Retention), Storage: c.Storage.Declared(),
+			Disk: s.options.Disk, Now: s.options.Now, Log: t.log,
+		})
+		t.run(deletions.Run)
+		o.DeletionLedger = deletions
+	}
+	t.eraser = erasure.Start(t.ledger, o)
+	t.onClose(func() error { t.eraser.Close(); return nil })
+}
+
+func (complianceService) PlanErasure(ctx context.Context, req *lacunav1.PlanErasureRequest) (*lacunav1.PlanErasureResponse, error) {
+	plan, err := callOf(ctx).tenant.eraser.Plan(ctx, req.GetErasure())
+	return &lacunav1.PlanErasureResponse{Plan: plan}, err
+}
+
+func (complianceService) ErasePayload(ctx context.Context, req *lacunav1.ErasePayloadRequest) (*lacunav1.ErasePayloadResponse, error) {
+	c := callOf(ctx)
+	return c.tenant.eraser.Erase(ctx, c.Principal, req.GetErasure(), req.GetPlanToken())
+}
+
+func (complianceService) GetErasure(ctx context.Context, req *lacunav1.GetErasureRequest) (*lacunav1.GetErasureResponse, error) {
+	e, err := callOf(ctx).tenant.eraser.Erasure(ctx, chain.Seq(req.GetSeq()))
+	return &lacunav1.GetErasureResponse{Erasure: e}, err
+}
+
+func (complianceService) ListErasures(ctx context.Context, req *lacunav1.ListErasuresRequest) (*lacunav1.ListErasuresResponse, error) {
+	return callOf(ctx).tenant.eraser.Erasures(ctx, req)
+}
+
+func (complianceService) GetCertificate(req *lacunav1.GetCertificateRequest, stream lacunav1.ComplianceService_GetCertificateServer) error {
+	t := callOf(stream.Context()).tenant
+	seqs, err := t.eraser.Certify(stream.Context(), chain.Seq(req.GetSeq()))
+	if err != nil {
+		return err
+	}
+	proof, err := t.ledger.Prove(nil, seqs...)
+	if err != nil {
+		return err
+	}
+	proof.Certificate = true
+	for data := range slices.Chunk(proof.Marshal(), downloadChunk) {
+		if err := stream.Send(&lacunav1.GetCertificateResponse{Data: data}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (complianceService) PlaceHold(ctx context.Context, req *lacunav1.PlaceHoldRequest) (*lacunav1.PlaceHoldResponse, error) {
+	c := callOf(ctx)
+	return c.tenant.eraser.PlaceHold(ctx, c.Principal, req)
+}
+
+func (complianceService) ReleaseHold(ctx context.Context, req *lacunav1.ReleaseHoldRequest) (*lacunav1.ReleaseHoldResponse, error) {
+	c := callOf(ctx)
+	return c.tenant.eraser.ReleaseHold(ctx, c.Principal, req)
+}
+
+func (complianceService) ListHolds(ctx context.Context, req *lacunav1.ListHoldsRequest) (*lacunav1.ListHoldsResponse, error) {
+	return callOf(ctx).tenant.eraser.Holds(req.GetAfter())
+}
+
+func (complianceService) SetRetention(ctx context.Context, req *lacunav1.SetRetentionRequest) (*lacunav1.SetRetentionResponse, error) {
+	c := callOf(ctx)
+	return c.tenant.eraser.SetRetention(ctx, c.Principal, req.GetRule())
+}
+
+func (complianceService) ListRetentions(ctx context.Context, req *lacunav1.ListRetentionsRequest) (*lacunav1.ListRetentionsResponse, error) {
+	return callOf(ctx).tenant.eraser.Retentions(req.GetAfter())
+}
