@@ -1,12 +1,14 @@
 package erasure_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -42,12 +44,19 @@ type bench struct {
 	l       *ledger.Ledger
 	root    string
 	elapsed atomic.Int64
+	// onClock runs once, when the eraser next plans.
+	onClock atomic.Pointer[func()]
 }
 
 func newBench(t testing.TB, o erasure.Options) *bench {
 	options := ledgertest.Options(t)
 	b := &bench{t: t, root: filepath.Dir(options.Dir)}
-	options.Now = func() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, int(b.elapsed.Load()), time.UTC) }
+	options.Now = func() time.Time {
+		if b.onClock.Load() != nil && bytes.Contains(debug.Stack(), []byte("(*Eraser).plan")) {
+			(*b.onClock.Swap(nil))()
+		}
+		return time.Date(2030, 1, 1, 0, 0, 0, int(b.elapsed.Load()), time.UTC)
+	}
 	o.Retry = time.Millisecond
 	b.l = ledgertest.Open(t, options)
 	b.Eraser = erasure.Start(b.l, o)

@@ -97,7 +97,7 @@ func (x *Eraser) ReleaseHold(ctx context.Context, who chain.Principal, req *lacu
 		return nil, err
 	}
 	resp := &lacunav1.ReleaseHoldResponse{Seq: uint64(e.Seq)}
-	for seq := range x.l.ErasuresBefore(e.Seq) {
+	for seq := range x.l.PastAt(e.Seq).Erasures(true) {
 		if seq < chain.Seq(req.GetHold()) || len(resp.GetDeferred()) == maxDeferred {
 			break
 		}

@@ -109,7 +109,7 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 func (x *Eraser) candidates(req *lacunav1.ListErasuresRequest) iter.Seq[chain.Seq] {
 	before := chain.Seq(cmp.Or(req.GetBefore(), math.MaxUint64))
 	if !req.GetIncomplete() {
-		return x.l.ErasuresBefore(before)
+		return x.l.PastAt(before).Erasures(true)
 	}
 	seqs := slices.DeleteFunc(x.incomplete(), func(seq chain.Seq) bool { return seq >= before })
 	slices.Reverse(seqs)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/search"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -31,6 +32,8 @@ type plan struct {
 	// idle says that an order would add nothing to what the chain has.
 	idle    bool
 	keepers []chain.Seq
+	// mayContain tests a later fact for the text of the target.
+	mayContain func(*chain.Entry) bool
 
 	subject chain.BlobRef // the name, if the target is one that is here
 	named   chain.BlobRef // the subject, or the blob that is the target
@@ -47,13 +50,15 @@ type plan struct {
 
 // plan is step 1.
 func (x *Eraser) plan(ctx context.Context, r *request) (*plan, error) {
+	past, mayContain := x.l.Past(), func(*chain.Entry) bool { return false }
 	if r.target == entryv1.Target_TARGET_CONTAINING {
 		if err := x.search(ctx, r); err != nil {
 			return nil, err
 		}
+		past, mayContain = x.l.PastAt(r.found.Next), search.Glance(ctx, x.l, r.text)
 	}
 	p := &plan{
-		request: r, l: x.l, past: x.l.Past(), now: x.l.Now().UnixNano(), maxFacts: x.options.MaxFacts,
+		request: r, l: x.l, past: past, mayContain: mayContain, now: x.l.Now().UnixNano(), maxFacts: x.options.MaxFacts,
 		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: new(lacunav1.Plan),
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
 	}
@@ -263,8 +268,9 @@ func (p *plan) review(e *chain.Entry) error {
 	for link := range e.Fact.Links() {
 		belongs = belongs || p.GetCascade() && p.reaches(link)
 	}
-	if belongs {
-		return fmt.Errorf("%w: fact %d came after the plan, and belongs in it", ledger.ErrStale, e.Seq)
+	// A fact that shares the order's sync cannot be read yet. Nobody has been told of it either.
+	if belongs || e.Seq < p.l.Size() && p.mayContain(e) {
+		return fmt.Errorf("%w: fact %d came after the plan, and may belong in it", ledger.ErrStale, e.Seq)
 	}
 	return nil
 }

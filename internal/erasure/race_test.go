@@ -137,6 +137,27 @@ func TestFactsThatRaceAnErasureAreTakenOrComeAfterIt(t *testing.T) {
 	}
 }
 
+func TestAFactBetweenPlanAndOrderIsNotMissed(t *testing.T) {
+	large := bytes.Repeat([]byte("hay "), 1<<18+1)
+	for name, later := range map[string]func(*bench) *lacunav1.NewFact{
+		"small": func(*bench) *lacunav1.NewFact { return fact("t", "a needle") },
+		"large": func(b *bench) *lacunav1.NewFact {
+			return &lacunav1.NewFact{Stream: "t", Type: "noted", PayloadRef: ref(b.upload(true, append(large, "needle"...)))}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, erasure.Options{})
+			want, f := b.add(fact("s", "needle")), later(b)
+			hook := func() { want = append(want, b.add(f, fact("t", "hay"))[0]) }
+			b.onClock.Store(&hook) // a plan reads the clock after its search
+			b.erase(&request{Containing: "needle"})
+			if b.wantErased(want...); len(want) != 2 {
+				t.Error("no fact came in between")
+			}
+		})
+	}
+}
+
 // A store is a snapshot store that does as a test says.
 type store func(context.Context) error
 

@@ -118,9 +118,9 @@ func (l *Ledger) resumeShredding() error {
 	return nil
 }
 
-// ErasuresBefore yields the seq of each erasure below a seq, newest first.
-func (l *Ledger) ErasuresBefore(before chain.Seq) iter.Seq[chain.Seq] {
+// PastAt returns the ledger as it was at a size, or as it is now if that is smaller.
+func (l *Ledger) PastAt(size chain.Seq) *Past {
 	past := l.Past()
-	past.span.To = min(past.span.To, before)
-	return past.Erasures(true)
+	past.span.To = min(past.span.To, size)
+	return past
 }

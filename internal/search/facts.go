@@ -49,7 +49,7 @@ func Facts(ctx context.Context, l *ledger.Ledger, text *Text, from, to chain.Seq
 		defer close(tasks)
 		defer cancel()
 		for range workers {
-			w := worker{l, text.clone(), map[chain.BlobNumber]bool{}}
+			w := worker{l: l, text: text.clone(), shared: map[chain.BlobNumber]bool{}}
 			running.Go(func() {
 				for t := range tasks {
 					found, err := w.stretch(ctx, t.from, t.to)
@@ -74,6 +74,18 @@ type worker struct {
 	l      *ledger.Ledger
 	text   *Text
 	shared map[chain.BlobNumber]bool
+	// hurried reads no large blob, and takes it to match.
+	hurried bool
+}
+
+// Glance returns a test that is quick enough for the sequencer's turn. It says
+// false only of a durable fact that Facts would neither match nor call damaged.
+func Glance(ctx context.Context, l *ledger.Ledger, text *Text) func(*chain.Entry) bool {
+	w := worker{l: l, text: text, shared: map[chain.BlobNumber]bool{}, hurried: true}
+	return func(e *chain.Entry) bool {
+		match, err := w.fact(ctx, e)
+		return match || err != nil
+	}
 }
 
 func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, error) {
@@ -137,12 +149,41 @@ func (w *worker) open(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (b
 	if err != nil || !blob.Large {
 		return err == nil && w.text.In(blob.Data), err
 	}
+	if match, known := w.text.large.get(ref.Number); known || w.hurried {
+		return match || !known, nil
+	}
 	r, err := w.l.Reader(e, ref, blob)
 	if err != nil {
 		return false, err
 	}
 	defer r.Close()
-	return w.text.InStream(cancellable{ctx.Err, r})
+	match, err := w.text.InStream(cancellable{ctx.Err, r})
+	if err == nil && ref.Sharing != chain.Own {
+		w.text.large.put(ref.Number, match)
+	}
+	return match, err
+}
+
+// verdicts says of blobs whether they hold a text. It is safe for concurrent use.
+type verdicts struct {
+	mu      sync.Mutex
+	matches map[chain.BlobNumber]bool
+}
+
+func (v *verdicts) get(blob chain.BlobNumber) (match, known bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	match, known = v.matches[blob]
+	return match, known
+}
+
+func (v *verdicts) put(blob chain.BlobNumber, match bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.matches == nil || len(v.matches) == maxRemembered {
+		v.matches = map[chain.BlobNumber]bool{}
+	}
+	v.matches[blob] = match
 }
 
 type cancellable struct {

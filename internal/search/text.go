@@ -30,6 +30,8 @@ const (
 // It belongs to one goroutine.
 type Text struct {
 	forms [][]byte
+	// large covers the large shared blobs that it or any clone has read.
+	large *verdicts
 
 	folded, window []byte
 	unescaped      [len(unescapers)][]byte
@@ -55,10 +57,10 @@ func NewText(field, text string) (*Text, error) {
 func Name(name string) *Text {
 	forms := [][]byte{fold(nil, norm.NFC.Bytes([]byte(name))), fold(nil, norm.NFD.Bytes([]byte(name))), fold(nil, []byte(name))}
 	slices.SortFunc(forms, bytes.Compare)
-	return &Text{forms: slices.CompactFunc(forms, bytes.Equal)}
+	return &Text{forms: slices.CompactFunc(forms, bytes.Equal), large: new(verdicts)}
 }
 
-func (t *Text) clone() *Text { return &Text{forms: t.forms} }
+func (t *Text) clone() *Text { return &Text{forms: t.forms, large: t.large} }
 
 // In reports whether content holds the text.
 func (t *Text) In(content []byte) bool { return t.inSpellingsFrom(0, content, bytes.Contains) }
