@@ -71,10 +71,10 @@ func OpenCheckpoint(signed []byte, key string) (Checkpoint, error) {
 // Cosignature is a witness's word that, at a time, the checkpoint extended
 // everything that it had seen of the ledger.
 type Cosignature struct {
-	Witness string
-	Time    time.Time
+	Witness string    `json:"witness"`
+	Time    time.Time `json:"time"`
 	// Verified is false if the witness's key was not given. Then anyone could have written it.
-	Verified bool
+	Verified bool `json:"verified"`
 }
 
 // ParseWitness reads a witness's key, as C2SP tlog-cosignature defines it.

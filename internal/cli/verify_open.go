@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+)
+
+// A verifiable is a chain, wherever it is kept.
+type verifiable struct {
+	chain.Source
+	// deep verifies the chain and its content. It is nil if there is no content.
+	deep func(context.Context, chain.Verifier) (ledger.DeepSummary, error)
+	// byDaemon is set if the result of deep rests on the daemon's word.
+	byDaemon     bool
+	unsignedTail bool
+	close        func()
+}
+
+// An unopenedError is damage that leaves nothing to verify.
+type unopenedError struct{ chain.Finding }
+
+func (e unopenedError) Error() string { return e.String() }
+
+func (a *app) openTarget(ctx context.Context, o verifyOptions, args []string) (*verifiable, error) {
+	if len(args) == 0 {
+		if _, err := a.locate(); err != nil && ledger.Exists(datadir.Dir{Path: a.data}.TenantDir(a.tenant)) {
+			return nil, fmt.Errorf("no daemon serves %s; `lacuna verify %[1]s` checks it while it is stopped", a.data)
+		}
+		return a.openDaemon(ctx, len(o.witnesses) > 0)
+	}
+	target, err := a.openOffline(o, args[0])
+	if errors.Is(err, durable.ErrLocked) {
+		a.noticef("%s is in use, so the entries come from its daemon.", safe(args[0]))
+		a.data = args[0]
+		return a.openDaemon(ctx, len(o.witnesses) > 0)
+	}
+	return target, err
+}
+
+func (a *app) openOffline(o verifyOptions, path string) (*verifiable, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return openExport(path)
+	}
+	tenants, _ := datadir.Dir{Path: path}.Tenants() // a folder that has none is something else
+	if len(tenants) > 0 {
+		return a.openFolder(o, path, tenants)
+	}
+	return nil, fmt.Errorf("%s is neither a data folder, which has tenants/, nor a snapshot store, which has data/ and keys/", path)
+}
+
+func openExport(path string) (*verifiable, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	export, err := chain.OpenExport(file)
+	if errors.Is(err, chain.ErrNotExport) {
+		err = fmt.Errorf("%w; `lacuna check` is for proofs and certificates", err)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
+	}
+	return &verifiable{Source: export, close: func() { _ = file.Close() }}, nil
+}
+
+func (a *app) openFolder(o verifyOptions, path string, tenants []string) (*verifiable, error) {
+	if !slices.Contains(tenants, a.tenant) {
+		return nil, fmt.Errorf("%s has no tenant %q; give --tenant one of: %s", path, a.tenant, strings.Join(tenants, ", "))
+	} else if len(tenants) > 1 {
+		a.noticef("This verifies the tenant %s, one of %d in the folder; --tenant picks another.", a.tenant, len(tenants))
+	}
+	dir, err := o.folder(path)
+	if err != nil {
+		return nil, err
+	}
+	files, err := ledger.Inspect(dir.TenantDir(a.tenant), dir.KeysDir(a.tenant))
+	if err != nil {
+		if finding, damaged := ledger.AsFinding(err); damaged {
+			return nil, unopenedError{finding}
+		}
+		return nil, err
+	}
+	deep := func(ctx context.Context, v chain.Verifier) (ledger.DeepSummary, error) {
+		if _, err := os.Stat(dir.KeysRoot()); err != nil {
+			return ledger.DeepSummary{}, fmt.Errorf("--deep needs the keys; if they are kept elsewhere, give --config or --keys-dir: %w", err)
+		}
+		return files.VerifyStopped(ctx, v)
+	}
+	return &verifiable{Source: files.Source(), deep: deep, unsignedTail: true, close: func() { _ = files.Close() }}, nil
+}
+
+func (o verifyOptions) folder(path string) (datadir.Dir, error) {
+	return datadir.Dir{Path: path, Keys: o.keysDir}, nil
+}

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// One early fault can upset every later entry, so only so many findings are kept.
+const maxFindings = 1000
+
+// What a run had to go on, beyond the chain itself.
+const (
+	trustNone     = "self-consistent only"
+	trustFirstUse = "first use"
+	trustExtended = "extends the trust file"
+	trustFailed   = "not established"
+)
+
+type verifyReport struct {
+	OK    bool   `json:"ok"`
+	Trust string `json:"trust"`
+	Deep  bool   `json:"deep"`
+	// From is the first entry that was read. Rules were replayed only if it is 0.
+	From     chain.Seq `json:"from"`
+	Size     chain.Seq `json:"size"`
+	Unsigned chain.Seq `json:"unsigned"`
+	Facts    uint64    `json:"facts"`
+	Erased   uint64    `json:"erased"`
+	Blobs    uint64    `json:"blobs"`
+	Origin   string    `json:"origin"`
+	Key      string    `json:"key"`
+	Root     hexBytes  `json:"root"`
+
+	Cosignatures []chain.Cosignature `json:"cosignatures"`
+	Incomplete   []chain.Seq         `json:"incomplete_erasures"`
+	Restores     []chain.Restore     `json:"restores"`
+	FindingCount uint64              `json:"finding_count"`
+	Findings     []chain.Finding     `json:"findings"`
+
+	trustFile string
+	trusted   chain.Seq
+	byDaemon  bool
+}
+
+func newVerifyReport(o verifyOptions, trust *chain.Trust) *verifyReport {
+	r := &verifyReport{Deep: o.deep, Trust: trustNone, trustFile: o.trust}
+	if trust != nil {
+		r.Trust, r.trusted = trustExtended, trust.Size()
+	} else if o.trust != "" {
+		r.Trust = trustFirstUse
+	}
+	return r
+}
+
+func (r *verifyReport) add(f chain.Finding) {
+	r.Trust = trustFailed
+	if r.FindingCount++; len(r.Findings) < maxFindings {
+		r.Findings = append(r.Findings, f)
+	}
+}
+
+func (r *verifyReport) summarize(s chain.Summary) {
+	r.From, r.Size, r.Facts, r.Erased = s.From, s.Size, s.Facts, s.Erased
+	r.Key, r.Incomplete, r.Restores = s.Key, s.Incomplete, s.Restores
+	if c := s.Checkpoint; c.Size > 0 {
+		r.Origin, r.Root, r.Unsigned = c.Origin, c.Root[:], s.Size-c.Size
+	}
+	slices.SortStableFunc(r.Findings, func(a, b chain.Finding) int { return cmp.Compare(a.Seq, b.Seq) })
+}
+
+func (a *app) printVerifyReport(r *verifyReport) {
+	if !r.OK {
+		a.printFindings(r)
+		return
+	}
+	var rows fields
+	if r.From == 0 {
+		a.printf("OK: %s, %s, %d erased. Every encoding, link and rule holds, and so does the signature.\n",
+			counted(r.Size, "entry", "entries"), counted(r.Facts, "fact", "facts"), r.Erased)
+	} else {
+		a.printf("OK: %s. Encoding, links, time order and the signature hold.\n", counted(r.Size-r.From, "new entry", "new entries"))
+		rows.add("not replayed", fmt.Sprintf("the first %d entries, and the rules on revisions, links between facts, holds and erasures; "+
+			"a run without --quick does both", r.From))
+	}
+	rows.add("trust", r.describeTrust())
+	rows.add("content", r.describeContent())
+	rows.add("key", r.Key)
+	rows.addCosignatures(r.Cosignatures)
+	for _, restore := range r.Restores {
+		rows.add("restored", fmt.Sprintf("at entry %d, which lost at least %s; older proofs check with the key %s",
+			restore.Seq, counted(restore.Lost, "entry", "entries"), restore.OldKey))
+	}
+	for _, seq := range r.Incomplete {
+		rows.add("INCOMPLETE", fmt.Sprintf("erasure %d was ordered, and no entry says yet that it is complete", seq))
+	}
+	if r.Unsigned > 0 {
+		rows.add("unsigned", fmt.Sprintf("%s at the end, which only the journal holds; the daemon's next start signs them", counted(r.Unsigned, "entry", "entries")))
+	}
+	a.printTable(rows)
+}
+
+func (a *app) printFindings(r *verifyReport) {
+	for _, f := range r.Findings {
+		a.printf("%s\n", safe(f.String()))
+	}
+	if more := r.FindingCount - uint64(len(r.Findings)); more > 0 {
+		a.printf("… and %d more\n", more)
+	}
+	if r.trustFile != "" {
+		a.printf("%s was left as it was.\n", safe(r.trustFile))
+	}
+	if slices.ContainsFunc(r.Findings, func(f chain.Finding) bool { return f.Damage == chain.DamageRestored }) {
+		a.printf("Anyone can claim a restore. Once the operator has confirmed it and the new key, run again with --accept-restore %d.\n",
+			r.Restores[len(r.Restores)-1].Seq)
+	}
+}
+
+func (r *verifyReport) describeTrust() string {
+	switch {
+	case r.Trust == trustNone:
+		return trustNone + ": the key's holder could have rewritten or shortened the chain; --trust FILE catches that from now on"
+	case r.Trust == trustFirstUse:
+		return trustFirstUse + ": " + r.trustFile + " now holds the key and checkpoint, and later runs must extend them"
+	case len(r.Restores) > 0 && r.Restores[len(r.Restores)-1].Seq < r.trusted:
+		return "consistent with " + r.trustFile + " as far as restores allow; the file has moved forward"
+	}
+	return fmt.Sprintf("consistent with the %d entries in %s, which has moved forward", r.trusted, r.trustFile)
+}
+
+func (r *verifyReport) describeContent() string {
+	if !r.Deep {
+		return "not opened; --deep checks every blob"
+	}
+	text := counted(r.Blobs, "blob", "blobs") + " opened and matched; no secret outlives a complete erasure; the index agrees"
+	if r.byDaemon {
+		return "the daemon says: " + text
+	}
+	return text
+}
+
+func (f *fields) addCosignatures(cosignatures []chain.Cosignature) {
+	for _, c := range cosignatures {
+		text := fmt.Sprintf("%s attests that the checkpoint existed at %s", c.Witness, c.Time.Format(time.RFC3339))
+		if !c.Verified {
+			text += " (NOT CHECKED: give its key with --witness)"
+		}
+		f.add("witness", text)
+	}
+}
+
+func counted[N ~uint64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(uint64(n), " ", many)
+}
