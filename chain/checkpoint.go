@@ -102,7 +102,7 @@ func Cosignatures(signed []byte, key string, witnesses ...note.Verifier) (all []
 	}
 	opened, err := note.Open(signed, note.VerifierList(verifiers...))
 	if err != nil {
-		return nil, fmt.Errorf("a signature on the checkpoint does not hold: %w", err)
+		return nil, fmt.Errorf("a cosignature on the checkpoint does not hold: %w", err)
 	}
 	for _, w := range witnesses {
 		if !slices.ContainsFunc(opened.Sigs, func(s note.Signature) bool { return s.Name == w.Name() && s.Hash == w.KeyHash() }) {

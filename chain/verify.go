@@ -30,8 +30,8 @@ type Verifier struct {
 	// Quick reads only the entries after Trust, and so replays no rule. It has no
 	// effect if the checkpoint is shorter than Trust, or of another origin.
 	Quick bool
-	// AcceptRestore is the seq of the last restoration that Trust may be carried across.
-	AcceptRestore Seq
+	// AcceptRestores are the seqs of the restorations that Trust may be carried across.
+	AcceptRestores []Seq
 	// UnsignedTail lets entries follow the checkpoint, as they do in a folder after a crash.
 	UnsignedTail bool
 

@@ -110,7 +110,7 @@ func (r *replay) changedKey() {
 func (r *replay) reportRestores() {
 	c, trusted := r.held, r.Trust.Size()
 	for _, restore := range r.summary.Restores {
-		if restore.Seq < c.restored || restore.Seq <= r.AcceptRestore {
+		if restore.Seq < c.restored || slices.Contains(r.AcceptRestores, restore.Seq) {
 			continue
 		}
 		detail := fmt.Sprintf("the ledger was restored here from a snapshot, and goes on under the key %s; entries lost: at least %d",

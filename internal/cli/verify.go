@@ -16,7 +16,7 @@ import (
 type verifyOptions struct {
 	deep, quick     bool
 	trust, key      string
-	acceptRestore   uint64
+	acceptRestores  seqsFlag
 	witnesses       witnessesFlag
 	config, keysDir string
 }
@@ -42,7 +42,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	flags.BoolVar(&o.deep, "deep", false, "also check every blob, the keyring and the index")
 	flags.StringVar(&o.trust, "trust", "", "`FILE` that records the key and checkpoint on first use, and that later runs must extend")
 	flags.BoolVar(&o.quick, "quick", false, "read only the entries that the trust file has not seen, and replay no rules")
-	flags.Uint64Var(&o.acceptRestore, "accept-restore", 0, "carry the trust file across the restore that entry `SEQ` records")
+	flags.Var(&o.acceptRestores, "accept-restore", "carry the trust file across the restore that entry `SEQ` records")
 	flags.StringVar(&o.key, "key", "", "the `KEY` that must have signed the chain")
 	flags.Var(&o.witnesses, "witness", "the key of a witness that must have cosigned; may be repeated")
 	flags.StringVar(&o.config, "config", "", "the daemon's configuration `FILE`, to find a stopped folder's keys")
@@ -53,14 +53,17 @@ func (a *app) verifyCommand() *cobra.Command {
 }
 
 func (o verifyOptions) verifier() (v chain.Verifier, err error) {
-	v = chain.Verifier{Quick: o.quick, AcceptRestore: chain.Seq(o.acceptRestore)}
+	v = chain.Verifier{Quick: o.quick}
+	for _, seq := range o.acceptRestores {
+		v.AcceptRestores = append(v.AcceptRestores, chain.Seq(seq))
+	}
 	if o.key != "" {
 		if v.Key, err = parseKey(o.key); err != nil {
 			return v, err
 		}
 	}
 	if o.trust == "" {
-		if o.quick || o.acceptRestore != 0 {
+		if o.quick || len(o.acceptRestores) > 0 {
 			return v, usagef("--quick and --accept-restore need --trust")
 		}
 		return v, nil

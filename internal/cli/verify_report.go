@@ -113,9 +113,10 @@ func (a *app) printFindings(r *verifyReport) {
 	if r.trustFile != "" {
 		a.printf("%s was left as it was.\n", safe(r.trustFile))
 	}
-	if slices.ContainsFunc(r.Findings, func(f chain.Finding) bool { return f.Damage == chain.DamageRestored }) {
-		a.printf("Anyone can claim a restore. Once the operator has confirmed it and the new key, run again with --accept-restore %d.\n",
-			r.Restores[len(r.Restores)-1].Seq)
+	for _, f := range r.Findings {
+		if f.Damage == chain.DamageRestored {
+			a.printf("Anyone can claim a restore. Once the operator has confirmed it and the new key, add --accept-restore %d.\n", f.Seq)
+		}
 	}
 }
 
