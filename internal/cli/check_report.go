@@ -89,7 +89,12 @@ func (r *checkReport) part(name string) *checkedPart {
 
 // explain says in plain words what is proved and what is not.
 func (r *checkReport) explain() {
-	r.proves("The holder of the key signed a chain of %d entries that has this one as entry %d.", r.Size, r.Seq)
+	if r.Certificate != nil {
+		r.proves("The holder of the key signed a chain of %d entries that has the whole erasure and its completion.", r.Size)
+		r.leavesOpen("That the secrets were destroyed as the entries say. `lacuna verify --deep` checks that for one store.")
+	} else {
+		r.proves("The holder of the key signed a chain of %d entries that has this one as entry %d.", r.Size, r.Seq)
+	}
 	r.explainWitnesses()
 	r.explainOthers()
 	for _, p := range r.Parts {
@@ -172,6 +177,7 @@ func (r *checkReport) explainPart(p checkedPart) {
 
 func (a *app) printCheckReport(r *checkReport) error {
 	if r.Certificate != nil {
+		a.printf("OK: the certificate is from the ledger %s.\n\n", safe(r.Origin))
 		r.Certificate.print(a.stdout)
 	} else if err := a.printProvedEntry(r); err != nil {
 		return err

@@ -26,6 +26,11 @@ func (a *app) commands() []commandGroup {
 			a.findCommand(),
 		}},
 		{"Audit", []*cobra.Command{
+			a.verifyCommand(),
+			a.checkpointCommand(),
+			a.proveCommand(),
+			a.checkCommand(),
+			a.exportCommand(),
 		}},
 		{"Forget", []*cobra.Command{
 			a.eraseCommand(),

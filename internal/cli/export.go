@@ -64,7 +64,7 @@ func (a *app) exportChain(ctx context.Context, out string) error {
 			Key  string `json:"key"`
 		}{out, size, d.head.GetKey()})
 	}
-	a.printf("Wrote %s, without content, to %s. `lacuna verify %[2]s` checks it.\n", counted(size, "entry", "entries"), safe(out))
+	a.printf("Wrote %s, without content, to %s. `lacuna verify %[2]s` checks it.\n", countEntries(size), safe(out))
 	return nil
 }
 
@@ -83,7 +83,7 @@ func (a *app) exportFacts(ctx context.Context, out, subject, stream string) erro
 			Facts uint64 `json:"facts"`
 		}{out, facts})
 	}
-	a.printf("Wrote %s to %s. An erasure cannot reach that file.\n", counted(facts, "fact", "facts"), safe(out))
+	a.printf("Wrote %s to %s. An erasure cannot reach that file.\n", counted(facts, "fact"), safe(out))
 	return nil
 }
 

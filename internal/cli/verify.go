@@ -137,7 +137,7 @@ func (a *app) concludeVerify(report *verifyReport) error {
 		return err
 	}
 	if !report.OK {
-		return findingsf("verification failed with %s", counted(report.FindingCount, "finding", "findings"))
+		return findingsf("verification failed with %s", counted(report.FindingCount, "finding"))
 	}
 	return nil
 }

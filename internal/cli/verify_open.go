@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -103,5 +104,9 @@ func (a *app) openFolder(o verifyOptions, path string, tenants []string) (*verif
 }
 
 func (o verifyOptions) folder(path string) (datadir.Dir, error) {
-	return datadir.Dir{Path: path, Keys: o.keysDir}, nil
+	if o.config == "" {
+		return datadir.Dir{Path: path, Keys: o.keysDir}, nil
+	}
+	c, err := config.Load(o.config)
+	return c.Dir(path), err
 }

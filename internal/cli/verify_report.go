@@ -80,9 +80,9 @@ func (a *app) printVerifyReport(r *verifyReport) {
 	var rows fields
 	if r.From == 0 {
 		a.printf("OK: %s, %s, %d erased. Every encoding, link and rule holds, and so does the signature.\n",
-			counted(r.Size, "entry", "entries"), counted(r.Facts, "fact", "facts"), r.Erased)
+			countEntries(r.Size), counted(r.Facts, "fact"), r.Erased)
 	} else {
-		a.printf("OK: %s. Encoding, links, time order and the signature hold.\n", counted(r.Size-r.From, "new entry", "new entries"))
+		a.printf("OK: %s. Encoding, links, time order and the signature hold.\n", countEntries(r.Size-r.From)+" since the last run")
 		rows.add("not replayed", fmt.Sprintf("the first %d entries, and the rules on revisions, links between facts, holds and erasures; "+
 			"a run without --quick does both", r.From))
 	}
@@ -92,13 +92,13 @@ func (a *app) printVerifyReport(r *verifyReport) {
 	rows.addCosignatures(r.Cosignatures)
 	for _, restore := range r.Restores {
 		rows.add("restored", fmt.Sprintf("at entry %d, which lost at least %s; older proofs check with the key %s",
-			restore.Seq, counted(restore.Lost, "entry", "entries"), restore.OldKey))
+			restore.Seq, countEntries(restore.Lost), restore.OldKey))
 	}
 	for _, seq := range r.Incomplete {
 		rows.add("INCOMPLETE", fmt.Sprintf("erasure %d was ordered, and no entry says yet that it is complete", seq))
 	}
 	if r.Unsigned > 0 {
-		rows.add("unsigned", fmt.Sprintf("%s at the end, which only the journal holds; the daemon's next start signs them", counted(r.Unsigned, "entry", "entries")))
+		rows.add("unsigned", fmt.Sprintf("%s at the end, which only the journal holds; the daemon's next start signs them", countEntries(r.Unsigned)))
 	}
 	a.printTable(rows)
 }
@@ -136,7 +136,7 @@ func (r *verifyReport) describeContent() string {
 	if !r.Deep {
 		return "not opened; --deep checks every blob"
 	}
-	text := counted(r.Blobs, "blob", "blobs") + " opened and matched; no secret outlives a complete erasure; the index agrees"
+	text := counted(r.Blobs, "blob") + " opened and matched; no secret outlives a complete erasure; the index agrees"
 	if r.byDaemon {
 		return "the daemon says: " + text
 	}
@@ -153,9 +153,9 @@ func (f *fields) addCosignatures(cosignatures []chain.Cosignature) {
 	}
 }
 
-func counted[N ~uint64](n N, one, many string) string {
+func countEntries[N ~uint64](n N) string {
 	if n == 1 {
-		return "1 " + one
+		return "1 entry"
 	}
-	return fmt.Sprint(uint64(n), " ", many)
+	return fmt.Sprint(uint64(n), " entries")
 }

@@ -41,20 +41,39 @@ func (l *Ledger) Prove(signed []byte, seqs ...chain.Seq) (_ *chain.Proof, err er
 // one is disclosed by its salt and digest, against which a download can be checked.
 const MaxDisclosed = 16 << 20
 
-// Disclose opens what is retained of a fact, and returns it once an entry
-// records that it was handed out, with the seq of that entry.
-func (l *Ledger) Disclose(ctx context.Context, who chain.Principal, seq chain.Seq) (*chain.Disclosure, chain.Seq, error) {
+// Disclose returns a proof that opens what is retained of a fact. The proof also has
+// entry 0, which an actor's signature needs, and a new entry that records the disclosure.
+func (l *Ledger) Disclose(
+	ctx context.Context, who chain.Principal, seq chain.Seq, prove func(context.Context, ...chain.Seq) (*chain.Proof, error),
+) (*chain.Proof, error) {
+	disclosure, err := l.disclosure(seq)
+	if err != nil {
+		return nil, err
+	}
+	export := &entryv1.Record_Export{Export: &entryv1.Export{Disclosed: uint64(seq)}}
+	record, err := l.Record(ctx, who, Draft{Record: &entryv1.Record{Kind: export}})
+	if err != nil {
+		return nil, err
+	}
+	proof, err := prove(ctx, seq, 0, record.Seq)
+	if err != nil {
+		return nil, err
+	}
+	proof.Disclosure = disclosure
+	return proof, nil
+}
+
+func (l *Ledger) disclosure(seq chain.Seq) (*chain.Disclosure, error) {
 	e, err := l.Entry(seq)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	if !e.IsFact() {
-		return nil, 0, invalid("seq", fmt.Sprintf("entry %d is not a fact, so it has nothing to disclose", seq))
+		return nil, invalid("seq", fmt.Sprintf("entry %d is not a fact, so it has nothing to disclose", seq))
 	}
-	var failure error
 	open := func(ref chain.BlobRef) *chain.Opened {
-		opened, err := l.open(e, ref)
-		failure = firstError(failure, err)
+		opened, failure := l.open(e, ref)
+		err = firstError(err, failure)
 		return opened
 	}
 	f := &e.Fact
@@ -65,19 +84,22 @@ func (l *Ledger) Disclose(ctx context.Context, who chain.Principal, seq chain.Se
 	for _, subject := range f.Subjects {
 		d.Subjects = append(d.Subjects, open(subject))
 	}
-	marker, err := l.Marker(seq)
-	if err := firstError(failure, err); err != nil {
-		return nil, 0, err
-	}
-	if marker != nil {
-		return nil, 0, &ErasedError{chain.Seq(marker.GetErasure())}
-	}
-	export := &entryv1.Record_Export{Export: &entryv1.Export{Disclosed: uint64(seq)}}
-	record, err := l.Record(ctx, who, Draft{Record: &entryv1.Record{Kind: export}})
+	return d, firstError(err, l.Retains(seq, d))
+}
+
+// Retains fails with an [*ErasedError] if a fact, or anything that d opens of it, has been erased.
+func (l *Ledger) Retains(seq chain.Seq, d *chain.Disclosure) error {
+	e, err := l.Entry(seq)
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
-	return d, record.Seq, nil
+	err = l.explain(e, chain.BlobRef{}, nil)
+	for _, part := range d.Parts(&e.Fact) {
+		if part.Opened != nil && err == nil {
+			err = l.explain(e, part.Ref, nil)
+		}
+	}
+	return err
 }
 
 // open returns nil for a blob that is absent or erased.

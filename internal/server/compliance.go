@@ -55,7 +55,7 @@ func (complianceService) GetCertificate(req *lacunav1.GetCertificateRequest, str
 	if err != nil {
 		return err
 	}
-	proof, err := t.ledger.Prove(nil, seqs...)
+	proof, err := t.witnesses.Prove(stream.Context(), seqs...)
 	if err != nil {
 		return err
 	}

@@ -3,17 +3,21 @@ package server
 import (
 	"net/http"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/witness"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // parts is what a tenant has beside its ledger.
 type parts struct {
-	eraser *erasure.Eraser
+	eraser    *erasure.Eraser
+	witnesses *witness.Panel
+	verifying *semaphore.Weighted
 }
 
 // configure completes a tenant's options before its ledger opens.
@@ -24,12 +28,17 @@ func (s *Server) configure(*tenant, *ledger.Options) error {
 // equip builds the parts of a tenant whose ledger has opened, and starts their
 // workers. After an error the tenant stays closed.
 func (s *Server) equip(t *tenant) error {
+	t.verifying = semaphore.NewWeighted(1)
+	if err := t.startWitnesses(); err != nil {
+		return err
+	}
 	s.startEraser(t, nil)
 	return nil
 }
 
 // describe adds what the parts know to a tenant's status.
 func (t *tenant) describe(status *lacunav1.GetStatusResponse) {
+	status.Witnesses = t.describeWitnesses()
 	status.DeletionLedger = t.config.DeletionLedger.Path != ""
 }
 
@@ -46,6 +55,7 @@ func (t *tenant) prove(seq chain.Seq) ([]byte, error) {
 func (s *Server) register(r grpc.ServiceRegistrar) {
 	lacunav1.RegisterLedgerServiceServer(r, ledgerService{s: s})
 	lacunav1.RegisterAdminServiceServer(r, adminService{s: s})
+	lacunav1.RegisterAuditServiceServer(r, auditService{})
 	lacunav1.RegisterComplianceServiceServer(r, complianceService{})
 }
 
@@ -54,5 +64,6 @@ func (s *Server) route(mux *http.ServeMux) {
 	mux.HandleFunc("GET /healthz", s.serveLiveness)
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
+	s.routeLog(mux)
 	s.routeProfiles(mux)
 }

@@ -91,6 +91,19 @@ func (p *Panel) Run(ctx context.Context) {
 	}
 }
 
+// Prove returns a proof of the entries at seqs, under a checkpoint from [Panel.Checkpoint].
+func (p *Panel) Prove(ctx context.Context, seqs ...chain.Seq) (*chain.Proof, error) {
+	last := slices.Max(seqs)
+	if last >= p.ledger.Size() {
+		return p.ledger.Prove(nil, seqs...) // no witness need be asked to refuse it
+	}
+	signed, err := p.Checkpoint(ctx, last+1)
+	if err != nil {
+		return nil, err
+	}
+	return p.ledger.Prove(signed, seqs...)
+}
+
 // Checkpoint returns a signed checkpoint of at least size entries, or of all there
 // are, with the cosignatures of the witnesses that can be reached.
 func (p *Panel) Checkpoint(ctx context.Context, size chain.Seq) ([]byte, error) {
