@@ -1,0 +1,72 @@
+package lacunav1
+
+import (
+	"fmt"
+	"math/bits"
+	"sync"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+)
+
+// Codec is gRPC's protobuf codec, with [Buffers] for its pool. On the wire nothing differs.
+type Codec struct{}
+
+// Name returns the content subtype.
+func (Codec) Name() string { return "proto" }
+
+// Marshal encodes a message.
+func (Codec) Marshal(v any) (mem.BufferSlice, error) {
+	message, ok := v.(proto.Message)
+	if !ok {
+		return nil, fmt.Errorf("%T is not a protobuf message", v)
+	}
+	size, options := proto.Size(message), proto.MarshalOptions{UseCachedSize: true}
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		encoded, err := options.Marshal(message)
+		return mem.BufferSlice{mem.SliceBuffer(encoded)}, err
+	}
+	buffer := Buffers{}.Get(size)
+	encoded, err := options.MarshalAppend((*buffer)[:0], message)
+	if err != nil {
+		return nil, err
+	}
+	*buffer = encoded // so that only what was just written can be sent
+	return mem.BufferSlice{mem.NewBuffer(buffer, Buffers{})}, nil
+}
+
+// Unmarshal decodes a message, which keeps no reference to data.
+func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
+	message, ok := v.(proto.Message)
+	if !ok {
+		return fmt.Errorf("%T is not a protobuf message", v)
+	}
+	whole := data.MaterializeToBuffer(Buffers{})
+	defer whole.Free()
+	return proto.Unmarshal(whole.ReadOnlyData(), message)
+}
+
+// Buffers is a [mem.BufferPool] with a size for each power of two, which does not
+// clear what it hands out. gRPC's own clears a whole MiB for any message over
+// 32 KiB, which is just the size of a few dozen calls together.
+type Buffers struct{}
+
+var buffersOfSize [bits.UintSize]sync.Pool
+
+// Get returns a buffer of that length, which the caller overwrites whole.
+func (Buffers) Get(length int) *[]byte {
+	power := bits.Len(uint(max(length, 1) - 1))
+	buffer, ok := buffersOfSize[power].Get().(*[]byte)
+	if !ok {
+		return new(make([]byte, length, 1<<power))
+	}
+	*buffer = (*buffer)[:length]
+	return buffer
+}
+
+// Put takes a buffer back.
+func (Buffers) Put(buffer *[]byte) {
+	if size := cap(*buffer); size > 0 {
+		buffersOfSize[bits.Len(uint(size))-1].Put(buffer)
+	}
+}
