@@ -1,10 +1,15 @@
 TOOLS ?= $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
 
-.PHONY: build run test generate
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+STAMP = -X github.com/lacuna-ledger/lacuna/internal/server.version=$(VERSION)
+PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+DIST ?= dist
+
+.PHONY: build run test generate dist
 
 build:
-	go build -o bin/lacuna ./cmd/lacuna
+	go build -ldflags '$(STAMP)' -o bin/lacuna ./cmd/lacuna
 
 run: build
 	bin/lacuna serve
@@ -12,7 +17,21 @@ run: build
 test:
 	go test ./...
 
-generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
+# One archive for each platform, and their checksums.
+dist:
+	mkdir -p $(DIST)
+	set -e; for platform in $(PLATFORMS); do \
+		name=lacuna_$(VERSION)_$$platform; \
+		rm -rf $(DIST)/$$name; \
+		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} \
+			go build -trimpath -ldflags '-s -w $(STAMP)' -o $(DIST)/$$name/lacuna ./cmd/lacuna; \
+		cp -R README.md $(wildcard LICENSE*) docs deploy $(DIST)/$$name; \
+		tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; \
+		rm -r $(DIST)/$$name; \
+	done
+	cd $(DIST) && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) lacuna_$(VERSION)_*.tar.gz > SHA256SUMS
+
+generate: $(addprefix $(TOOLS)/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-grpc-gateway protoc-gen-openapiv2)
 	buf generate
 
 $(TOOLS)/buf:
@@ -21,3 +40,7 @@ $(TOOLS)/protoc-gen-go:
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 $(TOOLS)/protoc-gen-go-grpc:
 	GOBIN=$(TOOLS) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+$(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2:
+	GOBIN=$(TOOLS) go install github.com/grpc-ecosystem/grpc-gateway/v2/$(@F)@v2.34.0
+
+include internal/bench/bench.mk

@@ -30,8 +30,8 @@ const (
 //	working    requests in handlers; past the limit the next waits, and counts as arriving
 //	unsent     responses that wait for a client; past the limit those streams are ended
 type bounds struct {
-	limits                             config.Limits
-	maxArriving, maxWorking, maxUnsent int64
+	limits                                        config.Limits
+	maxArriving, maxWorking, maxUnsent, maxBodies int64
 
 	calls, uploads   atomic.Int64
 	arriving, unsent atomic.Int64
@@ -46,8 +46,8 @@ type bounds struct {
 func newBounds(limits config.Limits) *bounds {
 	third := int64(limits.InFlightMiB) << 20 / 3
 	return &bounds{
-		limits: limits, maxArriving: 2 * third, maxWorking: third, maxUnsent: 2 * third,
-		working: semaphore.NewWeighted(third), bodies: semaphore.NewWeighted(third), connections: map[*connection]struct{}{},
+		limits: limits, maxArriving: 2 * third, maxWorking: third, maxUnsent: 2 * third, maxBodies: third / 2,
+		working: semaphore.NewWeighted(third), bodies: semaphore.NewWeighted(third / 2), connections: map[*connection]struct{}{},
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -19,10 +20,13 @@ var errCrossSite = refuse(codes.PermissionDenied, lacunav1.ReasonCrossSite, "a b
 func (s *Server) newHTTP() (*http.Server, error) {
 	mux := http.NewServeMux()
 	s.route(mux)
+	if err := s.routeAPI(mux); err != nil {
+		return nil, err
+	}
 	sameSite := http.NewCrossOriginProtection()
 	sameSite.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { writeError(w, errCrossSite) }))
 	return &http.Server{
-		Handler:           inert(sameSite.Handler(mux)),
+		Handler:           s.impatient(inert(sameSite.Handler(mux))),
 		ReadHeaderTimeout: min(handshakeTimeout, time.Duration(s.config.Limits.SlowClient)),
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderSize / 2,
@@ -46,16 +50,22 @@ func inert(next http.Handler) http.Handler {
 // writeError answers with a call's status as JSON.
 func writeError(w http.ResponseWriter, err error) {
 	failure := status.Convert(err)
-	if failure.Code() == codes.Unauthenticated {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	if failure.Code() == codes.ResourceExhausted || failure.Code() == codes.Unavailable {
-		w.Header().Set("Retry-After", "1")
-	}
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(runtime.HTTPStatusFromCode(failure.Code()))
+	w.WriteHeader(httpStatus(failure))
 	body, _ := protojson.MarshalOptions{UseProtoNames: true}.Marshal(failure.Proto()) // every detail is of a known type
 	_, _ = w.Write(append(body, '\n'))
+}
+
+func httpStatus(failure *status.Status) int {
+	for _, detail := range failure.Details() {
+		switch info, _ := detail.(*errdetails.ErrorInfo); info.GetReason() {
+		case lacunav1.ReasonErased:
+			return http.StatusGone
+		case lacunav1.ReasonDiskFull:
+			return http.StatusInsufficientStorage
+		}
+	}
+	return runtime.HTTPStatusFromCode(failure.Code())
 }
 
 // admitFirstAdmin answers the request itself unless it comes with the first admin token.

@@ -84,6 +84,10 @@ func (s *Server) identifyForwarded(ctx context.Context) (*auth.Identity, error) 
 // forward returns the context in which to call [Server.local] for an HTTP
 // request: it carries the request's credential, and nothing else of it.
 func forward(r *http.Request) context.Context {
+	return metadata.NewOutgoingContext(r.Context(), credentialOf(r))
+}
+
+func credentialOf(r *http.Request) metadata.MD {
 	md := metadata.MD{}
 	for _, value := range r.Header.Values("Authorization") {
 		if strings.ContainsFunc(value, func(c rune) bool { return c < ' ' || c > '~' }) {
@@ -94,5 +98,5 @@ func forward(r *http.Request) context.Context {
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		md.Set(certificateKey, string(r.TLS.VerifiedChains[0][0].Raw))
 	}
-	return metadata.NewOutgoingContext(r.Context(), md)
+	return md
 }

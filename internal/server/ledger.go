@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -92,6 +93,7 @@ func (l ledgerService) Upload(stream lacunav1.LedgerService_UploadServer) error 
 	if err != nil {
 		return err
 	}
+	response.Ref = lacunav1.ClaimPrefix + hex.EncodeToString(response.GetClaim())
 	return stream.SendAndClose(response)
 }
 

@@ -34,7 +34,8 @@ func newMetrics(s *Server) *metrics {
 			Name: "lacuna_call_seconds", Help: "How long calls that succeeded took.", Buckets: prometheus.ExponentialBuckets(100e-6, 3, 12),
 		}, []string{"method"}),
 	}
-	m.registry.MustRegister(m.calls, m.seconds, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m.calls, m.seconds, tenantMetrics{&s.tenants},
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.gauge("build_info", "Always 1.", prometheus.Labels{"version": Version()}, func() float64 { return 1 })
 	m.gauge("calls_open", "Calls and streams under way.", nil, func() float64 { return float64(s.bounds.calls.Load()) })
 	m.gauge("arriving_bytes", "Requests that were read and are not yet worked on.", nil, func() float64 { return float64(s.bounds.arriving.Load()) })

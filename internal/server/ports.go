@@ -89,7 +89,8 @@ func (s *Server) serve(p ports) (err error) {
 	}
 	if s.tls != nil {
 		public = append(public, grpc.Creds(credentials.NewTLS(s.tls.serving("h2"))))
-		p.http = tls.NewListener(p.http, s.tls.serving("h2", "http/1.1"))
+		// Without HTTP/2, the bound on connections is a bound on requests too.
+		p.http = tls.NewListener(p.http, s.tls.serving("http/1.1"))
 	}
 	s.public, s.inner = s.newGRPC(public...), s.newGRPC()
 	s.run(func() error { return s.inner.Serve(listener{inner, s.bounds, true}) })

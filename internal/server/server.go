@@ -133,6 +133,7 @@ func (s *Server) start() (err error) {
 		return errors.Join(err, ports.close())
 	}
 	s.workers.Go(func() { s.bounds.patrol(s.ctx) })
+	s.workers.Go(func() { s.verifyInBackground(s.ctx) })
 	s.announce()
 	return nil
 }

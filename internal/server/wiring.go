@@ -1,14 +1,17 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	gateway "github.com/lacuna-ledger/lacuna/internal/server/gateway/lacuna/v1"
 	"github.com/lacuna-ledger/lacuna/internal/witness"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -57,6 +60,14 @@ func (s *Server) register(r grpc.ServiceRegistrar) {
 	lacunav1.RegisterAdminServiceServer(r, adminService{s: s})
 	lacunav1.RegisterAuditServiceServer(r, auditService{})
 	lacunav1.RegisterComplianceServiceServer(r, complianceService{})
+}
+
+// gateways lists the services whose methods have routes in proto/lacuna/v1/http.yaml.
+var gateways = []func(context.Context, *runtime.ServeMux, *grpc.ClientConn) error{
+	gateway.RegisterLedgerServiceHandler,
+	gateway.RegisterAuditServiceHandler,
+	gateway.RegisterComplianceServiceHandler,
+	gateway.RegisterAdminServiceHandler,
 }
 
 // route lists what the HTTP port serves beside the JSON API.

@@ -18,6 +18,8 @@ const (
 	ReasonExists = "NAME_TAKEN"
 	// ReasonNotFound is NOT_FOUND.
 	ReasonNotFound = "NOT_FOUND"
+	// ReasonNoRoute is NOT_FOUND: the HTTP API has no such path.
+	ReasonNoRoute = "NO_ROUTE"
 	// ReasonErased is NOT_FOUND, with "erasure".
 	ReasonErased = "ERASED"
 	// ReasonRule is FAILED_PRECONDITION, with "rule": a hold, for one, forbids the entry.

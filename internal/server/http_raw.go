@@ -1,0 +1,230 @@
+package server
+
+import (
+	"cmp"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/utilities"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// routeRaw adds the routes whose body, one way or the other, is the bytes themselves.
+func (s *Server) routeRaw(mux *http.ServeMux) {
+	for pattern, serve := range map[string]route{
+		"POST " + apiRoot + "/facts/raw":                     s.appendRaw,
+		"POST " + apiRoot + "/blobs":                         s.uploadRaw,
+		"GET " + apiRoot + "/blobs/{claim}":                  s.downloadRaw,
+		"GET " + apiRoot + "/entries/{seq}/payload":          s.contentRaw(false, (*lacunav1.Entry).GetPayload),
+		"GET " + apiRoot + "/entries/{seq}/view":             s.contentRaw(true, (*lacunav1.Entry).GetView),
+		"GET " + apiRoot + "/entries/{seq}/projection":       s.contentRaw(true, (*lacunav1.Entry).GetProjection),
+		"GET " + apiRoot + "/entries/{seq}/proof/raw":        withSeq(s.proofRaw),
+		"POST " + apiRoot + "/entries/{seq}/disclosure/raw":  withSeq(s.disclosureRaw),
+		"GET " + apiRoot + "/erasures/{seq}/certificate/raw": withSeq(s.certificateRaw),
+	} {
+		mux.Handle(pattern, serve)
+	}
+}
+
+func withSeq(serve func(http.ResponseWriter, *http.Request, uint64) error) route {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		seq, err := strconv.ParseUint(r.PathValue("seq"), 10, 64)
+		if err != nil {
+			return &chain.FieldError{Field: "seq", Problem: "is not a whole number"}
+		}
+		return serve(w, r, seq)
+	}
+}
+
+func parseQuery(r *http.Request, into proto.Message) error {
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	if err == nil {
+		err = strictQuery{}.Parse(into, values, utilities.NewDoubleArray(nil))
+	}
+	if err != nil {
+		return refuse(codes.InvalidArgument, lacunav1.ReasonInvalid, "query: "+err.Error())
+	}
+	return nil
+}
+
+func writeMessage(w http.ResponseWriter, message proto.Message) error {
+	body, err := apiJSON.Marshal(message)
+	if err == nil {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(body) // a client that has gone can be told nothing
+	}
+	return err
+}
+
+// appendRaw takes one fact's permanent fields from the query, and its names from headers.
+func (s *Server) appendRaw(w http.ResponseWriter, r *http.Request) error {
+	fact := &lacunav1.NewFact{Subjects: r.Header.Values("Lacuna-Subject"), Actor: r.Header.Get("Lacuna-Actor")}
+	if err := parseQuery(r, fact); err != nil {
+		return err
+	}
+	// curl sends this type unless it is told another, and the field is permanent.
+	if sent := r.Header.Get("Content-Type"); sent != "application/x-www-form-urlencoded" {
+		fact.MediaType = cmp.Or(fact.GetMediaType(), sent)
+	}
+	// Text that is not UTF-8 cannot be sent in a call, and must be refused by its field.
+	probe := proto.CloneOf(fact)
+	probe.Id = cmp.Or(probe.GetId(), "-")
+	if err := probe.Permanent(new(chain.Fact)); err != nil {
+		return err
+	}
+	payload, release, err := s.readBody(r, lacunav1.MaxInline)
+	if err != nil {
+		return err
+	}
+	defer release()
+	fact.Payload = payload
+	appended, err := lacunav1.NewLedgerServiceClient(s.local).Append(forward(r), &lacunav1.AppendRequest{Tenant: r.PathValue("tenant"), Facts: []*lacunav1.NewFact{fact}})
+	if err != nil {
+		return err
+	}
+	return writeMessage(w, appended)
+}
+
+func (s *Server) uploadRaw(w http.ResponseWriter, r *http.Request) error {
+	options := new(lacunav1.UploadRequest)
+	if err := parseQuery(r, options); err != nil {
+		return err
+	}
+	if options.Tenant = r.PathValue("tenant"); r.ContentLength > lacunav1.MaxBlobSize {
+		return tooMany("body", int(r.ContentLength), lacunav1.MaxBlobSize, "bytes")
+	}
+	// Returning cancels the request's context, and so drops an upload that is unfinished.
+	stream, err := lacunav1.NewLedgerServiceClient(s.local).Upload(forward(r))
+	if err != nil {
+		return err
+	}
+	if stream.Send(options) == nil {
+		if _, err := io.CopyBuffer(uploadWriter{stream}, r.Body, make([]byte, 64<<10)); err != nil && !errors.Is(err, errUploadEnded) {
+			return errBodyCut
+		}
+	}
+	uploaded, err := stream.CloseAndRecv()
+	if err != nil {
+		return err
+	}
+	return writeMessage(w, uploaded)
+}
+
+// errUploadEnded leaves it to the stream's status to say why.
+var errUploadEnded = errors.New("the upload has ended")
+
+type uploadWriter struct {
+	stream lacunav1.LedgerService_UploadClient
+}
+
+func (u uploadWriter) Write(p []byte) (int, error) {
+	if u.stream.Send(&lacunav1.UploadRequest{Data: p}) != nil {
+		return 0, errUploadEnded
+	}
+	return len(p), nil
+}
+
+func (s *Server) downloadRaw(w http.ResponseWriter, r *http.Request) error {
+	claim, err := chain.ParseClaim(r.PathValue("claim"))
+	if err != nil {
+		return &chain.FieldError{Field: "claim", Problem: "is not 64 hex digits"}
+	}
+	return s.download(w, r, claim[:])
+}
+
+func (s *Server) download(w http.ResponseWriter, r *http.Request, claim []byte) error {
+	stream, err := lacunav1.NewLedgerServiceClient(s.local).Download(forward(r), &lacunav1.DownloadRequest{Tenant: r.PathValue("tenant"), Claim: claim})
+	if err != nil {
+		return err
+	}
+	return relay(w, stream, (*lacunav1.DownloadResponse).GetData)
+}
+
+func (s *Server) contentRaw(context bool, of func(*lacunav1.Entry) *lacunav1.Content) route {
+	return withSeq(func(w http.ResponseWriter, r *http.Request, seq uint64) error {
+		got, err := lacunav1.NewLedgerServiceClient(s.local).Get(forward(r), &lacunav1.GetRequest{Tenant: r.PathValue("tenant"), Seq: seq, Payload: !context, Context: context})
+		if err != nil {
+			return err
+		}
+		entry, content := got.GetEntry(), of(got.GetEntry())
+		switch erased := cmp.Or(content.GetErased(), entry.GetErased()); {
+		case content == nil:
+			return fmt.Errorf("entry %d has no such content: %w", seq, ledger.ErrNotFound)
+		case erased != nil:
+			return &ledger.ErasedError{Erasure: chain.Seq(erased.GetErasure())}
+		case content.GetDamaged():
+			return fmt.Errorf("the content of entry %d is %w", seq, ledger.ErrDamaged)
+		}
+		w.Header().Set("Lacuna-Claim", hex.EncodeToString(content.GetClaim()))
+		w.Header().Set("Lacuna-Salt", hex.EncodeToString(content.GetSalt()))
+		if content.GetDigestOnly() {
+			w.Header().Set("Lacuna-Digest-Only", "true")
+		} else if !context && entry.GetMediaType() != "" {
+			w.Header().Set("Lacuna-Media-Type", entry.GetMediaType())
+		}
+		if uint64(len(content.GetData())) < content.GetSize() {
+			return s.download(w, r, content.GetClaim())
+		}
+		writeRaw(w, content.GetData())
+		return nil
+	})
+}
+
+func (s *Server) proofRaw(w http.ResponseWriter, r *http.Request, seq uint64) error {
+	proved, err := lacunav1.NewAuditServiceClient(s.local).Prove(forward(r), &lacunav1.ProveRequest{Tenant: r.PathValue("tenant"), Seq: seq})
+	if err == nil {
+		writeRaw(w, proved.GetProof())
+	}
+	return err
+}
+
+func (s *Server) disclosureRaw(w http.ResponseWriter, r *http.Request, seq uint64) error {
+	stream, err := lacunav1.NewAuditServiceClient(s.local).Disclose(forward(r), &lacunav1.DiscloseRequest{Tenant: r.PathValue("tenant"), Seq: seq})
+	if err != nil {
+		return err
+	}
+	return relay(w, stream, (*lacunav1.DiscloseResponse).GetData)
+}
+
+func (s *Server) certificateRaw(w http.ResponseWriter, r *http.Request, seq uint64) error {
+	stream, err := lacunav1.NewComplianceServiceClient(s.local).GetCertificate(forward(r), &lacunav1.GetCertificateRequest{Tenant: r.PathValue("tenant"), Seq: seq})
+	if err != nil {
+		return err
+	}
+	return relay(w, stream, (*lacunav1.GetCertificateResponse).GetData)
+}
+
+// writeRaw never gives content its own media type, which a browser might run.
+func writeRaw(w http.ResponseWriter, data []byte) {
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", "attachment")
+	_, _ = w.Write(data) // a failure ends the request's context
+}
+
+// relay writes a stream's parts as one body. A failure after the first breaks
+// the connection, so that the client cannot take a part for the whole.
+func relay[Part any](w http.ResponseWriter, stream grpc.ServerStreamingClient[Part], data func(*Part) []byte) error {
+	for began := false; ; began = true {
+		switch part, err := stream.Recv(); {
+		case err == nil:
+			writeRaw(w, data(part))
+		case errors.Is(err, io.EOF):
+			return nil
+		case began:
+			panic(http.ErrAbortHandler)
+		default:
+			return err
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package server
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("lacuna_"+name, help, append([]string{"tenant"}, labels...), nil)
+}
+
+var (
+	openDesc       = describe("tenant_open", "1 if the tenant's ledger opened.")
+	writableDesc   = describe("tenant_writable", "1 if the tenant takes appends.")
+	entriesDesc    = describe("entries_total", "Entries in the chain.")
+	factsDesc      = describe("facts_total", "Facts in the chain, erased or not.")
+	erasedDesc     = describe("erased_facts_total", "Facts that were erased.")
+	lagDesc        = describe("applier_lag_entries", "Entries that are durable in the journal and not yet applied.")
+	incompleteDesc = describe("incomplete_erasures", "Erasures that were ordered and are not complete.")
+	checkpointDesc = describe("checkpoint_timestamp_seconds", "The recorded time of the last entry, which the checkpoint always covers.")
+	cosignedDesc   = describe("witness_timestamp_seconds", "The time of the witness's last cosignature, or 0.", "witness")
+	behindDesc     = describe("witness_lag_entries", "Entries that the witness has not cosigned.", "witness")
+	findingsDesc   = describe("verification_findings", "Findings of the last background verification.")
+	verifiedDesc   = describe("verification_timestamp_seconds", "When the last background verification ended.")
+)
+
+// tenantMetrics asks each tenant at the time of a scrape, so calls pay nothing for it.
+type tenantMetrics struct{ tenants *tenants }
+
+// Describe leaves the collector unchecked, since tenants come later.
+func (tenantMetrics) Describe(chan<- *prometheus.Desc) {}
+
+func (m tenantMetrics) Collect(out chan<- prometheus.Metric) {
+	for _, t := range m.tenants.all() {
+		t.collect(out)
+	}
+}
+
+func (t *tenant) collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{t.name}, labels...)...)
+	}
+	gauge(openDesc, truth(t.failure == nil))
+	gauge(writableDesc, truth(t.problem() == nil))
+	if t.failure != nil {
+		return
+	}
+	status := t.status()
+	for desc, count := range map[*prometheus.Desc]uint64{entriesDesc: status.GetSize(), factsDesc: status.GetFacts(), erasedDesc: status.GetErased()} {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(count), t.name)
+	}
+	gauge(lagDesc, float64(t.ledger.Status().Unapplied))
+	gauge(incompleteDesc, float64(len(t.ledger.Standing().Incomplete())))
+	if last, err := t.ledger.Entry(t.ledger.Size() - 1); err == nil {
+		gauge(checkpointDesc, float64(last.Time().Unix()))
+	}
+	for _, witness := range status.GetWitnesses() {
+		gauge(cosignedDesc, float64(witness.GetCosignedAt().GetSeconds()), witness.GetName())
+		gauge(behindDesc, float64(status.GetSize()-min(status.GetSize(), witness.GetSize())), witness.GetName())
+	}
+	gauge(findingsDesc, float64(status.GetVerification().GetFindingCount()))
+	if finished := status.GetVerification().GetFinishedAt(); finished != nil {
+		gauge(verifiedDesc, float64(finished.GetSeconds()))
+	}
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

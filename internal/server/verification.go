@@ -1,0 +1,80 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+const (
+	// firstVerification lets a daemon settle, and still verifies one that is restarted every day.
+	firstVerification = 10 * time.Minute
+	// workSpell is how long a pass works before it rests.
+	workSpell = 50 * time.Millisecond
+	// maxFindings is how many findings a status lists.
+	maxFindings = 100
+)
+
+// verifyInBackground takes one tenant at a time, so its load does not grow with their number.
+func (s *Server) verifyInBackground(ctx context.Context) {
+	every := time.Duration(s.config.Verification.Every)
+	for wait := min(every, firstVerification); every > 0 && sleep(ctx, wait) == nil; wait = every {
+		for _, t := range s.tenants.all() {
+			if t.failure != nil {
+				continue
+			}
+			if err := t.verifyPaced(ctx, s.config.Verification.Share); ctx.Err() != nil {
+				return
+			} else if err != nil {
+				t.log.Error("background verification could not finish", "error", err)
+			}
+		}
+	}
+}
+
+func (t *tenant) verifyPaced(ctx context.Context, share float64) (err error) {
+	defer recoverAs(&err, t.log)
+	source, err := t.ledger.Source()
+	if err != nil {
+		return err
+	}
+	var findings []*lacunav1.Verification_Finding
+	var count uint64
+	result := func() *lacunav1.Verification {
+		return &lacunav1.Verification{Size: uint64(source.Size()), FindingCount: count, Findings: slices.Clone(findings)}
+	}
+	_, err = source.VerifyDeep(ctx, chain.Verifier{
+		Progress: pacer(ctx, share),
+		Report: func(f chain.Finding) {
+			if count++; count <= maxFindings {
+				t.log.Error("background verification found damage", "seq", f.Seq, "damage", f.Damage, "detail", f.Detail)
+				findings = append(findings, &lacunav1.Verification_Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: f.Detail})
+				t.verification.Store(result()) // a pass may take days
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	finished := result()
+	finished.FinishedAt = timestamppb.Now()
+	t.verification.Store(finished)
+	t.log.Debug("background verification ended", "size", source.Size(), "findings", count)
+	return nil
+}
+
+// pacer returns what to call between steps, so that they take only a share of the time.
+func pacer(ctx context.Context, share float64) func(chain.Seq) {
+	resumed := time.Now()
+	return func(chain.Seq) {
+		if worked := time.Since(resumed); worked >= workSpell {
+			_ = sleep(ctx, time.Duration(float64(worked)*(1/share-1))) // the verifier sees the same context end
+			resumed = time.Now()
+		}
+	}
+}

@@ -1,0 +1,43 @@
+# The HTTP route of each method, for grpc-gateway. A method that changes
+# something, or takes a name or a search text, is a POST.
+# Upload, Download and Pipe are routed in internal/server/http_raw.go.
+type: google.api.Service
+config_version: 3
+http:
+  rules:
+    - {selector: lacuna.v1.LedgerService.Append, post: "/api/v1/tenants/{tenant}/facts", body: "*"}
+    - {selector: lacuna.v1.LedgerService.Get, get: "/api/v1/tenants/{tenant}/entries/{seq}"}
+    - {selector: lacuna.v1.LedgerService.Read, get: "/api/v1/tenants/{tenant}/entries",
+       additional_bindings: [{post: "/api/v1/tenants/{tenant}/entries/read", body: "*"}]}
+    - {selector: lacuna.v1.LedgerService.Subscribe, get: "/api/v1/tenants/{tenant}/subscription",
+       additional_bindings: [{post: "/api/v1/tenants/{tenant}/subscription", body: "*"}]}
+
+    - {selector: lacuna.v1.AuditService.GetCheckpoint, get: "/api/v1/tenants/{tenant}/checkpoint"}
+    - {selector: lacuna.v1.AuditService.ReadEntries, get: "/api/v1/tenants/{tenant}/chain/entries"}
+    - {selector: lacuna.v1.AuditService.ReadShreddings, get: "/api/v1/tenants/{tenant}/chain/shreddings"}
+    - {selector: lacuna.v1.AuditService.Prove, get: "/api/v1/tenants/{tenant}/entries/{seq}/proof"}
+    - {selector: lacuna.v1.AuditService.Disclose, post: "/api/v1/tenants/{tenant}/entries/{seq}/disclosure", body: "*"}
+    - {selector: lacuna.v1.AuditService.ProveConsistency, get: "/api/v1/tenants/{tenant}/consistency"}
+    - {selector: lacuna.v1.AuditService.ReadTile, get: "/api/v1/tenants/{tenant}/tile"}
+    - {selector: lacuna.v1.AuditService.VerifyDeep, post: "/api/v1/tenants/{tenant}/verification", body: "*"}
+
+    - {selector: lacuna.v1.ComplianceService.PlanErasure, post: "/api/v1/tenants/{tenant}/erasures/plan", body: "*"}
+    - {selector: lacuna.v1.ComplianceService.ErasePayload, post: "/api/v1/tenants/{tenant}/erasures", body: "*"}
+    - {selector: lacuna.v1.ComplianceService.GetErasure, get: "/api/v1/tenants/{tenant}/erasures/{seq}"}
+    - {selector: lacuna.v1.ComplianceService.ListErasures, get: "/api/v1/tenants/{tenant}/erasures",
+       additional_bindings: [{post: "/api/v1/tenants/{tenant}/erasures/find", body: "*"}]}
+    - {selector: lacuna.v1.ComplianceService.GetCertificate, get: "/api/v1/tenants/{tenant}/erasures/{seq}/certificate"}
+    - {selector: lacuna.v1.ComplianceService.PlaceHold, post: "/api/v1/tenants/{tenant}/holds", body: "*"}
+    - {selector: lacuna.v1.ComplianceService.ReleaseHold, post: "/api/v1/tenants/{tenant}/holds/{hold}/release", body: "*"}
+    - {selector: lacuna.v1.ComplianceService.ListHolds, get: "/api/v1/tenants/{tenant}/holds"}
+    - {selector: lacuna.v1.ComplianceService.SetRetention, post: "/api/v1/tenants/{tenant}/retentions", body: "*"}
+    - {selector: lacuna.v1.ComplianceService.ListRetentions, get: "/api/v1/tenants/{tenant}/retentions"}
+    - {selector: lacuna.v1.ComplianceService.Find, post: "/api/v1/tenants/{tenant}/find", body: "*"}
+    - {selector: lacuna.v1.ComplianceService.ExportFacts, post: "/api/v1/tenants/{tenant}/exports", body: "*"}
+
+    - {selector: lacuna.v1.AdminService.GetStatus, get: "/api/v1/tenants/{tenant}/status"}
+    - {selector: lacuna.v1.AdminService.CreateToken, post: "/api/v1/tenants/{tenant}/tokens", body: "*"}
+    - {selector: lacuna.v1.AdminService.ListTokens, get: "/api/v1/tenants/{tenant}/tokens"}
+    - {selector: lacuna.v1.AdminService.RevokeToken, post: "/api/v1/tenants/{tenant}/tokens/revoke", body: "*"}
+    - {selector: lacuna.v1.AdminService.CreateTenant, post: "/api/v1/tenants/{tenant}", body: "*"}
+    - {selector: lacuna.v1.AdminService.ListTenants, get: "/api/v1/tenants"}
