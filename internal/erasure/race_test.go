@@ -49,8 +49,9 @@ func routes(b *bench, f *lacunav1.NewFact, seq uint64, claim chain.Claim) map[st
 			return string(content)
 		},
 		"disclose": func() string {
-			if d, _, err := b.l.Disclose(ctx, tester, chain.Seq(seq)); err == nil {
-				return string(d.Payload.Content)
+			prove := func(_ context.Context, seqs ...chain.Seq) (*chain.Proof, error) { return b.l.Prove(nil, seqs...) }
+			if proof, err := b.l.Disclose(ctx, tester, chain.Seq(seq), prove); err == nil {
+				return string(proof.Disclosure.Payload.Content)
 			}
 			return ""
 		},
