@@ -130,7 +130,9 @@ func (c *Client) uploadParts(ctx context.Context, d *draft) (stored bool, _ erro
 	}
 	// A fact that cites noUpload cannot land, and has a receipt only if its content is gone.
 	_, err := c.sendAlone(ctx, &lacunav1.AppendRequest{Tenant: c.tenant, Facts: []*Fact{d.fact}})
-	if !errors.Is(err, ErrNotFound) {
+	if errors.Is(err, ErrConflict) {
+		return false, nil // the whole batch gets the same refusal, with the right index
+	} else if !errors.Is(err, ErrNotFound) {
 		return false, err
 	}
 	for i := range d.parts {
