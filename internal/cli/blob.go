@@ -16,6 +16,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/config"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -27,7 +28,7 @@ func (a *app) blobCommand() *cobra.Command {
 
 func (a *app) blobPutCommand() *cobra.Command {
 	var shared bool
-	var ttl time.Duration
+	var ttl config.Duration
 	cmd := &cobra.Command{
 		Use:   "put FILE|-",
 		Short: "Upload content, and print its claim",
@@ -55,7 +56,7 @@ func (a *app) blobPutCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&shared, "shared", false, "store the bytes once, for any number of facts to cite")
-	cmd.Flags().DurationVar(&ttl, "ttl", 0, "how long the upload waits for a fact, as in 90m or 30d (default 7d)")
+	cmd.Flags().Var(&ttl, "ttl", "how long the upload waits for a fact, as in 90m or 30d (default 7d)")
 	return cmd
 }
 

@@ -13,6 +13,7 @@ func (a *app) commands() []commandGroup {
 		{"Run", []*cobra.Command{
 			a.serveCommand(),
 			a.statusCommand(),
+			a.demoCommand(),
 		}},
 		{"Write", []*cobra.Command{
 			a.appendCommand(),
