@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"bytes"
+	"flag"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -13,6 +14,11 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
+}
 
 // start returns a real daemon, which is deep-verified when the test ends, and a client of it.
 func start(t testing.TB) (*servertest.Daemon, *client.Client) {

@@ -163,6 +163,9 @@ func (a *app) append(ctx context.Context, f *appendFlags) (*client.Receipt, erro
 	if errors.Is(err, client.ErrUnavailable) {
 		a.noticef("The fact may have landed. To settle that, run the command again with --id %s", safe(f.fact.GetId()))
 	}
+	if failure, ok := errors.AsType[*client.Error](err); ok && failure.Fact == 0 {
+		err = errors.New(strings.Replace(err.Error(), "facts[0]: ", "", 1)) // there is no batch to speak of
+	}
 	return receipt, err
 }
 

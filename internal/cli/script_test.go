@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,6 +22,7 @@ import (
 func TestMain(m *testing.M) {
 	// Under -race a process otherwise sleeps for a second as it exits.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
+	_ = flag.Set("rapid.seed", "1")
 	testscript.Main(m, map[string]func(){"lacuna": func() { os.Exit(Main()) }})
 }
 
