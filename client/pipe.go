@@ -17,8 +17,12 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// frameSize ends a message. One more call may follow, so it is not a limit.
-const frameSize = 256 << 10
+const (
+	// frameSize ends a message, with the call that passes it.
+	frameSize = 256 << 10
+	// fullFrame is the number of calls from which a message gains little by holding more.
+	fullFrame = 64
+)
 
 // A call is one Append or Get on its way through a pipe. Its caller encodes it,
 // so a caller that gives up shares no memory with the sender.
@@ -59,6 +63,14 @@ func (k *call) encode() (err error) {
 	return err
 }
 
+// lane keeps appends that wait for the disk from holding back gets.
+func (k *call) lane() int {
+	if k.call.GetGet() != nil {
+		return 1
+	}
+	return 0
+}
+
 func (k *call) free() {
 	k.result, k.err, k.facts[0], k.append.Append.Facts = nil, nil, nil, nil
 	calls.Put(k)
@@ -92,8 +104,7 @@ func (c *Client) livePipe() *pipe {
 	}
 }
 
-// A pipe is one Pipe stream. A message holds whatever calls arrived while the
-// one before it was being sent. When the stream ends, so does every call on it.
+// A pipe is one Pipe stream. When the stream ends, so does every call on it.
 type pipe struct {
 	wake  chan struct{}
 	ended atomic.Bool
@@ -102,6 +113,8 @@ type pipe struct {
 	queue []*call
 	// sent holds every call that the daemon has not answered: nil if its caller gave up.
 	sent map[uint64]*call
+	// queued and awaited count, by lane, the calls in queue and those in sent that have a caller.
+	queued, awaited [2]int
 	// crowded says that the last response answered several calls, whose callers may be about to return.
 	crowded bool
 	err     error
@@ -133,19 +146,37 @@ func (p *pipe) enqueue(k *call) error {
 	if p.err != nil {
 		return p.err
 	}
-	if p.queue = append(p.queue, k); p.sending {
-		return nil
-	}
+	p.queue = append(p.queue, k)
+	p.queued[k.lane()]++
 	// A lone caller spares the hand-off to the sender. All that was sent has
 	// been answered, so flow control cannot keep it from watching its context.
-	if p.sending = true; len(p.sent) == 0 && !p.crowded {
+	if !p.sending && len(p.sent) == 0 && !p.crowded {
+		p.sending = true
 		p.sendFrame()
-		if p.sending = len(p.queue) > 0; !p.sending {
-			return nil
+		p.sending = false
+	}
+	p.rouse()
+	return nil
+}
+
+// due reports whether as many calls are queued as are awaited. Holding them
+// until then needs no timer, since an answer is on its way, and makes a busy
+// client's calls go in two large groups where they would scatter into many.
+func (p *pipe) due() bool {
+	for lane, queued := range p.queued {
+		if queued > 0 && queued >= min(p.awaited[lane], fullFrame) {
+			return true
 		}
 	}
-	p.wake <- struct{}{}
-	return nil
+	return false
+}
+
+// rouse is called with mu held, after whatever may have made calls due.
+func (p *pipe) rouse() {
+	if !p.sending && p.due() {
+		p.sending = true
+		p.wake <- struct{}{}
+	}
 }
 
 // withdraw reports false if k has been answered.
@@ -154,12 +185,15 @@ func (p *pipe) withdraw(k *call) bool {
 	defer p.mu.Unlock()
 	if i := slices.Index(p.queue, k); i >= 0 {
 		p.queue = slices.Delete(p.queue, i, i+1)
+		p.queued[k.lane()]--
 		return true
 	}
 	if p.sent[k.call.GetTag()] != k {
 		return false
 	}
 	p.sent[k.call.GetTag()] = nil
+	p.awaited[k.lane()]--
+	p.rouse()
 	return true
 }
 
@@ -169,6 +203,8 @@ func (p *pipe) sendFrame() {
 	for p.frame = p.frame[:0]; n < len(p.queue) && len(p.frame) < frameSize; n++ {
 		k := p.queue[n]
 		p.frame, p.sent[k.call.GetTag()] = append(p.frame, k.encoded...), k
+		p.queued[k.lane()]--
+		p.awaited[k.lane()]++
 	}
 	p.queue = slices.Delete(p.queue, 0, n)
 	p.mu.Unlock()
@@ -195,7 +231,7 @@ func (p *pipe) run(ledger lacunav1.LedgerServiceClient) {
 func (p *pipe) send(ctx context.Context) {
 	for {
 		p.mu.Lock()
-		for len(p.queue) > 0 {
+		for p.due() {
 			p.sendFrame()
 		}
 		p.sending = false
@@ -221,9 +257,11 @@ func (p *pipe) receive(stream lacunav1.LedgerService_PipeClient) error {
 		for _, result := range response.GetResults() {
 			if k := p.sent[result.GetTag()]; k != nil {
 				k.result, k.err, answered = result, nil, append(answered, k)
+				p.awaited[k.lane()]--
 			}
 			delete(p.sent, result.GetTag())
 		}
+		p.rouse()
 		p.mu.Unlock()
 		for _, k := range answered {
 			k.done <- struct{}{}
@@ -242,5 +280,5 @@ func (p *pipe) end(err error) {
 			k.done <- struct{}{}
 		}
 	}
-	p.err, p.queue, p.sent = err, nil, nil
+	p.err, p.queue, p.sent, p.queued = err, nil, nil, [2]int{}
 }
