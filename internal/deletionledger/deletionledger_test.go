@@ -142,7 +142,8 @@ func TestAHoleSwallowsNoLaterLine(t *testing.T) {
 			check(t, os.WriteFile(path, text, 0o600))
 			check(t, deletionledger.New(o).Record(officer, []deletionledger.Removal{{Fact: 4}}))
 			var got []string
-			for r := range deletionledger.Read(o.Dir) {
+			for r, err := range deletionledger.Read(o.Dir) {
+				check(t, err)
 				got = append(got, fmt.Sprint(r.Line.Fact, "@", r.Line.Position))
 			}
 			if want := []string{"1@3", "0@0", fmt.Sprint("3@", 4+lost), fmt.Sprint("4@", 5+lost)}; !slices.Equal(got[2:], want) {
@@ -158,7 +159,8 @@ func TestUnreadableLinesAreNamed(t *testing.T) {
 	text := "not json\n" + `{"version":2,"fact":"x"}` + "\n{}\n" + strings.Repeat("x", 1<<18) + "\n" + good + "\r\n"
 	check(t, os.WriteFile(filepath.Join(dir, "2030-01-01.jsonl"), []byte(text), 0o600))
 	want(t, dir, "01:1", "01:2", "01:3", "01:4", "01:5 removed")
-	for r := range deletionledger.Read(dir) {
+	for r, err := range deletionledger.Read(dir) {
+		check(t, err)
 		if r.Number == 2 != strings.Contains(r.Problem, "unsupported version") {
 			t.Errorf("line %d: %s", r.Number, r.Problem)
 		}

@@ -40,8 +40,8 @@ func (m *machine) startEraser() {
 }
 
 func (m *machine) recorded() (removals []deletionledger.Removal) {
-	for r := range deletionledger.Read(filepath.Join(m.root, "deletions")) {
-		if r.Line.Event == deletionledger.Removed && !slices.Contains(removals, r.Line.Removal) {
+	for r, err := range deletionledger.Read(filepath.Join(m.root, "deletions")) {
+		if err == nil && r.Line.Event == deletionledger.Removed && !slices.Contains(removals, r.Line.Removal) {
 			removals = append(removals, r.Line.Removal)
 		}
 	}

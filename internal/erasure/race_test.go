@@ -62,8 +62,8 @@ func routes(b *bench, f *lacunav1.NewFact, seq uint64, claim chain.Claim) map[st
 			return ""
 		},
 		"find": func() (got string) {
-			for s := range search.Facts(ctx, b.l, search.Name("mark"), chain.Seq(seq), chain.Seq(seq+1)) {
-				if len(s.Matches) > 0 {
+			for s, err := range search.Facts(ctx, b.l, search.Name("mark"), chain.Seq(seq), chain.Seq(seq+1)) {
+				if len(must(s, err).Matches) > 0 {
 					got = "MARK"
 				}
 			}

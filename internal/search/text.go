@@ -39,7 +39,7 @@ type Text struct {
 
 // NewText returns the text of a request's field, or why it cannot be looked for.
 func NewText(field, text string) (*Text, error) {
-	problem := ""
+	var problem string
 	switch {
 	case strings.TrimSpace(text) == "":
 		problem = "is empty or blank"
@@ -95,8 +95,10 @@ func (t *Text) InStream(r io.Reader) (bool, error) {
 	}
 	for kept := 0; ; kept = copy(t.window, t.window[windowSize:]) {
 		n, err := kept, error(nil)
-		for read := 0; n < len(t.window) && err == nil; n += read { // io.ReadFull would pass a cut-off blob as ended
+		for n < len(t.window) && err == nil { // io.ReadFull would pass a cut-off blob as ended
+			var read int
 			read, err = r.Read(t.window[n:])
+			n += read
 		}
 		if t.In(t.window[:n]) {
 			return true, nil
@@ -124,10 +126,10 @@ func fold(room, content []byte) []byte {
 			out, content = binary.LittleEndian.AppendUint64(out, eight|capitals>>2), content[8:]
 		}
 		r, size := utf8.DecodeRune(content)
-		switch {
-		case r == utf8.RuneError:
+		switch r {
+		case utf8.RuneError:
 			out = append(out, content[:size]...)
-		case r == 'ß' || r == 'ẞ':
+		case 'ß', 'ẞ':
 			out = append(out, "ss"...)
 		default:
 			out = utf8.AppendRune(out, unicode.ToLower(unicode.ToUpper(r))) // by way of the capital, ς meets σ and ı meets i
