@@ -135,10 +135,10 @@ func (b *bench) sharedLedger(ctx context.Context, shared **ledger, facts int) (_
 	return *shared, err
 }
 
-// copiedLedger uses the last copy again, unless rows have changed a tenth of it.
+// copiedLedger uses the last copy again, unless rows have changed a fifth of it.
 func (b *bench) copiedLedger(ctx context.Context) (_ *ledger, err error) {
 	if old := b.copy; old != nil {
-		if old.acknowledged.Load()-old.Len()+old.erased < old.Len()/10 {
+		if old.acknowledged.Load()-old.Len()+old.erased < old.Len()/5 {
 			return old, nil
 		}
 		b.copy = nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -153,6 +154,7 @@ func (b *bench) contest(ctx context.Context, result *report.Result, r *row, cont
 				continue
 			}
 			meanwhile, cpu, generatorCPU = append(meanwhile, s.meanwhile), append(cpu, s.cost.CPU), append(generatorCPU, s.cost.GeneratorCPU)
+			result.Note = cmp.Or(s.note, result.Note)
 			if s.cost.Memory >= result.Cost.Memory {
 				result.Cost = s.cost
 			}

@@ -19,6 +19,7 @@ type sample struct {
 	// meanwhile is the rate of appends during the run, in a row that asks for it.
 	meanwhile float64
 	cost      report.Cost
+	note      string
 }
 
 // A call does one caller's next piece of work, and says how many facts, reads or MiB that was.

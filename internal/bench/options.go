@@ -32,7 +32,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.SetOutput(stderr)
 	f.Func("rows", "measure only these `rows`, of "+strings.Join(namesOf(o.rows), ","), o.selectRows)
 	f.IntVar(&o.runs, "runs", 3, "runs of each contestant in each row")
-	f.DurationVar(&o.duration, "duration", 1500*time.Millisecond, "length of a run, after a warm-up of a third of that")
+	f.DurationVar(&o.duration, "duration", 1200*time.Millisecond, "length of a run, after a warm-up of a third of that")
 	f.Func("facts", "`count` of facts in the prepared stores (default 1M, or what fits 1 GiB)", count(&o.facts))
 	f.Func("big-facts", "`count` of facts for growth and start (default ten times -facts)", count(&o.bigFacts))
 	f.BoolVar(&o.onlyLacuna, "only-lacuna", false, "run no peer, and no baseline of Lacuna's own")

@@ -20,8 +20,9 @@ type delivery struct {
 }
 
 // subscribe appends a fact, waits until every subscriber has it with its
-// payload, and goes on. A delivery that beats the acknowledgement counts as no
-// delay. The subscribers share a connection, which is not the appender's.
+// payload, and goes on. The subscribers share a connection, which is not the
+// appender's. A late acknowledgement would make the delays look short, so the
+// note says how long the appends took.
 func subscribe(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	status, err := l.Status(ctx)
 	if err != nil {
@@ -47,13 +48,19 @@ func subscribe(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	if err := collect(deliveries, 0, time.Now(), new(report.Runs)); err != nil {
 		return sample{}, err
 	}
-	return b.latency(ctx, unlimited, func(ctx context.Context, delays *report.Runs) error {
+	var appends report.Runs
+	s, err := b.latency(ctx, unlimited, func(ctx context.Context, delays *report.Runs) error {
+		began := time.Now()
 		seq, err := l.appendFact(ctx, l.nextFact())
 		if err != nil {
 			return err
 		}
-		return collect(deliveries, seq, time.Now(), delays)
+		acknowledged := time.Now()
+		appends = append(appends, micros(acknowledged.Sub(began)))
+		return collect(deliveries, seq, acknowledged, delays)
 	})
+	s.note = fmt.Sprintf("with these subscribers an append took %s µs", report.Figure(appends.Median()))
+	return s, err
 }
 
 func follow(ctx context.Context, stub lacunav1.LedgerServiceClient, from uint64, deliveries chan<- delivery) error {
@@ -84,7 +91,8 @@ func collect(deliveries <-chan delivery, seq uint64, acknowledged time.Time, del
 		if d.seq != seq {
 			return fmt.Errorf("a subscriber got seq %d in place of %d", d.seq, seq)
 		}
-		*delays = append(*delays, micros(max(0, d.at.Sub(acknowledged))))
+		// A delivery may beat the acknowledgement, and a ratio needs a delay above zero.
+		*delays = append(*delays, micros(max(time.Microsecond, d.at.Sub(acknowledged))))
 	}
 	return nil
 }
