@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -127,9 +128,9 @@ func (a *app) erase(ctx context.Context, f *eraseFlags) error {
 			return err
 		}
 	}
-	bar := a.progress("Erasing", -1, false)
+	done := a.countSeconds("Erasing")
 	resp, err := service.ErasePayload(ctx, &lacunav1.ErasePayloadRequest{Tenant: a.tenant, Erasure: &f.request, PlanToken: f.token})
-	_ = bar.Close()
+	done()
 	if ctx.Err() != nil {
 		a.noticef("If the erasure was ordered by then, it finishes by itself; `lacuna erasures` shows it.")
 	}
@@ -150,9 +151,30 @@ func (a *app) erase(ctx context.Context, f *eraseFlags) error {
 	return err
 }
 
+// countSeconds shows that a call which reports no progress is still running.
+func (a *app) countSeconds(title string) (done func()) {
+	bar, stop := a.progress(title, -1, false), make(chan struct{})
+	go func() {
+		for tick := time.Tick(time.Second); ; {
+			select {
+			case <-tick:
+				_ = bar.Add(1)
+			case <-stop:
+				return
+			}
+		}
+	}()
+	return func() {
+		stop <- struct{}{}
+		_ = bar.Close()
+	}
+}
+
 // consent shows the plan and, unless this is a dry run, asks. What is then erased is that plan.
 func (a *app) consent(ctx context.Context, service lacunav1.ComplianceServiceClient, f *eraseFlags) error {
+	done := a.countSeconds("Planning")
 	resp, err := service.PlanErasure(ctx, &lacunav1.PlanErasureRequest{Tenant: a.tenant, Erasure: &f.request})
+	done()
 	if err != nil {
 		return err
 	}
