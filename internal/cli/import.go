@@ -66,9 +66,9 @@ func (f *importFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.TimeFrom, "time-from", "", "the `FIELD` with the time from which the fact is valid")
 	flags.StringVar(&f.TimeFormat, "time-format", "", "`F` is dmy, mdy, unix, unix-ms, excel, or a pattern such as '%d/%m/%y %H:%M'")
 	flags.StringVar(&f.Timezone, "timezone", "", "the zone `Z` of times that have none: UTC, Europe/Amsterdam, +01:00")
-	flags.StringVar(&f.DST, "dst", "", "`earlier|later` reading of a local time that the clocks skipped or repeated")
+	flags.StringVar(&f.DST, "dst", "", "`WHICH` reading, earlier or later, of a local time that the clocks skipped or repeated")
 	flags.StringArrayVar(&f.Optional, "optional", nil, "a subject, actor, label or time `FIELD` that rows may lack; repeatable")
-	flags.StringVar(&f.Format, "format", "", "`json|csv`, if the extension or first character misleads")
+	flags.StringVar(&f.Format, "format", "", "`KIND` is json or csv, if the extension or first character misleads")
 	flags.StringVar(&f.Separator, "separator", "", "the character `C` between CSV values, or tab, if it is not recognised")
 	flags.IntVar(&f.HeaderLine, "header-line", 0, "the line `N` with the CSV column names, if it is not recognised")
 	flags.StringVar(&f.receipts, "receipts", "", "add a receipt for each row to `FILE`, as JSON Lines")
@@ -95,7 +95,7 @@ func (a *app) runImport(ctx context.Context, paths []string, f importFlags) erro
 		}
 	}
 	if err := a.checkImport(ctx, plan); err != nil {
-		return errors.Join(fmt.Errorf("%w\nNothing was imported", err), target.close())
+		return errors.Join(fmt.Errorf("nothing was imported: %w", err), target.close())
 	}
 	if f.dryRun {
 		return a.printDryRun(plan)

@@ -158,7 +158,7 @@ func (h *header) repeatedBy(cells []string) bool {
 
 func (h *header) appendObject(dst []byte, cells []string) (_ []byte, err error) {
 	if len(cells) < len(h.keys) && slices.ContainsFunc(h.names[len(cells):], isFilled) {
-		return nil, fmt.Errorf("the row has %d values, and the header on line %d has %d columns; "+
+		return nil, fmt.Errorf("the row ends after value %d, and the header on line %d has %d columns; "+
 			"if the header or separator is another, give --header-line or --separator", len(cells), h.line, len(h.keys))
 	}
 	opening := byte('{')

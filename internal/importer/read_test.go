@@ -136,7 +136,7 @@ func TestCSVShapes(t *testing.T) {
 func TestMalformedCSV(t *testing.T) {
 	for _, c := range [][3]string{
 		{"a,b\n1,2\n3,4,MARK\n5,6\n", "line 3", "no column name"},
-		{"Title\n\na,b,c\n\"1\n1\",2,3\nMARK,4\n", "line 6", "has 2 values"},
+		{"Title\n\na,b,c\n\"1\n1\",2,3\nMARK,4\n", "line 6", "after value 2"},
 		{"a,b\n1,\"MARK\n3,4\n", "line 2", "quote"},
 		{"a,b\n1,MARK\xe9\n", "line 2", "UTF-8"},
 		{"MARK,b,MARK\n1,2,3\n", "line 1", "columns 1 and 3"},
