@@ -40,7 +40,7 @@ func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *c
 	var totals totalsWatch
 	for {
 		cells, err := t.next()
-		if err == io.EOF && o.HeaderLine == 0 {
+		if errors.Is(err, io.EOF) && o.HeaderLine == 0 {
 			return totals.verdict()
 		}
 		if err != nil {
@@ -53,6 +53,10 @@ func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *c
 		if payload, err = t.header.appendObject(payload[:0], cells); err != nil {
 			return &lineError{t.line, err}
 		}
+		// A spreadsheet can pad each row with thousands of empty cells, which a chunk must not hold.
+		if len(cells) > len(t.header.names) {
+			cells = slices.Clone(cells[:len(t.header.names)])
+		}
 		if err := out.add(t.line, payload, cells); err != nil {
 			return err
 		}
@@ -60,7 +64,7 @@ func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *c
 }
 
 func ignoreEOF(err error) error {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err
@@ -127,6 +131,9 @@ func (t *table) explain(err error) error {
 func isFilled(cell string) bool { return strings.TrimSpace(cell) != "" }
 
 func newHeader(names []string) (*header, error) {
+	for !isFilled(names[len(names)-1]) {
+		names = names[:len(names)-1]
+	}
 	h := &header{names: names, keys: make([][]byte, len(names))}
 	columns := make(map[string]int, len(names))
 	for i := range names {
@@ -151,13 +158,14 @@ func newHeader(names []string) (*header, error) {
 
 // repeatedBy spots the later headers of files that were joined end to end.
 func (h *header) repeatedBy(cells []string) bool {
-	return len(cells) > 1 && slices.EqualFunc(cells, h.names, func(cell, name string) bool {
+	n := len(h.names)
+	return n > 1 && len(cells) >= n && slices.EqualFunc(cells[:n], h.names, func(cell, name string) bool {
 		return strings.TrimSpace(strings.TrimPrefix(cell, "\ufeff")) == name
 	})
 }
 
 func (h *header) appendObject(dst []byte, cells []string) (_ []byte, err error) {
-	if len(cells) < len(h.keys) && slices.ContainsFunc(h.names[len(cells):], isFilled) {
+	if len(cells) < len(h.keys) {
 		return nil, fmt.Errorf("the row ends after value %d, and the header on line %d has %d columns; "+
 			"if the header or separator is another, give --header-line or --separator", len(cells), h.line, len(h.keys))
 	}

@@ -3,6 +3,7 @@ package importer
 import (
 	"bytes"
 	"encoding/csv"
+	"errors"
 	"io"
 	"regexp"
 	"slices"
@@ -41,6 +42,8 @@ type sample struct {
 	width, agreeing int
 	// named is the record with the most columns that the flags name, and matches how many it has.
 	named, matches int
+	// misquoted counts the records whose quotes make no sense with this separator.
+	misquoted int
 }
 
 type record struct {
@@ -81,7 +84,7 @@ func findDialect(head []byte, o Options, wanted []string) (dialect, error) {
 var dataCell = regexp.MustCompile(`^\s*[-+]?\d[\d\s.,:/+TZ-]*$`)
 
 func takeSample(head []byte, separator rune, fromLine int, wanted []string) *sample {
-	s := &sample{separator: separator}
+	s := &sample{separator: separator, misquoted: countMisquoted(head, separator)}
 	r := dialect{separator: separator}.reader(bytes.NewReader(head))
 	r.LazyQuotes = true
 	widths := map[int]int{}
@@ -110,6 +113,16 @@ func takeSample(head []byte, separator rune, fromLine int, wanted []string) *sam
 	return s
 }
 
+func countMisquoted(head []byte, separator rune) (n int) {
+	r := dialect{separator: separator, padded: separator != '\t'}.reader(bytes.NewReader(head))
+	for range sampleRecords {
+		if _, err := r.Read(); err != nil && !errors.Is(err, io.EOF) {
+			n++
+		}
+	}
+	return n
+}
+
 func count(texts []string, match func(string) bool) (n int) {
 	for _, text := range texts {
 		if match(text) {
@@ -122,9 +135,9 @@ func count(texts []string, match func(string) bool) (n int) {
 // score orders the separators. One that splits nothing beats one that splits only a few records.
 func (s *sample) score() []int {
 	if s.width > 1 {
-		return []int{s.matches, 1, s.agreeing, s.width}
+		return []int{s.matches, -s.misquoted, 1, s.agreeing, s.width}
 	}
-	return []int{s.matches, 0, s.agreeing, s.width}
+	return []int{s.matches, -s.misquoted, 0, s.agreeing, s.width}
 }
 
 // findHeader passes over only what cannot be a row of the table. A wrong guess

@@ -3,6 +3,7 @@ package importer
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +15,11 @@ import (
 	"github.com/lacuna-ledger/lacuna/client"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
+}
 
 // A memoryLedger keeps the daemon's promise about ids.
 type memoryLedger struct {

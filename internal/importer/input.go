@@ -153,7 +153,7 @@ func (in *input) secondPass(out *chunker) error {
 			return nil, io.EOF
 		}
 		data, err := load(buf, blocks[0])
-		if err == io.EOF || err == nil && maphash.Bytes(blockSeed, data) != blocks[0].digest {
+		if errors.Is(err, io.EOF) || err == nil && maphash.Bytes(blockSeed, data) != blocks[0].digest {
 			err = errChanged
 		}
 		blocks = blocks[1:]

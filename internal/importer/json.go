@@ -32,7 +32,7 @@ func readJSON(r io.Reader, out *chunker) (rowsAlone bool, err error) {
 		}
 		value, err := d.ReadValue()
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return rowsAlone, nil
 		case err != nil:
 			return false, jsonError(line, err)

@@ -121,6 +121,7 @@ func TestCSVShapes(t *testing.T) {
 		{Options{}, ",v\n0,x\n", []string{`{"":"0","v":"x"}`}},
 		{Options{}, "a;b\n1,5;2,5\n", []string{`{"a":"1,5","b":"2,5"}`}},
 		{Options{}, "a\tb\tc\n\t\t x\n", []string{`{"a":"","b":"","c":" x"}`}},
+		{Options{}, "a;b\n\",\n\";\",\nx,\"\n", []string{`{"a":",\n","b":",\nx,"}`}},
 		{Options{}, "a,b\n", nil},
 		{Options{Format: "csv"}, "", nil},
 		{Options{Separator: ":"}, "a:b\n1,2:3\n", []string{`{"a":"1,2","b":"3"}`}},
@@ -130,6 +131,22 @@ func TestCSVShapes(t *testing.T) {
 		if got := payloads(factsOf(t, c.o, c.text)); !slices.Equal(got, c.want) {
 			t.Errorf("%q: got %q", c.text, got)
 		}
+	}
+}
+
+func TestEmptyColumnsAreNotHeld(t *testing.T) {
+	padding := strings.Repeat(",", 16000) + "\n"
+	plan, err := NewPlan([]string{write(t, "rows", "a,b"+padding+"1,2"+padding)}, withDefaults(Options{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	held := 0
+	err = scan(t.Context(), plan.inputs[0].firstPass, func(c *chunk) error {
+		held += cap(c.rows[0].cells)
+		return nil
+	})
+	if err != nil || held != 2 {
+		t.Errorf("room for %d cells, %v", held, err)
 	}
 }
 

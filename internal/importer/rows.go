@@ -17,10 +17,11 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// A chunk ends at whichever of these it reaches first.
+// A chunk ends at whichever of these it reaches first. As a batch it then
+// mostly fits in 1 MiB, the largest size class of gRPC's buffer pool.
 const (
 	chunkRows  = 2000
-	chunkBytes = 2 << 20
+	chunkBytes = 832 << 10
 )
 
 // headSize is how much of a file's start decides its format, separator and header.
@@ -148,7 +149,7 @@ func (l rowLimiter) Read(p []byte) (int, error) {
 func (in *input) readRows(text io.Reader, out *chunker) error {
 	r := bufio.NewReaderSize(rowLimiter{text, out}, headSize)
 	head, err := r.Peek(headSize)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if err := refuseBinary(head); err != nil {
