@@ -97,12 +97,8 @@ func Dial(addr string, o Options) (*Client, error) {
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return nil, fmt.Errorf("the daemon's address is HOST:PORT: %w", err)
 	}
-	transport := insecure.NewCredentials()
-	if o.TLS != nil || !o.Plaintext && !IsLoopback(addr) {
-		transport = credentials.NewTLS(o.TLS)
-	}
 	options := []grpc.DialOption{
-		grpc.WithTransportCredentials(transport),
+		grpc.WithTransportCredentials(o.transport(addr)),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(lacunav1.Codec{})), experimental.WithBufferPool(lacunav1.Buffers{}),
 		grpc.WithStaticStreamWindowSize(streamWindow), grpc.WithStaticConnWindowSize(connWindow),
 		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer),
@@ -123,6 +119,13 @@ func Dial(addr string, o Options) (*Client, error) {
 		conn: conn, ledger: lacunav1.NewLedgerServiceClient(conn), tenant: o.Tenant,
 		retryFor: cmp.Or(o.RetryFor, defaultRetryFor), onRetry: o.OnRetry,
 	}, nil
+}
+
+func (o Options) transport(addr string) credentials.TransportCredentials {
+	if o.TLS == nil && (o.Plaintext || IsLoopback(addr)) {
+		return insecure.NewCredentials()
+	}
+	return credentials.NewTLS(o.TLS)
 }
 
 // IsLoopback reports whether "host:port" is on this machine's loopback interface.

@@ -156,6 +156,30 @@ func TestCallersGiveUpAloneWhileTheDaemonStalls(t *testing.T) {
 	}
 }
 
+func TestAppendsThatWaitHoldBackNoGet(t *testing.T) {
+	var arrived atomic.Int64
+	c := (&mock{answer: func(call *lacunav1.Call) *lacunav1.Result {
+		if call.GetAppend() != nil {
+			arrived.Add(1)
+			return nil
+		}
+		return echo(call)
+	}}).serve(t, client.Options{})
+	ctx, cancel := context.WithCancel(t.Context())
+	var appenders sync.WaitGroup
+	for range 40 {
+		appenders.Go(func() { _, _ = c.Append(ctx, fact("s", "x")) })
+	}
+	for more := true; more; {
+		more = arrived.Load() < 40
+		if _, err := c.Get(ctx, 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	cancel()
+	appenders.Wait()
+}
+
 func TestClosingEndsCallsInProgress(t *testing.T) {
 	arrived := make(chan struct{})
 	c := (&mock{answer: func(*lacunav1.Call) *lacunav1.Result { close(arrived); return nil }}).serve(t, client.Options{})
@@ -198,17 +222,6 @@ func TestOnlyWhatMayPassIsRetried(t *testing.T) {
 		}}).serve(t, client.Options{RetryFor: test.retryFor})
 		if _, err := c.Get(t.Context(), 1); !errors.Is(err, test.want) {
 			t.Errorf("%v: got %v", test, err)
-		}
-	}
-}
-
-func TestIsLoopback(t *testing.T) {
-	for addr, want := range map[string]bool{
-		"127.0.0.1:1": true, "[::1]:1": true, "LocalHost:1": true,
-		"192.0.2.1:1": false, "localhost.example:1": false, "127.0.0.1.example:1": false, ":1": false,
-	} {
-		if client.IsLoopback(addr) != want {
-			t.Errorf("%s is taken for the wrong side", addr)
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"encoding/base64"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -121,13 +119,5 @@ func (a *app) printWholeEntry(ctx context.Context, e *client.Entry) error {
 	if err != nil {
 		return err
 	}
-	a.printf(`%s,"payload_base64":"`, bytes.TrimSuffix(line, []byte("}")))
-	encoder := base64.NewEncoder(base64.StdEncoding, a.stdout)
-	// After a failure the line stays open, so that no parser takes a part for the whole.
-	if err := a.client.WriteContent(ctx, encoder, e.GetPayload()); err != nil {
-		return fmt.Errorf("the payload of fact %d: %w", e.GetSeq(), err)
-	}
-	err = encoder.Close()
-	a.printf("\"}\n")
-	return err
+	return a.writeWithContent(ctx, a.stdout, e.GetSeq(), line, keyedContent{"payload_base64", e.GetPayload()})
 }
