@@ -1,0 +1,73 @@
+// docs/format.md, "Claims", "Statements" and "Proofs".
+
+import { blake3 } from './blake3.mjs';
+import { base64, climb, cosignedAt, leafHash, openCheckpoint, verifyEd25519 } from './checkpoint.mjs';
+import { NAME, decodeEntry } from './entry.mjs';
+import { demand } from './failure.mjs';
+
+export const claimOf = (salt, content) => blake3(salt, blake3(content));
+
+function timeText(time) {
+  if (!time) return '';
+  return new Date(Number(time.seconds) * 1000).toISOString().replace('000Z', `${String(time.nanos).padStart(9, '0')}Z`);
+}
+
+export function statement(ledger, fact, [payload, view, projection]) {
+  const values = {
+    ledger, id: fact.id, stream: fact.stream, type: fact.type,
+    'valid-from': timeText(fact.valid_from), 'valid-to': timeText(fact.valid_to),
+    'derived-from': fact.derived_from.join(','), supersedes: fact.supersedes, 'engine-commit': fact.engine_commit,
+    payload, view, projection,
+  };
+  return `lacuna-statement/1\n${Object.entries(values).map(([name, value]) => `${name}=${value}\n`).join('')}`;
+}
+
+export const isSigned = (text, blob) => blob.length === 96 && verifyEd25519(blob.subarray(0, 32), text, blob.subarray(32));
+
+function parsePath(text) {
+  const [, index, hashes, note] = text.match(/^c2sp\.org\/tlog-proof@v1\nindex (\d+)\n((?:\S+\n)*)\n([^]*)$/) ?? [];
+  demand(note, 'inclusion');
+  return { index: Number(index), hashes: hashes.split('\n').slice(0, -1).map(base64), note };
+}
+
+// open checks one disclosed blob, and returns its fingerprint.
+function open(ref, opened) {
+  if (!opened) return ref ? undefined : '';
+  const [salt, content] = [base64(opened.salt), base64(opened.content)];
+  const digest = opened.digest ? base64(opened.digest) : blake3(content);
+  demand(ref && salt.length === 32 && blake3(salt, digest).equals(ref.claim), 'disclosure');
+  demand(!opened.digest || (content.length === 0 && !ref.digest_only && ref.sharing !== NAME), 'disclosure');
+  return ref.digest_only ? content.toString() : `blake3:${digest.toString('hex')}`;
+}
+
+function checkDisclosure(disclosure, entries) {
+  const { fact } = entries[0];
+  const fingerprints = ['payload', 'view', 'projection'].map((part) => open(fact?.[part], disclosure[part]));
+  ['actor', 'signature'].forEach((part) => open(fact?.[part], disclosure[part]));
+  disclosure.subjects?.forEach((opened, i) => open(fact?.subjects[i], opened));
+  if (!disclosure.signature || fingerprints.includes(undefined)) return undefined;
+  const ledger = entries.find((e) => e.seq === 0n)?.record?.opening?.ledger_id.toString('hex');
+  const blob = base64(disclosure.signature.content);
+  demand(ledger && isSigned(statement(ledger, fact, fingerprints), blob), 'actor');
+  return blob.toString('hex', 0, 32);
+}
+
+export function checkProof(proof, key, witnesses = []) {
+  demand(proof.format === 'lacuna-proof/1', 'unsupported-version');
+  const paths = proof.entries.map((inclusion) => parsePath(inclusion.tlog_proof));
+  const { note } = paths[0];
+  const checkpoint = openCheckpoint(note, key);
+  demand(checkpoint, 'signature');
+  const witnessed = witnesses.map((witness) => cosignedAt(note, witness));
+  demand(witnessed.every(Boolean), 'witness');
+  demand(paths.every((path) => path.note === note), 'checkpoints');
+  const entries = paths.map(({ index, hashes }, i) => {
+    const bytes = base64(proof.entries[i].entry);
+    demand(index < checkpoint.size && climb(leafHash(bytes), index, checkpoint.size, hashes)?.equals(checkpoint.root), 'inclusion');
+    const entry = decodeEntry(bytes);
+    demand(entry.seq === BigInt(index), 'inclusion');
+    return entry;
+  });
+  const signer = proof.disclosure && checkDisclosure(proof.disclosure, entries);
+  return { seq: paths[0].index, origin: checkpoint.origin, size: checkpoint.size, witnessed, signer };
+}
