@@ -171,7 +171,7 @@ func TestAppendsThatWaitHoldBackNoGet(t *testing.T) {
 		appenders.Go(func() { _, _ = c.Append(ctx, fact("s", "x")) })
 	}
 	for more := true; more; {
-		more = arrived.Load() < 40
+		more = arrived.Load() < 20
 		if _, err := c.Get(ctx, 1); err != nil {
 			t.Fatal(err)
 		}

@@ -10,10 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	statuspb "google.golang.org/genproto/googleapis/rpc/status"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
-
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -21,74 +17,11 @@ const (
 	// frameSize ends a message, with the call that passes it.
 	frameSize = 256 << 10
 	// fullFrame is the number of calls from which a message gains little by holding more.
-	fullFrame = 64
+	fullFrame = 16
+	// minFrames is the number of messages that many calls are spread over. The daemon
+	// works on each with one core, and the client on the next meanwhile.
+	minFrames = 4
 )
-
-// A call is one Append or Get on its way through a pipe. Its caller encodes it,
-// so a caller that gives up shares no memory with the sender.
-type call struct {
-	// encoded is a PipeRequest of this call alone. Several, joined, are a PipeRequest of them all.
-	encoded []byte
-	done    chan struct{}
-	result  *lacunav1.Result
-	err     error
-
-	// The messages that encoded is made from, kept here to spare their allocation.
-	request lacunav1.PipeRequest
-	calls   [1]*lacunav1.Call
-	call    lacunav1.Call
-	append  lacunav1.Call_Append
-	get     lacunav1.Call_Get
-	facts   [1]*Fact
-}
-
-var (
-	lastTag atomic.Uint64
-	calls   = sync.Pool{New: func() any {
-		k := &call{done: make(chan struct{}, 1)}
-		k.calls[0], k.request.Calls = &k.call, k.calls[:]
-		k.append.Append, k.get.Get = new(lacunav1.AppendRequest), new(lacunav1.GetRequest)
-		return k
-	}}
-)
-
-func newCall() *call {
-	k, _ := calls.Get().(*call)
-	k.call.Tag = lastTag.Add(1)
-	return k
-}
-
-func (k *call) encode() (err error) {
-	k.encoded, err = proto.MarshalOptions{}.MarshalAppend(k.encoded[:0], &k.request)
-	return err
-}
-
-// lane keeps appends that wait for the disk from holding back gets.
-func (k *call) lane() int {
-	if k.call.GetGet() != nil {
-		return 1
-	}
-	return 0
-}
-
-func (k *call) free() {
-	k.result, k.err, k.facts[0], k.append.Append.Facts = nil, nil, nil, nil
-	calls.Put(k)
-}
-
-// do sends an encoded call until it has an answer that is final.
-func (c *Client) do(ctx context.Context, k *call) (*lacunav1.Result, error) {
-	return retry(ctx, c, func() (*lacunav1.Result, error) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		result, err := c.livePipe().do(ctx, k)
-		if f := result.GetFailure(); f != nil {
-			return nil, fromRPC(status.ErrorProto(&statuspb.Status{Code: f.GetCode(), Message: f.GetMessage(), Details: f.GetDetails()}))
-		}
-		return result, err
-	})
-}
 
 func (c *Client) livePipe() *pipe {
 	for {
@@ -159,9 +92,9 @@ func (p *pipe) enqueue(k *call) error {
 	return nil
 }
 
-// due reports whether as many calls are queued as are awaited. Holding them
-// until then needs no timer, since an answer is on its way, and makes a busy
-// client's calls go in two large groups where they would scatter into many.
+// due reports whether the calls that are queued fill a message, or are as many
+// as are awaited. Holding them until then needs no timer, since an answer is on
+// its way, and keeps a busy client's calls from scattering into small messages.
 func (p *pipe) due() bool {
 	for lane, queued := range p.queued {
 		if queued > 0 && queued >= min(p.awaited[lane], fullFrame) {
@@ -199,8 +132,8 @@ func (p *pipe) withdraw(k *call) bool {
 
 // sendFrame sends the head of the queue. It is called with mu held, and lets go of it meanwhile.
 func (p *pipe) sendFrame() {
-	n := 0
-	for p.frame = p.frame[:0]; n < len(p.queue) && len(p.frame) < frameSize; n++ {
+	n, most := 0, min(len(p.queue), max(fullFrame, (len(p.queue)+len(p.sent))/minFrames))
+	for p.frame = p.frame[:0]; n < most && len(p.frame) < frameSize; n++ {
 		k := p.queue[n]
 		p.frame, p.sent[k.call.GetTag()] = append(p.frame, k.encoded...), k
 		p.queued[k.lane()]--

@@ -65,10 +65,13 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	}
 	// The client would wait for a daemon to appear; a person wants to hear at once that there is none.
 	_, err = grpc_health_v1.NewHealthClient(a.client.Conn()).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
-	if status.Code(err) == codes.Unavailable {
-		return nil, err
+	switch {
+	case status.Code(err) != codes.Unavailable:
+		return a.client, nil
+	case options.TLS == nil && strings.Contains(err.Error(), "server preface"):
+		return nil, fmt.Errorf("%w; if it speaks TLS, give --ca, and if that is its HTTP port, give the other", err)
 	}
-	return a.client, nil
+	return nil, err
 }
 
 // retrying returns what tells the user, now and then, why a command waits.

@@ -2,17 +2,14 @@ package cli
 
 import (
 	"bytes"
-	"crypto/ed25519"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
-
-	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -58,13 +55,28 @@ func TestContentComesBackByteForByte(t *testing.T) {
 	}
 }
 
-// signing-key FILE writes a new key, as `openssl genpkey -algorithm ed25519` does.
-func init() {
-	scriptCommands["signing-key"] = func(ts *testscript.TestScript, _ bool, args []string) {
-		_, key, err := ed25519.GenerateKey(nil)
-		ts.Check(err)
-		encoded, err := x509.MarshalPKCS8PrivateKey(key)
-		ts.Check(err)
-		ts.Check(os.WriteFile(ts.MkAbs(args[0]), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded}), 0o600))
+func TestDamageIsNotReportedAsErasure(t *testing.T) {
+	t.Parallel()
+	d := servertest.Start(t)
+	d.Damaged = true
+	lacuna := func(args ...string) (int, string) {
+		var output bytes.Buffer
+		status := run(t.Context(), append(args, "--data", d.Dir.Path), strings.NewReader("the content"), &output, &output)
+		return status, output.String()
+	}
+	lacuna("append", "--stream", "s", "--type", "t")
+	d.Stop()
+	packs, _ := filepath.Glob(filepath.Join(d.Dir.TenantDir("default"), "blobs", "*.pack"))
+	for _, pack := range packs {
+		if err := os.Remove(pack); err != nil {
+			t.Fatal(err)
+		}
+	}
+	d.Restart()
+	for command, want := range map[string]int{"cat 1": exitFailure, "log --payloads": exitFailure, "show 1": 0} {
+		status, output := lacuna(strings.Fields(command)...)
+		if output = strings.ToLower(output); status != want || !strings.Contains(output, "damaged") || strings.Contains(output, "erased") {
+			t.Errorf("%s exits %d: %s", command, status, output)
+		}
 	}
 }
