@@ -68,7 +68,7 @@ func TestErrorsHaveKinds(t *testing.T) {
 		{batch(dial(t, d.Addr, client.Options{Token: d.Token(lacunav1.Role_ROLE_READER)}), fact("s", "x")), client.ErrDenied, "writer"},
 	} {
 		for _, kind := range kinds {
-			if errors.Is(test.err, kind) != (kind == test.kind) || !strings.Contains(fmt.Sprint(test.err), test.says) {
+			if errors.Is(test.err, kind) != errors.Is(kind, test.kind) || !strings.Contains(fmt.Sprint(test.err), test.says) {
 				t.Errorf("got %v, want only %q and the word %q", test.err, test.kind, test.says)
 				break
 			}

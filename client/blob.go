@@ -42,7 +42,7 @@ func (c *Client) Upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blo
 }
 
 func (c *Client) upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blob, chain.Digest, error) {
-	hash, rewind, retrier := blake3.New(), rewinder(r), c.retrier()
+	hash, rewind, retrier := blake3.New(), rewinder(r), c.retrier
 	if rewind == nil {
 		retrier.limit = -1
 	} else if err := checkLength(r, rewind); err != nil {
@@ -121,7 +121,7 @@ func (c *Client) uploadOnce(ctx context.Context, r io.Reader, o UploadOptions) (
 func fill(r io.Reader, buffer []byte) (data []byte, more bool, _ error) {
 	for size := 0; size < len(buffer); {
 		n, err := r.Read(buffer[size:])
-		if size += n; err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+		if size += n; err == io.EOF {
 			return buffer[:size], false, nil
 		} else if err != nil {
 			return nil, false, err
@@ -140,7 +140,7 @@ func (c *Client) Download(ctx context.Context, claim []byte, w io.Writer) error 
 func (c *Client) download(ctx context.Context, claim []byte, w io.Writer) (chain.Digest, error) {
 	var salt []byte
 	var written int
-	hash, retrier := blake3.New(), c.retrier()
+	hash, retrier := blake3.New(), c.retrier
 	for {
 		skip := written // a new attempt starts over
 		err := receive(ctx, c.ledger.Download, &lacunav1.DownloadRequest{Tenant: c.tenant, Claim: claim}, func(r *lacunav1.DownloadResponse) error {

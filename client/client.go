@@ -57,6 +57,9 @@ type (
 type Options struct {
 	// Token is a bearer token. It may be empty if TLS holds a client certificate.
 	Token string
+	// TokenSource stands in for Token where tokens expire, as OIDC's do. It is asked for
+	// each new stream, so it should cache. A call whose token is refused is tried once more.
+	TokenSource func(context.Context) (string, error)
 	// Tenant is by default the credential's own.
 	Tenant string
 	// TLS is by default off on loopback, and elsewhere on with the system's roots.
@@ -85,8 +88,8 @@ type Client struct {
 	ledger lacunav1.LedgerServiceClient
 	tenant string
 
-	retryFor time.Duration
-	onRetry  func(error)
+	// retrier is copied for each call.
+	retrier retrier
 
 	pipe     atomic.Pointer[pipe]
 	ledgerID atomic.Pointer[chain.LedgerID]
@@ -108,8 +111,10 @@ func Dial(addr string, o Options) (*Client, error) {
 			MinConnectTimeout: 10 * time.Second,
 		}),
 	}
-	if o.Token != "" {
-		options = append(options, grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + o.Token}))
+	if o.TokenSource != nil {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(o.TokenSource)))
+	} else if o.Token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(func(context.Context) (string, error) { return o.Token, nil })))
 	}
 	conn, err := grpc.NewClient("passthrough:///"+addr, options...)
 	if err != nil {
@@ -117,7 +122,7 @@ func Dial(addr string, o Options) (*Client, error) {
 	}
 	return &Client{
 		conn: conn, ledger: lacunav1.NewLedgerServiceClient(conn), tenant: o.Tenant,
-		retryFor: cmp.Or(o.RetryFor, defaultRetryFor), onRetry: o.OnRetry,
+		retrier: retrier{limit: cmp.Or(o.RetryFor, defaultRetryFor), onRetry: o.OnRetry, renews: o.TokenSource != nil},
 	}, nil
 }
 
@@ -135,10 +140,11 @@ func IsLoopback(addr string) bool {
 	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-type bearer map[string]string
+type bearer func(context.Context) (string, error)
 
-func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return b, nil
+func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	token, err := b(ctx)
+	return map[string]string{"authorization": "Bearer " + token}, err
 }
 
 // RequireTransportSecurity is false because Dial has settled that.

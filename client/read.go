@@ -53,7 +53,7 @@ var errDone = errors.New("done")
 // last entry, as the ledger stands by then; KnownAt pins what it sees.
 func (c *Client) Read(ctx context.Context, query *Query) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		request, retrier, finished := &Query{}, c.retrier(), false
+		request, retrier, finished := &Query{}, c.retrier, false
 		proto.Merge(request, query)
 		request.Tenant = c.tenant
 		page := func(page *lacunav1.ReadResponse) error {

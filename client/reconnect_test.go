@@ -2,10 +2,13 @@ package client_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/client"
@@ -45,6 +48,33 @@ func TestCallsOutlastARestart(t *testing.T) {
 	d.Restart()
 	if second := add(t, c, fact("s", "after")); second.GetSeq() != first.GetSeq()+1 {
 		t.Errorf("seq %d follows %d", second.GetSeq(), first.GetSeq())
+	}
+}
+
+func TestCallsOutlastTheirToken(t *testing.T) {
+	d, _ := start(t)
+	roles := []lacunav1.Role{lacunav1.Role_ROLE_WRITER, lacunav1.Role_ROLE_READER}
+	var token atomic.Pointer[string]
+	token.Store(new(d.Token(roles...)))
+	c := dial(t, d.Addr, client.Options{TokenSource: func(context.Context) (string, error) { return *token.Load(), nil }})
+	revoke := func(name string) {
+		if _, err := d.Admin().RevokeToken(t.Context(), &lacunav1.RevokeTokenRequest{Name: name}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	add(t, c, fact("s", "before"))
+	next := follow(t, c, nil)
+	next()
+	next()
+
+	token.Store(new(d.Token(roles...)))
+	revoke("token-1")
+	if after, event := add(t, c, fact("s", "after")), next(); event.Entry.GetSeq() != after.GetSeq() {
+		t.Errorf("got %v", event)
+	}
+	revoke("token-2")
+	if _, err := c.Append(t.Context(), fact("s", "too late")); !errors.Is(err, client.ErrDenied) {
+		t.Errorf("got %v", err)
 	}
 }
 

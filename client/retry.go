@@ -21,15 +21,16 @@ const (
 type retrier struct {
 	limit   time.Duration
 	onRetry func(error)
+	// renews says that a new attempt may have a new token.
+	renews bool
 
-	// Both are zero until the first failure since the call last made progress.
-	since time.Time
-	pause time.Duration
+	// These are zero until the first failure since the call last made progress.
+	since   time.Time
+	pause   time.Duration
+	renewed bool
 }
 
-func (c *Client) retrier() retrier { return retrier{limit: c.retryFor, onRetry: c.onRetry} }
-
-func (r *retrier) progressed() { r.since, r.pause = time.Time{}, 0 }
+func (r *retrier) progressed() { r.since, r.pause, r.renewed = time.Time{}, 0, false }
 
 // wait returns nil once it is time to try again after err, or else the call's error.
 func (r *retrier) wait(ctx context.Context, err error) error {
@@ -41,7 +42,9 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 		}
 		return cmp.Or(ctx.Err(), err)
 	}
-	if !ok || !errors.Is(failure, ErrUnavailable) {
+	if ok && failure.status.Code() == codes.Unauthenticated && r.renews && !r.renewed {
+		r.renewed = true
+	} else if !ok || !errors.Is(failure, ErrUnavailable) {
 		return err
 	}
 	if r.since.IsZero() {
@@ -65,7 +68,7 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 
 // retry runs an attempt until it succeeds or fails for good.
 func retry[T any](ctx context.Context, c *Client, attempt func() (T, error)) (T, error) {
-	for r := c.retrier(); ; {
+	for r := c.retrier; ; {
 		result, err := attempt()
 		if err == nil {
 			return result, nil

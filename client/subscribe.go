@@ -50,7 +50,7 @@ func (e Event) ErasedBlobs() []uint64 {
 // A nil subscription is every fact from the start.
 func (c *Client) Subscribe(ctx context.Context, subscription *Subscription) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		s := subscriber{request: &Subscription{}, retrier: c.retrier(), yield: yield}
+		s := subscriber{request: &Subscription{}, retrier: c.retrier, yield: yield}
 		proto.Merge(s.request, subscription)
 		s.request.Tenant, s.retrier.limit = c.tenant, math.MaxInt64
 		for {

@@ -84,7 +84,7 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.data, "data", defaultData, "the daemon's data folder `DIR`")
 	flags.StringVar(&a.tenant, "tenant", "default", "the tenant's `NAME`")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object a line")
-	a.remote.register(flags)
+	a.registerRemote(flags)
 	flags.VisitAll(func(f *pflag.Flag) { f.Usage += " [$" + variable(f) + "]" })
 
 	for _, group := range a.commands() {

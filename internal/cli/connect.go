@@ -35,7 +35,7 @@ type remote struct {
 	plaintext         bool
 }
 
-func (r *remote) register(flags *pflag.FlagSet) {
+func (r *remote) registerRemote(flags *pflag.FlagSet) {
 	flags.StringVar(&r.addr, "addr", "", "the daemon's `HOST:PORT`, if not that in the data folder")
 	flags.StringVar(&r.tokenFile, "token-file", "", "`FILE` with the token, if not the data folder's admin token")
 	flags.StringVar(&r.ca, "ca", "", "PEM `FILE` of the authority behind the daemon's certificate")
