@@ -14,6 +14,7 @@ func (a *app) commands() []commandGroup {
 			a.serveCommand(),
 			a.statusCommand(),
 			a.demoCommand(),
+			a.consoleCommand(),
 		}},
 		{"Write", []*cobra.Command{
 			a.appendCommand(),

@@ -31,6 +31,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
 	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/console"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 )
@@ -76,6 +77,7 @@ type Server struct {
 	tenants tenants
 	bounds  *bounds
 	metrics *metrics
+	console *console.Console
 
 	addr, httpAddr string
 	public, inner  *grpc.Server

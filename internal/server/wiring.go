@@ -60,6 +60,7 @@ func (s *Server) register(r grpc.ServiceRegistrar) {
 	lacunav1.RegisterAdminServiceServer(r, adminService{s: s})
 	lacunav1.RegisterAuditServiceServer(r, auditService{})
 	lacunav1.RegisterComplianceServiceServer(r, complianceService{})
+	lacunav1.RegisterConsoleServiceServer(r, consoleService{s: s})
 }
 
 // gateways lists the services whose methods have routes in proto/lacuna/v1/http.yaml.
@@ -67,6 +68,7 @@ var gateways = []func(context.Context, *runtime.ServeMux, *grpc.ClientConn) erro
 	gateway.RegisterLedgerServiceHandler,
 	gateway.RegisterAuditServiceHandler,
 	gateway.RegisterComplianceServiceHandler,
+	gateway.RegisterConsoleServiceHandler,
 	gateway.RegisterAdminServiceHandler,
 }
 
@@ -75,6 +77,7 @@ func (s *Server) route(mux *http.ServeMux) {
 	mux.HandleFunc("GET /healthz", s.serveLiveness)
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
+	s.routeConsole(mux)
 	s.routeLog(mux)
 	s.routeProfiles(mux)
 }

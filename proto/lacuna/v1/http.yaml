@@ -41,3 +41,8 @@ http:
     - {selector: lacuna.v1.AdminService.RevokeToken, post: "/api/v1/tenants/{tenant}/tokens/revoke", body: "*"}
     - {selector: lacuna.v1.AdminService.CreateTenant, post: "/api/v1/tenants/{tenant}", body: "*"}
     - {selector: lacuna.v1.AdminService.ListTenants, get: "/api/v1/tenants"}
+
+    - {selector: lacuna.v1.ConsoleService.CreateSignInLink, post: "/api/v1/tenants/{tenant}/console/links", body: "*"}
+    - {selector: lacuna.v1.ConsoleService.GetActivity, get: "/api/v1/tenants/{tenant}/activity"}
+    - {selector: lacuna.v1.ConsoleService.ReadOutlines, post: "/api/v1/tenants/{tenant}/outlines/entries", body: "*"}
+    - {selector: lacuna.v1.ConsoleService.ListErasureOutlines, get: "/api/v1/tenants/{tenant}/outlines/erasures"}

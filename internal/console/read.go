@@ -1,0 +1,74 @@
+package console
+
+import (
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// pageRows is the length of a page of any list.
+const pageRows = 25
+
+// A listing is one page of entries. Next is where the following page starts, or 0.
+type listing struct {
+	Entries []*lacunav1.Entry
+	Next    uint64
+	// More is set if there is a following page, which may start at entry 0.
+	More bool
+}
+
+func (l *listing) add(page *lacunav1.ReadResponse) {
+	l.Entries, l.Next, l.More = append(l.Entries, page.GetEntries()...), page.GetNext(), page.Next != nil
+}
+
+// read returns entries with their names or, to an auditor, their outlines.
+func (v *visit) read(req *lacunav1.ReadRequest) (l listing, _ error) {
+	req.Tenant = v.tenant
+	if v.Reads() {
+		for page, err := range received(v.ledger.Read(v.ctx, req)) {
+			if err != nil {
+				return l, err
+			}
+			l.add(page)
+		}
+		return l, nil
+	}
+	for outlines, err := range received(v.outlines.ReadOutlines(v.ctx, &lacunav1.ReadOutlinesRequest{Tenant: v.tenant, Read: req})) {
+		if err != nil {
+			return l, err
+		}
+		l.add(outlines.GetPage())
+	}
+	return l, nil
+}
+
+// get returns one entry, with its content if that is asked for and the person may read it.
+func (v *visit) get(seq uint64, content bool) (*lacunav1.Entry, error) {
+	content = content && v.Reads()
+	l, err := v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{All: true}, From: &seq, Limit: 1, Payloads: content, Context: content})
+	if err != nil {
+		return nil, err
+	}
+	if len(l.Entries) == 0 {
+		return nil, status.Errorf(codes.NotFound, "there is no entry %d: the newest is %d", seq, v.Status.GetSize()-1)
+	}
+	return l.Entries[0], nil
+}
+
+// pathEntry returns the entry whose number is in the path.
+func (v *visit) pathEntry(content bool) (*lacunav1.Entry, error) {
+	seq, err := v.seq()
+	if err != nil {
+		return nil, err
+	}
+	return v.get(seq, content)
+}
+
+func (v *visit) pathFact() (*lacunav1.Entry, error) {
+	e, err := v.pathEntry(false)
+	if e.GetRecord() != nil {
+		return nil, status.Errorf(codes.NotFound, "entry %d is not a fact", e.GetSeq())
+	}
+	return e, err
+}

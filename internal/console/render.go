@@ -1,0 +1,97 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+//go:embed templates
+var templateFiles embed.FS
+
+var (
+	errSignedOut   = status.Error(codes.Unauthenticated, "sign in")
+	errNoPage      = status.Error(codes.NotFound, "there is no such page")
+	errForeignForm = status.Error(codes.PermissionDenied, "that form did not come from this session, so nothing was done; reload the page and try again")
+	errForgotten   = status.Error(codes.NotFound, "this search or plan is no longer kept. If you confirmed it, it is under Erasures; otherwise start it again")
+)
+
+// parseTemplates gives each page its own copy of the layout and the shared parts.
+func parseTemplates() map[string]*template.Template {
+	shared := template.Must(template.New("layout.html").Funcs(words).ParseFS(templateFiles, "templates/shared/*.html"))
+	files, _ := fs.Glob(templateFiles, "templates/*.html") // the pattern is well formed
+	pages := map[string]*template.Template{}
+	for _, file := range files {
+		pages[strings.TrimSuffix(path.Base(file), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(templateFiles, file))
+	}
+	return pages
+}
+
+// render shows a template, which has the visit as "." and the page's own data as ".Page".
+func render[T any](v *visit, name string, data T) error {
+	if v.Status != nil {
+		v.Notice = v.swapNotice("")
+	}
+	var html bytes.Buffer
+	err := v.templates()[name].Execute(&html, struct {
+		*visit
+		Page T
+	}{v, data})
+	if err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(v.code)
+	_, _ = html.WriteTo(v.w) // it fails only if the browser has gone
+	return nil
+}
+
+// orForm shows a form again, as it was filled in, if err is something that the person can put right.
+func (v *visit) orForm(err error, form page) error {
+	switch failure := status.Convert(err); failure.Code() {
+	case codes.InvalidArgument, codes.FailedPrecondition, codes.NotFound, codes.Aborted:
+		v.Problem, v.code = sentence(failure.Message()), http.StatusUnprocessableEntity
+		return form(v)
+	default:
+		return err
+	}
+}
+
+var failureTitles = map[codes.Code]string{
+	codes.NotFound: "Not found", codes.PermissionDenied: "Not allowed", codes.DataLoss: "The ledger is damaged here",
+}
+
+type failurePage struct{ Title, Detail string }
+
+func httpCode(err error) int { return runtime.HTTPStatusFromCode(status.Code(err)) }
+
+func (v *visit) fail(err error) {
+	failure, fromCall := status.FromError(err)
+	if failure.Code() == codes.Unauthenticated {
+		v.turnAway()
+		return
+	}
+	v.code = httpCode(err)
+	p := failurePage{Title: cmp.Or(failureTitles[failure.Code()], "That could not be done"), Detail: sentence(failure.Message())}
+	if !fromCall {
+		v.log.Error("a console page failed", "page", v.r.Pattern, "error", err)
+		p.Detail = "The page could not be made. The daemon's log has the cause."
+	}
+	if render(v, "failure", p) != nil {
+		http.Error(v.w, p.Title, v.code)
+	}
+}
+
+// errRole refuses a page that would otherwise make no call for a service to refuse.
+func errRole(role string) error {
+	return status.Errorf(codes.PermissionDenied, "this needs the %s role, which your token does not have", role)
+}

@@ -1,0 +1,105 @@
+package console
+
+import (
+	"sync"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+const maxFindings = 100
+
+// A verification is a deep one that is under way, or how one ended.
+type verification struct {
+	Running       bool
+	Checked, Size uint64
+	// Finished is nil until it has ended, and Failure then says if it ended early.
+	Finished     *timestamppb.Timestamp
+	Failure      string
+	FindingCount uint64
+	Findings     []*lacunav1.Finding
+}
+
+// verifications holds each tenant's latest, so that all its auditors share one run.
+type verifications struct {
+	mu     sync.Mutex
+	latest map[string]verification
+}
+
+func (all *verifications) get(tenant string) (verification, bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	run, ok := all.latest[tenant]
+	return run, ok
+}
+
+// start reports false if the tenant has one running.
+func (all *verifications) start(tenant string, run verification) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.latest[tenant].Running {
+		return false
+	}
+	if all.latest == nil {
+		all.latest = map[string]verification{}
+	}
+	all.latest[tenant] = run
+	return true
+}
+
+func (all *verifications) update(tenant string, run verification) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.latest[tenant] = run
+}
+
+func (v *visit) verify() error {
+	if !v.Audits() {
+		return errRole("auditor")
+	}
+	run := verification{Running: true, Size: v.Status.GetSize()}
+	if tenant := v.Status.GetTenant(); v.verifications.start(tenant, run) {
+		go v.runVerification(credential{v.token, tenant}, run)
+	}
+	return v.goTo("verification")
+}
+
+func (c *Console) runVerification(who credential, run verification) {
+	for progress, err := range received(c.audit.VerifyDeep(who.attach(c.life), &lacunav1.VerifyDeepRequest{Tenant: who.tenant})) {
+		if err != nil {
+			run.Failure = sentence(status.Convert(err).Message())
+			break
+		}
+		found := progress.GetFindings()
+		run.Checked, run.Size = max(run.Checked, progress.GetChecked()), max(run.Size, progress.GetSize())
+		run.FindingCount += uint64(len(found))
+		run.Findings = append(run.Findings, found[:min(len(found), maxFindings-len(run.Findings))]...)
+		c.verifications.update(who.tenant, run)
+	}
+	run.Running, run.Finished = false, timestamppb.New(c.now())
+	c.verifications.update(who.tenant, run)
+}
+
+// lastVerification is the later of the console's and the daemon's own, or nil.
+// A run that broke off never hides what the daemon found.
+func (v *visit) lastVerification() *verification {
+	own := v.Status.GetVerification()
+	if run, ok := v.verifications.get(v.Status.GetTenant()); ok && v.Audits() {
+		later := own == nil || own.GetFinishedAt() != nil && !run.Finished.AsTime().Before(own.GetFinishedAt().AsTime())
+		if run.Running || later && (run.Failure == "" || own.GetFindingCount() == 0) {
+			return &run
+		}
+	}
+	if own == nil {
+		return nil
+	}
+	run := &verification{Checked: own.GetSize(), Size: own.GetSize(), Finished: own.GetFinishedAt(), FindingCount: own.GetFindingCount()}
+	for _, f := range own.GetFindings() {
+		run.Findings = append(run.Findings, &lacunav1.Finding{Seq: f.GetSeq(), Damage: f.GetDamage(), Detail: f.GetDetail()})
+	}
+	return run
+}
+
+func (v *visit) verification() error { return render(v, "verification", v.lastVerification()) }
