@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -23,18 +24,23 @@ import (
 
 const (
 	issuerTimeout = 10 * time.Second
+	// keysFailure is how go-oidc, which has no error type for it, reports keys that it could not fetch.
+	keysFailure = "failed to verify signature: fetching keys"
 	// rediscoverAfter spares an issuer that is down one request for each call.
 	rediscoverAfter = time.Second
 	// maxVerified is how many tokens are remembered, so that a signature is not checked on every call.
 	maxVerified = 8192
+	// maxVerifying is how many calls, whose callers are still strangers, may wait for an issuer.
+	maxVerifying = 1024
 )
 
-// ErrIssuerDown reports an OIDC issuer that could not be asked for its configuration.
+// ErrIssuerDown reports an OIDC issuer that could not be asked for its configuration or its keys.
 var ErrIssuerDown = errors.New("the OIDC issuer does not answer")
 
 // Issuers verifies OIDC bearer tokens. It is safe for concurrent use.
 type Issuers struct {
-	issuers []*issuer
+	issuers   []*issuer
+	verifying atomic.Int64
 
 	mu       sync.RWMutex
 	verified map[TokenHash]*Identity
@@ -75,6 +81,10 @@ func (s *Issuers) Identify(ctx context.Context, token string) (*Identity, error)
 	s.mu.RUnlock()
 	if id != nil {
 		return id, nil
+	}
+	defer s.verifying.Add(-1)
+	if s.verifying.Add(1) > maxVerifying {
+		return nil, fmt.Errorf("%w: %d calls wait for it already", ErrIssuerDown, maxVerifying)
 	}
 	stated, err := statedIssuer(token), unauthenticated("the token is neither Lacuna's nor from a configured OIDC issuer")
 	for _, issuer := range s.issuers {
@@ -133,7 +143,9 @@ func (i *issuer) identify(ctx context.Context, raw string) (*Identity, error) {
 		return nil, err
 	}
 	token, err := verifier.Verify(ctx, raw)
-	if err != nil {
+	if err != nil && strings.HasPrefix(err.Error(), keysFailure) {
+		return nil, fmt.Errorf("%w: %w", ErrIssuerDown, err)
+	} else if err != nil {
 		return nil, unauthenticated(err.Error())
 	}
 	var all claims

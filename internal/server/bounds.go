@@ -3,14 +3,12 @@ package server
 import (
 	"context"
 	"fmt"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/lacuna-ledger/lacuna/internal/auth"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 )
 
@@ -18,8 +16,8 @@ const (
 	// smallRequest is the weight below which the bound on calls is bound enough.
 	// Such requests, an erasure or a status among them, never wait behind batches.
 	smallRequest = 4 << 10
-	// framing is more than HTTP/2, TLS and the headers of a call add to a small request.
-	framing = 512
+	// maxLastingRequest bounds the request of a stream, which may stay for days and so holds no budget.
+	maxLastingRequest = 32 << 10
 
 	patrolInterval = 250 * time.Millisecond
 )
@@ -33,9 +31,9 @@ type bounds struct {
 	limits                                        config.Limits
 	maxArriving, maxWorking, maxUnsent, maxBodies int64
 
-	calls, uploads   atomic.Int64
-	arriving, unsent atomic.Int64
-	working          *semaphore.Weighted
+	calls, anonymous, uploads atomic.Int64
+	arriving, unsent          atomic.Int64
+	working                   *semaphore.Weighted
 	// bodies is like working, for HTTP requests on their way to becoming calls.
 	bodies *semaphore.Weighted
 
@@ -52,8 +50,8 @@ func newBounds(limits config.Limits) *bounds {
 }
 
 func (b *bounds) enter(c *call) error {
-	if b.calls.Add(1) > int64(b.limits.Calls) {
-		b.calls.Add(-1)
+	if open := b.countOf(c); open.Add(1) > int64(b.limits.Calls) {
+		open.Add(-1)
 		return overloaded(fmt.Sprintf("%d calls are under way, which is limits.calls", b.limits.Calls))
 	}
 	c.receiving.Store(true)
@@ -63,21 +61,38 @@ func (b *bounds) enter(c *call) error {
 	return nil
 }
 
+// countOf counts the calls that need no credential apart, so that they cannot crowd out the others.
+func (b *bounds) countOf(c *call) *atomic.Int64 {
+	if c.method.open {
+		return &b.anonymous
+	}
+	return &b.calls
+}
+
 func (b *bounds) leave(c *call) {
 	b.release(c.held)
-	b.calls.Add(-1)
+	b.countOf(c).Add(-1)
 	c.conn.mu.Lock()
 	defer c.conn.mu.Unlock()
 	delete(c.conn.calls, c)
 }
 
 // admit waits until there is room to work on a request, and returns what to release.
-func (b *bounds) admit(ctx context.Context, weight int) (int64, error) {
+func (b *bounds) admit(c *call, weight int) (int64, error) {
 	if weight < smallRequest {
 		return 0, nil
 	}
+	if c.method.open {
+		return 0, tooMany("request", weight, smallRequest, "bytes")
+	}
+	if c.method.serverStreams && !c.method.clientStreams {
+		if weight > maxLastingRequest {
+			return 0, tooMany("request", weight, maxLastingRequest, "bytes")
+		}
+		return 0, nil
+	}
 	held := min(int64(weight), b.maxWorking)
-	if err := b.working.Acquire(ctx, held); err != nil {
+	if err := b.working.Acquire(c.ctx, held); err != nil {
 		return 0, err
 	}
 	return held, nil
@@ -180,82 +195,4 @@ func (b *bounds) endLapsed(now time.Time) {
 			c.end(overloaded(fmt.Sprintf("the request did not arrive and find room within limits.slow_client (%s)", b.limits.SlowClient)))
 		}
 	})
-}
-
-// A listener hands gRPC connections that are counted.
-type listener struct {
-	net.Listener
-	bounds *bounds
-	local  bool
-}
-
-func (l listener) Accept() (net.Conn, error) {
-	accepted, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	conn := &connection{Conn: accepted, bounds: l.bounds, local: l.local, calls: map[*call]struct{}{}}
-	l.bounds.mu.Lock()
-	defer l.bounds.mu.Unlock()
-	l.bounds.connections[conn] = struct{}{}
-	return conn, nil
-}
-
-// A connection counts what it reads, since gRPC gathers a whole message before it tells anyone its size.
-type connection struct {
-	net.Conn
-	bounds *bounds
-	// local is set for the HTTP port's connection inside the process.
-	local     bool
-	arriving  atomic.Int64
-	certified atomic.Pointer[auth.Identity]
-
-	mu    sync.Mutex
-	calls map[*call]struct{}
-}
-
-// connectionAddr leads from a call's peer back to its connection.
-type connectionAddr struct {
-	net.Addr
-	conn *connection
-}
-
-func (c *connection) LocalAddr() net.Addr { return connectionAddr{c.Conn.LocalAddr(), c} }
-
-func (c *connection) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.arriving.Add(int64(n))
-	if c.bounds.arriving.Add(int64(n)) > c.bounds.maxArriving {
-		c.bounds.shed()
-	}
-	return n, err
-}
-
-// took stops counting a request. It errs towards too little, so that no error adds up.
-func (c *connection) took(size int) {
-	for {
-		before := c.arriving.Load()
-		after := max(0, before-int64(size+size/128+framing))
-		if c.arriving.CompareAndSwap(before, after) {
-			c.bounds.arriving.Add(after - before)
-			return
-		}
-	}
-}
-
-func (c *connection) each(visit func(*call)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for call := range c.calls {
-		visit(call)
-	}
-}
-
-func (c *connection) Close() error {
-	err := c.Conn.Close()
-	c.bounds.mu.Lock()
-	defer c.bounds.mu.Unlock()
-	delete(c.bounds.connections, c)
-	c.bounds.arriving.Add(-c.arriving.Swap(0))
-	return err
 }

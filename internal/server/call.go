@@ -184,7 +184,7 @@ func (c *call) receive(request any) (held int64, err error) {
 	if in.err != nil {
 		return 0, in.err
 	}
-	return c.s.bounds.admit(c.ctx, in.weight)
+	return c.s.bounds.admit(c, in.weight)
 }
 
 func (c *call) SendMsg(response any) error {

@@ -3,8 +3,6 @@ package server
 import (
 	"fmt"
 
-	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -38,29 +36,27 @@ type outbound struct {
 	call    *call
 }
 
-type codec struct{ encoding.CodecV2 }
-
-func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
+type codec struct{ lacunav1.Codec }
 
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	out, streamed := v.(outbound)
 	if !streamed {
-		return c.CodecV2.Marshal(v)
+		return c.Codec.Marshal(v)
 	}
-	data, err := c.CodecV2.Marshal(out.message)
+	data, err := c.Codec.Marshal(out.message)
 	out.call.s.bounds.sending(out.call, data.Len())
 	return data, err
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	in, _ := v.(*inbound)
-	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	whole := data.MaterializeToBuffer(lacunav1.Buffers{})
 	defer whole.Free()
 	in.size = whole.Len()
 	if in.weight, in.err = weigh(in.message, whole.ReadOnlyData()); in.err != nil {
 		return nil
 	}
-	if err := c.CodecV2.Unmarshal(mem.BufferSlice{whole}, in.message); err != nil {
+	if err := c.Codec.Unmarshal(mem.BufferSlice{whole}, in.message); err != nil {
 		in.err = &chain.FieldError{Field: "request", Problem: fmt.Sprintf("is not the method's message (%v)", err)}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"github.com/grpc-ecosystem/grpc-gateway/v2/utilities"
@@ -72,12 +73,24 @@ var errNoRoute = refuse(codes.NotFound, lacunav1.ReasonNoRoute, "no route has th
 type route func(http.ResponseWriter, *http.Request) error
 
 func (f route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := f(w, r); err != nil {
+	err := checkURL(r.URL)
+	if err == nil {
+		err = f(w, r)
+	}
+	if err != nil {
 		if known, ok := classify(err); ok {
 			err = known.status(err.Error()).Err()
 		}
 		writeError(w, err)
 	}
+}
+
+// checkURL refuses text that no call could carry.
+func checkURL(u *url.URL) error {
+	if query, err := url.QueryUnescape(u.RawQuery); err != nil || !utf8.ValidString(u.Path) || !utf8.ValidString(query) {
+		return &chain.FieldError{Field: "url", Problem: "is not percent-encoded UTF-8"}
+	}
+	return nil
 }
 
 func (s *Server) jsonRoute(next route) route {

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/utilities"
 	"google.golang.org/grpc"
@@ -77,10 +79,7 @@ func (s *Server) appendRaw(w http.ResponseWriter, r *http.Request) error {
 	if sent := r.Header.Get("Content-Type"); sent != "application/x-www-form-urlencoded" {
 		fact.MediaType = cmp.Or(fact.GetMediaType(), sent)
 	}
-	// Text that is not UTF-8 cannot be sent in a call, and must be refused by its field.
-	probe := proto.CloneOf(fact)
-	probe.Id = cmp.Or(probe.GetId(), "-")
-	if err := probe.Permanent(new(chain.Fact)); err != nil {
+	if err := checkHeaders(r.Header); err != nil {
 		return err
 	}
 	payload, release, err := s.readBody(r, lacunav1.MaxInline)
@@ -94,6 +93,17 @@ func (s *Server) appendRaw(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return writeMessage(w, appended)
+}
+
+// checkHeaders refuses a comma in a name. Clients and proxies join repeated
+// headers with one, and an erasure by subject would miss the joined name.
+func checkHeaders(h http.Header) error {
+	for _, key := range []string{"Lacuna-Subject", "Lacuna-Actor", "Content-Type"} {
+		if text := strings.Join(h.Values(key), " "); !utf8.ValidString(text) || key != "Content-Type" && strings.Contains(text, ",") {
+			return &chain.FieldError{Field: key, Problem: "must be UTF-8 with no comma; a JSON batch at " + apiRoot + "/facts takes any name"}
+		}
+	}
+	return nil
 }
 
 func (s *Server) uploadRaw(w http.ResponseWriter, r *http.Request) error {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
@@ -101,7 +102,7 @@ func (s *Server) serve(p ports) (err error) {
 
 func (s *Server) newGRPC(options ...grpc.ServerOption) *grpc.Server {
 	g := grpc.NewServer(append(options,
-		grpc.ForceServerCodecV2(newCodec()),
+		grpc.ForceServerCodecV2(codec{}), experimental.BufferPool(lacunav1.Buffers{}),
 		grpc.MaxRecvMsgSize(maxRequestSize), grpc.MaxHeaderListSize(maxHeaderSize),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(socketBuffer/2), grpc.WriteBufferSize(socketBuffer),

@@ -19,8 +19,8 @@ var (
 	checkpointDesc = describe("checkpoint_timestamp_seconds", "The recorded time of the last entry, which the checkpoint always covers.")
 	cosignedDesc   = describe("witness_timestamp_seconds", "The time of the witness's last cosignature, or 0.", "witness")
 	behindDesc     = describe("witness_lag_entries", "Entries that the witness has not cosigned.", "witness")
-	findingsDesc   = describe("verification_findings", "Findings of the last background verification.")
-	verifiedDesc   = describe("verification_timestamp_seconds", "When the last background verification ended.")
+	findingsDesc   = describe("verification_findings", "Findings of the last deep verification.")
+	verifiedDesc   = describe("verification_timestamp_seconds", "When the last deep verification ended.")
 )
 
 // tenantMetrics asks each tenant at the time of a scrape, so calls pay nothing for it.

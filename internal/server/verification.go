@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -43,29 +44,33 @@ func (t *tenant) verifyPaced(ctx context.Context, share float64) (err error) {
 	if err != nil {
 		return err
 	}
+	_, err = t.verifyDeep(ctx, source, chain.Verifier{Progress: pacer(ctx, share), Report: func(chain.Finding) {}})
+	return err
+}
+
+// verifyDeep is source.VerifyDeep, with the outcome kept for the tenant's status and metrics.
+func (t *tenant) verifyDeep(ctx context.Context, source ledger.Source, v chain.Verifier) (ledger.DeepSummary, error) {
 	var findings []*lacunav1.Verification_Finding
 	var count uint64
-	result := func() *lacunav1.Verification {
+	outcome := func() *lacunav1.Verification {
 		return &lacunav1.Verification{Size: uint64(source.Size()), FindingCount: count, Findings: slices.Clone(findings)}
 	}
-	_, err = source.VerifyDeep(ctx, chain.Verifier{
-		Progress: pacer(ctx, share),
-		Report: func(f chain.Finding) {
-			if count++; count <= maxFindings {
-				t.log.Error("background verification found damage", "seq", f.Seq, "damage", f.Damage, "detail", f.Detail)
-				findings = append(findings, &lacunav1.Verification_Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: f.Detail})
-				t.verification.Store(result()) // a pass may take days
-			}
-		},
-	})
-	if err != nil {
-		return err
+	report := v.Report
+	v.Report = func(f chain.Finding) {
+		if count++; count <= maxFindings {
+			t.log.Error("verification found damage", "seq", f.Seq, "damage", f.Damage, "detail", f.Detail)
+			findings = append(findings, &lacunav1.Verification_Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: f.Detail})
+			t.verification.Store(outcome()) // a pass may take days
+		}
+		report(f)
 	}
-	finished := result()
-	finished.FinishedAt = timestamppb.Now()
-	t.verification.Store(finished)
-	t.log.Debug("background verification ended", "size", source.Size(), "findings", count)
-	return nil
+	summary, err := source.VerifyDeep(ctx, v)
+	if err == nil {
+		finished := outcome()
+		finished.FinishedAt = timestamppb.Now()
+		t.verification.Store(finished)
+	}
+	return summary, err
 }
 
 // pacer returns what to call between steps, so that they take only a share of the time.

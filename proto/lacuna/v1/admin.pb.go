@@ -89,7 +89,7 @@ type GetStatusResponse struct {
 	Writable           bool     `protobuf:"varint,12,opt,name=writable,proto3" json:"writable,omitempty"`
 	// Why appends are refused, if they are.
 	UnwritableReason string `protobuf:"bytes,13,opt,name=unwritable_reason,json=unwritableReason,proto3" json:"unwritable_reason,omitempty"`
-	// Absent until a background verification has ended or has found something.
+	// Absent until a deep verification has ended or has found something.
 	Verification *Verification `protobuf:"bytes,14,opt,name=verification,proto3" json:"verification,omitempty"`
 	// Whether removals are recorded in a deletion ledger.
 	DeletionLedger bool             `protobuf:"varint,15,opt,name=deletion_ledger,json=deletionLedger,proto3" json:"deletion_ledger,omitempty"`
@@ -248,7 +248,7 @@ func (x *GetStatusResponse) GetCaller() *Caller {
 	return nil
 }
 
-// What the last background deep verification found.
+// What the last deep verification found, in the background or on request.
 type Verification struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent while the pass that made these findings is still under way.
