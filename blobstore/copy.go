@@ -41,17 +41,24 @@ func (s *Store) ExportRecord(records []byte, number chain.BlobNumber) (_ []byte,
 func (s *Store) ExportChunks(number chain.BlobNumber) (Chunks, error) { return s.large.chunks(number) }
 
 // ExportSecrets fills secrets with those of the blobs from first on. Where no
-// blob has been staged, or one has been shredded, it leaves zeros.
-func (s *Store) ExportSecrets(secrets []byte, first chain.BlobNumber) {
+// blob has been staged, or one has been shredded, it leaves zeros. It reports
+// whether each blob that is stored has its secret: one has not while it is
+// being shredded, or if the keyring is damaged.
+func (s *Store) ExportSecrets(secrets []byte, first chain.BlobNumber) (whole bool) {
 	clear(secrets)
+	whole, settled := true, s.keys.settled()
 	s.mu.RLock() // a blob leaves staged only once it has a location
 	defer s.mu.RUnlock()
 	for i := range len(secrets) / SecretSize {
 		number := first + chain.BlobNumber(i)
-		if _, located := s.packs.locate(number); located || s.staged[number] != nil {
-			copy(secrets[i*SecretSize:], s.keys.slots.get(number))
+		_, located := s.packs.locate(number)
+		if located || number < settled || s.staged[number] != nil {
+			secret := s.keys.secret(number)
+			copy(secrets[i*SecretSize:], secret[:])
+			whole = whole && !(located && secret.isZero())
 		}
 	}
+	return whole
 }
 
 // Records yields the records that ExportRecord appended, up to any that is cut short.

@@ -151,6 +151,16 @@ func (k *keyring) settle(count int, number func(int) chain.BlobNumber) {
 	}
 }
 
+// settled returns the number before which every slot is owned or zero.
+func (k *keyring) settled() chain.BlobNumber {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.leases) > 0 {
+		return k.leases[0].first
+	}
+	return k.end
+}
+
 // destroy is the only code that overwrites secrets. It overwrites a slot that
 // reads as zero too, since an earlier sync of those zeros may have failed.
 func (k *keyring) destroy(numbers []chain.BlobNumber) error {

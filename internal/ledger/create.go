@@ -83,9 +83,11 @@ func creatingID(o Options) (id chain.LedgerID, err error) {
 	return id, o.Disk.WriteFile(path, id[:])
 }
 
+func originOf(o Options, id chain.LedgerID) string { return fmt.Sprintf("lacuna/%s/%s", o.Tenant, id) }
+
 // opening stores a new signing key, and returns entry 0 signed with it.
 func opening(o Options, id chain.LedgerID) (chaindb.Batch, error) {
-	origin := fmt.Sprintf("lacuna/%s/%s", o.Tenant, id)
+	origin := originOf(o, id)
 	signer, key, err := newSigningKey(o, origin)
 	if err != nil {
 		return chaindb.Batch{}, err

@@ -68,6 +68,9 @@ func (h *head) applied() chain.Seq { return h.size - chain.Seq(len(h.tail)) }
 
 // Inspect opens a stopped ledger for reading. The keys are needed only for a deep verification.
 func Inspect(dir, keysDir string) (*Files, error) {
+	if err := refuseRestoring(dir); err != nil {
+		return nil, err
+	}
 	return openFiles(Options{Dir: dir, KeysDir: keysDir}, true)
 }
 

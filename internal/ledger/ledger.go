@@ -50,7 +50,7 @@ type Ledger struct {
 	*Files
 	options  Options
 	signer   note.Signer
-	key      string
+	lineage  Lineage
 	standing *chain.Standing
 	names    names
 	markers  cache[chain.Seq, *lacunav1.Marker] // by erasure entry
@@ -66,29 +66,46 @@ type Ledger struct {
 // Open opens a ledger, making it if its folders are new, and recovers it from
 // any crash. If the folders do not belong together it changes nothing.
 func Open(o Options) (*Ledger, error) {
-	if o.Now == nil {
-		o.Now = time.Now
+	o = o.withDefaults()
+	if err := refuseRestoring(o.Dir); err != nil {
+		return nil, err
 	}
-	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	if !Exists(o.Dir) {
 		if err := create(o); err != nil {
 			return nil, fmt.Errorf("create a ledger in %s: %w", o.Dir, err)
 		}
 	}
-	files, err := openFiles(o, false)
+	l, err := open(o)
 	if err != nil {
 		return nil, err
-	}
-	l := &Ledger{Files: files, options: o, standing: chain.NewStanding()}
-	l.names.refs.limit, l.names.texts.limit, l.markers.limit = maxCachedNames, maxCachedNames, maxMarkers
-	if err := l.recover(); err != nil {
-		return nil, errors.Join(err, files.Close())
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
 	l.workers.Go(func() { l.applier.run(ctx) })
 	l.workers.Go(func() { l.applier.merge(ctx) })
 	l.workers.Go(func() { l.expireUploads(ctx) })
+	return l, nil
+}
+
+func (o Options) withDefaults() Options {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	return o
+}
+
+// open recovers a ledger, and starts nothing in the background.
+func open(o Options) (*Ledger, error) {
+	files, err := openFiles(o, false)
+	if err != nil {
+		return nil, err
+	}
+	l := &Ledger{Files: files, options: o, standing: chain.NewStanding(), stop: func() {}}
+	l.names.refs.limit, l.names.texts.limit, l.markers.limit = maxCachedNames, maxCachedNames, maxMarkers
+	if err := l.recover(); err != nil {
+		return nil, errors.Join(err, files.Close())
+	}
 	return l, nil
 }
 
@@ -113,7 +130,7 @@ func (l *Ledger) recover() error {
 	if err := l.catchUpIndex(); err != nil {
 		return err
 	}
-	if err := l.loadStanding(); err != nil {
+	if err := errors.Join(l.loadLineage(), l.loadStanding()); err != nil {
 		return err
 	}
 	if err := l.blobs.Sweep(l.citedSince(chain.Seq(l.blobs.Unswept()))); err != nil {
@@ -157,11 +174,6 @@ func (l *Ledger) loadKey() error {
 	if l.signer, err = note.NewSigner(string(bytes.TrimSpace(secret))); err != nil {
 		return fmt.Errorf("%s is %w: %w", path, ErrDamaged, err)
 	}
-	opening, err := l.Entry(0)
-	if err != nil {
-		return err
-	}
-	l.key = opening.Record.GetOpening().GetKey()
 	tree, err := chain.LoadTree(l.stored.Size, l)
 	if err != nil {
 		return err
@@ -243,7 +255,7 @@ func (l *Ledger) Close() error {
 func (l *Ledger) Origin() string { return l.signer.Name() }
 
 // Key returns the key that verifies the ledger's checkpoints.
-func (l *Ledger) Key() string { return l.key }
+func (l *Ledger) Key() string { return l.lineage.Current().Key }
 
 // Standing returns the holds, rules, credentials and erasures that are in force.
 // It learns of an entry a moment before that entry is durable.

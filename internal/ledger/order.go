@@ -72,22 +72,27 @@ func (l *Ledger) Order(ctx context.Context, who chain.Principal, o Order) (chain
 		}
 		first, k.now = k.next, max(k.now, whole.RecordedAt)
 		k.carry(reason.record)
-		for i, part := range parts.finish(first) {
-			record := &entryv1.Record{Kind: &entryv1.Record_Erasure{Erasure: part}}
-			if i == 0 {
-				record.Reason = reason.Ref.Proto()
-			}
-			if _, err := k.addChecked(&chain.Entry{Principal: who, Record: record}); err != nil {
-				return err
-			}
-		}
-		return nil
+		return k.addParts(who, &entryv1.Record{Reason: reason.Ref.Proto()}, parts)
 	}
 	l.sequencer.submit(sub)
 	if reason.used = sub.linked; !sub.linked {
 		first = 0
 	}
 	return first, sub.err
+}
+
+// addParts links the entries of an erasure that has passed the rules as a whole.
+func (k *linker) addParts(who chain.Principal, whole *entryv1.Record, parts *split) error {
+	for i, part := range parts.finish(k.next) {
+		record := &entryv1.Record{Repeats: whole.GetRepeats(), Kind: &entryv1.Record_Erasure{Erasure: part}}
+		if i == 0 {
+			record.Reason = whole.GetReason()
+		}
+		if _, err := k.addChecked(&chain.Entry{Principal: who, Record: record}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A split spreads an erasure over entries. What is withheld comes first, for a

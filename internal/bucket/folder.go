@@ -1,0 +1,105 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+// Folder is a bucket whose objects are files.
+type Folder struct {
+	Disk durable.Disk
+	Dir  string
+}
+
+// Path returns the file of an object.
+func (f Folder) Path(name string) string { return filepath.Join(f.Dir, filepath.FromSlash(name)) }
+
+// Sub implements [Bucket].
+func (f Folder) Sub(folder string) Bucket { return Folder{f.Disk, f.Path(folder)} }
+
+// Put implements [Bucket].
+func (f Folder) Put(ctx context.Context, name string, content io.Reader, size int64) error {
+	path := f.Path(name)
+	if err := errors.Join(ctx.Err(), f.Disk.MkdirAll(filepath.Dir(path))); err != nil {
+		return err
+	}
+	return f.Disk.Replace(path, func(file *durable.File) error {
+		n, err := io.Copy(io.NewOffsetWriter(file, 0), content)
+		if err == nil && n != size {
+			err = fmt.Errorf("write %s: got %d bytes of %d", path, n, size)
+		}
+		return err
+	})
+}
+
+// Settle makes the names in a folder durable, and that folder's own, up to the
+// bucket's. A process that ended in a Put may have left them visible and not synced.
+func (f Folder) Settle(folder string) error {
+	for dir := f.Path(folder); ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(dir); err == nil {
+			if err := f.Disk.SyncDir(dir); err != nil {
+				return err
+			}
+		}
+		if len(dir) <= len(filepath.Dir(f.Dir)) {
+			return nil
+		}
+	}
+}
+
+// Open implements [Bucket].
+func (f Folder) Open(_ context.Context, name string) (io.ReadCloser, int64, error) {
+	file, err := os.Open(f.Path(name))
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, 0, errors.Join(err, file.Close())
+	}
+	return file, info.Size(), nil
+}
+
+// ReadAt implements [Bucket].
+func (f Folder) ReadAt(_ context.Context, name string, p []byte, offset int64) error {
+	file, err := os.Open(f.Path(name))
+	if err != nil {
+		return err
+	}
+	_, err = file.ReadAt(p, offset)
+	return errors.Join(err, file.Close())
+}
+
+// List implements [Bucket].
+func (f Folder) List(_ context.Context, folder string) (names []string, _ error) {
+	entries, err := os.ReadDir(f.Path(folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() && !strings.HasSuffix(entry.Name(), durable.TempSuffix) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// Remove implements [Bucket].
+func (f Folder) Remove(_ context.Context, name string) error {
+	path := f.Path(name)
+	if _, err := os.Stat(filepath.Dir(path)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := f.Disk.Remove(path); err != nil {
+		return err
+	}
+	return f.Disk.SyncDir(filepath.Dir(path))
+}

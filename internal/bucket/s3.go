@@ -1,0 +1,167 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/minio/minio-go/v7"
+)
+
+// S3 is a prefix of a bucket on an S3-compatible service.
+type S3 struct {
+	client *minio.Core
+	at     address
+}
+
+func (s *S3) key(name string) string { return path.Join(s.at.prefix, name) }
+
+// fail tells a missing object from a missing bucket, which is a store out of reach.
+func (s *S3) fail(verb, name string, err error) error {
+	if err == nil {
+		return nil
+	} else if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+		err = fs.ErrNotExist
+	} else if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+		err = errors.New(err.Error()) // of a credentials file or a connection, and not of the object
+	}
+	return fmt.Errorf("%s s3://%s/%s: %w", verb, s.at.bucket, s.key(name), err)
+}
+
+// Sub implements [Bucket].
+func (s *S3) Sub(folder string) Bucket {
+	sub := *s
+	sub.at.prefix = s.key(folder)
+	return &sub
+}
+
+// Put implements [Bucket]. The service checks what it received against a digest.
+func (s *S3) Put(ctx context.Context, name string, content io.Reader, size int64) error {
+	_, err := s.client.Client.PutObject(ctx, s.at.bucket, s.key(name), content, size,
+		minio.PutObjectOptions{SendContentMd5: true, DisableContentSha256: true})
+	return s.fail("write", name, err)
+}
+
+// Open implements [Bucket].
+func (s *S3) Open(ctx context.Context, name string) (io.ReadCloser, int64, error) {
+	body, info, _, err := s.client.GetObject(ctx, s.at.bucket, s.key(name), minio.GetObjectOptions{})
+	if err != nil {
+		return nil, 0, s.fail("read", name, err)
+	} else if info.Size < 0 {
+		return nil, 0, errors.Join(s.fail("read", name, errors.New("the service gave no length")), body.Close())
+	}
+	return &download{s: s, ctx: ctx, name: name, etag: info.ETag, body: body, end: info.Size}, info.Size, nil
+}
+
+// ReadAt implements [Bucket].
+func (s *S3) ReadAt(ctx context.Context, name string, p []byte, offset int64) error {
+	d := &download{s: s, ctx: ctx, name: name, offset: offset, end: offset + int64(len(p))}
+	_, err := io.ReadFull(d, p)
+	return errors.Join(err, d.Close())
+}
+
+// A download reads a range of an object, and asks for the rest when an answer is cut short.
+type download struct {
+	s           *S3
+	ctx         context.Context
+	name, etag  string
+	body        io.ReadCloser
+	offset, end int64
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	if d.offset == d.end {
+		return 0, io.EOF
+	}
+	for range attempts {
+		if d.body == nil {
+			if err := d.request(); err != nil {
+				return 0, d.s.fail("read", d.name, err)
+			}
+		}
+		n, err := d.body.Read(p[:min(int64(len(p)), d.end-d.offset)])
+		if d.offset += int64(n); n > 0 || err == nil {
+			return n, nil
+		}
+		if err := errors.Join(d.Close(), d.ctx.Err()); err != nil {
+			return 0, err
+		}
+	}
+	return 0, d.s.fail("read", d.name, errors.New("the answer was cut short again and again"))
+}
+
+func (d *download) request() error {
+	var o minio.GetObjectOptions
+	err := o.SetRange(d.offset, d.end-1)
+	if d.etag != "" {
+		err = errors.Join(err, o.SetMatchETag(d.etag))
+	}
+	if err != nil {
+		return err
+	}
+	body, _, header, err := d.s.client.GetObject(d.ctx, d.s.at.bucket, d.s.key(d.name), o)
+	if err != nil {
+		return err
+	}
+	if d.offset > 0 && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.offset)) {
+		return errors.Join(errors.New("the service answered with another range"), body.Close())
+	}
+	d.body = body
+	return nil
+}
+
+func (d *download) Close() (err error) {
+	if d.body != nil {
+		err, d.body = d.body.Close(), nil
+	}
+	return err
+}
+
+// List implements [Bucket].
+func (s *S3) List(ctx context.Context, folder string) (names []string, _ error) {
+	prefix := s.key(folder) + "/"
+	for object := range s.client.ListObjectsIter(ctx, s.at.bucket, minio.ListObjectsOptions{Prefix: prefix}) {
+		if object.Err != nil {
+			return nil, s.fail("list", folder, object.Err)
+		}
+		if name := strings.TrimPrefix(object.Key, prefix); name != "" && !strings.Contains(name, "/") {
+			names = append(names, name)
+		}
+	}
+	return names, ctx.Err() // a listing that is cancelled just ends
+}
+
+// Remove implements [Bucket].
+func (s *S3) Remove(ctx context.Context, name string) error {
+	err := s.fail("remove", name, s.client.RemoveObject(ctx, s.at.bucket, s.key(name), minio.RemoveObjectOptions{}))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// ErrKeepsVersions reports a bucket in which overwriting an object destroys nothing.
+var ErrKeepsVersions = errors.New("it would keep old versions of secrets")
+
+// CheckForgets fails if the bucket has, or has had, versioning or object lock.
+// A service that has no such feature passes; one that will not say does not.
+func (s *S3) CheckForgets(ctx context.Context) error {
+	versioning, err := s.client.GetBucketVersioning(ctx, s.at.bucket)
+	if err != nil && minio.ToErrorResponse(err).StatusCode != http.StatusNotImplemented {
+		return s.fail("read the versioning of", "", err)
+	}
+	lock, _, _, _, err := s.client.GetObjectLockConfig(ctx, s.at.bucket)
+	answer := minio.ToErrorResponse(err)
+	if err != nil && answer.StatusCode != http.StatusNotImplemented && (answer.StatusCode != http.StatusNotFound || answer.Code == minio.NoSuchBucket) {
+		return s.fail("read the object lock of", "", err)
+	}
+	if versioning.Enabled() || versioning.Suspended() || lock == "Enabled" {
+		return fmt.Errorf("bucket %s has versioning or object lock, so %w; give the keys half a bucket that never had either", s.at.bucket, ErrKeepsVersions)
+	}
+	return nil
+}

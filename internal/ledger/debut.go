@@ -1,0 +1,72 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/index"
+)
+
+// maxDebuts bounds the shared blobs that a Debuts remembers, at about 4 MiB.
+const maxDebuts = 200_000
+
+// Debuts finds the entry that is first to cite each blob, so that a copy of the
+// ledger can hold every blob once. It belongs to one goroutine.
+type Debuts struct {
+	l       *Ledger
+	uploads bool                           // without any, no two entries cite a blob that is not shared
+	held    map[chain.BlobNumber]chain.Seq // the first hold on each name, which the index does not know
+	met     map[chain.BlobNumber]struct{}
+}
+
+// Debuts answers for the entries that are durable now.
+func (l *Ledger) Debuts(ctx context.Context) (*Debuts, error) {
+	d := &Debuts{l: l, held: map[chain.BlobNumber]chain.Seq{}, met: map[chain.BlobNumber]struct{}{}}
+	_, d.uploads = l.Past().last(l.terms.text(tagKind, string(chain.KindUpload)))
+	for e, err := range l.Records(ctx, chain.KindHold, 0) {
+		if err != nil {
+			return nil, err
+		}
+		if name := chain.BlobNumber(e.Record.GetHold().GetSubject().GetNumber()); d.held[name] == 0 {
+			d.held[name] = e.Seq
+		}
+	}
+	return d, nil
+}
+
+// Append appends the blobs that e is first to cite. Entries are given in order.
+func (d *Debuts) Append(refs []chain.BlobRef, e *chain.Entry) []chain.BlobRef {
+	if len(d.met) > maxDebuts {
+		clear(d.met)
+	}
+	for ref := range e.Blobs() {
+		if ref.Sharing != chain.Own {
+			if _, met := d.met[ref.Number]; met {
+				continue
+			}
+			d.met[ref.Number] = struct{}{}
+		}
+		if !d.Before(ref, e.Seq) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+// Before reports whether an entry before seq cites a blob.
+func (d *Debuts) Before(ref chain.BlobRef, seq chain.Seq) bool {
+	past := Past{l: d.l, span: index.Span{To: seq}}
+	if ref.Sharing != chain.Own {
+		for range past.Citing(ref) {
+			return true
+		}
+	}
+	if ref.Sharing == chain.SharedName {
+		return d.held[ref.Number] != 0 && d.held[ref.Number] < seq
+	}
+	if !d.uploads {
+		return false
+	}
+	_, _, claimed := past.Claimed(ref.Claim)
+	return claimed
+}

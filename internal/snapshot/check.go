@@ -1,0 +1,155 @@
+package snapshot
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// A blobCheck opens each blob of a snapshot where it is first cited.
+type blobCheck struct {
+	*reading
+	// met has the start of the claim of each name and upload, which later entries
+	// may cite again. gone has the uploads and reasons that are shredded, for a restore to list.
+	met     map[chain.BlobNumber]uint64
+	gone    map[chain.BlobNumber]chain.BlobRef
+	highest chain.BlobNumber
+	opened  uint64
+
+	// open gives the chunks of a large blob, and keep, if set, takes a checked segment.
+	open func(context.Context, chain.BlobNumber) (blobstore.Chunks, error)
+	keep func(entries [][]byte, copies []blobstore.Copy) error
+}
+
+func newBlobCheck(r *reading) *blobCheck {
+	c := &blobCheck{reading: r, met: map[chain.BlobNumber]uint64{}, gone: map[chain.BlobNumber]chain.BlobRef{}}
+	c.open = c.openLarge
+	return c
+}
+
+func (c *blobCheck) openLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
+	r, size, err := c.data.Open(ctx, largeName(c.era(), number))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = blobstore.ErrMissing
+	}
+	return blobstore.Chunks{ReadCloser: r, Size: size}, err
+}
+
+// A citation says where a copy is first cited, and what became of it.
+type citation struct {
+	seq    chain.Seq
+	record bool
+	loss   error
+}
+
+func (c *blobCheck) segment(ctx context.Context, items []item, entries [][]byte) error {
+	copies, cited, err := c.gather(ctx, items)
+	if err != nil {
+		return err
+	}
+	if err := c.check(ctx, copies, cited); err != nil {
+		return err
+	}
+	for i := range copies {
+		if cited[i].loss != nil && !c.excused(copies[i].Ref.Number, cited[i].loss) {
+			if _, err := c.keys.refresh(ctx); err != nil {
+				return err
+			}
+			break
+		}
+	}
+	for i := range copies {
+		c.judge(&copies[i], cited[i])
+	}
+	if c.keep == nil {
+		return nil
+	}
+	return c.keep(entries, copies)
+}
+
+func (c *blobCheck) gather(ctx context.Context, items []item) (copies []blobstore.Copy, cited []citation, err error) {
+	copies, cited = make([]blobstore.Copy, 0, len(items)), make([]citation, 0, len(items))
+	var e chain.Entry
+	for _, it := range items {
+		if e.Decode(it.entry) != nil {
+			continue // the verifier names it
+		}
+		for ref := range e.Blobs() {
+			if c.metBefore(&e, ref) {
+				continue
+			}
+			b := blobstore.Copy{Ref: ref, Record: recordOf(it.records, ref.Number)}
+			if c.keys.fates[ref.Number] != shredded {
+				if b.Secret, err = c.keys.secret(ctx, ref.Number); err != nil {
+					return nil, nil, err
+				}
+			}
+			copies, cited = append(copies, b), append(cited, citation{seq: e.Seq, record: !e.IsFact()})
+			c.highest = max(c.highest, ref.Number)
+		}
+	}
+	return copies, cited, nil
+}
+
+func (c *blobCheck) metBefore(e *chain.Entry, ref chain.BlobRef) bool {
+	start := binary.LittleEndian.Uint64(ref.Claim[:])
+	first, met := c.met[ref.Number]
+	if met && first != start {
+		c.find(chain.Finding{Seq: e.Seq, Damage: chain.DamageBlob, Detail: fmt.Sprintf("blob %d is cited under another claim than before", ref.Number)})
+	} else if !met && (!e.IsFact() || ref.Sharing != chain.Own) {
+		c.met[ref.Number] = start
+	}
+	return met
+}
+
+// check opens the copies on every core, and notes each loss.
+func (c *blobCheck) check(ctx context.Context, copies []blobstore.Copy, cited []citation) error {
+	group, ctx := errgroup.WithContext(ctx)
+	share := len(copies)/runtime.GOMAXPROCS(0) + 1
+	for from := 0; from < len(copies); from += share {
+		group.Go(func() error {
+			checker := blobstore.Checker{Open: func(number chain.BlobNumber) (blobstore.Chunks, error) { return c.open(ctx, number) }}
+			for i := from; i < min(from+share, len(copies)); i++ {
+				if err := checker.Check(&copies[i]); blobstore.IsLoss(err) {
+					cited[i].loss = err
+				} else if err != nil {
+					return fmt.Errorf("blob %d: %w", copies[i].Ref.Number, err)
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// excused reports whether a list explains why a blob does not open.
+func (c *blobCheck) excused(number chain.BlobNumber, loss error) bool {
+	return loss != nil && c.keys.fates[number] != retained
+}
+
+// judge reports a loss that no list explains, and takes from a copy what must not be kept.
+func (c *blobCheck) judge(b *blobstore.Copy, at citation) {
+	number := b.Ref.Number
+	switch {
+	case c.keys.fates[number] == shredded || c.excused(number, at.loss):
+		if *b = (blobstore.Copy{Ref: b.Ref}); at.record {
+			c.gone[number] = b.Ref
+		}
+	case at.loss == nil:
+		c.opened++
+	default:
+		damage := chain.DamageBlob
+		if b.Record = nil; !errors.Is(at.loss, blobstore.ErrDamaged) {
+			damage = chain.DamageMissingBlob
+		}
+		c.find(chain.Finding{Seq: at.seq, Damage: damage, Detail: fmt.Sprintf("blob %d is not erased, but %v", number, at.loss)})
+	}
+}

@@ -1,0 +1,174 @@
+package snapshot
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// A repeater applies to a restored ledger the records that came after its
+// snapshot, each cut down to the entries that were restored.
+type repeater struct {
+	*restore
+	l      *ledger.Ledger
+	debuts *ledger.Debuts
+	counts map[chain.Kind]int
+	// placed has the seq in this ledger of each record that some list repeats,
+	// or 0 if nothing was left of it. replaced follows a hold that was placed again.
+	placed   map[origin]chain.Seq
+	replaced map[chain.Seq]chain.Seq
+
+	// The list being applied, and the seq in this ledger of each of its later records.
+	list  *list
+	moved map[chain.Seq]chain.Seq
+}
+
+// An origin is where a record was first made, which is the same in every list that has it.
+type origin struct {
+	name string
+	seq  uint64
+}
+
+func (r *restore) repeat(ctx context.Context, l *ledger.Ledger) (_ map[chain.Kind]int, err error) {
+	p := &repeater{restore: r, l: l, counts: map[chain.Kind]int{}, placed: map[origin]chain.Seq{}, replaced: map[chain.Seq]chain.Seq{}}
+	if p.debuts, err = l.Debuts(ctx); err != nil {
+		return nil, err
+	}
+	p.list = r.keys.covering()
+	for _, record := range p.list.records {
+		if first := p.first(record); record.Seq < p.list.common {
+			p.placed[origin{first.GetOrigin(), first.GetSeq()}] = record.ErasureSeq()
+		}
+	}
+	for _, p.list = range r.keys.lists {
+		p.moved = map[chain.Seq]chain.Seq{}
+		for i, record := range p.list.records {
+			if record.Seq >= p.list.common && record.ErasureSeq() == record.Seq {
+				if err := p.record(ctx, p.list.records[i:]); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return p.counts, nil
+}
+
+func (p *repeater) first(record listed) *entryv1.Repeat {
+	if first := record.Record.GetRepeats(); first != nil {
+		return first
+	}
+	return &entryv1.Repeat{Origin: chain.OriginOf(p.list.Lineage.At(record.Seq).Key), Seq: uint64(record.Seq), RecordedAt: record.RecordedAt}
+}
+
+// here returns the seq in this ledger of a record of the list, or 0.
+func (p *repeater) here(seq uint64) uint64 {
+	at := chain.Seq(seq)
+	if at >= p.list.common {
+		at = p.moved[at]
+	}
+	for p.replaced[at] != 0 {
+		at = p.replaced[at]
+	}
+	return uint64(at)
+}
+
+// record applies the first of records, with its other parts if it is an erasure.
+func (p *repeater) record(ctx context.Context, records []listed) (err error) {
+	e, first := records[0], p.first(records[0])
+	id := origin{first.GetOrigin(), first.GetSeq()}
+	seq, placed := p.placed[id]
+	if !placed {
+		record := proto.CloneOf(e.Record)
+		record.Repeats = first
+		if seq, err = p.place(ctx, record, records); err != nil {
+			return err
+		} else if seq != 0 {
+			p.counts[e.Kind()]++
+		}
+	}
+	p.placed[id], p.moved[e.Seq] = seq, seq
+	return nil
+}
+
+func (p *repeater) place(ctx context.Context, record *entryv1.Record, records []listed) (chain.Seq, error) {
+	e := records[0]
+	if matters, err := p.adapt(ctx, record, records); err != nil || !matters {
+		return 0, err
+	}
+	if kept, err := p.importBlob(ctx, e, record.GetReason()); err != nil {
+		return 0, err
+	} else if !kept {
+		record.Reason = nil
+	}
+	if record.GetErasure() != nil {
+		return p.erase(ctx, e.Principal, record)
+	}
+	seq, err := p.target.Repeat(e.Principal, record)
+	if err == nil && record.GetExpiry() != nil {
+		err = p.l.Shred(ctx, seq)
+	}
+	return seq, err
+}
+
+// adapt rewrites a record for this ledger, and reports whether anything is left of it.
+func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []listed) (bool, error) {
+	standing := p.l.Standing()
+	switch kind := record.GetKind().(type) {
+	case *entryv1.Record_Erasure:
+		parts := min(1+int(kind.Erasure.GetRemaining()), len(records))
+		return p.narrow(kind.Erasure, records[:parts]), nil
+	case *entryv1.Record_Expiry:
+		return p.narrowExpiry(record), nil
+	case *entryv1.Record_Completion:
+		kind.Completion.Erasure = p.here(kind.Completion.GetErasure())
+		return slices.Contains(standing.Incomplete(), chain.Seq(kind.Completion.GetErasure())), nil
+	case *entryv1.Record_Hold:
+		if subject := kind.Hold.GetSubject(); subject != nil {
+			return p.importBlob(ctx, records[0], subject)
+		}
+		kind.Hold.Facts = slices.DeleteFunc(kind.Hold.Facts, func(seq uint64) bool { return chain.Seq(seq) >= p.list.common })
+		return len(kind.Hold.GetFacts()) > 0 || kind.Hold.GetStream() != "", nil
+	case *entryv1.Record_Release:
+		kind.Release.Hold = p.here(kind.Release.GetHold())
+		return hasSeq(standing.Holds(), kind.Release.GetHold()), nil
+	case *entryv1.Record_Revocation:
+		kind.Revocation.Credential = p.here(kind.Revocation.GetCredential())
+		return hasSeq(standing.Credentials(), kind.Revocation.GetCredential()), nil
+	case *entryv1.Record_Retirement:
+		kind.Retirement.Store = p.here(kind.Retirement.GetStore())
+		return kind.Retirement.GetStore() != 0, nil
+	}
+	return true, nil
+}
+
+func hasSeq(entries []*chain.Entry, seq uint64) bool {
+	return slices.ContainsFunc(entries, func(e *chain.Entry) bool { return uint64(e.Seq) == seq })
+}
+
+// importBlob makes a record's reason or name readable here, unless that has been erased or lost.
+func (p *repeater) importBlob(ctx context.Context, e listed, cited *entryv1.BlobRef) (kept bool, err error) {
+	b := blobstore.Copy{Ref: chain.RefFromProto(cited)}
+	number := b.Ref.Number
+	if b.Ref.IsZero() || p.l.Past().Shredded(number) {
+		return false, nil
+	} else if p.l.Blobs().HasSecret(number) || p.debuts.Before(b.Ref, p.checkpoint.Size) {
+		return true, nil
+	} else if p.keys.fates[number] != retained {
+		return false, nil
+	}
+	if b.Secret, err = p.keys.secret(ctx, number); err != nil {
+		return false, err
+	}
+	b.Record = recordOf(e.records, number)
+	checker := blobstore.Checker{Open: func(chain.BlobNumber) (blobstore.Chunks, error) { return blobstore.Chunks{}, blobstore.ErrMissing }}
+	if checker.Check(&b) != nil {
+		return false, nil
+	}
+	return true, p.l.Blobs().Import([]blobstore.Copy{b})
+}

@@ -1,0 +1,225 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// After a restore, blob numbers go on from a random one of the next few thousand
+// multiples of eraBlobs. That is past any that the lost entries can have used,
+// and almost surely apart from another restore of the same snapshot.
+const (
+	eraBlobs = 1 << 34
+	maxJump  = 1 << 12
+)
+
+// RestoreOptions are all optional.
+type RestoreOptions struct {
+	// Snapshot is an id; the default is the newest.
+	Snapshot string
+	// Drill retires every store in the restored ledger, so that nothing done to
+	// it reaches the backups of a ledger that is still alive.
+	Drill bool
+	// AllowDamage restores a sound chain even if some of its blobs are damaged.
+	AllowDamage bool
+	// Report receives each finding, and Progress the number of entries read and the number in all.
+	Report   func(chain.Finding)
+	Progress func(done, all chain.Seq)
+}
+
+// Restored describes a restored ledger.
+type Restored struct {
+	From        Snapshot
+	Origin, Key string
+	Size        chain.Seq
+	// Lost is how many later entries the store knew of. There may have been more.
+	Lost chain.Seq
+	// Repeated counts, by kind, the later records that were applied.
+	Repeated map[chain.Kind]int
+	// Damaged counts the findings that AllowDamage let pass.
+	Damaged uint64
+	// Stores are those that the ledger's erasures must reach.
+	Stores []Store
+}
+
+// Find returns a snapshot of the store, or the newest if id is empty.
+func (s Source) Find(ctx context.Context, id string) (Snapshot, error) {
+	h, err := s.find(ctx, id)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	return h.snapshot(), nil
+}
+
+func (s Source) find(ctx context.Context, name string) (*heading, error) {
+	data, err := s.openData()
+	if err != nil {
+		return nil, err
+	}
+	if name != "" {
+		id, _, err := findID(ctx, data, name)
+		if err != nil {
+			return nil, err
+		}
+		return readSnapshot(ctx, data, id)
+	}
+	newest, err := newestSnapshots(ctx, data)
+	if err != nil {
+		return nil, err
+	} else if len(newest) == 0 {
+		return nil, s.errEmpty()
+	}
+	return newest[0], nil
+}
+
+// Restore builds a ledger in folders that are empty, and leaves it closed. It
+// writes nothing to the store. After an error the folders are empty again; after
+// a crash the ledger does not open, and Restore can be called anew.
+func (s Source) Restore(ctx context.Context, into ledger.Options, o RestoreOptions) (_ Restored, err error) {
+	h, err := s.find(ctx, o.Snapshot)
+	if err != nil {
+		return Restored{}, err
+	}
+	data, err := s.openData()
+	if err != nil {
+		return Restored{}, err
+	}
+	r := &restore{options: o}
+	if r.reading, err = s.read(ctx, data, h, true); err != nil {
+		return Restored{}, err
+	}
+	id, err := hex.DecodeString(h.Ledger)
+	if err != nil || len(id) != len(chain.LedgerID{}) {
+		return Restored{}, fmt.Errorf("%w: snapshot %s names no ledger", ErrDamaged, h.id())
+	}
+	if r.target, err = ledger.BeginRestore(into, chain.LedgerID(id)); err != nil {
+		return Restored{}, err
+	}
+	restored, err := r.run(ctx)
+	if err != nil {
+		return Restored{}, errors.Join(err, r.target.Abandon())
+	}
+	return restored, nil
+}
+
+type restore struct {
+	*reading
+	options RestoreOptions
+	target  *ledger.Restorer
+	writing errgroup.Group
+}
+
+func (r *restore) run(ctx context.Context) (Restored, error) {
+	if err := r.copy(ctx); err != nil {
+		return Restored{}, err
+	}
+	// The store's daemon may be alive, and have erased something that was copied.
+	if changed, err := r.keys.refresh(ctx); err != nil {
+		return Restored{}, err
+	} else if changed && r.keys.covering() == nil {
+		return Restored{}, errors.New("the keys half was replaced while it was read")
+	}
+	last := r.heading
+	if own := r.keys.lists[0]; own.key() == r.key() && own.checkpoint.Size > last.checkpoint.Size {
+		last = &own.heading
+	}
+	l, err := r.target.Continue(&entryv1.Restoration{
+		Checkpoint: r.Checkpoint(), LastCheckpoint: []byte(last.Checkpoint), FirstBlob: uint64(r.firstBlob()),
+	})
+	if err != nil {
+		return Restored{}, err
+	}
+	repeated, err := r.repeat(ctx, l)
+	if err != nil {
+		return Restored{}, fmt.Errorf("apply the later records: %w", err)
+	}
+	stores, err := r.stores(l)
+	if err != nil {
+		return Restored{}, err
+	}
+	return Restored{
+		From: r.snapshot(), Origin: l.Origin(), Key: l.Key(), Size: l.Size(), Lost: last.checkpoint.Size - r.checkpoint.Size,
+		Repeated: repeated, Damaged: r.findings, Stores: stores,
+	}, r.target.Finish()
+}
+
+// copy verifies the snapshot, writing each segment while the next is checked.
+func (r *restore) copy(ctx context.Context) error {
+	r.blobs.open, r.blobs.keep = r.importLarge, r.keep
+	inChain := false
+	_, err := r.verify(ctx, chain.Verifier{
+		Report: func(f chain.Finding) {
+			inChain = inChain || f.Damage != chain.DamageBlob && f.Damage != chain.DamageMissingBlob && f.Damage != chain.DamageStore
+			if r.options.Report != nil {
+				r.options.Report(f)
+			}
+		},
+		Progress: func(done chain.Seq) {
+			if r.options.Progress != nil {
+				r.options.Progress(done, r.checkpoint.Size)
+			}
+		},
+	})
+	switch waitErr := r.writing.Wait(); {
+	case err != nil || waitErr != nil:
+		return cmp.Or(err, waitErr)
+	case inChain:
+		return fmt.Errorf("%w: the chain of snapshot %s does not verify, so nothing was restored; try an earlier snapshot or another copy", ErrDamaged, r.id())
+	case r.findings > 0 && !r.options.AllowDamage:
+		return fmt.Errorf("%w, so nothing was restored; its chain is sound, and --allow-damage restores all that opens", ErrDamaged)
+	}
+	return nil
+}
+
+func (r *restore) keep(entries [][]byte, copies []blobstore.Copy) error {
+	if err := r.writing.Wait(); err != nil || len(entries) == 0 {
+		return err
+	}
+	r.writing.Go(func() error { return r.target.Blobs().Import(copies) })
+	r.writing.Go(func() error { return r.target.Add(entries) })
+	return nil
+}
+
+// importLarge has a large blob checked as it lies in the new ledger.
+func (r *restore) importLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
+	chunks, err := r.blobs.openLarge(ctx, number)
+	if err != nil {
+		return chunks, err
+	}
+	if err := errors.Join(r.target.Blobs().ImportChunks(number, chunks), chunks.Close()); err != nil {
+		return chunks, err
+	}
+	return r.target.Blobs().ExportChunks(number)
+}
+
+func (r *restore) firstBlob() chain.BlobNumber {
+	highest := max(r.blobs.highest, r.Lineage.Current().FirstBlob)
+	for _, l := range r.keys.lists {
+		highest = max(highest, l.Lineage.Current().FirstBlob)
+	}
+	return (highest/eraBlobs + 2 + rand.N[chain.BlobNumber](maxJump)) * eraBlobs
+}
+
+func (r *restore) stores(l *ledger.Ledger) ([]Store, error) {
+	stores, err := readStores(l)
+	if stores = inForce(stores); err != nil || !r.options.Drill {
+		return stores, err
+	}
+	for _, s := range stores {
+		if _, err := r.target.Repeat(chain.Daemon, retirement(s.Seq)); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,103 @@
+package snapshot
+
+import (
+	"context"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+const (
+	// followPause keeps a busy ledger from waking the follower for every append.
+	followPause = 100 * time.Millisecond
+	// After a failure the pause doubles from firstRetry to lastRetry.
+	firstRetry = time.Second
+	lastRetry  = time.Minute
+)
+
+// RunFollower calls Follow whenever the ledger grows, until ctx ends.
+func (k *Keeper) RunFollower(ctx context.Context) {
+	for retry := firstRetry; ; {
+		size, pause := k.l.Size(), followPause
+		if err := k.Follow(ctx); err == nil {
+			retry = firstRetry
+			select {
+			case <-k.l.Grown(size):
+			case <-ctx.Done():
+			}
+		} else if ctx.Err() == nil {
+			k.options.Log.Warn("a snapshot store lacks the latest erasures, holds or revocations", "error", err)
+			pause, retry = retry, min(2*retry, lastRetry)
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// RunSchedule takes a snapshot each period, counted from the last one in the
+// chain, unless nothing has happened since. It returns when ctx ends.
+func (k *Keeper) RunSchedule(ctx context.Context, period time.Duration) {
+	for retry := firstRetry; ; {
+		pause, err := k.createIfDue(ctx, period)
+		if err == nil {
+			retry = firstRetry
+		} else if ctx.Err() == nil {
+			k.options.Log.Error("a scheduled snapshot failed", "error", err)
+			pause, retry = min(retry, period), min(2*retry, lastRetry)
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// createIfDue returns how long to wait before asking again.
+func (k *Keeper) createIfDue(ctx context.Context, period time.Duration) (time.Duration, error) {
+	if last, err := k.lastSnapshot(ctx); err != nil {
+		return 0, err
+	} else if last != nil {
+		if left := last.Time().Add(period).Sub(k.l.Now()); left > 0 {
+			return min(left, period), nil
+		} else if k.l.Size() == chain.Seq(last.Record.GetSnapshot().GetSize())+1 {
+			return period, nil
+		}
+	}
+	created, err := k.Create(ctx, chain.Daemon, nil)
+	if err != nil {
+		return 0, err
+	}
+	k.options.Log.Info("took a snapshot", "id", created.ID, "bytes", created.Written)
+	if created.Damaged > 0 {
+		k.options.Log.Error("the snapshot lacks blobs that are damaged; run `lacuna verify --deep`", "count", created.Damaged)
+	}
+	return period, nil
+}
+
+// lastSnapshot returns the entry of this era's last snapshot to the configured store, or nil.
+func (k *Keeper) lastSnapshot(ctx context.Context) (last *chain.Entry, _ error) {
+	var store chain.Seq
+	for _, s := range k.InForce() {
+		if s.Keys == k.configured.Keys && s.Data == k.configured.Data {
+			store = s.Seq
+		}
+	}
+	for e, err := range k.l.Records(ctx, chain.KindSnapshot, max(store, k.l.Lineage().Current().First)) {
+		if err != nil {
+			return nil, err
+		}
+		if s := e.Record.GetSnapshot(); chain.Seq(s.GetStore()) == store && !s.GetForgotten() {
+			last = &chain.Entry{RecordedAt: e.RecordedAt, Record: e.Record}
+		}
+	}
+	return last, nil
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

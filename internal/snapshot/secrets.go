@@ -1,0 +1,229 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"filippo.io/age"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+)
+
+// A shard is an array of secrets by blob number. It may end early, and zeros are
+// no secret. Its size is what a scrub on S3 rewrites for one blob.
+type shard uint64
+
+const (
+	shardSlots    = 1 << 12
+	secretSize    = blobstore.SecretSize
+	shardSize     = shardSlots * secretSize
+	secretsFolder = "secrets"
+	// parallelPuts is how many shards travel to S3 at once.
+	parallelPuts = 8
+	// shreddingWait is how long a rewrite waits for a shredding under way in its shard.
+	shreddingWait = 5 * time.Second
+)
+
+func shardOf(number chain.BlobNumber) shard { return shard(number / shardSlots) }
+func (s shard) first() chain.BlobNumber     { return chain.BlobNumber(s) * shardSlots }
+
+func (s shard) name(encrypted bool) string {
+	name := fmt.Sprintf("%s/%08d", secretsFolder, s)
+	if encrypted {
+		name += ".age"
+	}
+	return name
+}
+
+// split yields the stretches of numbers in which each is together with the one before.
+func split(numbers []chain.BlobNumber, together func(a, b chain.BlobNumber) bool) iter.Seq[[]chain.BlobNumber] {
+	return func(yield func([]chain.BlobNumber) bool) {
+		for len(numbers) > 0 {
+			n := 1
+			for n < len(numbers) && together(numbers[n-1], numbers[n]) {
+				n++
+			}
+			if !yield(numbers[:n]) {
+				return
+			}
+			numbers = numbers[n:]
+		}
+	}
+}
+
+func sameShard(a, b chain.BlobNumber) bool { return shardOf(a) == shardOf(b) }
+func adjacent(a, b chain.BlobNumber) bool  { return b == a+1 }
+
+// overwrite changes slots of a folder in place: unlinking a file would leave its
+// secrets in free blocks. It writes zeros even over zeros, since an earlier sync
+// of those may have failed.
+func (v *visit) overwrite(folder bucket.Folder, numbers []chain.BlobNumber, destroy bool) error {
+	if err := folder.Disk.MkdirAll(folder.Path(secretsFolder)); err != nil {
+		return err
+	}
+	for some := range split(numbers, sameShard) {
+		path := folder.Path(shardOf(some[0]).name(false))
+		f, err := folder.Disk.Open(path, false)
+		if errors.Is(err, fs.ErrNotExist) && destroy {
+			continue
+		} else if errors.Is(err, fs.ErrNotExist) {
+			f, err = folder.Disk.Create(path)
+		}
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(v.overwriteIn(f, some, destroy), f.Close()); err != nil {
+			return err
+		}
+	}
+	if destroy {
+		return nil
+	}
+	return folder.Settle(secretsFolder)
+}
+
+func (v *visit) overwriteIn(f *durable.File, numbers []chain.BlobNumber, destroy bool) error {
+	secrets := make([]byte, shardSize)
+	defer clear(secrets)
+	offset := func(number chain.BlobNumber) int { return int(number%shardSlots) * secretSize }
+	if !destroy {
+		v.l.Blobs().ExportSecrets(secrets, shardOf(numbers[0]).first())
+		// Only a scrub writes zeros: what the keyring has lost, the store may still have.
+		numbers = slices.DeleteFunc(slices.Clone(numbers), func(number chain.BlobNumber) bool {
+			return [secretSize]byte(secrets[offset(number):]) == [secretSize]byte{}
+		})
+	}
+	for run := range split(numbers, adjacent) {
+		n, err := f.WriteAt(secrets[offset(run[0]):][:len(run)*secretSize], int64(offset(run[0])))
+		if v.written += int64(n); err != nil {
+			return err
+		}
+	}
+	return f.Sync()
+}
+
+// rewrite replaces shards on S3 with what the keyring has now. The daemon cannot
+// read them back, having only the recipients.
+func (v *visit) rewrite(ctx context.Context, shards []shard) error {
+	recipients, err := ParseRecipients(v.own.Recipients)
+	if err != nil {
+		return err
+	}
+	for some := range slices.Chunk(shards, 4*parallelPuts) {
+		sealed := make([][]byte, len(some))
+		for i, s := range some {
+			if sealed[i], err = v.encrypt(ctx, s, recipients); err != nil {
+				return err
+			}
+			v.written += int64(len(sealed[i]))
+		}
+		// They lack what was shredded up to this moment, so that is listed first.
+		if err := v.announce(ctx); err != nil {
+			return err
+		}
+		var group errgroup.Group
+		group.SetLimit(parallelPuts)
+		for i, s := range some {
+			group.Go(func() error { return bucket.Write(ctx, v.keys, s.name(true), sealed[i]) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *visit) encrypt(ctx context.Context, s shard, recipients []age.Recipient) ([]byte, error) {
+	secrets := make([]byte, shardSize)
+	defer clear(secrets)
+	for deadline := time.Now().Add(shreddingWait); !v.l.Blobs().ExportSecrets(secrets, s.first()); time.Sleep(shreddingWait / 500) {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		} else if time.Now().After(deadline) {
+			return nil, fmt.Errorf("the keyring lacks a secret among blobs %d to %d, and the store may have the last copy; "+
+				"`lacuna verify --deep` names the fact", s.first(), (s+1).first()-1)
+		}
+	}
+	used := (len(bytes.TrimRight(secrets, "\x00")) + secretSize - 1) / secretSize * secretSize
+	sealed, err := age.EncryptReader(bytes.NewReader(secrets[:used]), recipients...)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(sealed)
+}
+
+// ParseRecipients reads age recipients. Its errors quote none, in case one is an identity.
+func ParseRecipients(lines []string) ([]age.Recipient, error) {
+	if len(lines) == 0 {
+		return nil, errors.New("a keys half on S3 is encrypted, and needs at least one age recipient in snapshots.recipients")
+	}
+	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(lines, "\n")))
+	if err != nil {
+		return nil, errors.New("snapshots.recipients holds something that is not an age public key (age1…)")
+	}
+	if _, err := age.Encrypt(io.Discard, recipients...); err != nil {
+		return nil, fmt.Errorf("snapshots.recipients: %w", err)
+	}
+	return recipients, nil
+}
+
+// maxCachedShards bounds a secretReader at 8 MiB. Blobs are first cited in
+// nearly the order of their numbers, so it needs few.
+const maxCachedShards = 64
+
+// A secretReader looks secrets up in a keys half. It belongs to one goroutine.
+type secretReader struct {
+	keys       bucket.Bucket
+	encrypted  bool
+	identities []age.Identity
+	shards     map[shard][]byte
+}
+
+func (r *secretReader) secret(ctx context.Context, number chain.BlobNumber) (secret [secretSize]byte, err error) {
+	s := shardOf(number)
+	secrets, ok := r.shards[s]
+	if !ok {
+		if secrets, err = r.read(ctx, s); err != nil {
+			return secret, err
+		}
+		if r.shards == nil || len(r.shards) == maxCachedShards {
+			r.shards = map[shard][]byte{}
+		}
+		r.shards[s] = secrets
+	}
+	copy(secret[:], secrets[min(int(number%shardSlots)*secretSize, len(secrets)):])
+	return secret, nil
+}
+
+// read gives no secrets for a shard that is missing or damaged, so that each blob in it is named.
+func (r *secretReader) read(ctx context.Context, s shard) ([]byte, error) {
+	stored, err := bucket.Read(ctx, r.keys, s.name(r.encrypted), int64(maxManifestSize))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrTooLarge) {
+		return nil, nil
+	} else if err != nil || !r.encrypted {
+		return stored, err
+	}
+	if len(r.identities) == 0 {
+		return nil, errors.New("the keys half is encrypted: give an age identity with --identity")
+	}
+	plain, err := age.Decrypt(bytes.NewReader(stored), r.identities...)
+	if _, locked := errors.AsType[*age.NoIdentityMatchError](err); locked {
+		return nil, fmt.Errorf("%s is not encrypted to any identity that was given", s.name(true))
+	} else if err != nil {
+		return nil, nil
+	}
+	secrets, _ := io.ReadAll(plain) // what came before any damage is authenticated
+	return secrets, nil
+}

@@ -1,0 +1,88 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+)
+
+// IsStore reports whether a location is on S3, or a folder with a data half.
+func IsStore(location string) bool {
+	_, err := os.Stat(filepath.Join(location, dataHalf, snapshotsFolder))
+	return err == nil || bucket.IsRemote(location)
+}
+
+// Verify checks every snapshot in a store, and if deep every blob and secret.
+// The summary, and what v is told to trust, are of the newest snapshot. Without
+// deep it needs no identity, and no keys half.
+func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (ledger.DeepSummary, error) {
+	var summary ledger.DeepSummary
+	err := s.verify(ctx, v, deep, &summary)
+	if errors.Is(err, ErrDamaged) {
+		v.Report(chain.Finding{Damage: chain.DamageStore, Detail: err.Error()})
+		summary.Findings, err = summary.Findings+1, nil
+	}
+	if summary.Findings > 0 {
+		summary.Trust = nil
+	}
+	return summary, err
+}
+
+func (s Source) verify(ctx context.Context, v chain.Verifier, deep bool, total *ledger.DeepSummary) error {
+	data, err := s.openData()
+	if err != nil {
+		return err
+	}
+	newest, err := newestSnapshots(ctx, data)
+	if err != nil {
+		return err
+	} else if len(newest) == 0 {
+		return s.errEmpty()
+	}
+	for i, h := range newest {
+		r, err := s.read(ctx, data, h, deep)
+		if err != nil {
+			return err
+		}
+		if r.earlier, err = earlierSnapshots(ctx, data, h); err != nil {
+			return err
+		}
+		summary, err := r.verify(ctx, v)
+		if err == nil && deep && i == 0 {
+			err = r.keys.survivors(ctx, r.find)
+		}
+		if err != nil {
+			return err
+		}
+		if i == 0 {
+			total.Summary, total.Findings = summary, 0
+			v = chain.Verifier{Report: v.Report}
+		}
+		if total.Findings += r.findings; deep {
+			total.Blobs += r.blobs.opened
+		}
+	}
+	return nil
+}
+
+func earlierSnapshots(ctx context.Context, data bucket.Bucket, newest *heading) (earlier []*heading, _ error) {
+	ids, err := listSnapshots(ctx, data)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		if id.era == newest.era() && id.size < newest.checkpoint.Size {
+			h, err := readSnapshot(ctx, data, id)
+			if err != nil {
+				return nil, err
+			}
+			earlier = append(earlier, h)
+		}
+	}
+	return earlier, nil
+}
