@@ -83,7 +83,7 @@ func (t *tier) object(name string, size int64) object { return object{t.cache.Lo
 
 func (o object) ReadAt(p []byte, offset int64) (n int, _ error) {
 	if o.cache == nil {
-		return 0, ErrNoTier
+		return 0, errNoTier
 	} else if offset+int64(len(p)) > o.size {
 		return 0, io.EOF
 	}
@@ -93,7 +93,7 @@ func (o object) ReadAt(p []byte, offset int64) (n int, _ error) {
 		if !o.cache.read(at, part, within) {
 			fetched, err, _ := o.cache.fetches.Do(fmt.Sprint(at), func() (any, error) { return o.fetch(at) })
 			if err != nil {
-				return n, missingIfAbsent(err)
+				return n, remoteError(err)
 			}
 			copy(part, fetched.([]byte)[within:])
 		}

@@ -139,7 +139,7 @@ func (s *Store) ImportChunks(number chain.BlobNumber, chunks io.Reader) error {
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return s.large.settle(number)
+	return s.large.disk.SyncDir(s.large.shard(number))
 }
 
 // SkipTo makes first the number of the next blob, in a store that has sealed nothing.

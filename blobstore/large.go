@@ -52,23 +52,12 @@ func (l largeFiles) path(number chain.BlobNumber) string {
 	return filepath.Join(l.shard(number), strconv.FormatUint(uint64(number), 10))
 }
 
-// create starts a blob's file, which is durable after its own Sync and then settle.
+// create starts a blob's file, which is durable once it and its shard are synced.
 func (l largeFiles) create(number chain.BlobNumber) (*durable.File, error) {
 	if err := l.disk.MkdirAll(l.shard(number)); err != nil {
 		return nil, err
 	}
 	return l.disk.Create(l.path(number))
-}
-
-// settle syncs every folder above a new file. Another writer may have made
-// them, and not synced them yet.
-func (l largeFiles) settle(number chain.BlobNumber) error {
-	for _, dir := range []string{l.shard(number), l.dir, filepath.Dir(l.dir)} {
-		if err := l.disk.SyncDir(dir); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // remove deletes the files, if any, of blobs given in ascending order.

@@ -1,7 +1,6 @@
 package blobstore
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -20,31 +19,9 @@ const (
 	packName     = "%08d.pack"
 	packSize     = 64 << 20 // a pack is closed once it holds this much
 	maxOpenPacks = 256
-	locationSize = 16
 )
 
 type packID uint32
-
-// A location is a slot that says where a blob's record is. All zeros is nowhere.
-type location struct {
-	pack           packID
-	offset, length uint32
-	flags          flags
-}
-
-func decodeLocation(b []byte) (at location, ok bool) {
-	if len(b) == locationSize {
-		at = location{packID(binary.LittleEndian.Uint32(b)), binary.LittleEndian.Uint32(b[4:]), binary.LittleEndian.Uint32(b[8:]), flags(b[12])}
-	}
-	return at, at.pack != 0
-}
-
-func (at location) encode(b []byte) {
-	binary.LittleEndian.PutUint32(b, uint32(at.pack))
-	binary.LittleEndian.PutUint32(b[4:], at.offset)
-	binary.LittleEndian.PutUint32(b[8:], at.length)
-	binary.LittleEndian.PutUint32(b[12:], uint32(at.flags))
-}
 
 // packs holds records in files that are only appended to, but for shredding.
 // A record is synced before its location is written, so a location never points
@@ -59,6 +36,7 @@ type packs struct {
 	own    packWriter
 	shared packWriter // kept together, since every start reads them
 	usage  map[packID]*usage
+	torn   []chain.BlobNumber // the slots that Open found half written
 
 	// mu is held for reading while a file is read, and for writing to close
 	// one or to move a record.
@@ -99,7 +77,7 @@ func openPacks(o Options, tier *tier) (*packs, error) {
 		return nil, err
 	}
 	if !o.ReadOnly {
-		p.each(func(_ chain.BlobNumber, at location) { p.count(at, 1) })
+		p.torn = p.each(func(_ chain.BlobNumber, at location) { p.count(at, 1) })
 	}
 	return p, nil
 }
@@ -127,18 +105,6 @@ func (p *packs) count(at location, sign int64) {
 	} else if at.pack > p.last && at.pack-p.last < 1<<16 {
 		p.last = at.pack // a pack that has gone missing may be put back, so its name stays free
 	}
-}
-
-func (p *packs) locate(number chain.BlobNumber) (location, bool) {
-	return decodeLocation(p.locations.get(number))
-}
-
-func (p *packs) each(visit func(chain.BlobNumber, location)) {
-	p.locations.each(func(number chain.BlobNumber, slot []byte) {
-		if at, ok := decodeLocation(slot); ok {
-			visit(number, at)
-		}
-	})
 }
 
 // get reads a record, and checks only that it is the one asked for.
@@ -217,35 +183,6 @@ func (p *packs) closeFile(id packID) error {
 	}
 	delete(p.files, id)
 	return f.Close()
-}
-
-// A placement is where a record has just been written.
-type placement struct {
-	number chain.BlobNumber
-	at     location
-}
-
-// place points locations at records that are durable, and syncs them.
-func (p *packs) place(placed []placement) error {
-	numbers, old := make([]chain.BlobNumber, len(placed)), make([]location, len(placed))
-	for i, b := range placed {
-		numbers[i] = b.number
-		old[i], _ = p.locate(b.number)
-	}
-	p.mu.Lock()
-	err := p.locations.scatter(numbers, func(i int, slot []byte) { placed[i].at.encode(slot) })
-	p.mu.Unlock()
-	// A write that failed may have landed, whole or in part.
-	for i, b := range placed {
-		if now, _ := p.locate(b.number); now == b.at {
-			p.count(old[i], -1)
-			p.count(now, 1)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return p.locations.sync()
 }
 
 func (p *packs) close() error {

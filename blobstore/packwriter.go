@@ -33,7 +33,7 @@ func (p *packs) put(records []record) error {
 	placed := make([]placement, 0, len(records))
 	own, shared := make([]record, 0, len(records)), []record(nil)
 	for _, r := range records {
-		if at, ok := p.locate(r.number()); ok && p.usage[at.pack] != nil {
+		if at, ok := p.locate(r.number()); ok && p.holds(r.number(), at) == nil {
 			placed = append(placed, placement{r.number(), at})
 		} else if r.flags().sharing() == chain.Own {
 			own = append(own, r)
@@ -48,6 +48,16 @@ func (p *packs) put(records []record) error {
 		placed, err = p.append(&p.shared, placed, shared)
 	}
 	return errors.Join(err, p.place(placed))
+}
+
+// holds makes sure that a location leads to a blob's record. It takes the
+// tier's word for it, since appends would wait for an answer.
+func (p *packs) holds(number chain.BlobNumber, at location) error {
+	if _, away := p.away[at.pack]; away {
+		return nil
+	}
+	_, err := p.get(number)
+	return err
 }
 
 // append writes and syncs records, and adds their places to placed.

@@ -69,16 +69,13 @@ func (s *Store) evacuate(id packID, pack []byte) error {
 		switch {
 		case current == at:
 			live, liveBytes = append(live, r), liveBytes+int64(len(r))
-		case !s.HasSecret(r.number()):
+		case current.pack == id || !s.HasSecret(r.number()): // written twice after a failure, or dead
 		case !located:
 			return errAstray
 		default:
 			// A copy elsewhere counts, but the sync of its location may have failed.
-			// One in the tier is not read, since appends would wait for that.
-			if _, away := p.away[current.pack]; !away {
-				if _, err := p.get(r.number()); err != nil {
-					return fmt.Errorf("blob %d: %w", r.number(), err)
-				}
+			if err := p.holds(r.number(), current); err != nil {
+				return fmt.Errorf("blob %d: %w", r.number(), err)
 			}
 			doubtful = append(doubtful, placement{r.number(), current})
 		}

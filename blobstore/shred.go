@@ -79,6 +79,9 @@ func (s *Store) Unswept() (since uint64) { return s.keys.pair.keys.state.Since }
 // as those of a torn write. It is for a store that has sealed nothing since
 // Open. owned yields every blob that was staged from position Unswept on.
 func (s *Store) Sweep(owned iter.Seq2[chain.BlobNumber, error]) error {
+	if err := s.mend(); err != nil {
+		return err
+	}
 	state := s.keys.pair.keys.state
 	if state.Floor == state.End {
 		return nil

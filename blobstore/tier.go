@@ -30,8 +30,10 @@ type Tier interface {
 	Remove(ctx context.Context, name string) error
 }
 
-// ErrNoTier reports sealed bytes that have moved to a tier, in a store that was given none.
-var ErrNoTier = errors.New("its sealed bytes are in object storage, and no tiering is configured")
+// ErrUnreachable reports sealed bytes that are in the tier, and cannot be had just now.
+var ErrUnreachable = errors.New("the content is in object storage, which is out of reach")
+
+var errNoTier = fmt.Errorf("%w: no tiering is configured", ErrUnreachable)
 
 // A stub sits where a file was, and holds its size. It is written before the
 // object and removed after it, so no object is ever forgotten. While the file
@@ -67,7 +69,7 @@ func (s *Store) Offload(ctx context.Context, unchangedSince time.Time) error {
 	defer s.tier.moving.Unlock()
 	c := s.tier.cache.Load()
 	if c == nil {
-		return ErrNoTier
+		return errNoTier
 	}
 	o := offload{s, c.remote, s.packs.disk, unchangedSince}
 	ids, err := s.packs.list()
@@ -153,7 +155,7 @@ func (o offload) recall(ctx context.Context, id packID, u usage) error {
 			if errors.Is(err, fs.ErrNotExist) && u.live == 0 {
 				return nil // a crash came between dropping the object and its stub
 			} else if err != nil {
-				return missingIfAbsent(err)
+				return remoteError(err)
 			}
 			if _, err := f.WriteAt(part, offset); err != nil {
 				return err
@@ -172,11 +174,11 @@ func (o offload) recall(ctx context.Context, id packID, u usage) error {
 	return nil
 }
 
-func missingIfAbsent(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
+func remoteError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
 		return ErrMissing
 	}
-	return err
+	return fmt.Errorf("%w: %w", ErrUnreachable, err)
 }
 
 // send copies a file to the tier, if it is there and old enough.

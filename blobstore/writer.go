@@ -85,7 +85,7 @@ func (w *Writer) Finish() ([]byte, Sealed, error) {
 	if err := errors.Join(w.chunks.finish(), w.closeFile()); err != nil {
 		return nil, Sealed{}, err
 	}
-	if err := w.store.large.settle(w.number); err != nil {
+	if err := w.store.large.disk.SyncDir(w.store.large.shard(w.number)); err != nil {
 		return nil, Sealed{}, err
 	}
 	head := append(binary.LittleEndian.AppendUint64(nil, uint64(w.size)), digest[:]...)

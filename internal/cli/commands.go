@@ -43,6 +43,8 @@ func (a *app) commands() []commandGroup {
 			a.deletionLedgerCommand(),
 		}},
 		{"Back up", []*cobra.Command{
+			a.snapshotCommand(),
+			a.restoreCommand(),
 		}},
 		{"Administer", []*cobra.Command{
 			a.tokenCommand(),

@@ -19,6 +19,7 @@ type verifyOptions struct {
 	acceptRestores  seqsFlag
 	witnesses       witnessesFlag
 	config, keysDir string
+	storeFlags
 }
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -45,8 +46,9 @@ func (a *app) verifyCommand() *cobra.Command {
 	flags.Var(&o.acceptRestores, "accept-restore", "carry the trust file across the restore that entry `SEQ` records")
 	flags.StringVar(&o.key, "key", "", "the `KEY` that must have signed the chain")
 	flags.Var(&o.witnesses, "witness", "the key of a witness that must have cosigned; may be repeated")
-	flags.StringVar(&o.config, "config", "", "the daemon's configuration `FILE`, to find a stopped folder's keys")
+	flags.StringVar(&o.config, "config", "", "the daemon's configuration `FILE`, to find a stopped folder's keys and object storage")
 	flags.StringVar(&o.keysDir, "keys-dir", "", "`DIR` of a stopped folder's keys, if that is not keys/ inside it")
+	o.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("quick", "deep")
 	cmd.MarkFlagsMutuallyExclusive("config", "keys-dir")
 	return cmd
@@ -121,7 +123,7 @@ func (a *app) runVerifier(ctx context.Context, v chain.Verifier, t *verifiable, 
 	defer bar.Close()
 	v.Report, v.UnsignedTail = report.add, t.unsignedTail
 	v.Progress = func(done chain.Seq) { _ = bar.Set64(int64(min(done, stated.Size-1))) }
-	if !report.Deep {
+	if !report.Deep && !t.whole {
 		return v.Verify(ctx, t)
 	}
 	summary, err := t.deep(ctx, v)

@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
 // A verifiable is a chain, wherever it is kept.
@@ -20,6 +22,8 @@ type verifiable struct {
 	chain.Source
 	// deep verifies the chain and its content. It is nil if there is no content.
 	deep func(context.Context, chain.Verifier) (ledger.DeepSummary, error)
+	// whole is set if deep does the plain verification too, as for a store of several snapshots.
+	whole bool
 	// byDaemon is set if the result of deep rests on the daemon's word.
 	byDaemon     bool
 	unsignedTail bool
@@ -38,7 +42,7 @@ func (a *app) openTarget(ctx context.Context, o verifyOptions, args []string) (*
 		}
 		return a.openDaemon(ctx, len(o.witnesses) > 0)
 	}
-	target, err := a.openOffline(o, args[0])
+	target, err := a.openOffline(ctx, o, args[0])
 	if errors.Is(err, durable.ErrLocked) {
 		a.noticef("%s is in use, so the entries come from its daemon.", safe(args[0]))
 		a.data = args[0]
@@ -47,7 +51,10 @@ func (a *app) openTarget(ctx context.Context, o verifyOptions, args []string) (*
 	return target, err
 }
 
-func (a *app) openOffline(o verifyOptions, path string) (*verifiable, error) {
+func (a *app) openOffline(ctx context.Context, o verifyOptions, path string) (*verifiable, error) {
+	if snapshot.IsStore(path) {
+		return openStore(ctx, o, path)
+	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -98,6 +105,9 @@ func (a *app) openFolder(o verifyOptions, path string, tenants []string) (*verif
 		if _, err := os.Stat(dir.KeysRoot()); err != nil {
 			return ledger.DeepSummary{}, fmt.Errorf("--deep needs the keys; if they are kept elsewhere, give --config or --keys-dir: %w", err)
 		}
+		if err := o.useTier(files, a.tenant); err != nil {
+			return ledger.DeepSummary{}, err
+		}
 		return files.VerifyStopped(ctx, v)
 	}
 	return &verifiable{Source: files.Source(), deep: deep, unsignedTail: true, close: func() { _ = files.Close() }}, nil
@@ -109,4 +119,17 @@ func (o verifyOptions) folder(path string) (datadir.Dir, error) {
 	}
 	c, err := config.Load(o.config)
 	return c.Dir(path), err
+}
+
+func (o verifyOptions) useTier(files *ledger.Files, tenant string) error {
+	c, err := optionalConfig(o.config)
+	tiering := c.Tenants[tenant].Tiering
+	if err != nil || tiering.Store == "" {
+		return err
+	}
+	tier, err := c.S3.Access().Open(tiering.Store)
+	if err != nil {
+		return err
+	}
+	return files.UseTier(tier, blobstore.MinCacheSize*8)
 }

@@ -27,6 +27,7 @@ type Config struct {
 	HTTP   string `yaml:"http"`
 
 	Keys         Keys              `yaml:"keys"`
+	S3           S3                `yaml:"s3"`
 	TLS          TLS               `yaml:"tls"`
 	OIDC         []OIDC            `yaml:"oidc"`
 	Limits       Limits            `yaml:"limits"`

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 )
@@ -57,8 +58,10 @@ func (c Config) validateDeletionLedgers(dir datadir.Dir) error {
 		if t.DeletionLedger.Path != "" {
 			ledgers[name] = t.DeletionLedger.Path
 		}
-		if store := t.Snapshots.Store; store != "" && !strings.Contains(store, "://") {
-			apart["the snapshot store of tenant "+name] = store
+		for what, location := range t.locations(name) {
+			if !bucket.IsRemote(location) {
+				apart[what] = location
+			}
 		}
 	}
 	return errors.Join(append(errs, deletionledger.CheckPaths(ledgers, apart))...)

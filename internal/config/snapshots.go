@@ -1,27 +1,153 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
 
+	"github.com/dustin/go-humanize"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
+
+// S3 says how s3:// locations are reached. [bucket.Access] describes the fields.
+type S3 struct {
+	Endpoint            string `yaml:"endpoint"`
+	Region              string `yaml:"region"`
+	CredentialsFile     string `yaml:"credentials_file"`
+	InstanceCredentials bool   `yaml:"instance_credentials"`
+}
+
+// Access returns the way to every location.
+func (s S3) Access() bucket.Access {
+	return bucket.Access{Endpoint: s.Endpoint, Region: s.Region, CredentialsFile: s.CredentialsFile, InstanceCredentials: s.InstanceCredentials}
+}
 
 // Snapshots says where a tenant's snapshots go, and how often.
 type Snapshots struct {
+	Store string `yaml:"store"`
+	// Keys is the store of the keys half, if that is not Store.
+	Keys  string   `yaml:"keys"`
+	Every Duration `yaml:"every"`
+	// Recipients are the age public keys that a keys half on S3 is encrypted to.
+	Recipients []string `yaml:"recipients"`
+}
+
+// Options returns the settings as a [snapshot.Keeper] takes them.
+func (s Snapshots) Options(access bucket.Access) snapshot.Options {
+	return snapshot.Options{Store: s.Store, Keys: s.Keys, Recipients: s.Recipients, Access: access}
+}
+
+// Tiering says where a tenant's closed packs and large blobs move to.
+type Tiering struct {
+	Store string `yaml:"store"`
+	// After is how long a file stays unchanged on the local disk first.
+	After Duration `yaml:"after"`
+	Cache Bytes    `yaml:"cache"`
+}
+
+const (
+	defaultTieringAfter = Duration(10 * time.Minute)
+	defaultTieringCache = 1 << 30
+	defaultPublishEvery = Duration(time.Minute)
+)
+
+// Delay returns After, or its default.
+func (t Tiering) Delay() time.Duration { return time.Duration(cmp.Or(t.After, defaultTieringAfter)) }
+
+// CacheSize returns Cache, or its default.
+func (t Tiering) CacheSize() int64 { return int64(cmp.Or(t.Cache, defaultTieringCache)) }
+
+// Publish says where a tenant's checkpoint and tiles are published.
+type Publish struct {
 	Store string   `yaml:"store"`
 	Every Duration `yaml:"every"`
 }
 
-// Tiering says where a tenant's full packs move to.
-type Tiering struct{}
+// Period returns Every, or its default.
+func (p Publish) Period() time.Duration { return time.Duration(cmp.Or(p.Every, defaultPublishEvery)) }
 
-// Publish says where a tenant's checkpoint and tiles are published.
-type Publish struct{}
+// Bytes is a size such as 512MiB or 20GB.
+type Bytes int64
 
-func (c Config) validateSnapshots(datadir.Dir) error {
-	var errs []error
-	for name, t := range c.Tenants {
-		errs = append(errs, under("tenants."+name+".snapshots", require(t.Snapshots.Store != "" || t.Snapshots.Every == 0, "every needs a store")))
+// maxBytes keeps the table of a cache's blocks within memory.
+const maxBytes = 64 << 30
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (b *Bytes) UnmarshalYAML(node *yaml.Node) error {
+	size, err := humanize.ParseBytes(node.Value)
+	if err != nil || size < blobstore.MinCacheSize || size > maxBytes {
+		return fmt.Errorf("line %d: %q is not a size from %s to %s", node.Line, node.Value, humanize.IBytes(blobstore.MinCacheSize), humanize.IBytes(maxBytes))
 	}
-	return errors.Join(errs...)
+	*b = Bytes(size)
+	return nil
+}
+
+// locations returns, by what to call them, the places that a tenant writes to.
+func (t Tenant) locations(name string) map[string]string {
+	all := map[string]string{
+		"the snapshot store of tenant " + name: t.Snapshots.Store,
+		"the tier of tenant " + name:           t.Tiering.Store,
+		"the published log of tenant " + name:  t.Publish.Store,
+	}
+	if t.Snapshots.Keys != t.Snapshots.Store {
+		all["the snapshot keys of tenant "+name] = t.Snapshots.Keys
+	}
+	maps.DeleteFunc(all, func(_, location string) bool { return location == "" })
+	return all
+}
+
+func (c Config) validateSnapshots(dir datadir.Dir) error {
+	access := c.S3.Access()
+	errs := []error{require(c.S3.CredentialsFile == "" || !c.S3.InstanceCredentials, "s3: give credentials_file or instance_credentials, not both")}
+	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
+		t := c.Tenants[name]
+		errs = append(errs,
+			under("tenants."+name+".snapshots", t.Snapshots.validate(access)),
+			under("tenants."+name+".tiering", require(t.Tiering.Store != "" || t.Tiering == Tiering{}, "after and cache need a store")),
+			under("tenants."+name+".publish", require(t.Publish.Store != "" || t.Publish.Every == 0, "every needs a store")))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return c.validateLocations(dir)
+}
+
+func (s Snapshots) validate(access bucket.Access) error {
+	if s.Store == "" {
+		return require(s.Every == 0 && s.Keys == "" && len(s.Recipients) == 0, "every, keys and recipients need a store")
+	}
+	_, err := s.Options(access).Resolve()
+	return err
+}
+
+// validateLocations keeps each place apart from every other. Secrets under a
+// published log would be public, and a store in the data folder is lost with it.
+func (c Config) validateLocations(dir datadir.Dir) error {
+	access := c.S3.Access()
+	taken := map[string]string{"the folder of the tenants' data": dir.TenantDir(""), "the keys folder": dir.KeysRoot()}
+	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
+		locations := c.Tenants[name].locations(name)
+		for _, what := range slices.Sorted(maps.Keys(locations)) {
+			if _, err := access.Open(locations[what]); err != nil {
+				return under(what, err)
+			}
+			for _, other := range slices.Sorted(maps.Keys(taken)) {
+				if overlap, err := access.Overlap(locations[what], taken[other]); err != nil {
+					return under(what, err)
+				} else if overlap {
+					return fmt.Errorf("%s (%s) overlaps %s (%s); give it a place of its own", what, locations[what], other, taken[other])
+				}
+			}
+			taken[what] = locations[what]
+		}
+	}
+	return nil
 }

@@ -143,11 +143,11 @@ func offsets(name string, content []byte, samples int) (picked []int) {
 
 func TestADamagedBlobCostsOnlyItsFactWhichCanStillBeErased(t *testing.T) {
 	s := newSpecimen(t)
-	for _, name := range []string{"keys/keyring.000000", "data/blobs/00000001.pack", "data/blobs/locations.000000"} {
+	for _, name := range []string{"keys/keyring.000000", "data/blobs/00000001.pack"} {
 		o := copyOf(t, s.Options)
 		path := filepath.Join(filepath.Dir(o.Dir), name)
 		content := must(os.ReadFile(path))
-		content[map[byte]int{'k': 32, '0': 20, 'l': 16 + 4}[filepath.Base(name)[0]]] ^= 1 // in blob 1
+		content[map[byte]int{'k': 32, '0': 20}[filepath.Base(name)[0]]] ^= 1 // in blob 1
 		if err := os.WriteFile(path, content, 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/chaindb"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/index"
@@ -113,6 +115,9 @@ func openFiles(o Options, readOnly bool) (_ *Files, err error) {
 
 // openContent opens the blob store, with the blobs of the journal's tail in it.
 func (f *Files) openContent() error {
+	if f.blobs != nil {
+		return nil
+	}
 	o := f.where.blobOptions(f.stored.Ledger, func() uint64 { return uint64(f.Size()) })
 	o.ReadOnly = f.readOnly
 	blobs, err := blobstore.Open(o)
@@ -127,6 +132,24 @@ func (f *Files) openContent() error {
 		}
 	}
 	return nil
+}
+
+// UseTier gives the blob store its object storage, before any content is read.
+// Each origin has a folder there, since a restored ledger numbers its packs anew.
+func (f *Files) UseTier(tier bucket.Bucket, cacheSize int64) error {
+	if err := f.openContent(); err != nil {
+		return err
+	}
+	checkpoint, err := chain.ReadCheckpoint(f.stored.Checkpoint)
+	if err != nil {
+		return err
+	}
+	cacheDir := f.where.Dir
+	if f.readOnly {
+		cacheDir = ""
+	}
+	origin := chain.DigestOf([]byte(checkpoint.Origin))
+	return f.blobs.UseTier(tier.Sub(hex.EncodeToString(origin[:8])), cacheDir, cacheSize)
 }
 
 // asDamage makes the lower packages' reports of damage match ErrDamaged.

@@ -86,15 +86,15 @@ type DeepSummary struct {
 // Inspect, Quick and UnsignedTail.
 func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, error) {
 	f := s.files
-	if f.blobs == nil {
-		if err := f.openContent(); err != nil {
-			return DeepSummary{}, err
-		}
+	if err := f.openContent(); err != nil {
+		return DeepSummary{}, err
 	}
 	d := &deepCheck{Source: s, report: v.Report, indexed: min(f.index.Next(), s.size), sums: map[chain.Seq]uint64{}}
 	v.Node, v.Inspect, v.Quick, v.UnsignedTail = d.node, d.inspect, false, true
+	ctx, d.fail = context.WithCancelCause(ctx)
+	defer d.fail(nil)
 	summary, err := v.Verify(ctx, s)
-	if err != nil {
+	if err := firstError(context.Cause(ctx), err); err != nil {
 		return DeepSummary{}, err
 	}
 	// After a finding in the chain, what was derived from it differs for that reason alone.
@@ -117,6 +117,7 @@ func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, 
 type deepCheck struct {
 	Source
 	report   func(chain.Finding)
+	fail     context.CancelCauseFunc
 	findings uint64
 	indexed  chain.Seq
 
@@ -150,6 +151,9 @@ func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings
 			if err := d.files.blobs.Check(ref); err == nil {
 				d.sharedSeen.add(ref)
 				blobs++
+			} else if errors.Is(err, blobstore.ErrUnreachable) {
+				d.fail(err) // which says nothing against the blob
+				return findings
 			} else if !d.shreddedSince(e, ref) {
 				findings = append(findings, blobFinding(e, ref, err))
 			}

@@ -117,6 +117,7 @@ func (a adminService) RevokeToken(ctx context.Context, req *lacunav1.RevokeToken
 	if err != nil {
 		return nil, err
 	}
+	c.tenant.follow(ctx)
 	return &lacunav1.RevokeTokenResponse{Seq: uint64(e.Seq)}, nil
 }
 

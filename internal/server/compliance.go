@@ -70,11 +70,13 @@ func (complianceService) GetCertificate(req *lacunav1.GetCertificateRequest, str
 
 func (complianceService) PlaceHold(ctx context.Context, req *lacunav1.PlaceHoldRequest) (*lacunav1.PlaceHoldResponse, error) {
 	c := callOf(ctx)
+	defer c.tenant.follow(ctx)
 	return c.tenant.eraser.PlaceHold(ctx, c.Principal, req)
 }
 
 func (complianceService) ReleaseHold(ctx context.Context, req *lacunav1.ReleaseHoldRequest) (*lacunav1.ReleaseHoldResponse, error) {
 	c := callOf(ctx)
+	defer c.tenant.follow(ctx)
 	return c.tenant.eraser.ReleaseHold(ctx, c.Principal, req)
 }
 
@@ -84,6 +86,7 @@ func (complianceService) ListHolds(ctx context.Context, req *lacunav1.ListHoldsR
 
 func (complianceService) SetRetention(ctx context.Context, req *lacunav1.SetRetentionRequest) (*lacunav1.SetRetentionResponse, error) {
 	c := callOf(ctx)
+	defer c.tenant.follow(ctx)
 	return c.tenant.eraser.SetRetention(ctx, c.Principal, req.GetRule())
 }
 

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/protoadapt"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/auth"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
@@ -72,6 +73,7 @@ var sentinels = []struct {
 	{auth.ErrIssuerDown, codes.Unavailable, lacunav1.ReasonIssuerDown},
 	{ledger.ErrDamaged, codes.DataLoss, lacunav1.ReasonDamaged},
 	{ledger.ErrUnavailable, codes.Unavailable, lacunav1.ReasonUnwritable},
+	{blobstore.ErrUnreachable, codes.Unavailable, lacunav1.ReasonTier},
 	{ledger.ErrDiskFull, codes.ResourceExhausted, lacunav1.ReasonDiskFull},
 	{ledger.ErrNotFound, codes.NotFound, lacunav1.ReasonNotFound},
 	{ledger.ErrConflict, codes.AlreadyExists, lacunav1.ReasonIDConflict},

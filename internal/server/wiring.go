@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -12,6 +13,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	gateway "github.com/lacuna-ledger/lacuna/internal/server/gateway/lacuna/v1"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	"github.com/lacuna-ledger/lacuna/internal/witness"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -19,6 +21,7 @@ import (
 // parts is what a tenant has beside its ledger.
 type parts struct {
 	eraser    *erasure.Eraser
+	snapshots *snapshot.Keeper
 	witnesses *witness.Panel
 	verifying *semaphore.Weighted
 }
@@ -35,7 +38,10 @@ func (s *Server) equip(t *tenant) error {
 	if err := t.startWitnesses(); err != nil {
 		return err
 	}
-	s.startEraser(t, nil)
+	if err := errors.Join(s.startTiering(t), s.startPublishing(t), s.startSnapshots(t)); err != nil {
+		return err
+	}
+	s.startEraser(t, t.snapshots)
 	return nil
 }
 

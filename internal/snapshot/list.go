@@ -21,6 +21,8 @@ type Snapshot struct {
 	Origin string
 	Size   chain.Seq
 	Time   time.Time
+	// Checkpoint is signed.
+	Checkpoint []byte
 }
 
 type snapshotID struct {
@@ -44,7 +46,7 @@ func parseID(s string) (snapshotID, bool) {
 func (h *heading) id() snapshotID { return snapshotID{h.era(), h.checkpoint.Size} }
 
 func (h *heading) snapshot() Snapshot {
-	return Snapshot{h.id().String(), h.Tenant, h.checkpoint.Origin, h.checkpoint.Size, h.Time}
+	return Snapshot{h.id().String(), h.Tenant, h.checkpoint.Origin, h.checkpoint.Size, h.Time, []byte(h.Checkpoint)}
 }
 
 // listSnapshots returns the snapshots in a data half, shortest first.

@@ -90,7 +90,9 @@ func (p *repeater) narrowExpiry(record *entryv1.Record) bool {
 	gone := slices.DeleteFunc(p.known(record.GetExpiry().GetBlobs()), func(ref *entryv1.BlobRef) bool {
 		return p.l.Blobs().HasSecret(chain.BlobNumber(ref.GetNumber()))
 	})
-	record.GetExpiry().Blobs = gone
+	if record.GetExpiry().Blobs = gone; chain.Seq(record.GetExpiry().GetDuplicateOf()) >= p.list.common {
+		record.GetExpiry().DuplicateOf = 0
+	}
 	for _, ref := range gone {
 		for range p.l.Past().Citing(chain.RefFromProto(ref)) {
 			record.Kind = &entryv1.Record_Erasure{Erasure: &entryv1.Erasure{

@@ -1166,7 +1166,7 @@ var File_lacuna_v1_admin_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\"*\n" +
+	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
 	"\x10GetStatusRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xc2\x04\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
@@ -1249,13 +1249,19 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\x12ListTenantsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"B\n" +
 	"\x13ListTenantsResponse\x12+\n" +
-	"\atenants\x18\x01 \x03(\v2\x11.lacuna.v1.TenantR\atenants2\x91\x04\n" +
+	"\atenants\x18\x01 \x03(\v2\x11.lacuna.v1.TenantR\atenants2\xd1\a\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12\x1b.lacuna.v1.GetStatusRequest\x1a\x1c.lacuna.v1.GetStatusResponse\"\b\x9a\x84\x1c\x04\x01\x02\x03\x04\x12S\n" +
 	"\vCreateToken\x12\x1d.lacuna.v1.CreateTokenRequest\x1a\x1e.lacuna.v1.CreateTokenResponse\"\x05\x9a\x84\x1c\x01\x05\x12P\n" +
 	"\n" +
 	"ListTokens\x12\x1c.lacuna.v1.ListTokensRequest\x1a\x1d.lacuna.v1.ListTokensResponse\"\x05\x9a\x84\x1c\x01\x05\x12S\n" +
-	"\vRevokeToken\x12\x1d.lacuna.v1.RevokeTokenRequest\x1a\x1e.lacuna.v1.RevokeTokenResponse\"\x05\x9a\x84\x1c\x01\x05\x12Z\n" +
+	"\vRevokeToken\x12\x1d.lacuna.v1.RevokeTokenRequest\x1a\x1e.lacuna.v1.RevokeTokenResponse\"\x05\x9a\x84\x1c\x01\x05\x12^\n" +
+	"\x0eCreateSnapshot\x12 .lacuna.v1.CreateSnapshotRequest\x1a!.lacuna.v1.CreateSnapshotResponse\"\x05\x9a\x84\x1c\x01\x050\x01\x12Y\n" +
+	"\rListSnapshots\x12\x1f.lacuna.v1.ListSnapshotsRequest\x1a .lacuna.v1.ListSnapshotsResponse\"\x05\x9a\x84\x1c\x01\x05\x12\\\n" +
+	"\x0eForgetSnapshot\x12 .lacuna.v1.ForgetSnapshotRequest\x1a!.lacuna.v1.ForgetSnapshotResponse\"\x05\x9a\x84\x1c\x01\x05\x12P\n" +
+	"\n" +
+	"ListStores\x12\x1c.lacuna.v1.ListStoresRequest\x1a\x1d.lacuna.v1.ListStoresResponse\"\x05\x9a\x84\x1c\x01\x05\x12S\n" +
+	"\vRetireStore\x12\x1d.lacuna.v1.RetireStoreRequest\x1a\x1e.lacuna.v1.RetireStoreResponse\"\x05\x9a\x84\x1c\x01\x05\x12Z\n" +
 	"\fCreateTenant\x12\x1e.lacuna.v1.CreateTenantRequest\x1a\x1f.lacuna.v1.CreateTenantResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\x12W\n" +
 	"\vListTenants\x12\x1d.lacuna.v1.ListTenantsRequest\x1a\x1e.lacuna.v1.ListTenantsResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
@@ -1273,27 +1279,37 @@ func file_lacuna_v1_admin_proto_rawDescGZIP() []byte {
 
 var file_lacuna_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_lacuna_v1_admin_proto_goTypes = []any{
-	(*GetStatusRequest)(nil),      // 0: lacuna.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),     // 1: lacuna.v1.GetStatusResponse
-	(*Verification)(nil),          // 2: lacuna.v1.Verification
-	(*WitnessStatus)(nil),         // 3: lacuna.v1.WitnessStatus
-	(*Caller)(nil),                // 4: lacuna.v1.Caller
-	(*Token)(nil),                 // 5: lacuna.v1.Token
-	(*CreateTokenRequest)(nil),    // 6: lacuna.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),   // 7: lacuna.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),     // 8: lacuna.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),    // 9: lacuna.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),    // 10: lacuna.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),   // 11: lacuna.v1.RevokeTokenResponse
-	(*Tenant)(nil),                // 12: lacuna.v1.Tenant
-	(*CreateTenantRequest)(nil),   // 13: lacuna.v1.CreateTenantRequest
-	(*CreateTenantResponse)(nil),  // 14: lacuna.v1.CreateTenantResponse
-	(*ListTenantsRequest)(nil),    // 15: lacuna.v1.ListTenantsRequest
-	(*ListTenantsResponse)(nil),   // 16: lacuna.v1.ListTenantsResponse
-	(*Verification_Finding)(nil),  // 17: lacuna.v1.Verification.Finding
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*v1.Principal)(nil),          // 19: lacuna.entry.v1.Principal
-	(Role)(0),                     // 20: lacuna.v1.Role
+	(*GetStatusRequest)(nil),       // 0: lacuna.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),      // 1: lacuna.v1.GetStatusResponse
+	(*Verification)(nil),           // 2: lacuna.v1.Verification
+	(*WitnessStatus)(nil),          // 3: lacuna.v1.WitnessStatus
+	(*Caller)(nil),                 // 4: lacuna.v1.Caller
+	(*Token)(nil),                  // 5: lacuna.v1.Token
+	(*CreateTokenRequest)(nil),     // 6: lacuna.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 7: lacuna.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),      // 8: lacuna.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),     // 9: lacuna.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),     // 10: lacuna.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),    // 11: lacuna.v1.RevokeTokenResponse
+	(*Tenant)(nil),                 // 12: lacuna.v1.Tenant
+	(*CreateTenantRequest)(nil),    // 13: lacuna.v1.CreateTenantRequest
+	(*CreateTenantResponse)(nil),   // 14: lacuna.v1.CreateTenantResponse
+	(*ListTenantsRequest)(nil),     // 15: lacuna.v1.ListTenantsRequest
+	(*ListTenantsResponse)(nil),    // 16: lacuna.v1.ListTenantsResponse
+	(*Verification_Finding)(nil),   // 17: lacuna.v1.Verification.Finding
+	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
+	(*v1.Principal)(nil),           // 19: lacuna.entry.v1.Principal
+	(Role)(0),                      // 20: lacuna.v1.Role
+	(*CreateSnapshotRequest)(nil),  // 21: lacuna.v1.CreateSnapshotRequest
+	(*ListSnapshotsRequest)(nil),   // 22: lacuna.v1.ListSnapshotsRequest
+	(*ForgetSnapshotRequest)(nil),  // 23: lacuna.v1.ForgetSnapshotRequest
+	(*ListStoresRequest)(nil),      // 24: lacuna.v1.ListStoresRequest
+	(*RetireStoreRequest)(nil),     // 25: lacuna.v1.RetireStoreRequest
+	(*CreateSnapshotResponse)(nil), // 26: lacuna.v1.CreateSnapshotResponse
+	(*ListSnapshotsResponse)(nil),  // 27: lacuna.v1.ListSnapshotsResponse
+	(*ForgetSnapshotResponse)(nil), // 28: lacuna.v1.ForgetSnapshotResponse
+	(*ListStoresResponse)(nil),     // 29: lacuna.v1.ListStoresResponse
+	(*RetireStoreResponse)(nil),    // 30: lacuna.v1.RetireStoreResponse
 }
 var file_lacuna_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: lacuna.v1.GetStatusResponse.verification:type_name -> lacuna.v1.Verification
@@ -1318,16 +1334,26 @@ var file_lacuna_v1_admin_proto_depIdxs = []int32{
 	6,  // 19: lacuna.v1.AdminService.CreateToken:input_type -> lacuna.v1.CreateTokenRequest
 	8,  // 20: lacuna.v1.AdminService.ListTokens:input_type -> lacuna.v1.ListTokensRequest
 	10, // 21: lacuna.v1.AdminService.RevokeToken:input_type -> lacuna.v1.RevokeTokenRequest
-	13, // 22: lacuna.v1.AdminService.CreateTenant:input_type -> lacuna.v1.CreateTenantRequest
-	15, // 23: lacuna.v1.AdminService.ListTenants:input_type -> lacuna.v1.ListTenantsRequest
-	1,  // 24: lacuna.v1.AdminService.GetStatus:output_type -> lacuna.v1.GetStatusResponse
-	7,  // 25: lacuna.v1.AdminService.CreateToken:output_type -> lacuna.v1.CreateTokenResponse
-	9,  // 26: lacuna.v1.AdminService.ListTokens:output_type -> lacuna.v1.ListTokensResponse
-	11, // 27: lacuna.v1.AdminService.RevokeToken:output_type -> lacuna.v1.RevokeTokenResponse
-	14, // 28: lacuna.v1.AdminService.CreateTenant:output_type -> lacuna.v1.CreateTenantResponse
-	16, // 29: lacuna.v1.AdminService.ListTenants:output_type -> lacuna.v1.ListTenantsResponse
-	24, // [24:30] is the sub-list for method output_type
-	18, // [18:24] is the sub-list for method input_type
+	21, // 22: lacuna.v1.AdminService.CreateSnapshot:input_type -> lacuna.v1.CreateSnapshotRequest
+	22, // 23: lacuna.v1.AdminService.ListSnapshots:input_type -> lacuna.v1.ListSnapshotsRequest
+	23, // 24: lacuna.v1.AdminService.ForgetSnapshot:input_type -> lacuna.v1.ForgetSnapshotRequest
+	24, // 25: lacuna.v1.AdminService.ListStores:input_type -> lacuna.v1.ListStoresRequest
+	25, // 26: lacuna.v1.AdminService.RetireStore:input_type -> lacuna.v1.RetireStoreRequest
+	13, // 27: lacuna.v1.AdminService.CreateTenant:input_type -> lacuna.v1.CreateTenantRequest
+	15, // 28: lacuna.v1.AdminService.ListTenants:input_type -> lacuna.v1.ListTenantsRequest
+	1,  // 29: lacuna.v1.AdminService.GetStatus:output_type -> lacuna.v1.GetStatusResponse
+	7,  // 30: lacuna.v1.AdminService.CreateToken:output_type -> lacuna.v1.CreateTokenResponse
+	9,  // 31: lacuna.v1.AdminService.ListTokens:output_type -> lacuna.v1.ListTokensResponse
+	11, // 32: lacuna.v1.AdminService.RevokeToken:output_type -> lacuna.v1.RevokeTokenResponse
+	26, // 33: lacuna.v1.AdminService.CreateSnapshot:output_type -> lacuna.v1.CreateSnapshotResponse
+	27, // 34: lacuna.v1.AdminService.ListSnapshots:output_type -> lacuna.v1.ListSnapshotsResponse
+	28, // 35: lacuna.v1.AdminService.ForgetSnapshot:output_type -> lacuna.v1.ForgetSnapshotResponse
+	29, // 36: lacuna.v1.AdminService.ListStores:output_type -> lacuna.v1.ListStoresResponse
+	30, // 37: lacuna.v1.AdminService.RetireStore:output_type -> lacuna.v1.RetireStoreResponse
+	14, // 38: lacuna.v1.AdminService.CreateTenant:output_type -> lacuna.v1.CreateTenantResponse
+	16, // 39: lacuna.v1.AdminService.ListTenants:output_type -> lacuna.v1.ListTenantsResponse
+	29, // [29:40] is the sub-list for method output_type
+	18, // [18:29] is the sub-list for method input_type
 	18, // [18:18] is the sub-list for extension type_name
 	18, // [18:18] is the sub-list for extension extendee
 	0,  // [0:18] is the sub-list for field type_name
@@ -1339,6 +1365,7 @@ func file_lacuna_v1_admin_proto_init() {
 		return
 	}
 	file_lacuna_v1_roles_proto_init()
+	file_lacuna_v1_snapshot_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

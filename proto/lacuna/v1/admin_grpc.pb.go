@@ -19,19 +19,24 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_GetStatus_FullMethodName    = "/lacuna.v1.AdminService/GetStatus"
-	AdminService_CreateToken_FullMethodName  = "/lacuna.v1.AdminService/CreateToken"
-	AdminService_ListTokens_FullMethodName   = "/lacuna.v1.AdminService/ListTokens"
-	AdminService_RevokeToken_FullMethodName  = "/lacuna.v1.AdminService/RevokeToken"
-	AdminService_CreateTenant_FullMethodName = "/lacuna.v1.AdminService/CreateTenant"
-	AdminService_ListTenants_FullMethodName  = "/lacuna.v1.AdminService/ListTenants"
+	AdminService_GetStatus_FullMethodName      = "/lacuna.v1.AdminService/GetStatus"
+	AdminService_CreateToken_FullMethodName    = "/lacuna.v1.AdminService/CreateToken"
+	AdminService_ListTokens_FullMethodName     = "/lacuna.v1.AdminService/ListTokens"
+	AdminService_RevokeToken_FullMethodName    = "/lacuna.v1.AdminService/RevokeToken"
+	AdminService_CreateSnapshot_FullMethodName = "/lacuna.v1.AdminService/CreateSnapshot"
+	AdminService_ListSnapshots_FullMethodName  = "/lacuna.v1.AdminService/ListSnapshots"
+	AdminService_ForgetSnapshot_FullMethodName = "/lacuna.v1.AdminService/ForgetSnapshot"
+	AdminService_ListStores_FullMethodName     = "/lacuna.v1.AdminService/ListStores"
+	AdminService_RetireStore_FullMethodName    = "/lacuna.v1.AdminService/RetireStore"
+	AdminService_CreateTenant_FullMethodName   = "/lacuna.v1.AdminService/CreateTenant"
+	AdminService_ListTenants_FullMethodName    = "/lacuna.v1.AdminService/ListTenants"
 )
 
 // AdminServiceClient is the client API for AdminService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// For operators: status, tokens and tenants.
+// For operators: status, tokens, snapshots and tenants.
 type AdminServiceClient interface {
 	// Describes a tenant, the daemon and the caller. It holds no content and no name of a subject.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
@@ -41,6 +46,16 @@ type AdminServiceClient interface {
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
 	// Revokes a token, ends its open streams and records that in the chain.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// Takes a snapshot in the configured store, and records that in the chain.
+	CreateSnapshot(ctx context.Context, in *CreateSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CreateSnapshotResponse], error)
+	// Lists the snapshots in the configured store.
+	ListSnapshots(ctx context.Context, in *ListSnapshotsRequest, opts ...grpc.CallOption) (*ListSnapshotsResponse, error)
+	// Removes a snapshot from the configured store, and records that in the chain.
+	ForgetSnapshot(ctx context.Context, in *ForgetSnapshotRequest, opts ...grpc.CallOption) (*ForgetSnapshotResponse, error)
+	// Lists the snapshot stores that the chain records.
+	ListStores(ctx context.Context, in *ListStoresRequest, opts ...grpc.CallOption) (*ListStoresResponse, error)
+	// Records that a store is lost for good, so that erasures complete without it.
+	RetireStore(ctx context.Context, in *RetireStoreRequest, opts ...grpc.CallOption) (*RetireStoreResponse, error)
 	// Makes a tenant, with a chain and keys of its own.
 	CreateTenant(ctx context.Context, in *CreateTenantRequest, opts ...grpc.CallOption) (*CreateTenantResponse, error)
 	// Lists the tenants by name.
@@ -95,6 +110,65 @@ func (c *adminServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 	return out, nil
 }
 
+func (c *adminServiceClient) CreateSnapshot(ctx context.Context, in *CreateSnapshotRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CreateSnapshotResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[0], AdminService_CreateSnapshot_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CreateSnapshotRequest, CreateSnapshotResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_CreateSnapshotClient = grpc.ServerStreamingClient[CreateSnapshotResponse]
+
+func (c *adminServiceClient) ListSnapshots(ctx context.Context, in *ListSnapshotsRequest, opts ...grpc.CallOption) (*ListSnapshotsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSnapshotsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListSnapshots_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ForgetSnapshot(ctx context.Context, in *ForgetSnapshotRequest, opts ...grpc.CallOption) (*ForgetSnapshotResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ForgetSnapshotResponse)
+	err := c.cc.Invoke(ctx, AdminService_ForgetSnapshot_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListStores(ctx context.Context, in *ListStoresRequest, opts ...grpc.CallOption) (*ListStoresResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStoresResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListStores_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RetireStore(ctx context.Context, in *RetireStoreRequest, opts ...grpc.CallOption) (*RetireStoreResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RetireStoreResponse)
+	err := c.cc.Invoke(ctx, AdminService_RetireStore_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) CreateTenant(ctx context.Context, in *CreateTenantRequest, opts ...grpc.CallOption) (*CreateTenantResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateTenantResponse)
@@ -119,7 +193,7 @@ func (c *adminServiceClient) ListTenants(ctx context.Context, in *ListTenantsReq
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
 //
-// For operators: status, tokens and tenants.
+// For operators: status, tokens, snapshots and tenants.
 type AdminServiceServer interface {
 	// Describes a tenant, the daemon and the caller. It holds no content and no name of a subject.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
@@ -129,6 +203,16 @@ type AdminServiceServer interface {
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	// Revokes a token, ends its open streams and records that in the chain.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// Takes a snapshot in the configured store, and records that in the chain.
+	CreateSnapshot(*CreateSnapshotRequest, grpc.ServerStreamingServer[CreateSnapshotResponse]) error
+	// Lists the snapshots in the configured store.
+	ListSnapshots(context.Context, *ListSnapshotsRequest) (*ListSnapshotsResponse, error)
+	// Removes a snapshot from the configured store, and records that in the chain.
+	ForgetSnapshot(context.Context, *ForgetSnapshotRequest) (*ForgetSnapshotResponse, error)
+	// Lists the snapshot stores that the chain records.
+	ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error)
+	// Records that a store is lost for good, so that erasures complete without it.
+	RetireStore(context.Context, *RetireStoreRequest) (*RetireStoreResponse, error)
 	// Makes a tenant, with a chain and keys of its own.
 	CreateTenant(context.Context, *CreateTenantRequest) (*CreateTenantResponse, error)
 	// Lists the tenants by name.
@@ -154,6 +238,21 @@ func (UnimplementedAdminServiceServer) ListTokens(context.Context, *ListTokensRe
 }
 func (UnimplementedAdminServiceServer) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedAdminServiceServer) CreateSnapshot(*CreateSnapshotRequest, grpc.ServerStreamingServer[CreateSnapshotResponse]) error {
+	return status.Error(codes.Unimplemented, "method CreateSnapshot not implemented")
+}
+func (UnimplementedAdminServiceServer) ListSnapshots(context.Context, *ListSnapshotsRequest) (*ListSnapshotsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSnapshots not implemented")
+}
+func (UnimplementedAdminServiceServer) ForgetSnapshot(context.Context, *ForgetSnapshotRequest) (*ForgetSnapshotResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ForgetSnapshot not implemented")
+}
+func (UnimplementedAdminServiceServer) ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListStores not implemented")
+}
+func (UnimplementedAdminServiceServer) RetireStore(context.Context, *RetireStoreRequest) (*RetireStoreResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RetireStore not implemented")
 }
 func (UnimplementedAdminServiceServer) CreateTenant(context.Context, *CreateTenantRequest) (*CreateTenantResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateTenant not implemented")
@@ -254,6 +353,89 @@ func _AdminService_RevokeToken_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_CreateSnapshot_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CreateSnapshotRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).CreateSnapshot(m, &grpc.GenericServerStream[CreateSnapshotRequest, CreateSnapshotResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_CreateSnapshotServer = grpc.ServerStreamingServer[CreateSnapshotResponse]
+
+func _AdminService_ListSnapshots_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSnapshotsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListSnapshots(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListSnapshots_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListSnapshots(ctx, req.(*ListSnapshotsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ForgetSnapshot_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ForgetSnapshotRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ForgetSnapshot(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ForgetSnapshot_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ForgetSnapshot(ctx, req.(*ForgetSnapshotRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListStores_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStoresRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListStores(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListStores_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListStores(ctx, req.(*ListStoresRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RetireStore_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetireStoreRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RetireStore(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RetireStore_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RetireStore(ctx, req.(*RetireStoreRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_CreateTenant_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateTenantRequest)
 	if err := dec(in); err != nil {
@@ -314,6 +496,22 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_RevokeToken_Handler,
 		},
 		{
+			MethodName: "ListSnapshots",
+			Handler:    _AdminService_ListSnapshots_Handler,
+		},
+		{
+			MethodName: "ForgetSnapshot",
+			Handler:    _AdminService_ForgetSnapshot_Handler,
+		},
+		{
+			MethodName: "ListStores",
+			Handler:    _AdminService_ListStores_Handler,
+		},
+		{
+			MethodName: "RetireStore",
+			Handler:    _AdminService_RetireStore_Handler,
+		},
+		{
 			MethodName: "CreateTenant",
 			Handler:    _AdminService_CreateTenant_Handler,
 		},
@@ -322,6 +520,12 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_ListTenants_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "CreateSnapshot",
+			Handler:       _AdminService_CreateSnapshot_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "lacuna/v1/admin.proto",
 }

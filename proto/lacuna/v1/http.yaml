@@ -39,6 +39,11 @@ http:
     - {selector: lacuna.v1.AdminService.CreateToken, post: "/api/v1/tenants/{tenant}/tokens", body: "*"}
     - {selector: lacuna.v1.AdminService.ListTokens, get: "/api/v1/tenants/{tenant}/tokens"}
     - {selector: lacuna.v1.AdminService.RevokeToken, post: "/api/v1/tenants/{tenant}/tokens/revoke", body: "*"}
+    - {selector: lacuna.v1.AdminService.CreateSnapshot, post: "/api/v1/tenants/{tenant}/snapshots", body: "*"}
+    - {selector: lacuna.v1.AdminService.ListSnapshots, get: "/api/v1/tenants/{tenant}/snapshots"}
+    - {selector: lacuna.v1.AdminService.ForgetSnapshot, post: "/api/v1/tenants/{tenant}/snapshots/{id}/forget", body: "*"}
+    - {selector: lacuna.v1.AdminService.ListStores, get: "/api/v1/tenants/{tenant}/stores"}
+    - {selector: lacuna.v1.AdminService.RetireStore, post: "/api/v1/tenants/{tenant}/stores/retire", body: "*"}
     - {selector: lacuna.v1.AdminService.CreateTenant, post: "/api/v1/tenants/{tenant}", body: "*"}
     - {selector: lacuna.v1.AdminService.ListTenants, get: "/api/v1/tenants"}
 

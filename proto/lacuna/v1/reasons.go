@@ -32,6 +32,10 @@ const (
 	ReasonDamaged = "DAMAGED"
 	// ReasonUnwritable is UNAVAILABLE: the disk is failing, and the write may yet land.
 	ReasonUnwritable = "UNWRITABLE"
+	// ReasonStore is FAILED_PRECONDITION: no snapshot store is configured, or it is refused or out of reach.
+	ReasonStore = "SNAPSHOT_STORE"
+	// ReasonTier is UNAVAILABLE: the content is in object storage, which is out of reach.
+	ReasonTier = "TIER_UNREACHABLE"
 	// ReasonStopping is UNAVAILABLE: the daemon is shutting down.
 	ReasonStopping = "STOPPING"
 	// ReasonTenantClosed is FAILED_PRECONDITION: the tenant did not open, and needs its operator.

@@ -1387,8 +1387,10 @@ func (x *Upload) GetExpiresAt() *timestamppb.Timestamp {
 
 // The order to shred uploads that no fact cited in time.
 type Expiry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Blobs         []*BlobRef             `protobuf:"bytes,1,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Blobs []*BlobRef             `protobuf:"bytes,1,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	// Set if the uploads expire early because they repeated the content of the fact at this seq.
+	DuplicateOf   uint64 `protobuf:"varint,2,opt,name=duplicate_of,json=duplicateOf,proto3" json:"duplicate_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1428,6 +1430,13 @@ func (x *Expiry) GetBlobs() []*BlobRef {
 		return x.Blobs
 	}
 	return nil
+}
+
+func (x *Expiry) GetDuplicateOf() uint64 {
+	if x != nil {
+		return x.DuplicateOf
+	}
+	return 0
 }
 
 // A token was made.
@@ -1962,9 +1971,10 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\x06Upload\x12,\n" +
 	"\x04blob\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x04blob\x129\n" +
 	"\n" +
-	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"8\n" +
+	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"[\n" +
 	"\x06Expiry\x12.\n" +
-	"\x05blobs\x18\x01 \x03(\v2\x18.lacuna.entry.v1.BlobRefR\x05blobs\"\x90\x01\n" +
+	"\x05blobs\x18\x01 \x03(\v2\x18.lacuna.entry.v1.BlobRefR\x05blobs\x12!\n" +
+	"\fduplicate_of\x18\x02 \x01(\x04R\vduplicateOf\"\x90\x01\n" +
 	"\n" +
 	"Credential\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +

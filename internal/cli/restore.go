@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"filippo.io/age"
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+)
+
+// maxRestoreFindings is how many findings a restore prints.
+const maxRestoreFindings = 20
+
+// storeFlags say how to read a snapshot store.
+type storeFlags struct{ keys, identity string }
+
+func (f *storeFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.keys, "keys", "", "the `STORE` to take a snapshot's keys half from, if it is kept apart")
+	cmd.Flags().StringVar(&f.identity, "identity", "", "the age identity `FILE` that opens a keys half from S3")
+}
+
+func (f *storeFlags) source(store string, c config.Config) (snapshot.Source, error) {
+	s := snapshot.Source{Store: store, Keys: f.keys, Access: c.S3.Access()}
+	if f.identity == "" {
+		return s, nil
+	}
+	file, err := os.Open(f.identity)
+	if err != nil {
+		return s, err
+	}
+	defer file.Close()
+	if s.Identities, err = age.ParseIdentities(file); err != nil {
+		return s, fmt.Errorf("%s is not a file of age identities, such as age-keygen writes", f.identity)
+	}
+	return s, nil
+}
+
+// optionalConfig reads a configuration file, if one is named.
+func optionalConfig(path string) (config.Config, error) {
+	if path == "" {
+		return config.Default(), nil
+	}
+	return config.Load(path)
+}
+
+type restoreOptions struct {
+	snapshot.RestoreOptions
+	storeFlags
+	from, config string
+	add          bool
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	var o restoreOptions
+	cmd := &cobra.Command{
+		Use:   "restore --from STORE --data NEW_DIR",
+		Short: "Make a new data folder from a snapshot",
+		Long: "Verifies a snapshot while it copies it into a folder that is new or empty, and applies the\n" +
+			"erasures, holds, retention rules and revocations that came after it. The ledger goes on under\n" +
+			"a new origin and key. The store is only read. docs/backups.md has a drill.",
+		Example: `  lacuna restore --from /mnt/backup/default --data /var/lib/lacuna
+  lacuna restore --from /mnt/tape/default --keys /mnt/backup/default --data /var/lib/lacuna
+  lacuna restore --from s3://backups/default --identity backup.key --data ./drill --drill`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.restore(cmd.Context(), o, cmd.Flags().Changed("tenant") || a.tenant != datadir.DefaultTenant)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.from, "from", "", "the `STORE`: a folder, or s3://BUCKET/PREFIX")
+	o.register(cmd)
+	flags.StringVar(&o.Snapshot, "snapshot", "", "the snapshot's `ID` (default the newest)")
+	flags.StringVar(&o.config, "config", os.Getenv("LACUNA_CONFIG"), "the daemon's configuration `FILE`, for keys.dir and s3 [$LACUNA_CONFIG]")
+	flags.BoolVar(&o.Drill, "drill", false, "cut the new ledger off from the stores, because the old one is still in use")
+	flags.BoolVar(&o.add, "add", false, "add the tenant to a data folder that has others")
+	flags.BoolVar(&o.AllowDamage, "allow-damage", false, "restore a sound chain even if some of its blobs are damaged")
+	_ = cmd.MarkFlagRequired("from") // the flag exists
+	return cmd
+}
+
+func (a *app) restore(ctx context.Context, o restoreOptions, tenantGiven bool) error {
+	c, err := optionalConfig(o.config)
+	if err != nil {
+		return err
+	}
+	source, err := o.source(o.from, c)
+	if err != nil {
+		return err
+	}
+	from, err := source.Find(ctx, o.Snapshot)
+	if err != nil {
+		return err
+	}
+	if o.Snapshot = from.ID; !tenantGiven {
+		a.tenant = from.Tenant
+	}
+	dir := c.Dir(a.data)
+	if err := errors.Join(datadir.ValidateTenant(a.tenant), checkNew(dir, a.tenant, o.add)); err != nil {
+		return err
+	}
+
+	bar, findings := a.entryBar("restoring"), 0
+	o.Progress = func(done, all chain.Seq) { bar.set(uint64(done), uint64(all)) }
+	o.Report = func(f chain.Finding) {
+		if findings++; findings <= maxRestoreFindings {
+			a.noticef("%s", safe(f.String()))
+		}
+	}
+	restored, err := source.Restore(ctx, ledger.Options{Dir: dir.TenantDir(a.tenant), KeysDir: dir.KeysDir(a.tenant), Tenant: a.tenant}, o.RestoreOptions)
+	if bar.close(); findings > maxRestoreFindings {
+		a.noticef("… and %d more, which `lacuna verify --deep` lists.", findings-maxRestoreFindings)
+	}
+	if err != nil {
+		return err
+	}
+	return a.printRestored(restored)
+}
+
+// checkNew refuses a folder that holds anything but what a restore of this tenant left.
+func checkNew(dir datadir.Dir, tenant string, add bool) error {
+	if add {
+		return nil
+	}
+	entries, err := os.ReadDir(dir.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	tenants, err := dir.Tenants()
+	foreign := slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return !slices.Contains([]string{"tenants", "keys", "lost+found"}, e.Name())
+	})
+	if interrupted := ledger.IsRestoring(dir.TenantDir(tenant)); !interrupted && (foreign || len(tenants) > 1 || len(tenants) == 1 && tenants[0] != tenant) {
+		return fmt.Errorf("%s is not empty, and a restore overwrites nothing; name a new folder, or give --add to put another tenant in this one", dir.Path)
+	}
+	return err
+}
+
+type restoredJSON struct {
+	Snapshot string             `json:"snapshot"`
+	Tenant   string             `json:"tenant"`
+	Restored chain.Seq          `json:"restored"`
+	Lost     chain.Seq          `json:"lost"`
+	Size     chain.Seq          `json:"size"`
+	Origin   string             `json:"origin"`
+	Key      string             `json:"key"`
+	Repeated map[chain.Kind]int `json:"repeated"`
+	Damaged  uint64             `json:"damaged"`
+	Stores   []string           `json:"stores"`
+}
+
+func (a *app) printRestored(r snapshot.Restored) error {
+	stores := []string{}
+	for _, s := range r.Stores {
+		stores = append(stores, s.Keys)
+	}
+	if a.json {
+		return a.printJSON(restoredJSON{r.From.ID, a.tenant, r.From.Size, r.Lost, r.Size, r.Origin, r.Key, r.Repeated, r.Damaged, stores})
+	}
+	a.printf("Restored the tenant %s into %s.\n", a.tenant, safe(a.data))
+	var rows fields
+	rows.add("snapshot", fmt.Sprintf("%s, taken %s", r.From.ID, r.From.Time.Format(time.RFC3339)))
+	rows.add("entries", fmt.Sprintf("%d restored; at least %d later ones are lost", r.From.Size, r.Lost))
+	for _, kind := range slices.Sorted(maps.Keys(r.Repeated)) {
+		rows.add("applied", counted(r.Repeated[kind], "later "+string(kind)))
+	}
+	if r.Damaged > 0 {
+		rows.add("DAMAGED", counted(r.Damaged, "finding")+"; `lacuna verify --deep` names the facts")
+	}
+	rows.add("new origin", r.Origin)
+	rows.add("new key", r.Key)
+	for _, store := range stores {
+		rows.add("erasures reach", store)
+	}
+	a.printTable(rows)
+	return nil
+}
+
+// openStore gives `verify` a snapshot store.
+func openStore(ctx context.Context, o verifyOptions, location string) (*verifiable, error) {
+	c, err := optionalConfig(o.config)
+	if err != nil {
+		return nil, err
+	}
+	source, err := o.source(location, c)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := source.Find(ctx, "")
+	if errors.Is(err, snapshot.ErrDamaged) {
+		return nil, unopenedError{chain.Finding{Damage: chain.DamageStore, Detail: err.Error()}}
+	} else if err != nil {
+		return nil, err
+	}
+	verify := func(ctx context.Context, v chain.Verifier) (ledger.DeepSummary, error) {
+		return source.Verify(ctx, v, o.deep)
+	}
+	return &verifiable{Source: checkpointOnly{signed: newest.Checkpoint}, deep: verify, whole: true, close: func() {}}, nil
+}
+
+// checkpointOnly is the source of a verifiable that is verified whole.
+type checkpointOnly struct {
+	chain.Source
+	signed []byte
+}
+
+func (c checkpointOnly) Checkpoint() []byte { return c.signed }

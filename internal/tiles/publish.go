@@ -1,0 +1,65 @@
+package tiles
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+)
+
+const (
+	checkpointName    = "checkpoint"
+	maxCheckpointSize = 1 << 20
+	// parallelPuts is how many files travel at once. A bundle may be 16 MiB.
+	parallelPuts = 4
+)
+
+// Publish brings a bucket up to a checkpoint of the ledger. The checkpoint goes
+// last, so a reader finds every tile that it needs, and a failure loses nothing.
+func Publish(ctx context.Context, l *ledger.Ledger, to bucket.Bucket, signed []byte) error {
+	next, err := chain.ReadCheckpoint(signed)
+	if err != nil {
+		return err
+	}
+	var last chain.Checkpoint
+	published, err := bucket.Read(ctx, to, checkpointName, maxCheckpointSize)
+	if err == nil {
+		// Overwriting another log's tiles would show its auditors a fork.
+		if last, err = chain.OpenCheckpoint(published, l.Key()); err != nil {
+			return errors.New("the location holds the log of another origin; each ledger, and each restore of it, needs one of its own")
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if last.Size > l.Size() {
+		return fmt.Errorf("%d entries are published, and the ledger has only %d: the data folder is an old copy", last.Size, l.Size())
+	} else if last.Size > next.Size || bytes.Equal(published, signed) {
+		return nil
+	}
+
+	group, putting := errgroup.WithContext(ctx)
+	group.SetLimit(parallelPuts)
+	for path := range Added(last.Size, next.Size) {
+		if putting.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			data, err := Read(putting, l, path)
+			if err != nil {
+				return err
+			}
+			return bucket.Write(putting, to, path, data)
+		})
+	}
+	if err := errors.Join(group.Wait(), ctx.Err()); err != nil {
+		return err
+	}
+	return bucket.Write(ctx, to, checkpointName, signed)
+}
