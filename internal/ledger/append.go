@@ -51,6 +51,9 @@ func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Ca
 			if b.discardUnused(); errors.Is(b.err, ErrStale) {
 				stale = append(stale, b)
 			} else {
+				if b.err == nil {
+					l.expireRedundant(ctx, b.redundant)
+				}
 				b.finish()
 			}
 		}

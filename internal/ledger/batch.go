@@ -23,13 +23,14 @@ type batch struct {
 	who  chain.Principal
 	call *Call
 
-	basis    chain.Seq
-	madeIDs  []bool
-	drafts   []draft             // the facts that are new
-	earlier  []*lacunav1.Receipt // by index, the receipts of those that are not
-	repeats  map[int]int         // a fact's index → the draft that it repeats
-	ids      map[string]int      // → draft
-	uploaded map[chain.Claim]bool
+	basis     chain.Seq
+	madeIDs   []bool
+	drafts    []draft             // the facts that are new
+	earlier   []*lacunav1.Receipt // by index, the receipts of those that are not
+	repeats   map[int]int         // a fact's index → the draft that it repeats
+	ids       map[string]int      // → draft
+	uploaded  map[chain.Claim]bool
+	redundant []redundantUpload
 
 	sealed      []chain.BlobNumber // own blobs, whose records follow
 	records     []byte
@@ -69,7 +70,7 @@ func newBatch(l *Ledger, who chain.Principal, call *Call) *batch {
 // prepare does everything that needs no place in the chain. It seals nothing
 // before the whole batch has passed the checks that it can.
 func (b *batch) prepare(ctx context.Context) error {
-	b.linked, b.size, b.earlier, b.repeats, b.uploaded = false, 0, nil, nil, nil
+	b.linked, b.size, b.earlier, b.repeats, b.uploaded, b.redundant = false, 0, nil, nil, nil, nil
 	b.drafts, b.sealed, b.records, b.names, b.nameRecords = b.drafts[:0], b.sealed[:0], b.records[:0], b.names[:0], b.nameRecords[:0]
 	clear(b.ids)
 	clear(b.nameIndex)

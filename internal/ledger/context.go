@@ -18,6 +18,7 @@ type part struct {
 	content          []byte
 	digestOnly       bool
 	upload           *chain.Claim
+	known            bool // in a retry, the upload needs no comparing
 }
 
 var partNames = [3]string{"payload", "view", "projection"}

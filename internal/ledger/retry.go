@@ -46,7 +46,10 @@ func (b *batch) repeatReceipt(past *Past, d *draft, fact *lacunav1.NewFact, firs
 	// Asked last, so that an erasure that came meanwhile explains what was missing.
 	marker, markerErr := b.l.Marker(first.Seq)
 	if marker != nil && permanentDifference(&d.entry.Fact, &first.Fact) == "" {
-		field, err, d.parts = "", nil, [3]part{}
+		field, err = "", nil
+		for i := range d.parts {
+			d.parts[i].Salt = chain.Salt{}
+		}
 	}
 	if err := errors.Join(err, markerErr); err != nil {
 		return err
@@ -61,6 +64,11 @@ func (b *batch) repeatReceipt(past *Past, d *draft, fact *lacunav1.NewFact, firs
 		b.earlier = make([]*lacunav1.Receipt, len(b.call.Facts))
 	}
 	b.earlier[d.index] = receipt
+	for i, ref := range contentRefs(&first.Fact) {
+		if upload := d.parts[i].upload; upload != nil && *upload != ref.Claim {
+			b.redundant = append(b.redundant, redundantUpload{*upload, first.Seq})
+		}
+	}
 	return nil
 }
 
@@ -75,8 +83,9 @@ func (b *batch) difference(past *Past, d *draft, fact *lacunav1.NewFact, first *
 		if p.present == ref.IsZero() || p.digestOnly != ref.DigestOnly {
 			return partNames[i], nil
 		}
-		if p.upload != nil && *p.upload != ref.Claim {
-			if _, err := p.resolve(past); err != nil { // a retry may have uploaded the content again
+		// A retry may have uploaded the content again.
+		if p.known = p.upload != nil && (*p.upload == ref.Claim || past.duplicated(*p.upload, first.Seq)); p.upload != nil && !p.known {
+			if _, err := p.resolve(past); err != nil {
 				return "", fmt.Errorf("%s_ref: %w", partNames[i], err)
 			}
 		}
@@ -121,14 +130,13 @@ func (b *batch) samePart(first *Stored, ref chain.BlobRef, p *part) (bool, error
 		return true, nil
 	}
 	blob, err := b.l.Content(&first.Entry, ref)
-	if _, erased := errors.AsType[*ErasedError](err); erased || err != nil {
-		if erased {
-			return true, nil
-		}
+	if _, erased := errors.AsType[*ErasedError](err); erased {
+		return true, nil
+	} else if err != nil {
 		return false, err
 	}
 	p.Salt = blob.Salt
-	return blob.Digest == p.Digest || p.upload != nil && *p.upload == ref.Claim, nil
+	return p.known || blob.Digest == p.Digest, nil
 }
 
 func permanentDifference(a, b *chain.Fact) (field string) {

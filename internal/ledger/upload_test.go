@@ -62,17 +62,30 @@ func TestAnOwnUploadBelongsToOneFact(t *testing.T) {
 			t.Error("a second fact cited it")
 		}
 		second := upload(l, false, 0, content)
-		if retry := must(l.Append(ctx, tester, facts(citing(id, second))))[0]; second == claim || !retry.GetDuplicate() {
-			t.Errorf("a retry that uploaded again got %v", retry)
-		}
 		if _, err := l.Append(ctx, tester, facts(citing("", second), citing("", second))); err == nil {
 			t.Error("one batch cited an upload twice")
+		}
+		for range 2 {
+			if retry := must(l.Append(ctx, tester, facts(citing(id, second))))[0]; second == claim || !retry.GetDuplicate() || retry.GetSalt() == nil {
+				t.Errorf("a retry that uploaded again got %v", retry)
+			}
+			if _, err := download(l, second); !errors.Is(err, ledger.ErrNotFound) {
+				t.Errorf("the retry's copy would outlive the fact's erasure: %v", err)
+			}
+		}
+		if _, err := l.Append(ctx, tester, facts(citing(id, upload(l, false, 0, []byte("other"))))); !errors.Is(err, ledger.ErrConflict) {
+			t.Errorf("the same id with another upload gave %v", err)
 		}
 
 		files := len(largeFiles(o))
 		erase(t, l, seq)
 		if _, err := download(l, claim); err == nil || size > 0 && len(largeFiles(o)) != files-1 {
 			t.Errorf("after its erasure the download gave %v, or its file stayed", err)
+		}
+		late := upload(l, false, 0, content)
+		must(l.Append(ctx, tester, facts(citing(id, late))))
+		if _, err := download(l, late); err == nil {
+			t.Error("a retry after the erasure brought the content back")
 		}
 	}
 }
