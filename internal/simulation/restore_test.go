@@ -1,0 +1,80 @@
+package simulation
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"testing/synctest"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+)
+
+func (w *world) store() snapshot.Source {
+	return snapshot.Source{Store: filepath.Join(w.root, "store"), Access: bucket.Access{Disk: w.disk.Disk()}}
+}
+
+func (w *world) snapshot() {
+	w.tell("snapshot")
+	if created, err := w.keeper.Create(ctx, who, nil); !w.failed(err) {
+		w.snapshots = append(w.snapshots, created.Snapshot)
+	}
+}
+
+func (w *world) checkStore() {
+	if len(w.snapshots) > 0 {
+		var findings []chain.Finding
+		_, err := w.store().Verify(ctx, chain.Verifier{Report: func(f chain.Finding) { findings = append(findings, f) }}, true)
+		w.require(err == nil && findings == nil, "verifying the snapshots found %v, %v", findings, err)
+	}
+}
+
+// restore loses the ledger's folders, and goes on from any of its snapshots.
+func (w *world) restore() {
+	if len(w.snapshots) == 0 {
+		return
+	}
+	// Unless the store had time to catch up, only complete erasures are sure to carry over.
+	var held []*fact
+	if w.observe(); w.IntN(2) == 0 {
+		w.settle()
+		held = slices.DeleteFunc(w.retained(), func(f *fact) bool { return !w.held(f) })
+	}
+	from := pick(w, w.snapshots)
+	w.end(powerCut)
+	w.life++
+	w.arm(w.IntN(80), 1, pick(w, failures))
+	for {
+		w.tell("restore %s", from.ID)
+		struck := w.faults.struck
+		_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
+		synctest.Wait()
+		w.require(err == nil || w.faults.struck > struck, "with no fault, the restore failed: %w", err)
+		if w.end(kill + ending(w.IntN(2))); err == nil {
+			break
+		}
+		w.life++ // as an operator would, try again in other folders
+	}
+	w.rewind(from.Size)
+	w.start()
+	for _, f := range held {
+		w.require(f.seq == 0 || w.held(f), "fact %d has lost its hold", f.seq)
+	}
+}
+
+// rewind forgets what came after a snapshot, but for the erasures.
+func (m *model) rewind(size chain.Seq) {
+	lost := func(f *fact) bool { return f.seq == 0 || f.seq >= size }
+	for _, f := range m.facts {
+		if f.erased, f.shredded, f.recorded = f.scrubbed, f.scrubbed, f.doomed; lost(f) {
+			f.seq, f.refused = 0, true
+		}
+	}
+	for i := range m.orders {
+		m.orders[i] = slices.DeleteFunc(m.orders[i], lost)
+	}
+	maps.DeleteFunc(m.seen, func(seq chain.Seq, _ chain.Hash) bool { return seq >= size })
+	m.signed = slices.DeleteFunc(m.signed, func(c chain.Checkpoint) bool { return c.Size > size })
+	m.batches, m.uploads, m.snapshots, m.holds = nil, nil, nil, map[chain.Seq]bool{}
+}

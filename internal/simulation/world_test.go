@@ -1,0 +1,220 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
+	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+)
+
+var ctx = context.Background()
+
+// A world is one machine. Its clock is synctest's, so a pause costs nothing
+// and the background work happens at the same steps in every run of a seed.
+type world struct {
+	*rand.Rand
+	model
+	root string
+	disk *faultdisk.Disk
+
+	l        *ledger.Ledger
+	eraser   *erasure.Eraser
+	keeper   *snapshot.Keeper
+	unfollow func()
+
+	faults  faults
+	crashes int
+	story   []string
+}
+
+// faults decides each change's fault. The disk's lock guards it.
+type faults struct {
+	changes int
+	armed   []armed
+	struck  int
+	// sabotage, if set, picks changes that are silently left out.
+	sabotage func(durable.Op) bool
+}
+
+// An armed fault strikes the changes from one up to another.
+type armed struct {
+	from, to int
+	fault    faultdisk.Fault
+}
+
+func (f *faults) decide(op durable.Op) faultdisk.Fault {
+	f.changes++
+	for _, a := range f.armed {
+		if f.changes > a.from && f.changes <= a.to {
+			f.struck++
+			return a.fault
+		}
+	}
+	return faultdisk.Fault{Skip: f.sabotage != nil && f.sabotage(op)}
+}
+
+type violation struct{ error }
+
+// simulate runs a script in a new world, and returns the first thing that went wrong.
+func simulate(t *testing.T, seed uint64, script func(*world)) (err error) {
+	root, err := os.MkdirTemp("", "simulation")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(root)
+	synctest.Test(t, func(*testing.T) {
+		w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), model: newModel(), root: root, disk: faultdisk.New(root)}
+		w.disk.Decide(w.faults.decide)
+		defer func() {
+			cause := recover()
+			w.disk.Stop()
+			_ = w.close() // the disk is off
+			if v, ok := cause.(violation); ok {
+				err = fmt.Errorf("%w\nafter: %q", v.error, w.story[max(0, len(w.story)-25):])
+			} else if cause != nil {
+				panic(cause)
+			}
+		}()
+		script(w)
+	})
+	return err
+}
+
+func (w *world) require(ok bool, format string, args ...any) {
+	if !ok {
+		panic(violation{fmt.Errorf(format, args...)})
+	}
+}
+
+func (w *world) must(err error) { w.require(err == nil, "%w", err) }
+
+func (w *world) tell(format string, args ...any) {
+	w.story = append(w.story, fmt.Sprintf(format, args...))
+}
+
+// arm makes count changes fail, after some more have succeeded.
+func (w *world) arm(after, count int, fault faultdisk.Fault) {
+	synctest.Wait()
+	w.tell("arm %+v for %d after %d", fault, count, after)
+	from := w.faults.changes + after
+	w.faults.armed = append(w.faults.armed, armed{from, from + count, fault})
+}
+
+// heal withdraws the faults that have not struck yet.
+func (w *world) heal() {
+	synctest.Wait()
+	w.faults.armed = nil
+}
+
+// failed reports whether a call met a fault. Any other failure is a violation.
+func (w *world) failed(err error) bool {
+	if err != nil {
+		synctest.Wait()
+		w.tell("failed: %v", err)
+		w.require(w.faults.struck > 0 || w.disk.Stopped(), "with no fault, a call failed: %w", err)
+	}
+	return err != nil
+}
+
+func (w *world) home() string { return filepath.Join(w.root, fmt.Sprint("life-", w.life)) }
+
+func (w *world) options() ledger.Options {
+	return ledger.Options{Dir: filepath.Join(w.home(), "data"), KeysDir: filepath.Join(w.home(), "keys"), Tenant: "t", Disk: w.disk.Disk()}
+}
+
+func (w *world) deletionLedgerDir() string { return filepath.Join(w.home(), "deletions") }
+
+func (w *world) open() (err error) {
+	if w.l, err = ledger.Open(w.options()); err != nil {
+		return err
+	}
+	w.checkNoStraySecret()
+	removals := deletionledger.New(deletionledger.Options{Tenant: "t", Dir: w.deletionLedgerDir(), Retention: 1000 * time.Hour, Disk: w.disk.Disk()})
+	w.keeper, err = snapshot.New(w.l, snapshot.Options{Store: w.store().Store, Tenant: "t", Access: w.store().Access})
+	w.must(err)
+	following, cancel := context.WithCancel(ctx)
+	var follower sync.WaitGroup
+	follower.Go(func() { w.keeper.RunFollower(following) })
+	w.unfollow = func() { cancel(); follower.Wait() }
+	w.eraser = erasure.Start(w.l, erasure.Options{Copies: w.keeper, DeletionLedger: removals})
+	return nil
+}
+
+func (w *world) close() (err error) {
+	if w.eraser != nil {
+		w.eraser.Close()
+		w.unfollow()
+	}
+	if w.l != nil {
+		err = w.l.Close()
+	}
+	w.l, w.eraser = nil, nil
+	return err
+}
+
+// An ending is how a run of the daemon ends.
+type ending int
+
+const (
+	stop ending = iota
+	kill
+	powerCut
+)
+
+func (w *world) end(how ending) {
+	synctest.Wait()
+	w.tell("end by %s", [...]string{"stop", "kill", "power cut"}[how])
+	if how != stop {
+		w.disk.Stop()
+		w.crashes++
+	}
+	if err := w.close(); how == stop {
+		w.failed(err)
+	}
+	if w.disk.Restart(); how == powerCut {
+		w.must(w.disk.PowerCut(w.Rand))
+		w.checkFiles()
+	}
+}
+
+// start opens the ledger, however often armed faults break its recovery, and checks it.
+func (w *world) start() {
+	for {
+		struck := w.faults.struck
+		err := w.open()
+		if synctest.Wait(); err == nil && !w.disk.Stopped() {
+			break
+		}
+		w.require(w.faults.struck > struck, "with no fault, the ledger does not open: %w", errors.Join(err))
+		w.tell("recovery failed: %v", err)
+		w.end(kill + ending(w.IntN(2)))
+	}
+	w.tell("started")
+	w.check()
+}
+
+// settle gives the background work time to get over the last fault, and checks that it does.
+func (w *world) settle() {
+	if w.heal(); w.disk.Stopped() {
+		w.end(kill + ending(w.IntN(2)))
+		w.start()
+	}
+	time.Sleep(70 * time.Second)
+	synctest.Wait()
+	w.faults.struck = 0
+	w.check()
+	w.checkSettled()
+}
