@@ -53,17 +53,18 @@ func (l *ledger) addNames(ctx context.Context, total uint64) error {
 func restart(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	load := largeBatches
 	load.route = stockStub // The Go client would try again.
-	calls, failed := load.ledgerCalls(b, l), make(chan error)
+	calls, ended := load.ledgerCalls(b, l), make(chan struct{})
+	var loadErr error
 	go func() {
-		_, err := repeat(ctx, calls, unlimited, new(atomic.Bool))
-		failed <- err
+		defer close(ended)
+		_, loadErr = repeat(ctx, calls, unlimited, new(atomic.Bool))
 	}()
 	select {
-	case err := <-failed:
-		return sample{}, err
+	case <-ended:
+		return sample{}, loadErr
 	case <-time.After(b.duration / 3):
 		l.Kill()
-		<-failed
+		<-ended
 	}
 
 	began := time.Now()
