@@ -157,7 +157,7 @@ func TestSignsCitedContentAndDigests(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The daemon refuses a signature that does not cover what it was given.
-	f := &client.Fact{Stream: "s", Type: "t", ViewRef: client.Ref(blob), ProjectionRef: "SHA256:" + strings.Repeat("AB", 32)}
+	f := &client.Fact{Stream: "s", Type: "t", ViewRef: blob.GetRef(), ProjectionRef: "SHA256:" + strings.Repeat("AB", 32)}
 	e, err := c.Get(t.Context(), add(t, c, f, client.SignedBy(key)).GetSeq())
 	if err != nil || e.GetSignature() == nil {
 		t.Errorf("got %v, %v", e, err)
@@ -184,6 +184,24 @@ func TestARefusedFactUploadsNothing(t *testing.T) {
 	}
 	if after := size(t, c); after != before {
 		t.Errorf("the ledger grew from %d to %d entries", before, after)
+	}
+}
+
+func TestARetryLeavesNoCopyThatOutlivesAnErasure(t *testing.T) {
+	_, c := start(t)
+	f := fact("s", string(noise(2<<20)))
+	add(t, c, f)
+	erase(t, c, &lacunav1.ErasureRequest{Facts: []uint64{add(t, c, f).GetSeq()}})
+	uploads := 0
+	for _, e := range readAll(t, c, &client.Query{Filter: &client.Filter{All: true}}) {
+		if blob := e.GetRecord().GetUpload().GetBlob(); blob != nil {
+			if uploads++; c.Download(t.Context(), blob.GetClaim(), io.Discard) == nil {
+				t.Errorf("the upload of entry %d still reads", e.GetSeq())
+			}
+		}
+	}
+	if uploads == 0 {
+		t.Error("nothing was uploaded")
 	}
 }
 

@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -32,10 +31,8 @@ type UploadOptions struct {
 	TTL time.Duration
 }
 
-// Ref returns what a fact's PayloadRef, ViewRef or ProjectionRef cites an upload by.
-func Ref(blob *Blob) string { return lacunav1.ClaimPrefix + hex.EncodeToString(blob.GetClaim()) }
-
-// Upload stores content for facts to cite, in flat memory. It is retried only if r can seek.
+// Upload stores content for facts to cite by the blob's Ref, in flat memory.
+// It is retried only if r can seek.
 func (c *Client) Upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blob, error) {
 	blob, _, err := c.upload(ctx, r, o)
 	return blob, err

@@ -66,7 +66,7 @@ func ExampleClient_Upload() {
 
 	terms, err := c.Upload(ctx, strings.NewReader("<h1>Terms</h1>"), client.UploadOptions{Shared: true})
 	check(err)
-	receipt, err := c.Append(ctx, &client.Fact{Stream: "account-9", Type: "terms.accepted", ViewRef: client.Ref(terms)})
+	receipt, err := c.Append(ctx, &client.Fact{Stream: "account-9", Type: "terms.accepted", ViewRef: terms.Ref})
 	check(err)
 
 	entry, err := c.Get(ctx, receipt.Seq, client.WithContext)

@@ -18,7 +18,7 @@ import (
 )
 
 // automaticTTL is how long the client's own uploads wait for their fact. It is
-// short because a fact that is refused, or was there already, leaves them behind.
+// short because a fact that is refused leaves them behind.
 const automaticTTL = time.Hour
 
 // noUpload is a claim that nothing has.
@@ -141,7 +141,7 @@ func (c *Client) uploadParts(ctx context.Context, d *draft) (stored bool, _ erro
 			if err != nil {
 				return false, err
 			}
-			*p.ref, p.fingerprint = Ref(blob), digest.Fingerprint()
+			*p.ref, p.fingerprint = blob.GetRef(), digest.Fingerprint()
 		}
 	}
 	return true, nil

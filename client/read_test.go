@@ -206,7 +206,7 @@ func TestAStockClientReadsBackTheLargestFacts(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return client.Ref(blob)
+		return blob.GetRef()
 	}()
 	var seqs []uint64
 	for range 3 {

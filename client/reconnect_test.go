@@ -162,7 +162,7 @@ func TestASubscriberHearsOfABlobErasedAlone(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	add(t, c, &client.Fact{Stream: "s", Type: "t", ViewRef: client.Ref(blob)})
+	add(t, c, &client.Fact{Stream: "s", Type: "t", ViewRef: blob.GetRef()})
 	next := follow(t, c, nil)
 	view := next().Entry.GetView()
 	next()

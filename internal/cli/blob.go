@@ -47,7 +47,7 @@ func (a *app) blobPutCommand() *cobra.Command {
 				return a.printJSON(blob)
 			}
 			a.printTable(fields{
-				{"claim", client.Ref(blob)},
+				{"claim", blob.GetRef()},
 				{"salt", hex.EncodeToString(blob.GetSalt())},
 				{"size", fmt.Sprint(blob.GetSize(), " bytes")},
 				{"cite by", formatTime(blob.GetExpiresAt())},
