@@ -170,7 +170,7 @@ func (r *checkReport) compare(name, path string, salt []byte, receipt bool) erro
 		if !p.ref.MatchesFingerprint(chain.Salt(salt), fingerprint) {
 			return fmt.Errorf("%s is not a digest that was given as the %s of fact %d", path, name, r.Seq)
 		}
-		p.Matches = path
+		p.Matches, p.byDigest = path, true
 		return nil
 	}
 	original, err := os.Open(path)

@@ -52,8 +52,9 @@ type checkedPart struct {
 	Matches string `json:"matches,omitempty"`
 	File    string `json:"file,omitempty"`
 
-	ref    chain.BlobRef
-	opened *chain.Opened
+	ref      chain.BlobRef
+	opened   *chain.Opened
+	byDigest bool // Matches is a digest, not a file
 }
 
 func newCheckReport(proof *chain.Proof, proved *chain.Proved) *checkReport {
@@ -155,12 +156,14 @@ func (r *checkReport) explainPart(p checkedPart) {
 	switch {
 	case !slices.Contains(originalNames[:], p.Name):
 		if p.Disclosed && p.Name != "signature" {
-			r.proves("The %s is %s.", strings.ReplaceAll(p.Name, "-", " "), p.opened.Content)
+			r.proves("The %s is %s.", p.Name, p.opened.Content)
 		}
+	case p.Matches != "" && p.byDigest:
+		r.proves("The %s has the digest %s.", p.Name, p.Matches)
 	case p.Matches != "" && p.DigestOnly:
-		r.proves("%s matches the digest that was given in place of the %s.", p.Matches, p.Name)
+		r.proves("The file %s matches the digest that was given in place of the %s.", p.Matches, p.Name)
 	case p.Matches != "":
-		r.proves("%s is the %s, byte for byte.", p.Matches, p.Name)
+		r.proves("The file %s is the %s, byte for byte.", p.Matches, p.Name)
 	case p.DigestOnly:
 		if p.Disclosed {
 			r.proves("The %s has the digest %s.", p.Name, p.opened.Content)
