@@ -188,6 +188,13 @@ func (d *decoder) fixed(field protowire.Number) (v uint64) {
 }
 
 func (d *decoder) message(field protowire.Number) (decoder, bool) {
+	// Nearly every field has a tag and a length of one byte each.
+	if b := d.rest; field < 16 && len(b) > 1 && b[0] == byte(field)<<3|byte(protowire.BytesType) && b[1] < 0x80 {
+		if end := 2 + int(b[1]); end <= len(b) {
+			d.rest = b[end:]
+			return decoder{rest: b[2:end]}, true
+		}
+	}
 	if !d.tag(field, protowire.BytesType) {
 		return decoder{}, false
 	}

@@ -121,6 +121,7 @@ func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
 // A batch holds what can be learnt of some entries without the ones before.
 type batch struct {
 	entries  []examined
+	streams  []streamKey // of each entry
 	sound    []*Entry
 	findings []Finding
 	done     chan struct{}
@@ -128,10 +129,9 @@ type batch struct {
 
 type examined struct {
 	Entry
-	hash   Hash
-	leaf   tlog.Hash
-	stream streamKey
-	err    error
+	hash Hash
+	leaf tlog.Hash
+	err  error
 }
 
 func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
@@ -140,16 +140,14 @@ func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
 		b.entries = make([]examined, len(encoded))
 	}
 	b.entries = b.entries[:len(encoded)]
-	b.sound = b.sound[:0]
+	b.sound, b.streams = b.sound[:0], b.streams[:0]
 	for i, raw := range encoded {
 		e := &b.entries[i]
 		e.hash, e.leaf = HashEntry(raw), tlog.RecordHash(raw)
 		if e.err = e.Decode(raw); e.err == nil {
 			e.err = e.Validate()
 		}
-		if e.err == nil {
-			e.stream = keyOf(e.Fact.Stream)
-		}
+		b.streams = append(b.streams, keyOf(e.Fact.Stream))
 		if e.err == nil && v.Inspect != nil {
 			b.sound = append(b.sound, &e.Entry)
 		}

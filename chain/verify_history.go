@@ -3,7 +3,6 @@ package chain
 import (
 	"context"
 	"fmt"
-	"hash/maphash"
 	"iter"
 	"maps"
 	"slices"
@@ -76,16 +75,6 @@ func hashRecord(r *entryv1.Record) Hash {
 	return HashEntry(encoded)
 }
 
-// A streamKey stands for a name of any length. The seeds are secret and random,
-// so nobody can choose two streams that collide.
-type streamKey [2]uint64
-
-var streamSeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-
-func keyOf(stream string) streamKey {
-	return streamKey{maphash.String(streamSeeds[0], stream), maphash.String(streamSeeds[1], stream)}
-}
-
 // A recollection is the verifier's History. It keeps a few bytes for each
 // stream and record, and more only about what will be erased.
 type recollection struct {
@@ -94,7 +83,7 @@ type recollection struct {
 	size  Seq
 
 	stream    streamKey // of the entry being checked
-	revisions map[streamKey]uint64
+	revisions revisions
 	records   []Seq
 	// erasure is the erasure whose next part must come now, if remaining is not 0.
 	erasure   Seq
@@ -108,7 +97,7 @@ type recollection struct {
 
 func newRecollection(ahead *Shreddings) *recollection {
 	return &recollection{
-		ahead: ahead, met: map[Seq]bool{}, revisions: map[streamKey]uint64{},
+		ahead: ahead, met: map[Seq]bool{}, revisions: newRevisions(),
 		footprints: map[Seq]Footprint{}, citing: map[BlobNumber][]Seq{},
 		cascaded: map[Seq]bool{}, shredded: map[BlobNumber]bool{},
 	}
@@ -173,7 +162,7 @@ func (r *recollection) add(e *Entry) error {
 		r.footprints[e.Seq] = e.Footprint()
 	}
 	if e.IsFact() {
-		r.revisions[r.stream] = e.Fact.Revision
+		r.revisions.set(r.stream, e.Fact.Revision)
 	} else {
 		r.addRecord(e)
 	}
@@ -196,7 +185,7 @@ func (r *recollection) addRecord(e *Entry) {
 }
 
 // Revision is asked only about the entry being checked, whose stream was hashed in parallel.
-func (r *recollection) Revision(string) uint64 { return r.revisions[r.stream] }
+func (r *recollection) Revision(string) uint64 { return r.revisions.slot(r.stream).revision }
 
 func (r *recollection) IsFact(seq Seq) bool {
 	_, record := slices.BinarySearch(r.records, seq)

@@ -53,8 +53,11 @@ func (r *replay) find(seq Seq, damage Damage, detail string) {
 }
 
 func (r *replay) batch(b *batch) {
+	if r.past != nil {
+		r.past.revisions.prefetch(b.streams)
+	}
 	for i := range b.entries {
-		r.entry(&b.entries[i])
+		r.entry(&b.entries[i], b.streams[i])
 	}
 	for _, f := range b.findings {
 		r.find(f.Seq, f.Damage, f.Detail)
@@ -64,7 +67,7 @@ func (r *replay) batch(b *batch) {
 	}
 }
 
-func (r *replay) entry(e *examined) {
+func (r *replay) entry(e *examined, stream streamKey) {
 	unsupported := e.err != nil && errors.Is(e.err, ErrUnsupported)
 	if e.err != nil {
 		r.settleLink(false)
@@ -76,7 +79,7 @@ func (r *replay) entry(e *examined) {
 		r.broken = true
 	} else {
 		r.place(e)
-		r.obey(e)
+		r.obey(e, stream)
 	}
 	r.malformed = e.err != nil && !unsupported // the next link tells a newer entry from an altered one
 	r.previous = e.hash
@@ -137,7 +140,7 @@ func (r *replay) relinks(last *examined) bool {
 	return err == nil && tree.Root() == r.stated.Root
 }
 
-func (r *replay) obey(e *examined) {
+func (r *replay) obey(e *examined, stream streamKey) {
 	if e.IsFact() {
 		r.summary.Facts++
 	} else {
@@ -146,7 +149,7 @@ func (r *replay) obey(e *examined) {
 	if r.past == nil {
 		return
 	}
-	r.past.stream = e.stream
+	r.past.stream = stream
 	var err error
 	if r.past.foretold(&e.Entry) {
 		err = r.rules.Check(&e.Entry)

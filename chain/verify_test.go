@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -168,4 +169,15 @@ func FuzzExport(f *testing.F) {
 			verify(chain.Verifier{}, export)
 		}
 	})
+}
+
+func TestRevisionsOfManyStreams(t *testing.T) {
+	o := newOperator()
+	for i := range 1500 {
+		o.fact(fmt.Sprint("stream-", i%700))
+	}
+	o.entries[1500].Fact.Revision--
+	if _, findings := verify(chain.Verifier{}, o.publish()); len(findings) != 1 || findings[0].Seq != 1500 {
+		t.Fatal(findings)
+	}
 }

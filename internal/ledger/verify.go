@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -77,7 +79,7 @@ func (f *Files) Shreddings(ctx context.Context, size chain.Seq) iter.Seq2[[]byte
 // DeepSummary describes a deep verification.
 type DeepSummary struct {
 	chain.Summary
-	// Blobs counts the blobs that were opened and matched their claims.
+	// Blobs counts the times that a blob was opened and matched its claim. A shared one may count twice.
 	Blobs uint64
 }
 
@@ -90,6 +92,7 @@ func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, 
 		return DeepSummary{}, err
 	}
 	d := &deepCheck{Source: s, report: v.Report, indexed: min(f.index.Next(), s.size), sums: map[chain.Seq]uint64{}}
+	d.sharedSeen = newSharedSeen(max(s.size, 1<<12))
 	v.Node, v.Inspect, v.Quick, v.UnsignedTail = d.node, d.inspect, false, true
 	ctx, d.fail = context.WithCancelCause(ctx)
 	defer d.fail(nil)
@@ -138,7 +141,7 @@ func (d *deepCheck) find(f chain.Finding) {
 }
 
 func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings) (findings []chain.Finding) {
-	var postings []index.Posting
+	postings := make([]index.Posting, 0, 6*len(entries))
 	var blobs uint64
 	for _, e := range entries {
 		if e.Seq < d.indexed {
@@ -213,32 +216,38 @@ func (d *deepCheck) survivors(ctx context.Context, incomplete []chain.Seq) error
 	return nil
 }
 
-// sharedSeen remembers a bounded number of the shared blobs that were found
-// sound, so that a view which thousands of facts cite is opened once.
+// sharedSeen remembers most of the shared blobs that were found sound, so that a
+// view which thousands of facts cite is opened once. It holds a hash of each
+// reference, under a secret seed, in one of two places.
 type sharedSeen struct {
-	mu   sync.RWMutex
-	refs map[chain.BlobNumber]chain.BlobRef
+	seed   maphash.Seed
+	hashes []atomic.Uint64
 }
 
-const maxSharedSeen = 200_000
+func newSharedSeen(size chain.Seq) sharedSeen {
+	const most = 1 << 20
+	return sharedSeen{maphash.MakeSeed(), make([]atomic.Uint64, 2*min(size, most/2))}
+}
 
-func (s *sharedSeen) has(ref chain.BlobRef) bool {
+func (s sharedSeen) places(ref chain.BlobRef) (hash uint64, first, second *atomic.Uint64) {
+	hash = maphash.Comparable(s.seed, ref) | 1<<63 // an empty place holds 0
+	i := hash % uint64(len(s.hashes))
+	return hash, &s.hashes[i], &s.hashes[i^1]
+}
+
+func (s sharedSeen) has(ref chain.BlobRef) bool {
 	if ref.Sharing == chain.Own {
 		return false
 	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.refs[ref.Number] == ref
+	hash, first, second := s.places(ref)
+	return first.Load() == hash || second.Load() == hash
 }
 
-func (s *sharedSeen) add(ref chain.BlobRef) {
-	if ref.Sharing == chain.Own {
-		return
+func (s sharedSeen) add(ref chain.BlobRef) {
+	if ref.Sharing != chain.Own {
+		hash, first, second := s.places(ref)
+		if old := first.Swap(hash); old != 0 {
+			second.Store(old)
+		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.refs == nil || len(s.refs) >= maxSharedSeen {
-		s.refs = map[chain.BlobNumber]chain.BlobRef{}
-	}
-	s.refs[ref.Number] = ref
 }

@@ -41,9 +41,10 @@ func TestOperatorWhoChangesTheKeys(t *testing.T) {
 	ledgertest.Close(t, must(ledger.Open(other)))
 	read := func(o ledger.Options, name string) []byte { return must(os.ReadFile(filepath.Join(o.KeysDir, name))) }
 	withoutBoth, name := read(o, filepath.Base(keyring)), filepath.Base(keyring)
-	for i, b := range read(elsewhere, name) {
+	for i, b := range read(elsewhere, name)[:len(before)] {
 		withoutBoth[i] &= b
 	}
+	putBack := append(before, read(o, name)[len(before):]...)
 
 	for what, c := range map[string]struct {
 		file    string
@@ -51,7 +52,7 @@ func TestOperatorWhoChangesTheKeys(t *testing.T) {
 		want    chain.Finding
 	}{
 		"a secret is destroyed with no erasure": {name, withoutBoth, chain.Finding{Seq: 1, Damage: chain.DamageMissingBlob}},
-		"an erased secret is put back":          {name, before, chain.Finding{Seq: 3, Damage: chain.DamageSecret}},
+		"an erased secret is put back":          {name, putBack, chain.Finding{Seq: 3, Damage: chain.DamageSecret}},
 		"the signing key is another":            {"signing.key", read(other, "signing.key"), chain.Finding{Damage: chain.DamageStore}},
 		"the keys are of another ledger":        {"pair", read(other, "pair"), chain.Finding{Damage: chain.DamageStore}},
 	} {

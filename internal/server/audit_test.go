@@ -217,7 +217,7 @@ func TestDisclosureOfLargeContent(t *testing.T) {
 	_, err = stream.Recv()
 	a.ok(err)
 	a.erase(req.GetSeq())
-	if _, err := pagesOf(stream, nil); err == nil || !strings.Contains(err.Error(), "erased") {
+	if _, err := pagesOf(stream, nil); err == nil || !strings.Contains(err.Error(), "erasure") {
 		t.Errorf("a disclosure went on after the erasure: %v", err)
 	}
 }
