@@ -2,12 +2,23 @@ package cli
 
 import (
 	"bytes"
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
 	"os"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
 func init() {
+	// actorkey FILE writes a new key, as `openssl genpkey -algorithm ed25519` does.
+	scriptCommands["actorkey"] = func(ts *testscript.TestScript, _ bool, args []string) {
+		_, key, err := ed25519.GenerateKey(nil)
+		ts.Check(err)
+		encoded, err := x509.MarshalPKCS8PrivateKey(key)
+		ts.Check(err)
+		ts.Check(os.WriteFile(ts.MkAbs(args[0]), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded}), 0o600))
+	}
 	// tamper FILE OLD NEW replaces every OLD in a file, which must have one.
 	scriptCommands["tamper"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		content := []byte(ts.ReadFile(args[0]))

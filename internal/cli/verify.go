@@ -99,6 +99,9 @@ func (a *app) verify(ctx context.Context, o verifyOptions, args []string) error 
 	if o.deep && target.deep == nil {
 		return usagef("%s holds no content, so --deep has nothing to open; leave it out", args[0])
 	}
+	if len(o.witnesses) > 0 && target.unsignedTail {
+		return usagef("%s keeps no cosignatures; --witness is for a daemon or an export", args[0])
+	}
 	summary, err := a.runVerifier(ctx, v, target, report)
 	if err != nil {
 		return err

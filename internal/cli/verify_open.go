@@ -45,7 +45,7 @@ func (a *app) openTarget(ctx context.Context, o verifyOptions, args []string) (*
 	target, err := a.openOffline(ctx, o, args[0])
 	if errors.Is(err, durable.ErrLocked) {
 		a.noticef("%s is in use, so the entries come from its daemon.", safe(args[0]))
-		a.data = args[0]
+		a.data, a.addr = args[0], ""
 		return a.openDaemon(ctx, len(o.witnesses) > 0)
 	}
 	return target, err

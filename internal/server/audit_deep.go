@@ -28,7 +28,7 @@ func (auditService) VerifyDeep(_ *lacunav1.VerifyDeepRequest, stream lacunav1.Au
 		return err
 	}
 	run := deepRun{send: stream.Send, fail: cancel, size: uint64(source.Size()), sentAt: time.Now()}
-	summary, err := source.VerifyDeep(ctx, chain.Verifier{Report: run.report, Progress: run.progress})
+	summary, err := t.verifyDeep(ctx, source, chain.Verifier{Report: run.report, Progress: run.progress})
 	if cause := context.Cause(ctx); cause != nil {
 		return cause
 	} else if err != nil {
