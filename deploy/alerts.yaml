@@ -1,0 +1,52 @@
+# Prometheus rules, for a scrape job named lacuna. docs/operations.md says what to do about each.
+groups:
+  - name: lacuna
+    rules:
+      - alert: LacunaDown
+        expr: up{job="lacuna"} == 0
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: LacunaCannotWrite
+        expr: lacuna_tenant_writable == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "Tenant {{ $labels.tenant }} takes no appends"}
+      - alert: LacunaDamage
+        expr: lacuna_verification_findings > 0
+        labels: {severity: page}
+        annotations: {summary: "Verification of tenant {{ $labels.tenant }} has {{ $value }} findings"}
+      - alert: LacunaErasureIncomplete
+        expr: lacuna_incomplete_erasures > 0
+        for: 30m
+        labels: {severity: page}
+        annotations: {summary: "Tenant {{ $labels.tenant }} has had an incomplete erasure for 30 minutes"}
+      - alert: LacunaDiskLow
+        expr: lacuna_disk_free_bytes <= 0.1 * lacuna_disk_size_bytes
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "Under a tenth of the disk of the {{ $labels.folder }} folder is free"}
+      - alert: LacunaWitnessSilent
+        expr: lacuna_witness_lag_entries > 0 and time() - lacuna_witness_timestamp_seconds > 3600
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.witness }} has not cosigned tenant {{ $labels.tenant }} for an hour"}
+      - alert: LacunaNotVerified
+        expr: lacuna_tenant_open == 1 unless time() - lacuna_verification_timestamp_seconds < 86400 * 2
+        for: 5d
+        labels: {severity: ticket}
+        annotations: {summary: "No deep verification of tenant {{ $labels.tenant }} has ended for days"}
+      - alert: LacunaShedding
+        expr: sum without (method) (rate(lacuna_calls_total{code="ResourceExhausted"}[5m])) > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} keeps refusing calls for want of room"}
+      - alert: LacunaFailing
+        expr: sum without (method) (rate(lacuna_calls_total{code=~"Internal|DataLoss"}[5m])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "Calls to {{ $labels.instance }} end in {{ $labels.code }}"}
+      - alert: LacunaCertificateExpiring
+        expr: lacuna_tls_expiry_timestamp_seconds - time() < 86400 * 7
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "The certificate of {{ $labels.instance }} expires within a week"}
