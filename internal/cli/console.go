@@ -40,7 +40,7 @@ func (a *app) consoleCommand() *cobra.Command {
 				return a.printJSON(made)
 			}
 			a.printf("%s\n", safe(made.GetUrl()))
-			a.noticef("Open it in a browser by %s. It works once, and gives whoever opens it the roles of your token.", formatTime(made.GetExpiresAt()))
+			a.noticef("It works once, within 5 minutes, and gives whoever opens it the roles of your token.")
 			return nil
 		},
 	}

@@ -16,7 +16,7 @@ import (
 
 // A browser keeps cookies and follows redirects, and runs nothing.
 type browser struct {
-	t       *testing.T
+	t       testing.TB
 	base    string
 	client  *http.Client
 	header  http.Header
@@ -26,14 +26,14 @@ type browser struct {
 }
 
 type response struct {
-	t      *testing.T
+	t      testing.TB
 	code   int
 	path   string
 	header http.Header
 	body   string
 }
 
-func newBrowser(t *testing.T, d *servertest.Daemon) *browser {
+func newBrowser(t testing.TB, d *servertest.Daemon) *browser {
 	jar, _ := cookiejar.New(nil)
 	b := &browser{t: t, base: "http://" + d.HTTPAddr, header: http.Header{}}
 	b.client = &http.Client{Jar: jar, Transport: b}
@@ -45,14 +45,14 @@ func (b *browser) RoundTrip(r *http.Request) (*http.Response, error) {
 	return http.DefaultTransport.RoundTrip(r)
 }
 
-func signIn(t *testing.T, d *servertest.Daemon, token string) *browser {
+func signIn(t testing.TB, d *servertest.Daemon, token string) *browser {
 	t.Helper()
 	b := newBrowser(t, d)
 	b.formKey = b.post("/console/sign-in", "token", token).at("/console/").field("form_key")
 	return b
 }
 
-func signInAs(t *testing.T, d *servertest.Daemon, role lacunav1.Role) *browser {
+func signInAs(t testing.TB, d *servertest.Daemon, role lacunav1.Role) *browser {
 	t.Helper()
 	return signIn(t, d, d.Token(role))
 }
@@ -187,7 +187,7 @@ func (r response) field(name string) string {
 	return html.UnescapeString(found[1])
 }
 
-func record(t *testing.T, d *servertest.Daemon, facts ...*lacunav1.NewFact) (last uint64) {
+func record(t testing.TB, d *servertest.Daemon, facts ...*lacunav1.NewFact) (last uint64) {
 	t.Helper()
 	ledger := d.Ledger()
 	for _, fact := range facts {

@@ -16,8 +16,8 @@ import (
 const (
 	// maxShown is the most bytes of a payload or projection that a page shows.
 	maxShown = 64 << 10
-	// maxIndented bounds indenting, whose output grows with the square of the nesting.
-	maxIndented = 4 << 20
+	// maxDepth is the deepest JSON that is indented, since every level lengthens every line.
+	maxDepth = 24
 )
 
 type factPage struct {
@@ -99,13 +99,27 @@ func (v *visit) part(e *lacunav1.Entry, name string, content *lacunav1.Content) 
 
 // indented changes only the white space between the values of JSON, and leaves other text alone.
 func indented(data []byte) []byte {
-	deepest := bytes.Count(data, []byte("{")) + bytes.Count(data, []byte("["))
-	lines := 2*deepest + bytes.Count(data, []byte(","))
 	var out bytes.Buffer
-	if lines*deepest > maxIndented || json.Indent(&out, data, "", "  ") != nil {
+	if tooDeep(data) || json.Indent(&out, data, "", "  ") != nil {
 		return data
 	}
 	return out.Bytes()
+}
+
+func tooDeep(data []byte) bool {
+	tokens := json.NewDecoder(bytes.NewReader(data))
+	tokens.UseNumber()
+	for depth := 0; depth <= maxDepth; {
+		switch token, err := tokens.Token(); {
+		case err != nil:
+			return false
+		case token == json.Delim('{') || token == json.Delim('['):
+			depth++
+		case token == json.Delim('}') || token == json.Delim(']'):
+			depth--
+		}
+	}
+	return true
 }
 
 // lineage finds the facts one step before and one step after.

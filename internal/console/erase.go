@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -19,6 +20,24 @@ type planPage struct {
 	Target target
 	// Removes is false if confirming would do nothing.
 	Removes bool
+	// Rest is the other entries that the plan lists.
+	Rest []*lacunav1.PlannedEntry
+	// Subject is set if the subject's name survives, and OtherSurvivors counts what else does.
+	Subject        *lacunav1.Survivor
+	OtherSurvivors uint64
+}
+
+func newPlanPage(p *lacunav1.Plan, t target) planPage {
+	page := planPage{
+		Plan: p, Target: t, Removes: p.GetFacts()+p.GetReasons()+p.GetNames()+p.GetBlobs() > 0,
+		Rest: p.GetEntries()[len(head(p.GetEntries())):], OtherSurvivors: p.GetSurviving(),
+	}
+	if i := slices.IndexFunc(p.GetSurvivors(), (*lacunav1.Survivor).GetSubject); i >= 0 {
+		page.Subject, page.OtherSurvivors = p.GetSurvivors()[i], p.GetSurviving()-1
+	}
+	p.Entries, p.Blockers, p.PermanentFields = head(p.Entries), head(p.Blockers), head(p.PermanentFields)
+	p.LeftBehindSeqs, p.DamagedSeqs = head(p.LeftBehindSeqs), head(p.DamagedSeqs)
+	return page
 }
 
 func (t target) erasure() (*lacunav1.ErasureRequest, error) {
@@ -73,9 +92,7 @@ func (v *visit) plan() error {
 	if read := v.Field("plan"); read != "" && read != p.GetToken() {
 		v.Problem, v.code = stalePlan, http.StatusConflict
 	}
-	p.Entries, p.Blockers, p.Survivors, p.PermanentFields = head(p.Entries), head(p.Blockers), head(p.Survivors), head(p.PermanentFields)
-	p.LeftBehindSeqs, p.DamagedSeqs = head(p.LeftBehindSeqs), head(p.DamagedSeqs)
-	return render(v, "plan", planPage{p, t, p.GetFacts()+p.GetReasons()+p.GetNames()+p.GetBlobs() > 0})
+	return render(v, "plan", newPlanPage(p, t))
 }
 
 func (v *visit) erase() error {

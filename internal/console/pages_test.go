@@ -220,3 +220,21 @@ func TestIncompleteErasureHasNoCertificate(t *testing.T) {
 	b.get("/console/").says("1 erasure is not complete: #2").lacks("No deletion ledger")
 	b.get("/console/erasures").says("Incomplete")
 }
+
+func TestPayloadIsShownWithinBounds(t *testing.T) {
+	d := servertest.Start(t)
+	b := signIn(t, d, d.AdminToken)
+	for payload, shown := range map[string]string{
+		"":            "Empty",
+		"\x00\xff":    "This is not text",
+		"{broken":     "{broken",
+		`{"a":1e999}`: `"a": 1e999`,
+		strings.Repeat("[", 9000) + strings.Repeat("]", 9000): "[[[[",
+		"[" + strings.Repeat(`{"é":1},`, 50_000) + "0]":       `"é": 1`,
+	} {
+		page := b.get(fmt.Sprint("/console/entries/", record(t, d, &lacunav1.NewFact{Stream: "s", Type: "t", Payload: []byte(payload)})))
+		if page.says(shown); len(page.body) > 200<<10 || len(payload) > 64<<10 && !strings.Contains(page.body, "only the beginning") {
+			t.Errorf("%.20q makes a page of %d bytes", payload, len(page.body))
+		}
+	}
+}

@@ -21,7 +21,7 @@ const (
 )
 
 // startWithClock returns a daemon, and what moves its clock on.
-func startWithClock(t *testing.T) (*servertest.Daemon, func(time.Duration)) {
+func startWithClock(t testing.TB) (*servertest.Daemon, func(time.Duration)) {
 	var passed atomic.Int64
 	start := time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC)
 	d := servertest.Start(t, func(o *server.Options) {
