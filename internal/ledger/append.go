@@ -28,7 +28,7 @@ type Call struct {
 func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Call) {
 	batches := make([]*batch, 0, len(calls))
 	for i := range calls {
-		if calls[i].Err = who.Validate(); calls[i].Err == nil {
+		if calls[i].Err = firstError(who.Validate(), checkBatch(calls[i].Facts)); calls[i].Err == nil {
 			batches = append(batches, newBatch(l, who, &calls[i]))
 		}
 	}

@@ -74,9 +74,6 @@ func (b *batch) prepare(ctx context.Context) error {
 	b.drafts, b.sealed, b.records, b.names, b.nameRecords = b.drafts[:0], b.sealed[:0], b.records[:0], b.names[:0], b.nameRecords[:0]
 	clear(b.ids)
 	clear(b.nameIndex)
-	if err := checkBatch(b.call.Facts); err != nil {
-		return err
-	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -122,6 +122,10 @@ func (l *Ledger) blobMarker(e *chain.Entry, ref chain.BlobRef) (*lacunav1.Marker
 	if by, ok := past.ShreddedBy(ref.Number); ok {
 		return l.markerOf(by)
 	}
+	if e.Record.GetUpload() != nil && ref.Sharing == chain.Own { // a fact may have taken it over since
+		owner, _ := past.last(claimTerm(ref.Claim))
+		return l.Marker(owner)
+	}
 	return nil, nil
 }
 

@@ -21,14 +21,12 @@ func (p *Past) waitsUntil(ref chain.BlobRef) (until time.Time, waits bool) {
 	for range p.Citing(ref) {
 		return until, false
 	}
-	for seq := range p.each(claimTerm(ref.Claim), false) {
+	if seq, ok := p.last(claimTerm(ref.Claim)); ok {
 		if e := p.entry(seq); e != nil && e.Record.GetUpload() != nil {
-			if at := e.Record.GetUpload().GetExpiresAt().AsTime(); at.After(until) {
-				until, waits = at, true
-			}
+			return e.Record.GetUpload().GetExpiresAt().AsTime(), true
 		}
 	}
-	return until, waits
+	return until, false
 }
 
 func (p *Past) expired(ref chain.BlobRef, now time.Time) bool {
@@ -111,9 +109,11 @@ func (l *Ledger) findExpired(ctx context.Context, past *Past, now time.Time) (ma
 		ref := chain.RefFromProto(e.Record.GetUpload().GetBlob())
 		until, waits := past.waitsUntil(ref)
 		if by, shredded := past.ShreddedBy(ref.Number); shredded {
-			if waits = false; l.blobs.HasSecret(ref.Number) && l.isExpiry(by) {
-				if err := l.Shred(ctx, by); err != nil { // an earlier attempt failed after its entry
-					return nil, err
+			if waits = false; l.blobs.HasSecret(ref.Number) { // an earlier attempt may have failed after its entry
+				if order := past.entry(by); order != nil && order.Kind() == chain.KindExpiry {
+					if err := l.Shred(ctx, by); err != nil {
+						return nil, err
+					}
 				}
 			}
 		}
@@ -126,10 +126,6 @@ func (l *Ledger) findExpired(ctx context.Context, past *Past, now time.Time) (ma
 		}
 	}
 	return expired, past.Err()
-}
-
-func (l *Ledger) isExpiry(seq chain.Seq) bool {
-	return l.Past().has(l.terms.text(tagKind, string(chain.KindExpiry)), seq)
 }
 
 func (l *Ledger) expire(ctx context.Context, basis *Past, expired map[chain.BlobNumber]chain.BlobRef, duplicateOf chain.Seq) error {

@@ -32,6 +32,7 @@ type linker struct {
 	entries []byte
 	blobs   [][]byte
 	nodes   []tlog.Hash
+	orders  []*chain.Entry
 
 	// The submission so far, which a refusal undoes.
 	next     chain.Seq
@@ -89,8 +90,9 @@ func (k *linker) end() *group {
 		return nil
 	}
 	record := journal.Record{First: k.first, Next: k.next, Frame: joinGroup(k.blobs, k.entries)}
-	k.blobs = nil
-	return &group{record, k.now, k.tree.Clone(), k.nodes}
+	g := &group{record, k.now, k.tree.Clone(), k.nodes, k.orders}
+	k.blobs, k.orders = nil, nil
+	return g
 }
 
 // rest gives back the memory that a busy spell needed.
@@ -128,7 +130,10 @@ func (k *linker) try(link func(*linker) error) error {
 	}
 	for _, e := range k.records {
 		k.l.standing.Apply(e)
-		k.l.doom(e)
+		if kind := e.Kind(); kind == chain.KindErasure || kind == chain.KindExpiry {
+			k.l.lastShredding.Store(uint64(e.Seq))
+			k.orders = append(k.orders, e)
+		}
 	}
 	return nil
 }
@@ -170,7 +175,10 @@ func (k *linker) carry(records []byte) { k.blobs = append(k.blobs, records) }
 // that one, unless another caller was first.
 func (k *linker) share(fresh blobstore.Sealed, record []byte) blobstore.Sealed {
 	if first, ok := k.l.blobs.Lookup(fresh.Ref.Sharing, fresh.Digest); ok {
-		return first
+		// Lookup learns of an erasure only once that is durable.
+		if _, shredded := k.shreddedSince(k.first, first.Ref.Number); !shredded {
+			return first
+		}
 	}
 	k.shared = append(k.shared, fresh)
 	k.carry(record)

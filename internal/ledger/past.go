@@ -38,8 +38,9 @@ func (p *Past) entry(seq chain.Seq) *chain.Entry {
 
 func (p *Past) last(term index.Term) (chain.Seq, bool) { return p.l.index.Last(term, p.span) }
 
-func (p *Past) has(term index.Term, seq chain.Seq) bool {
-	_, ok := p.l.index.Last(term, index.Span{From: seq, To: seq + 1})
+// is reports whether the entry at seq has a term that is made from its own seq.
+func (p *Past) is(t tag, seq chain.Seq) bool {
+	_, ok := p.l.index.Last(number(t, seq), index.Span{From: seq, To: seq + 1})
 	return ok
 }
 
@@ -64,7 +65,7 @@ func (p *Past) Revision(stream string) uint64 {
 
 // IsFact implements [chain.History].
 func (p *Past) IsFact(seq chain.Seq) bool {
-	return seq < p.span.To && !p.has(number(tagRecords, 0), seq)
+	return seq < p.span.To && !p.is(tagRecord, seq)
 }
 
 // ErasedBy returns the erasure entry that lists an entry. It may be a later part of its erasure.
@@ -78,7 +79,7 @@ func (p *Past) ErasedBy(seq chain.Seq) (chain.Seq, bool) {
 // Erased implements [chain.History].
 func (p *Past) Erased(seq chain.Seq) (erased, cascade bool) {
 	by, erased := p.ErasedBy(seq)
-	return erased, erased && p.has(number(tagCascades, 0), by)
+	return erased, erased && p.is(tagCascades, by)
 }
 
 // ShreddedBy returns the erasure or expiry entry that lists a blob by reference.

@@ -84,9 +84,12 @@ func (b *batch) difference(past *Past, d *draft, fact *lacunav1.NewFact, first *
 			return partNames[i], nil
 		}
 		// A retry may have uploaded the content again.
-		if p.known = p.upload != nil && (*p.upload == ref.Claim || past.duplicated(*p.upload, first.Seq)); p.upload != nil && !p.known {
+		if p.known = p.upload != nil && *p.upload == ref.Claim; p.upload != nil && !p.known {
+			// If it is gone, that may be the work of another retry, even a moment ago.
 			if _, err := p.resolve(past); err != nil {
-				return "", fmt.Errorf("%s_ref: %w", partNames[i], err)
+				if p.known = b.l.Past().duplicated(*p.upload, first.Seq); !p.known {
+					return "", fmt.Errorf("%s_ref: %w", partNames[i], err)
+				}
 			}
 		}
 		if same, err := b.samePart(first, *ref, p); !same {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -64,6 +65,7 @@ type group struct {
 	recordedAt int64
 	tree       chain.Tree
 	nodes      []tlog.Hash
+	orders     []*chain.Entry // its erasures and expiries
 }
 
 func (s *sequencer) init(l *Ledger) error {
@@ -114,6 +116,15 @@ func (s *sequencer) takeGroup() []*ticket {
 }
 
 func (s *sequencer) commit(tickets []*ticket) {
+	// A caller may recover from a panic, but the chain in memory is then unknown.
+	// The process must end, and start again from the disk.
+	defer func() {
+		if cause := recover(); cause != nil {
+			stack := debug.Stack()
+			go panic(fmt.Sprintf("the sequencer failed: %v\n%s", cause, stack))
+			select {}
+		}
+	}()
 	// Nothing may follow a group that is not known to be on disk.
 	err := s.write()
 	if err == nil {
@@ -192,6 +203,9 @@ func (l *Ledger) extend(g *group) error {
 	entries, blobs, _ := splitGroup(g.record)
 	if err := l.blobs.Stage(blobs); err != nil {
 		return err
+	}
+	for _, order := range g.orders {
+		l.doom(order)
 	}
 	l.publish.Lock()
 	old := l.head.Load()

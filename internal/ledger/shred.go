@@ -66,11 +66,8 @@ func (l *Ledger) Reclaim(ctx context.Context) error {
 	return l.blobs.Reclaim(ctx)
 }
 
-// doom keeps new facts from citing the shared blobs that a record orders shredded.
+// doom hides the shared blobs that a durable record orders shredded.
 func (l *Ledger) doom(e *chain.Entry) {
-	if kind := e.Kind(); kind != chain.KindErasure && kind != chain.KindExpiry {
-		return
-	}
 	names := false
 	for _, ref := range e.ShredsByRef() {
 		if ref.GetSharing() != entryv1.Sharing_SHARING_UNSPECIFIED {
@@ -80,9 +77,6 @@ func (l *Ledger) doom(e *chain.Entry) {
 	}
 	if names {
 		l.names.forget()
-	}
-	for last := l.lastShredding.Load(); last < uint64(e.Seq) && !l.lastShredding.CompareAndSwap(last, uint64(e.Seq)); {
-		last = l.lastShredding.Load()
 	}
 }
 

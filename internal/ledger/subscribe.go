@@ -104,7 +104,7 @@ func (s *subscription) flush(next chain.Seq, caughtUp bool) error {
 	for _, name := range s.selection.Subjects {
 		response.SubjectNumbers = append(response.SubjectNumbers, uint64(name))
 	}
-	s.page, s.size = nil, 0
+	s.page, s.renderer = nil, renderer{l: s.l, include: s.include} // what it shares would keep a group in memory
 	return s.send(response)
 }
 

@@ -28,11 +28,12 @@ const (
 	tagErases     // the erasure entry that lists this entry
 	tagShredsBlob // the erasure or expiry that lists this blob by reference
 	tagCompletes  // the completion of this erasure
+	tagRecord     // this entry, if it is a record
+	tagCascades   // this entry, if it is part of an erasure that cascades
 
 	// Terms that are a set of entries, with the number 0.
 	tagRecords
 	tagErasures    // the first entry of each erasure
-	tagCascades    // the entries of erasures that cascade
 	tagShreds      // erasure and expiry entries
 	tagErasedFacts // erasure entries, once for each fact that they erase
 )
@@ -88,6 +89,7 @@ func (t terms) ofFact(f *chain.Fact, add func(index.Term)) {
 
 func (t terms) ofRecord(e *chain.Entry, add func(index.Term)) {
 	add(number(tagRecords, 0))
+	add(number(tagRecord, e.Seq))
 	add(t.text(tagKind, string(e.Kind())))
 	r := e.Record
 	if upload := r.GetUpload(); upload != nil {
@@ -103,7 +105,7 @@ func (t terms) ofRecord(e *chain.Entry, add func(index.Term)) {
 		add(number(tagErasures, 0))
 	}
 	if r.GetErasure().GetCascade() {
-		add(number(tagCascades, 0))
+		add(number(tagCascades, e.Seq))
 	}
 	for _, erased := range r.GetErasure().GetEntries() {
 		add(number(tagErases, erased.GetSeq()))

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -47,29 +48,49 @@ func (l *Ledger) Upload(ctx context.Context, who chain.Principal, shared bool, t
 		return nil, writeError(err)
 	}
 
-	blob, expires := fresh, timestamppb.New(l.Now().Add(ttl))
-	sub := &submission{size: len(record) + 1024}
-	sub.link = func(k *linker) error {
-		if shared {
-			blob = k.share(fresh, record)
-		} else {
-			k.carry(record)
-		}
-		upload := &entryv1.Upload{Blob: blob.Ref.Proto(), ExpiresAt: expires}
-		e := &chain.Entry{Principal: who, Record: &entryv1.Record{Kind: &entryv1.Record_Upload{Upload: upload}}}
-		if err := e.Validate(); err != nil {
-			return err
-		}
-		_, err := k.add(e)
-		return err
+	u := &upload{who: who, fresh: fresh, record: record, expires: l.Now().Add(ttl)}
+	sub := &submission{link: u.link, size: len(record) + 1024, err: ErrStale}
+	for errors.Is(sub.err, ErrStale) {
+		l.sequencer.submit(sub)
 	}
-	l.sequencer.submit(sub)
-	used = sub.linked && blob.Ref == fresh.Ref
-	l.uploads.expect(expires.AsTime())
+	used = sub.linked && u.blob.Ref == fresh.Ref
+	l.uploads.expect(u.expires)
 	if sub.err != nil {
 		return nil, sub.err
 	}
-	return &lacunav1.UploadResponse{Claim: blob.Ref.Claim[:], Salt: blob.Salt[:], Size: uint64(w.Size()), ExpiresAt: expires}, nil
+	return &lacunav1.UploadResponse{
+		Claim: u.blob.Ref.Claim[:], Salt: u.blob.Salt[:], Size: uint64(w.Size()), ExpiresAt: timestamppb.New(u.expires),
+	}, nil
+}
+
+// An upload is sealed content on its way into the chain.
+type upload struct {
+	who         chain.Principal
+	fresh, blob blobstore.Sealed // blob is another if the same bytes were shared already
+	record      []byte
+	expires     time.Time
+}
+
+func (u *upload) link(k *linker) error {
+	if u.blob = u.fresh; u.fresh.Ref.Sharing == chain.Own {
+		k.carry(u.record)
+	} else if u.blob = k.share(u.fresh, u.record); u.blob.Ref != u.fresh.Ref {
+		// A renewal never shortens the wait, so the last upload of a blob speaks for all.
+		if k.basis = k.first; k.since(claimTerm(u.blob.Ref.Claim)) {
+			return ErrStale // that one cannot be read until it is durable
+		}
+		if until, waits := k.waitsUntil(u.blob.Ref); waits && until.After(u.expires) {
+			u.expires = until
+		}
+	}
+	e := &chain.Entry{Principal: u.who, Record: &entryv1.Record{Kind: &entryv1.Record_Upload{
+		Upload: &entryv1.Upload{Blob: u.blob.Ref.Proto(), ExpiresAt: timestamppb.New(u.expires)},
+	}}}
+	if err := e.Validate(); err != nil {
+		return err
+	}
+	_, err := k.add(e)
+	return err
 }
 
 type uploadWriter struct {
