@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,6 +40,7 @@ type bounds struct {
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
+	spared      *call
 }
 
 func newBounds(limits config.Limits) *bounds {
@@ -70,6 +72,7 @@ func (b *bounds) countOf(c *call) *atomic.Int64 {
 }
 
 func (b *bounds) leave(c *call) {
+	c.receiving.Store(false)
 	b.release(c.held)
 	b.countOf(c).Add(-1)
 	c.conn.mu.Lock()
@@ -113,8 +116,8 @@ func (b *bounds) each(visit func(*call)) {
 	}
 }
 
-// shed ends the calls that are arriving on the busiest connections, but for the
-// oldest of all: some large request must get through.
+// shed ends the calls that are arriving on the busiest connections. One at a
+// time is spared, and is no longer counted: some large request must get through.
 func (b *bounds) shed() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -122,28 +125,27 @@ func (b *bounds) shed() {
 		return
 	}
 	var victims []*call
-	var oldest *call
 	busy := b.maxArriving / int64(2*len(b.connections)+1)
 	for conn := range b.connections {
-		if conn.arriving.Load() < busy {
-			continue
+		if conn.arriving.Load() >= busy {
+			b.arriving.Add(-conn.arriving.Swap(0))
+			conn.each(func(c *call) { victims = append(victims, c) })
 		}
-		b.arriving.Add(-conn.arriving.Swap(0))
-		conn.each(func(c *call) {
-			if !c.receiving.Load() {
-				return
-			}
-			if victims = append(victims, c); !c.method.clientStreams && (oldest == nil || c.started.Before(oldest.started)) {
-				oldest = c
-			}
-		})
 	}
-	err := overloaded(fmt.Sprintf("more requests are arriving than limits.in_flight_mib (%d) has room for", b.limits.InFlightMiB))
+	slices.SortFunc(victims, func(a, b *call) int { return a.started.Compare(b.started) })
+	err := overloaded(b.tooManyArriving())
 	for _, c := range victims {
-		if c != oldest {
-			c.end(err)
+		if (b.spared == nil || !b.spared.receiving.Load()) && !c.method.clientStreams {
+			b.spared = c
+		}
+		if c != b.spared {
+			c.turnAway(err)
 		}
 	}
+}
+
+func (b *bounds) tooManyArriving() string {
+	return fmt.Sprintf("more requests are arriving than limits.in_flight_mib (%d) has room for", b.limits.InFlightMiB)
 }
 
 // sending counts a response from when it is encoded until gRPC takes it.
@@ -192,7 +194,7 @@ func (b *bounds) endLapsed(now time.Time) {
 			}
 		}
 		if !c.method.clientStreams && c.receiving.Load() && now.Sub(c.started) > time.Duration(b.limits.SlowClient) {
-			c.end(overloaded(fmt.Sprintf("the request did not arrive and find room within limits.slow_client (%s)", b.limits.SlowClient)))
+			c.turnAway(overloaded(fmt.Sprintf("the request did not arrive and find room within limits.slow_client (%s)", b.limits.SlowClient)))
 		}
 	})
 }

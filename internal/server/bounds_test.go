@@ -87,14 +87,18 @@ func TestRequestsThatPileUpAreShedAndStoreNothing(t *testing.T) {
 			return do()
 		}
 	})
-	clients, payload := []lacunav1.LedgerServiceClient{d.Ledger(), d.Ledger(), d.Ledger()}, string(randomBytes(900<<10))
+	shared, payload := d.Ledger(), string(randomBytes(900<<10))
 	const calls = 48
 	var stored, shed atomic.Int64
 	var callers sync.WaitGroup
 	disk.Lock()
 	for i := range calls {
+		client := shared
+		if i%2 == 0 {
+			client = d.Ledger()
+		}
 		callers.Go(func() {
-			if _, err := clients[i%3].Append(t.Context(), batchOf(ledgertest.Fact("s", payload))); err == nil {
+			if _, err := client.Append(t.Context(), batchOf(ledgertest.Fact("s", payload))); err == nil {
 				stored.Add(1)
 			} else {
 				wantOverload(t, err, "limits.in_flight_mib")

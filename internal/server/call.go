@@ -84,7 +84,7 @@ type call struct {
 	started time.Time
 	held    int64 // of the budget, for the last request
 
-	receiving atomic.Bool
+	receiving atomic.Bool  // a request, or for a client's stream any further one, is yet to be let in
 	sending   atomic.Int64 // the size of a message that waits for the client
 	ended     atomic.Pointer[status.Status]
 }
@@ -180,11 +180,21 @@ func (c *call) receive(request any) (held int64, err error) {
 		return 0, err
 	}
 	defer c.conn.took(in.size)
-	defer c.receiving.Store(c.method.clientStreams)
 	if in.err != nil {
 		return 0, in.err
 	}
-	return c.s.bounds.admit(c, in.weight)
+	if held, err = c.s.bounds.admit(c, in.weight); err == nil && !c.method.clientStreams && !c.receiving.Swap(false) {
+		err = overloaded(c.s.bounds.tooManyArriving()) // turnAway came first
+	}
+	return held, err
+}
+
+// turnAway ends a call unless its one request has been let in: a client that is
+// told of an overload relies on nothing having been done.
+func (c *call) turnAway(err error) {
+	if c.receiving.Swap(false) {
+		c.end(err)
+	}
 }
 
 func (c *call) SendMsg(response any) error {

@@ -156,7 +156,7 @@ func (s *Server) holdBody(r *http.Request, size int64) (release func(), err erro
 	defer cancel()
 	held := min(size, s.bounds.maxBodies)
 	if s.bounds.bodies.Acquire(ctx, held) != nil {
-		return nil, overloaded(fmt.Sprintf("more requests are arriving than limits.in_flight_mib (%d) has room for", s.config.Limits.InFlightMiB))
+		return nil, overloaded(s.bounds.tooManyArriving())
 	}
 	return func() { s.bounds.bodies.Release(held) }, nil
 }

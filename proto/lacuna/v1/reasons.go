@@ -26,7 +26,8 @@ const (
 	ReasonRule = "BROKEN_RULE"
 	// ReasonDiskFull is RESOURCE_EXHAUSTED. Nothing was stored.
 	ReasonDiskFull = "DISK_FULL"
-	// ReasonOverloaded is RESOURCE_EXHAUSTED. Nothing was done, and a RetryInfo detail says when to try again.
+	// ReasonOverloaded is RESOURCE_EXHAUSTED. A RetryInfo detail says when to try again.
+	// A single call did nothing; a pipe that ends so may have done calls that it had not answered.
 	ReasonOverloaded = "OVERLOADED"
 	// ReasonDamaged is DATA_LOSS: stored bytes are not what was written.
 	ReasonDamaged = "DAMAGED"
