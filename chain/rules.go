@@ -177,13 +177,14 @@ func (r Rules) erasable(seq Seq, at int64) (Footprint, error) {
 	if !ok || !footprint.IsFact() && len(footprint.Own) == 0 {
 		return footprint, &RuleError{RuleErasure, fmt.Sprintf("seq %d is neither a fact nor an entry with a reason", seq)}
 	}
-	for _, blocker := range r.Standing.Blockers(footprint, at) {
-		if blocker.Kind() == KindHold {
-			return footprint, &RuleError{RuleHold, fmt.Sprintf("fact %d is under hold %d", seq, blocker.Seq)}
-		}
-		return footprint, &RuleError{RuleRetention, fmt.Sprintf("fact %d is kept by retention rule %d", seq, blocker.Seq)}
+	blockers := r.Standing.Blockers(footprint, at)
+	switch {
+	case len(blockers) == 0:
+		return footprint, nil
+	case blockers[0].Kind() == KindHold:
+		return footprint, &RuleError{RuleHold, fmt.Sprintf("fact %d is under hold %d", seq, blockers[0].Seq)}
 	}
-	return footprint, nil
+	return footprint, &RuleError{RuleRetention, fmt.Sprintf("fact %d is kept by retention rule %d", seq, blockers[0].Seq)}
 }
 
 // checkShredded calls retained for each fact that cites the blob and stays.

@@ -42,14 +42,14 @@ type verifyReport struct {
 	Findings     []chain.Finding     `json:"findings"`
 
 	trustFile string
-	trusted   chain.Seq
+	trusted   *chain.Trust
 	byDaemon  bool
 }
 
 func newVerifyReport(o verifyOptions, trust *chain.Trust) *verifyReport {
 	r := &verifyReport{Deep: o.deep, Trust: trustNone, trustFile: o.trust}
 	if trust != nil {
-		r.Trust, r.trusted = trustExtended, trust.Size()
+		r.Trust, r.trusted = trustExtended, trust
 	} else if o.trust != "" {
 		r.Trust = trustFirstUse
 	}
@@ -126,10 +126,10 @@ func (r *verifyReport) describeTrust() string {
 		return trustNone + ": the key's holder could have rewritten or shortened the chain; --trust FILE catches that from now on"
 	case r.Trust == trustFirstUse:
 		return trustFirstUse + ": " + r.trustFile + " now holds the key and checkpoint, and later runs must extend them"
-	case len(r.Restores) > 0 && r.Restores[len(r.Restores)-1].Seq < r.trusted:
-		return "consistent with " + r.trustFile + " as far as restores allow; the file has moved forward"
+	case r.Key != r.trusted.Key:
+		return "carried across the restore that you accepted; " + r.trustFile + " now holds the new key"
 	}
-	return fmt.Sprintf("consistent with the %d entries in %s, which has moved forward", r.trusted, r.trustFile)
+	return fmt.Sprintf("consistent with the %d entries in %s, which is now up to date", r.trusted.Size(), r.trustFile)
 }
 
 func (r *verifyReport) describeContent() string {

@@ -32,7 +32,11 @@ func (b bucket) ReadTiles(wanted []tlog.Tile) (data [][]byte, _ error) {
 func TestPublishedTilesProveEveryEntry(t *testing.T) {
 	l, published, old := ledgertest.New(t), bucket{}, chain.Seq(0)
 	for _, added := range []int{1, 254, 1, 300} {
-		ledgertest.Append(t, l, slices.Repeat([]*lacunav1.NewFact{ledgertest.Fact("loan", "text")}, added)...)
+		facts := make([]*lacunav1.NewFact, added)
+		for i := range facts {
+			facts[i] = ledgertest.Fact("loan", "text")
+		}
+		ledgertest.Append(t, l, facts...)
 		signed, size, _ := l.Checkpoint()
 		for path := range tiles.Added(old, size) {
 			data, err := tiles.Read(t.Context(), l, path)
@@ -53,7 +57,10 @@ func TestPublishedTilesProveEveryEntry(t *testing.T) {
 		old = size
 	}
 	var want []byte
-	for entries := range l.Encoded(t.Context(), 256, 512) {
+	for entries, err := range l.Encoded(t.Context(), 256, 512) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		want = chain.AppendBundled(want, entries...)
 	}
 	if !bytes.Equal(published["tile/entries/001"], want) {
