@@ -89,7 +89,15 @@ func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
 	// Batches are examined in parallel, and replayed in order.
 	width := runtime.GOMAXPROCS(0) + 1
 	examining, spare := make(chan *batch, width), make(chan *batch, width+2)
-	group, ctx := errgroup.WithContext(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		// Even if a callback panics, nothing reads the source once the caller may close it.
+		cancel()
+		for b := range examining {
+			<-b.done
+		}
+	}()
+	var group errgroup.Group
 	group.Go(func() error {
 		defer close(examining)
 		for encoded, err := range source.Entries(ctx, from) {

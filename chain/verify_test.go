@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -157,6 +159,27 @@ func TestVerifyStopsWithItsContext(t *testing.T) {
 	if _, err := v.Verify(ctx, newOperator().facts(3000).publish()); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
+}
+
+func TestNoWorkOutlivesAPanickingCallback(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // which fails if a goroutine is left waiting
+		var inspecting atomic.Int64
+		v := chain.Verifier{
+			Progress: func(chain.Seq) { panic("stop") },
+			Inspect: func(entries []*chain.Entry, _ *chain.Shreddings) []chain.Finding {
+				inspecting.Add(1)
+				defer inspecting.Add(-1)
+				time.Sleep(time.Duration(entries[0].Seq+1) * time.Second)
+				return nil
+			},
+		}
+		defer func() {
+			if recover() == nil || inspecting.Load() != 0 {
+				t.Errorf("%d batches are still being inspected", inspecting.Load())
+			}
+		}()
+		verify(v, newOperator().facts(300).publish())
+	})
 }
 
 func FuzzExport(f *testing.F) {
