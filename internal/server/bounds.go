@@ -95,6 +95,14 @@ func (b *bounds) admit(c *call, weight int) (int64, error) {
 		return 0, nil
 	}
 	held := min(int64(weight), b.maxWorking)
+	if b.working.TryAcquire(held) {
+		return held, nil
+	}
+	// Its connection's count may have been dropped before the call began, so it is counted anew.
+	defer b.arriving.Add(-held)
+	if b.arriving.Add(held) > b.maxArriving {
+		return 0, overloaded(b.tooManyArriving())
+	}
 	if err := b.working.Acquire(c.ctx, held); err != nil {
 		return 0, err
 	}

@@ -179,7 +179,7 @@ func (c *call) receive(request any) (held int64, err error) {
 	if err := c.ServerStream.RecvMsg(&in); err != nil {
 		return 0, err
 	}
-	defer c.conn.took(in.size)
+	c.conn.took(in.size)
 	if in.err != nil {
 		return 0, in.err
 	}
