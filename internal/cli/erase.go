@@ -213,7 +213,7 @@ func describeErased(resp *lacunav1.ErasePayloadResponse, planUnseen bool) string
 	if planUnseen {
 		text += describeRemains(plan)
 	}
-	if e.GetComplete() {
+	if e != nil && resp.GetComplete() {
 		text += fmt.Sprintf("It is complete, and `lacuna certificate %d` proves it.\n", e.GetSeq())
 	}
 	return text

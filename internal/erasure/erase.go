@@ -142,11 +142,33 @@ func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.E
 		}
 	}
 	x.conclude(resp, r)
-	return resp, nil
+	return resp, x.noteUnfinished(resp, p)
+}
+
+// noteUnfinished keeps a response from calling a target done while another erasure of part of it is not.
+func (x *Eraser) noteUnfinished(resp *lacunav1.ErasePayloadResponse, p *plan) error {
+	if !resp.GetComplete() || len(p.earlier) == 0 {
+		return nil
+	}
+	for _, seq := range x.incomplete() {
+		first, err := x.l.FirstPart(seq)
+		if err != nil {
+			return err
+		}
+		for part := range chain.Seq(first.Record.GetErasure().GetRemaining()) + 1 {
+			if p.earlier[seq+part] {
+				resp.Complete = false
+				resp.Notices = append(resp.Notices, fmt.Sprintf("erasure %d took part of this target, and is not complete; the daemon goes on trying", seq))
+				return nil
+			}
+		}
+	}
+	return nil
 }
 
 // order is steps 1 and 2. It returns 0 if there was nothing to order.
 func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, token string) (*plan, chain.Seq, error) {
+	r.dueBefore = boundOf(token)
 	for plans := 1; ; plans++ {
 		p, err := x.plan(ctx, r)
 		if err == nil {

@@ -46,6 +46,8 @@ type plan struct {
 	blockers map[chain.Seq]*lacunav1.Blocker
 	// erasedBy is the first entry that erased any of the target.
 	erasedBy chain.Seq
+	// earlier holds every entry that erased any of the target, or of what its cascade reached.
+	earlier map[chain.Seq]bool
 }
 
 // plan is step 1.
@@ -61,6 +63,7 @@ func (x *Eraser) plan(ctx context.Context, r *request) (*plan, error) {
 		request: r, l: x.l, past: past, mayContain: mayContain, now: x.l.Now().UnixNano(), maxFacts: x.options.MaxFacts,
 		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: new(lacunav1.Plan),
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
+		earlier: map[chain.Seq]bool{},
 	}
 	for _, step := range []func(context.Context) error{p.expand, p.follow, p.settleNamed, p.settleCited, p.judge} {
 		if err := cmp.Or(step(ctx), p.past.Err()); err != nil {
@@ -74,7 +77,7 @@ func (x *Eraser) plan(ctx context.Context, r *request) (*plan, error) {
 func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
 	p.notePermanent(e)
 	if by, erased := p.past.ErasedBy(e.Seq); erased {
-		if cascadeFrom == 0 {
+		if p.earlier[by] = true; cascadeFrom == 0 {
 			p.noteErased(by)
 		}
 		return nil
@@ -259,7 +262,7 @@ func (p *plan) token() string {
 		text = binary.AppendUvarint(binary.AppendUvarint(text, w.GetBy()), w.GetFacts())
 	}
 	sum := blake3.Sum256(text)
-	return hex.EncodeToString(sum[:16])
+	return hex.EncodeToString(sum[:16]) + p.bound()
 }
 
 // review fails the order for a fact that came after the plan and would have been in it.

@@ -21,6 +21,8 @@ type request struct {
 	// text is the subject, or what the facts contain.
 	text *search.Text
 
+	// dueBefore keeps a retention run to the facts that were due when its plan was shown.
+	dueBefore chain.Seq
 	// What a search has found so far, which the next plan goes on from.
 	found search.Stretch
 }
@@ -28,7 +30,7 @@ type request struct {
 func invalid(field, problem string) error { return &chain.FieldError{Field: field, Problem: problem} }
 
 func newRequest(req *lacunav1.ErasureRequest) (*request, error) {
-	r := &request{ErasureRequest: req, reason: req.GetReason(), policy: req.GetPolicy(), skipHeld: req.GetSkipHeld()}
+	r := &request{ErasureRequest: req, reason: req.GetReason(), policy: req.GetPolicy(), skipHeld: req.GetSkipHeld(), dueBefore: unbounded}
 	given := []bool{
 		entryv1.Target_TARGET_FACTS:      len(req.GetFacts()) > 0,
 		entryv1.Target_TARGET_STREAM:     req.GetStream() != "",

@@ -5,7 +5,10 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -51,6 +54,28 @@ func showRule(e *chain.Entry) (*lacunav1.RetentionRule, error) {
 	return &lacunav1.RetentionRule{Seq: uint64(e.Seq), SetAt: timestamppb.New(e.Time()), SetBy: e.Principal.Proto(), Rule: e.Record.GetRetention()}, nil
 }
 
+const unbounded = chain.Seq(math.MaxUint64)
+
+// bound ends the token of a retention run with the seq after its last fact. On a
+// busy ledger more fall due each moment, so no such plan could be confirmed otherwise.
+func (p *plan) bound() string {
+	if p.target != entryv1.Target_TARGET_RETENTION {
+		return ""
+	} else if len(p.roots) == 0 {
+		return "-0"
+	}
+	return fmt.Sprint("-", p.roots[len(p.roots)-1]+1)
+}
+
+// boundOf need not judge a token: one that no plan gave matches none.
+func boundOf(token string) chain.Seq {
+	_, digits, _ := strings.Cut(token, "-")
+	if seq, err := strconv.ParseUint(digits, 10, 64); err == nil {
+		return chain.Seq(seq)
+	}
+	return unbounded
+}
+
 // A cursor is at the oldest fact that is due under one rule, and not yet considered.
 type cursor struct {
 	at   *ledger.Stored
@@ -78,7 +103,7 @@ func (p *plan) expandRetention(ctx context.Context) error {
 		}
 		c := slices.MinFunc(cursors, func(a, b *cursor) int { return cmp.Compare(a.at.Seq, b.at.Seq) })
 		if _, erased := p.past.ErasedBy(c.at.Seq); !erased {
-			if p.shown.More = p.full(); p.shown.GetMore() {
+			if p.shown.More = p.full(); p.shown.GetMore() || c.at.Seq >= p.dueBefore {
 				return nil
 			}
 			if err := p.root(&c.at.Entry); err != nil {

@@ -833,7 +833,7 @@ type ErasePayloadResponse struct {
 	Plan *Plan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
 	// Lines to show the caller.
 	Notices []string `protobuf:"bytes,4,rep,name=notices,proto3" json:"notices,omitempty"`
-	// The erasure is complete or, if there is none, no other is under way.
+	// The erasure is complete, as is any earlier one of its target; or there is none, and no other is under way.
 	Complete      bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
