@@ -85,11 +85,10 @@ func (s *Server) statusOf(m *method, err error) *status.Status {
 	if known, ok := status.FromError(err); ok {
 		return known
 	}
-	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		return status.FromContextError(err)
-	}
 	r, ok := classify(err)
-	if !ok {
+	if !ok && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {
+		return status.FromContextError(err)
+	} else if !ok {
 		s.log.Error("a call failed", "method", m.name, "error", err)
 		return status.Convert(errInternal)
 	}

@@ -157,9 +157,6 @@ func (s *Server) openLedger(t *tenant) (err error) {
 		Dir: s.dir.TenantDir(t.name), KeysDir: s.dir.KeysDir(t.name), Tenant: t.name, RequireContext: t.config.RequireContext,
 		Reserve: s.reserve, Disk: s.options.Disk, Now: s.options.Now, Log: t.log,
 	}
-	if err := s.configure(t, &o); err != nil {
-		return err
-	}
 	if t.ledger, err = ledger.Open(o); err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	gateway "github.com/lacuna-ledger/lacuna/internal/server/gateway/lacuna/v1"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	"github.com/lacuna-ledger/lacuna/internal/witness"
@@ -24,11 +23,6 @@ type parts struct {
 	snapshots *snapshot.Keeper
 	witnesses *witness.Panel
 	verifying *semaphore.Weighted
-}
-
-// configure completes a tenant's options before its ledger opens.
-func (s *Server) configure(*tenant, *ledger.Options) error {
-	return nil
 }
 
 // equip builds the parts of a tenant whose ledger has opened, and starts their
