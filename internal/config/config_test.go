@@ -29,7 +29,7 @@ func TestFilesThatSayNothingGiveTheDefaults(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	const issuer = "oidc: [{audience: a, roles: {g: [reader]}, "
 	for text, want := range map[string]string{
-		"lissen: x":                                            `line 1: unknown key "lissen"`,
+		"lissen: x": `line 1: unknown key "lissen"`,
 		"tenants:\n  default:\n    requir_context: []":         `line 3: unknown key "requir_context"`,
 		"listen: a:1\nlisten: b:1":                             "already defined",
 		"log: {}\n---\ntls: {}":                                "second document",

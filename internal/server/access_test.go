@@ -119,7 +119,8 @@ func tryHTTP(c httpCaller, rule httpRule, tenant string) verdict {
 		body = `{"calls": [{"get": {}}, {"append": {}}]}`
 	}
 	path := pathParameter.ReplaceAllString(strings.Replace(rule.Get+rule.Post, "{tenant}", tenant, 1), "0")
-	response := sure(c.client.Do(c.request(method, path, strings.NewReader(body))))
+	response, err := c.client.Do(c.request(method, path, strings.NewReader(body)))
+	succeed(c.t, err)
 	defer response.Body.Close()
 	first, _ := bufio.NewReader(response.Body).ReadString('\n') // a subscription has no end
 	refusals := strings.Count(first, lacunav1.ReasonRole) + strings.Count(first, lacunav1.ReasonTenant)

@@ -111,7 +111,7 @@ func (ledgerService) Download(req *lacunav1.DownloadRequest, stream lacunav1.Led
 	for part := (&lacunav1.DownloadResponse{Salt: blob.Salt[:], Size: uint64(blob.Size)}); ; part = new(lacunav1.DownloadResponse) {
 		n, err := io.ReadFull(content, chunk)
 		// Compared as they are: an error that wraps one of these is damage, not the end.
-		last := err == io.EOF || err == io.ErrUnexpectedEOF //nolint:errorlint // see above
+		last := err == io.EOF || err == io.ErrUnexpectedEOF
 		if err != nil && !last {
 			return err
 		}
