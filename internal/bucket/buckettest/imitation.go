@@ -1,0 +1,108 @@
+//go:build !outside
+
+package buckettest
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// A backend is as much of S3 as Lacuna uses for objects of one part. It checks no signature.
+type backend struct {
+	addr string
+
+	mu      sync.Mutex
+	stopped bool
+	buckets map[string]*imitatedBucket
+}
+
+type imitatedBucket struct {
+	objects    map[string][]byte
+	versioning []byte
+	locked     bool
+}
+
+func startBackend(t testing.TB) *backend {
+	b := &backend{buckets: map[string]*imitatedBucket{}}
+	server := httptest.NewServer(b)
+	t.Cleanup(server.Close)
+	b.addr = server.Listener.Addr().String()
+	return b
+}
+
+func (b *backend) stop()   { b.setStopped(true) }
+func (b *backend) resume() { b.setStopped(false) }
+
+func (b *backend) setStopped(stopped bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stopped = stopped
+}
+
+func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	name, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch bucket := b.buckets[name]; {
+	case b.stopped || err != nil:
+		panic(http.ErrAbortHandler)
+	case bucket == nil && r.Method == http.MethodPut && key == "":
+		locked := r.Header.Get("X-Amz-Bucket-Object-Lock-Enabled") == "true"
+		b.buckets[name] = &imitatedBucket{map[string][]byte{}, []byte("<VersioningConfiguration/>"), locked}
+	case bucket == nil:
+		answerError(w, http.StatusNotFound, "NoSuchBucket")
+	case key == "":
+		bucket.serve(w, r, body)
+	default:
+		bucket.serveObject(w, r, key, body)
+	}
+}
+
+func (b *imitatedBucket) serve(w http.ResponseWriter, r *http.Request, body []byte) {
+	switch query := r.URL.Query(); {
+	case query.Has("versioning") && r.Method == http.MethodPut:
+		b.versioning = body
+	case query.Has("versioning"):
+		_, _ = w.Write(b.versioning)
+	case query.Has("object-lock") && b.locked:
+		_, _ = io.WriteString(w, "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled></ObjectLockConfiguration>")
+	case query.Has("object-lock"):
+		answerError(w, http.StatusNotFound, "ObjectLockConfigurationNotFoundError")
+	default:
+		list := "<ListBucketResult>"
+		for _, key := range slices.Sorted(maps.Keys(b.objects)) {
+			if rest, ok := strings.CutPrefix(key, query.Get("prefix")); ok && (query.Get("delimiter") == "" || !strings.Contains(rest, "/")) {
+				list += "<Contents><Key>" + key + "</Key></Contents>"
+			}
+		}
+		_, _ = io.WriteString(w, list+"</ListBucketResult>")
+	}
+}
+
+func (b *imitatedBucket) serveObject(w http.ResponseWriter, r *http.Request, key string, body []byte) {
+	object, ok := b.objects[key]
+	switch {
+	case r.Method == http.MethodPut:
+		b.objects[key] = body
+	case r.Method == http.MethodDelete:
+		delete(b.objects, key)
+		w.WriteHeader(http.StatusNoContent)
+	case !ok:
+		answerError(w, http.StatusNotFound, "NoSuchKey")
+	default:
+		w.Header().Set("ETag", fmt.Sprintf(`"%x"`, chain.DigestOf(object)))
+		http.ServeContent(w, r, "", time.Unix(1, 0), bytes.NewReader(object))
+	}
+}
