@@ -1,0 +1,62 @@
+package tiles_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/tiles"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+func TestPublishPutsTheCheckpointLastAndOverNoOtherLog(t *testing.T) {
+	l, to := ledgertest.New(t), bucket.Folder{Dir: t.TempDir()}
+	publish := func(l *ledger.Ledger, to bucket.Bucket, grow int) ([]byte, error) {
+		facts := make([]*lacunav1.NewFact, grow)
+		for i := range facts {
+			facts[i] = ledgertest.Fact("s", "x")
+		}
+		ledgertest.Append(t, l, facts...)
+		signed, _, err := l.Checkpoint()
+		return signed, errors.Join(err, tiles.Publish(t.Context(), l, to, signed))
+	}
+	published := func(want []byte) {
+		t.Helper()
+		if got, _ := os.ReadFile(to.Path("checkpoint")); !bytes.Equal(got, want) {
+			t.Errorf("the checkpoint is %q", got)
+		}
+	}
+	first, err := publish(l, to, 300)
+	failing := bucket.Folder{Dir: to.Dir, Disk: durable.Disk{Intercept: func(op durable.Op, do func() error) error {
+		if strings.Contains(op.Path, filepath.Join("entries", "001")) {
+			return errors.New("refused")
+		}
+		return do()
+	}}}
+	if _, failure := publish(l, failing, 300); err != nil || failure == nil {
+		t.Fatal(err, failure)
+	}
+	published(first)
+
+	last, err := publish(l, to, 1)
+	if err := errors.Join(err, tiles.Publish(t.Context(), l, to, first)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := publish(ledgertest.New(t), to, 1); err == nil {
+		t.Error("another ledger published over it")
+	}
+	published(last)
+	for path := range tiles.Added(0, l.Size()) {
+		want, err := tiles.Read(t.Context(), l, path)
+		if got, _ := os.ReadFile(to.Path(path)); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%s differs: %v", path, err)
+		}
+	}
+}
