@@ -73,7 +73,10 @@ func Records(records []byte) iter.Seq2[chain.BlobNumber, []byte] {
 // Checker checks copies, with memory that it reuses. It belongs to one goroutine.
 type Checker struct {
 	// Open gives the chunks of a large blob, or ErrMissing.
-	Open    func(chain.BlobNumber) (Chunks, error)
+	Open func(chain.BlobNumber) (Chunks, error)
+	// Digest is that of the last copy that passed.
+	Digest chain.Digest
+
 	scratch []byte
 }
 
@@ -95,6 +98,7 @@ func (k *Checker) Check(c *Copy) error {
 	} else if !b.matches(c.Ref, flags) {
 		return ErrDamaged
 	}
+	k.Digest = b.Digest
 	return b.check(c.Ref, k.Open)
 }
 

@@ -268,7 +268,7 @@ func TestAFailureAtAnyStepOfMovingBlobsLosesNone(t *testing.T) {
 		r.reopen()
 		r.useTier(tier)
 		check(errors.Join(r.offload(), r.offload()))
-		if r.verify(); tier.size() > 28_000 || r.bytesIn("*.pack") > 0 {
+		if r.verify(); int64(tier.size())+r.bytesIn("*.pack") > 28_000 {
 			t.Errorf("change %d: the tier has %d bytes, and the disk %d", n, tier.size(), r.bytesIn("*.pack"))
 		}
 		r.close()

@@ -31,6 +31,11 @@ groups:
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.witness }} has not cosigned tenant {{ $labels.tenant }} for an hour"}
+      - alert: LacunaNoSnapshot
+        expr: lacuna_checkpoint_timestamp_seconds - lacuna_snapshot_timestamp_seconds > 86400
+        for: 2h
+        labels: {severity: ticket}
+        annotations: {summary: "Tenant {{ $labels.tenant }} has entries that are a day newer than its last snapshot"}
       - alert: LacunaNotVerified
         expr: lacuna_tenant_open == 1 unless time() - lacuna_verification_timestamp_seconds < 86400 * 2
         for: 5d

@@ -167,6 +167,9 @@ func (a *app) printRestored(r snapshot.Restored) error {
 	for _, s := range r.Stores {
 		stores = append(stores, s.Keys)
 	}
+	if r.Overtaken && len(stores) > 0 {
+		a.noticef("The store has later snapshots. No erasure in this ledger removes the facts that only they hold; `lacuna snapshot forget` does.")
+	}
 	if a.json {
 		return a.printJSON(restoredJSON{r.From.ID, a.tenant, r.From.Size, r.Lost, r.Size, r.Origin, r.Key, r.Repeated, r.Damaged, stores})
 	}

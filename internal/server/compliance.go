@@ -37,7 +37,11 @@ func (complianceService) PlanErasure(ctx context.Context, req *lacunav1.PlanEras
 
 func (complianceService) ErasePayload(ctx context.Context, req *lacunav1.ErasePayloadRequest) (*lacunav1.ErasePayloadResponse, error) {
 	c := callOf(ctx)
-	return c.tenant.eraser.Erase(ctx, c.Principal, req.GetErasure(), req.GetPlanToken())
+	resp, err := c.tenant.eraser.Erase(ctx, c.Principal, req.GetErasure(), req.GetPlanToken())
+	if err == nil && resp.GetComplete() {
+		resp.Notices = append(resp.Notices, c.tenant.laterNotices(ctx)...)
+	}
+	return resp, err
 }
 
 func (complianceService) GetErasure(ctx context.Context, req *lacunav1.GetErasureRequest) (*lacunav1.GetErasureResponse, error) {

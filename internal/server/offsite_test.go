@@ -35,7 +35,7 @@ func TestADaemonTiersAndPublishes(t *testing.T) {
 		}
 	}
 	read := func() (*lacunav1.GetResponse, error) {
-		return d.Ledger().Get(t.Context(), &lacunav1.GetRequest{Seq: 1, Parts: &lacunav1.Parts{Payload: true}})
+		return d.Ledger().Get(t.Context(), &lacunav1.GetRequest{Seq: 1, Payload: true})
 	}
 	add()
 	d.Restart() // which closes the pack
@@ -58,6 +58,14 @@ func TestADaemonTiersAndPublishes(t *testing.T) {
 	if got, err := read(); err != nil || !strings.Contains(got.String(), "tiered") {
 		t.Errorf("the fact reads %v, %v", got, err)
 	}
-	d.Damaged = true // its stopped folder lacks the pack, so it is verified here
-	d.VerifyDeep()
+	d.Damaged = true // the check at the end has no tier, so the daemon verifies instead
+	pages, err := lacunav1.NewAuditServiceClient(d.Conn(d.AdminToken)).VerifyDeep(t.Context(), new(lacunav1.VerifyDeepRequest))
+	for page := new(lacunav1.VerifyDeepResponse); page.GetBlobs() != 2; {
+		if err == nil {
+			page, err = pages.Recv()
+		}
+		if err != nil || len(page.GetFindings()) > 0 {
+			t.Fatal(page, err)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -41,6 +42,18 @@ func (t *tenant) follow(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, followWait)
 	defer cancel()
 	_ = t.snapshots.Follow(ctx)
+}
+
+// laterNotices tells whoever erases in a restored ledger of the facts that its plans cannot see.
+func (t *tenant) laterNotices(ctx context.Context) []string {
+	ctx, cancel := context.WithTimeout(ctx, followWait)
+	defer cancel()
+	later, _ := t.snapshots.Later(ctx) // the erasure is complete either way
+	if len(later) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("not reached: facts that a restore lost, in snapshot %s and %d more; `lacuna snapshot forget` removes them",
+		later[len(later)-1], len(later)-1)}
 }
 
 // storeError lets an admin see why a store failed, where other unknown errors go only to the log.

@@ -19,6 +19,7 @@ var (
 	checkpointDesc = describe("checkpoint_timestamp_seconds", "The recorded time of the last entry, which the checkpoint always covers.")
 	cosignedDesc   = describe("witness_timestamp_seconds", "The time of the witness's last cosignature, or 0.", "witness")
 	behindDesc     = describe("witness_lag_entries", "Entries that the witness has not cosigned.", "witness")
+	snapshotDesc   = describe("snapshot_timestamp_seconds", "When the last snapshot to the configured store was completed, or 0.")
 	findingsDesc   = describe("verification_findings", "Findings of the last deep verification.")
 	verifiedDesc   = describe("verification_timestamp_seconds", "When the last deep verification ended.")
 )
@@ -56,6 +57,9 @@ func (t *tenant) collect(out chan<- prometheus.Metric) {
 	for _, witness := range status.GetWitnesses() {
 		gauge(cosignedDesc, float64(witness.GetCosignedAt().GetSeconds()), witness.GetName())
 		gauge(behindDesc, float64(status.GetSize()-min(status.GetSize(), witness.GetSize())), witness.GetName())
+	}
+	if last, err := t.snapshots.LastTime(t.ctx); err == nil && t.config.Snapshots.Store != "" {
+		gauge(snapshotDesc, float64(max(last.Unix(), 0)))
 	}
 	gauge(findingsDesc, float64(status.GetVerification().GetFindingCount()))
 	if finished := status.GetVerification().GetFinishedAt(); finished != nil {

@@ -88,12 +88,13 @@ func (k *Keeper) recordSnapshot(ctx context.Context, who chain.Principal, store 
 // It gets an empty manifest first, so that from then on a store without one is
 // known to be out of reach, and not taken for one that holds no secrets.
 func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Bucket) (Store, error) {
+	if known := k.recorded(); known.Seq != 0 {
+		return known, k.visit(ctx, known, func(*visit) error { return nil })
+	}
 	s := k.configured
 	for _, known := range k.InForce() {
-		if known.Keys == s.Keys && known.Data == s.Data {
-			return known, k.visit(ctx, known, func(*visit) error { return nil })
-		} else if known.Keys == s.Keys {
-			s.Seq = known.Seq
+		if known.Keys == s.Keys {
+			s.Seq = known.Seq // only its data half is new
 		}
 	}
 	if newest, err := newestSnapshots(ctx, data); err != nil {
@@ -144,8 +145,8 @@ func (c *creation) copySecrets(ctx context.Context) error {
 		err = c.visit(ctx, c.store, func(v *visit) error {
 			var batch change
 			var refs []chain.BlobRef
-			covered := v.own.Covered
-			for e, err := range c.l.Entries(ctx, v.own.Covered, c.checkpoint.Size) {
+			covered := v.own.Fresh
+			for e, err := range c.l.Entries(ctx, covered, c.checkpoint.Size) {
 				if err != nil {
 					return err
 				}
@@ -161,8 +162,8 @@ func (c *creation) copySecrets(ctx context.Context) error {
 				return err
 			}
 			c.written.Add(v.written)
-			v.own.Covered, v.signed = covered, false
-			done = v.own.Covered >= c.checkpoint.Size
+			v.own.Fresh, v.own.Covered, v.signed = covered, max(v.own.Covered, covered), false
+			done = covered >= c.checkpoint.Size
 			return v.announce(ctx)
 		})
 	}

@@ -125,6 +125,7 @@ func failAt(disk *faultdisk.Disk, n int, fault faultdisk.Fault) (reached func() 
 }
 
 func TestAFailureAtAnyStepOfASnapshotOrAScrubLosesNothing(t *testing.T) {
+	t.Parallel()
 	for n, reached := 1, true; reached; n++ {
 		root, random := t.TempDir(), rand.New(rand.NewPCG(1, uint64(n)))
 		disk, source := faultdisk.New(root), snapshot.Source{Store: root + "/store"}
@@ -154,6 +155,7 @@ func TestAFailureAtAnyStepOfASnapshotOrAScrubLosesNothing(t *testing.T) {
 }
 
 func TestARestoreThatIsCutOffNeverOpensAndCanBeRunAgain(t *testing.T) {
+	t.Parallel()
 	s, source := newSite(t)
 	s.fill(4, 10, "ada", "bob")
 	s.cite(s.upload(false, 0, noise(1, 20_000)))

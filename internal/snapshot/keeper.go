@@ -116,6 +116,16 @@ func (k *Keeper) Stores() []Store {
 // InForce returns the stores that erasures must reach.
 func (k *Keeper) InForce() []Store { return inForce(k.Stores()) }
 
+// recorded returns the configured store if it is in force, and otherwise the zero Store.
+func (k *Keeper) recorded() Store {
+	for _, s := range k.InForce() {
+		if s.Keys == k.configured.Keys && s.Data == k.configured.Data {
+			return s
+		}
+	}
+	return Store{}
+}
+
 func inForce(stores []Store) []Store {
 	return slices.DeleteFunc(stores, func(s Store) bool { return s.Retired != 0 })
 }

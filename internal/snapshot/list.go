@@ -133,7 +133,8 @@ func (k *Keeper) List(ctx context.Context, after string, limit int) (snapshots [
 
 // Forget removes a snapshot from the configured store, even one whose manifest
 // is damaged. Later snapshots build on its segments, so those go only with the
-// last of their era. Its secrets stay, for copies of the data half, until erased.
+// last of their era. Its secrets stay, for copies of the data half, until erased;
+// but those of entries that a restore lost go with the last snapshot to hold them.
 func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) error {
 	data, unlock, err := k.lockData(ctx)
 	if err != nil {
@@ -144,14 +145,14 @@ func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) e
 	if err != nil {
 		return err
 	}
+	store := k.recorded()
+	if store.Seq != 0 && id.era != eraOf(k.l.Key()) {
+		if err := k.visit(ctx, store, func(v *visit) error { return v.dropLost(ctx, id) }); err != nil {
+			return err
+		}
+	}
 	if err := data.Remove(ctx, snapshotsFolder+"/"+name); err != nil {
 		return err
-	}
-	var store Store
-	for _, s := range k.Stores() {
-		if s.Data == k.configured.Data {
-			store = s
-		}
 	}
 	if err := k.recordSnapshot(ctx, who, store, Snapshot{ID: name, Size: id.size}, true); err != nil {
 		return err

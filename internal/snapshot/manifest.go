@@ -61,8 +61,10 @@ type keysManifest struct {
 	Covered chain.Seq `json:"covered"`
 	Listed  chain.Seq `json:"listed"`
 	Settled chain.Seq `json:"settled"`
-	// Recipients are those that the secrets are encrypted to, if they are.
-	Recipients []string `json:"recipients,omitempty"`
+	// Recipients are those that the secrets are encrypted to, if they are. Those
+	// of the entries from Fresh on may still be encrypted to earlier ones.
+	Recipients []string  `json:"recipients,omitempty"`
+	Fresh      chain.Seq `json:"fresh"`
 
 	// The list is the pages and then Tail. PagesHash is chained over the pages.
 	Pages     int    `json:"pages"`

@@ -101,11 +101,11 @@ func (p *repeater) place(ctx context.Context, record *entryv1.Record, records []
 	if matters, err := p.adapt(ctx, record, records); err != nil || !matters {
 		return 0, err
 	}
-	if kept, err := p.importBlob(ctx, e, record.GetReason()); err != nil {
+	reason, err := p.importBlob(ctx, e, record.GetReason())
+	if err != nil {
 		return 0, err
-	} else if !kept {
-		record.Reason = nil
 	}
+	record.Reason = reason
 	if record.GetErasure() != nil {
 		return p.erase(ctx, e.Principal, record)
 	}
@@ -130,7 +130,9 @@ func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []
 		return slices.Contains(standing.Incomplete(), chain.Seq(kind.Completion.GetErasure())), nil
 	case *entryv1.Record_Hold:
 		if subject := kind.Hold.GetSubject(); subject != nil {
-			return p.importBlob(ctx, records[0], subject)
+			name, err := p.importBlob(ctx, records[0], subject)
+			kind.Hold.Subject = name
+			return name != nil, err
 		}
 		kind.Hold.Facts = slices.DeleteFunc(kind.Hold.Facts, func(seq uint64) bool { return chain.Seq(seq) >= p.list.common })
 		return len(kind.Hold.GetFacts()) > 0 || kind.Hold.GetStream() != "", nil
@@ -151,24 +153,33 @@ func hasSeq(entries []*chain.Entry, seq uint64) bool {
 	return slices.ContainsFunc(entries, func(e *chain.Entry) bool { return uint64(e.Seq) == seq })
 }
 
-// importBlob makes a record's reason or name readable here, unless that has been erased or lost.
-func (p *repeater) importBlob(ctx context.Context, e listed, cited *entryv1.BlobRef) (kept bool, err error) {
-	b := blobstore.Copy{Ref: chain.RefFromProto(cited)}
+// importBlob makes a record's reason or name readable here, and returns what to
+// cite for it: nil if it has been erased or lost.
+func (p *repeater) importBlob(ctx context.Context, e listed, cited *entryv1.BlobRef) (_ *entryv1.BlobRef, err error) {
+	b, blobs := blobstore.Copy{Ref: chain.RefFromProto(cited)}, p.l.Blobs()
 	number := b.Ref.Number
-	if b.Ref.IsZero() || p.l.Past().Shredded(number) {
-		return false, nil
-	} else if p.l.Blobs().HasSecret(number) || p.debuts.Before(b.Ref, p.checkpoint.Size) {
-		return true, nil
-	} else if p.keys.fates[number] != retained {
-		return false, nil
+	switch {
+	case b.Ref.IsZero() || p.l.Past().Shredded(number):
+		return nil, nil
+	case blobs.HasSecret(number) || p.debuts.Before(b.Ref, p.checkpoint.Size):
+		return cited, nil
+	case p.keys.fates[number] != retained:
+		return nil, nil
 	}
 	if b.Secret, err = p.keys.secret(ctx, number); err != nil {
-		return false, err
+		return nil, err
 	}
 	b.Record = recordOf(e.records, number)
 	checker := blobstore.Checker{Open: func(chain.BlobNumber) (blobstore.Chunks, error) { return blobstore.Chunks{}, blobstore.ErrMissing }}
-	if checker.Check(&b) != nil {
-		return false, nil
+	if blobstore.IsLoss(checker.Check(&b)) {
+		return nil, nil
 	}
-	return true, p.l.Blobs().Import([]blobstore.Copy{b})
+	if b.Ref.Sharing != chain.Own {
+		// Another era may have sealed anew a name that this ledger has.
+		if known, ok := blobs.Lookup(b.Ref.Sharing, checker.Digest); ok {
+			return known.Ref.Proto(), nil
+		}
+		blobs.Share(blobstore.Sealed{Ref: b.Ref, Digest: checker.Digest})
+	}
+	return cited, blobs.Import([]blobstore.Copy{b})
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -45,6 +46,8 @@ type Restored struct {
 	Size        chain.Seq
 	// Lost is how many later entries the store knew of. There may have been more.
 	Lost chain.Seq
+	// Overtaken says that the store has taken a later snapshot, with facts that no erasure here can list.
+	Overtaken bool
 	// Repeated counts, by kind, the later records that were applied.
 	Repeated map[chain.Kind]int
 	// Damaged counts the findings that AllowDamage let pass.
@@ -150,7 +153,8 @@ func (r *restore) run(ctx context.Context) (Restored, error) {
 	}
 	return Restored{
 		From: r.snapshot(), Origin: l.Origin(), Key: l.Key(), Size: l.Size(), Lost: last.checkpoint.Size - r.checkpoint.Size,
-		Repeated: repeated, Damaged: r.findings, Stores: stores,
+		Overtaken: slices.ContainsFunc(r.keys.lists, func(l *list) bool { return l.Covered > l.common }),
+		Repeated:  repeated, Damaged: r.findings, Stores: stores,
 	}, r.target.Finish()
 }
 

@@ -207,3 +207,41 @@ func TestARestoreOverwritesNothing(t *testing.T) {
 		t.Error("the ledger has changed")
 	}
 }
+
+func TestAHoldFromAnotherEraCoversTheSameNameHere(t *testing.T) {
+	s, source := newSite(t)
+	early := s.snapshot()
+	seq := s.fill(1, 10, "ada")[0]
+	late := s.snapshot()
+	r, _ := restore(t, source, snapshot.RestoreOptions{Snapshot: early.ID}, snapshot.Options{})
+	r.hold(&lacunav1.PlaceHoldRequest{Subject: "ada"})
+	check(r.Follow(ctx))
+
+	again := restoresAs(t, source, late.ID, s)
+	name, _ := again.Name("ada")
+	if e := must(again.Entry(seq)); name != e.Fact.Subjects[0] || len(again.Standing().Blockers(e.Footprint(), 0)) != 1 {
+		t.Error("the hold is on a second blob with the same name")
+	}
+}
+
+func TestLostFactsGoWithTheLastSnapshotThatHoldsThem(t *testing.T) {
+	s, source := newSite(t)
+	s.fill(2, 10, "ada")
+	early := s.snapshot()
+	lost := s.secrets(s.fill(2, 10, "bob")...)
+	later := []string{s.snapshot().ID, s.snapshot().ID}
+	s.close()
+	r, restored := restore(t, source, snapshot.RestoreOptions{Snapshot: early.ID}, snapshot.Options{Store: source.Store})
+	r.fill(2, 10, "cy")
+	r.snapshot()
+	if !restored.Overtaken || len(must(r.Later(ctx))) != 2 {
+		t.Errorf("the later snapshots are %v", must(r.Later(ctx)))
+	}
+	for i, left := range []int{len(lost), 0} {
+		if check(r.Forget(ctx, tester, later[i])); found(filesUnder(source.Store), lost) != left {
+			t.Errorf("with %d forgotten, %d secrets should be left", i+1, left)
+		}
+		verify(t, source)
+	}
+	restoresAs(t, source, early.ID, r)
+}

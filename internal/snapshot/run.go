@@ -74,14 +74,18 @@ func (k *Keeper) createIfDue(ctx context.Context, period time.Duration) (time.Du
 	return period, nil
 }
 
+// LastTime returns when this era's last snapshot to the configured store was completed, or the zero time.
+func (k *Keeper) LastTime(ctx context.Context) (time.Time, error) {
+	last, err := k.lastSnapshot(ctx)
+	if last == nil {
+		return time.Time{}, err
+	}
+	return last.Time(), nil
+}
+
 // lastSnapshot returns the entry of this era's last snapshot to the configured store, or nil.
 func (k *Keeper) lastSnapshot(ctx context.Context) (last *chain.Entry, _ error) {
-	var store chain.Seq
-	for _, s := range k.InForce() {
-		if s.Keys == k.configured.Keys && s.Data == k.configured.Data {
-			store = s.Seq
-		}
-	}
+	store := k.recorded().Seq
 	for e, err := range k.l.Records(ctx, chain.KindSnapshot, max(store, k.l.Lineage().Current().First)) {
 		if err != nil {
 			return nil, err

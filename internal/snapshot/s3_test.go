@@ -55,6 +55,7 @@ func (c *cloud) decrypted() map[string][]byte {
 }
 
 func TestS3(t *testing.T) {
+	t.Parallel()
 	service := buckettest.Start(t)
 	for name, test := range map[string]func(*testing.T, *cloud){
 		"KeysAreEncryptedAndScrubbed": keysAreEncryptedAndScrubbed,
@@ -205,6 +206,10 @@ func newRecipients(t *testing.T, c *cloud) {
 	next := must(age.GenerateX25519Identity())
 	c.options.Recipients, c.source.Identities = []string{next.Recipient().String()}, []age.Identity{next}
 	s := openSite(t, c.where, c.options)
+	s.erase(facts(2))
+	both := c.source
+	both.Identities = []age.Identity{c.identity, next}
+	verify(t, both)
 	s.snapshot()
 	s.close()
 	s = openSite(t, c.where, snapshot.Options{Access: c.service.Access})
@@ -215,7 +220,7 @@ func newRecipients(t *testing.T, c *cloud) {
 func aScrubSparesLaterSnapshots(t *testing.T, c *cloud) {
 	secrets := c.secrets(c.fill(2, 10, "ada")...)
 	early := c.snapshot()
-	c.fill(2, 10, "bob")
+	secrets = append(secrets, c.secrets(c.fill(2, 10, "bob")...)...)
 	late := c.snapshot()
 	c.close()
 	r, _ := restore(t, c.source, snapshot.RestoreOptions{Snapshot: early.ID}, c.options)

@@ -47,6 +47,13 @@ func (s shard) name(encrypted bool) string {
 	return name
 }
 
+// offset returns where in its shard a blob's secret is.
+func offset(number chain.BlobNumber) int { return int(number%shardSlots) * secretSize }
+
+func isZero(shard []byte, number chain.BlobNumber) bool {
+	return [secretSize]byte(shard[offset(number):]) == [secretSize]byte{}
+}
+
 // split yields the stretches of numbers in which each is together with the one before.
 func split(numbers []chain.BlobNumber, together func(a, b chain.BlobNumber) bool) iter.Seq[[]chain.BlobNumber] {
 	return func(yield func([]chain.BlobNumber) bool) {
@@ -97,13 +104,10 @@ func (v *visit) overwrite(folder bucket.Folder, numbers []chain.BlobNumber, dest
 func (v *visit) overwriteIn(f *durable.File, numbers []chain.BlobNumber, destroy bool) error {
 	secrets := make([]byte, shardSize)
 	defer clear(secrets)
-	offset := func(number chain.BlobNumber) int { return int(number%shardSlots) * secretSize }
 	if !destroy {
 		v.l.Blobs().ExportSecrets(secrets, shardOf(numbers[0]).first())
 		// Only a scrub writes zeros: what the keyring has lost, the store may still have.
-		numbers = slices.DeleteFunc(slices.Clone(numbers), func(number chain.BlobNumber) bool {
-			return [secretSize]byte(secrets[offset(number):]) == [secretSize]byte{}
-		})
+		numbers = slices.DeleteFunc(slices.Clone(numbers), func(number chain.BlobNumber) bool { return isZero(secrets, number) })
 	}
 	for run := range split(numbers, adjacent) {
 		n, err := f.WriteAt(secrets[offset(run[0]):][:len(run)*secretSize], int64(offset(run[0])))
@@ -145,9 +149,9 @@ func (v *visit) rewrite(ctx context.Context, shards []shard) error {
 	return nil
 }
 
-func (v *visit) encrypt(ctx context.Context, s shard, recipients []age.Recipient) ([]byte, error) {
+// export returns a shard as the keyring has it, to take the place of the store's.
+func (v *visit) export(ctx context.Context, s shard) ([]byte, error) {
 	secrets := make([]byte, shardSize)
-	defer clear(secrets)
 	for deadline := time.Now().Add(shreddingWait); !v.l.Blobs().ExportSecrets(secrets, s.first()); time.Sleep(shreddingWait / 500) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -156,6 +160,15 @@ func (v *visit) encrypt(ctx context.Context, s shard, recipients []age.Recipient
 				"`lacuna verify --deep` names the fact", s.first(), (s+1).first()-1)
 		}
 	}
+	return secrets, nil
+}
+
+func (v *visit) encrypt(ctx context.Context, s shard, recipients []age.Recipient) ([]byte, error) {
+	secrets, err := v.export(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	defer clear(secrets)
 	used := (len(bytes.TrimRight(secrets, "\x00")) + secretSize - 1) / secretSize * secretSize
 	sealed, err := age.EncryptReader(bytes.NewReader(secrets[:used]), recipients...)
 	if err != nil {
@@ -203,7 +216,7 @@ func (r *secretReader) secret(ctx context.Context, number chain.BlobNumber) (sec
 		}
 		r.shards[s] = secrets
 	}
-	copy(secret[:], secrets[min(int(number%shardSlots)*secretSize, len(secrets)):])
+	copy(secret[:], secrets[min(offset(number), len(secrets)):])
 	return secret, nil
 }
 

@@ -49,6 +49,7 @@ func TestEachHalfHoldsOnlyWhatItShould(t *testing.T) {
 }
 
 func TestASecondSnapshotWritesOnlyTheGrowth(t *testing.T) {
+	t.Parallel()
 	var written atomic.Int64
 	s, source := watchedSite(t, func(op durable.Op) { written.Add(int64(len(op.Data))) })
 	s.cite(s.upload(true, 0, noise(1, 300_000)))
@@ -96,6 +97,7 @@ func TestAScrubOverwritesInPlaceAndCostsTheSameOnAnyLedger(t *testing.T) {
 }
 
 func TestAnErasureAtAnyStepOfASnapshotLeavesNoSecret(t *testing.T) {
+	t.Parallel()
 	for step, reached := int64(1), true; reached; step++ {
 		var ops atomic.Int64
 		var s *site

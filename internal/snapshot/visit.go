@@ -80,7 +80,7 @@ func (v *visit) arrive(ctx context.Context) (err error) {
 			v.own.checkpoint.Size, v.l.Size())
 	}
 	if configured := v.options.Recipients; v.place.Keys == v.configured.Keys && !slices.Equal(v.own.Recipients, configured) {
-		v.own.Recipients, v.own.Covered = configured, 0 // the next snapshot encrypts every shard anew
+		v.own.Recipients, v.own.Fresh = configured, 0 // the next snapshot encrypts every shard anew
 	}
 	return nil
 }
@@ -92,7 +92,7 @@ func (v *visit) inherit() {
 		for _, m := range v.others {
 			if m.key() == era.Key {
 				v.own.Covered, v.own.Recipients = v.l.Lineage().Common(m.Lineage, m.Covered), m.Recipients
-				v.own.Settled = v.l.Lineage().Common(m.Lineage, m.Settled)
+				v.own.Fresh, v.own.Settled = v.l.Lineage().Common(m.Lineage, m.Fresh), v.l.Lineage().Common(m.Lineage, m.Settled)
 			}
 		}
 	}
@@ -260,14 +260,14 @@ func (v *visit) apply(ctx context.Context, c *change) error {
 // secrets of later snapshots, which this keyring lacks and a rewrite would drop.
 func (v *visit) shards(ctx context.Context, copied, destroyed []chain.BlobNumber) (shards []shard, _ error) {
 	numbers := sorted(slices.Concat(copied, destroyed))
-	if first := v.l.Lineage().Current().FirstBlob; numbers[0] < first && len(v.others) > 0 {
-		later, err := v.laterSnapshot(ctx)
+	if first := v.l.Lineage().Current().FirstBlob; numbers[0] < first {
+		later, err := v.later(ctx)
 		if err != nil {
 			return nil, err
-		} else if later != "" && len(destroyed) > 0 && destroyed[0] < first {
+		} else if len(later) > 0 && len(destroyed) > 0 && destroyed[0] < first {
 			return nil, fmt.Errorf("it holds snapshot %s, which is later than the one this ledger was restored from "+
-				"and would lose secrets in a scrub; give it up with `lacuna snapshot forget`", later)
-		} else if later != "" {
+				"and would lose secrets in a scrub; give it up with `lacuna snapshot forget`", later[len(later)-1])
+		} else if len(later) > 0 {
 			numbers = slices.DeleteFunc(numbers, func(n chain.BlobNumber) bool { return n < first })
 		}
 	}
@@ -275,26 +275,6 @@ func (v *visit) shards(ctx context.Context, copied, destroyed []chain.BlobNumber
 		shards = append(shards, shardOf(some[0]))
 	}
 	return shards, nil
-}
-
-// laterSnapshot returns a snapshot that holds entries which a restore of this ledger lost.
-func (v *visit) laterSnapshot(ctx context.Context) (string, error) {
-	data, err := openHalf(v.options.Access, v.place.Data, dataHalf)
-	if err != nil {
-		return "", err
-	}
-	ids, err := listSnapshots(ctx, data)
-	mine := v.l.Lineage()
-	for _, id := range ids {
-		for _, m := range v.others {
-			if m.era() == id.era && slices.ContainsFunc(mine, func(era ledger.Era) bool {
-				return m.Lineage.Reach(era.Key, id.size) > mine.Reach(era.Key, endless)
-			}) {
-				return id.String(), nil
-			}
-		}
-	}
-	return "", err
 }
 
 func sorted(numbers []chain.BlobNumber) []chain.BlobNumber {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	objects "github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
@@ -17,8 +17,8 @@ import (
 )
 
 func TestPublishPutsTheCheckpointLastAndOverNoOtherLog(t *testing.T) {
-	l, to := ledgertest.New(t), bucket.Folder{Dir: t.TempDir()}
-	publish := func(l *ledger.Ledger, to bucket.Bucket, grow int) ([]byte, error) {
+	l, to := ledgertest.New(t), objects.Folder{Dir: t.TempDir()}
+	publish := func(l *ledger.Ledger, to objects.Bucket, grow int) ([]byte, error) {
 		facts := make([]*lacunav1.NewFact, grow)
 		for i := range facts {
 			facts[i] = ledgertest.Fact("s", "x")
@@ -34,7 +34,7 @@ func TestPublishPutsTheCheckpointLastAndOverNoOtherLog(t *testing.T) {
 		}
 	}
 	first, err := publish(l, to, 300)
-	failing := bucket.Folder{Dir: to.Dir, Disk: durable.Disk{Intercept: func(op durable.Op, do func() error) error {
+	failing := objects.Folder{Dir: to.Dir, Disk: durable.Disk{Intercept: func(op durable.Op, do func() error) error {
 		if strings.Contains(op.Path, filepath.Join("entries", "001")) {
 			return errors.New("refused")
 		}

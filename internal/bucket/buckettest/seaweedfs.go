@@ -30,7 +30,7 @@ func startBackend(t testing.TB) *backend {
 	b := &backend{t: t, dir: t.TempDir()}
 	b.args = []string{
 		"server", "-s3", "-dir=" + b.dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0",
-		"-master.volumeSizeLimitMB=64", "-volume.max=100", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0",
+		"-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=100", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0",
 	}
 	var listeners []net.Listener
 	for _, flag := range []string{"master.port", "volume.port", "filer.port", "s3.port"} {
