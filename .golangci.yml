@@ -1,6 +1,4 @@
 version: "2"
-run:
-  build-tags: [outside]
 linters:
   default: standard
   enable:

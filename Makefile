@@ -44,3 +44,4 @@ $(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2:
 	GOBIN=$(TOOLS) go install github.com/grpc-ecosystem/grpc-gateway/v2/$(@F)@v2.34.0
 
 include internal/bench/bench.mk
+include internal/simulation/soak.mk

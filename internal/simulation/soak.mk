@@ -1,0 +1,15 @@
+.PHONY: soak fuzz
+
+FUZZTIME ?= 10m
+
+soak:
+	LACUNA_SOAK=1 go test ./internal/ledger -timeout 0
+	LACUNA_SOAK=1 go test ./internal/cli -run '^TestTheLimitOfABlob$$' -v -timeout 0
+	LACUNA_SOAK=1 go test ./internal/simulation -crashes 10000 -v -timeout 0
+	$(MAKE) fuzz
+
+# Go fuzzes one target at a time.
+fuzz:
+	set -e; for found in $$(grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9]+' . | sed 's/func //'); do \
+		go test $${found%/*} -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime $(FUZZTIME); \
+	done
