@@ -34,15 +34,13 @@ var scriptCommands = map[string]func(ts *testscript.TestScript, neg bool, args [
 }
 
 func TestScript(t *testing.T) {
-	testscript.Run(t, testscript.Params{
-		Dir:  "testdata/script",
-		Cmds: scriptCommands,
-		Setup: func(env *testscript.Env) error {
-			env.Setenv("GORACE", os.Getenv("GORACE"))
-			env.Values[daemonsKey{}] = map[string]*daemonProcess{}
-			return nil
-		},
-	})
+	testscript.Run(t, testscript.Params{Dir: "testdata/script", Cmds: scriptCommands, Setup: setUpScript})
+}
+
+func setUpScript(env *testscript.Env) error {
+	env.Setenv("GORACE", os.Getenv("GORACE"))
+	env.Values[daemonsKey{}] = map[string]*daemonProcess{}
+	return nil
 }
 
 // exits STATUS PROGRAM ARG… is exec for a program that must end with that status.
