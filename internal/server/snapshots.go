@@ -29,7 +29,12 @@ func (s *Server) startSnapshots(t *tenant) (err error) {
 		return err
 	}
 	t.run(t.snapshots.RunFollower)
-	t.onClose(func() error { t.follow(context.Background()); return nil })
+	t.onClose(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), followWait)
+		defer cancel()
+		_ = t.snapshots.Follow(ctx) // what a store misses now, it gets after the next start
+		return nil
+	})
 	if every := time.Duration(t.config.Snapshots.Every); every > 0 {
 		t.run(func(ctx context.Context) { t.snapshots.RunSchedule(ctx, every) })
 	}
@@ -41,7 +46,7 @@ func (s *Server) startSnapshots(t *tenant) (err error) {
 func (t *tenant) follow(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, followWait)
 	defer cancel()
-	_ = t.snapshots.Follow(ctx)
+	t.snapshots.Hurry(ctx)
 }
 
 // laterNotices tells whoever erases in a restored ledger of the facts that its plans cannot see.

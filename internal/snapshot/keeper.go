@@ -47,6 +47,7 @@ type Keeper struct {
 	l          *ledger.Ledger
 	options    Options
 	configured Store
+	hurry      chan chan struct{}
 
 	mu     sync.Mutex
 	stores []Store
@@ -58,7 +59,7 @@ type Keeper struct {
 // New reads the ledger's stores from its chain, and touches none of them.
 func New(l *ledger.Ledger, o Options) (_ *Keeper, err error) {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	k := &Keeper{l: l, options: o, locks: map[string]chan struct{}{}, followed: map[chain.Seq]chain.Seq{}}
+	k := &Keeper{l: l, options: o, hurry: make(chan chan struct{}), locks: map[string]chan struct{}{}, followed: map[chain.Seq]chain.Seq{}}
 	if o.Store != "" {
 		if k.configured, err = o.Resolve(); err != nil {
 			return nil, err

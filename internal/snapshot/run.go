@@ -15,23 +15,53 @@ const (
 	lastRetry  = time.Minute
 )
 
-// RunFollower calls Follow whenever the ledger grows, until ctx ends.
+// RunFollower calls Follow whenever the ledger grows, or Hurry asks, until ctx ends.
 func (k *Keeper) RunFollower(ctx context.Context) {
-	for retry := firstRetry; ; {
+	var asked chan struct{}
+	for retry := firstRetry; ctx.Err() == nil; {
 		size, pause := k.l.Size(), followPause
-		if err := k.Follow(ctx); err == nil {
+		err := k.Follow(ctx)
+		if asked != nil {
+			close(asked)
+		}
+		if err == nil {
 			retry = firstRetry
-			select {
-			case <-k.l.Grown(size):
-			case <-ctx.Done():
-			}
 		} else if ctx.Err() == nil {
 			k.options.Log.Warn("a snapshot store lacks the latest erasures, holds or revocations", "error", err)
-			pause, retry = retry, min(2*retry, lastRetry)
+			size, pause, retry = 0, retry, min(2*retry, lastRetry)
 		}
-		if !sleep(ctx, pause) {
-			return
+		asked = k.rest(ctx, size, pause)
+	}
+}
+
+// rest waits until the ledger is larger than size, and for a pause after that,
+// or returns early with the channel of a Hurry.
+func (k *Keeper) rest(ctx context.Context, size chain.Seq, pause time.Duration) (asked chan struct{}) {
+	var paused <-chan time.Time
+	for grown := k.l.Grown(size); ; {
+		select {
+		case <-grown:
+			grown, paused = nil, time.After(pause)
+			continue
+		case asked = <-k.hurry:
+		case <-paused:
+		case <-ctx.Done():
 		}
+		return asked
+	}
+}
+
+// Hurry has RunFollower make a round now, and waits for it until ctx ends. The
+// round goes on regardless, so a store that hangs holds up no caller.
+func (k *Keeper) Hurry(ctx context.Context) {
+	done := make(chan struct{})
+	select {
+	case k.hurry <- done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+	case <-ctx.Done():
 	}
 }
 
@@ -46,7 +76,9 @@ func (k *Keeper) RunSchedule(ctx context.Context, period time.Duration) {
 			k.options.Log.Error("a scheduled snapshot failed", "error", err)
 			pause, retry = min(retry, period), min(2*retry, lastRetry)
 		}
-		if !sleep(ctx, pause) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
 			return
 		}
 	}
@@ -95,13 +127,4 @@ func (k *Keeper) lastSnapshot(ctx context.Context) (last *chain.Entry, _ error) 
 		}
 	}
 	return last, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -32,6 +32,7 @@ const (
 	secretsFolder = "secrets"
 	// parallelPuts is how many shards travel to S3 at once.
 	parallelPuts = 8
+	putGrace     = 10 * time.Second
 	// shreddingWait is how long a rewrite waits for a shredding under way in its shard.
 	shreddingWait = 5 * time.Second
 )
@@ -125,7 +126,14 @@ func (v *visit) rewrite(ctx context.Context, shards []shard) error {
 	if err != nil {
 		return err
 	}
+	// A write that is abandoned may land after the scrub that follows it, so one under way gets time to end.
+	putting, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(putGrace, abandon) })()
 	for some := range slices.Chunk(shards, 4*parallelPuts) {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		sealed := make([][]byte, len(some))
 		for i, s := range some {
 			if sealed[i], err = v.encrypt(ctx, s, recipients); err != nil {
@@ -140,7 +148,7 @@ func (v *visit) rewrite(ctx context.Context, shards []shard) error {
 		var group errgroup.Group
 		group.SetLimit(parallelPuts)
 		for i, s := range some {
-			group.Go(func() error { return bucket.Write(ctx, v.keys, s.name(true), sealed[i]) })
+			group.Go(func() error { return bucket.Write(putting, v.keys, s.name(true), sealed[i]) })
 		}
 		if err := group.Wait(); err != nil {
 			return err

@@ -241,3 +241,26 @@ func TestTheScheduleRestsWhileNothingHappens(t *testing.T) {
 		t.Error("snapshots go on")
 	}
 }
+
+func TestHurryWaitsForTheStoreButNotForOneThatHangs(t *testing.T) {
+	var hang sync.Mutex
+	s, source := watchedSite(t, func(durable.Op) { hang.Lock(); defer hang.Unlock() })
+	s.snapshot()
+	running, stop := context.WithCancel(ctx)
+	var follower sync.WaitGroup
+	follower.Go(func() { s.RunFollower(running) })
+	defer follower.Wait()
+	defer stop()
+
+	hang.Lock()
+	s.hold(&lacunav1.PlaceHoldRequest{Subject: "ada"})
+	brief, cancel := context.WithTimeout(ctx, time.Millisecond)
+	defer cancel()
+	s.Hurry(brief)
+	hang.Unlock()
+	s.hold(&lacunav1.PlaceHoldRequest{Subject: "bob"})
+	s.Hurry(ctx)
+	if holds := restoresAs(t, source, "", s).Standing().Holds(); len(holds) != 2 {
+		t.Errorf("%d holds were restored", len(holds))
+	}
+}
