@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 )
@@ -19,22 +20,66 @@ type Copy struct {
 	Record []byte
 }
 
-// ExportRecord appends a blob's sealed record to records, after making sure that
-// it opens. It fails as Get does. A large blob needs ExportChunks too.
-func (s *Store) ExportRecord(records []byte, number chain.BlobNumber) (_ []byte, large bool, _ error) {
-	secret := s.keys.secret(number)
+// Exporter copies sealed records out of a store, and reads ahead while they come
+// in the order that they were staged in. It belongs to one goroutine.
+type Exporter struct {
+	store   *Store
+	last    location // of the last blob that was not shared
+	start   location // of ahead
+	ahead   []byte
+	scratch record
+}
+
+// NewExporter starts a copy.
+func (s *Store) NewExporter() *Exporter { return &Exporter{store: s} }
+
+// Append appends a blob's record to records, after making sure that it opens. It
+// fails as Get does. A large blob needs [Store.ExportChunks] too.
+func (x *Exporter) Append(records []byte, number chain.BlobNumber) (_ []byte, large bool, err error) {
+	secret := x.store.keys.secret(number)
 	if secret.isZero() {
 		return records, false, ErrNoSecret
 	}
-	r, err := s.record(number)
-	if err != nil {
-		return records, false, err
+	r := x.readAhead(number)
+	if r == nil || !x.opens(r, secret) { // what was read ahead may have been half written
+		if r, err = x.store.record(number); err != nil {
+			return records, false, err
+		} else if !x.opens(r, secret) {
+			return records, false, ErrDamaged
+		}
 	}
-	longer := append(records, r...)
-	if _, err := r.unseal(secret); err != nil {
-		return records, false, err
+	return append(records, r...), r.flags()&largeFlag != 0, nil
+}
+
+func (x *Exporter) opens(r record, secret secret) bool {
+	x.scratch = append(x.scratch[:0], r...)
+	_, err := x.scratch.unseal(secret)
+	return err == nil
+}
+
+// readAhead returns nil unless the record is close behind the one before it.
+func (x *Exporter) readAhead(number chain.BlobNumber) record {
+	p := x.store.packs
+	at, located := p.locate(number)
+	if !located || at.flags.sharing() != chain.Own {
+		return nil
 	}
-	return longer, r.flags()&largeFlag != 0, nil
+	last := x.last
+	x.last = at
+	if at.pack != x.start.pack || at.offset < x.start.offset || int(at.offset-x.start.offset)+int(at.length) > len(x.ahead) {
+		if at.pack != last.pack || at.offset-last.offset > writeSize/8 {
+			return nil
+		}
+		x.start, x.ahead = at, slices.Grow(x.ahead[:0], writeSize)
+		p.mu.RLock()
+		if f := p.files[at.pack]; f != nil {
+			n, _ := f.ReadAt(x.ahead[:writeSize], int64(at.offset)) // the ordinary read reports any error
+			x.ahead = x.ahead[:n]
+		}
+		p.mu.RUnlock()
+	}
+	r, _ := nextRecord(x.ahead[at.offset-x.start.offset:])
+	return r
 }
 
 // ExportChunks opens the sealed bytes of a large blob.
@@ -61,7 +106,7 @@ func (s *Store) ExportSecrets(secrets []byte, first chain.BlobNumber) (whole boo
 	return whole
 }
 
-// Records yields the records that ExportRecord appended, up to any that is cut short.
+// Records yields the records that an Exporter appended, up to any that is cut short.
 func Records(records []byte) iter.Seq2[chain.BlobNumber, []byte] {
 	return func(yield func(chain.BlobNumber, []byte) bool) {
 		for r, ok := nextRecord(records); ok && yield(r.number(), r); r, ok = nextRecord(records) {

@@ -301,3 +301,29 @@ func FuzzPack(f *testing.F) {
 		}
 	})
 }
+
+func TestExportedBlobsImportUnderTheirNumbers(t *testing.T) {
+	r, to := newRig(t), newRig(t)
+	refs := append(r.fill(600), r.write(noise(1, 20_000), chain.SharedContent), r.seal(nil, chain.Own))
+	flip(r.packs.path(1), 100_000)
+	x, damaged := r.NewExporter(), 0
+	copies := make([]Copy, len(refs))
+	for i, ref := range refs {
+		record, large, err := x.Append(nil, ref.Number)
+		if copies[i] = (Copy{ref, r.keys.secret(ref.Number), record}); errors.Is(err, ErrDamaged) {
+			damaged++
+			continue
+		}
+		check(errors.Join(err, (&Checker{Open: r.ExportChunks}).Check(&copies[i])))
+		if to.stored[ref] = r.stored[ref]; large {
+			chunks := must(r.ExportChunks(ref.Number))
+			check(errors.Join(to.ImportChunks(ref.Number, chunks), chunks.Close()))
+		}
+	}
+	slices.Reverse(copies)
+	check(errors.Join(to.Import(copies), to.SkipTo(1<<40)))
+	to.reopen()
+	if to.verify(); damaged != 1 || to.fill(1)[0].Number != 1<<40 || to.SkipTo(1<<41) == nil {
+		t.Errorf("%d were damaged, or the numbers do not go on from where they should", damaged)
+	}
+}

@@ -130,7 +130,7 @@ func (a *app) runVerifier(ctx context.Context, v chain.Verifier, t *verifiable, 
 		return v.Verify(ctx, t)
 	}
 	summary, err := t.deep(ctx, v)
-	report.Blobs, report.byDaemon = summary.Blobs, t.byDaemon
+	report.Blobs, report.byDaemon, report.ofStore = summary.Blobs, t.byDaemon, t.whole
 	return summary.Summary, err
 }
 

@@ -41,9 +41,9 @@ type verifyReport struct {
 	FindingCount uint64              `json:"finding_count"`
 	Findings     []chain.Finding     `json:"findings"`
 
-	trustFile string
-	trusted   *chain.Trust
-	byDaemon  bool
+	trustFile         string
+	trusted           *chain.Trust
+	byDaemon, ofStore bool
 }
 
 func newVerifyReport(o verifyOptions, trust *chain.Trust) *verifyReport {
@@ -136,7 +136,11 @@ func (r *verifyReport) describeContent() string {
 	if !r.Deep {
 		return "not opened; --deep checks every blob"
 	}
-	text := counted(r.Blobs, "blob") + " opened and matched; no secret outlives a complete erasure; the index agrees"
+	text := counted(r.Blobs, "blob") + " opened and matched; no secret outlives a complete erasure"
+	if r.ofStore {
+		return text + "; blobs that were erased after the snapshot are gone too"
+	}
+	text += "; the index agrees"
 	if r.byDaemon {
 		return "the daemon says: " + text
 	}

@@ -57,8 +57,8 @@ func (t *tenant) laterNotices(ctx context.Context) []string {
 	if len(later) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("not reached: facts that a restore lost, in snapshot %s and %d more; `lacuna snapshot forget` removes them",
-		later[len(later)-1], len(later)-1)}
+	return []string{fmt.Sprintf("not reached: facts that a restore lost, which snapshots up to %s still hold; `lacuna snapshot forget` removes them",
+		later[len(later)-1])}
 }
 
 // storeError lets an admin see why a store failed, where other unknown errors go only to the log.

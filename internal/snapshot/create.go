@@ -181,7 +181,7 @@ func (c *creation) copyData(ctx context.Context) error {
 		return err
 	}
 	// One segment is written while the next is filled.
-	w := &segmentWriter{creation: c, debuts: debuts}
+	w := &segmentWriter{creation: c, debuts: debuts, blobs: c.l.Blobs().NewExporter()}
 	for _, gap := range gaps(segments, c.checkpoint.Size) {
 		if err = w.copy(ctx, gap); err != nil {
 			break
@@ -196,6 +196,7 @@ func (c *creation) copyData(ctx context.Context) error {
 type segmentWriter struct {
 	*creation
 	debuts *ledger.Debuts
+	blobs  *blobstore.Exporter
 	refs   []chain.BlobRef
 
 	span          span
@@ -233,7 +234,7 @@ func (w *segmentWriter) appendBlobs(b []byte, e *chain.Entry) ([]byte, error) {
 	for _, ref := range w.refs {
 		var large bool
 		var err error
-		if b, large, err = w.l.Blobs().ExportRecord(b, ref.Number); large {
+		if b, large, err = w.blobs.Append(b, ref.Number); large {
 			w.large = append(w.large, ref.Number)
 		} else if blobstore.IsLoss(err) {
 			if _, err := w.l.Content(e, ref); errors.Is(err, ledger.ErrDamaged) && !w.erasedLater(ref) {

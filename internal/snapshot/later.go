@@ -27,7 +27,7 @@ func (k *Keeper) Later(ctx context.Context) (names []string, _ error) {
 			return nil, err
 		}
 	}
-	return distinct(names), nil
+	return names, nil
 }
 
 // later returns the store's snapshots that go beyond what they share with this ledger.

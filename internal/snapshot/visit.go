@@ -148,7 +148,7 @@ func (v *visit) appendRecord(b []byte, e *chain.Entry) ([]byte, error) {
 	return appendItem(b, encoded, func(b []byte) ([]byte, error) {
 		for ref := range e.Blobs() {
 			// A reason that is gone or out of reach must not hold up a scrub.
-			b, _, _ = v.l.Blobs().ExportRecord(b, ref.Number)
+			b, _, _ = v.l.Blobs().NewExporter().Append(b, ref.Number)
 		}
 		return b, nil
 	})
