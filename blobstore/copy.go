@@ -100,7 +100,7 @@ func (s *Store) ExportSecrets(secrets []byte, first chain.BlobNumber) (whole boo
 		if located || number < settled || s.staged[number] != nil {
 			secret := s.keys.secret(number)
 			copy(secrets[i*SecretSize:], secret[:])
-			whole = whole && !(located && secret.isZero())
+			whole = whole && (!located || !secret.isZero())
 		}
 	}
 	return whole

@@ -10,7 +10,7 @@ import (
 )
 
 func TestStoresAreChecked(t *testing.T) {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateX25519Identity() //nolint:staticcheck // the kind that most operators have
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -190,7 +190,7 @@ func (k *Keeper) Follow(ctx context.Context) error {
 		k.mu.Lock()
 		from := k.followed[s.Seq]
 		k.mu.Unlock()
-		for range k.l.RecordsOf(ctx, listedKinds, from, k.l.Size()) {
+		for range k.l.RecordsOf(ctx, listedKinds, from, k.l.Size()) { //nolint:errcheck // the visit meets the same error
 			return false
 		}
 		return true

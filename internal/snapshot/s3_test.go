@@ -28,13 +28,13 @@ type cloud struct {
 	*site
 	service  *buckettest.Service
 	name     string
-	identity *age.X25519Identity
+	identity *age.HybridIdentity
 	options  snapshot.Options
 	source   snapshot.Source
 }
 
 func newCloud(t *testing.T, service *buckettest.Service) *cloud {
-	c := &cloud{service: service, name: strings.ToLower(filepath.Base(t.Name())), identity: must(age.GenerateX25519Identity())}
+	c := &cloud{service: service, name: strings.ToLower(filepath.Base(t.Name())), identity: must(age.GenerateHybridIdentity())}
 	store := service.Bucket(c.name, minio.MakeBucketOptions{}) + "/tenant"
 	c.options = snapshot.Options{Store: store, Access: service.Access, Recipients: []string{c.identity.Recipient().String()}}
 	c.source = snapshot.Source{Store: store, Access: service.Access, Identities: []age.Identity{c.identity}}
@@ -90,7 +90,7 @@ func keysAreEncryptedAndScrubbed(t *testing.T, c *cloud) {
 	verify(t, c.source)
 	restoresAs(t, c.source, "", c.site)
 
-	for _, identities := range [][]age.Identity{nil, {must(age.GenerateX25519Identity())}} {
+	for _, identities := range [][]age.Identity{nil, {must(age.GenerateHybridIdentity())}} {
 		locked := snapshot.Source{Store: c.source.Store, Access: c.source.Access, Identities: identities}
 		if _, err := locked.Restore(ctx, ledgertest.Options(t), snapshot.RestoreOptions{}); err == nil || !strings.Contains(err.Error(), "identity") || len(findings(locked, false)) > 0 {
 			t.Errorf("without the identity: %v", err)
@@ -203,7 +203,7 @@ func newRecipients(t *testing.T, c *cloud) {
 	c.fill(5000, 1, "ada")
 	c.snapshot()
 	c.close()
-	next := must(age.GenerateX25519Identity())
+	next := must(age.GenerateHybridIdentity())
 	c.options.Recipients, c.source.Identities = []string{next.Recipient().String()}, []age.Identity{next}
 	s := openSite(t, c.where, c.options)
 	s.erase(facts(2))

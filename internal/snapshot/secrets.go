@@ -190,7 +190,7 @@ func ParseRecipients(lines []string) ([]age.Recipient, error) {
 	if len(lines) == 0 {
 		return nil, errors.New("a keys half on S3 is encrypted, and needs at least one age recipient in snapshots.recipients")
 	}
-	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(lines, "\n")))
+	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(lines, "\n"))) //nolint:staticcheck // which kind of key to use is the operator's choice
 	if err != nil {
 		return nil, errors.New("snapshots.recipients holds something that is not an age public key (age1…)")
 	}
