@@ -4,6 +4,7 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 const repository = "../.."
@@ -127,8 +129,11 @@ func (p docPage) run(t *testing.T, commands string) string {
 	script := ". \"$LACUNA_SOURCE/internal/cli/testdata/docs/all.sh\"\n" + p.fixture(".sh") + commands + "lacuna verify --deep\n"
 	script = strings.NewReplacer("127.0.0.1:7411", d.addr, "127.0.0.1:7412", d.httpAddr).Replace(local.Replace(script))
 	var stdout, stderr bytes.Buffer
-	bash := exec.CommandContext(t.Context(), "bash", "-euxo", "pipefail", "-c", script)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	bash := exec.CommandContext(ctx, "bash", "-euxo", "pipefail", "-c", script)
 	bash.Dir, bash.Stdout, bash.Stderr = dir, &stdout, &stderr
+	bash.WaitDelay = 30 * time.Second
 	bash.Env = append(os.Environ(), "LACUNA_SOURCE="+source)
 	err = bash.Run()
 	t.Logf("the commands:\n%s\ntheir output:\n%s", &stderr, &stdout)

@@ -11,24 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/lacuna-ledger/lacuna/internal/server"
-	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 )
-
-// shellOf returns the sh blocks of a page as one script.
-func shellOf(t *testing.T, page string) (script string) {
-	t.Helper()
-	for _, block := range fencedBlock.FindAllStringSubmatch(page, -1) {
-		if block[1] == "sh" {
-			script += block[2]
-		}
-	}
-	if script == "" {
-		t.Fatal("the page has no sh block to run")
-	}
-	return script
-}
 
 func outputOf(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
@@ -39,27 +22,9 @@ func outputOf(t *testing.T, cmd *exec.Cmd) string {
 	return string(output)
 }
 
-// It needs bash and curl.
-func TestTheCallsInTheHTTPPageRunAsPrinted(t *testing.T) {
-	page, err := os.ReadFile("../../docs/http.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	dir := t.TempDir()
-	d := servertest.Start(t, func(o *server.Options) { o.Data = filepath.Join(dir, "lacuna-data") })
-	script := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", strings.ReplaceAll(shellOf(t, string(page)), "127.0.0.1:7412", d.HTTPAddr))
-	script.Dir = dir
-	if got := outputOf(t, script); !strings.Contains(got, `{"amount": 120.50}`) {
-		t.Errorf("the payload is not in:\n%s", got)
-	}
-}
+var tourSection = regexp.MustCompile(`(?s)\n## [^\n]*[Tt]our[^\n]*\n.*?(\n## |$)`)
 
-var (
-	tourSection = regexp.MustCompile(`(?s)\n## [^\n]*[Tt]our[^\n]*\n.*?(\n## |$)`)
-	serveLine   = regexp.MustCompile(`(?m)^lacuna serve\b.*$`)
-)
-
-// The tour's daemon is started on free ports, in place of its own `lacuna serve`.
+// The tour's daemon is started on free ports.
 const beforeTour = `
 [ "$(id -u)" != 0 ]
 lacuna version | grep -x 'lacuna v0.0.0-test'
@@ -85,7 +50,11 @@ func TestAReleaseRunsTheTourWithoutPrivileges(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	script := beforeTour + serveLine.ReplaceAllString(shellOf(t, tourSection.FindString(string(readme))), "")
+	blocks := parseDocPage("README.md", tourSection.FindString(string(readme))).shell
+	if len(blocks) == 0 {
+		t.Fatal("the README has no tour")
+	}
+	script := beforeTour + strings.Join(blocks, "")
 	tour := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
 	tour.Dir, tour.Env = dir, []string{"PATH=" + filepath.Join(dir, name) + ":" + os.Getenv("PATH")}
 	if os.Getuid() == 0 {

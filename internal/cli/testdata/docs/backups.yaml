@@ -1,0 +1,3 @@
+tenants:
+  default:
+    snapshots: {store: /mnt/backup/default}
