@@ -17,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
 func TestDamageToAnyFileOfAStoreIsFound(t *testing.T) {
@@ -184,5 +185,22 @@ func TestARestoreThatIsCutOffNeverOpensAndCanBeRunAgain(t *testing.T) {
 		r := openSite(t, into, snapshot.Options{})
 		same(t, r.contents(size), want)
 		r.close()
+	}
+}
+
+func TestAnErasureThatIsOnlyOrderedWhenAStoreLearnsOfItLeavesNoSecret(t *testing.T) {
+	s, source := newSite(t)
+	s.snapshot()
+	seq := ledgertest.Append(t, s.Ledger, ledgertest.Fact("s", "content"))[0]
+	secrets := s.secrets(seq)
+	erased := &entryv1.Erased{Seq: uint64(seq), Blobs: []*entryv1.BlobId{must(s.Entry(seq)).Fact.Payload.BlobID.Proto()}}
+	order := must(s.Order(ctx, tester, ledger.Order{
+		Basis: s.Past(), Erasure: &entryv1.Erasure{Target: entryv1.Target_TARGET_FACTS, DecidedBy: tester.Proto(), Entries: []*entryv1.Erased{erased}},
+	}))
+	check(s.Follow(ctx))
+	s.snapshot()
+	check(s.Shred(ctx, order))
+	if _, _, err := s.Scrub(ctx, order); err != nil || found(filesUnder(source.Store), secrets) > 0 {
+		t.Errorf("the snapshot brought the secret back: %v", err)
 	}
 }
