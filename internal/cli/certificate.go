@@ -11,7 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/certificate"
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -79,7 +80,7 @@ type certificateReport struct {
 	Repeats     string              `json:"repeats,omitempty"`
 	Limits      []string            `json:"limits"`
 
-	certificate *erasure.Certificate
+	certificate *certificate.Certificate
 }
 
 type cascadedJSON struct {
@@ -89,7 +90,7 @@ type cascadedJSON struct {
 
 // checkCertificate fails unless what was proved is one whole erasure and its completion.
 func checkCertificate(proved *chain.Proved) (certificateReport, error) {
-	c, err := erasure.ReadCertificate(proved.Entries)
+	c, err := certificate.Read(proved.Entries)
 	if err != nil {
 		return certificateReport{}, err
 	}
@@ -99,7 +100,7 @@ func checkCertificate(proved *chain.Proved) (certificateReport, error) {
 		OrderedBy: newPrincipalJSON(c.OrderedBy.Proto()), DecidedBy: newPrincipalJSON(c.DecidedBy.Proto()),
 		Target: enumName(c.Target.Descriptor(), c.Target.Number()), Policy: c.Policy,
 		Facts: c.Facts, Reasons: c.Reasons, Names: c.Names, Blobs: c.Blobs, Surviving: c.Surviving, Withheld: c.Withheld,
-		Stores: c.Stores, Retired: c.Retired, Recorded: c.Recorded, Limits: erasure.Limits,
+		Stores: c.Stores, Retired: c.Retired, Recorded: c.Recorded, Limits: certificate.Limits,
 	}
 	for _, erased := range c.Cascaded {
 		r.Cascaded = append(r.Cascaded, cascadedJSON{erased.GetSeq(), erased.GetCascadeFrom()})
@@ -134,8 +135,8 @@ func (r certificateReport) rows() (rows fields) {
 	rows.add("chosen by", r.Target)
 	rows.add("policy", r.Policy)
 	rows.add("first ordered as", r.Repeats)
-	rows.add("ordered", r.OrderedAt.Format(time.RFC3339)+" by "+erasure.Describe(r.certificate.OrderedBy))
-	rows.add("decided by", erasure.Describe(r.certificate.DecidedBy))
+	rows.add("ordered", r.OrderedAt.Format(time.RFC3339)+" by "+describeIdentity(r.certificate.OrderedBy))
+	rows.add("decided by", describeIdentity(r.certificate.DecidedBy))
 	rows.add("completed", fmt.Sprintf("%s, in entry %d", r.CompletedAt.Format(time.RFC3339), r.Completion))
 	if len(r.Withheld) == 0 {
 		rows.add("withheld", "nothing")
@@ -154,20 +155,17 @@ func (r certificateReport) rows() (rows fields) {
 
 // describeRuns gives "3, 5-9", and only the first few of many runs.
 func describeRuns[N ~uint64](numbers []N) string {
-	var runs []string
-	for len(numbers) > 0 && len(runs) < certificateRuns {
-		n := 1
-		for n < len(numbers) && numbers[n] == numbers[n-1]+1 {
-			n++
-		}
-		run := fmt.Sprint(numbers[0])
-		if n > 1 {
-			run += fmt.Sprint("-", numbers[n-1])
-		}
-		runs, numbers = append(runs, run), numbers[n:]
+	text, left := certificate.Runs(numbers, "-", certificateRuns)
+	if left > 0 {
+		text += fmt.Sprintf(", and %d more, which --json lists", left)
 	}
-	if len(numbers) > 0 {
-		runs = append(runs, fmt.Sprintf("and %d more, which --json lists", len(numbers)))
+	return text
+}
+
+// describeIdentity says who a principal is, and how the daemon knew.
+func describeIdentity(p chain.Principal) string {
+	if p.Issuer != "" {
+		return fmt.Sprintf("%s (%s: %s)", p.Name, deletionledger.SourceOf(p), p.Issuer)
 	}
-	return strings.Join(runs, ", ")
+	return fmt.Sprintf("%s (%s)", p.Name, deletionledger.SourceOf(p))
 }

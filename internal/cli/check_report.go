@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -202,7 +201,7 @@ func (a *app) printProvedEntry(r *checkReport) error {
 	f := &r.entry.Fact
 	rows.add("kind", string(r.Kind))
 	rows.add("recorded", r.RecordedAt.Format(time.RFC3339Nano))
-	rows.add("principal", erasure.Describe(r.entry.Principal))
+	rows.add("principal", describeIdentity(r.entry.Principal))
 	rows.add("hash", hex.EncodeToString(r.Hash))
 	if r.Record != nil {
 		record, err := marshalJSON(r.Record)

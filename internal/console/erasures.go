@@ -2,13 +2,12 @@ package console
 
 import (
 	"fmt"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/certificate"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -23,11 +22,11 @@ type erasuresPage struct {
 type erasurePage struct {
 	*lacunav1.Erasure
 	// Certificate is nil until the erasure is complete.
-	Certificate *certificate
+	Certificate *printedCertificate
 }
 
-// A certificate holds only what its file proves.
-type certificate struct {
+// A printedCertificate holds only what its file proves.
+type printedCertificate struct {
 	*chain.Proved
 	Facts                                      string
 	Cascaded, Reasons, Names, Blobs, Surviving uint64
@@ -90,7 +89,7 @@ func (v *visit) erasure() error {
 	return render(v, "erasure", p)
 }
 
-func (v *visit) certificate(seq uint64) (*certificate, error) {
+func (v *visit) certificate(seq uint64) (*printedCertificate, error) {
 	var file []byte
 	for chunk, err := range v.certificateFile(seq) {
 		if err != nil {
@@ -106,12 +105,12 @@ func (v *visit) certificate(seq uint64) (*certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	read, err := erasure.ReadCertificate(proved.Entries)
+	read, err := certificate.Read(proved.Entries)
 	if err != nil {
 		return nil, err
 	}
-	c := &certificate{
-		Proved: proved, Limits: erasure.Limits, Facts: runs(read.Facts), Cascaded: uint64(len(read.Cascaded)), Reasons: uint64(len(read.Reasons)),
+	c := &printedCertificate{
+		Proved: proved, Limits: certificate.Limits, Facts: runs(read.Facts), Cascaded: uint64(len(read.Cascaded)), Reasons: uint64(len(read.Reasons)),
 		Names: uint64(len(read.Names)), Blobs: uint64(len(read.Blobs)), Surviving: uint64(len(read.Surviving)), Repeats: read.Repeats != nil,
 	}
 	for _, kept := range read.Withheld {
@@ -122,21 +121,9 @@ func (v *visit) certificate(seq uint64) (*certificate, error) {
 
 // runs writes ascending seqs as "3, 7–12".
 func runs(seqs []chain.Seq) string {
-	var parts []string
-	for len(seqs) > 0 && len(parts) < maxRuns {
-		n := 1
-		for n < len(seqs) && seqs[n] == seqs[n-1]+1 {
-			n++
-		}
-		text := fmt.Sprint(seqs[0])
-		if n > 1 {
-			text += fmt.Sprint("–", seqs[n-1])
-		}
-		parts, seqs = append(parts, text), seqs[n:]
-	}
-	text := strings.Join(parts, ", ")
-	if len(seqs) > 0 {
-		text += fmt.Sprintf(", and %s more that the certificate file lists", number(uint64(len(seqs))))
+	text, left := certificate.Runs(seqs, "–", maxRuns)
+	if left > 0 {
+		text += fmt.Sprintf(", and %s more that the certificate file lists", number(uint64(left)))
 	}
 	return text
 }

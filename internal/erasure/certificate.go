@@ -2,24 +2,11 @@ package erasure
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
-	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
-
-// Limits says where the guarantee of a certificate ends.
-var Limits = []string{
-	"Content that a client read before the erasure is beyond the daemon's reach.",
-	"So is a copy of the keys that was made by other means before the erasure.",
-	"So are blocks that a disk or a copy-on-write file system keeps after an overwrite.",
-	"The facts' permanent fields remain, and the erasure shows for ever which facts went together.",
-}
 
 func notAnErasure(seq chain.Seq) error { return fmt.Errorf("erasure %d: %w", seq, ledger.ErrNotFound) }
 
@@ -42,88 +29,4 @@ func (x *Eraser) Certify(ctx context.Context, seq chain.Seq) ([]chain.Seq, error
 		seqs = append(seqs, seq+i)
 	}
 	return append(seqs, completion), nil
-}
-
-// Certificate is what the entries of a complete erasure say, and nothing more.
-type Certificate struct {
-	Erasure, Completion    chain.Seq
-	OrderedAt, CompletedAt time.Time
-	OrderedBy, DecidedBy   chain.Principal
-	Target                 entryv1.Target
-	Cascade                bool
-	Policy                 string
-
-	// Facts are all that were erased, and Cascaded those of them that the cascade reached.
-	Facts    []chain.Seq
-	Cascaded []*entryv1.Erased
-	// Reasons are the records that lost their reason.
-	Reasons []chain.Seq
-	// Names and Blobs were shredded apart from the facts' own blobs. Surviving were not.
-	Names, Blobs, Surviving []chain.BlobNumber
-	Withheld                []*entryv1.Withheld
-
-	// Stores no longer hold the secrets. Retired ones were given up first, and may.
-	Stores, Retired []string
-	Recorded        bool
-	// Repeats is set if a restore carried the erasure over from entries that were lost.
-	Repeats *entryv1.Repeat
-}
-
-// ReadCertificate takes entries that have been proved. Nothing signs their
-// choice, so it fails unless they are every entry of one erasure, and its completion.
-func ReadCertificate(entries []*chain.Entry) (*Certificate, error) {
-	if len(entries) == 0 || entries[0].Kind() != chain.KindErasure || entries[0].ErasureSeq() != entries[0].Seq {
-		return nil, errors.New("the certificate does not begin with an erasure")
-	}
-	first, last, parts := entries[0], entries[len(entries)-1], entries[:len(entries)-1]
-	order, completion := first.Record.GetErasure(), last.Record.GetCompletion()
-	if completion == nil || chain.Seq(completion.GetErasure()) != first.Seq {
-		return nil, fmt.Errorf("the certificate does not end with the completion of erasure %d", first.Seq)
-	}
-	if want := int(order.GetRemaining()) + 1; len(parts) != want {
-		return nil, fmt.Errorf("erasure %d has %d entries, and the certificate holds %d", first.Seq, want, len(parts))
-	}
-	c := &Certificate{
-		Erasure: first.Seq, Completion: last.Seq, OrderedAt: first.Time(), CompletedAt: last.Time(),
-		OrderedBy: first.Principal, DecidedBy: chain.PrincipalFromProto(order.GetDecidedBy()),
-		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
-		Stores: completion.GetStores(), Retired: completion.GetRetired(), Recorded: completion.GetRecorded(),
-		Repeats: first.Record.GetRepeats(),
-	}
-	for i, part := range parts {
-		if part.Kind() != chain.KindErasure || part.ErasureSeq() != first.Seq || part.Seq != first.Seq+chain.Seq(i) {
-			return nil, fmt.Errorf("entry %d is not the next part of erasure %d", part.Seq, first.Seq)
-		}
-		c.add(part.Record.GetErasure())
-	}
-	return c, nil
-}
-
-func (c *Certificate) add(part *entryv1.Erasure) {
-	for _, erased := range part.GetEntries() {
-		if erased.GetRecord() {
-			c.Reasons = append(c.Reasons, chain.Seq(erased.GetSeq()))
-		} else if c.Facts = append(c.Facts, chain.Seq(erased.GetSeq())); erased.GetCascadeFrom() != 0 {
-			c.Cascaded = append(c.Cascaded, erased)
-		}
-	}
-	for _, ref := range slices.Concat(part.GetUncited(), part.GetNamed()) {
-		if number := chain.BlobNumber(ref.GetNumber()); ref.GetSharing() == entryv1.Sharing_SHARING_NAME {
-			c.Names = append(c.Names, number)
-		} else {
-			c.Blobs = append(c.Blobs, number)
-		}
-	}
-	for _, number := range part.GetSurviving() {
-		c.Surviving = append(c.Surviving, chain.BlobNumber(number))
-	}
-	c.Withheld = append(c.Withheld, part.GetWithheld()...)
-}
-
-// Describe says who a principal is, and how the daemon knew.
-func Describe(p chain.Principal) string {
-	if p.Issuer != "" {
-		return fmt.Sprintf("%s (%s: %s)", p.Name, deletionledger.SourceOf(p), p.Issuer)
-	}
-	return fmt.Sprintf("%s (%s)", p.Name, deletionledger.SourceOf(p))
 }

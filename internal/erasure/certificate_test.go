@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/certificate"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -32,7 +33,7 @@ func TestTheCertificateOfALargeErasure(t *testing.T) {
 	}
 
 	entries := b.proved(resp.GetErasure().GetSeq())
-	c := must(erasure.ReadCertificate(entries))
+	c := must(certificate.Read(entries))
 	if len(entries) < 4 || len(c.Facts) != count-2 || len(c.Names) != count-2 || c.Policy != "gdpr-17" || c.DecidedBy != tester ||
 		c.Withheld[0].GetBy() != hold || c.Withheld[0].GetFacts() != 2 || c.Recorded {
 		t.Errorf("%d entries say %+v", len(entries), c)
@@ -46,7 +47,7 @@ func TestTheCertificateOfALargeErasure(t *testing.T) {
 			forgeries = append(forgeries, slices.Replace(slices.Clone(entries), i, i+1, foreign))
 		}
 		for n, forged := range forgeries {
-			if _, err := erasure.ReadCertificate(forged); err == nil {
+			if _, err := certificate.Read(forged); err == nil {
 				t.Errorf("forgery %d of entry %d passes", n, i)
 			}
 		}
