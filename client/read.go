@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"io"
 	"iter"
 	"slices"
 
@@ -90,23 +89,13 @@ func receive[Request, Response any](ctx context.Context,
 	method func(context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error),
 	request *Request, handle func(*Response) error,
 ) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := method(ctx, request)
-	if errors.Is(err, io.EOF) {
-		return fromRPC(errEnded)
-	} else if err != nil {
-		return fromRPC(err)
-	}
-	for {
-		response, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+	for response, err := range lacunav1.Responses(ctx, method, request) {
+		if err != nil {
 			return fromRPC(err)
 		}
 		if err := handle(response); err != nil {
 			return err
 		}
 	}
+	return nil
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -38,23 +37,16 @@ It holds no content, no subject's name and no reason.`,
 			if err != nil {
 				return err
 			}
-			stream, err := service.GetCertificate(cmd.Context(), &lacunav1.GetCertificateRequest{Tenant: a.tenant, Seq: seq})
-			for err == nil {
-				var resp *lacunav1.GetCertificateResponse
-				if resp, err = stream.Recv(); err == nil {
-					_, err = a.stdout.Write(resp.GetData())
+			req := &lacunav1.GetCertificateRequest{Tenant: a.tenant, Seq: seq}
+			for part, err := range lacunav1.Responses(cmd.Context(), service.GetCertificate, req) {
+				if err != nil {
+					return err
 				}
+				_, _ = a.stdout.Write(part.GetData())
 			}
-			return unlessEOF(err)
+			return nil
 		},
 	}
-}
-
-func unlessEOF(err error) error {
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }
 
 // certificateReport is a certificate as `check` shows it.

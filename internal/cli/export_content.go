@@ -25,11 +25,12 @@ func (a *app) exportContent(ctx context.Context, subject, stream string, out io.
 	if err != nil {
 		return 0, err
 	}
-	pages, err := service.ExportFacts(ctx, &lacunav1.ExportFactsRequest{Tenant: a.tenant, Subject: subject, Stream: stream})
+	req := &lacunav1.ExportFactsRequest{Tenant: a.tenant, Subject: subject, Stream: stream}
 	w, damaged := bufio.NewWriterSize(out, 64<<10), 0
-	for err == nil {
-		var page *lacunav1.ExportFactsResponse
-		page, err = pages.Recv()
+	for page, err := range lacunav1.Responses(ctx, service.ExportFacts, req) {
+		if err != nil {
+			return facts, err
+		}
 		for _, e := range page.GetEntries() {
 			if err := a.exportFact(ctx, w, e); err != nil {
 				return facts, err
@@ -38,9 +39,6 @@ func (a *app) exportContent(ctx context.Context, subject, stream string, out io.
 				damaged++
 			}
 		}
-	}
-	if err := unlessEOF(err); err != nil {
-		return facts, err
 	}
 	if damaged > 0 {
 		a.noticef(`%s of the export lack content, and are marked "damaged"; `+"`lacuna verify --deep` shows the extent.", counted(damaged, "fact"))

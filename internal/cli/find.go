@@ -34,18 +34,13 @@ func (a *app) find(ctx context.Context, req *lacunav1.FindRequest) error {
 	if err != nil {
 		return err
 	}
-	stream, err := service.Find(ctx, req)
-	if err != nil {
-		return err
-	}
 	bar := a.progress("Searching", -1, false)
 	defer bar.Close()
 	var damaged []uint64
 	found := 0
-	for err == nil {
-		var page *lacunav1.FindResponse
-		if page, err = stream.Recv(); err != nil {
-			break
+	for page, err := range lacunav1.Responses(ctx, service.Find, req) {
+		if err != nil {
+			return err
 		}
 		_ = bar.Clear()
 		for _, e := range page.GetEntries() {
@@ -53,16 +48,19 @@ func (a *app) find(ctx context.Context, req *lacunav1.FindRequest) error {
 				return err
 			}
 		}
-		damaged, found, err = append(damaged, page.GetDamaged()...), found+len(page.GetEntries()), a.stdout.Flush()
+		if err := a.stdout.Flush(); err != nil {
+			return err
+		}
+		damaged, found = append(damaged, page.GetDamaged()...), found+len(page.GetEntries())
 		bar.ChangeMax64(int64(page.GetSize()))
 		_ = bar.Set64(int64(page.GetNext()))
 	}
-	switch err = unlessEOF(err); {
-	case err == nil && len(damaged) > 0:
+	switch {
+	case len(damaged) > 0:
 		return fmt.Errorf("%s could not be searched, being damaged (%s); `lacuna verify --deep` lists them all",
 			counted(len(damaged), "fact"), joinSeqs(damaged[:min(len(damaged), planRows)]))
-	case err == nil && found == 0 && !a.json:
+	case found == 0 && !a.json:
 		a.noticef("No retained fact holds this text.")
 	}
-	return err
+	return nil
 }

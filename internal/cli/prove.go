@@ -77,7 +77,7 @@ func (a *app) prove(ctx context.Context, seq uint64, disclose bool) error {
 		_, _ = a.stdout.Write(resp.GetProof())
 		return err
 	}
-	for part, err := range responses(ctx, audit.Disclose, &lacunav1.DiscloseRequest{Tenant: a.tenant, Seq: seq}) {
+	for part, err := range lacunav1.Responses(ctx, audit.Disclose, &lacunav1.DiscloseRequest{Tenant: a.tenant, Seq: seq}) {
 		if err != nil {
 			return err
 		}

@@ -3,10 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
-	"io"
 	"iter"
-
-	"google.golang.org/grpc"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -50,7 +47,7 @@ func (d *daemonChain) Checkpoint() []byte { return d.head.GetCheckpoint() }
 func (d *daemonChain) Entries(ctx context.Context, from chain.Seq) iter.Seq2[[][]byte, error] {
 	return func(yield func([][]byte, error) bool) {
 		req := &lacunav1.ReadEntriesRequest{Tenant: d.tenant, From: uint64(from), To: d.head.GetSize()}
-		for page, err := range responses(ctx, d.audit.ReadEntries, req) {
+		for page, err := range lacunav1.Responses(ctx, d.audit.ReadEntries, req) {
 			if !yield(page.GetEntries(), err) {
 				return
 			}
@@ -61,7 +58,7 @@ func (d *daemonChain) Entries(ctx context.Context, from chain.Seq) iter.Seq2[[][
 func (d *daemonChain) Shreddings(ctx context.Context) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		req := &lacunav1.ReadShreddingsRequest{Tenant: d.tenant, To: d.head.GetSize()}
-		for page, err := range responses(ctx, d.audit.ReadShreddings, req) {
+		for page, err := range lacunav1.Responses(ctx, d.audit.ReadShreddings, req) {
 			if err != nil {
 				yield(nil, err)
 			}
@@ -86,7 +83,7 @@ func (d *daemonChain) verifyDeep(ctx context.Context, v chain.Verifier) (summary
 	if summary.Summary, err = v.Verify(ctx, d); err != nil {
 		return summary, err
 	}
-	for step, err := range responses(ctx, d.audit.VerifyDeep, &lacunav1.VerifyDeepRequest{Tenant: d.tenant}) {
+	for step, err := range lacunav1.Responses(ctx, d.audit.VerifyDeep, &lacunav1.VerifyDeepRequest{Tenant: d.tenant}) {
 		if err != nil {
 			return summary, err
 		}
@@ -103,24 +100,4 @@ func (d *daemonChain) verifyDeep(ctx context.Context, v chain.Verifier) (summary
 		}
 	}
 	return summary, errors.New("the daemon ended its deep verification without a result")
-}
-
-// responses makes a call and yields what it streams. An error comes last.
-func responses[Request, Response any](
-	ctx context.Context, call func(context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error), req *Request,
-) iter.Seq2[*Response, error] {
-	return func(yield func(*Response, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		stream, err := call(ctx, req)
-		for err == nil {
-			var response *Response
-			if response, err = stream.Recv(); err == nil && !yield(response, nil) {
-				return
-			}
-		}
-		if !errors.Is(err, io.EOF) {
-			yield(nil, err)
-		}
-	}
 }

@@ -64,7 +64,7 @@ func (v *visit) content(seq uint64, name string) file {
 	case content.GetErased() != nil:
 		return whole(nil, status.Errorf(codes.NotFound, "this content was removed by erasure %d", content.GetErased().GetErasure()))
 	}
-	return chunks(received(v.ledger.Download(v.ctx, &lacunav1.DownloadRequest{Tenant: v.tenant, Claim: content.GetClaim()})))
+	return chunks(lacunav1.Responses(v.ctx, v.ledger.Download, &lacunav1.DownloadRequest{Tenant: v.tenant, Claim: content.GetClaim()}))
 }
 
 // sendNumbered sends the file of the entry in the path, under a name that has its number.
@@ -90,7 +90,7 @@ func (v *visit) downloadProof() error {
 
 func (v *visit) downloadDisclosure() error {
 	return v.sendNumbered("disclosure-%d.json", func(seq uint64) file {
-		return chunks(received(v.audit.Disclose(v.ctx, &lacunav1.DiscloseRequest{Tenant: v.tenant, Seq: seq})))
+		return chunks(lacunav1.Responses(v.ctx, v.audit.Disclose, &lacunav1.DiscloseRequest{Tenant: v.tenant, Seq: seq}))
 	})
 }
 
@@ -99,7 +99,7 @@ func (v *visit) downloadCertificate() error {
 }
 
 func (v *visit) certificateFile(seq uint64) file {
-	return chunks(received(v.compliance.GetCertificate(v.ctx, &lacunav1.GetCertificateRequest{Tenant: v.tenant, Seq: seq})))
+	return chunks(lacunav1.Responses(v.ctx, v.compliance.GetCertificate, &lacunav1.GetCertificateRequest{Tenant: v.tenant, Seq: seq}))
 }
 
 func (v *visit) downloadCheckpoint() error {

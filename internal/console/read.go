@@ -26,7 +26,7 @@ func (l *listing) add(page *lacunav1.ReadResponse) {
 func (v *visit) read(req *lacunav1.ReadRequest) (l listing, _ error) {
 	req.Tenant = v.tenant
 	if v.Reads() {
-		for page, err := range received(v.ledger.Read(v.ctx, req)) {
+		for page, err := range lacunav1.Responses(v.ctx, v.ledger.Read, req) {
 			if err != nil {
 				return l, err
 			}
@@ -34,7 +34,7 @@ func (v *visit) read(req *lacunav1.ReadRequest) (l listing, _ error) {
 		}
 		return l, nil
 	}
-	for outlines, err := range received(v.outlines.ReadOutlines(v.ctx, &lacunav1.ReadOutlinesRequest{Tenant: v.tenant, Read: req})) {
+	for outlines, err := range lacunav1.Responses(v.ctx, v.outlines.ReadOutlines, &lacunav1.ReadOutlinesRequest{Tenant: v.tenant, Read: req}) {
 		if err != nil {
 			return l, err
 		}

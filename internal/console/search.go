@@ -69,14 +69,14 @@ func (v *visit) results() (err error) {
 func (v *visit) find(p *searchPage) error {
 	request := &lacunav1.FindRequest{Tenant: v.tenant, Text: p.Target.Text, From: v.fromOrZero(), Limit: pageRows}
 	started := time.Now()
-	for found, err := range received(v.compliance.Find(v.ctx, request)) {
+	for found, err := range lacunav1.Responses(v.ctx, v.compliance.Find, request) {
 		if err != nil {
 			return err
 		}
 		p.Entries, p.Damaged = append(p.Entries, found.GetEntries()...), p.Damaged+uint64(len(found.GetDamaged()))
 		p.Next, p.More = found.GetNext(), found.GetNext() < found.GetSize()
 		if time.Since(started) > searchPatience {
-			break // the call ends with the request
+			break
 		}
 	}
 	return nil

@@ -67,7 +67,7 @@ func (v *visit) verify() error {
 }
 
 func (c *Console) runVerification(who credential, run verification) {
-	for progress, err := range received(c.audit.VerifyDeep(who.attach(c.life), &lacunav1.VerifyDeepRequest{Tenant: who.tenant})) {
+	for progress, err := range lacunav1.Responses(who.attach(c.life), c.audit.VerifyDeep, &lacunav1.VerifyDeepRequest{Tenant: who.tenant}) {
 		if err != nil {
 			run.Failure = sentence(status.Convert(err).Message())
 			break

@@ -3,10 +3,7 @@ package console
 import (
 	"context"
 	"crypto/subtle"
-	"errors"
 	"fmt"
-	"io"
-	"iter"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,7 +11,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -155,18 +151,3 @@ func (v *visit) goTo(format string, args ...any) error {
 func (v *visit) unknownPage() error { return errNoPage }
 
 func badInput(problem string) error { return status.Error(codes.InvalidArgument, problem) }
-
-// received yields the messages of a stream that a call has just returned, and then any error.
-func received[T any](stream grpc.ServerStreamingClient[T], err error) iter.Seq2[*T, error] {
-	return func(yield func(*T, error) bool) {
-		for err == nil {
-			var message *T
-			if message, err = stream.Recv(); err == nil && !yield(message, nil) {
-				return
-			}
-		}
-		if !errors.Is(err, io.EOF) {
-			yield(nil, err)
-		}
-	}
-}
