@@ -18,6 +18,11 @@ type FieldError struct {
 
 func (e *FieldError) Error() string { return e.Field + ": " + e.Problem }
 
+// OverLimit returns the [FieldError] of a field that has n of some unit, which is too many.
+func OverLimit[N int | int64](field string, n, limit N, unit string) error {
+	return &FieldError{Field: field, Problem: fmt.Sprintf("has %d %s, and the limit is %d", n, unit, limit)}
+}
+
 // Validate checks what can be told from e alone: required fields, limits and order.
 func (e *Entry) Validate() error {
 	var v validator
@@ -74,8 +79,8 @@ func (v *validator) check(ok bool, field, problem string) {
 }
 
 func (v *validator) limit(field string, n, most int, unit string) {
-	if n > most {
-		v.check(false, field, fmt.Sprintf("has %d %s, and the limit is %d", n, unit, most))
+	if n > most && v.err == nil {
+		v.err = OverLimit(field, n, most, unit)
 	}
 }
 

@@ -141,7 +141,7 @@ func invalid(fact int, cause error) error {
 }
 
 func overLimit(field string, n, limit int64, unit string) error {
-	return invalid(-1, &chain.FieldError{Field: field, Problem: fmt.Sprintf("has %d %s, and the limit is %d", n, unit, limit)})
+	return invalid(-1, chain.OverLimit(field, n, limit, unit))
 }
 
 func erased(erasure uint64) error {

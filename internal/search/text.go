@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -44,7 +43,7 @@ func NewText(field, text string) (*Text, error) {
 	case strings.TrimSpace(text) == "":
 		problem = "is empty or blank"
 	case len(text) > lacunav1.MaxSearchSize:
-		problem = fmt.Sprintf("has %d bytes, and the limit is %d", len(text), lacunav1.MaxSearchSize)
+		return nil, chain.OverLimit(field, len(text), lacunav1.MaxSearchSize, "bytes")
 	case !utf8.ValidString(text):
 		problem = "is not valid UTF-8"
 	default:

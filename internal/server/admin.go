@@ -64,7 +64,7 @@ func (a adminService) CreateToken(ctx context.Context, req *lacunav1.CreateToken
 		return nil, refuse(codes.AlreadyExists, lacunav1.ReasonExists, fmt.Sprintf("a token is named %q already: revoke it, or choose another name", req.GetName()))
 	}
 	if n := len(c.tenant.ledger.Standing().Credentials()); n >= maxTokens {
-		return nil, tooMany("tenant", n, maxTokens, "tokens")
+		return nil, chain.OverLimit("tenant", n, maxTokens, "tokens")
 	}
 	secret, hash := auth.NewToken()
 	credential := &entryv1.Credential{Name: req.GetName(), Roles: auth.RolesOf(req.GetRoles()...).Names(), TokenHash: hash[:]}

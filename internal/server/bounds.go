@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 )
 
@@ -86,11 +87,11 @@ func (b *bounds) admit(c *call, weight int) (int64, error) {
 		return 0, nil
 	}
 	if c.method.open {
-		return 0, tooMany("request", weight, smallRequest, "bytes")
+		return 0, chain.OverLimit("request", weight, smallRequest, "bytes")
 	}
 	if c.method.serverStreams && !c.method.clientStreams {
 		if weight > maxLastingRequest {
-			return 0, tooMany("request", weight, maxLastingRequest, "bytes")
+			return 0, chain.OverLimit("request", weight, maxLastingRequest, "bytes")
 		}
 		return 0, nil
 	}

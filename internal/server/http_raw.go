@@ -112,7 +112,7 @@ func (s *Server) uploadRaw(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if options.Tenant = r.PathValue("tenant"); r.ContentLength > lacunav1.MaxBlobSize {
-		return tooMany("body", int(r.ContentLength), lacunav1.MaxBlobSize, "bytes")
+		return chain.OverLimit("body", r.ContentLength, lacunav1.MaxBlobSize, "bytes")
 	}
 	// Returning cancels the request's context, and so drops an upload that is unfinished.
 	stream, err := lacunav1.NewLedgerServiceClient(s.local).Upload(forward(r))

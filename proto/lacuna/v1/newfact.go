@@ -1,7 +1,6 @@
 package lacunav1
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -45,7 +44,7 @@ func (f *NewFact) Permanent(fact *chain.Fact) (err error) {
 
 func (f *NewFact) validateNames() error {
 	if n := len(f.GetSubjects()); n > chain.MaxSubjects {
-		return &chain.FieldError{Field: "subjects", Problem: fmt.Sprintf("has %d names, and the limit is %d", n, chain.MaxSubjects)}
+		return chain.OverLimit("subjects", n, chain.MaxSubjects, "names")
 	}
 	for _, subject := range f.GetSubjects() {
 		if subject == "" {
