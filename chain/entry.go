@@ -90,7 +90,6 @@ type Kind string
 // The kinds that code refers to by name.
 const (
 	KindFact        Kind = "fact"
-	KindOpening     Kind = "opening"
 	KindErasure     Kind = "erasure"
 	KindCompletion  Kind = "completion"
 	KindHold        Kind = "hold"
@@ -100,7 +99,6 @@ const (
 	KindExpiry      Kind = "expiry"
 	KindCredential  Kind = "credential"
 	KindRevocation  Kind = "revocation"
-	KindExport      Kind = "export"
 	KindStore       Kind = "store"
 	KindRetirement  Kind = "retirement"
 	KindSnapshot    Kind = "snapshot"

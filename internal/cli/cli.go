@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/datadir"
 )
 
 const defaultData = "./lacuna-data"
@@ -82,7 +83,7 @@ func (a *app) root() *cobra.Command {
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.data, "data", defaultData, "the daemon's data folder `DIR`")
-	flags.StringVar(&a.tenant, "tenant", "default", "the tenant's `NAME`")
+	flags.StringVar(&a.tenant, "tenant", datadir.DefaultTenant, "the tenant's `NAME`")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object a line")
 	a.registerRemote(flags)
 	flags.VisitAll(func(f *pflag.Flag) { f.Usage += " [$" + variable(f) + "]" })

@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) reindexCommand() *cobra.Command {
-	var where verifyOptions
+	var where folderFlags
 	cmd := &cobra.Command{
 		Use:   "reindex",
 		Short: "Rebuild a stopped ledger's indexes",
@@ -44,7 +44,6 @@ func (a *app) reindexCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&where.config, "config", "", "the daemon's configuration `FILE`, if it keeps the keys elsewhere")
-	cmd.Flags().StringVar(&where.keysDir, "keys-dir", "", "`DIR` of the keys, if that is not keys/ inside the data folder")
+	where.register(cmd)
 	return cmd
 }

@@ -10,11 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"filippo.io/age"
 	"github.com/spf13/cobra"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
@@ -22,38 +20,6 @@ import (
 
 // maxRestoreFindings is how many findings a restore prints.
 const maxRestoreFindings = 20
-
-// storeFlags say how to read a snapshot store.
-type storeFlags struct{ keys, identity string }
-
-func (f *storeFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.keys, "keys", "", "the `STORE` to take a snapshot's keys half from, if it is kept apart")
-	cmd.Flags().StringVar(&f.identity, "identity", "", "the age identity `FILE` that opens a keys half from S3")
-}
-
-func (f *storeFlags) source(store string, c config.Config) (snapshot.Source, error) {
-	s := snapshot.Source{Store: store, Keys: f.keys, Access: c.S3.Access()}
-	if f.identity == "" {
-		return s, nil
-	}
-	file, err := os.Open(f.identity)
-	if err != nil {
-		return s, err
-	}
-	defer file.Close()
-	if s.Identities, err = age.ParseIdentities(file); err != nil {
-		return s, fmt.Errorf("%s is not a file of age identities, such as age-keygen writes", f.identity)
-	}
-	return s, nil
-}
-
-// optionalConfig reads a configuration file, if one is named.
-func optionalConfig(path string) (config.Config, error) {
-	if path == "" {
-		return config.Default(), nil
-	}
-	return config.Load(path)
-}
 
 type restoreOptions struct {
 	snapshot.RestoreOptions
@@ -191,33 +157,3 @@ func (a *app) printRestored(r snapshot.Restored) error {
 	a.printTable(rows)
 	return nil
 }
-
-// openStore gives `verify` a snapshot store.
-func openStore(ctx context.Context, o verifyOptions, location string) (*verifiable, error) {
-	c, err := optionalConfig(o.config)
-	if err != nil {
-		return nil, err
-	}
-	source, err := o.source(location, c)
-	if err != nil {
-		return nil, err
-	}
-	newest, err := source.Find(ctx, "")
-	if errors.Is(err, snapshot.ErrDamaged) {
-		return nil, unopenedError{chain.Finding{Damage: chain.DamageStore, Detail: err.Error()}}
-	} else if err != nil {
-		return nil, err
-	}
-	verify := func(ctx context.Context, v chain.Verifier) (ledger.DeepSummary, error) {
-		return source.Verify(ctx, v, o.deep)
-	}
-	return &verifiable{Source: checkpointOnly{signed: newest.Checkpoint}, deep: verify, whole: true, close: func() {}}, nil
-}
-
-// checkpointOnly is the source of a verifiable that is verified whole.
-type checkpointOnly struct {
-	chain.Source
-	signed []byte
-}
-
-func (c checkpointOnly) Checkpoint() []byte { return c.signed }

@@ -14,11 +14,11 @@ import (
 )
 
 type verifyOptions struct {
-	deep, quick     bool
-	trust, key      string
-	acceptRestores  seqsFlag
-	witnesses       witnessesFlag
-	config, keysDir string
+	deep, quick    bool
+	trust, key     string
+	acceptRestores seqsFlag
+	witnesses      witnessesFlag
+	folderFlags
 	storeFlags
 }
 
@@ -46,11 +46,9 @@ func (a *app) verifyCommand() *cobra.Command {
 	flags.Var(&o.acceptRestores, "accept-restore", "carry the trust file across the restore that entry `SEQ` records")
 	flags.StringVar(&o.key, "key", "", "the `KEY` that must have signed the chain")
 	flags.Var(&o.witnesses, "witness", "the key of a witness that must have cosigned; may be repeated")
-	flags.StringVar(&o.config, "config", "", "the daemon's configuration `FILE`, to find a stopped folder's keys and object storage")
-	flags.StringVar(&o.keysDir, "keys-dir", "", "`DIR` of a stopped folder's keys, if that is not keys/ inside it")
-	o.register(cmd)
+	o.folderFlags.register(cmd)
+	o.storeFlags.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("quick", "deep")
-	cmd.MarkFlagsMutuallyExclusive("config", "keys-dir")
 	return cmd
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -113,14 +112,6 @@ func (a *app) openFolder(o verifyOptions, path string, tenants []string) (*verif
 	return &verifiable{Source: files.Source(), deep: deep, unsignedTail: true, close: func() { _ = files.Close() }}, nil
 }
 
-func (o verifyOptions) folder(path string) (datadir.Dir, error) {
-	if o.config == "" {
-		return datadir.Dir{Path: path, Keys: o.keysDir}, nil
-	}
-	c, err := config.Load(o.config)
-	return c.Dir(path), err
-}
-
 func (o verifyOptions) useTier(files *ledger.Files, tenant string) error {
 	c, err := optionalConfig(o.config)
 	tiering := c.Tenants[tenant].Tiering
@@ -133,3 +124,33 @@ func (o verifyOptions) useTier(files *ledger.Files, tenant string) error {
 	}
 	return files.UseTier(tier, blobstore.MinCacheSize*8)
 }
+
+// openStore gives `verify` a snapshot store.
+func openStore(ctx context.Context, o verifyOptions, location string) (*verifiable, error) {
+	c, err := optionalConfig(o.config)
+	if err != nil {
+		return nil, err
+	}
+	source, err := o.source(location, c)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := source.Find(ctx, "")
+	if errors.Is(err, snapshot.ErrDamaged) {
+		return nil, unopenedError{chain.Finding{Damage: chain.DamageStore, Detail: err.Error()}}
+	} else if err != nil {
+		return nil, err
+	}
+	verify := func(ctx context.Context, v chain.Verifier) (ledger.DeepSummary, error) {
+		return source.Verify(ctx, v, o.deep)
+	}
+	return &verifiable{Source: checkpointOnly{signed: newest.Checkpoint}, deep: verify, whole: true, close: func() {}}, nil
+}
+
+// checkpointOnly is the source of a verifiable that is verified whole.
+type checkpointOnly struct {
+	chain.Source
+	signed []byte
+}
+
+func (c checkpointOnly) Checkpoint() []byte { return c.signed }

@@ -20,8 +20,8 @@ const (
 	keysHalf = "keys"
 )
 
-// ErrNoStore reports a call that needs a store, on a tenant that has none configured.
-var ErrNoStore = errors.New("no snapshot store is configured for this tenant; set snapshots.store")
+// errNoStore reports a call that needs a store, on a tenant that has none configured.
+var errNoStore = errors.New("no snapshot store is configured for this tenant; set snapshots.store")
 
 // Options say where new snapshots go. A Keeper with none still scrubs the
 // stores that the chain records.
@@ -78,7 +78,7 @@ func (o Options) Resolve() (s Store, err error) {
 		return s, err
 	}
 	if bucket.IsRemote(s.Keys) {
-		_, err = ParseRecipients(o.Recipients)
+		_, err = parseRecipients(o.Recipients)
 	} else if len(o.Recipients) > 0 {
 		err = errors.New("snapshots.recipients is for a keys half on S3: in a folder, secrets are overwritten in place instead")
 	}

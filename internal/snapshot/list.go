@@ -103,7 +103,7 @@ func newestSnapshots(ctx context.Context, data bucket.Bucket) (newest []*heading
 
 func (k *Keeper) openData() (bucket.Bucket, error) {
 	if k.configured.Data == "" {
-		return nil, ErrNoStore
+		return nil, errNoStore
 	}
 	return openHalf(k.options.Access, k.configured.Data, dataHalf)
 }

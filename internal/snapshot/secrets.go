@@ -122,7 +122,7 @@ func (v *visit) overwriteIn(f *durable.File, numbers []chain.BlobNumber, destroy
 // rewrite replaces shards on S3 with what the keyring has now. The daemon cannot
 // read them back, having only the recipients.
 func (v *visit) rewrite(ctx context.Context, shards []shard) error {
-	recipients, err := ParseRecipients(v.own.Recipients)
+	recipients, err := parseRecipients(v.own.Recipients)
 	if err != nil {
 		return err
 	}
@@ -185,8 +185,8 @@ func (v *visit) encrypt(ctx context.Context, s shard, recipients []age.Recipient
 	return io.ReadAll(sealed)
 }
 
-// ParseRecipients reads age recipients. Its errors quote none, in case one is an identity.
-func ParseRecipients(lines []string) ([]age.Recipient, error) {
+// parseRecipients reads age recipients. Its errors quote none, in case one is an identity.
+func parseRecipients(lines []string) ([]age.Recipient, error) {
 	if len(lines) == 0 {
 		return nil, errors.New("a keys half on S3 is encrypted, and needs at least one age recipient in snapshots.recipients")
 	}
