@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/lacuna-ledger/lacuna/internal/bench/report"
+	"github.com/lacuna-ledger/lacuna/internal/bench/wide"
 )
 
 // scratchDir can be entered by PostgreSQL's user, which that of t.TempDir cannot.
@@ -40,7 +41,7 @@ func TestMain(m *testing.M) {
 func tiny(t *testing.T, flags ...string) options {
 	t.Helper()
 	o, err := parseOptions(append([]string{
-		"-lacuna", filepath.Join(scratchDir, "lacuna"), "-dir", scratchDir,
+		"-lacuna", filepath.Join(scratchDir, "lacuna"), "-dir", scratchDir, "-source", "../..",
 		"-runs", "1", "-duration", "10ms", "-facts", "1000", "-big-facts", "2000", "-streams", "50",
 	}, flags...), t.Output())
 	if err != nil {
@@ -103,6 +104,15 @@ func TestCorpusAloneWithProfiles(t *testing.T) {
 	}
 	if profiles, _ := filepath.Glob(filepath.Join(dir, "import.*.prof")); len(profiles) != 2 {
 		t.Errorf("want two profiles, got %s", profiles)
+	}
+}
+
+func TestWideNamesWhatItDoesNotTime(t *testing.T) {
+	err := wide.CheckCoverage(t.Context(), filepath.Join(scratchDir, "lacuna"), "../..", wide.OnBig(1, 1))
+	for _, onlyOnTheCopy := range []string{"lacuna snapshot retire", "POST /api/v1/tenants/{tenant}/find", "POST /console/verification"} {
+		if err == nil || !strings.Contains(err.Error(), onlyOnTheCopy) || strings.Contains(err.Error(), "lacuna status") {
+			t.Errorf("want %s named, got %v", onlyOnTheCopy, err)
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ type options struct {
 	workload        workload.Options
 
 	fresh, textBlobs, goClient, tls, onlyLacuna, json bool
-	binary, postgres, dir, profile, svg, from         string
+	binary, postgres, dir, profile, svg, from, tree   string
 }
 
 // parseOptions has printed any error that it returns.
@@ -34,7 +34,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.IntVar(&o.runs, "runs", 3, "runs of each contestant in each row")
 	f.DurationVar(&o.duration, "duration", 1200*time.Millisecond, "length of a run, after a warm-up of a third of that")
 	f.Func("facts", "`count` of facts in the prepared stores (default 1M, or what fits 1 GiB)", count(&o.facts))
-	f.Func("big-facts", "`count` of facts for growth and start (default ten times -facts)", count(&o.bigFacts))
+	f.Func("big-facts", "`count` of facts for growth, start and wide (default ten times -facts)", count(&o.bigFacts))
 	f.BoolVar(&o.onlyLacuna, "only-lacuna", false, "run no peer, and no baseline of Lacuna's own")
 
 	w := &o.workload
@@ -56,8 +56,9 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.StringVar(&o.from, "from", "", "measure nothing: take the results from this `file` of -json lines")
 	f.StringVar(&o.profile, "profile", "", "write CPU profiles of extra, uncounted runs to this `folder`")
 	f.StringVar(&o.binary, "lacuna", "lacuna", "the `binary` to measure")
+	f.StringVar(&o.tree, "source", ".", "the `folder` of Lacuna's source, whose routes and pages wide must cover")
 	f.StringVar(&o.postgres, "postgres", "", "`folder` of initdb and postgres (default Debian's)")
-	f.StringVar(&o.dir, "dir", "/var/tmp", "`folder` on the disk to measure; growth and start need 25 GB")
+	f.StringVar(&o.dir, "dir", "/var/tmp", "`folder` on the disk to measure; growth, start and wide need 30 GB")
 	if err := f.Parse(args); err != nil {
 		return o, err
 	}

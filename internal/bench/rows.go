@@ -59,6 +59,7 @@ func allRows() []*row {
 		{name: "growth", composed: (*bench).growth},
 		{name: "start", composed: (*bench).start},
 		{name: "memory", composed: (*bench).memory},
+		{name: "wide", composed: (*bench).wide},
 	})
 }
 

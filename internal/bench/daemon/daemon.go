@@ -31,8 +31,8 @@ type Daemon struct {
 	Home string
 	// TLS is off if it is nil.
 	TLS *Certificate
-	// Snapshots is the snapshot store, if there is one.
-	Snapshots string
+	// Snapshots is the snapshot store and DeletionLedger that ledger's folder, if there is one.
+	Snapshots, DeletionLedger string
 
 	// Conn has gRPC's default options, and Client is the Go client. Both are valid while the daemon serves.
 	Conn   *grpc.ClientConn
@@ -91,8 +91,15 @@ func (d *Daemon) writeConfig() (path string, err error) {
 	if d.TLS != nil {
 		config.TLS = map[string]string{"cert": d.TLS.CertFile, "key": d.TLS.KeyFile}
 	}
+	tenant := map[string]map[string]string{}
 	if d.Snapshots != "" {
-		config.Tenants = map[string]map[string]map[string]string{datadir.DefaultTenant: {"snapshots": {"store": d.Snapshots}}}
+		tenant["snapshots"] = map[string]string{"store": d.Snapshots}
+	}
+	if d.DeletionLedger != "" {
+		tenant["deletion_ledger"] = map[string]string{"path": d.DeletionLedger, "retention": "1d"}
+	}
+	if len(tenant) > 0 {
+		config.Tenants = map[string]map[string]map[string]string{datadir.DefaultTenant: tenant}
 	}
 	text, err := yaml.Marshal(config)
 	if err != nil {
@@ -180,19 +187,27 @@ func (d *Daemon) Run(ctx context.Context, args ...string) ([]byte, error) {
 	return p.Wait(ctx)
 }
 
+// URL is that of the HTTP port, while the daemon serves.
+func (d *Daemon) URL() string {
+	if d.TLS != nil {
+		return "https://" + d.address.HTTPAddr
+	}
+	return "http://" + d.address.HTTPAddr
+}
+
+// Transport trusts the daemon's certificate.
+func (d *Daemon) Transport() *http.Transport { return &http.Transport{TLSClientConfig: d.clientTLS()} }
+
 // Profile writes a CPU profile of the next seconds.
 func (d *Daemon) Profile(ctx context.Context, to io.Writer, length time.Duration) error {
-	scheme := "http"
-	if d.TLS != nil {
-		scheme = "https"
-	}
-	url := fmt.Sprintf("%s://%s/debug/pprof/profile?seconds=%.0f", scheme, d.address.HTTPAddr, max(1, length.Seconds()))
+	url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", d.URL(), max(1, length.Seconds()))
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Authorization", "Bearer "+d.token)
-	response, err := (&http.Transport{TLSClientConfig: d.clientTLS(), DisableKeepAlives: true}).RoundTrip(request)
+	request.Close = true
+	response, err := d.Transport().RoundTrip(request)
 	if err != nil {
 		return err
 	}

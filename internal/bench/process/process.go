@@ -35,10 +35,12 @@ type Process struct {
 	ended chan struct{}
 }
 
-// Start starts cmd, and keeps what it prints.
+// Start starts cmd, and keeps what it prints, unless cmd has a Stdout of its own.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	p := &Process{cmd: cmd, ended: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
+	if cmd.Stderr = &p.stderr; cmd.Stdout == nil {
+		cmd.Stdout = &p.stdout
+	}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

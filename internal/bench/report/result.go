@@ -26,6 +26,9 @@ type Result struct {
 	Own  bool    `json:"own,omitempty"`
 	Must *Target `json:"must,omitempty"`
 	Goal *Target `json:"goal,omitempty"`
+	// Job is how a call's time may grow with the ledger, "constant" or "linear", and Facts the size that it was timed at.
+	Job   string `json:"job,omitempty"`
+	Facts uint64 `json:"facts,omitempty"`
 	// Runs has every contestant's figures, in the order in which they were taken.
 	Runs map[string]Runs `json:"runs,omitempty"`
 	Cost Cost            `json:"cost,omitzero"`

@@ -53,6 +53,9 @@ func (r *Result) line(indent string) string {
 		memory = fmt.Sprintf("%.0f", r.Cost.Memory)
 	}
 	cells := []string{indent + r.Row, r.Unit, r.Runs[Lacuna].String()}
+	if r.Job != "" {
+		cells[2] += fmt.Sprintf(" at %s, %s", Figure(float64(r.Facts)), r.Job)
+	}
 	if r.Own {
 		cells = append(cells, r.Runs[r.PeerName].String()+" "+r.PeerName, ratio, r.verdict(r.Must))
 	} else {
@@ -65,7 +68,7 @@ func (r *Result) verdict(t *Target) string {
 	if t == nil {
 		return "-"
 	}
-	text := fmt.Sprintf("%s%.3g×", map[bool]string{false: "≥", true: "≤"}[r.LowerIsBetter], t.Factor)
+	text := fmt.Sprintf("%s%s×", map[bool]string{false: "≥", true: "≤"}[r.LowerIsBetter], Figure(t.Factor))
 	if !r.Own {
 		text += " " + t.Of
 	}
