@@ -31,6 +31,7 @@ type packs struct {
 	dir       string
 	locations *slots
 	tier      *tier
+	scans     scans
 
 	last   packID
 	own    packWriter
@@ -115,7 +116,7 @@ func (p *packs) get(number chain.BlobNumber) (record, error) {
 		f := p.files[at.pack]
 		if f != nil {
 			defer p.mu.RUnlock()
-			return readRecord(f, number, at)
+			return readRecord(scanned{f, &p.scans}, number, at)
 		}
 		size, away := p.away[at.pack]
 		p.mu.RUnlock()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 )
@@ -32,12 +33,24 @@ func (s *Store) Shred(ids []chain.BlobID) error {
 	}
 	s.shared.forget(forget, numbers)
 
+	for some := range slices.Chunk(numbers, wipeBatch) {
+		if err := s.wipe(some); err != nil {
+			return err
+		}
+	}
+	return refusal
+}
+
+// wipeBatch is how many blobs are wiped before a Flush that waits has its turn.
+const wipeBatch = 1 << 14
+
+func (s *Store) wipe(numbers []chain.BlobNumber) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if err := s.large.remove(s.amongLarge(numbers)); err != nil {
 		return err
 	}
-	return errors.Join(s.packs.wipe(numbers), refusal)
+	return s.packs.wipe(numbers)
 }
 
 // confirm makes sure that overwriting a blob's slot costs no other blob its secret.

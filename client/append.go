@@ -27,12 +27,17 @@ type AppendOption func(*appendOptions)
 
 type appendOptions struct {
 	proofs  bool
+	after   string
 	key     ed25519.PrivateKey
 	sources Sources
 }
 
 // WithProof asks for a self-contained proof in each receipt.
 func WithProof() AppendOption { return func(o *appendOptions) { o.proofs = true } }
+
+// After holds the facts back until the ledger has one with this id, so that batches
+// can be in flight together and land in order. It fails with [ErrNotFound] if none comes in time.
+func After(id string) AppendOption { return func(o *appendOptions) { o.after = id } }
 
 // SignedBy signs each fact, with its content and context, as its actor.
 // Content that a fact cites as "claim:HEX" is downloaded to be signed.
@@ -87,7 +92,7 @@ func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []A
 		plain = plain && contentSize(facts[i:i+1]) <= lacunav1.MaxInline
 	}
 	request := k.append.Append
-	request.Tenant, request.Facts, request.Proofs = c.tenant, facts, false
+	request.Tenant, request.Facts, request.Proofs, request.AfterId = c.tenant, facts, false, ""
 	if !plain {
 		o := new(appendOptions)
 		for _, option := range options {
@@ -96,7 +101,7 @@ func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []A
 		if request.Facts, err = c.prepare(ctx, facts, o); err != nil {
 			return nil, err
 		}
-		request.Proofs = o.proofs
+		request.Proofs, request.AfterId = o.proofs, o.after
 	}
 	if receipts, err = c.send(ctx, k); err != nil {
 		return nil, err
@@ -112,7 +117,7 @@ func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []A
 // send sends the append that k holds.
 func (c *Client) send(ctx context.Context, k *call) ([]*Receipt, error) {
 	request := k.append.Append
-	if len(request.GetFacts()) > maxPipedFacts || request.GetProofs() || contentSize(request.GetFacts()) > maxPipedSize {
+	if len(request.GetFacts()) > maxPipedFacts || request.GetProofs() || request.GetAfterId() != "" || contentSize(request.GetFacts()) > maxPipedSize {
 		return c.sendAlone(ctx, request)
 	}
 	k.call.Request = &k.append

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lacuna-ledger/lacuna/client"
 	"github.com/lacuna-ledger/lacuna/internal/importer"
@@ -174,18 +175,33 @@ func (t *importTarget) receiptsAreRegular() bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-func (t *importTarget) Append(ctx context.Context, facts []*client.Fact) ([]*client.Receipt, error) {
-	receipts, err := t.client.AppendBatch(ctx, facts)
-	if err != nil || t.receipts == nil {
-		return receipts, err
-	}
-	for i, receipt := range receipts {
-		if err := writeJSON(&t.lines, newReceiptJSON(facts[i].GetId(), receipt)); err != nil {
+func (t *importTarget) Begin(ctx context.Context, facts []*client.Fact, after string) func() ([]*client.Receipt, error) {
+	var receipts []*client.Receipt
+	var early errgroup.Group
+	early.Go(func() (err error) {
+		receipts, err = t.client.AppendBatch(ctx, facts, client.After(after))
+		return err
+	})
+	return func() ([]*client.Receipt, error) {
+		err := early.Wait()
+		if errors.Is(err, client.ErrNotFound) { // the batch before it was slow, and has landed by now
+			receipts, err = t.client.AppendBatch(ctx, facts)
+		}
+		if err != nil || t.receipts == nil {
 			return receipts, err
 		}
+		return receipts, t.keep(facts, receipts)
 	}
-	_, err = t.lines.WriteTo(t.receipts)
-	return receipts, err
+}
+
+func (t *importTarget) keep(facts []*client.Fact, receipts []*client.Receipt) error {
+	for i, receipt := range receipts {
+		if err := writeJSON(&t.lines, newReceiptJSON(facts[i].GetId(), receipt)); err != nil {
+			return err
+		}
+	}
+	_, err := t.lines.WriteTo(t.receipts)
+	return err
 }
 
 func (t *importTarget) close() (err error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +21,9 @@ type Ledger interface {
 	// Append appends a batch whole or not at all, uploads the payloads that are
 	// too large for a fact, and returns a receipt for each fact. It keeps none of them.
 	// It fails as the client does, or with the receipts if the facts did land.
-	Append(ctx context.Context, facts []*lacunav1.NewFact) ([]*lacunav1.Receipt, error)
+	// Begin may start on a batch at once, if it lands after the fact with the id
+	// after, or that is empty. The outcomes are asked for in order, until one fails.
+	Begin(ctx context.Context, facts []*lacunav1.NewFact, after string) (outcome func() ([]*lacunav1.Receipt, error))
 }
 
 // Result counts the rows that the ledger acknowledged.
@@ -39,9 +40,8 @@ type batch struct {
 	facts []*lacunav1.NewFact
 }
 
-// Append appends the checked rows in order. One call is in flight while the next is
-// prepared: two could land the other way round. After an error, Result counts
-// what was acknowledged before it.
+// Append appends the checked rows in order. After an error, Result counts what
+// was acknowledged before it.
 func (p *Plan) Append(ctx context.Context, ledger Ledger, progress Progress) (Result, error) {
 	var result Result
 	for _, in := range p.inputs {
@@ -59,14 +59,13 @@ func (p *Plan) Append(ctx context.Context, ledger Ledger, progress Progress) (Re
 		return nil
 	})
 	g.Go(func() error {
+		s := sender{Plan: p, ledger: ledger, progress: progress, result: &result}
 		for b := range batches {
-			if err := p.send(sending, ledger, b, &result); err != nil {
-				return fmt.Errorf("%s: %w", b.input.name, err)
+			if err := s.send(sending, b); err != nil {
+				return err
 			}
-			progress(b.consumed)
-			b.release()
 		}
-		return nil
+		return s.land(0)
 	})
 	if err := g.Wait(); err != nil {
 		return result, err
@@ -112,21 +111,58 @@ func (m *mapper) facts(c *chunk) ([]*lacunav1.NewFact, error) {
 	return facts, nil
 }
 
-func (p *Plan) send(ctx context.Context, ledger Ledger, b batch, result *Result) error {
-	for facts, rows := b.facts, b.rows; len(facts) > 0; {
-		n := fitting(facts)
-		receipts, err := ledger.Append(ctx, slices.Clip(facts[:n]))
+// maxFlights is enough for the daemon to seal one call while it links another and a third arrives.
+const maxFlights = 3
+
+// A sender keeps several calls in flight, each to land after the one before.
+type sender struct {
+	*Plan
+	ledger   Ledger
+	progress Progress
+	result   *Result
+
+	last    string // the id of the last fact sent
+	flights []flight
+}
+
+// A flight is a call with some of a batch's rows.
+type flight struct {
+	batch
+	from, to int
+	outcome  func() ([]*lacunav1.Receipt, error)
+}
+
+func (s *sender) send(ctx context.Context, b batch) error {
+	for from := 0; from < len(b.facts); {
+		if err := s.land(maxFlights - 1); err != nil {
+			return err
+		}
+		to := from + fitting(b.facts[from:])
+		s.flights = append(s.flights, flight{b, from, to, s.ledger.Begin(ctx, b.facts[from:to:to], s.last)})
+		from, s.last = to, b.facts[to-1].GetId()
+	}
+	return nil
+}
+
+// land waits until only so many calls are in flight.
+func (s *sender) land(leave int) error {
+	for ; len(s.flights) > leave; s.flights = s.flights[1:] {
+		f := s.flights[0]
+		receipts, err := f.outcome()
 		for _, receipt := range receipts {
 			if receipt.Duplicate || receipt.Erased != nil {
-				result.Skipped++
+				s.result.Skipped++
 			} else {
-				result.Imported++
+				s.result.Imported++
 			}
 		}
 		if err != nil {
-			return p.locate(err, rows[:n])
+			return fmt.Errorf("%s: %w", f.input.name, s.locate(err, f.rows[f.from:f.to]))
 		}
-		facts, rows = facts[n:], rows[n:]
+		if f.to == len(f.facts) {
+			s.progress(f.consumed)
+			f.release()
+		}
 	}
 	return nil
 }

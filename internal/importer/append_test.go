@@ -164,8 +164,8 @@ func TestBatchesStayWithinTheLimit(t *testing.T) {
 
 type discard struct{}
 
-func (discard) Append(context.Context, []*lacunav1.NewFact) ([]*lacunav1.Receipt, error) {
-	return nil, nil
+func (discard) Begin(context.Context, []*lacunav1.NewFact, string) func() ([]*lacunav1.Receipt, error) {
+	return func() ([]*lacunav1.Receipt, error) { return nil, nil }
 }
 
 // BenchmarkPasses times each pass over 1 KiB rows, without a daemon.

@@ -26,10 +26,21 @@ type memoryLedger struct {
 	facts []*lacunav1.NewFact
 	byID  map[string]*lacunav1.NewFact
 	// before runs at the start of each call, and may fail it.
+	landed bool // since the import began
 	before func(facts []*lacunav1.NewFact) error
 }
 
-func (l *memoryLedger) Append(_ context.Context, facts []*lacunav1.NewFact) (receipts []*lacunav1.Receipt, err error) {
+func (l *memoryLedger) Begin(_ context.Context, facts []*lacunav1.NewFact, after string) func() ([]*lacunav1.Receipt, error) {
+	return func() ([]*lacunav1.Receipt, error) {
+		if after != "" && l.byID[after] == nil || after == "" && l.landed {
+			return nil, errors.New("the batch does not say which one it follows")
+		}
+		l.landed = true
+		return l.append(facts)
+	}
+}
+
+func (l *memoryLedger) append(facts []*lacunav1.NewFact) (receipts []*lacunav1.Receipt, err error) {
 	if l.before != nil {
 		if err := l.before(facts); err != nil {
 			return nil, err
@@ -55,6 +66,7 @@ func (l *memoryLedger) Append(_ context.Context, facts []*lacunav1.NewFact) (rec
 
 func (l *memoryLedger) load(t *testing.T, o Options, paths ...string) (Result, error) {
 	t.Helper()
+	l.landed = false
 	plan, err := check(t.Context(), paths, withDefaults(o))
 	if err != nil {
 		return Result{}, err

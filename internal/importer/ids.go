@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/zeebo/blake3"
+	"lukechampine.com/blake3"
 )
 
 // idPrefix hashes what identifies an input, since a file's name can be personal and an id is permanent.

@@ -3,6 +3,8 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -19,6 +21,8 @@ func (l *Ledger) Append(ctx context.Context, who chain.Principal, facts []*lacun
 // Call is one batch of several, and its outcome.
 type Call struct {
 	Facts []*lacunav1.NewFact
+	// AfterID, if set, is the id of a fact that must land first.
+	AfterID string
 
 	Receipts []*lacunav1.Receipt
 	Err      error
@@ -26,6 +30,8 @@ type Call struct {
 
 // AppendEach is Append for batches that succeed or fail alone, and share a sync.
 func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Call) {
+	l.appending.Add(1)
+	defer l.appending.Add(-1)
 	batches := make([]*batch, 0, len(calls))
 	for i := range calls {
 		if calls[i].Err = firstError(who.Validate(), checkBatch(calls[i].Facts)); calls[i].Err == nil {
@@ -36,7 +42,10 @@ func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Ca
 	for len(batches) > 0 {
 		submissions = submissions[:0]
 		for _, b := range batches {
-			if b.err = b.prepare(ctx); b.err == nil && len(b.drafts) > 0 {
+			if b.err = b.prepare(ctx); b.err == nil && b.call.AfterID != "" {
+				b.err = l.await(ctx, b.call.AfterID)
+			}
+			if b.err == nil && len(b.drafts) > 0 {
 				submissions = append(submissions, &b.submission)
 			}
 		}
@@ -61,11 +70,30 @@ func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Ca
 	}
 }
 
+// await returns once a fact with the id is durable.
+func (l *Ledger) await(ctx context.Context, id string) error {
+	for patience := time.After(lacunav1.MaxWaitAfter); ; {
+		past := l.Past()
+		if first, err := past.withID(id, l.terms.text(tagID, id)); first != nil || err != nil {
+			return err
+		}
+		select {
+		case <-l.Grown(past.Size()):
+		case <-patience:
+			return fmt.Errorf("after_id: no fact with this id came within %v: %w", lacunav1.MaxWaitAfter, ErrNotFound)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
 // link runs in the sequencer's turn.
 func (b *batch) link(k *linker) error {
 	k.basis = b.basis
 	b.shareNames(k)
-	k.carry(b.records)
+	for i := range b.sealers {
+		k.carry(b.sealers[i].records)
+	}
 	for i := range b.drafts {
 		d := &b.drafts[i]
 		if err := b.linkFact(k, d); err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -246,4 +247,26 @@ func TestRecordedTimeNeverDecreases(t *testing.T) {
 	if second := must(ledgertest.Open(t, o).Append(ctx, tester, facts(fact("s", ""))))[0]; !proto.Equal(first.GetRecordedAt(), second.GetRecordedAt()) {
 		t.Errorf("recorded at %v, then at %v", first.GetRecordedAt(), second.GetRecordedAt())
 	}
+}
+
+func TestBatchesInFlightLandInTheOrderThatTheyAskFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := ledgertest.New(t)
+		calls := make([]ledger.Call, 5)
+		var wg sync.WaitGroup
+		for i, after := range slices.Backward([]string{"", "0", "1", "2", "never"}) {
+			calls[i] = ledger.Call{Facts: facts(with(fact("s", "x", "name"), func(f *lacunav1.NewFact) { f.Id = fmt.Sprint(i) })), AfterID: after}
+			wg.Go(func() { l.AppendEach(ctx, tester, calls[i:i+1]) })
+			synctest.Wait()
+		}
+		wg.Wait()
+		for i, call := range calls[:4] {
+			if call.Err != nil || call.Receipts[0].GetSeq() != uint64(i+1) {
+				t.Errorf("batch %d got %v, %v", i, call.Receipts, call.Err)
+			}
+		}
+		if !errors.Is(calls[4].Err, ledger.ErrNotFound) || l.Size() != 5 {
+			t.Errorf("a batch after a fact that never came gave %v", calls[4].Err)
+		}
+	})
 }

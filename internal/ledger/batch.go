@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -10,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/index"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -32,8 +30,7 @@ type batch struct {
 	uploaded  map[chain.Claim]bool
 	redundant []redundantUpload
 
-	sealed      []chain.BlobNumber // own blobs, whose records follow
-	records     []byte
+	sealers     []sealer
 	names       []freshName
 	nameRecords []byte
 	nameIndex   map[string]int
@@ -47,12 +44,6 @@ type draft struct {
 	parts   [3]part
 	uploads []chain.Claim // that it alone may cite
 	hash    chain.Hash
-}
-
-type freshName struct {
-	blobstore.Sealed
-	start, end int  // of its record
-	unused     bool // another caller was first
 }
 
 var batches = sync.Pool{New: func() any {
@@ -71,7 +62,7 @@ func newBatch(l *Ledger, who chain.Principal, call *Call) *batch {
 // before the whole batch has passed the checks that it can.
 func (b *batch) prepare(ctx context.Context) error {
 	b.linked, b.size, b.earlier, b.repeats, b.uploaded, b.redundant = false, 0, nil, nil, nil, nil
-	b.drafts, b.sealed, b.records, b.names, b.nameRecords = b.drafts[:0], b.sealed[:0], b.records[:0], b.names[:0], b.nameRecords[:0]
+	b.drafts, b.sealers, b.names, b.nameRecords = b.drafts[:0], b.sealers[:0], b.names[:0], b.nameRecords[:0]
 	clear(b.ids)
 	clear(b.nameIndex)
 	if err := ctx.Err(); err != nil {
@@ -91,14 +82,9 @@ func (b *batch) prepare(ctx context.Context) error {
 	if err := b.l.admit(ctx); err != nil {
 		return err
 	}
-	for i := range b.drafts {
-		if err := b.seal(&b.drafts[i]); err != nil {
-			b.l.options.Reserve.Spend(err)
-			return writeError(err)
-		}
-	}
-	b.size += len(b.records) + len(b.nameRecords)
-	return nil
+	err := b.seal()
+	b.l.options.Reserve.Spend(err)
+	return writeError(err)
 }
 
 func firstError(errs ...error) error {
@@ -115,14 +101,14 @@ func checkBatch(facts []*lacunav1.NewFact) error {
 		return invalid("facts", "is empty")
 	}
 	if len(facts) > lacunav1.MaxBatchFacts {
-		return overLimit("facts", int64(len(facts)), lacunav1.MaxBatchFacts, "facts")
+		return chain.OverLimit("facts", int64(len(facts)), lacunav1.MaxBatchFacts, "facts")
 	}
 	size := 0
 	for _, fact := range facts {
 		size += proto.Size(fact)
 	}
 	if size > lacunav1.MaxBatchSize {
-		return overLimit("facts", int64(size), lacunav1.MaxBatchSize, "bytes")
+		return chain.OverLimit("facts", int64(size), lacunav1.MaxBatchSize, "bytes")
 	}
 	return nil
 }
@@ -160,76 +146,6 @@ func (b *batch) draft(past *Past, i int, fact *lacunav1.NewFact) error {
 	}
 	b.drafts = b.drafts[:len(b.drafts)+1]
 	return nil
-}
-
-// seal gives a draft its blobs.
-func (b *batch) seal(d *draft) (err error) {
-	fact, f := b.call.Facts[d.index], &d.entry.Fact
-	for i, ref := range contentRefs(f) {
-		p := &d.parts[i]
-		if p.present && p.Ref.IsZero() {
-			if p.Sealed, err = b.sealOwn(p.content, p.Digest); err != nil {
-				return err
-			}
-			p.Ref.DigestOnly = p.digestOnly
-		}
-		*ref = p.Ref
-	}
-	if signature := signatureBlob(fact); signature != nil {
-		sealed, err := b.sealOwn(signature, chain.DigestOf(signature))
-		if f.Signature = sealed.Ref; err != nil {
-			return err
-		}
-	}
-	for i, subject := range fact.GetSubjects() {
-		if !slices.Contains(fact.GetSubjects()[:i], subject) {
-			ref, err := b.name(subject)
-			if f.Subjects = append(f.Subjects, ref); err != nil {
-				return err
-			}
-		}
-	}
-	if fact.GetActor() != "" {
-		f.Actor, err = b.name(fact.GetActor())
-	}
-	b.size += d.entry.MaxSize() + 2
-	return err
-}
-
-func (b *batch) sealOwn(content []byte, digest chain.Digest) (sealed blobstore.Sealed, err error) {
-	if b.records, sealed, err = b.l.blobs.Seal(b.records, content, digest, chain.Own); err == nil {
-		b.sealed = append(b.sealed, sealed.Ref.Number)
-	}
-	return sealed, err
-}
-
-func (b *batch) name(name string) (chain.BlobRef, error) {
-	if ref, ok := b.l.Name(name); ok {
-		return ref, nil
-	}
-	if i, ok := b.nameIndex[name]; ok {
-		return b.names[i].Ref, nil
-	}
-	content := []byte(name)
-	records, sealed, err := b.l.blobs.Seal(b.nameRecords, content, chain.DigestOf(content), chain.SharedName)
-	if err != nil {
-		return chain.BlobRef{}, fmt.Errorf("seal a name: %w", err)
-	}
-	b.nameIndex[name] = len(b.names)
-	b.names, b.nameRecords = append(b.names, freshName{Sealed: sealed, start: len(b.nameRecords), end: len(records)}), records
-	return sealed.Ref, nil
-}
-
-// discardUnused gives up the blobs that went into no entry.
-func (b *batch) discardUnused() {
-	if !b.linked {
-		b.l.blobs.Discard(b.sealed...)
-	}
-	for _, name := range b.names {
-		if !b.linked || name.unused {
-			b.l.blobs.Discard(name.Ref.Number)
-		}
-	}
 }
 
 // finish gives the call its outcome, and the batch back to the pool.

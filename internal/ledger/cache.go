@@ -23,6 +23,19 @@ func (c *cache[K, V]) get(key K) (value V, ok bool, generation uint64) {
 	return value, ok, generation
 }
 
+// warm draws the values of keys into the processor's cache. In one tight loop
+// it waits for several at once, where later gets would wait for each in turn.
+func (c *cache[K, V]) warm(keys []K) (found int) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, key := range keys {
+		if _, ok := c.values[key]; ok {
+			found++
+		}
+	}
+	return found
+}
+
 // put drops a value that was computed before the last forget.
 func (c *cache[K, V]) put(key K, value V, generation uint64) {
 	c.mu.Lock()

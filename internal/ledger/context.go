@@ -13,7 +13,7 @@ import (
 
 // A part is a fact's payload, view or projection, in that order wherever there are three.
 type part struct {
-	blobstore.Sealed // until it is sealed, only the digest is set
+	blobstore.Sealed // until it is sealed, at most the digest is set
 	present          bool
 	content          []byte
 	digestOnly       bool
@@ -27,7 +27,7 @@ func contentRefs(f *chain.Fact) [3]*chain.BlobRef {
 	return [3]*chain.BlobRef{&f.Payload, &f.View, &f.Projection}
 }
 
-// describe reads a fact's three parts, and hashes those that came with it.
+// describe reads a fact's three parts.
 func (d *draft) describe(fact *lacunav1.NewFact) error {
 	contents := [3][]byte{fact.GetPayload(), fact.GetView(), fact.GetProjection()}
 	if size := len(contents[0]) + len(contents[1]) + len(contents[2]); size > lacunav1.MaxInline {
@@ -42,11 +42,20 @@ func (d *draft) describe(fact *lacunav1.NewFact) error {
 				return invalid(partNames[i]+"_ref", err.Error())
 			}
 		}
-		if p.present && p.upload == nil {
-			p.Digest = chain.DigestOf(p.content)
-		}
 	}
 	return nil
+}
+
+func (d *draft) contentSize() int {
+	return len(d.parts[0].content) + len(d.parts[1].content) + len(d.parts[2].content)
+}
+
+// digest is put off, so that it can be part of the sealing that several cores share.
+func (p *part) digest() chain.Digest {
+	if p.Digest == (chain.Digest{}) {
+		p.Digest = chain.DigestOf(p.content)
+	}
+	return p.Digest
 }
 
 func (p *part) parseRef(ref string) error {
@@ -137,7 +146,7 @@ func (p *part) fingerprint() chain.Fingerprint {
 	if !p.present || p.digestOnly {
 		return chain.Fingerprint(p.content)
 	}
-	return p.Digest.Fingerprint()
+	return p.digest().Fingerprint()
 }
 
 // signatureBlob returns nil for a fact that is not signed.

@@ -52,10 +52,6 @@ func (e *ErasedError) Error() string { return fmt.Sprintf("removed by erasure %d
 
 func invalid(field, problem string) error { return &chain.FieldError{Field: field, Problem: problem} }
 
-func overLimit(field string, n, limit int64, unit string) error {
-	return invalid(field, fmt.Sprintf("has %d %s, and the limit is %d", n, unit, limit))
-}
-
 func damagedEntry(seq chain.Seq, cause error) error {
 	return fmt.Errorf("entry %d is %w (%w); `lacuna verify` shows the extent", seq, ErrDamaged, cause)
 }

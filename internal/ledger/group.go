@@ -1,7 +1,9 @@
 package ledger
 
 import (
+	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"github.com/lacuna-ledger/lacuna/internal/journal"
 )
@@ -18,12 +20,8 @@ func joinGroup(blobs [][]byte, entries []byte) []byte {
 	for _, records := range blobs {
 		size += len(records)
 	}
-	frame := make([]byte, journal.HeaderSize, journal.HeaderSize+4+size+len(entries))
-	frame = binary.LittleEndian.AppendUint32(frame, uint32(size))
-	for _, records := range blobs {
-		frame = append(frame, records...)
-	}
-	return append(frame, entries...)
+	start := binary.LittleEndian.AppendUint32(make([]byte, journal.HeaderSize, journal.HeaderSize+4), uint32(size))
+	return bytes.Join(slices.Concat([][]byte{start}, blobs, [][]byte{entries}), nil) // which alone does not clear the memory first
 }
 
 func splitGroup(r journal.Record) (entries [][]byte, blobs []byte, ok bool) {

@@ -19,6 +19,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
@@ -55,6 +56,7 @@ type Ledger struct {
 	names    names
 	markers  cache[chain.Seq, *lacunav1.Marker] // by erasure entry
 
+	appending atomic.Int32 // calls under way
 	sequencer sequencer
 	applier   applier
 	uploads   uploads

@@ -76,6 +76,16 @@ func (p *Past) ErasedBy(seq chain.Seq) (chain.Seq, bool) {
 	return p.l.index.Last(number(tagErases, seq), index.Span{From: seq, To: p.span.To})
 }
 
+func (p *Past) retained(seqs iter.Seq[chain.Seq]) iter.Seq[chain.Seq] {
+	return func(yield func(chain.Seq) bool) {
+		for seq := range seqs {
+			if _, erased := p.ErasedBy(seq); !erased && !yield(seq) {
+				return
+			}
+		}
+	}
+}
+
 // Erased implements [chain.History].
 func (p *Past) Erased(seq chain.Seq) (erased, cascade bool) {
 	by, erased := p.ErasedBy(seq)

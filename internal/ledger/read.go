@@ -12,9 +12,6 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// pageSize ends a page. With one more entry of the largest kind, a page stays under 4 MiB.
-const pageSize = 256 << 10
-
 // Selection picks entries. An entry must match every field that is set.
 type Selection struct {
 	// The seqs from From up to To.
@@ -27,6 +24,8 @@ type Selection struct {
 	DerivedFrom chain.Seq
 	// Records lets in the entries that are not facts.
 	Records bool
+	// Retained leaves out, without reading them, the entries that were erased when the scan began.
+	Retained bool
 }
 
 // Select turns a filter into a selection of everything that is durable now.
@@ -95,7 +94,11 @@ func (l *Ledger) candidates(s *Selection) iter.Seq[chain.Seq] {
 // but for its Record, its strings and its encoded bytes.
 func (l *Ledger) Scan(ctx context.Context, s Selection) iter.Seq2[*Stored, error] {
 	return func(yield func(*Stored, error) bool) {
-		for e, err := range l.decoded(ctx, l.candidates(&s)) {
+		seqs := l.candidates(&s)
+		if s.Retained {
+			seqs = l.Past().retained(seqs)
+		}
+		for e, err := range l.decoded(ctx, seqs) {
 			if (err != nil || s.matches(&e.Entry)) && !yield(e, err) {
 				return
 			}
@@ -165,28 +168,22 @@ func (l *Ledger) Read(ctx context.Context, req *lacunav1.ReadRequest, send func(
 		s.To = from + 1
 	}
 
-	r := renderer{l: l, include: Include{Payload: req.GetPayloads(), Context: req.GetContext()}}
-	page, count := new(lacunav1.ReadResponse), uint64(0)
+	p := pages{l: l, include: Include{Payload: req.GetPayloads(), Context: req.GetContext()}, send: send, filling: new(page)}
+	defer p.wait()
+	var count uint64
 	for e, err := range l.Scan(ctx, s) {
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		}
-		if !moment.shows(&e.Entry) {
+		case !moment.shows(&e.Entry):
 			continue
+		case count > 0 && count == req.GetLimit():
+			return p.end(new(uint64(e.Seq)))
 		}
-		// A page ends when the entry after it is known, so `next` is absent only at the end.
-		if full := count > 0 && count == req.GetLimit(); full || r.size >= pageSize {
-			page.Next = new(uint64(e.Seq))
-			if err := send(page); err != nil || full {
-				return err
-			}
-			page, r.size = new(lacunav1.ReadResponse), 0
-		}
-		entry, err := r.render(e)
-		if err != nil {
+		if err := p.add(e); err != nil {
 			return err
 		}
-		page.Entries, count = append(page.Entries, entry), count+1
+		count++
 	}
-	return send(page)
+	return p.end(nil)
 }

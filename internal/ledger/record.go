@@ -73,7 +73,7 @@ type sealedText struct {
 // CheckReason returns why a text cannot be the reason of a record.
 func CheckReason(reason string) error {
 	if len(reason) > lacunav1.MaxReasonSize {
-		return overLimit("reason", int64(len(reason)), lacunav1.MaxReasonSize, "bytes")
+		return chain.OverLimit("reason", int64(len(reason)), lacunav1.MaxReasonSize, "bytes")
 	}
 	if !utf8.ValidString(reason) {
 		return invalid("reason", "is not valid UTF-8")

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/index"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -26,17 +27,23 @@ func (b *batch) repeat(past *Past, d *draft, fact *lacunav1.NewFact) (bool, erro
 		return true, nil
 	}
 	d.idTerm = b.l.terms.text(tagID, fact.GetId())
-	for span := past.span; ; {
-		seq, ok := b.l.index.Last(d.idTerm, span)
+	first, err := past.withID(fact.GetId(), d.idTerm)
+	if first == nil || err != nil {
+		return false, err
+	}
+	return true, b.repeatReceipt(past, d, fact, first)
+}
+
+// withID returns the fact that has an id, whose term is given, or nil.
+func (p *Past) withID(id string, term index.Term) (*Stored, error) {
+	for span := p.span; ; {
+		seq, ok := p.l.index.Last(term, span)
 		if !ok {
-			return false, nil
+			return nil, nil
 		}
-		first, err := b.l.Stored(seq)
-		if err != nil {
-			return false, err
-		}
-		if span.To = seq; first.Fact.ID == fact.GetId() {
-			return true, b.repeatReceipt(past, d, fact, first)
+		s, err := p.l.Stored(seq)
+		if span.To = seq; err != nil || s.Fact.ID == id {
+			return s, err
 		}
 	}
 }
@@ -123,9 +130,7 @@ func (b *batch) sameBytes(first *Stored, ref chain.BlobRef, content []byte) (boo
 	if ref.IsZero() || len(content) == 0 {
 		return ref.IsZero() && len(content) == 0, nil
 	}
-	var p part
-	p.Digest = chain.DigestOf(content)
-	return b.samePart(first, ref, &p)
+	return b.samePart(first, ref, &part{content: content})
 }
 
 func (b *batch) samePart(first *Stored, ref chain.BlobRef, p *part) (bool, error) {
@@ -139,7 +144,7 @@ func (b *batch) samePart(first *Stored, ref chain.BlobRef, p *part) (bool, error
 		return false, err
 	}
 	p.Salt = blob.Salt
-	return p.known || blob.Digest == p.Digest, nil
+	return p.known || blob.Digest == p.digest(), nil
 }
 
 func permanentDifference(a, b *chain.Fact) (field string) {

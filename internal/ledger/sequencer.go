@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -84,6 +85,8 @@ func (s *sequencer) submit(submissions ...*submission) {
 		if <-t.wake; !t.lead {
 			return
 		}
+		// Callers that have arrived, and only wait for a core, join this group.
+		runtime.Gosched()
 		s.mu.Lock()
 	}
 	s.led = true

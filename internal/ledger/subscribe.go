@@ -27,7 +27,7 @@ type subscription struct {
 // Subscribe sends the facts that match and their erasures, in order, until ctx ends or send fails.
 func (l *Ledger) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest, send func(*lacunav1.SubscribeResponse) error) error {
 	if n := len(req.GetSubjectNumbers()); n > maxSubjectNumbers {
-		return overLimit("subject_numbers", int64(n), maxSubjectNumbers, "numbers")
+		return chain.OverLimit("subject_numbers", int64(n), maxSubjectNumbers, "numbers")
 	}
 	s := subscription{renderer: renderer{l: l, include: Include{Payload: req.GetPayloads(), Context: req.GetContext()}}, send: send}
 	var names []chain.BlobNumber
@@ -81,7 +81,8 @@ func (s *subscription) scan(ctx context.Context, from, to chain.Seq) error {
 		if err != nil {
 			return err
 		}
-		if err := s.add(e); err != nil {
+		// A copy, so that a few entries do not keep in memory all that were read with them.
+		if err := firstError(e.decode(e.Seq, slices.Clone(e.Encoded)), s.add(e)); err != nil {
 			return err
 		}
 	}

@@ -74,21 +74,17 @@ func weigh(message any, encoded []byte) (int, error) {
 	switch message.(type) {
 	case *lacunav1.AppendRequest:
 		if count.walk(encoded, pathInAppend); count.items > lacunav1.MaxBatchFacts {
-			return 0, tooMany("facts", count.items, lacunav1.MaxBatchFacts, "facts")
+			return 0, chain.OverLimit("facts", count.items, lacunav1.MaxBatchFacts, "facts")
 		}
 	case *lacunav1.PipeRequest:
 		if count.walk(encoded, pathInPipe); count.items > maxPipeItems {
-			return 0, tooMany("calls", count.items, maxPipeItems, "calls and facts")
+			return 0, chain.OverLimit("calls", count.items, maxPipeItems, "calls and facts")
 		}
 	}
 	if count.fields > maxFields {
-		return 0, tooMany("request", count.fields, maxFields, "fields")
+		return 0, chain.OverLimit("request", count.fields, maxFields, "fields")
 	}
 	return len(encoded) + count.items*itemWeight + count.fields*fieldWeight, nil
-}
-
-func tooMany(field string, n, limit int, unit string) error {
-	return &chain.FieldError{Field: field, Problem: fmt.Sprintf("has %d %s, and the limit is %d", n, unit, limit)}
 }
 
 type census struct{ items, fields int }

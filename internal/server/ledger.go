@@ -25,16 +25,16 @@ func (ledgerService) Append(ctx context.Context, req *lacunav1.AppendRequest) (*
 		return nil, err
 	}
 	c := callOf(ctx)
-	receipts, err := c.tenant.ledger.Append(ctx, c.Principal, req.GetFacts())
-	if err != nil {
-		return nil, err
+	batch := []ledger.Call{{Facts: req.GetFacts(), AfterID: req.GetAfterId()}}
+	if c.tenant.ledger.AppendEach(ctx, c.Principal, batch); batch[0].Err != nil {
+		return nil, batch[0].Err
 	}
-	return c.tenant.acknowledge(receipts, req.GetProofs())
+	return c.tenant.acknowledge(batch[0].Receipts, req.GetProofs())
 }
 
 func checkProofs(req *lacunav1.AppendRequest) error {
 	if n := len(req.GetFacts()); req.GetProofs() && n > lacunav1.MaxProofs {
-		return tooMany("proofs", n, lacunav1.MaxProofs, "facts to prove")
+		return chain.OverLimit("proofs", n, lacunav1.MaxProofs, "facts to prove")
 	}
 	return nil
 }

@@ -138,6 +138,9 @@ func (p *pipe) check(j *job, now time.Time) (err error) {
 	if j.tenant, err = p.tenantNamed(tenant); err != nil {
 		return err
 	}
+	if j.GetAppend().GetAfterId() != "" {
+		return &chain.FieldError{Field: "after_id", Problem: "cannot be used in a pipe, where it would hold other calls up"}
+	}
 	return checkProofs(j.GetAppend())
 }
 

@@ -292,7 +292,11 @@ type AppendRequest struct {
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Facts  []*NewFact             `protobuf:"bytes,2,rep,name=facts,proto3" json:"facts,omitempty"`
 	// Asks for a proof in each receipt. The batch may then hold at most 32 facts.
-	Proofs        bool `protobuf:"varint,3,opt,name=proofs,proto3" json:"proofs,omitempty"`
+	Proofs bool `protobuf:"varint,3,opt,name=proofs,proto3" json:"proofs,omitempty"`
+	// Holds the batch back until the ledger has a fact with this id, so that a
+	// writer can keep several batches in flight and in order. After 5 seconds it
+	// fails with NOT_FOUND, and stores nothing. It cannot be used in a Pipe.
+	AfterId       string `protobuf:"bytes,4,opt,name=after_id,json=afterId,proto3" json:"after_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,6 +350,13 @@ func (x *AppendRequest) GetProofs() bool {
 		return x.Proofs
 	}
 	return false
+}
+
+func (x *AppendRequest) GetAfterId() string {
+	if x != nil {
+		return x.AfterId
+	}
+	return ""
 }
 
 type AppendResponse struct {
@@ -2181,11 +2192,12 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\tSignature\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x01 \x01(\fR\tpublicKey\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"i\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x84\x01\n" +
 	"\rAppendRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12(\n" +
 	"\x05facts\x18\x02 \x03(\v2\x12.lacuna.v1.NewFactR\x05facts\x12\x16\n" +
-	"\x06proofs\x18\x03 \x01(\bR\x06proofs\"@\n" +
+	"\x06proofs\x18\x03 \x01(\bR\x06proofs\x12\x19\n" +
+	"\bafter_id\x18\x04 \x01(\tR\aafterId\"@\n" +
 	"\x0eAppendResponse\x12.\n" +
 	"\breceipts\x18\x01 \x03(\v2\x12.lacuna.v1.ReceiptR\breceipts\"\xe7\x02\n" +
 	"\aReceipt\x12\x10\n" +

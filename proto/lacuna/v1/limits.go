@@ -19,6 +19,8 @@ const (
 	// MaxReasonSize is the most bytes in the reason of an erasure or a hold.
 	MaxReasonSize = 16 << 10
 
+	// MaxWaitAfter is how long a batch waits for the fact that it must follow.
+	MaxWaitAfter = 5 * time.Second
 	// DefaultUploadTTL is how long an upload waits to be cited, unless it says otherwise.
 	DefaultUploadTTL = 7 * 24 * time.Hour
 )

@@ -1,0 +1,119 @@
+package ledger
+
+import (
+	"runtime"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+const (
+	// A page ends at this many entries or bytes. With one more entry of the largest kind, it stays under 4 MiB.
+	pageCount = 192
+	pageSize  = 256 << 10
+	// maxPagesAhead bounds what one read renders before it is sent.
+	maxPagesAhead = 4
+)
+
+// pages renders a read's entries on several cores, and sends them in order.
+type pages struct {
+	l       *Ledger
+	include Include
+	send    func(*lacunav1.ReadResponse) error
+
+	filling *page
+	ahead   []*page
+}
+
+// A page holds entries to send, which take several messages if they are large.
+type page struct {
+	seqs    []chain.Seq
+	encoded [][]byte
+	arena   []byte  // copies, so that a few entries do not keep in memory all that were read with them
+	next    *uint64 // the seq that follows the page, if any does
+
+	// The first message, as the ledger stood at size basis or later.
+	done     chan struct{}
+	basis    chain.Seq
+	rendered []*lacunav1.Entry
+	err      error
+}
+
+// add ends a page when the entry after it is known, so `next` is absent only at the end.
+func (p *pages) add(e *Stored) error {
+	if full := p.filling; len(full.seqs) == pageCount || len(full.arena) >= pageSize {
+		full.next, full.done = new(uint64(e.Seq)), make(chan struct{})
+		go func() {
+			defer close(full.done)
+			p.render(full)
+		}()
+		p.ahead, p.filling = append(p.ahead, full), &page{arena: make([]byte, 0, len(full.arena)+len(full.arena)/8)}
+		if err := p.drain(min(runtime.GOMAXPROCS(0), maxPagesAhead)); err != nil {
+			return err
+		}
+	}
+	page := p.filling
+	page.arena = append(page.arena, e.Encoded...)
+	page.seqs, page.encoded = append(page.seqs, e.Seq), append(page.encoded, page.arena[len(page.arena)-len(e.Encoded):])
+	return nil
+}
+
+// end sends all that is left. next is the seq of an entry that was left out.
+func (p *pages) end(next *uint64) error {
+	p.filling.next = next
+	p.render(p.filling)
+	if err := p.drain(0); err != nil {
+		return err
+	}
+	return p.deliver(p.filling)
+}
+
+// wait must come before the read returns, since the ledger may then be closed.
+func (p *pages) wait() {
+	for _, page := range p.ahead {
+		<-page.done
+	}
+}
+
+func (p *pages) drain(keep int) error {
+	for len(p.ahead) > keep {
+		first := p.ahead[0]
+		<-first.done
+		p.ahead[0], p.ahead = nil, p.ahead[1:]
+		if err := p.deliver(first); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pages) render(page *page) {
+	page.basis, page.rendered = p.l.Size(), make([]*lacunav1.Entry, 0, len(page.seqs))
+	r := renderer{l: p.l, include: p.include}
+	var s Stored
+	for i := 0; i < len(page.seqs) && r.size < pageSize && page.err == nil; i++ {
+		var entry *lacunav1.Entry
+		if page.err = s.decode(page.seqs[i], page.encoded[i]); page.err == nil {
+			entry, page.err = r.render(&s)
+		}
+		page.rendered = append(page.rendered, entry)
+	}
+}
+
+func (p *pages) deliver(page *page) error {
+	// A page may have waited long for a slow reader, and must not undo an erasure that came meanwhile.
+	if chain.Seq(p.l.lastShredding.Load()) >= page.basis {
+		p.render(page)
+	}
+	for ; page.err == nil; p.render(page) {
+		n := len(page.rendered)
+		if n == len(page.seqs) {
+			return p.send(&lacunav1.ReadResponse{Entries: page.rendered, Next: page.next})
+		}
+		if err := p.send(&lacunav1.ReadResponse{Entries: page.rendered, Next: new(uint64(page.seqs[n]))}); err != nil {
+			return err
+		}
+		page.seqs, page.encoded = page.seqs[n:], page.encoded[n:]
+	}
+	return page.err
+}

@@ -1,0 +1,143 @@
+package ledger
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// minShare is the least content that is worth a core of its own.
+const minShare = 64 << 10
+
+// A sealer seals the own blobs of some of a batch's facts.
+type sealer struct {
+	numbers []chain.BlobNumber
+	records []byte
+	err     error
+}
+
+type freshName struct {
+	blobstore.Sealed
+	start, end int  // of its record
+	unused     bool // another caller was first
+}
+
+// seal gives the drafts their blobs. A batch that has the ledger to itself, as
+// one of an import does, is spread over the cores.
+func (b *batch) seal() error {
+	content := 0
+	for i := range b.drafts {
+		content += b.drafts[i].contentSize()
+	}
+	cores := 1
+	if content >= 2*minShare && b.l.appending.Load() == 1 {
+		cores = min(runtime.GOMAXPROCS(0), content/minShare, len(b.drafts))
+	}
+	b.sealers = slices.Grow(b.sealers, cores)[:cores]
+	var others sync.WaitGroup
+	for i := 1; i < cores; i++ {
+		others.Go(func() { b.sealShare(i) })
+	}
+	b.sealShare(0)
+	err := b.sealNames()
+	others.Wait()
+
+	b.size = len(b.nameRecords)
+	for i := range b.sealers {
+		b.size, err = b.size+len(b.sealers[i].records), firstError(err, b.sealers[i].err)
+	}
+	for i := range b.drafts {
+		b.size += b.drafts[i].entry.MaxSize() + 2
+	}
+	return err
+}
+
+func (b *batch) sealShare(share int) {
+	s, from, to := &b.sealers[share], share*len(b.drafts)/len(b.sealers), (share+1)*len(b.drafts)/len(b.sealers)
+	s.numbers, s.records, s.err = s.numbers[:0], s.records[:0], nil
+	for i := from; i < to && s.err == nil; i++ {
+		d := &b.drafts[i]
+		for i, ref := range contentRefs(&d.entry.Fact) {
+			p := &d.parts[i]
+			if p.present && p.Ref.IsZero() {
+				p.Sealed = s.seal(b.l.blobs, p.content, p.digest())
+				p.Ref.DigestOnly = p.digestOnly
+			}
+			*ref = p.Ref
+		}
+		if signature := signatureBlob(b.call.Facts[d.index]); signature != nil {
+			d.entry.Fact.Signature = s.seal(b.l.blobs, signature, chain.DigestOf(signature)).Ref
+		}
+	}
+}
+
+func (s *sealer) seal(blobs *blobstore.Store, content []byte, digest chain.Digest) (sealed blobstore.Sealed) {
+	if s.err == nil {
+		if s.records, sealed, s.err = blobs.Seal(s.records, content, digest, chain.Own); s.err == nil {
+			s.numbers = append(s.numbers, sealed.Ref.Number)
+		}
+	}
+	return sealed
+}
+
+func (b *batch) sealNames() (err error) {
+	keys := make([]textKey, 0, 64)
+	for i := 0; i < len(b.drafts) && err == nil; i++ {
+		if i%cap(keys) == 0 && len(b.drafts) > 1 {
+			keys = keys[:0]
+			for j := i; j < min(i+cap(keys), len(b.drafts)); j++ {
+				if subjects := b.call.Facts[b.drafts[j].index].GetSubjects(); len(subjects) > 0 {
+					keys = append(keys, keyOf(subjects[0]))
+				}
+			}
+			b.l.names.refs.warm(keys)
+		}
+		fact, f := b.call.Facts[b.drafts[i].index], &b.drafts[i].entry.Fact
+		for i, subject := range fact.GetSubjects() {
+			if err == nil && !slices.Contains(fact.GetSubjects()[:i], subject) {
+				var ref chain.BlobRef
+				ref, err = b.name(subject)
+				f.Subjects = append(f.Subjects, ref)
+			}
+		}
+		if err == nil && fact.GetActor() != "" {
+			f.Actor, err = b.name(fact.GetActor())
+		}
+	}
+	return err
+}
+
+func (b *batch) name(name string) (chain.BlobRef, error) {
+	if ref, ok := b.l.Name(name); ok {
+		return ref, nil
+	}
+	if i, ok := b.nameIndex[name]; ok {
+		return b.names[i].Ref, nil
+	}
+	content := []byte(name)
+	records, sealed, err := b.l.blobs.Seal(b.nameRecords, content, chain.DigestOf(content), chain.SharedName)
+	if err != nil {
+		return chain.BlobRef{}, fmt.Errorf("seal a name: %w", err)
+	}
+	b.nameIndex[name] = len(b.names)
+	b.names, b.nameRecords = append(b.names, freshName{Sealed: sealed, start: len(b.nameRecords), end: len(records)}), records
+	return sealed.Ref, nil
+}
+
+// discardUnused gives up the blobs that went into no entry.
+func (b *batch) discardUnused() {
+	if !b.linked {
+		for i := range b.sealers {
+			b.l.blobs.Discard(b.sealers[i].numbers...)
+		}
+	}
+	for _, name := range b.names {
+		if !b.linked || name.unused {
+			b.l.blobs.Discard(name.Ref.Number)
+		}
+	}
+}
