@@ -178,3 +178,29 @@ func TestASubscriptionCatchesUpWithWhatLookingAtEachFactFinds(t *testing.T) {
 		}
 	}
 }
+
+func TestAPageThatWaitedForItsReaderShowsAnErasureThatCameMeanwhile(t *testing.T) {
+	l := ledgertest.New(t)
+	var batch []*lacunav1.NewFact
+	for range 1000 {
+		batch = append(batch, fact("s", "content"))
+	}
+	seqs := ledgertest.Append(t, l, batch...)
+	var got []*lacunav1.Entry
+	var first int
+	must(0, l.Read(ctx, &lacunav1.ReadRequest{Payloads: true}, func(page *lacunav1.ReadResponse) error {
+		if got = append(got, page.GetEntries()...); first == 0 {
+			first = len(got)
+			erase(t, l, seqs...)
+		}
+		return nil
+	}))
+	if !slices.Equal(seqsOf(got), seqs) || first == len(got) {
+		t.Fatalf("read %d entries, %d of them in the first page", len(got), first)
+	}
+	for _, e := range got[first:] {
+		if e.GetErased() == nil || e.GetPayload().Data != nil {
+			t.Fatalf("fact %d was sent with its content after its erasure had returned", e.GetSeq())
+		}
+	}
+}

@@ -2,9 +2,8 @@ package ledger
 
 import (
 	"context"
+	"iter"
 	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/index"
@@ -12,8 +11,13 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// maxSubjectNumbers bounds how many erased names one subscription follows.
-const maxSubjectNumbers = 1024
+const (
+	// maxSubjectNumbers bounds how many erased names one subscription follows.
+	maxSubjectNumbers = 1024
+
+	manyErasures = 2
+	fewFacts     = 4096
+)
 
 // A subscription is only a position. It reads the ledger as any reader does, so
 // one that is slow holds nothing back.
@@ -62,7 +66,11 @@ func (l *Ledger) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest, 
 // advance takes in the entries from one seq up to another.
 func (s *subscription) advance(ctx context.Context, from, to chain.Seq) error {
 	if !s.selection.Records || !s.selection.everyFact() {
-		for seq := range s.l.index.Each(s.l.terms.text(tagKind, string(chain.KindErasure)), index.Span{From: from, To: to}, false) {
+		erasures, err := s.erasures(ctx, index.Span{From: from, To: to})
+		if err != nil {
+			return err
+		}
+		for seq := range erasures {
 			if err := s.scan(ctx, from, seq); err != nil {
 				return err
 			}
@@ -73,6 +81,41 @@ func (s *subscription) advance(ctx context.Context, from, to chain.Seq) error {
 		}
 	}
 	return s.scan(ctx, from, to)
+}
+
+// erasures yields the erasure entries in a span that may bear on the filter. When
+// those are many and its facts few, it finds them from the facts.
+func (s *subscription) erasures(ctx context.Context, in index.Span) (iter.Seq[chain.Seq], error) {
+	kind := s.l.terms.text(tagKind, string(chain.KindErasure))
+	all := s.l.index.Each(kind, in, false)
+	if s.selection.everyFact() || s.l.index.Count(kind, in) < manyErasures {
+		return all, nil
+	}
+	covered := s.selection
+	covered.From, covered.To = 0, in.To
+	var seqs, erasures []chain.Seq
+	for seq := range s.l.candidates(&covered) {
+		if seqs = append(seqs, seq); len(seqs) > fewFacts {
+			return all, nil
+		}
+	}
+	past := s.l.Past()
+	note := func(by chain.Seq, ok bool) {
+		if ok && by >= in.From && by < in.To {
+			erasures = append(erasures, by)
+		}
+	}
+	for e, err := range s.l.EntriesAt(ctx, slices.Values(seqs)) {
+		if err != nil {
+			return nil, err
+		}
+		note(past.ErasedBy(e.Seq))
+		for ref := range e.Blobs() {
+			note(past.ShreddedBy(ref.Number))
+		}
+	}
+	slices.Sort(erasures)
+	return slices.Values(slices.Compact(erasures)), nil
 }
 
 func (s *subscription) scan(ctx context.Context, from, to chain.Seq) error {
@@ -115,7 +158,6 @@ func (s *subscription) erasure(ctx context.Context, seq chain.Seq) error {
 	if err != nil {
 		return err
 	}
-	e.Record = proto.CloneOf(e.Record)
 	erasure, past := e.Record.GetErasure(), s.l.Past()
 	covered := func(seq chain.Seq) bool {
 		if s.selection.everyFact() {
