@@ -47,10 +47,10 @@ func (w *world) restore() {
 	w.arm(w.IntN(80), 1, pick(w, failures))
 	for {
 		w.tell("restore %s", from.ID)
-		struck := w.faults.struck
+		struck := w.faults.struck.Load()
 		_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
 		synctest.Wait()
-		w.require(err == nil || w.faults.struck > struck, "with no fault, the restore failed: %w", err)
+		w.require(err == nil || w.faults.struck.Load() > struck, "with no fault, the restore failed: %w", err)
 		if w.end(kill + ending(w.IntN(2))); err == nil {
 			break
 		}

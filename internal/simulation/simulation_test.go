@@ -73,7 +73,7 @@ func tour(w *world) {
 	w.start()
 	steps := []func(){w.appendFacts, w.upload, w.cite, w.upload, w.hold, w.appendFacts, w.snapshot, w.checkpoint, w.pause, w.erase, w.release, w.erase}
 	for _, step := range steps {
-		if step(); w.disk.Stopped() || w.faults.struck > 0 {
+		if step(); w.disk.Stopped() || w.faults.struck.Load() > 0 {
 			return
 		}
 		synctest.Wait()
@@ -84,7 +84,7 @@ func tour(w *world) {
 func TestEachChangeFailsInTurnAndThenOneOfTheRecovery(t *testing.T) {
 	const seed, recoveryChanges = 3, 30
 	var changes int
-	if err := simulate(t, seed, func(w *world) { tour(w); changes = w.faults.changes }); err != nil {
+	if err := simulate(t, seed, func(w *world) { tour(w); synctest.Wait(); changes = w.faults.changes }); err != nil {
 		t.Fatal(err)
 	}
 	for change := range changes {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,11 +41,12 @@ type world struct {
 	story   []string
 }
 
-// faults decides each change's fault. The disk's lock guards it.
+// faults decides each change's fault.
 type faults struct {
+	mu      sync.Mutex
 	changes int
 	armed   []armed
-	struck  int
+	struck  atomic.Int64
 	// sabotage, if set, picks changes that are silently left out.
 	sabotage func(durable.Op) bool
 }
@@ -56,10 +58,12 @@ type armed struct {
 }
 
 func (f *faults) decide(op durable.Op) faultdisk.Fault {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.changes++
 	for _, a := range f.armed {
 		if f.changes > a.from && f.changes <= a.to {
-			f.struck++
+			f.struck.Add(1)
 			return a.fault
 		}
 	}
@@ -109,6 +113,8 @@ func (w *world) tell(format string, args ...any) {
 func (w *world) arm(after, count int, fault faultdisk.Fault) {
 	synctest.Wait()
 	w.tell("arm %+v for %d after %d", fault, count, after)
+	w.faults.mu.Lock()
+	defer w.faults.mu.Unlock()
 	from := w.faults.changes + after
 	w.faults.armed = append(w.faults.armed, armed{from, from + count, fault})
 }
@@ -116,6 +122,8 @@ func (w *world) arm(after, count int, fault faultdisk.Fault) {
 // heal withdraws the faults that have not struck yet.
 func (w *world) heal() {
 	synctest.Wait()
+	w.faults.mu.Lock()
+	defer w.faults.mu.Unlock()
 	w.faults.armed = nil
 }
 
@@ -124,7 +132,7 @@ func (w *world) failed(err error) bool {
 	if err != nil {
 		synctest.Wait()
 		w.tell("failed: %v", err)
-		w.require(w.faults.struck > 0 || w.disk.Stopped(), "with no fault, a call failed: %w", err)
+		w.require(w.faults.struck.Load() > 0 || w.disk.Stopped(), "with no fault, a call failed: %w", err)
 	}
 	return err != nil
 }
@@ -193,12 +201,12 @@ func (w *world) end(how ending) {
 // start opens the ledger, however often armed faults break its recovery, and checks it.
 func (w *world) start() {
 	for {
-		struck := w.faults.struck
+		struck := w.faults.struck.Load()
 		err := w.open()
 		if synctest.Wait(); err == nil && !w.disk.Stopped() {
 			break
 		}
-		w.require(w.faults.struck > struck, "with no fault, the ledger does not open: %w", errors.Join(err))
+		w.require(w.faults.struck.Load() > struck, "with no fault, the ledger does not open: %w", errors.Join(err))
 		w.tell("recovery failed: %v", err)
 		w.end(kill + ending(w.IntN(2)))
 	}
@@ -214,7 +222,7 @@ func (w *world) settle() {
 	}
 	time.Sleep(70 * time.Second)
 	synctest.Wait()
-	w.faults.struck = 0
+	w.faults.struck.Store(0)
 	w.check()
 	w.checkSettled()
 }
