@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing/synctest"
@@ -132,6 +133,19 @@ func (w *world) checkSettled() {
 	recorded := w.checkFiles()
 	for _, f := range w.facts {
 		w.require(!f.erased || f.recorded || recorded[f.seq], "the deletion ledger has no line for fact %d", f.seq)
+	}
+}
+
+// mayStayUnsynced matches what nothing relies on: the journal's zeros, and the
+// keys' note of the chain's length. The removal of a file that is left over may too.
+var mayStayUnsynced = regexp.MustCompile(`/journal\.[01]$|^life-\d+/keys/pair$`)
+
+func (w *world) checkSynced() {
+	synctest.Wait()
+	for _, path := range w.disk.Unsynced() {
+		_, err := os.Stat(filepath.Join(w.root, path))
+		leftOver := err != nil && (strings.HasSuffix(path, ".pack") || strings.HasSuffix(path, ".run") || filepath.Base(path) == "creating")
+		w.require(leftOver || mayStayUnsynced.MatchString(path), "%s is not synced", path)
 	}
 }
 

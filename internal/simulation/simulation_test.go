@@ -14,6 +14,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
 var (
@@ -66,6 +67,38 @@ func TestInvariantsHoldThroughFaultsAndCrashes(t *testing.T) {
 		}
 	}
 	t.Logf("%d crashes in %d seeds", done, seed-*firstSeed)
+}
+
+// calm takes steps with no fault. Whenever all is still, everything that was written must have been synced.
+func calm(w *world) {
+	w.start()
+	for i := range 120 {
+		w.checkSynced()
+		switch w.step(); {
+		case i%40 == 20:
+			w.end(stop)
+			w.checkSynced()
+			w.start()
+		case i%40 == 39 && len(w.snapshots) > 0:
+			from := pick(w, w.snapshots)
+			w.settle()
+			w.end(stop)
+			w.life++
+			_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
+			w.must(err)
+			w.checkSynced()
+			w.rewind(from.Size)
+			w.start()
+		}
+	}
+}
+
+func TestNothingIsLeftUnsynced(t *testing.T) {
+	for seed := range uint64(3) {
+		if err := simulate(t, seed, calm); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+	}
 }
 
 // tour makes every kind of change once, from an empty folder to a clean stop.
@@ -139,23 +172,25 @@ func site(op durable.Op) string {
 	return fmt.Sprintf("%s in %s", op.Action, strings.Join(names, " < "))
 }
 
-// caught leaves out what one site asks for, and returns the first seed that notices.
-func caught(t *testing.T, at func(string) bool, seeds uint64) (seed uint64, _ error) {
-	for seed := range seeds {
-		err := simulate(t, seed, func(w *world) {
-			w.faults.sabotage = func(op durable.Op) bool { return at(site(op)) }
-			mayhem(w)
-		})
-		if err != nil {
-			return seed, err
+// caught leaves out what one site asks for, and returns the first run that notices.
+func caught(t *testing.T, at func(string) bool, seeds uint64, scripts ...func(*world)) error {
+	for _, script := range scripts {
+		for seed := range seeds {
+			err := simulate(t, seed, func(w *world) {
+				w.faults.sabotage = func(op durable.Op) bool { return at(site(op)) }
+				script(w)
+			})
+			if err != nil {
+				return err
+			}
 		}
 	}
-	return 0, nil
+	return nil
 }
 
 func TestTheSimulationCanFail(t *testing.T) {
 	for _, essential := range []string{"sync in journal.Journal.Append", "sync in blobstore.packWriter.write", "write in blobstore.slots.put"} {
-		if _, err := caught(t, func(site string) bool { return strings.HasPrefix(site, essential) }, 20); err == nil {
+		if err := caught(t, func(site string) bool { return strings.HasPrefix(site, essential) }, 20, mayhem); err == nil {
 			t.Errorf("leaving out the %s went unnoticed", essential)
 		}
 	}
@@ -163,13 +198,13 @@ func TestTheSimulationCanFail(t *testing.T) {
 		return
 	}
 	sites := map[string]bool{}
-	if _, err := caught(t, func(site string) bool { sites[site] = true; return false }, 20); err != nil {
+	if err := caught(t, func(site string) bool { sites[site] = true; return false }, 6, calm, mayhem); err != nil {
 		t.Fatal(err)
 	}
 	delete(sites, "")
 	for _, name := range slices.Sorted(maps.Keys(sites)) {
-		if seed, err := caught(t, func(site string) bool { return site == name }, 60); err != nil {
-			t.Logf("caught by seed %d: %s: %.90s", seed, name, strings.Split(err.Error(), "\n")[0])
+		if err := caught(t, func(site string) bool { return site == name }, 6, calm, mayhem); err != nil {
+			t.Logf("caught: %s: %.90s", name, strings.Split(err.Error(), "\n")[0])
 		} else {
 			t.Logf("NOT CAUGHT: %s", name)
 		}

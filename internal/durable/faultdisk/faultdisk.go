@@ -90,6 +90,30 @@ func (d *Disk) PowerCut(random *rand.Rand) error {
 	return d.top.materialize(d.root)
 }
 
+// Unsynced returns the paths, within the disk's folder, whose content or name a power cut could still change.
+func (d *Disk) Unsynced() (paths []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var walk func(dir string, f *folder)
+	walk = func(dir string, f *folder) {
+		for name := range f.synced {
+			if _, stays := f.now[name]; !stays {
+				paths = append(paths, filepath.Join(dir, name))
+			}
+		}
+		for name, n := range f.now {
+			if f.synced[name] != n || n.file != nil && len(n.file.pending) > 0 {
+				paths = append(paths, filepath.Join(dir, name))
+			}
+			if n.folder != nil {
+				walk(filepath.Join(dir, name), n.folder)
+			}
+		}
+	}
+	walk("", d.top)
+	return paths
+}
+
 func (d *Disk) intercept(op durable.Op, do func() error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
