@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxReserve is enough for the entries of an erasure of about 200,000 facts.
+// maxReserve is room for the entries of an erasure, which take some tens of bytes a fact.
 const maxReserve = 16 << 20
 
 // IsFull reports whether err comes from a full disk or a spent quota.
