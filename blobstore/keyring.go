@@ -164,16 +164,21 @@ func (k *keyring) settled() chain.BlobNumber {
 // destroy is the only code that overwrites secrets. It overwrites a slot that
 // reads as zero too, since an earlier sync of those zeros may have failed.
 func (k *keyring) destroy(numbers []chain.BlobNumber) error {
-	if len(numbers) == 0 {
-		return nil
-	}
-	k.writing.Lock()
-	defer k.writing.Unlock()
 	slices.Sort(numbers)
-	if err := k.slots.zero(numbers); err != nil {
-		return err
+	for len(numbers) > 0 {
+		some := numbers[:min(len(numbers), shredBatch)]
+		numbers = numbers[len(some):]
+		k.writing.Lock()
+		err := k.slots.scatter(some, func(_ int, slot []byte) { clear(slot) })
+		if err == nil {
+			err = k.slots.sync()
+		}
+		k.writing.Unlock()
+		if err != nil {
+			return err
+		}
 	}
-	return k.slots.sync()
+	return nil
 }
 
 // orphan marks secrets that sealed nothing on any disk. They go with the next

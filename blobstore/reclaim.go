@@ -37,6 +37,8 @@ func (s *Store) Reclaim(ctx context.Context) (err error) {
 }
 
 func (s *Store) reclaim(id packID, force bool) error {
+	s.rewriting.Lock()
+	defer s.rewriting.Unlock()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	p, u := s.packs, s.packs.usage[id]

@@ -33,7 +33,7 @@ func (s *Store) Shred(ids []chain.BlobID) error {
 	}
 	s.shared.forget(forget, numbers)
 
-	for some := range slices.Chunk(numbers, wipeBatch) {
+	for some := range slices.Chunk(numbers, shredBatch) {
 		if err := s.wipe(some); err != nil {
 			return err
 		}
@@ -41,17 +41,8 @@ func (s *Store) Shred(ids []chain.BlobID) error {
 	return refusal
 }
 
-// wipeBatch is how many blobs are wiped before a Flush that waits has its turn.
-const wipeBatch = 1 << 14
-
-func (s *Store) wipe(numbers []chain.BlobNumber) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if err := s.large.remove(s.amongLarge(numbers)); err != nil {
-		return err
-	}
-	return s.packs.wipe(numbers)
-}
+// shredBatch is how many blobs are shredded before a lease or a Flush that waits has its turn.
+const shredBatch = 1 << 14
 
 // confirm makes sure that overwriting a blob's slot costs no other blob its secret.
 func (s *Store) confirm(id chain.BlobID) error {
@@ -70,16 +61,6 @@ func (s *Store) confirm(id chain.BlobID) error {
 		return nil
 	}
 	return err
-}
-
-func (s *Store) amongLarge(numbers []chain.BlobNumber) (large []chain.BlobNumber) {
-	for _, number := range numbers {
-		at, located := s.packs.locate(number)
-		if !located || at.flags&largeFlag != 0 { // one that is staged, or half shredded, may be large too
-			large = append(large, number)
-		}
-	}
-	return large
 }
 
 // Discard gives up blobs from Seal whose records reached no disk.

@@ -15,7 +15,10 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 )
 
-const slotsPerFile = 1 << 22
+const (
+	slotsPerFile = 1 << 22
+	maxRun       = 256 << 10 // bytes in one write of scattered slots
+)
 
 // A slots is an array on disk, indexed by blob number and overwritten in
 // place. A slot that was never written reads as nil or as zeros.
@@ -121,33 +124,50 @@ func (s *slots) put(first chain.BlobNumber, data []byte) error {
 	return nil
 }
 
-// scatter overwrites slots, given in any order. One write covers near
-// neighbours and repeats the slots between them, so no other may be under way.
+// scatter overwrites slots, given in any order. One write covers neighbours less
+// than a block apart and repeats the slots between them, as the disk would have
+// to anyway, so no other may be under way.
 func (s *slots) scatter(numbers []chain.BlobNumber, fill func(i int, slot []byte)) error {
 	order := make([]int, len(numbers))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(numbers[a], numbers[b]) })
+	near, longest := chain.BlobNumber(durable.BlockSize/s.width), chain.BlobNumber(maxRun/s.width)
+	var room []byte
+	defer func() { clear(room) }() // the slots may be secrets
 	for len(order) > 0 {
-		n := 1
-		for n < len(order) && numbers[order[n]]-numbers[order[n-1]] < 64 {
+		first, n := numbers[order[0]], 1
+		for n < len(order) && numbers[order[n]]-numbers[order[n-1]] < near && numbers[order[n]]-first < longest {
 			n++
 		}
-		first, last := numbers[order[0]], numbers[order[n-1]]
-		run := make([]byte, int64(last-first+1)*s.width)
-		for number := first; number <= last; number++ {
-			copy(run[int64(number-first)*s.width:], s.get(number))
+		size := int64(numbers[order[n-1]]-first+1) * s.width
+		if clear(room); size > int64(cap(room)) {
+			room = make([]byte, size)
 		}
+		room = room[:size]
+		s.read(first, room)
 		for _, i := range order[:n] {
-			fill(i, run[int64(numbers[i]-first)*s.width:][:s.width])
+			fill(i, room[int64(numbers[i]-first)*s.width:][:s.width])
 		}
-		if err := s.put(first, run); err != nil {
+		if err := s.put(first, room); err != nil {
 			return err
 		}
 		order = order[n:]
 	}
 	return nil
+}
+
+// read copies the slots from first on, as far as files hold them.
+func (s *slots) read(first chain.BlobNumber, data []byte) {
+	for len(data) > 0 {
+		offset := int64(first%slotsPerFile) * s.width
+		part := data[:min(int64(len(data)), slotsPerFile*s.width-offset)]
+		if f := (*s.files.Load())[uint64(first)/slotsPerFile]; f != nil {
+			copy(part, f.view[offset:max(offset, min(f.size.Load(), int64(len(f.view))))])
+		}
+		first, data = first+chain.BlobNumber(int64(len(part))/s.width), data[len(part):]
+	}
 }
 
 func (s *slots) file(index uint64) (*slotFile, error) {
@@ -160,25 +180,6 @@ func (s *slots) file(index uint64) (*slotFile, error) {
 	}
 	s.dirtyDir = true
 	return s.adopt(index, f)
-}
-
-// zero clears slots, given in ascending order, and touches no other.
-func (s *slots) zero(numbers []chain.BlobNumber) error {
-	var zeros []byte
-	for len(numbers) > 0 {
-		n := 1
-		for n < len(numbers) && numbers[n] == numbers[n-1]+1 {
-			n++
-		}
-		if size := n * int(s.width); size > len(zeros) {
-			zeros = make([]byte, size)
-		}
-		if err := s.put(numbers[0], zeros[:n*int(s.width)]); err != nil {
-			return err
-		}
-		numbers = numbers[n:]
-	}
-	return nil
 }
 
 func (s *slots) sync() error {

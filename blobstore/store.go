@@ -64,6 +64,8 @@ type Store struct {
 	tier   *tier
 	locks  []io.Closer
 
+	// rewriting lets one caller at a time wipe or move stored records. It is taken before writing.
+	rewriting sync.Mutex
 	// writing orders every change to packs and locations.
 	writing sync.Mutex
 

@@ -1,6 +1,7 @@
 package chaindb
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -64,7 +65,10 @@ func (db *DB) Nodes(indexes []int64) ([]tlog.Hash, error) {
 	})
 }
 
-// A cursor steps, rather than seeks, to a key that follows the last.
+// maxSteps is about how many steps cost what a seek does.
+const maxSteps = 32
+
+// A cursor steps, rather than seeks, to a key that comes soon after the last.
 type cursor struct {
 	*bolt.Cursor
 	follows uint64 // the key after the one that it stands on, or 0
@@ -78,12 +82,15 @@ type cursor struct {
 func (c *cursor) get(want uint64) []byte {
 	binary.BigEndian.PutUint64(c.key[:], want)
 	var key, value []byte
-	if c.follows == want && want != 0 {
-		key, value = c.Next()
-	} else {
+	if c.follows != 0 && want-c.follows < maxSteps {
+		for range want - c.follows + 1 {
+			key, value = c.Next()
+		}
+	}
+	if !bytes.Equal(key, c.key[:]) {
 		key, value = c.Seek(c.key[:])
 	}
-	if len(key) != len(c.key) || [8]byte(key) != c.key {
+	if !bytes.Equal(key, c.key[:]) {
 		c.follows = 0
 		return nil
 	}

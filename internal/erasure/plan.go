@@ -166,7 +166,7 @@ func (p *plan) follow(ctx context.Context) error {
 		}
 		return nil
 	}
-	for e, err := range p.l.EntriesAt(ctx, slices.Values(derived)) {
+	for e, err := range p.l.Scattered(ctx, slices.Values(derived)) {
 		if err != nil {
 			return err
 		}

@@ -47,7 +47,7 @@ func (p *plan) settleNamed(ctx context.Context) error {
 	delete(p.cited, p.named.Number)
 	kept, keeper, citations := p.noteHoldsOn(p.named.Number), chain.Seq(0), uint64(0)
 	// A fact can cite a name as its subject and as its actor, and then comes twice.
-	for e, err := range p.l.EntriesAt(ctx, slices.Values(slices.Compact(slices.Sorted(p.past.Citing(p.named))))) {
+	for e, err := range p.l.Scattered(ctx, slices.Values(slices.Compact(slices.Sorted(p.past.Citing(p.named))))) {
 		if err != nil {
 			return err
 		}
@@ -108,6 +108,10 @@ func (p *plan) settleCited(ctx context.Context) error {
 }
 
 func (p *plan) keeper(ref chain.BlobRef) chain.Seq {
+	// The newest nearly always stays, and finding it alone searches one file of the index.
+	if seq, ok := p.past.LastAbout(ref.Number); ok && p.stays(seq) {
+		return seq
+	}
 	for seq := range p.past.Citing(ref) {
 		if p.stays(seq) {
 			return seq

@@ -55,7 +55,7 @@ func (p *plan) root(e *chain.Entry) error {
 }
 
 func (p *plan) expandSeqs(ctx context.Context, seqs iter.Seq[chain.Seq]) error {
-	for e, err := range p.l.EntriesAt(ctx, seqs) {
+	for e, err := range p.l.Scattered(ctx, seqs) {
 		if err != nil {
 			return err
 		}

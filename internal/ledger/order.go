@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"iter"
 
 	"google.golang.org/protobuf/proto"
 
@@ -48,8 +49,7 @@ func (l *Ledger) Order(ctx context.Context, who chain.Principal, o Order) (chain
 	if err := whole.Validate(); err != nil {
 		return 0, err
 	}
-	broken := chain.Rules{History: o.Basis, Standing: l.standing}.Check(whole)
-	if err := firstError(o.Basis.Err(), broken); err != nil {
+	if err := l.checkOrder(ctx, o.Basis, whole); err != nil {
 		return 0, err
 	}
 	reason, err := l.sealReason(o.Reason)
@@ -79,6 +79,32 @@ func (l *Ledger) Order(ctx context.Context, who chain.Principal, o Order) (chain
 		first = 0
 	}
 	return first, sub.err
+}
+
+func (l *Ledger) checkOrder(ctx context.Context, basis *Past, whole *chain.Entry) error {
+	next, stop := iter.Pull2(l.EntriesAt(ctx, func(yield func(chain.Seq) bool) {
+		for _, erased := range whole.Record.GetErasure().GetEntries() {
+			if seq := chain.Seq(erased.GetSeq()); seq >= basis.Size() || !yield(seq) {
+				return
+			}
+		}
+	}))
+	defer stop()
+	broken := chain.Rules{History: listedPast{basis, next}, Standing: l.standing}.Check(whole)
+	return firstError(basis.Err(), broken)
+}
+
+// A listedPast reads an erasure's entries in batches, since the rules ask for them in order.
+type listedPast struct {
+	*Past
+	next func() (*chain.Entry, error, bool)
+}
+
+func (p listedPast) Footprint(seq chain.Seq) (chain.Footprint, bool) {
+	if e, err, ok := p.next(); ok && err == nil && e.Seq == seq {
+		return e.Footprint(), true
+	}
+	return p.Past.Footprint(seq)
 }
 
 // addParts links the entries of an erasure that has passed the rules as a whole.

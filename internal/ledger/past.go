@@ -70,10 +70,16 @@ func (p *Past) IsFact(seq chain.Seq) bool {
 
 // ErasedBy returns the erasure entry that lists an entry. It may be a later part of its erasure.
 func (p *Past) ErasedBy(seq chain.Seq) (chain.Seq, bool) {
-	if chain.Seq(p.l.lastShredding.Load()) <= seq {
+	return p.lastShredding(number(tagErases, seq), seq+1)
+}
+
+// lastShredding looks for a term that only erasures and expiries have, so it skips what came after the last of them.
+func (p *Past) lastShredding(term index.Term, from chain.Seq) (chain.Seq, bool) {
+	last := chain.Seq(p.l.lastShredding.Load())
+	if last == 0 || last < from {
 		return 0, false
 	}
-	return p.l.index.Last(number(tagErases, seq), index.Span{From: seq, To: p.span.To})
+	return p.l.index.Last(term, index.Span{From: from, To: min(p.span.To, last+1)})
 }
 
 func (p *Past) retained(seqs iter.Seq[chain.Seq]) iter.Seq[chain.Seq] {
@@ -96,10 +102,7 @@ func (p *Past) Erased(seq chain.Seq) (erased, cascade bool) {
 func (p *Past) ShreddedBy(blob chain.BlobNumber) (chain.Seq, bool) { return p.shreddedSince(0, blob) }
 
 func (p *Past) shreddedSince(from chain.Seq, blob chain.BlobNumber) (chain.Seq, bool) {
-	if last := chain.Seq(p.l.lastShredding.Load()); last == 0 || last < from {
-		return 0, false
-	}
-	return p.l.index.Last(number(tagShredsBlob, blob), index.Span{From: from, To: p.span.To})
+	return p.lastShredding(number(tagShredsBlob, blob), from)
 }
 
 // Shredded implements [chain.History].
@@ -147,7 +150,7 @@ func (p *Past) About(name chain.BlobNumber) iter.Seq[chain.Seq] {
 
 // Derived yields the facts, oldest first, that derive from a fact or supersede it.
 func (p *Past) Derived(from chain.Seq) iter.Seq[chain.Seq] {
-	return p.each(number(tagDerives, from), false)
+	return p.l.index.Each(number(tagDerives, from), index.Span{From: from, To: p.span.To}, false)
 }
 
 // Erasures yields the seq of each erasure.
