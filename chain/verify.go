@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/lacuna-ledger/lacuna/internal/keytable"
 )
 
 // Source gives a verifier a chain. Nothing that it says is trusted.
@@ -129,7 +131,7 @@ func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
 // A batch holds what can be learnt of some entries without the ones before.
 type batch struct {
 	entries  []examined
-	streams  []streamKey // of each entry
+	streams  []keytable.Key // of each entry
 	sound    []*Entry
 	findings []Finding
 	done     chan struct{}
@@ -151,11 +153,16 @@ func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
 	b.sound, b.streams = b.sound[:0], b.streams[:0]
 	for i, raw := range encoded {
 		e := &b.entries[i]
-		e.hash, e.leaf = HashEntry(raw), tlog.RecordHash(raw)
+		if i%2 == 0 && i+1 < len(encoded) {
+			e.hash, b.entries[i+1].hash = sumPair(raw, encoded[i+1])
+		} else if i%2 == 0 {
+			e.hash = HashEntry(raw)
+		}
+		e.leaf = tlog.RecordHash(raw)
 		if e.err = e.Decode(raw); e.err == nil {
 			e.err = e.Validate()
 		}
-		b.streams = append(b.streams, keyOf(e.Fact.Stream))
+		b.streams = append(b.streams, keytable.Text(e.Fact.Stream))
 		if e.err == nil && v.Inspect != nil {
 			b.sound = append(b.sound, &e.Entry)
 		}

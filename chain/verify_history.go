@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lacuna-ledger/lacuna/internal/keytable"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -82,8 +83,8 @@ type recollection struct {
 	met   map[Seq]bool
 	size  Seq
 
-	stream    streamKey // of the entry being checked
-	revisions revisions
+	stream    keytable.Key // of the entry being checked
+	revisions keytable.Table[uint64]
 	records   []Seq
 	// erasure is the erasure whose next part must come now, if remaining is not 0.
 	erasure   Seq
@@ -97,7 +98,7 @@ type recollection struct {
 
 func newRecollection(ahead *Shreddings) *recollection {
 	return &recollection{
-		ahead: ahead, met: map[Seq]bool{}, revisions: newRevisions(),
+		ahead: ahead, met: map[Seq]bool{},
 		footprints: map[Seq]Footprint{}, citing: map[BlobNumber][]Seq{},
 		cascaded: map[Seq]bool{}, shredded: map[BlobNumber]bool{},
 	}
@@ -162,7 +163,7 @@ func (r *recollection) add(e *Entry) error {
 		r.footprints[e.Seq] = e.Footprint()
 	}
 	if e.IsFact() {
-		r.revisions.set(r.stream, e.Fact.Revision)
+		r.revisions.Set(r.stream, e.Fact.Revision)
 	} else {
 		r.addRecord(e)
 	}
@@ -185,7 +186,10 @@ func (r *recollection) addRecord(e *Entry) {
 }
 
 // Revision is asked only about the entry being checked, whose stream was hashed in parallel.
-func (r *recollection) Revision(string) uint64 { return r.revisions.slot(r.stream).revision }
+func (r *recollection) Revision(string) uint64 {
+	revision, _ := r.revisions.Get(r.stream)
+	return revision
+}
 
 func (r *recollection) IsFact(seq Seq) bool {
 	_, record := slices.BinarySearch(r.records, seq)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/lacuna-ledger/lacuna/internal/keytable"
 )
 
 // A replay checks each entry against the ones before it.
@@ -53,10 +55,11 @@ func (r *replay) find(seq Seq, damage Damage, detail string) {
 }
 
 func (r *replay) batch(b *batch) {
-	if r.past != nil {
-		r.past.revisions.prefetch(b.streams)
-	}
+	const ahead = 64
 	for i := range b.entries {
+		if r.past != nil && i%ahead == 0 {
+			r.past.revisions.Prefetch(b.streams[i:min(i+ahead, len(b.streams))])
+		}
 		r.entry(&b.entries[i], b.streams[i])
 	}
 	for _, f := range b.findings {
@@ -67,7 +70,7 @@ func (r *replay) batch(b *batch) {
 	}
 }
 
-func (r *replay) entry(e *examined, stream streamKey) {
+func (r *replay) entry(e *examined, stream keytable.Key) {
 	unsupported := e.err != nil && errors.Is(e.err, ErrUnsupported)
 	if e.err != nil {
 		r.settleLink(false)
@@ -140,7 +143,7 @@ func (r *replay) relinks(last *examined) bool {
 	return err == nil && tree.Root() == r.stated.Root
 }
 
-func (r *replay) obey(e *examined, stream streamKey) {
+func (r *replay) obey(e *examined, stream keytable.Key) {
 	if e.IsFact() {
 		r.summary.Facts++
 	} else {

@@ -12,6 +12,7 @@ package index
 import (
 	"errors"
 	"iter"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -97,6 +98,26 @@ func (x *Index) Find(seqs []chain.Seq, term Term, in Span, reverse bool, limit i
 		}
 	}
 	return seqs
+}
+
+// Prefetch draws what a lookup of some terms reads first into the processor's
+// cache, with all the waits under way at once.
+func (x *Index) Prefetch(terms []Term, in Span) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	var sum uint32
+	for _, r := range x.runs {
+		for i := 0; i < len(terms) && r.overlaps(in); i++ {
+			word, _ := filterBits(terms[i], r.filter)
+			sum += uint32(word[0])
+		}
+	}
+	for _, t := range x.tables {
+		for i := 0; i < len(terms) && t.overlaps(in); i++ {
+			sum += t.buckets[terms[i]>>t.shift].filter
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // Each yields the seqs in a span that have the term, each once, and holds no lock meanwhile.

@@ -95,6 +95,9 @@ func (b *batch) link(k *linker) error {
 		k.carry(b.sealers[i].records)
 	}
 	for i := range b.drafts {
+		if i%prefetchCount == 0 {
+			b.prefetchLinks(k, i)
+		}
 		d := &b.drafts[i]
 		if err := b.linkFact(k, d); err != nil {
 			return &FactError{d.index, err}

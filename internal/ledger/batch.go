@@ -72,6 +72,9 @@ func (b *batch) prepare(ctx context.Context) error {
 	b.basis = past.Size()
 	b.drafts = slices.Grow(b.drafts, len(b.call.Facts))
 	for i, fact := range b.call.Facts {
+		if i%prefetchCount == 0 {
+			b.prefetchIDs(i)
+		}
 		if err := b.draft(past, i, fact); err != nil || past.Err() != nil {
 			return &FactError{i, firstError(past.Err(), err)}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/keytable"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -133,7 +134,8 @@ const maxMarkers = 4096
 
 // markerOf has a cache, to spare each erased fact the decoding of a long erasure entry.
 func (l *Ledger) markerOf(by chain.Seq) (*lacunav1.Marker, error) {
-	marker, ok, generation := l.markers.get(by)
+	key := keytable.Numbers(uint64(by), 0)
+	marker, ok, generation := l.markers.get(key)
 	if ok {
 		return marker, nil
 	}
@@ -145,6 +147,6 @@ func (l *Ledger) markerOf(by chain.Seq) (*lacunav1.Marker, error) {
 		return nil, errExpired
 	}
 	marker = &lacunav1.Marker{Erasure: uint64(e.ErasureSeq()), ErasedAt: timestamppb.New(e.Time()), Policy: e.Record.GetErasure().GetPolicy()}
-	l.markers.put(by, marker, generation)
+	l.markers.put(key, marker, generation)
 	return marker, nil
 }

@@ -58,6 +58,13 @@ func (p *part) digest() chain.Digest {
 	return p.Digest
 }
 
+// digestBoth gives two parts their digests if both lack them, which is faster than one at a time.
+func digestBoth(p, q *part) {
+	if p.present && q.present && p.Digest == (chain.Digest{}) && q.Digest == (chain.Digest{}) {
+		p.Digest, q.Digest = chain.DigestsOf(p.content, q.content)
+	}
+}
+
 func (p *part) parseRef(ref string) error {
 	if len(p.content) > 0 {
 		return errors.New("stands in place of the content, which is given too")

@@ -54,7 +54,7 @@ type Ledger struct {
 	lineage  Lineage
 	standing *chain.Standing
 	names    names
-	markers  cache[chain.Seq, *lacunav1.Marker] // by erasure entry
+	markers  cache[*lacunav1.Marker] // by erasure entry
 
 	appending atomic.Int32 // calls under way
 	sequencer sequencer

@@ -10,6 +10,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/index"
 	"github.com/lacuna-ledger/lacuna/internal/journal"
+	"github.com/lacuna-ledger/lacuna/internal/keytable"
 )
 
 // maxRevisions bounds the cache of streams' revisions, at about 25 MiB.
@@ -25,7 +26,7 @@ type linker struct {
 
 	now       int64
 	tree      chain.Tree
-	revisions map[textKey]uint64
+	revisions keytable.Table[uint64]
 
 	// The group so far.
 	first   chain.Seq
@@ -41,12 +42,12 @@ type linker struct {
 	postings []index.Posting
 	records  []*chain.Entry
 	shared   []blobstore.Sealed
-	moved    []textKey
+	moved    []keytable.Key
 }
 
 // init takes up the chain where the files end, and completes the head.
 func (k *linker) init(l *Ledger) (err error) {
-	*k = linker{Past: Past{l: l}, revisions: map[textKey]uint64{}}
+	*k = linker{Past: Past{l: l}}
 	h := l.head.Load()
 	if k.tree, err = chain.LoadTree(h.applied(), l); err != nil {
 		return err
@@ -79,8 +80,8 @@ func (k *linker) keepNode(level int, root tlog.Hash) {
 func (k *linker) begin() {
 	k.first, k.entries, k.blobs, k.nodes = k.next, k.entries[:0], nil, nil
 	k.now = max(k.now, k.l.options.Now().UnixNano())
-	if len(k.revisions) > maxRevisions {
-		clear(k.revisions) // only between groups: the index cannot answer for entries being linked
+	if k.revisions.Len() > maxRevisions {
+		k.revisions.Clear() // only between groups: the index cannot answer for entries being linked
 	}
 }
 
@@ -98,7 +99,7 @@ func (k *linker) end() *group {
 // rest gives back the memory that a busy spell needed.
 func (k *linker) rest() {
 	if k.next == k.first {
-		k.revisions, k.entries, k.leaves, k.postings, k.moved = map[textKey]uint64{}, nil, nil, nil, nil
+		k.revisions, k.entries, k.leaves, k.postings, k.moved = keytable.Table[uint64]{}, nil, nil, nil, nil
 	}
 }
 
@@ -115,7 +116,8 @@ func (k *linker) try(link func(*linker) error) error {
 	if err != nil {
 		k.next, k.previous, k.entries, k.blobs = k.span.To, previous, k.entries[:entries], k.blobs[:blobs]
 		for _, stream := range k.moved {
-			k.revisions[stream]--
+			revision, _ := k.revisions.Get(stream)
+			k.revisions.Set(stream, revision-1)
 		}
 		return err
 	}
@@ -160,8 +162,9 @@ func (k *linker) addChecked(e *chain.Entry) (chain.Hash, error) {
 	k.leaves = append(k.leaves, tlog.RecordHash(encoded))
 	k.postings = k.l.terms.appendPostings(k.postings, e)
 	if e.IsFact() {
-		stream := keyOf(e.Fact.Stream)
-		k.revisions[stream], k.moved = e.Fact.Revision, append(k.moved, stream)
+		stream := keytable.Text(e.Fact.Stream)
+		k.revisions.Set(stream, e.Fact.Revision)
+		k.moved = append(k.moved, stream)
 	} else {
 		k.records = append(k.records, e)
 	}
@@ -196,11 +199,11 @@ func (k *linker) since(term index.Term) bool {
 
 // Revision is [Past.Revision] with a cache, which also knows of the entries being linked.
 func (k *linker) Revision(stream string) uint64 {
-	key := keyOf(stream)
-	revision, ok := k.revisions[key]
+	key := keytable.Text(stream)
+	revision, ok := k.revisions.Get(key)
 	if !ok {
 		if revision = k.Past.Revision(stream); k.err == nil {
-			k.revisions[key] = revision
+			k.revisions.Set(key, revision)
 		}
 	}
 	return revision

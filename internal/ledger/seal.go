@@ -61,6 +61,10 @@ func (b *batch) sealShare(share int) {
 	s.numbers, s.records, s.err = s.numbers[:0], s.records[:0], nil
 	for i := from; i < to && s.err == nil; i++ {
 		d := &b.drafts[i]
+		if i+1 < to {
+			digestBoth(&d.parts[0], &b.drafts[i+1].parts[0])
+		}
+		digestBoth(&d.parts[1], &d.parts[2])
 		for i, ref := range contentRefs(&d.entry.Fact) {
 			p := &d.parts[i]
 			if p.present && p.Ref.IsZero() {
@@ -85,16 +89,9 @@ func (s *sealer) seal(blobs *blobstore.Store, content []byte, digest chain.Diges
 }
 
 func (b *batch) sealNames() (err error) {
-	keys := make([]textKey, 0, 64)
 	for i := 0; i < len(b.drafts) && err == nil; i++ {
-		if i%cap(keys) == 0 && len(b.drafts) > 1 {
-			keys = keys[:0]
-			for j := i; j < min(i+cap(keys), len(b.drafts)); j++ {
-				if subjects := b.call.Facts[b.drafts[j].index].GetSubjects(); len(subjects) > 0 {
-					keys = append(keys, keyOf(subjects[0]))
-				}
-			}
-			b.l.names.refs.warm(keys)
+		if i%prefetchCount == 0 {
+			b.prefetchNames(i)
 		}
 		fact, f := b.call.Facts[b.drafts[i].index], &b.drafts[i].entry.Fact
 		for i, subject := range fact.GetSubjects() {
