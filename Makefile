@@ -31,8 +31,9 @@ dist:
 	done
 	cd $(DIST) && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) lacuna_$(VERSION)_*.tar.gz > SHA256SUMS
 
-generate: $(addprefix $(TOOLS)/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-grpc-gateway protoc-gen-openapiv2)
+generate: $(addprefix $(TOOLS)/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-go-vtproto protoc-gen-grpc-gateway protoc-gen-openapiv2)
 	buf generate
+	buf generate --template buf.gen.fast.yaml
 
 $(TOOLS)/buf:
 	GOBIN=$(TOOLS) go install github.com/bufbuild/buf/cmd/buf@v1.75.0
@@ -40,6 +41,8 @@ $(TOOLS)/protoc-gen-go:
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 $(TOOLS)/protoc-gen-go-grpc:
 	GOBIN=$(TOOLS) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+$(TOOLS)/protoc-gen-go-vtproto:
+	GOBIN=$(TOOLS) go install github.com/planetscale/vtprotobuf/cmd/$(@F)@$$(go list -m -f '{{.Version}}' github.com/planetscale/vtprotobuf)
 $(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2:
 	GOBIN=$(TOOLS) go install github.com/grpc-ecosystem/grpc-gateway/v2/$(@F)@v2.34.0
 

@@ -109,14 +109,17 @@ func (p *packs) count(at location, sign int64) {
 }
 
 // get reads a record, and checks only that it is the one asked for.
-func (p *packs) get(number chain.BlobNumber) (record, error) {
+func (p *packs) get(number chain.BlobNumber) (record, error) { return p.getInto(nil, number) }
+
+// getInto may use room for what it returns.
+func (p *packs) getInto(room []byte, number chain.BlobNumber) (record, error) {
 	for {
 		p.mu.RLock()
 		at, located := p.locate(number)
 		f := p.files[at.pack]
 		if f != nil {
 			defer p.mu.RUnlock()
-			return readRecord(scanned{f, &p.scans}, number, at)
+			return readRecord(room, scanned{f, &p.scans}, number, at)
 		}
 		size, away := p.away[at.pack]
 		p.mu.RUnlock()
@@ -126,7 +129,7 @@ func (p *packs) get(number chain.BlobNumber) (record, error) {
 		case !located:
 			return nil, ErrMissing
 		case away:
-			r, err = readRecord(p.tier.object(fmt.Sprintf(packName, at.pack), size), number, at)
+			r, err = readRecord(room, p.tier.object(fmt.Sprintf(packName, at.pack), size), number, at)
 		default:
 			err = p.openFile(at.pack)
 		}
@@ -137,11 +140,11 @@ func (p *packs) get(number chain.BlobNumber) (record, error) {
 	}
 }
 
-func readRecord(f io.ReaderAt, number chain.BlobNumber, at location) (record, error) {
+func readRecord(room []byte, f io.ReaderAt, number chain.BlobNumber, at location) (record, error) {
 	if at.length > maxRecordSize {
 		return nil, ErrDamaged
 	}
-	b := make([]byte, at.length)
+	b := slices.Grow(room[:0], int(at.length))[:at.length]
 	if _, err := f.ReadAt(b, int64(at.offset)); errors.Is(err, io.EOF) {
 		return nil, ErrMissing
 	} else if err != nil {

@@ -119,7 +119,10 @@ func (r record) unseal(secret secret) ([]byte, error) {
 }
 
 // open overwrites r, and may return a part of it.
-func (r record) open(secret secret) ([]byte, error) {
+func (r record) open(secret secret) ([]byte, error) { return r.openInto(nil, secret) }
+
+// openInto may use room for what it returns.
+func (r record) openInto(room []byte, secret secret) ([]byte, error) {
 	plain, err := r.unseal(secret)
 	if err != nil {
 		return nil, err
@@ -135,7 +138,7 @@ func (r record) open(secret secret) ([]byte, error) {
 	if full, err := s2.DecodedLen(data); plain[0] != codecS2 || err != nil || full > MaxSealSize {
 		return nil, ErrDamaged
 	}
-	if data, err = s2.Decode(nil, data); err != nil {
+	if data, err = s2.Decode(room, data); err != nil {
 		return nil, ErrDamaged
 	}
 	return data, nil

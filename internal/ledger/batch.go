@@ -108,7 +108,7 @@ func checkBatch(facts []*lacunav1.NewFact) error {
 	}
 	size := 0
 	for _, fact := range facts {
-		size += proto.Size(fact)
+		size += fact.SizeVT()
 	}
 	if size > lacunav1.MaxBatchSize {
 		return chain.OverLimit("facts", int64(size), lacunav1.MaxBatchSize, "bytes")
@@ -156,9 +156,13 @@ func (b *batch) finish() {
 	if b.call.Err = b.err; b.err == nil {
 		b.call.Receipts = b.receipts()
 	}
-	for i := range b.drafts {
-		b.drafts[i].parts = [3]part{} // salts and content stay no longer than the call
+	// Salts and content stay no longer than the call, and one string would keep its whole request.
+	for drafts := b.drafts[:min(len(b.drafts)+1, cap(b.drafts))]; len(drafts) > 0; drafts = drafts[1:] {
+		f := &drafts[0].entry.Fact
+		clear(f.Labels)
+		drafts[0].parts, *f = [3]part{}, chain.Fact{DerivedFrom: f.DerivedFrom, Labels: f.Labels, Subjects: f.Subjects}
 	}
+	clear(b.ids)
 	clear(b.names)
 	clear(b.nameIndex)
 	b.l, b.call, b.earlier = nil, nil, nil

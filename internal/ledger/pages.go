@@ -4,6 +4,7 @@ import (
 	"runtime"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/keytable"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -13,6 +14,7 @@ const (
 	pageSize  = 256 << 10
 	// maxPagesAhead bounds what one read renders before it is sent.
 	maxPagesAhead = 4
+	smallEntry    = 4 << 10
 )
 
 // pages renders a read's entries on several cores, and sends them in order.
@@ -29,14 +31,24 @@ type pages struct {
 type page struct {
 	seqs    []chain.Seq
 	encoded [][]byte
-	arena   []byte  // copies, so that a few entries do not keep in memory all that were read with them
-	next    *uint64 // the seq that follows the page, if any does
+	arena   []byte         // copies, so that a few entries do not keep in memory all that were read with them
+	names   []keytable.Key // of the first subjects
+	next    *uint64        // the seq that follows the page, if any does
 
 	// The first message, as the ledger stood at size basis or later.
 	done     chan struct{}
 	basis    chain.Seq
 	rendered []*lacunav1.Entry
 	err      error
+}
+
+// successor returns an empty page with room for as much.
+func (p *page) successor() *page {
+	n := len(p.seqs)
+	return &page{
+		seqs: make([]chain.Seq, 0, n), encoded: make([][]byte, 0, n), names: make([]keytable.Key, 0, len(p.names)),
+		arena: make([]byte, 0, len(p.arena)+len(p.arena)/8),
+	}
 }
 
 // add ends a page when the entry after it is known, so `next` is absent only at the end.
@@ -47,12 +59,15 @@ func (p *pages) add(e *Stored) error {
 			defer close(full.done)
 			p.render(full)
 		}()
-		p.ahead, p.filling = append(p.ahead, full), &page{arena: make([]byte, 0, len(full.arena)+len(full.arena)/8)}
+		p.ahead, p.filling = append(p.ahead, full), full.successor()
 		if err := p.drain(min(runtime.GOMAXPROCS(0), maxPagesAhead)); err != nil {
 			return err
 		}
 	}
 	page := p.filling
+	if len(e.Fact.Subjects) > 0 {
+		page.names = append(page.names, nameKey(&e.Fact.Subjects[0]))
+	}
 	page.arena = append(page.arena, e.Encoded...)
 	page.seqs, page.encoded = append(page.seqs, e.Seq), append(page.encoded, page.arena[len(page.arena)-len(e.Encoded):])
 	return nil
@@ -90,13 +105,25 @@ func (p *pages) drain(keep int) error {
 func (p *pages) render(page *page) {
 	page.basis, page.rendered = p.l.Size(), make([]*lacunav1.Entry, 0, len(page.seqs))
 	r := renderer{l: p.l, include: p.include}
-	var s Stored
-	for i := 0; i < len(page.seqs) && r.size < pageSize && page.err == nil; i++ {
-		var entry *lacunav1.Entry
-		if page.err = s.decode(page.seqs[i], page.encoded[i]); page.err == nil {
-			entry, page.err = r.render(&s)
+	p.l.names.texts.prefetch(page.names)
+	var both [2]Stored
+	for i := 0; i < len(page.seqs) && r.size < pageSize && page.err == nil; {
+		// Two at a time are faster while they are small. Of large ones, the second may not fit.
+		entries := both[:1]
+		if i > 0 && i+1 < len(page.seqs) && r.size/i < smallEntry {
+			entries = both[:]
 		}
-		page.rendered = append(page.rendered, entry)
+		for j := range entries {
+			page.err = firstError(page.err, entries[j].decode(page.seqs[i+j], page.encoded[i+j]))
+		}
+		if len(entries) == 2 && page.err == nil {
+			r.openPayloads(&both[0].Fact, &both[1].Fact)
+		}
+		for j := 0; j < len(entries) && r.size < pageSize && page.err == nil; i, j = i+1, j+1 {
+			var entry *lacunav1.Entry
+			entry, page.err = r.render(&entries[j])
+			page.rendered = append(page.rendered, entry)
+		}
 	}
 }
 

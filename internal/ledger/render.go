@@ -2,9 +2,11 @@ package ledger
 
 import (
 	"errors"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -19,17 +21,12 @@ type Include struct {
 	NoNames bool
 }
 
-// Get returns an entry as readers see it.
+// Get returns an entry as readers see it: with names and content, or with markers.
 func (l *Ledger) Get(seq chain.Seq, include Include) (*lacunav1.Entry, error) {
 	s, err := l.Stored(seq)
 	if err != nil {
 		return nil, err
 	}
-	return l.Render(s, include)
-}
-
-// Render returns an entry as readers see it: with names and content, or with markers.
-func (l *Ledger) Render(s *Stored, include Include) (*lacunav1.Entry, error) {
 	r := renderer{l: l, include: include}
 	return r.render(s)
 }
@@ -46,6 +43,11 @@ type renderer struct {
 	principal *entryv1.Principal
 	when      int64
 	stamp     *timestamppb.Timestamp
+
+	// The payloads that were opened ahead, and not yet checked against erasures.
+	ahead      [2]chain.BlobRef
+	aheadBlobs [2]blobstore.Blob
+	aheadErrs  [2]error
 
 	erased *lacunav1.Marker // of the entry being rendered
 	err    error
@@ -136,7 +138,7 @@ func (r *renderer) content(e *chain.Entry, ref *chain.BlobRef, open bool, c *lac
 		c.Erased, _ = r.absence(e, ref, nil)
 		return c
 	}
-	blob, err := r.l.Content(e, *ref)
+	blob, err := r.open(e, ref)
 	var data []byte
 	if err == nil && blob.Size <= lacunav1.MaxInline {
 		data, err = r.l.ReadAll(e, *ref, blob)
@@ -148,6 +150,22 @@ func (r *renderer) content(e *chain.Entry, ref *chain.BlobRef, open bool, c *lac
 	c.Salt, c.Size, c.Data = r.arena.keep(blob.Salt), uint64(blob.Size), data
 	r.size += len(data) + 64
 	return c
+}
+
+// openPayloads readies the payloads of the next two facts.
+func (r *renderer) openPayloads(a, b *chain.Fact) {
+	if r.include.Payload && !a.Payload.IsZero() && !b.Payload.IsZero() {
+		r.ahead = [2]chain.BlobRef{a.Payload, b.Payload}
+		r.aheadBlobs, r.aheadErrs = r.l.blobs.GetTwo(r.ahead)
+	}
+}
+
+// open is [Ledger.Content].
+func (r *renderer) open(e *chain.Entry, ref *chain.BlobRef) (blobstore.Blob, error) {
+	if i := slices.Index(r.ahead[:], *ref); i >= 0 {
+		return r.aheadBlobs[i], r.l.explain(e, *ref, r.aheadErrs[i])
+	}
+	return r.l.Content(e, *ref)
 }
 
 func (r *renderer) name(e *chain.Entry, ref *chain.BlobRef, n *lacunav1.Name) *lacunav1.Name {

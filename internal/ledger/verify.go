@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -142,26 +143,41 @@ func (d *deepCheck) find(f chain.Finding) {
 
 func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings) (findings []chain.Finding) {
 	postings := make([]index.Posting, 0, 6*len(entries))
+	refs, citers := make([]chain.BlobRef, 0, len(entries)), make([]*chain.Entry, 0, len(entries))
 	var blobs uint64
+	// judge reports whether to go on.
+	judge := func(e *chain.Entry, ref chain.BlobRef, err error) bool {
+		if err == nil {
+			d.sharedSeen.add(ref)
+			blobs++
+		} else if errors.Is(err, blobstore.ErrUnreachable) {
+			d.fail(err) // which says nothing against the blob
+			return false
+		} else if !d.shreddedSince(e, ref) {
+			findings = append(findings, blobFinding(e, ref, err))
+		}
+		return true
+	}
 	for _, e := range entries {
 		if e.Seq < d.indexed {
 			postings = d.files.terms.appendPostings(postings, e)
 		}
 		for ref := range e.Blobs() {
-			if shreddings.Lists(ref.Number) || d.sharedSeen.has(ref) {
-				continue
-			}
-			if err := d.files.blobs.Check(ref); err == nil {
-				d.sharedSeen.add(ref)
-				blobs++
-			} else if errors.Is(err, blobstore.ErrUnreachable) {
-				d.fail(err) // which says nothing against the blob
+			switch {
+			case shreddings.Lists(ref.Number) || d.sharedSeen.has(ref):
+			case ref.Sharing == chain.Own:
+				refs, citers = append(refs, ref), append(citers, e)
+			case !judge(e, ref, d.files.blobs.Check(ref)): // at once, since the next entry may cite it too
 				return findings
-			} else if !d.shreddedSince(e, ref) {
-				findings = append(findings, blobFinding(e, ref, err))
 			}
 		}
 	}
+	for i, err := range d.files.blobs.CheckEach(refs) {
+		if !judge(citers[i], refs[i], err) {
+			return findings
+		}
+	}
+	slices.SortStableFunc(findings, func(a, b chain.Finding) int { return cmp.Compare(a.Seq, b.Seq) })
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.blobs, d.blobFindings = d.blobs+blobs, d.blobFindings+uint64(len(findings))

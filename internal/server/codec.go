@@ -1,6 +1,8 @@
 package server
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 
 	"google.golang.org/grpc/mem"
@@ -50,58 +52,90 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	in, _ := v.(*inbound)
-	whole := data.MaterializeToBuffer(lacunav1.Buffers{})
-	defer whole.Free()
-	in.size = whole.Len()
-	if in.weight, in.err = weigh(in.message, whole.ReadOnlyData()); in.err != nil {
-		return nil
-	}
-	if err := c.Codec.Unmarshal(mem.BufferSlice{whole}, in.message); err != nil {
-		in.err = &chain.FieldError{Field: "request", Problem: fmt.Sprintf("is not the method's message (%v)", err)}
+	in.size, in.weight = data.Len(), data.Len()
+	switch request := in.message.(type) {
+	case *lacunav1.AppendRequest:
+		in.err = in.decodeFacts(data, request.UnmarshalVTUnsafe, appendShape)
+	case *lacunav1.PipeRequest:
+		in.err = in.decodeFacts(data, request.UnmarshalVTUnsafe, pipeShape)
+	default:
+		in.err = malformed(c.Codec.Unmarshal(data, request))
 	}
 	return nil
 }
 
-// The field numbers that lead from a request down to its facts.
+func malformed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &chain.FieldError{Field: "request", Problem: fmt.Sprintf("is not the method's message (%v)", err)}
+}
+
+// A shape says where a request has its facts, and how many it may have.
+type shape struct {
+	// path is the field numbers that lead down to the facts, and on to their labels.
+	path        []protowire.Number
+	maxItems    int
+	field, unit string
+}
+
 var (
-	pathInAppend = []protowire.Number{2}
-	pathInPipe   = []protowire.Number{1, 2, 2}
+	appendShape = shape{[]protowire.Number{2, 16}, lacunav1.MaxBatchFacts, "facts", "facts"}
+	pipeShape   = shape{[]protowire.Number{1, 2, 2, 16}, maxPipeItems, "calls", "calls and facts"}
 )
 
-// weigh estimates the memory of a request once decoded.
-func weigh(message any, encoded []byte) (int, error) {
+// decodeFacts leaves the message pointing into one copy of the request. That copy
+// comes from no pool, so a string that outlives the call stays as it was.
+func (in *inbound) decodeFacts(data mem.BufferSlice, decode func([]byte) error, s shape) error {
+	parts := make([][]byte, len(data))
+	for i, part := range data {
+		parts[i] = part.ReadOnlyData()
+	}
+	whole := bytes.Join(parts, nil)
 	var count census
-	switch message.(type) {
-	case *lacunav1.AppendRequest:
-		if count.walk(encoded, pathInAppend); count.items > lacunav1.MaxBatchFacts {
-			return 0, chain.OverLimit("facts", count.items, lacunav1.MaxBatchFacts, "facts")
-		}
-	case *lacunav1.PipeRequest:
-		if count.walk(encoded, pathInPipe); count.items > maxPipeItems {
-			return 0, chain.OverLimit("calls", count.items, maxPipeItems, "calls and facts")
-		}
+	if err := count.walk(whole, s.path); err != nil {
+		return malformed(err)
+	}
+	if count.items > s.maxItems {
+		return chain.OverLimit(s.field, count.items, s.maxItems, s.unit)
 	}
 	if count.fields > maxFields {
-		return 0, chain.OverLimit("request", count.fields, maxFields, "fields")
+		return chain.OverLimit("request", count.fields, maxFields, "fields")
 	}
-	return len(encoded) + count.items*itemWeight + count.fields*fieldWeight, nil
+	in.weight += count.items*itemWeight + count.fields*fieldWeight
+	return malformed(decode(whole))
 }
 
 type census struct{ items, fields int }
 
-// walk stops at a malformed field, which decoding then reports.
-func (c *census) walk(encoded []byte, path []protowire.Number) {
+// walk is stricter than the generated decoder, which would let a field number
+// overflow, or a label reach past its end, and so decode more than was counted.
+func (c *census) walk(encoded []byte, path []protowire.Number) error {
 	for len(encoded) > 0 {
-		number, kind, n := protowire.ConsumeField(encoded)
-		if n < 0 {
-			return
+		number, kind, tag := protowire.ConsumeTag(encoded)
+		if tag < 0 {
+			return protowire.ParseError(tag)
 		}
-		if c.fields++; len(path) > 0 && number == path[0] && kind == protowire.BytesType {
-			_, _, tag := protowire.ConsumeTag(encoded)
+		size := protowire.ConsumeFieldValue(number, kind, encoded[tag:])
+		if size < 0 {
+			return protowire.ParseError(size)
+		}
+		switch {
+		case len(path) == 0 && number <= 2 && kind != protowire.BytesType:
+			return errors.New("a label is not text")
+		case len(path) > 0:
+			c.fields++
+		}
+		if len(path) > 0 && number == path[0] && kind == protowire.BytesType {
+			if len(path) > 1 {
+				c.items++
+			}
 			inner, _ := protowire.ConsumeBytes(encoded[tag:])
-			c.items++
-			c.walk(inner, path[1:])
+			if err := c.walk(inner, path[1:]); err != nil {
+				return err
+			}
 		}
-		encoded = encoded[n:]
+		encoded = encoded[tag+size:]
 	}
+	return nil
 }

@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -110,7 +108,7 @@ func (p *pipe) answer(calls []*lacunav1.Call, held int64) error {
 	results, size := make([]sizedResult, 0, len(jobs)), 0
 	for i := range jobs {
 		result := p.finish(&jobs[i], started)
-		results = append(results, sizedResult{result, proto.Size(result)})
+		results = append(results, sizedResult{result, result.SizeVT()})
 		if size += results[len(results)-1].size; size >= pipeResponseSize || i == len(jobs)-1 {
 			if err := p.reply(results); err != nil {
 				return err

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Codec is gRPC's protobuf codec, with [Buffers] for its pool. On the wire nothing differs.
+// Codec is gRPC's protobuf codec, with [Buffers] for its pool and generated encoders. On the wire nothing differs.
 type Codec struct{}
 
 // Name returns the content subtype.
@@ -17,17 +17,33 @@ func (Codec) Name() string { return "proto" }
 
 // Marshal encodes a message.
 func (Codec) Marshal(v any) (mem.BufferSlice, error) {
-	message, ok := v.(proto.Message)
-	if !ok {
-		return nil, fmt.Errorf("%T is not a protobuf message", v)
+	switch message := v.(type) {
+	case generated:
+		return fill(message.SizeVT(), func(b []byte) ([]byte, error) {
+			n, err := message.MarshalToSizedBufferVT(b)
+			return b[len(b)-n:], err
+		})
+	case proto.Message:
+		return fill(proto.Size(message), func(b []byte) ([]byte, error) {
+			return proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(b[:0], message)
+		})
 	}
-	size, options := proto.Size(message), proto.MarshalOptions{UseCachedSize: true}
+	return nil, fmt.Errorf("%T is not a protobuf message", v)
+}
+
+// A generated message is one that buf.gen.fast.yaml lists. Its coder does not check that strings are UTF-8.
+type generated interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+}
+
+func fill(size int, encode func([]byte) ([]byte, error)) (mem.BufferSlice, error) {
 	if mem.IsBelowBufferPoolingThreshold(size) {
-		encoded, err := options.Marshal(message)
+		encoded, err := encode(make([]byte, size))
 		return mem.BufferSlice{mem.SliceBuffer(encoded)}, err
 	}
 	buffer := Buffers{}.Get(size)
-	encoded, err := options.MarshalAppend((*buffer)[:0], message)
+	encoded, err := encode(*buffer)
 	if err != nil {
 		return nil, err
 	}
