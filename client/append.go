@@ -82,7 +82,11 @@ func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []A
 	if len(facts) > lacunav1.MaxBatchFacts {
 		return nil, overLimit("facts", int64(len(facts)), lacunav1.MaxBatchFacts, "facts")
 	}
-	plain := len(options) == 0
+	o := &k.options
+	for _, option := range options {
+		option(o)
+	}
+	plain := o.key == nil && o.sources.Payload == nil && o.sources.View == nil && o.sources.Projection == nil
 	for i, fact := range facts {
 		if fact == nil {
 			return nil, invalid(i, &chain.FieldError{Field: "fact", Problem: "is nil"})
@@ -92,16 +96,11 @@ func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []A
 		plain = plain && contentSize(facts[i:i+1]) <= lacunav1.MaxInline
 	}
 	request := k.append.Append
-	request.Tenant, request.Facts, request.Proofs, request.AfterId = c.tenant, facts, false, ""
+	request.Tenant, request.Facts, request.Proofs, request.AfterId = c.tenant, facts, o.proofs, o.after
 	if !plain {
-		o := new(appendOptions)
-		for _, option := range options {
-			option(o)
-		}
 		if request.Facts, err = c.prepare(ctx, facts, o); err != nil {
 			return nil, err
 		}
-		request.Proofs, request.AfterId = o.proofs, o.after
 	}
 	if receipts, err = c.send(ctx, k); err != nil {
 		return nil, err

@@ -28,6 +28,7 @@ type call struct {
 	append  lacunav1.Call_Append
 	get     lacunav1.Call_Get
 	facts   [1]*Fact
+	options appendOptions
 }
 
 var (
@@ -60,7 +61,7 @@ func (k *call) lane() int {
 }
 
 func (k *call) free() {
-	k.result, k.err, k.facts[0], k.append.Append.Facts = nil, nil, nil, nil
+	k.result, k.err, k.facts[0], k.append.Append.Facts, k.options = nil, nil, nil, nil, appendOptions{}
 	calls.Put(k)
 }
 
