@@ -111,8 +111,12 @@ func (m *mapper) facts(c *chunk) ([]*lacunav1.NewFact, error) {
 	return facts, nil
 }
 
-// maxFlights is enough for the daemon to seal one call while it links another and a third arrives.
-const maxFlights = 3
+const (
+	// maxFlights is enough for the daemon to have calls to seal while each in turn waits for its sync.
+	maxFlights = 6
+	// maxLargeFlights bounds the memory of very large rows.
+	maxLargeFlights = 3
+)
 
 // A sender keeps several calls in flight, each to land after the one before.
 type sender struct {
@@ -133,8 +137,12 @@ type flight struct {
 }
 
 func (s *sender) send(ctx context.Context, b batch) error {
+	flights := maxFlights
+	if b.isLarge() {
+		flights = maxLargeFlights
+	}
 	for from := 0; from < len(b.facts); {
-		if err := s.land(maxFlights - 1); err != nil {
+		if err := s.land(flights - 1); err != nil {
 			return err
 		}
 		to := from + fitting(b.facts[from:])

@@ -10,15 +10,22 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-var newline = []byte("\n")
+var (
+	newline = []byte("\n")
+	// Repeated keys and unpaired \u surrogates are JSON, though the decoder refuses them by default.
+	anyJSON = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+)
 
 // readJSON reads a sequence of objects, or of arrays of objects: that covers
 // JSON Lines, one array, and the indented output of jq. It reports whether each
 // row stood on a line of its own.
-func readJSON(r io.Reader, out *chunker) (rowsAlone bool, err error) {
-	// Repeated keys and unpaired \u surrogates are JSON, though the decoder refuses them by default.
-	d := jsontext.NewDecoder(r, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	line, lastRowLine := 1, 0
+func readJSON(r *bufio.Reader, out *chunker) (rowsAlone bool, err error) {
+	lines, offset, err := readSoundLines(r, out)
+	if err != nil {
+		return false, err
+	}
+	d := jsontext.NewDecoder(r, anyJSON...)
+	line, lastRowLine := lines+1, 0
 	rowsAlone = true
 	for {
 		kind := d.PeekKind()
@@ -26,7 +33,7 @@ func readJSON(r io.Reader, out *chunker) (rowsAlone bool, err error) {
 		if kind == '[' && d.StackDepth() == 0 || kind == ']' {
 			rowsAlone = false
 			if _, err := d.ReadToken(); err != nil {
-				return false, jsonError(line, err)
+				return false, jsonError(line, offset, err)
 			}
 			continue
 		}
@@ -35,7 +42,7 @@ func readJSON(r io.Reader, out *chunker) (rowsAlone bool, err error) {
 		case errors.Is(err, io.EOF):
 			return rowsAlone, nil
 		case err != nil:
-			return false, jsonError(line, err)
+			return false, jsonError(line, offset, err)
 		case kind != '{':
 			return false, linef(line, "the row is not a JSON object")
 		case !utf8.Valid(value):
@@ -64,8 +71,8 @@ func linesBeforeToken(unread []byte) (lines int) {
 	return lines
 }
 
-// jsonError drops the decoder's own words, which quote the content.
-func jsonError(line int, err error) error {
+// jsonError drops the decoder's own words, which quote the content. The decoder began at offset.
+func jsonError(line int, offset int64, err error) error {
 	var syntax *jsontext.SyntacticError
 	switch {
 	case errors.Is(err, errRowTooLarge):
@@ -76,7 +83,7 @@ func jsonError(line int, err error) error {
 		return linef(line, "the JSON is cut short: the input ends inside a row or an array")
 	case errors.As(err, &syntax):
 		return linef(line, "not valid JSON (the fault is near byte %d of the input); look for a missing bracket or quote, "+
-			"a comma too many, a comment or a bare word such as NaN. If the file is CSV, add --format csv", syntax.ByteOffset+1)
+			"a comma too many, a comment or a bare word such as NaN. If the file is CSV, add --format csv", offset+syntax.ByteOffset+1)
 	}
 	return err
 }

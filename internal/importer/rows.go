@@ -48,10 +48,12 @@ type chunk struct {
 
 var chunks = sync.Pool{New: func() any { return &chunk{data: make([]byte, 0, chunkBytes+headSize)} }}
 
+func (c *chunk) isLarge() bool { return cap(c.data) > 2*chunkBytes }
+
 func (c *chunk) release() {
 	clear(c.rows)
 	*c = chunk{rows: c.rows[:0], data: c.data[:0]}
-	if cap(c.data) <= 2*chunkBytes {
+	if !c.isLarge() {
 		chunks.Put(c)
 	}
 }
@@ -147,7 +149,7 @@ func (l rowLimiter) Read(p []byte) (int, error) {
 }
 
 func (in *input) readRows(text io.Reader, out *chunker) error {
-	r := bufio.NewReaderSize(rowLimiter{text, out}, headSize)
+	r := bufio.NewReaderSize(rowLimiter{text, out}, linesSize)
 	head, err := r.Peek(headSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
