@@ -23,6 +23,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
+	"github.com/lacuna-ledger/lacuna/internal/index"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -63,6 +64,7 @@ type Options struct {
 type Eraser struct {
 	l       *ledger.Ledger
 	options Options
+	cleared cleared
 
 	// life outlasts any caller, so that an erasure finishes once it is ordered.
 	life    context.Context //nolint:containedctx // the workers' lifetime
@@ -83,6 +85,7 @@ func Start(l *ledger.Ledger, o Options) *Eraser {
 		o.Log.Info("no deletion ledger is configured for this tenant: removals will be made and not recorded")
 	}
 	x := &Eraser{l: l, options: o, freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
+	x.cleared.spans = map[string][]index.Span{}
 	x.life, x.stop = context.WithCancel(context.Background())
 	for _, seq := range l.Standing().Incomplete() {
 		x.adopt(seq)

@@ -25,6 +25,7 @@ type plan struct {
 	past     *ledger.Past
 	now      int64
 	maxFacts int
+	cleared  *cleared
 
 	erasure *entryv1.Erasure // as it will be ordered
 	shown   *lacunav1.Plan   // as people read it
@@ -60,7 +61,7 @@ func (x *Eraser) plan(ctx context.Context, r *request) (*plan, error) {
 		past, mayContain = x.l.PastAt(r.found.Next), search.Glance(ctx, x.l, r.text)
 	}
 	p := &plan{
-		request: r, l: x.l, past: past, mayContain: mayContain, now: x.l.Now().UnixNano(), maxFacts: x.options.MaxFacts,
+		request: r, l: x.l, past: past, mayContain: mayContain, now: x.l.Now().UnixNano(), maxFacts: x.options.MaxFacts, cleared: &x.cleared,
 		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: new(lacunav1.Plan),
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
 		earlier: map[chain.Seq]bool{},

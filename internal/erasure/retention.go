@@ -90,8 +90,7 @@ func (p *plan) expandRetention(ctx context.Context) error {
 	}
 	cursors := make([]*cursor, len(selections))
 	for i, s := range selections {
-		s.Retained = true // in time, most facts that are old enough have gone in earlier runs
-		next, stop := iter.Pull2(p.l.Scan(ctx, s))
+		next, stop := iter.Pull2(p.cleared.retained(ctx, p.l, s.Type, s.To))
 		defer stop()
 		cursors[i] = &cursor{next: next}
 		if cursors[i].at, err, _ = next(); err != nil {
