@@ -16,8 +16,8 @@ import (
 )
 
 // Records that lie close together are wiped as a stretch: it is read and written
-// back whole, past the page cache. That takes a third of the CPU of a write for
-// each record, and no memory. Records that lie apart are wiped one by one.
+// back whole, which takes under half the CPU of a write for each record.
+// Records that lie apart are wiped one by one.
 const (
 	maxGap     = 32 << 10
 	minStretch = 16 // records
@@ -94,7 +94,7 @@ func (p *packs) wipeIn(id packID, placed []placement) (err error) {
 		return err
 	}
 	stretches, apart := divide(placed, size)
-	if err := p.wipeStretches(id, stretches); err != nil {
+	if err := p.wipeStretches(f, stretches); err != nil {
 		return err
 	}
 	if err := wipeEach(f, apart); err != nil {
@@ -134,15 +134,18 @@ func divide(placed []placement, size int64) (stretches []stretch, apart []placem
 	return stretches, apart
 }
 
-func (p *packs) wipeStretches(id packID, stretches []stretch) (err error) {
+// wipeStretches goes past the page cache unless that has the stretches already. It
+// takes one way for all, since the kernel cannot keep both in step at the same time.
+func (p *packs) wipeStretches(f *durable.File, stretches []stretch) (err error) {
 	if len(stretches) == 0 {
 		return nil
 	}
-	f, err := p.disk.OpenUncached(p.path(id))
-	if err != nil {
-		return err
+	if from, to := stretches[0].from, stretches[len(stretches)-1].to; !f.IsCached(from, to-from) {
+		if f, err = p.disk.OpenUncached(f.Name()); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, f.Close()) }()
 	}
-	defer func() { err = errors.Join(err, f.Close()) }()
 	var g errgroup.Group
 	g.SetLimit(stretchesAtOnce)
 	for _, s := range stretches {

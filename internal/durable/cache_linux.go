@@ -20,6 +20,13 @@ func (d Disk) OpenUncached(path string) (*File, error) {
 	return &File{disk: d, file: file}, nil
 }
 
+// IsCached reports whether nearly all of a range is known to be in the page cache. Linux tells from 6.5 on.
+func (f *File) IsCached(offset, length int64) bool {
+	var pages unix.Cachestat_t
+	err := unix.Cachestat(uint(f.file.Fd()), &unix.CachestatRange{Off: uint64(offset), Len: uint64(length)}, &pages, 0)
+	return err == nil && int64(pages.Cache)*int64(os.Getpagesize()) >= length-length/8
+}
+
 // WillRead has the kernel start to read a range, and does not wait for it.
 func (f *File) WillRead(offset, length int64) {
 	_ = unix.Fadvise(int(f.file.Fd()), offset, length, unix.FADV_WILLNEED) // it is only advice
