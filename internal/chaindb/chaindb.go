@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"sync"
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/mod/sumdb/tlog"
@@ -31,6 +32,9 @@ var (
 	metaBucket    = []byte("meta")
 	headKey       = []byte("head") // version ‖ ledger id ‖ size ‖ checkpoint ‖ CRC-32
 )
+
+// bbolt writes each page with a call of its own, so large pages are cheaper.
+const pageSize = 16 << 10
 
 const headPrefix = 4 + len(chain.LedgerID{}) + 8
 
@@ -55,24 +59,43 @@ type Batch struct {
 type DB struct {
 	disk durable.Disk
 	bolt *bolt.DB
+
+	committing sync.Mutex
+	// doubted says that the newer meta page may be only in the kernel's cache:
+	// the last commit failed, or was another process's.
+	doubted bool
 }
 
 // Create makes the file from its first batch and any more that fill appends,
 // whole or not at all. It replaces a file that is there.
 func Create(disk durable.Disk, path string, first Batch, fill ...func(*DB) error) error {
-	return disk.Replace(path, func(f *durable.File) error {
-		db, err := open(disk, f.Name(), false)
-		if err != nil {
-			return err
+	temp := path + durable.TempSuffix
+	if err := build(disk, temp, first, fill); err != nil {
+		return errors.Join(err, disk.Remove(temp))
+	}
+	return disk.Rename(temp, path)
+}
+
+// build needs no sync of its own, since each commit ends with one.
+func build(disk durable.Disk, path string, first Batch, fill []func(*DB) error) error {
+	f, err := disk.Create(path)
+	if err != nil {
+		return err
+	}
+	if err := f.Close(); err != nil {
+		return err
+	}
+	db, err := open(disk, path, false)
+	if err != nil {
+		return err
+	}
+	err = db.Append(first)
+	for _, more := range fill {
+		if err == nil {
+			err = more(db)
 		}
-		err = db.Append(first)
-		for _, more := range fill {
-			if err == nil {
-				err = more(db)
-			}
-		}
-		return errors.Join(err, db.Close())
-	})
+	}
+	return errors.Join(err, db.Close())
 }
 
 // Open opens a file that exists, and writes nothing. The caller holds the folder's lock.
@@ -107,15 +130,17 @@ func Open(disk durable.Disk, path string, readOnly bool) (*DB, Head, error) {
 	if err := db.Close(); err != nil {
 		return nil, Head{}, err
 	}
-	db, err = open(disk, path, false)
-	return db, head, err
+	if db, err = open(disk, path, false); err != nil {
+		return nil, Head{}, err
+	}
+	db.doubted = true
+	return db, head, nil
 }
 
 func open(disk durable.Disk, path string, readOnly bool) (*DB, error) {
 	db := &DB{disk: disk}
 	err := guard(func() (err error) {
-		// bbolt writes each page with a call of its own, so large pages are cheaper.
-		db.bolt, err = bolt.Open(path, 0o600, &bolt.Options{ReadOnly: readOnly, PageSize: 16 << 10, NoStatistics: true})
+		db.bolt, err = bolt.Open(path, 0o600, &bolt.Options{ReadOnly: readOnly, PageSize: pageSize, NoStatistics: true})
 		var system *os.PathError
 		if err != nil && !errors.As(err, &system) {
 			return fmt.Errorf("%w: %w", ErrDamaged, err)
@@ -196,9 +221,36 @@ func (db *DB) Append(batch Batch) error {
 func (db *DB) Settle() error { return db.commit(func(*bolt.Tx) error { return nil }) }
 
 func (db *DB) commit(fill func(*bolt.Tx) error) error {
-	return db.disk.Do(durable.Op{Action: durable.Commit, Path: db.bolt.Path()}, func() error {
+	db.committing.Lock()
+	defer db.committing.Unlock()
+	if db.doubted {
+		if err := db.rewriteMetaPages(); err != nil {
+			return err
+		}
+	}
+	err := db.disk.Do(durable.Op{Action: durable.Commit, Path: db.bolt.Path()}, func() error {
 		return guard(func() error { return db.bolt.Update(fill) })
 	})
+	db.doubted = err != nil
+	return err
+}
+
+// rewriteMetaPages makes durable the commit that bbolt takes for the last. The
+// next one overwrites the pages which that one freed, and until then a power
+// cut would go back to a meta page that still points at them.
+func (db *DB) rewriteMetaPages() error {
+	f, err := db.disk.Open(db.bolt.Path(), false)
+	if err != nil {
+		return err
+	}
+	pages := make([]byte, 2*pageSize)
+	if _, err = f.ReadAt(pages, 0); err == nil {
+		_, err = f.WriteAt(pages, 0)
+	}
+	if err == nil {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
 }
 
 func extend(tx *bolt.Tx, bucket []byte, first uint64, count int, value func(int) []byte) error {
