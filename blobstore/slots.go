@@ -29,9 +29,8 @@ type slots struct {
 
 	files atomic.Pointer[map[uint64]*slotFile] // copied on write
 
-	mu       sync.Mutex // orders writes and syncs
-	dirty    map[*slotFile]bool
-	dirtyDir bool
+	mu    sync.Mutex // orders writes and syncs
+	dirty map[*slotFile]bool
 }
 
 type slotFile struct {
@@ -52,6 +51,10 @@ func openSlots(disk durable.Disk, dir, name string, width int64, readOnly bool) 
 		if _, err := fmt.Sscanf(entry.Name(), name+".%d", &index); err != nil || filepath.Base(s.path(index)) != entry.Name() {
 			continue
 		}
+		// A file's name is synced before it is written to, so only an empty one may lack that. It is made anew.
+		if info, err := entry.Info(); err == nil && info.Size() == 0 {
+			continue
+		}
 		f, err := disk.Open(s.path(index), readOnly)
 		if err == nil {
 			_, err = s.adopt(index, f)
@@ -60,7 +63,6 @@ func openSlots(disk durable.Disk, dir, name string, width int64, readOnly bool) 
 			return nil, errors.Join(err, s.Close())
 		}
 	}
-	s.dirtyDir = true // the last run may have ended between making a file and syncing its name
 	return s, nil
 }
 
@@ -178,7 +180,9 @@ func (s *slots) file(index uint64) (*slotFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.dirtyDir = true
+	if err := s.disk.SyncDir(s.dir); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
 	return s.adopt(index, f)
 }
 
@@ -190,12 +194,6 @@ func (s *slots) sync() error {
 			return err
 		}
 		delete(s.dirty, f)
-	}
-	if s.dirtyDir {
-		if err := s.disk.SyncDir(s.dir); err != nil {
-			return err
-		}
-		s.dirtyDir = false
 	}
 	return nil
 }

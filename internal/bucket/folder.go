@@ -40,19 +40,13 @@ func (f Folder) Put(ctx context.Context, name string, content io.Reader, size in
 	})
 }
 
-// Settle makes the names in a folder durable, and that folder's own, up to the
-// bucket's. A process that ended in a Put may have left them visible and not synced.
+// Settle makes the names in a folder durable. A process that ended in a Put may have
+// left one visible and not synced. The folder's own name was synced before that.
 func (f Folder) Settle(folder string) error {
-	for dir := f.Path(folder); ; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(dir); err == nil {
-			if err := f.Disk.SyncDir(dir); err != nil {
-				return err
-			}
-		}
-		if len(dir) <= len(filepath.Dir(f.Dir)) {
-			return nil
-		}
+	if _, err := os.Stat(f.Path(folder)); errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
+	return f.Disk.SyncDir(f.Path(folder))
 }
 
 // Open implements [Bucket].

@@ -124,7 +124,7 @@ func (l *Ledger) opening(at extent) (lines []Line, _ error) {
 	if !at.head {
 		lines = append(lines, Line{Event: Segment, Tenant: l.Tenant, Retention: period(l.Retention), Statement: l.Storage.statement()})
 	}
-	if err := errors.Join(l.Disk.MkdirAll(l.Dir), l.Disk.SyncDir(filepath.Dir(filepath.Clean(l.Dir)))); err != nil {
+	if err := l.Disk.MkdirAll(l.Dir); err != nil {
 		return nil, err
 	}
 	names, err := segments(l.Dir)
@@ -161,8 +161,7 @@ func (l *Ledger) extentOf(path string) (extent, error) {
 	}
 	line, _ := parse(last)
 	at.lines = max(at.lines, line.Position) // a hole counts as one line, and may have been many
-	// Whoever made the file may have ended before its name was durable.
-	return at, l.Disk.SyncDir(l.Dir)
+	return at, nil
 }
 
 // Run begins the ledger if it is new, and expires segments until ctx ends.

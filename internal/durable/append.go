@@ -8,7 +8,8 @@ import (
 
 // Append adds data, durably, to a file that has this size, and makes the file if
 // the size is 0. It never opens the file for anything else, so it works on
-// storage that refuses changes. A failure may leave part of the data.
+// storage that refuses changes. A failure may leave part of the data. The name
+// is synced before the first write, so a file that is not empty has a durable one.
 func (d Disk) Append(path string, size int64, data []byte) (err error) {
 	f := &File{disk: d}
 	open := func() (err error) {

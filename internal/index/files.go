@@ -56,10 +56,10 @@ func Open(disk durable.Disk, dir string, ledger chain.LedgerID, size chain.Seq) 
 
 // Tidy removes the files that Open did not load. Call it before Persist.
 func (x *Index) Tidy() error {
-	if err := x.disk.MkdirAll(x.dir); err != nil {
-		return err
-	}
 	files, err := os.ReadDir(x.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return x.disk.MkdirAll(x.dir)
+	}
 	for _, file := range files {
 		path := filepath.Join(x.dir, file.Name())
 		if !slices.ContainsFunc(x.runs, func(r *run) bool { return x.path(r.Span) == path }) {

@@ -111,6 +111,7 @@ func (r *Restorer) claim() (err error) {
 }
 
 // clear removes everything but the marker. It overwrites the keys first.
+// The removals need not be durable while the marker is there.
 func (r *Restorer) clear() error {
 	return errors.Join(r.empty(r.o.KeysDir, true), r.empty(r.o.Dir, false))
 }
@@ -131,7 +132,7 @@ func (r *Restorer) empty(dir string, overwrite bool) error {
 			err = r.o.Disk.Remove(path)
 		}
 	}
-	return errors.Join(err, r.o.Disk.SyncDir(dir))
+	return err
 }
 
 func (r *Restorer) zero(path string) error {
@@ -248,10 +249,21 @@ func (r *Restorer) Abandon() (err error) {
 	if r.lock, err = durable.Lock(r.o.Dir, false); err != nil {
 		return err
 	}
-	if err = r.clear(); err == nil {
-		err = r.unmark()
+	return errors.Join(r.undo(), r.close())
+}
+
+// undo lets the marker go only once nothing else can come back.
+func (r *Restorer) undo() error {
+	if err := r.clear(); err != nil {
+		return err
 	}
-	return errors.Join(err, r.close())
+	if err := r.o.Disk.SyncDir(r.o.KeysDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := r.o.Disk.SyncDir(r.o.Dir); err != nil {
+		return err
+	}
+	return r.unmark()
 }
 
 func (r *Restorer) unmark() error {

@@ -102,13 +102,7 @@ func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Buc
 	} else if len(newest) > 0 && newest[0].Ledger != k.l.ID().String() {
 		return s, fmt.Errorf("%s holds snapshots of ledger %q; each ledger needs a store of its own", s.Data, newest[0].Ledger)
 	}
-	err := k.visit(ctx, s, func(v *visit) error {
-		if err := v.sign(ctx); err != nil {
-			return err
-		}
-		return settleNames(v.keys, manifestsFolder)
-	})
-	if err != nil {
+	if err := k.visit(ctx, s, func(v *visit) error { return v.sign(ctx) }); err != nil {
 		return s, err
 	}
 	record := &entryv1.Record{Kind: &entryv1.Record_Store{Store: &entryv1.Store{Keys: s.Keys, Data: s.Data}}}
@@ -172,6 +166,9 @@ func (c *creation) copySecrets(ctx context.Context) error {
 
 // copyData writes the segments that the store lacks: the newest, and any that has gone missing.
 func (c *creation) copyData(ctx context.Context) error {
+	if err := settleNames(c.data, c.era()); err != nil {
+		return fmt.Errorf("snapshot store %s: %w", c.store.Data, err)
+	}
 	segments, err := listSegments(ctx, c.data, c.era())
 	if err != nil {
 		return err
@@ -190,7 +187,7 @@ func (c *creation) copyData(ctx context.Context) error {
 	if err := cmp.Or(w.putting.Wait(), err); err != nil {
 		return fmt.Errorf("snapshot store %s: %w", c.store.Data, err)
 	}
-	return settleNames(c.data, c.era())
+	return nil
 }
 
 type segmentWriter struct {
@@ -261,11 +258,6 @@ func (w *segmentWriter) erasedLater(ref chain.BlobRef) bool {
 func (w *segmentWriter) flush(ctx context.Context) error {
 	for _, number := range w.large {
 		if err := w.copyLarge(ctx, number); err != nil {
-			return err
-		}
-	}
-	if len(w.large) > 0 {
-		if err := settleNames(w.data, w.era()+"/large"); err != nil {
 			return err
 		}
 	}

@@ -78,8 +78,10 @@ func adjacent(a, b chain.BlobNumber) bool  { return b == a+1 }
 // secrets in free blocks. It writes zeros even over zeros, since an earlier sync
 // of those may have failed.
 func (v *visit) overwrite(folder bucket.Folder, numbers []chain.BlobNumber, destroy bool) error {
-	if err := folder.Disk.MkdirAll(folder.Path(secretsFolder)); err != nil {
-		return err
+	if !destroy {
+		if err := folder.Disk.MkdirAll(folder.Path(secretsFolder)); err != nil {
+			return err
+		}
 	}
 	for some := range split(numbers, sameShard) {
 		path := folder.Path(shardOf(some[0]).name(false))
