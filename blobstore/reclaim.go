@@ -137,9 +137,13 @@ func (s *Store) Relocate() (found int, err error) {
 			continue
 		}
 		lost := map[chain.BlobNumber]placement{}
+		var sound []placement // written again, since an interrupted call may have left them only in the cache
 		err := p.withPack(id, func(pack []byte) error {
 			for at, r := range walk(id, pack) {
-				if current, _ := p.locate(r.number()); current == at || !s.HasSecret(r.number()) {
+				if current, _ := p.locate(r.number()); current == at {
+					sound = append(sound, placement{r.number(), at})
+					continue
+				} else if !s.HasSecret(r.number()) {
 					continue
 				}
 				if _, _, err := s.open(r.number()); !IsLoss(err) {
@@ -151,7 +155,7 @@ func (s *Store) Relocate() (found int, err error) {
 			}
 			return nil
 		})
-		if err := errors.Join(err, p.place(slices.Collect(maps.Values(lost)))); err != nil {
+		if err := errors.Join(err, p.place(slices.AppendSeq(sound, maps.Values(lost)))); err != nil {
 			return found, err
 		}
 		found += len(lost)
