@@ -176,8 +176,8 @@ func (v *visit) settle(ctx context.Context) error {
 			}
 		}
 	}
-	if !due {
-		return nil
+	if !due { // by a manifest that an interrupted visit may not have synced
+		return settleNames(v.keys, manifestsFolder)
 	}
 	if err := v.apply(ctx, &change); err != nil {
 		return err
