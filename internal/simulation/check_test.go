@@ -3,21 +3,14 @@ package simulation
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"testing/synctest"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -134,101 +127,4 @@ func (w *world) checkSettled() {
 	for _, f := range w.facts {
 		w.require(!f.erased || f.recorded || recorded[f.seq], "the deletion ledger has no line for fact %d", f.seq)
 	}
-}
-
-// mayStayUnsynced matches what nothing relies on: the journal's zeros, and the
-// keys' note of the chain's length. The removal of a file that is left over may too.
-var mayStayUnsynced = regexp.MustCompile(`/journal\.[01]$|^life-\d+/keys/pair$`)
-
-func (w *world) checkSynced() {
-	synctest.Wait()
-	for _, path := range w.disk.Unsynced() {
-		_, err := os.Stat(filepath.Join(w.root, path))
-		leftOver := err != nil && (strings.HasSuffix(path, ".pack") || strings.HasSuffix(path, ".run") || filepath.Base(path) == "creating")
-		w.require(leftOver || mayStayUnsynced.MatchString(path), "%s is not synced", path)
-	}
-}
-
-// secret reads the keyring as docs/storage.md lays it out.
-func (w *world) secret(number chain.BlobNumber) []byte {
-	keyring, err := os.ReadFile(filepath.Join(w.options().KeysDir, fmt.Sprintf("keyring.%06d", number>>22)))
-	w.must(err)
-	return slices.Clone(keyring[number%(1<<22)*32:][:32])
-}
-
-// checkNoStraySecret runs straight after recovery, when no secret is on lease.
-func (w *world) checkNoStraySecret() {
-	cited := map[chain.BlobNumber]bool{}
-	for e, err := range w.l.Entries(ctx, 0, w.l.Size()) {
-		w.must(err)
-		for ref := range e.Blobs() {
-			cited[ref.Number] = true
-		}
-	}
-	large, err := filepath.Glob(filepath.Join(w.options().Dir, "blobs", "large", "*", "*"))
-	w.must(err)
-	for _, path := range large {
-		var number chain.BlobNumber
-		_, err := fmt.Sscan(filepath.Base(path), &number)
-		w.must(err)
-		w.require(cited[number] || !w.l.Blobs().HasSecret(number), "upload %d has no entry, and can still be opened", number)
-	}
-}
-
-// checkFiles searches every file for what must be in none, and returns the facts in the deletion ledger.
-func (w *world) checkFiles() (recorded map[chain.Seq]bool) {
-	recorded = map[chain.Seq]bool{}
-	if segments, _ := os.ReadDir(w.deletionLedgerDir()); len(segments) > 0 {
-		for reading, err := range deletionledger.Read(w.deletionLedgerDir()) {
-			w.must(err)
-			recorded[reading.Line.Fact] = true
-		}
-	}
-	// By their first eight bytes: salts, digests and scrubbed secrets; shredded secrets; all secrets.
-	nowhere, notInLedger, onlyInKeys := map[[8]byte]*fact{}, map[[8]byte]*fact{}, map[[8]byte]*fact{}
-	for _, f := range w.facts {
-		w.require(f.seq == 0 || !recorded[f.seq] || f.doomed, "the deletion ledger says that fact %d was removed", f.seq)
-		for _, telltale := range f.telltales {
-			nowhere[[8]byte(telltale)] = f
-		}
-		for _, secret := range f.secrets {
-			if onlyInKeys[[8]byte(secret)] = f; f.scrubbed || f.seq != 0 && recorded[f.seq] {
-				nowhere[[8]byte(secret)] = f
-			} else if f.shredded {
-				notInLedger[[8]byte(secret)] = f
-			}
-		}
-	}
-	w.must(filepath.WalkDir(w.root, func(path string, d fs.DirEntry, err error) error {
-		inLedger := strings.HasPrefix(path+"/", w.home()+"/")
-		if err == nil && !inLedger && strings.HasPrefix(d.Name(), "life-") {
-			return fs.SkipDir // the folders that a restore replaces count as lost
-		} else if err != nil || d.IsDir() {
-			return err
-		}
-		content, err := os.ReadFile(path)
-		w.require(!bytes.Contains(content, []byte(mark)), "%s holds content", path)
-		if f := search(content, nowhere); f != nil {
-			w.require(false, "%s holds a salt, digest or scrubbed secret of fact %d", path, f.seq)
-		}
-		w.require(!inLedger || search(content, notInLedger) == nil, "%s holds a shredded secret", path)
-		w.require(strings.Contains(path, "/keys/") || search(content, onlyInKeys) == nil, "%s holds a secret", path)
-		return err
-	}))
-	return recorded
-}
-
-func search(content []byte, needles map[[8]byte]*fact) *fact {
-	var starts [1 << 16]bool
-	for needle := range needles {
-		starts[int(needle[0])<<8|int(needle[1])] = true
-	}
-	for i := 0; i+8 <= len(content); i++ {
-		if starts[int(content[i])<<8|int(content[i+1])] {
-			if f := needles[[8]byte(content[i:])]; f != nil {
-				return f
-			}
-		}
-	}
-	return nil
 }

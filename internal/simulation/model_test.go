@@ -23,6 +23,9 @@ type model struct {
 	holds     map[chain.Seq]bool
 	uploads   []*upload
 	snapshots []snapshot.Snapshot
+	forgotten []string // the ids of snapshots
+	// forgetting says that giving up a snapshot was interrupted, which may leave it listed without its secrets.
+	forgetting bool
 
 	// seen is the hash of each entry that a caller has been shown, and signed the checkpoints.
 	seen   map[chain.Seq]chain.Hash
@@ -51,7 +54,6 @@ type fact struct {
 type upload struct {
 	claim   chain.Claim
 	content []byte
-	shared  bool
 	expires time.Time
 	cited   bool
 }

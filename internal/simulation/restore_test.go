@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"errors"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
@@ -23,7 +25,16 @@ func (w *world) snapshot() {
 }
 
 func (w *world) checkStore() {
-	if len(w.snapshots) > 0 {
+	for _, s := range w.snapshots {
+		_, err := w.store().Find(ctx, s.ID)
+		w.require(err == nil, "a snapshot is lost: %w", err)
+	}
+	for _, id := range w.forgotten {
+		_, err := w.store().Find(ctx, id)
+		w.require(errors.Is(err, ledger.ErrNotFound), "snapshot %s was forgotten, and is back: %v", id, err)
+	}
+	// One that was never acknowledged can be restored from too, so it must be whole.
+	if listed, _ := filepath.Glob(filepath.Join(w.store().Store, "data", "snapshots", "*[0-9]")); len(listed) > 0 && !w.forgetting {
 		var findings []chain.Finding
 		_, err := w.store().Verify(ctx, chain.Verifier{Report: func(f chain.Finding) { findings = append(findings, f) }}, true)
 		w.require(err == nil && findings == nil, "verifying the snapshots found %v, %v", findings, err)
@@ -61,6 +72,14 @@ func (w *world) restore() {
 	for _, f := range held {
 		w.require(f.seq == 0 || w.held(f), "fact %d has lost its hold", f.seq)
 	}
+}
+
+// restoreFrom is a restore that meets no fault. It leaves the ledger closed.
+func (w *world) restoreFrom(from snapshot.Snapshot) {
+	w.life++
+	_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
+	w.must(err)
+	w.rewind(from.Size)
 }
 
 // rewind forgets what came after a snapshot, but for the erasures.

@@ -3,24 +3,19 @@ package simulation
 import (
 	"flag"
 	"fmt"
-	"maps"
 	"os"
-	"runtime"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
 
-	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
 var (
 	soak      = os.Getenv("LACUNA_SOAK") != ""
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	crashes   = flag.Int("crashes", 60, "how many crashes to simulate; 1 runs one seed")
+	sample    = flag.Int("sample", 17, "break the scenarios at one sync in so many; 1 is every one")
 )
 
 var failures = []faultdisk.Fault{
@@ -57,6 +52,7 @@ func mayhem(w *world) {
 	w.settle()
 	restart(powerCut)
 	w.settle()
+	w.checkRoomGivenBack()
 }
 
 func TestInvariantsHoldThroughFaultsAndCrashes(t *testing.T) {
@@ -83,11 +79,8 @@ func calm(w *world) {
 			from := pick(w, w.snapshots)
 			w.settle()
 			w.end(stop)
-			w.life++
-			_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
-			w.must(err)
+			w.restoreFrom(from)
 			w.checkSynced()
-			w.rewind(from.Size)
 			w.start()
 		}
 	}
@@ -149,64 +142,53 @@ func TestEachChangeFailsInTurnAndThenOneOfTheRecovery(t *testing.T) {
 	t.Logf("%d changes", changes)
 }
 
-// site names the code that asked for a sync, or for a secret to be overwritten.
-func site(op durable.Op) string {
-	if op.Action != durable.Sync && op.Action != durable.SyncDir && op.Action != durable.Write {
-		return ""
-	}
-	var callers [24]uintptr
-	var names []string
-	for frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])]); len(names) < 3; {
-		frame, more := frames.Next()
-		name := frame.Function[strings.LastIndexByte(frame.Function, '/')+1:]
-		if strings.HasPrefix(name, "simulation.") && names != nil || !more {
-			break
-		}
-		if !strings.HasPrefix(name, "simulation.") && !strings.HasPrefix(name, "faultdisk.") && !strings.HasPrefix(name, "durable.") {
-			names = append(names, strings.NewReplacer("(*", "", ")", "").Replace(name))
-		}
-	}
-	if op.Action == durable.Write && !slices.Contains(names, "blobstore.keyring.destroy") {
-		return ""
-	}
-	return fmt.Sprintf("%s in %s", op.Action, strings.Join(names, " < "))
+// brief is a small life: a fact, a large upload, a fact that cites it, and the erasure of both.
+func brief(w *world) {
+	w.do(w.appendOne, w.citeLarge, w.eraseAll, w.stop)
 }
 
-// caught leaves out what one site asks for, and returns the first run that notices.
-func caught(t *testing.T, at func(string) bool, seeds uint64, scripts ...func(*world)) error {
-	for _, script := range scripts {
-		for seed := range seeds {
-			err := simulate(t, seed, func(w *world) {
-				w.faults.sabotage = func(op durable.Op) bool { return at(site(op)) }
-				script(w)
-			})
-			if err != nil {
-				return err
+func TestEveryPairOfAFaultAndOneInTheRecovery(t *testing.T) {
+	// It reports whether each fault struck, and so whether there are more changes to try.
+	run := func(t *testing.T, first, second int, fault faultdisk.Fault, how ending) (struck [2]bool) {
+		err := simulate(t, uint64(first), func(w *world) {
+			w.start()
+			w.arm(first, 1, fault)
+			brief(w)
+			struck[0] = w.faults.struck.Load() > 0
+			w.heal()
+			w.end(how)
+			w.arm(second, 1, fault)
+			w.start()
+			w.sleep(applied)() // the recovery includes applying the journal, and finishing the erasure
+			struck[1] = w.faults.struck.Load() > 1
+			w.heal()
+			w.end(powerCut)
+			w.start()
+			w.settle()
+		})
+		if err != nil {
+			t.Fatalf("change %d, then change %d of the recovery: %v", first, second, err)
+		}
+		return struck
+	}
+	for kind, fault := range failures {
+		t.Run(fmt.Sprintf("%+v", fault), func(t *testing.T) {
+			t.Parallel()
+			pairs, stride := 0, 1
+			if !soak {
+				stride = 18
 			}
-		}
-	}
-	return nil
-}
-
-func TestTheSimulationCanFail(t *testing.T) {
-	for _, essential := range []string{"sync in journal.Journal.Append", "sync in blobstore.packWriter.write", "write in blobstore.slots.put"} {
-		if err := caught(t, func(site string) bool { return strings.HasPrefix(site, essential) }, 20, mayhem); err == nil {
-			t.Errorf("leaving out the %s went unnoticed", essential)
-		}
-	}
-	if !soak {
-		return
-	}
-	sites := map[string]bool{}
-	if err := caught(t, func(site string) bool { sites[site] = true; return false }, 6, calm, mayhem); err != nil {
-		t.Fatal(err)
-	}
-	delete(sites, "")
-	for _, name := range slices.Sorted(maps.Keys(sites)) {
-		if err := caught(t, func(site string) bool { return site == name }, 6, calm, mayhem); err != nil {
-			t.Logf("caught: %s: %.90s", name, strings.Split(err.Error(), "\n")[0])
-		} else {
-			t.Logf("NOT CAUGHT: %s", name)
-		}
+			for _, how := range []ending{kill, powerCut} {
+				for first, struck := (3*kind)%stride, [2]bool{true}; struck[0]; first += stride {
+					for second := (first + kind) % stride; ; second += stride {
+						if struck = run(t, first, second, fault, how); !struck[1] {
+							break
+						}
+						pairs++
+					}
+				}
+			}
+			t.Logf("%d pairs", pairs)
+		})
 	}
 }

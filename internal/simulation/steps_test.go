@@ -105,10 +105,17 @@ func isRule(err error) bool {
 	return broken
 }
 
+// The sizes of an upload that goes to a pack, and of one that gets a file.
+const small, large = 100, 20_000
+
 func (w *world) upload() {
-	u := &upload{content: w.content(pick(w, []int{100, 20_000})), shared: w.IntN(2) == 0}
+	w.put(w.content(pick(w, []int{small, large})), w.IntN(2) == 0, pick(w, []time.Duration{15 * time.Second, time.Hour}))
+}
+
+func (w *world) put(content []byte, shared bool, ttl time.Duration) {
+	u := &upload{content: content}
 	w.tell("upload %d bytes", len(u.content))
-	resp, err := w.l.Upload(ctx, who, u.shared, pick(w, []time.Duration{15 * time.Second, time.Hour}), func(to io.Writer) error {
+	resp, err := w.l.Upload(ctx, who, shared, ttl, func(to io.Writer) error {
 		_, err := to.Write(u.content)
 		return err
 	})
@@ -119,10 +126,12 @@ func (w *world) upload() {
 }
 
 func (w *world) cite() {
-	if len(w.uploads) == 0 {
-		return
+	if len(w.uploads) > 0 {
+		w.citeUpload(w.uploads[max(0, len(w.uploads)-1-w.IntN(2))])
 	}
-	u := w.uploads[max(0, len(w.uploads)-1-w.IntN(2))]
+}
+
+func (w *world) citeUpload(u *upload) {
 	f := w.newFact(u.content)
 	f.Payload, f.PayloadRef, u.cited = nil, lacunav1.ClaimPrefix+u.claim.String(), true
 	w.batches = append(w.batches, []*fact{f})
@@ -135,10 +144,13 @@ func (w *world) erase() {
 	if len(retained) == 0 {
 		return
 	}
-	req := pick(w, []*lacunav1.ErasureRequest{
+	w.order(pick(w, []*lacunav1.ErasureRequest{
 		{Facts: []uint64{uint64(pick(w, retained).seq)}, Cascade: true}, {Facts: []uint64{uint64(pick(w, retained).seq)}},
 		{Stream: pick(w, retained).GetStream()}, {Subject: pick(w, retained).GetSubjects()[0]},
-	})
+	}))
+}
+
+func (w *world) order(req *lacunav1.ErasureRequest) {
 	req.Reason, req.SkipHeld = mark+" reason", true
 	w.tell("erase %v", req)
 	size := w.l.Size()
@@ -179,7 +191,11 @@ func (w *world) hold() {
 	if retained := w.retained(); len(retained) > 0 && w.IntN(2) == 0 {
 		req.Stream, req.Facts = "", []uint64{uint64(pick(w, retained).seq)}
 	}
-	w.tell("hold %v", req)
+	w.placeHold(req)
+}
+
+func (w *world) placeHold(req *lacunav1.PlaceHoldRequest) {
+	w.tell("hold %q %v", req.GetStream(), req.GetFacts())
 	if resp, err := w.eraser.PlaceHold(ctx, who, req); !w.failed(err) {
 		w.holds[chain.Seq(resp.GetHold().GetSeq())] = true
 	}

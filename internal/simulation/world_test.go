@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
@@ -35,6 +36,9 @@ type world struct {
 	eraser   *erasure.Eraser
 	keeper   *snapshot.Keeper
 	unfollow func()
+	tiered   bool
+	// damaged says that a scenario has spoilt a file, which verifying the stopped ledger would find.
+	damaged bool
 
 	faults  faults
 	crashes int
@@ -45,8 +49,10 @@ type world struct {
 type faults struct {
 	mu      sync.Mutex
 	changes int
-	armed   []armed
-	struck  atomic.Int64
+	// onlySyncs makes the syncs the only changes that are counted and struck.
+	onlySyncs bool
+	armed     []armed
+	struck    atomic.Int64
 	// sabotage, if set, picks changes that are silently left out.
 	sabotage func(durable.Op) bool
 }
@@ -60,14 +66,28 @@ type armed struct {
 func (f *faults) decide(op durable.Op) faultdisk.Fault {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.changes++
+	if !f.onlySyncs || faultdisk.IsSync(op) {
+		f.changes++
+	}
 	for _, a := range f.armed {
-		if f.changes > a.from && f.changes <= a.to {
+		if f.changes > a.from && f.changes <= a.to && (!f.onlySyncs || faultdisk.IsSync(op)) {
 			f.struck.Add(1)
 			return a.fault
 		}
 	}
 	return faultdisk.Fault{Skip: f.sabotage != nil && f.sabotage(op)}
+}
+
+func (f *faults) count() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.changes
+}
+
+func (f *faults) set(sabotage func(durable.Op) bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.sabotage = sabotage
 }
 
 type violation struct{ error }
@@ -140,17 +160,30 @@ func (w *world) failed(err error) bool {
 func (w *world) home() string { return filepath.Join(w.root, fmt.Sprint("life-", w.life)) }
 
 func (w *world) options() ledger.Options {
-	return ledger.Options{Dir: filepath.Join(w.home(), "data"), KeysDir: filepath.Join(w.home(), "keys"), Tenant: "t", Disk: w.disk.Disk()}
+	return ledger.Options{Dir: filepath.Join(w.home(), "data", "tenants", "t"), KeysDir: filepath.Join(w.home(), "keys", "t"), Tenant: "t", Disk: w.disk.Disk()}
 }
 
-func (w *world) deletionLedgerDir() string { return filepath.Join(w.home(), "deletions") }
+func (w *world) deletionLedgerDir() string { return filepath.Join(w.home(), "deletions", "t") }
+
+func (w *world) tier() bucket.Bucket {
+	return bucket.Folder{Disk: w.disk.Disk(), Dir: filepath.Join(w.root, "tier")}
+}
+
+const retention = 1000 * time.Hour
+
+func (w *world) deletionLedger(now func() time.Time) *deletionledger.Ledger {
+	return deletionledger.New(deletionledger.Options{Tenant: "t", Dir: w.deletionLedgerDir(), Retention: retention, Disk: w.disk.Disk(), Now: now})
+}
 
 func (w *world) open() (err error) {
 	if w.l, err = ledger.Open(w.options()); err != nil {
 		return err
 	}
 	w.checkNoStraySecret()
-	removals := deletionledger.New(deletionledger.Options{Tenant: "t", Dir: w.deletionLedgerDir(), Retention: 1000 * time.Hour, Disk: w.disk.Disk()})
+	if w.tiered {
+		w.must(w.l.UseTier(w.tier(), 0))
+	}
+	removals := w.deletionLedger(time.Now)
 	w.keeper, err = snapshot.New(w.l, snapshot.Options{Store: w.store().Store, Tenant: "t", Access: w.store().Access})
 	w.must(err)
 	following, cancel := context.WithCancel(ctx)

@@ -2,7 +2,6 @@ package faultdisk
 
 import (
 	"maps"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +18,8 @@ type node struct {
 type file struct {
 	synced  []byte
 	pending []write
+	// known says that the file has been synced. Until then even a durable name may lead nowhere.
+	known bool
 }
 
 type write struct {
@@ -27,26 +28,22 @@ type write struct {
 	truncate bool // to offset
 }
 
-func (f *file) apply(op durable.Op) (err error) {
+func (f *file) apply(op durable.Op) {
 	switch op.Action {
 	case durable.Write:
 		f.pending = append(f.pending, write{offset: op.Offset, data: slices.Clone(op.Data)})
 	case durable.Truncate:
 		f.pending = append(f.pending, write{offset: op.Offset, truncate: true})
-	case durable.Commit:
-		f.synced, err = os.ReadFile(op.Path)
-		f.pending = nil
 	default:
 		f.sync()
 	}
-	return err
 }
 
 func (f *file) sync() {
 	for _, w := range f.pending {
 		f.synced = w.onto(f.synced)
 	}
-	f.pending = nil
+	f.pending, f.known = nil, true
 }
 
 // forget drops the data that a failed sync was to write. Changes of size are
@@ -107,47 +104,4 @@ func (f *folder) materialize(path string) error {
 		}
 	}
 	return err
-}
-
-// A cut decides what a loss of power leaves.
-type cut struct {
-	*rand.Rand
-	keep float64
-}
-
-func (c cut) folder(old *folder) *folder {
-	names := maps.Clone(old.synced)
-	for _, links := range old.pending {
-		if c.Float64() < c.keep {
-			relink(names, links)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if n := names[name]; n.folder != nil {
-			names[name] = node{folder: c.folder(n.folder)}
-		} else {
-			names[name] = node{file: c.file(n.file)}
-		}
-	}
-	return &folder{now: names, synced: maps.Clone(names)}
-}
-
-// file keeps any subset of the writes, so a later one may land without an
-// earlier. A torn one changes some run of its bytes, and no byte outside itself.
-func (c cut) file(old *file) *file {
-	content := slices.Clone(old.synced)
-	for _, w := range old.pending {
-		if c.Float64() >= c.keep {
-			continue
-		}
-		if len(w.data) > 0 && c.IntN(3) == 0 {
-			from, to := c.IntN(2)*c.IntN(len(w.data)), len(w.data)
-			if from == 0 || c.IntN(2) == 0 {
-				to = from + c.IntN(len(w.data)-from)
-			}
-			w.offset, w.data = w.offset+int64(from), w.data[from:to]
-		}
-		content = w.onto(content)
-	}
-	return &file{synced: content}
 }

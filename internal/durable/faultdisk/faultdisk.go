@@ -3,12 +3,12 @@
 // Changes go to real files, which play the kernel's cache. Beside them it keeps
 // what a drive would hold: only what was synced is certain, and after a power
 // cut each other write, and each change to a folder, is kept, lost or torn.
+// That includes the pages of a bbolt commit.
 package faultdisk
 
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
@@ -39,6 +39,7 @@ type Disk struct {
 	top     *folder
 	decide  func(durable.Op) Fault
 	stopped bool
+	freed   [][]byte
 }
 
 // New returns the disk of an empty folder.
@@ -76,18 +77,13 @@ func (d *Disk) Restart() {
 	d.stopped = false
 }
 
-// PowerCut replaces the files with what a drive might hold, and restarts. No file may be open.
-func (d *Disk) PowerCut(random *rand.Rand) error {
+// Freed returns what the drive held of each file that has been removed or
+// replaced since the last call. A real one keeps that in its free blocks.
+func (d *Disk) Freed() (contents [][]byte) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.stopped = false
-	// Often nearly everything is lost, or nearly nothing, so the odds vary by cut.
-	c := cut{random, []float64{0, 0.2, 0.5, 0.9}[random.IntN(4)]}
-	d.top = c.folder(d.top)
-	if err := os.RemoveAll(d.root); err != nil {
-		return err
-	}
-	return d.top.materialize(d.root)
+	contents, d.freed = d.freed, nil
+	return contents
 }
 
 // Unsynced returns the paths, within the disk's folder, whose content or name a power cut could still change.
@@ -114,12 +110,35 @@ func (d *Disk) Unsynced() (paths []string) {
 	return paths
 }
 
+// Waiting describes what a sync would make durable, and is empty if that is nothing.
+// It is for the function given to Decide, and no other.
+func (d *Disk) Waiting(op durable.Op) (changes []string) {
+	if dir := d.folder(op.Path); dir != nil {
+		for _, links := range dir.pending {
+			changes = append(changes, links[0].name)
+		}
+	} else if f := d.file(op.Path); f != nil {
+		if !f.known {
+			changes = append(changes, "the file")
+		}
+		for _, w := range f.pending {
+			changes = append(changes, fmt.Sprint("a write at ", w.offset))
+		}
+	}
+	return changes
+}
+
 func (d *Disk) intercept(op durable.Op, do func() error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.stopped {
 		return ErrOff
 	}
+	return d.attempt(op, func() error { return d.apply(op, do) })
+}
+
+// attempt makes a change, or does to it what its fault says.
+func (d *Disk) attempt(op durable.Op, change func() error) (err error) {
 	var fault Fault
 	if d.decide != nil {
 		fault = d.decide(op)
@@ -127,14 +146,11 @@ func (d *Disk) intercept(op durable.Op, do func() error) error {
 	if fault.Stop {
 		d.stopped, fault.Err = true, ErrOff
 	}
-	var err error
 	switch {
 	case fault.Skip:
 	case fault.Err == nil || fault.Landed:
-		err = d.apply(op, do)
-	case op.Action == durable.Commit && fault.Stop:
-		err = d.interruptCommit(op, do)
-	case op.Action == durable.Sync && !fault.Stop:
+		err = change()
+	case IsSync(op) && !fault.Stop:
 		if f := d.file(op.Path); f != nil {
 			f.forget()
 		}
@@ -145,8 +161,16 @@ func (d *Disk) intercept(op durable.Op, do func() error) error {
 	return err
 }
 
+// IsSync reports whether a change is a sync of any kind.
+func IsSync(op durable.Op) bool {
+	return op.Action == durable.Sync || op.Action == durable.SyncDir || op.Action == SyncPages || op.Action == SyncMeta
+}
+
 func (d *Disk) apply(op durable.Op, do func() error) error {
-	if op.Action != durable.Sync && op.Action != durable.SyncDir { // real syncs would only cost time
+	if op.Action == durable.Commit {
+		return d.commit(op.Path, do)
+	}
+	if !IsSync(op) { // real syncs would only cost time
 		if err := do(); err != nil {
 			return err
 		}
@@ -172,37 +196,24 @@ func (d *Disk) apply(op durable.Op, do func() error) error {
 			f.pending = append(f.pending, write{truncate: true})
 		}
 	case durable.Rename:
+		d.free(d.file(op.To))
 		parent.change(link{filepath.Base(op.To), parent.now[name]}, link{name: name})
 	case durable.Remove:
+		d.free(f)
 		parent.change(link{name: name})
-	case durable.Write, durable.Truncate, durable.Sync, durable.Commit, durable.SyncDir:
+	default:
 		if f != nil { // or else it was removed while open
-			return f.apply(op)
+			f.apply(op)
 		}
 	}
 	return nil
 }
 
-// interruptCommit leaves a bbolt transaction as a kill would just before its
-// last sync: the pages are durable, and the meta page is only in the cache.
-func (d *Disk) interruptCommit(op durable.Op, do func() error) error {
-	f := d.file(op.Path)
-	if err := do(); err != nil || f == nil {
-		return err
+func (d *Disk) free(f *file) {
+	if f != nil {
+		d.freed = append(d.freed, f.synced)
 	}
-	after, err := os.ReadFile(op.Path)
-	if err != nil {
-		return err
-	}
-	f.sync()
-	metas := min(2*boltPage, len(f.synced), len(after))
-	f.pending = []write{{data: after[:metas]}}
-	f.synced = append(f.synced[:metas:metas], after[metas:]...)
-	return nil
 }
-
-// boltPage is the page size of the chain's file, whose first two pages are its meta pages.
-const boltPage = 16 << 10
 
 func (d *Disk) folder(path string) *folder {
 	if path == d.root {

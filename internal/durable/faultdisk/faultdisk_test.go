@@ -73,6 +73,43 @@ func TestASecondSyncDoesNotMakeUpForAFailedOne(t *testing.T) {
 	}
 }
 
+func TestAFileThatWasNeverSyncedMayBeLostDespiteItsName(t *testing.T) {
+	for _, loss := range []faultdisk.Loss{{}, {KeepFiles: true}} {
+		root := t.TempDir()
+		d, path := faultdisk.New(root), filepath.Join(root, "file")
+		f, err := d.Disk().Create(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := errors.Join(f.Close(), d.Disk().SyncDir(root)); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := d.Lose(loss); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := os.Stat(path); (err == nil) != loss.KeepFiles {
+			t.Errorf("%+v left %v", loss, err)
+		}
+	}
+}
+
+func TestALossKeepsTheChosenNames(t *testing.T) {
+	for keep := range uint64(4) {
+		root := t.TempDir()
+		d, paths := faultdisk.New(root), []string{filepath.Join(root, "a"), filepath.Join(root, "b")}
+		err := errors.Join(d.Disk().WriteFile(paths[0], []byte("a")), d.Disk().WriteFile(paths[1], []byte("b")), d.Disk().Remove(paths[0]), d.Disk().Remove(paths[1]))
+		names, lossErr := d.Lose(faultdisk.Loss{KeepNames: keep})
+		if freed := d.Freed(); err != nil || lossErr != nil || names != 2 || len(freed) != 2 || string(freed[1]) != "b" {
+			t.Fatalf("%d names, freed %q: %v, %v", names, freed, err, lossErr)
+		}
+		for i, path := range paths {
+			if _, err := os.Stat(path); (err != nil) != (keep>>i&1 == 1) {
+				t.Errorf("keeping the removals %b left %s: %v", keep, path, err)
+			}
+		}
+	}
+}
+
 func TestReplaceIsWholeOrNotAtAll(t *testing.T) {
 	for steps := range 6 {
 		left := outcomes(t, func(d *faultdisk.Disk, path string) error {

@@ -1,0 +1,245 @@
+package simulation
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// applied is long enough for the applier and the snapshot store to catch up.
+const applied = 250 * time.Millisecond
+
+var scenarios = []scenario{
+	{"create", func(w *world) (job, promise func()) { return w.job(w.appendOne), w.recovers }},
+	{"append", func(w *world) (job, promise func()) {
+		w.do(w.appendOne, w.stop)
+		return w.job(w.appendOne, w.sleep(applied), w.appendOne, w.stop), w.recovers
+	}},
+	{"upload", func(w *world) (job, promise func()) {
+		w.do(w.appendOne)
+		content := w.content(large)
+		share := func() { w.put(content, true, time.Hour) } // the second copy is given up
+		return w.job(share, share, func() { w.put(w.content(large), false, time.Second) }, w.sleep(2*time.Second), w.stop), w.recovers
+	}},
+	{"refuse", func(w *world) (job, promise func()) {
+		w.do(w.appendOne)
+		return w.job(w.refuseMany, w.stop), w.recovers
+	}},
+	{"erase", func(w *world) (job, promise func()) {
+		w.do(w.appendBulk, w.citeLarge, w.snapshot, w.appendOne)
+		return w.job(w.eraseAllButLast, w.sleep(applied)), w.recovers
+	}},
+	{"wipe", wiping},
+	{"merge the index", func(w *world) (job, promise func()) {
+		w.do(w.stop)
+		for range 2 {
+			w.do(w.appendOne, w.stop)
+		}
+		return w.job(w.appendOne, w.sleep(20*time.Second)), w.recovers
+	}},
+	{"snapshot", func(w *world) (job, promise func()) {
+		w.do(w.citeLarge, w.holdAtLength, w.sleep(applied))
+		return w.job(w.snapshot), w.recoversAndSnapshots
+	}},
+	{"snapshot again", func(w *world) (job, promise func()) {
+		w.do(w.appendOne, w.snapshot, w.appendOne, w.sleep(applied))
+		return w.job(w.snapshot), w.recoversAndSnapshots
+	}},
+	{"follow", following},
+	{"restore", restoring},
+	{"abandon", abandoning},
+	{"forget", forgetting},
+	{"reindex", reindexing},
+	{"mend", func(w *world) (job, promise func()) {
+		w.do(w.appendOne, w.stop)
+		w.spoilLocations([]byte("torn"))
+		return w.job(), w.recovers
+	}},
+	{"tier", func(w *world) (job, promise func()) {
+		w.tiered = true
+		w.do(w.appendOne, w.citeLarge, w.stop)
+		w.do()
+		return w.job(w.offload), w.recovers
+	}},
+	{"recall", func(w *world) (job, promise func()) {
+		w.tiered = true
+		w.do(w.appendBulk, w.citeLarge, w.appendOne, w.stop)
+		w.do(w.offload, w.eraseAllButLast)
+		return w.job(w.offload), func() {
+			w.recovers()
+			w.offload()
+			left, _ := filepath.Glob(filepath.Join(w.root, "tier", "*", "large", "*"))
+			w.require(left == nil, "the tier keeps an erased blob")
+		}
+	}},
+	{"expire removals", expiringRemovals},
+	{"hold the reserve", func(w *world) (job, promise func()) {
+		path, held := filepath.Join(w.root, "reserve"), false
+		return func() {
+				_, err := os.Stat(path)
+				held = !w.failed(durable.NewReserve(w.disk.Disk(), path).Hold()) && err != nil
+			}, func() {
+				info, err := os.Stat(path)
+				w.require(err != nil && !held || err == nil && info.Size() >= 1<<20, "the reserve keeps no room: %v", err)
+			}
+	}},
+	{"spend the reserve", func(w *world) (job, promise func()) {
+		path, spent := filepath.Join(w.root, "reserve"), false
+		w.must(w.disk.Disk().WriteFile(path, []byte("room")))
+		return func() { spent = durable.NewReserve(w.disk.Disk(), path).Spend(syscall.ENOSPC) }, func() {
+			_, err := os.Stat(path)
+			w.require(!spent || err != nil, "the reserve was spent, and still has its room")
+		}
+	}},
+}
+
+// wiping erases too little for its pack to be rewritten, so the sealed bytes are overwritten in place.
+func wiping(w *world) (job, promise func()) {
+	w.do(w.appendOne, w.appendOne, w.sleep(applied))
+	e, err := w.l.Entry(w.facts[0].seq)
+	w.must(err)
+	var sealed []byte
+	for ref := range e.Blobs() {
+		if ref.Sharing == chain.Own {
+			sealed, _, err = w.l.Blobs().NewExporter().Append(nil, ref.Number)
+			w.must(err)
+		}
+	}
+	return w.job(w.eraseFirst), func() {
+		w.recovers()
+		pack, err := os.ReadFile(filepath.Join(w.options().Dir, "blobs", "00000001.pack"))
+		w.must(err)
+		w.require(bytes.Contains(pack, sealed) != w.facts[0].erased, "the sealed bytes should be there until their fact is erased, and no longer")
+	}
+}
+
+// expiringRemovals drops a segment of the deletion ledger. checkFiles holds its lines against its segments.
+func expiringRemovals(w *world) (job, promise func()) {
+	later := func() time.Time { return time.Now().Add(2 * retention) }
+	w.must(errors.Join(w.deletionLedger(time.Now).Expire(), w.deletionLedger(later).Record(who, nil)))
+	failed := false
+	return func() { failed = w.failed(w.deletionLedger(later).Expire()) || failed }, func() {
+		said := false
+		for reading, err := range deletionledger.Read(w.deletionLedgerDir()) {
+			w.must(err)
+			said = said || reading.Line.Event == deletionledger.Expired
+		}
+		w.require(said || failed, "a segment was dropped, and no line says so")
+	}
+}
+
+// following brings a hold to the snapshot store, and then loses the ledger. With
+// no reason to copy, as with a revocation, it takes only one write of the manifest.
+func following(w *world) (job, promise func()) {
+	w.do(w.appendOne, w.snapshot, w.sleep(applied))
+	followed := false
+	hold := func() {
+		if !w.held(w.facts[0]) {
+			record := &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: &entryv1.Hold{Stream: w.facts[0].GetStream()}}}
+			_, err := w.l.Record(ctx, who, ledger.Draft{Record: record})
+			w.failed(err)
+		}
+	}
+	return w.job(hold, func() { followed = !w.failed(w.keeper.Follow(ctx)) && w.l.Status().Unwritable == nil }), func() {
+		w.restoreFrom(w.snapshots[0])
+		w.recovers()
+		w.require(!followed || w.held(w.facts[0]), "a hold had reached the store, and the restore lost it")
+	}
+}
+
+// restoring restores into the same folders until a ledger is there, and then relies on it.
+func restoring(w *world) (job, promise func()) {
+	w.do(w.appendOne, w.citeLarge, w.appendOne, w.snapshot, w.holdAtLength, w.eraseFirst, w.sleep(applied), w.stop)
+	from, done := w.snapshots[0], false
+	w.life++
+	w.rewind(from.Size)
+	restore := func() {
+		if dir := w.options().Dir; !done && (!ledger.Exists(dir) || ledger.IsRestoring(dir)) {
+			_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
+			if w.failed(err) {
+				return
+			}
+			done = true
+		}
+		w.do(func() { done = true }, w.appendOne)
+	}
+	return restore, func() { restore(); w.recovers() }
+}
+
+// abandoning has a restore fail once it has copied the secrets. The folders must then be as good as new.
+func abandoning(w *world) (job, promise func()) {
+	w.do(w.citeLarge, w.snapshot, w.stop)
+	from, emptied := w.snapshots[0], false
+	w.life++
+	w.rewind(from.Size)
+	// A restore makes sure, at its end, that the keys half is still there.
+	keys := filepath.Join(w.store().Store, "keys", "manifests")
+	return func() {
+			struck := w.faults.struck.Load()
+			_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Progress: func(_, _ chain.Seq) { _ = os.Rename(keys, keys+".away") }})
+			w.require(err != nil, "a restore succeeded without its keys half")
+			_ = os.Rename(keys+".away", keys) // a fault may have come first
+			emptied = w.faults.struck.Load() == struck
+		}, func() {
+			for _, dir := range []string{w.options().Dir, w.options().KeysDir} {
+				left, _ := os.ReadDir(dir)
+				w.require(!emptied || len(left) == 0, "a restore that failed has left %v", left)
+			}
+			_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{})
+			w.must(err)
+			w.recovers()
+		}
+}
+
+// forgetting gives up, after a restore, the snapshots of the era before it.
+func forgetting(w *world) (job, promise func()) {
+	w.do(w.citeLarge, w.snapshot, w.appendOne, w.snapshot, w.stop)
+	from, later, lost := w.snapshots[0], w.snapshots[1], w.facts[1]
+	w.restoreFrom(from)
+	w.do()
+	forget := func(id string) func() {
+		return func() {
+			w.forgetting = true
+			if err := w.keeper.Forget(ctx, who, id); !errors.Is(err, ledger.ErrNotFound) && !w.failed(err) {
+				w.forgotten, lost.scrubbed = append(w.forgotten, id), true
+			}
+			w.forgetting = w.disk.Stopped() || w.faults.struck.Load() > 0
+		}
+	}
+	job = w.job(forget(later.ID), forget(from.ID))
+	return job, func() { job(); w.recovers() }
+}
+
+// reindexing mends a ledger that has lost its locations.
+func reindexing(w *world) (job, promise func()) {
+	w.do(w.appendOne, w.stop)
+	w.spoilLocations(make([]byte, 16))
+	done := false
+	reindex := func() {
+		if !done {
+			_, err := ledger.Reindex(ctx, w.options(), func(_, _ chain.Seq) {})
+			done = !w.failed(err)
+		}
+		w.damaged = !done
+	}
+	return reindex, func() { reindex(); w.recovers() }
+}
+
+// spoilLocations overwrites the start of the first blob's location.
+func (w *world) spoilLocations(with []byte) {
+	f, err := w.disk.Disk().Open(filepath.Join(w.options().Dir, "blobs", "locations.000000"), false)
+	w.must(err)
+	_, err = f.WriteAt(with, 16)
+	w.must(errors.Join(err, f.Sync(), f.Close()))
+	w.damaged = true
+}

@@ -1,0 +1,72 @@
+package simulation
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// covered lists the callers for which a sync in shared code does nothing that another does not. The
+// line that makes it cannot go, since leaving it out for some other caller is noticed.
+var covered = map[string]string{}
+
+// unreached lists the files whose syncs no simulated disk sees. They write a command's own output.
+var unreached = map[string]bool{"cli/export.go": true, "cli/import.go": true, "cli/verify.go": true}
+
+func lineName(path string, line int) string {
+	return fmt.Sprintf("%s/%s:%d", filepath.Base(filepath.Dir(path)), filepath.Base(path), line)
+}
+
+var (
+	// syncing matches the calls that end in a sync, by how the code names a disk.
+	syncing = regexp.MustCompile(`\.Sync(Dir)?$|[dD]isk(\{\})?\)?\.(MkdirAll|Rename|Replace|WriteFile|Append)$`)
+	// theSystemCalls are the bottom of every sync, and the simulated disk takes their place.
+	theSystemCalls = regexp.MustCompile(`^durable/(file_\w+\.go:\d+ f|disk\.go:\d+ dir)\.Sync$`)
+)
+
+// checkEverySyncIsReached holds the sites that were seen against the source.
+func checkEverySyncIsReached(t *testing.T, sites map[site]map[string]lead) {
+	reached, needed := map[string]bool{}, map[string]bool{}
+	for at := range sites {
+		reached[at.line], needed[at.line] = true, needed[at.line] || covered[at.name] == ""
+	}
+	files := token.NewFileSet()
+	err := filepath.WalkDir("../..", func(path string, d fs.DirEntry, err error) error {
+		if err == nil && d.Name() == "bench" {
+			return fs.SkipDir
+		} else if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		file, err := parser.ParseFile(files, path, nil, parser.SkipObjectResolution)
+		if err != nil {
+			return err
+		}
+		for node := range ast.Preorder(file) {
+			call, ok := node.(*ast.CallExpr)
+			if !ok {
+				continue
+			}
+			line, callee := lineName(path, files.Position(call.Lparen).Line), types.ExprString(call.Fun)
+			name, _, _ := strings.Cut(line, ":")
+			if !syncing.MatchString(callee) || unreached[name] || theSystemCalls.MatchString(line+" "+callee) {
+				continue
+			}
+			if !reached[line] {
+				t.Errorf("no scenario reaches %s at %s", callee, line)
+			} else if !needed[line] && strings.Contains(callee, ".Sync") {
+				t.Errorf("no caller needs %s at %s", callee, line)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
