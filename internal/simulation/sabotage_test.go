@@ -146,6 +146,9 @@ func catch(t *testing.T, at site, leads map[string]lead) error {
 			return err
 		}
 	}
+	if covered[at.name] != "" { // the search that finds nothing is the long one
+		ordered = slices.DeleteFunc(ordered, func(l lead) bool { return l.first != never })
+	}
 	for _, l := range ordered {
 		for p := range l.cutsFrom(l.sync, l.sync+reach) {
 			if _, err := p.cuts(t, sabotage); err != nil {
@@ -163,7 +166,7 @@ func catch(t *testing.T, at site, leads map[string]lead) error {
 			}
 		}
 	}
-	if err := runSeeds(t, sabotage, 6, calm); err != nil {
+	if err := runSeeds(t, sabotage, 6, calm); err != nil || covered[at.name] != "" {
 		return err
 	}
 	return runSeeds(t, sabotage, 6, mayhem)

@@ -15,7 +15,30 @@ import (
 
 // covered lists the callers for which a sync in shared code does nothing that another does not. The
 // line that makes it cannot go, since leaving it out for some other caller is noticed.
-var covered = map[string]string{}
+var covered = map[string]string{
+	"sync of WriteFile in blobstore.createPair < blobstore.Create < ledger.BeginRestore":     beforeTheMarkerGoes,
+	"syncdir of WriteFile in blobstore.createPair < blobstore.Create < ledger.BeginRestore":  beforeTheMarkerGoes,
+	"syncdir of WriteFile in journal.Create < ledger.BeginRestore < snapshot.Source.Restore": beforeTheMarkerGoes,
+	"syncdir of Rename in chaindb.Create < ledger.BeginRestore < snapshot.Source.Restore":    beforeTheMarkerGoes,
+
+	"syncdir of WriteFile in ledger.Restorer.claim < ledger.BeginRestore < snapshot.Source.Restore": byTheBlobsFolder,
+	"syncdir of WriteFile in ledger.creatingID < ledger.create < ledger.Open":                       byTheBlobsFolder,
+	"syncdir of Rename in chaindb.Create < ledger.rewriteChain < ledger.Reindex":                    "the old file is as good until the start that follows, which syncs the folder",
+
+	"syncdir of MkdirAll in bucket.Folder.Put < bucket.Write < snapshot.segmentWriter.flush":                 byTheManifest,
+	"syncdir of MkdirAll in snapshot.visit.overwrite < snapshot.visit.apply < snapshot.creation.copySecrets": byTheManifest,
+	"syncdir of MkdirAll in snapshot.visit.overwrite < snapshot.visit.apply < snapshot.visit.settle":         byTheManifest,
+
+	"syncdir of MkdirAll in deletionledger.Ledger.opening < deletionledger.Ledger.append < deletionledger.Ledger.drop": "the folder had a segment, so its name is durable",
+	"syncdir of Replace in blobstore.offload.recall < blobstore.offload.pack < blobstore.Store.Offload":                "the tier keeps the pack until its records are durable in another",
+	"syncdir of WriteFile in datadir.Dir.Announce < server.Server.announce < server.Server.start":                      "after a power cut no daemon serves, and the file means nothing",
+}
+
+const (
+	beforeTheMarkerGoes = "nothing relies on it while the restore's marker is there, and a later step of the restore syncs the same"
+	byTheBlobsFolder    = "making the folder of the blobs comes next, and syncs the same folder"
+	byTheManifest       = "nothing relies on it before a manifest is written, which syncs the same folder first"
+)
 
 // unreached lists the files whose syncs no simulated disk sees. They write a command's own output.
 var unreached = map[string]bool{"cli/export.go": true, "cli/import.go": true, "cli/verify.go": true}
