@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +39,8 @@ func (p *Past) expired(ref chain.BlobRef, now time.Time) bool {
 type uploads struct {
 	expiring sync.Mutex
 	oldest   chain.Seq // no upload before it is waiting
+	// unfinished are the expiries whose shredding failed, perhaps with only sealed bytes left to show it.
+	unfinished []chain.Seq
 
 	mu   sync.Mutex
 	due  time.Time // zero at start, when any may be
@@ -89,6 +92,9 @@ func (l *Ledger) ExpireUploads(ctx context.Context) error {
 		if err == nil && len(expired) > 0 {
 			err = l.expire(ctx, past, expired, 0)
 		}
+		if err == nil {
+			err = l.shredExpiries(ctx)
+		}
 		if errors.Is(err, ErrStale) || err == nil && len(expired) == maxExpiry {
 			u.expect(now)
 		} else if err != nil {
@@ -111,9 +117,7 @@ func (l *Ledger) findExpired(ctx context.Context, past *Past, now time.Time) (ma
 		if by, shredded := past.ShreddedBy(ref.Number); shredded {
 			if waits = false; l.blobs.HasSecret(ref.Number) { // an earlier attempt may have failed after its entry
 				if order := past.entry(by); order != nil && order.Kind() == chain.KindExpiry {
-					if err := l.Shred(ctx, by); err != nil {
-						return nil, err
-					}
+					u.unfinished = append(u.unfinished, by)
 				}
 			}
 		}
@@ -148,10 +152,23 @@ func (l *Ledger) expire(ctx context.Context, basis *Past, expired map[chain.Blob
 	if l.sequencer.submit(sub); sub.err != nil {
 		return sub.err
 	}
-	if err := l.Shred(ctx, e.Seq); err != nil {
+	if err := l.shredExpiries(ctx, e.Seq); err != nil {
 		return err
 	}
 	return l.Reclaim(ctx)
+}
+
+// shredExpiries first tries the unfinished ones again, since a start repeats only the last.
+func (l *Ledger) shredExpiries(ctx context.Context, seqs ...chain.Seq) (err error) {
+	u := &l.uploads
+	due := slices.Concat(u.unfinished, seqs)
+	slices.Sort(due)
+	u.unfinished = slices.DeleteFunc(slices.Compact(due), func(seq chain.Seq) bool {
+		failure := l.Shred(ctx, seq)
+		err = errors.Join(err, failure)
+		return failure == nil
+	})
+	return err
 }
 
 // A redundantUpload is one that a retry cited in place of a fact's own content.
