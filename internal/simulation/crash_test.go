@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -183,6 +184,31 @@ func TestACutAtEachSyncAfterAFaultAtAnother(t *testing.T) {
 				}
 			}
 			t.Logf("%d power cuts", runs)
+		})
+	}
+}
+
+// A job that is run again sees what the first run left in the cache, and must not
+// take it for durable. For the shortest jobs, the quick run tries that at every sync.
+func TestASecondRunTrustsNothingThatTheFirstLeftUnsynced(t *testing.T) {
+	for _, s := range scenarios {
+		if !slices.Contains([]string{"append", "upload", "follow", "reindex"}, s.name) {
+			continue
+		}
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			for p := range s.firstFaults(t) {
+				_, err := p.run(t, nil)
+				if s.name == "append" { // these fall in the first commit after the fault
+					p.loss.KeepLastWrite = true
+					for p.cutAt = p.first + 1; err == nil && p.cutAt <= p.first+2; p.cutAt++ {
+						_, err = p.run(t, nil)
+					}
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
 		})
 	}
 }

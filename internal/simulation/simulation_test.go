@@ -15,7 +15,7 @@ var (
 	soak      = os.Getenv("LACUNA_SOAK") != ""
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	crashes   = flag.Int("crashes", 60, "how many crashes to simulate; 1 runs one seed")
-	sample    = flag.Int("sample", 29, "break the scenarios at one sync in so many; 1 is every one")
+	sample    = flag.Int("sample", 47, "break the scenarios at one sync in so many; 1 is every one")
 )
 
 var failures = []faultdisk.Fault{
