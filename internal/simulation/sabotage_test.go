@@ -99,13 +99,18 @@ var hexadecimal = regexp.MustCompile(`[0-9a-f]{12}|\d+`)
 
 func takeSurvey(t *testing.T) map[site]map[string]lead {
 	s := survey{sites: map[site]map[string]lead{}}
-	for _, scenario := range scenarios {
-		for p := range scenario.firstFaults(t) {
-			if _, err := p.run(t, s.watch(p)); err != nil {
-				t.Error(err)
-			}
+	t.Run("survey", func(t *testing.T) {
+		for _, scenario := range scenarios {
+			t.Run(scenario.name, func(t *testing.T) {
+				t.Parallel()
+				for p := range scenario.firstFaults(t) {
+					if _, err := p.run(t, s.watch(p)); err != nil {
+						t.Error(err)
+					}
+				}
+			})
 		}
-	}
+	})
 	if err := cmp.Or(runSeeds(t, s.watch(plan{}), 6, calm), runSeeds(t, s.watch(plan{}), 6, mayhem), cutDaemon(t, s.watch(plan{}))); err != nil {
 		t.Fatal(err)
 	}
@@ -190,16 +195,23 @@ func TestLeavingOutAnySyncIsNoticed(t *testing.T) {
 		if !regexp.MustCompile(*onlySites).MatchString(at.String()) {
 			continue
 		}
-		switch err, why := catch(t, at, sites[at]), covered[at.name]; {
-		case err != nil && why != "":
-			t.Errorf("%v is listed as covered, and is needed: %v", at, err)
-		case err != nil:
-			lines := strings.Split(err.Error(), "\n")
-			t.Logf("caught: %v: %.160s; %.110s", at, lines[0], lines[len(lines)-1])
-		case why != "":
-			t.Logf("covered: %v: %s", at, why)
-		default:
-			t.Errorf("NOT CAUGHT: %v", at)
-		}
+		t.Run("", func(t *testing.T) {
+			t.Parallel()
+			report(t, at, catch(t, at, sites[at]))
+		})
+	}
+}
+
+func report(t *testing.T, at site, noticed error) {
+	switch why := covered[at.name]; {
+	case noticed != nil && why != "":
+		t.Errorf("%v is listed as covered, and is needed: %v", at, noticed)
+	case noticed != nil:
+		lines := strings.Split(noticed.Error(), "\n")
+		t.Logf("caught: %v: %.160s; %.110s", at, lines[0], lines[len(lines)-1])
+	case why != "":
+		t.Logf("covered: %v: %s", at, why)
+	default:
+		t.Errorf("NOT CAUGHT: %v", at)
 	}
 }
