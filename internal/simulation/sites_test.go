@@ -21,9 +21,8 @@ var covered = map[string]string{
 	"syncdir of WriteFile in journal.Create < ledger.BeginRestore < snapshot.Source.Restore": beforeTheMarkerGoes,
 	"syncdir of Rename in chaindb.Create < ledger.BeginRestore < snapshot.Source.Restore":    beforeTheMarkerGoes,
 
-	"syncdir of WriteFile in ledger.Restorer.claim < ledger.BeginRestore < snapshot.Source.Restore": byTheBlobsFolder,
-	"syncdir of WriteFile in ledger.creatingID < ledger.create < ledger.Open":                       byTheBlobsFolder,
-	"syncdir of Rename in chaindb.Create < ledger.rewriteChain < ledger.Reindex":                    "the old file is as good until the start that follows, which syncs the folder",
+	"syncdir of WriteFile in ledger.creatingID < ledger.create < ledger.Open":    "making the folder of the blobs comes next, and syncs the same folder",
+	"syncdir of Rename in chaindb.Create < ledger.rewriteChain < ledger.Reindex": "the old file is as good until the start that follows, which syncs the folder",
 
 	"syncdir of MkdirAll in bucket.Folder.Put < bucket.Write < snapshot.segmentWriter.flush":                 byTheManifest,
 	"syncdir of MkdirAll in snapshot.visit.overwrite < snapshot.visit.apply < snapshot.creation.copySecrets": byTheManifest,
@@ -32,11 +31,11 @@ var covered = map[string]string{
 	"syncdir of MkdirAll in deletionledger.Ledger.opening < deletionledger.Ledger.append < deletionledger.Ledger.drop": "the folder had a segment, so its name is durable",
 	"syncdir of Replace in blobstore.offload.recall < blobstore.offload.pack < blobstore.Store.Offload":                "the tier keeps the pack until its records are durable in another",
 	"syncdir of WriteFile in datadir.Dir.Announce < server.Server.announce < server.Server.start":                      "after a power cut no daemon serves, and the file means nothing",
+	"syncdir of WriteFile in server.Server.firstAdminToken < server.Server.open < server.Server.start":                 "making the first tenant syncs the same folder before the daemon serves",
 }
 
 const (
 	beforeTheMarkerGoes = "nothing relies on it while the restore's marker is there, and a later step of the restore syncs the same"
-	byTheBlobsFolder    = "making the folder of the blobs comes next, and syncs the same folder"
 	byTheManifest       = "nothing relies on it before a manifest is written, which syncs the same folder first"
 )
 
