@@ -49,7 +49,7 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 func (a *app) serve(ctx context.Context, c config.Config) error {
-	go server.PaceCollector(ctx)
+	go server.TuneRuntime(ctx)
 	log := a.daemonLog(c.Log)
 	s, err := server.Start(server.Options{Data: a.data, Config: c, Log: log})
 	if err != nil {
