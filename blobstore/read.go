@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 )
@@ -23,6 +24,11 @@ type Blob struct {
 	secret secret
 }
 
+// roomSize is the most that is opened in memory that is used again, and so is in the processor's cache.
+const roomSize = 16 << 10
+
+var recordRooms = sync.Pool{New: func() any { return new([roomSize]byte) }}
+
 // Get opens a blob. It fails with ErrNoSecret, ErrMissing or ErrDamaged, or an error of the disk.
 func (s *Store) Get(ref chain.BlobRef) (Blob, error) {
 	b, flags, err := s.open(ref.Number)
@@ -31,13 +37,11 @@ func (s *Store) Get(ref chain.BlobRef) (Blob, error) {
 
 // GetTwo is Get for two blobs, and faster than getting each.
 func (s *Store) GetTwo(refs [2]chain.BlobRef) ([2]Blob, [2]error) {
-	return s.getTwo(refs, new([2]room))
+	return s.getTwo(refs, [2][]byte{})
 }
 
-// A room is memory that opening a blob may use, and that the next overwrites.
-type room struct{ sealed, content []byte }
-
-func (s *Store) getTwo(refs [2]chain.BlobRef, rooms *[2]room) (blobs [2]Blob, errs [2]error) {
+// getTwo may put each blob's Data in its room.
+func (s *Store) getTwo(refs [2]chain.BlobRef, rooms [2][]byte) (blobs [2]Blob, errs [2]error) {
 	var flags [2]flags
 	for i := range refs {
 		blobs[i], flags[i], errs[i] = s.unseal(refs[i].Number, rooms[i])
@@ -69,7 +73,7 @@ func (b *Blob) matches(ref chain.BlobRef, flags flags) bool {
 }
 
 func (s *Store) open(number chain.BlobNumber) (Blob, flags, error) {
-	return digested(s.unseal(number, room{}))
+	return digested(s.unseal(number, nil))
 }
 
 // blob opens r, and overwrites it.
@@ -83,16 +87,18 @@ func digested(b Blob, flags flags, err error) (Blob, flags, error) {
 }
 
 // unseal is open, but leaves the hashing of Data to the caller.
-func (s *Store) unseal(number chain.BlobNumber, room room) (Blob, flags, error) {
+func (s *Store) unseal(number chain.BlobNumber, room []byte) (Blob, flags, error) {
 	secret := s.keys.secret(number)
 	if secret.isZero() {
 		return Blob{}, 0, ErrNoSecret
 	}
-	r, err := s.recordInto(room.sealed, number)
+	sealed, _ := recordRooms.Get().(*[roomSize]byte)
+	defer recordRooms.Put(sealed)
+	r, err := s.recordInto(sealed[:], number)
 	if err != nil {
 		return Blob{}, 0, err
 	}
-	return r.undigested(room.content, secret)
+	return r.undigested(room, secret)
 }
 
 func (r record) undigested(room []byte, secret secret) (Blob, flags, error) {
@@ -149,13 +155,9 @@ func (s *Store) Check(ref chain.BlobRef) error {
 // CheckEach is Check for many blobs, and faster. It yields each one's index and outcome, in order.
 func (s *Store) CheckEach(refs []chain.BlobRef) iter.Seq2[int, error] {
 	return func(yield func(int, error) bool) {
-		const roomSize = 8 << 10
-		var rooms [2]room
-		for i := range rooms {
-			rooms[i] = room{make([]byte, roomSize), make([]byte, roomSize)}
-		}
+		rooms := [2][]byte{make([]byte, roomSize), make([]byte, roomSize)}
 		for first := 0; first+1 < len(refs); first += 2 {
-			blobs, errs := s.getTwo([2]chain.BlobRef(refs[first:]), &rooms)
+			blobs, errs := s.getTwo([2]chain.BlobRef(refs[first:]), rooms)
 			for i, err := range errs {
 				if err == nil {
 					err = blobs[i].check(refs[first+i], s.large.chunks)

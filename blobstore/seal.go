@@ -118,7 +118,7 @@ func (r record) unseal(secret secret) ([]byte, error) {
 	return plain, nil
 }
 
-// open overwrites r, and may return a part of it.
+// open overwrites r.
 func (r record) open(secret secret) ([]byte, error) { return r.openInto(nil, secret) }
 
 // openInto may use room for what it returns.
@@ -133,7 +133,10 @@ func (r record) openInto(room []byte, secret secret) ([]byte, error) {
 	}
 	data := plain[prefixSize:][:size:size]
 	if plain[0] == codecPlain {
-		return data, nil
+		if room == nil {
+			room = []byte{} // content that is empty is still there
+		}
+		return append(room[:0], data...), nil
 	}
 	if full, err := s2.DecodedLen(data); plain[0] != codecS2 || err != nil || full > MaxSealSize {
 		return nil, ErrDamaged

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"iter"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -158,6 +156,7 @@ func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings
 		}
 		return true
 	}
+	d.sharedSeen.prefetch(entries)
 	for _, e := range entries {
 		if e.Seq < d.indexed {
 			postings = d.files.terms.appendPostings(postings, e)
@@ -230,40 +229,4 @@ func (d *deepCheck) survivors(ctx context.Context, incomplete []chain.Seq) error
 		}
 	}
 	return nil
-}
-
-// sharedSeen remembers most of the shared blobs that were found sound, so that a
-// view which thousands of facts cite is opened once. It holds a hash of each
-// reference, under a secret seed, in one of two places.
-type sharedSeen struct {
-	seed   maphash.Seed
-	hashes []atomic.Uint64
-}
-
-func newSharedSeen(size chain.Seq) sharedSeen {
-	const most = 1 << 20
-	return sharedSeen{maphash.MakeSeed(), make([]atomic.Uint64, 2*min(size, most/2))}
-}
-
-func (s sharedSeen) places(ref chain.BlobRef) (hash uint64, first, second *atomic.Uint64) {
-	hash = maphash.Comparable(s.seed, ref) | 1<<63 // an empty place holds 0
-	i := hash % uint64(len(s.hashes))
-	return hash, &s.hashes[i], &s.hashes[i^1]
-}
-
-func (s sharedSeen) has(ref chain.BlobRef) bool {
-	if ref.Sharing == chain.Own {
-		return false
-	}
-	hash, first, second := s.places(ref)
-	return first.Load() == hash || second.Load() == hash
-}
-
-func (s sharedSeen) add(ref chain.BlobRef) {
-	if ref.Sharing != chain.Own {
-		hash, first, second := s.places(ref)
-		if old := first.Swap(hash); old != 0 {
-			second.Store(old)
-		}
-	}
 }
