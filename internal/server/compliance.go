@@ -39,7 +39,9 @@ func (complianceService) ErasePayload(ctx context.Context, req *lacunav1.ErasePa
 	c := callOf(ctx)
 	resp, err := c.tenant.eraser.Erase(ctx, c.Principal, req.GetErasure(), req.GetPlanToken())
 	if err == nil && resp.GetComplete() {
-		resp.Notices = append(resp.Notices, c.tenant.laterNotices(ctx)...)
+		if why := c.tenant.unreached(ctx, req.GetErasure()); why != "" {
+			resp.Complete, resp.Notices = false, append(resp.Notices, why)
+		}
 	}
 	return resp, err
 }

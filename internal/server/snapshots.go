@@ -49,16 +49,21 @@ func (t *tenant) follow(ctx context.Context) {
 	t.snapshots.Hurry(ctx)
 }
 
-// laterNotices tells whoever erases in a restored ledger of the facts that its plans cannot see.
-func (t *tenant) laterNotices(ctx context.Context) []string {
+// unreached says why a target may have facts that no plan in a restored ledger can see, or returns "".
+func (t *tenant) unreached(ctx context.Context, target *lacunav1.ErasureRequest) string {
+	if len(target.GetFacts()) > 0 && !target.GetCascade() {
+		return ""
+	}
 	ctx, cancel := context.WithTimeout(ctx, followWait)
 	defer cancel()
-	later, _ := t.snapshots.Later(ctx) // the erasure is complete either way
-	if len(later) == 0 {
-		return nil
+	switch later, err := t.snapshots.Later(ctx); {
+	case err != nil:
+		return fmt.Sprintf("not complete: it is not known whether a snapshot holds facts of this target that a restore lost: %v", err)
+	case len(later) > 0:
+		return fmt.Sprintf("not complete: snapshots up to %s hold facts that a restore lost, and no erasure can list those; "+
+			"`lacuna snapshot forget` destroys them", later[len(later)-1])
 	}
-	return []string{fmt.Sprintf("not reached: facts that a restore lost, which snapshots up to %s still hold; `lacuna snapshot forget` removes them",
-		later[len(later)-1])}
+	return ""
 }
 
 // storeError lets an admin see why a store failed, where other unknown errors go only to the log.

@@ -834,6 +834,7 @@ type ErasePayloadResponse struct {
 	// Lines to show the caller.
 	Notices []string `protobuf:"bytes,4,rep,name=notices,proto3" json:"notices,omitempty"`
 	// The erasure is complete, as is any earlier one of its target; or there is none, and no other is under way.
+	// It is false while a snapshot may hold facts of the target that a restore lost.
 	Complete      bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
