@@ -26,6 +26,7 @@ type plan struct {
 	now      int64
 	maxFacts int
 	cleared  *cleared
+	pace     ledger.Pace
 
 	erasure *entryv1.Erasure // as it will be ordered
 	shown   *lacunav1.Plan   // as people read it
@@ -76,6 +77,7 @@ func (x *Eraser) plan(ctx context.Context, r *request) (*plan, error) {
 
 // consider decides what becomes of an entry of the target, or of one that the cascade reached.
 func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
+	p.pace.Step()
 	p.notePermanent(e)
 	if by, erased := p.past.ErasedBy(e.Seq); erased {
 		if p.earlier[by] = true; cascadeFrom == 0 {
@@ -146,6 +148,7 @@ func (p *plan) blocker(by *chain.Entry) *lacunav1.Blocker {
 // erased or withheld. The cascade takes those facts, or else they are left behind.
 func (p *plan) follow(ctx context.Context) error {
 	for queue := slices.Clip(p.roots); len(queue) > 0; queue = queue[1:] {
+		p.pace.Step()
 		for seq := range p.past.Derived(queue[0]) {
 			if !p.GetCascade() && len(p.derived) == p.maxFacts {
 				break // these are only counted

@@ -90,7 +90,7 @@ func (p *plan) settleCited(ctx context.Context) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if p.past.Shredded(number) {
+		if p.pace.Step(); p.past.Shredded(number) {
 			continue
 		}
 		c := p.cited[number]

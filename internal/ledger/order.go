@@ -90,7 +90,7 @@ func (l *Ledger) checkOrder(ctx context.Context, basis *Past, whole *chain.Entry
 		}
 	}))
 	defer stop()
-	broken := chain.Rules{History: listedPast{basis, next}, Standing: l.standing}.Check(whole)
+	broken := chain.Rules{History: &listedPast{Past: basis, next: next}, Standing: l.standing}.Check(whole)
 	return firstError(basis.Err(), broken)
 }
 
@@ -98,9 +98,11 @@ func (l *Ledger) checkOrder(ctx context.Context, basis *Past, whole *chain.Entry
 type listedPast struct {
 	*Past
 	next func() (*chain.Entry, error, bool)
+	pace Pace
 }
 
-func (p listedPast) Footprint(seq chain.Seq) (chain.Footprint, bool) {
+func (p *listedPast) Footprint(seq chain.Seq) (chain.Footprint, bool) {
+	p.pace.Step()
 	if e, err, ok := p.next(); ok && err == nil && e.Seq == seq {
 		return e.Footprint(), true
 	}
