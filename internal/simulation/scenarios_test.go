@@ -31,6 +31,14 @@ var scenarios = []scenario{
 		share := func() { w.put(content, true, time.Hour) } // the second copy is given up
 		return w.job(share, share, func() { w.put(w.content(large), false, time.Second) }, w.sleep(2*time.Second), w.stop), w.recovers
 	}},
+	{"give up an upload", func(w *world) (job, promise func()) {
+		content := w.content(large)
+		share := func() { w.put(content, true, time.Hour) }
+		w.do(share)
+		// Once its lease is used up, no start looks for the second copy.
+		useLease := func() { w.appendSized(make([]int, 260)...) }
+		return w.job(share, useLease, useLease), w.recovers
+	}},
 	{"refuse", func(w *world) (job, promise func()) {
 		w.do(w.appendOne)
 		return w.job(w.refuseMany, w.stop), w.recovers
@@ -80,6 +88,11 @@ var scenarios = []scenario{
 			w.offload()
 			left, _ := filepath.Glob(filepath.Join(w.root, "tier", "*", "large", "*"))
 			w.require(left == nil, "the tier keeps an erased blob")
+			packs, _ := filepath.Glob(filepath.Join(w.root, "tier", "*", "*.pack"))
+			for _, pack := range packs {
+				_, err := os.Stat(filepath.Join(w.options().Dir, "blobs", filepath.Base(pack)+".tiered"))
+				w.require(err == nil, "the tier keeps %s, and the ledger has forgotten it", filepath.Base(pack))
+			}
 		}
 	}},
 	{"expire removals", expiringRemovals},
