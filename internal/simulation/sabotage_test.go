@@ -134,7 +134,7 @@ func leaveOut(match func(site) bool) saboteur {
 }
 
 // reach is for how many syncs after one that was left out the power is cut, and then at the end.
-const reach = 12
+const reach = 30
 
 // catch leaves out what a site asks for, and returns the first broken promise.
 // Failing that, it returns the first sign of something that was left unsynced.
@@ -163,7 +163,7 @@ func catch(t *testing.T, at site, leads map[string]lead) error {
 	}
 	// A later sync that fails drops what this one should have saved.
 	for _, l := range ordered {
-		for first := l.sync; l.first == never && first < l.sync+3*reach; first++ {
+		for first := l.sync; l.first == never && first < l.sync+reach; first++ {
 			p := l.plan
 			p.first = first
 			if _, err := p.run(t, sabotage); err != nil {
