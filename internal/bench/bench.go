@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log"
 	"os"
@@ -158,6 +159,23 @@ func (b *bench) copiedLedger(ctx context.Context) (_ *ledger, err error) {
 func copyFolder(ctx context.Context, from, to string) error {
 	defer syscall.Sync()
 	return process.Run(ctx, process.Command("cp", "--archive", "--reflink=never", "--sparse=never", from, to))
+}
+
+// readFiles brings a folder into the page cache. The daemon may remove a file meanwhile.
+func readFiles(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var f *os.File
+		if err == nil && !entry.IsDir() {
+			if f, err = os.Open(path); err == nil {
+				_, err = io.Copy(io.Discard, f)
+				err = errors.Join(err, f.Close())
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
 }
 
 // diskUse is the space that folders take, in whole blocks.

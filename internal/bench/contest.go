@@ -114,6 +114,11 @@ func (b *bench) onLedger(name string, t trial[*ledger], l *ledger, offline bool)
 		if err := ready(ctx); err != nil {
 			return sample{}, err
 		}
+		if b.cached {
+			if err := readFiles(l.Data().Path); err != nil {
+				return sample{}, err
+			}
+		}
 		return b.watch(ctx, l, func() (sample, error) { return t(ctx, b, l) })
 	}}
 }

@@ -21,8 +21,8 @@ type options struct {
 	facts, bigFacts int
 	workload        workload.Options
 
-	fresh, textBlobs, goClient, tls, onlyLacuna, json bool
-	binary, postgres, dir, profile, svg, from, tree   string
+	fresh, cached, textBlobs, goClient, tls, onlyLacuna, json bool
+	binary, postgres, dir, profile, svg, from, tree           string
 }
 
 // parseOptions has printed any error that it returns.
@@ -48,6 +48,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.StringVar(&w.Corpus, "corpus", "", "payloads are the lines of the .jsonl files in this `folder`, over and over")
 	f.BoolVar(&o.textBlobs, "text-blobs", false, "blobs are JSON, not random bytes")
 	f.BoolVar(&o.fresh, "fresh", false, "append to an empty ledger, not to one that knows the streams and subjects")
+	f.BoolVar(&o.cached, "cached", false, "read Lacuna's files before each run, on a machine that empties its page cache unasked")
 	f.BoolVar(&o.goClient, "client", false, "append-1 and the batch rows use the Go client, not the stock stub")
 	f.BoolVar(&o.tls, "tls", false, "Lacuna and PostgreSQL use TLS")
 
