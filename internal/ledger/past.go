@@ -50,17 +50,20 @@ func (p *Past) each(term index.Term, reverse bool) iter.Seq[chain.Seq] {
 
 // Revision implements [chain.History].
 func (p *Past) Revision(stream string) uint64 {
-	for seq := range p.each(p.l.terms.text(tagStream, stream), true) {
-		if seq >= p.l.Size() {
-			continue // being linked, so the sequencer would have known had it been this stream
+	// What is being linked is left out: the sequencer would have known had it been this stream.
+	term, span := p.l.terms.text(tagStream, stream), index.Span{To: min(p.span.To, p.l.Size())}
+	for {
+		seq, ok := p.l.index.Last(term, span)
+		if !ok {
+			return 0
 		}
-		if e := p.entry(seq); e == nil {
-			break
+		e := p.entry(seq)
+		if span.To = seq; e == nil {
+			return 0
 		} else if e.Fact.Stream == stream {
 			return e.Fact.Revision
 		}
 	}
-	return 0
 }
 
 // IsFact implements [chain.History].
