@@ -25,14 +25,17 @@ type Loss struct {
 
 // Lose is PowerCut with a chosen outcome. It returns how many bits of KeepNames had a meaning.
 func (d *Disk) Lose(loss Loss) (names int, _ error) {
-	c := &choice{Loss: loss}
+	c := &choice{Loss: loss, firstBit: map[*folder]int{}}
+	d.mu.Lock()
+	c.number(d.top)
+	d.mu.Unlock()
 	err := d.cut(c)
 	return c.names, err
 }
 
 // A cut decides what a loss of power leaves.
 type cut interface {
-	keepsName() bool
+	keepsName(in *folder, change int) bool
 	// landed returns what reached the drive of a file's unsynced writes, and whether the file itself did.
 	landed(pending []write) (_ []write, exists bool)
 }
@@ -49,8 +52,8 @@ func (d *Disk) cut(c cut) error {
 
 func (f *folder) after(c cut) *folder {
 	names := maps.Clone(f.synced)
-	for _, links := range f.pending {
-		if c.keepsName() {
+	for i, links := range f.pending {
+		if c.keepsName(f, i) {
 			relink(names, links)
 		}
 	}
@@ -70,12 +73,25 @@ func (f *folder) after(c cut) *folder {
 
 type choice struct {
 	Loss
-	names int
+	names    int
+	firstBit map[*folder]int
 }
 
-func (c *choice) keepsName() bool {
-	c.names++
-	return c.KeepNames>>(c.names-1)&1 == 1
+// number gives each change its bit, also in a folder whose own name may be lost.
+func (c *choice) number(f *folder) {
+	if _, done := c.firstBit[f]; done || f == nil {
+		return
+	}
+	c.firstBit[f], c.names = c.names, c.names+len(f.pending)
+	for _, names := range []map[string]node{f.now, f.synced} {
+		for _, name := range slices.Sorted(maps.Keys(names)) {
+			c.number(names[name].folder)
+		}
+	}
+}
+
+func (c *choice) keepsName(in *folder, change int) bool {
+	return c.KeepNames>>(c.firstBit[in]+change)&1 == 1
 }
 
 func (c *choice) landed(pending []write) ([]write, bool) {
@@ -90,7 +106,7 @@ type chance struct {
 	keep float64
 }
 
-func (c chance) keepsName() bool { return c.Float64() < c.keep }
+func (c chance) keepsName(*folder, int) bool { return c.Float64() < c.keep }
 
 // landed keeps any subset of the writes, so a later one may land without an
 // earlier. A torn one changes some run of its bytes, and no byte outside itself.
