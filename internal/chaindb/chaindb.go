@@ -60,6 +60,7 @@ type DB struct {
 	disk durable.Disk
 	bolt *bolt.DB
 
+	reading    sync.RWMutex // held for reading through each transaction
 	committing sync.Mutex
 	// doubted says that the newer meta page may be only in the kernel's cache:
 	// the last commit failed, or was another process's.
@@ -166,6 +167,8 @@ func guard(use func() error) (err error) {
 }
 
 func (db *DB) view(bucket []byte, use func(*bolt.Bucket) error) error {
+	db.reading.RLock()
+	defer db.reading.RUnlock()
 	return guard(func() error {
 		return db.bolt.View(func(tx *bolt.Tx) error {
 			b := tx.Bucket(bucket)
@@ -224,7 +227,11 @@ func (db *DB) commit(fill func(*bolt.Tx) error) error {
 	db.committing.Lock()
 	defer db.committing.Unlock()
 	if db.doubted {
-		if err := db.rewriteMetaPages(); err != nil {
+		// A commit that failed in its last sync has left bbolt free to reuse pages that an older read is on.
+		db.reading.Lock()
+		err := db.rewriteMetaPages()
+		db.reading.Unlock()
+		if err != nil {
 			return err
 		}
 	}

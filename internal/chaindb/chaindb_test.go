@@ -7,7 +7,9 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	bolt "go.etcd.io/bbolt"
@@ -93,4 +95,39 @@ func TestANewerFormatIsUnsupportedAndNotDamaged(t *testing.T) {
 	if _, _, err := Open(durable.Disk{}, path, true); !errors.Is(err, chain.ErrUnsupported) || errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestTheCommitAfterAFailedOneWaitsForOpenReads(t *testing.T) {
+	path, landed := filepath.Join(t.TempDir(), "chain.db"), errors.New("landed, and reported as failed")
+	check(t, Create(durable.Disk{}, path, Batch{Head: Head{Size: 1}, Entries: [][]byte{entry(0)}}))
+	var failure error
+	var reading atomic.Bool
+	db, _, err := Open(durable.Disk{Intercept: func(op durable.Op, do func() error) error {
+		if op.Action != durable.Commit {
+			return do()
+		}
+		if failure == nil && reading.Load() {
+			t.Error("a commit began under a read that is older than the failed one")
+		}
+		return errors.Join(do(), failure)
+	}}, path, false)
+	check(t, err)
+	check(t, db.Settle())
+
+	next := make(chan error)
+	check(t, db.view(entriesBucket, func(*bolt.Bucket) error {
+		reading.Store(true)
+		defer reading.Store(false)
+		if failure = landed; !errors.Is(db.Settle(), landed) {
+			t.Fatal("the commit did not fail")
+		}
+		failure = nil
+		go func() { next <- db.Settle() }()
+		for !t.Failed() && db.reading.TryRLock() { // until the commit waits, or has not
+			db.reading.RUnlock()
+			runtime.Gosched()
+		}
+		return nil
+	}))
+	check(t, errors.Join(<-next, db.Close()))
 }

@@ -8,8 +8,8 @@ soak:
 	LACUNA_SOAK=1 go test ./internal/simulation -crashes 10000 -sample 1 -v -timeout 0
 	$(MAKE) fuzz
 
-# Go fuzzes one target at a time.
+# Go fuzzes one target at a time, and by default spends up to a minute shortening each input that it keeps.
 fuzz:
 	set -e; for found in $$(grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9]+' . | sed 's/func //'); do \
-		go test $${found%/*} -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime $(FUZZTIME); \
+		go test $${found%/*} -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x; \
 	done
