@@ -141,7 +141,9 @@ func (p *packs) wipeStretches(f *durable.File, stretches []stretch) (err error) 
 		return nil
 	}
 	if from, to := stretches[0].from, stretches[len(stretches)-1].to; !f.IsCached(from, to-from) {
-		if f, err = p.disk.OpenUncached(f.Name()); err != nil {
+		if f, err = p.disk.OpenUncached(f.Name()); errors.Is(err, fs.ErrNotExist) {
+			return nil // it has just left for the tier
+		} else if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, f.Close()) }()

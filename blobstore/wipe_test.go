@@ -133,3 +133,29 @@ func TestShredsAndReclaimsAtOnceLeaveNoSealedBytes(t *testing.T) {
 	}
 	r.verify()
 }
+
+func TestAPackMayLeaveForTheTierWhileItIsWiped(t *testing.T) {
+	r := newRig(t)
+	refs := r.fill(1500)
+	r.reopen()
+	r.useTier(new(memoryTier))
+	var placed []placement
+	for _, ref := range refs {
+		at, _ := r.packs.locate(ref.Number)
+		placed = append(placed, placement{ref.Number, at})
+	}
+	path := r.packs.path(placed[0].at.pack)
+	f, content := must(r.packs.disk.Open(path, false)), must(os.ReadFile(path))
+	defer f.Close()
+	again := r.path("again")
+	check(os.Link(path, again))
+	check(r.offload())
+	evict(again, content)
+	check(os.Remove(again))
+
+	stretches, _ := divide(placed, int64(len(content)))
+	if err := r.packs.wipeStretches(f, stretches); err != nil || len(stretches) == 0 {
+		t.Errorf("wiping %d stretches: %v", len(stretches), err)
+	}
+	r.verify()
+}
