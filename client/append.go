@@ -140,7 +140,7 @@ func (c *Client) sendAlone(ctx context.Context, request *lacunav1.AppendRequest)
 		response, err := c.ledger.Append(ctx, request)
 		return response, fromRPC(err)
 	})
-	// gRPC itself refuses text that is not UTF-8 and a message that is too long, but does not say where.
+	// gRPC itself refuses a message that is too long, but does not say where.
 	if failure, ok := errors.AsType[*Error](err); ok && failure.Reason == "" {
 		return nil, cmp.Or(validate(request.GetFacts()), checkSize(request.GetFacts()), err)
 	}

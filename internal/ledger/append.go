@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -34,7 +35,7 @@ func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Ca
 	defer l.appending.Add(-1)
 	batches := make([]*batch, 0, len(calls))
 	for i := range calls {
-		if calls[i].Err = firstError(who.Validate(), checkBatch(calls[i].Facts)); calls[i].Err == nil {
+		if calls[i].Err = firstError(who.Validate(), checkBatch(calls[i].Facts), checkAfter(calls[i].AfterID)); calls[i].Err == nil {
 			batches = append(batches, newBatch(l, who, &calls[i]))
 		}
 	}
@@ -68,6 +69,14 @@ func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Ca
 		}
 		batches = stale
 	}
+}
+
+// checkAfter refuses at once an id that no fact can have.
+func checkAfter(id string) error {
+	if id == "" {
+		return nil
+	}
+	return chain.ValidateText("after_id", id)
 }
 
 // await returns once a fact with the id is durable.
@@ -145,7 +154,8 @@ func (b *batch) linkFact(k *linker, d *draft) (err error) {
 	}
 	revision := k.Revision(f.Stream)
 	if expected := b.call.Facts[d.index].ExpectedRevision; expected != nil && *expected != revision {
-		return &RevisionError{Stream: f.Stream, Expected: *expected, Actual: revision}
+		// The error may wait for a slow client, and the string itself would keep its whole request.
+		return &RevisionError{Stream: strings.Clone(f.Stream), Expected: *expected, Actual: revision}
 	}
 	f.Revision = revision + 1
 	if d.hash, err = k.add(&d.entry); err != nil {

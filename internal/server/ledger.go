@@ -49,11 +49,15 @@ func (t *tenant) acknowledge(receipts []*lacunav1.Receipt, proofs bool) (_ *lacu
 }
 
 func (ledgerService) Get(ctx context.Context, req *lacunav1.GetRequest) (*lacunav1.GetResponse, error) {
-	return callOf(ctx).tenant.get(req)
+	return callOf(ctx).tenant.get(req.GetSeq(), includeOf(req))
 }
 
-func (t *tenant) get(req *lacunav1.GetRequest) (*lacunav1.GetResponse, error) {
-	entry, err := t.ledger.Get(chain.Seq(req.GetSeq()), ledger.Include{Payload: req.GetPayload(), Context: req.GetContext()})
+func includeOf(req *lacunav1.GetRequest) ledger.Include {
+	return ledger.Include{Payload: req.GetPayload(), Context: req.GetContext()}
+}
+
+func (t *tenant) get(seq uint64, include ledger.Include) (*lacunav1.GetResponse, error) {
+	entry, err := t.ledger.Get(chain.Seq(seq), include)
 	return &lacunav1.GetResponse{Entry: entry}, err
 }
 

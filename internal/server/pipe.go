@@ -87,22 +87,30 @@ func (p *pipe) next() (req *lacunav1.PipeRequest, held int64, err error) {
 	return req, held, err
 }
 
-// A job is one call of a pipe.
+// A job is one call of a pipe. It may wait long for the client, so once the facts
+// are gone it holds nothing of the request: one string would keep the whole.
 type job struct {
-	*lacunav1.Call
-	method   *method
-	tenant   *tenant
+	tag    uint64
+	method *method
+	tenant *tenant
+	err    error
+
+	facts    []*lacunav1.NewFact
 	receipts []*lacunav1.Receipt
-	err      error
+	proofs   bool
+
+	include ledger.Include
+	seq     uint64
 }
 
 func (p *pipe) answer(calls []*lacunav1.Call, held int64) error {
 	started := time.Now()
 	jobs := make([]job, len(calls))
 	for i, call := range calls {
-		jobs[i].Call = call
-		jobs[i].err = p.check(&jobs[i], started)
+		jobs[i].tag = call.GetTag()
+		jobs[i].err = p.check(&jobs[i], call, started)
 	}
+	clear(calls)
 	p.appendAll(jobs, held)
 
 	results, size := make([]sizedResult, 0, len(jobs)), 0
@@ -119,13 +127,14 @@ func (p *pipe) answer(calls []*lacunav1.Call, held int64) error {
 	return nil
 }
 
-func (p *pipe) check(j *job, now time.Time) (err error) {
+func (p *pipe) check(j *job, call *lacunav1.Call, now time.Time) (err error) {
 	var tenant string
-	switch request := j.GetRequest().(type) {
+	switch request := call.GetRequest().(type) {
 	case *lacunav1.Call_Append:
 		j.method, tenant = p.append, request.Append.GetTenant()
 	case *lacunav1.Call_Get:
 		j.method, tenant = p.get, request.Get.GetTenant()
+		j.seq, j.include = request.Get.GetSeq(), includeOf(request.Get)
 	default:
 		j.method = p.method
 		return &chain.FieldError{Field: "request", Problem: "must be append or get"}
@@ -136,10 +145,15 @@ func (p *pipe) check(j *job, now time.Time) (err error) {
 	if j.tenant, err = p.tenantNamed(tenant); err != nil {
 		return err
 	}
-	if j.GetAppend().GetAfterId() != "" {
+	request := call.GetAppend()
+	if request.GetAfterId() != "" {
 		return &chain.FieldError{Field: "after_id", Problem: "cannot be used in a pipe, where it would hold other calls up"}
 	}
-	return checkProofs(j.GetAppend())
+	if err := checkProofs(request); err != nil {
+		return err
+	}
+	j.facts, j.proofs = request.GetFacts(), request.GetProofs()
+	return nil
 }
 
 // appendAll gives each tenant's appends one sync. It lets go of the facts and
@@ -155,7 +169,7 @@ func (p *pipe) appendAll(jobs []job, held int64) {
 	for t, appends := range byTenant {
 		batches := make([]ledger.Call, len(appends))
 		for i, j := range appends {
-			batches[i].Facts, j.GetAppend().Facts = j.GetAppend().GetFacts(), nil
+			batches[i].Facts, j.facts = j.facts, nil
 		}
 		t.ledger.AppendEach(p.ctx, p.Principal, batches)
 		for i, j := range appends {
@@ -165,14 +179,14 @@ func (p *pipe) appendAll(jobs []job, held int64) {
 }
 
 func (p *pipe) finish(j *job, started time.Time) *lacunav1.Result {
-	result, err := &lacunav1.Result{Tag: j.GetTag()}, j.err
+	result, err := &lacunav1.Result{Tag: j.tag}, j.err
 	if err == nil && j.method == p.append {
 		appended := new(lacunav1.Result_Append)
-		appended.Append, err = j.tenant.acknowledge(j.receipts, j.GetAppend().GetProofs())
+		appended.Append, err = j.tenant.acknowledge(j.receipts, j.proofs)
 		result.Response = appended
 	} else if err == nil {
 		got := new(lacunav1.Result_Get)
-		got.Get, err = j.tenant.get(j.GetGet())
+		got.Get, err = j.tenant.get(j.seq, j.include)
 		result.Response = got
 	}
 	outcome := p.s.statusOf(j.method, err)
