@@ -196,3 +196,32 @@ func TestReindexRebuildsWhatIsDerivedAndNothingElse(t *testing.T) {
 		t.Errorf("reindexing damaged entries gave %v, or changed a file", err)
 	}
 }
+
+// No client can decode such an entry, so it would cost every call of a pipe its answer.
+func TestTextThatDamageLeftInvalidIsNotSent(t *testing.T) {
+	o := ledgertest.Options(t)
+	l := must(ledger.Open(o))
+	who, texts := chain.Daemon, []string{"the-id", "the-stream", "the-type", "the-media", "the-commit", "the-key", "the-value", "the-name", "the-issuer"}
+	who.Name, who.Issuer = texts[7], texts[8]
+	seq := must(l.Append(ctx, who, []*lacunav1.NewFact{{
+		Id: texts[0], Stream: texts[1], Type: texts[2], MediaType: texts[3], EngineCommit: texts[4], Labels: map[string]string{texts[5]: texts[6]},
+	}}))[0].GetSeq()
+	ledgertest.Append(t, l, ledgertest.Fact("s", "the last entry"))
+	ledgertest.Close(t, l)
+
+	path := filepath.Join(o.Dir, "chain.db")
+	sound := must(os.ReadFile(path))
+	for _, text := range texts {
+		if err := os.WriteFile(path, bytes.ReplaceAll(sound, []byte(text), []byte("\xff"+text[1:])), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		damaged, err := ledger.Open(o)
+		if err == nil {
+			_, err = damaged.Get(chain.Seq(seq), ledger.Include{})
+			err = errors.Join(err, damaged.Close())
+		}
+		if !errors.Is(err, ledger.ErrDamaged) {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 	"slices"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -27,8 +28,22 @@ func (l *Ledger) Get(seq chain.Seq, include Include) (*lacunav1.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !isUTF8(&s.Entry) {
+		return nil, damagedEntry(seq, errors.New("its text is not UTF-8"))
+	}
 	r := renderer{l: l, include: include}
 	return r.render(s)
+}
+
+// isUTF8 reports whether a client can decode an entry's text. If not, it would lose the other results of a pipe too.
+func isUTF8(e *chain.Entry) bool {
+	f := &e.Fact
+	for _, text := range [...]string{f.ID, f.Stream, f.Type, f.MediaType, f.EngineCommit, e.Principal.Name, e.Principal.Issuer} {
+		if !utf8.ValidString(text) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(f.Labels, func(l chain.Label) bool { return !utf8.ValidString(l.Key) || !utf8.ValidString(l.Value) })
 }
 
 // A renderer shares what it can between the entries of a page.
