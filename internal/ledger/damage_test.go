@@ -206,7 +206,9 @@ func TestTextThatDamageLeftInvalidIsNotSent(t *testing.T) {
 	seq := must(l.Append(ctx, who, []*lacunav1.NewFact{{
 		Id: texts[0], Stream: texts[1], Type: texts[2], MediaType: texts[3], EngineCommit: texts[4], Labels: map[string]string{texts[5]: texts[6]},
 	}}))[0].GetSeq()
-	ledgertest.Append(t, l, ledgertest.Fact("s", "the last entry"))
+	for range 40 { // opening hashes the last entries again
+		ledgertest.Append(t, l, ledgertest.Fact("s", "x"))
+	}
 	ledgertest.Close(t, l)
 
 	path := filepath.Join(o.Dir, "chain.db")
@@ -215,13 +217,12 @@ func TestTextThatDamageLeftInvalidIsNotSent(t *testing.T) {
 		if err := os.WriteFile(path, bytes.ReplaceAll(sound, []byte(text), []byte("\xff"+text[1:])), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		damaged, err := ledger.Open(o)
-		if err == nil {
-			_, err = damaged.Get(chain.Seq(seq), ledger.Include{})
-			err = errors.Join(err, damaged.Close())
-		}
-		if !errors.Is(err, ledger.ErrDamaged) {
+		damaged := must(ledger.Open(o))
+		if _, err := damaged.Get(chain.Seq(seq), ledger.Include{}); !errors.Is(err, ledger.ErrDamaged) {
 			t.Errorf("%s: %v", text, err)
+		}
+		if err := damaged.Close(); err != nil {
+			t.Fatal(err)
 		}
 	}
 }
