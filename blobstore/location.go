@@ -48,12 +48,18 @@ func (p *packs) locate(number chain.BlobNumber) (location, bool) {
 	return decodeLocation(p.locations.get(number))
 }
 
-// each visits every location, and returns the slots that are neither one nor zeros.
+// isTorn reports whether a slot is neither a location nor zeros.
+func isTorn(slot []byte) bool {
+	_, located := decodeLocation(slot)
+	return !located && len(slot) == locationSize && [locationSize]byte(slot) != [locationSize]byte{}
+}
+
+// each visits every location, and returns the slots that are torn.
 func (p *packs) each(visit func(chain.BlobNumber, location)) (torn []chain.BlobNumber) {
 	p.locations.each(func(number chain.BlobNumber, slot []byte) {
 		if at, ok := decodeLocation(slot); ok {
 			visit(number, at)
-		} else if [locationSize]byte(slot) != [locationSize]byte{} {
+		} else if isTorn(slot) {
 			torn = append(torn, number)
 		}
 	})

@@ -126,6 +126,8 @@ func (p *packs) getInto(room []byte, number chain.BlobNumber) (record, error) {
 		var r record
 		var err error
 		switch {
+		case !located && isTorn(p.locations.get(number)):
+			return nil, ErrMislaid
 		case !located:
 			return nil, ErrMissing
 		case away:

@@ -39,6 +39,8 @@ type pairState struct {
 type pairFile struct {
 	*durable.File
 	state pairState
+	// synced is false while state may be only in the cache, where a run that was killed left it.
+	synced bool
 }
 
 const (
@@ -99,15 +101,25 @@ func (f *pairFile) read(sector int64) (s pairState, ok bool) {
 	return s, true
 }
 
+// write overwrites the older state, once the newer is sure to outlast a power cut that tears it.
 func (f *pairFile) write(s pairState) error {
+	if !f.synced {
+		if err := f.put(f.state); err != nil {
+			return err
+		}
+	}
 	s.Write = f.state.Write + 1
+	return f.put(s)
+}
+
+func (f *pairFile) put(s pairState) error {
 	if _, err := f.WriteAt(s.encode(), int64(s.Write%2)*sectorSize); err != nil {
 		return err
 	}
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	f.state = s
+	f.state, f.synced = s, true
 	return nil
 }
 

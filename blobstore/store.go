@@ -32,6 +32,8 @@ var (
 	ErrNoSecret = errors.New("its secret is gone")
 	// ErrMissing reports a blob whose sealed bytes are not in the store.
 	ErrMissing = errors.New("its sealed bytes are missing")
+	// ErrMislaid is the ErrMissing of a blob whose location a power cut or damage has left unreadable.
+	ErrMislaid = fmt.Errorf("%w until the next start finds them, since their location is unreadable", ErrMissing)
 	// ErrDamaged reports a blob that does not open, or does not match its claim.
 	ErrDamaged = errors.New("it does not match its claim")
 	// ErrMismatch reports keys and data that do not belong together.

@@ -207,6 +207,9 @@ func TestATornLocationIsMended(t *testing.T) {
 	for cut := 1; cut < locationSize; cut++ {
 		check(r.packs.locations.put(refs[99].Number, slices.Concat(slot[:cut], r.packs.locations.get(refs[99].Number)[cut:])))
 		if cut < locationSize-1 { // the last byte of two checks may agree
+			if err := r.Check(refs[99]); isTorn(r.packs.locations.get(refs[99].Number)) && !errors.Is(err, ErrMislaid) {
+				t.Errorf("torn after %d bytes: %v", cut, err)
+			}
 			r.reopen()
 			r.verify()
 		}

@@ -28,14 +28,11 @@ func (l *Ledger) Get(seq chain.Seq, include Include) (*lacunav1.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !isUTF8(&s.Entry) {
-		return nil, damagedEntry(seq, errors.New("its text is not UTF-8"))
-	}
 	r := renderer{l: l, include: include}
 	return r.render(s)
 }
 
-// isUTF8 reports whether a client can decode an entry's text. If not, it would lose the other results of a pipe too.
+// isUTF8 reports whether a client can decode an entry's text. If not, it would lose the whole message.
 func isUTF8(e *chain.Entry) bool {
 	f := &e.Fact
 	for _, text := range [...]string{f.ID, f.Stream, f.Type, f.MediaType, f.EngineCommit, e.Principal.Name, e.Principal.Issuer} {
@@ -79,6 +76,9 @@ type rendered struct {
 const markerSize = 32 + chain.MaxTextSize
 
 func (r *renderer) render(s *Stored) (*lacunav1.Entry, error) {
+	if !isUTF8(&s.Entry) {
+		return nil, damagedEntry(s.Seq, errors.New("its text is not UTF-8"))
+	}
 	if r.principal == nil || r.who != s.Principal {
 		r.who, r.principal = s.Principal, s.Principal.Proto()
 	}

@@ -205,7 +205,9 @@ func (d *deepCheck) shreddedSince(e *chain.Entry, ref chain.BlobRef) bool {
 
 func blobFinding(e *chain.Entry, ref chain.BlobRef, err error) chain.Finding {
 	damage := chain.DamageBlob
-	if errors.Is(err, blobstore.ErrMissing) || errors.Is(err, blobstore.ErrNoSecret) {
+	if errors.Is(err, blobstore.ErrMislaid) {
+		damage = chain.DamageIndex
+	} else if errors.Is(err, blobstore.ErrMissing) || errors.Is(err, blobstore.ErrNoSecret) {
 		damage = chain.DamageMissingBlob
 	}
 	return chain.Finding{Seq: e.Seq, Damage: damage, Detail: fmt.Sprintf("blob %d is not erased, but %v", ref.Number, err)}

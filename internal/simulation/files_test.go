@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing/synctest"
 
+	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -114,7 +115,11 @@ func (w *world) checkStopped() {
 	}
 	var findings []chain.Finding
 	_, err = files.VerifyStopped(ctx, chain.Verifier{Report: func(f chain.Finding) { findings = append(findings, f) }})
-	w.require(err == nil && findings == nil, "verifying the stopped ledger found %v, %v", findings, err)
+	// Reading alone cannot mend a location that was torn. The recovery that follows must.
+	findings = slices.DeleteFunc(findings, func(f chain.Finding) bool {
+		return f.Damage == chain.DamageIndex && strings.HasSuffix(f.Detail, blobstore.ErrMislaid.Error())
+	})
+	w.require(err == nil && len(findings) == 0, "verifying the stopped ledger found %v, %v", findings, err)
 }
 
 // checkFiles searches every file for what must be in none, and returns the facts in the deletion ledger.
