@@ -21,8 +21,9 @@ var covered = map[string]string{
 	"syncdir of WriteFile in journal.Create < ledger.BeginRestore < snapshot.Source.Restore": beforeTheMarkerGoes,
 	"syncdir of Rename in chaindb.Create < ledger.BeginRestore < snapshot.Source.Restore":    beforeTheMarkerGoes,
 
-	"syncdir of WriteFile in ledger.creatingID < ledger.create < ledger.Open":    "making the folder of the blobs comes next, and syncs the same folder",
-	"syncdir of Rename in chaindb.Create < ledger.rewriteChain < ledger.Reindex": "the old file is as good until the start that follows, which syncs the folder",
+	"syncdir of WriteFile in ledger.creatingID < ledger.create < ledger.Open":                           "making the folder of the blobs comes next, and syncs the same folder",
+	"syncdir of Rename in chaindb.Create < ledger.rewriteChain < ledger.Reindex":                        "the old file is as good until the start that follows, which syncs the folder",
+	"syncdir of Replace in blobstore.offload.recall < blobstore.offload.pack < blobstore.Store.Offload": "the tier keeps the pack until its records are durable in another",
 
 	"syncdir of MkdirAll in bucket.Folder.Put < bucket.Write < snapshot.segmentWriter.flush":                 byTheManifest,
 	"syncdir of MkdirAll in snapshot.visit.overwrite < snapshot.visit.apply < snapshot.creation.copySecrets": byTheManifest,
