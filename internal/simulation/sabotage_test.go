@@ -151,7 +151,9 @@ func catch(t *testing.T, at site, leads map[string]lead) error {
 			return err
 		}
 	}
-	if covered[at.name] != "" { // the search that finds nothing is the long one
+	unsynced := runSeeds(t, sabotage, 6, calm)
+	settled := unsynced != nil || covered[at.name] != ""
+	if settled { // the search that finds nothing is the long one
 		ordered = slices.DeleteFunc(ordered, func(l lead) bool { return l.first != never })
 	}
 	for _, l := range ordered {
@@ -171,8 +173,8 @@ func catch(t *testing.T, at site, leads map[string]lead) error {
 			}
 		}
 	}
-	if err := runSeeds(t, sabotage, 6, calm); err != nil || covered[at.name] != "" {
-		return err
+	if settled {
+		return unsynced
 	}
 	return runSeeds(t, sabotage, 6, mayhem)
 }
