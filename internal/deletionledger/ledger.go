@@ -28,10 +28,18 @@ type Options struct {
 	Retention time.Duration
 	// Storage is nil if the configuration does not say.
 	Storage *Storage
+	// Eras are those of the tenant's chain, oldest first.
+	Eras []Era
 
 	Disk durable.Disk
 	Now  func() time.Time
 	Log  *slog.Logger
+}
+
+// Era is the stretch of a chain that has one origin. Each restore begins one.
+type Era struct {
+	Origin string
+	First  chain.Seq
 }
 
 // Ledger is safe for concurrent use. It keeps no file open.

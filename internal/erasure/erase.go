@@ -21,6 +21,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/index"
@@ -58,6 +60,8 @@ type Options struct {
 	Patience time.Duration
 	// MaxFacts is the most facts in one erasure; [lacunav1.MaxErasedFacts] by default.
 	MaxFacts int
+	// LargePlans is shared by the erasers of one daemon. A large plan holds one unit of it.
+	LargePlans *semaphore.Weighted
 }
 
 // Eraser erases from one ledger. It is safe for concurrent use.

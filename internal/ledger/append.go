@@ -24,6 +24,8 @@ type Call struct {
 	Facts []*lacunav1.NewFact
 	// AfterID, if set, is the id of a fact that must land first.
 	AfterID string
+	// Origin, if set, is the one that the facts' links came with.
+	Origin string
 
 	Receipts []*lacunav1.Receipt
 	Err      error
@@ -35,7 +37,7 @@ func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Ca
 	defer l.appending.Add(-1)
 	batches := make([]*batch, 0, len(calls))
 	for i := range calls {
-		if calls[i].Err = firstError(who.Validate(), checkBatch(calls[i].Facts), checkAfter(calls[i].AfterID)); calls[i].Err == nil {
+		if calls[i].Err = firstError(who.Validate(), checkBatch(calls[i].Facts), checkAfter(calls[i].AfterID), l.checkLinks(&calls[i])); calls[i].Err == nil {
 			batches = append(batches, newBatch(l, who, &calls[i]))
 		}
 	}

@@ -142,6 +142,7 @@ func (l *Ledger) recover() error {
 		return err
 	}
 	if damaged := l.blobs.LoadShared(); damaged > 0 {
+		l.names.unread = damaged
 		l.options.Log.Error("names or shared blobs do not open; run `lacuna verify --deep`", "count", damaged)
 	}
 	return nil
@@ -271,6 +272,10 @@ func (l *Ledger) Now() time.Time {
 	return time.Unix(0, max(l.options.Now().UnixNano(), l.head.Load().recordedAt)).UTC()
 }
 
+// Clock returns the time of day. It is behind Now after the clock has been set
+// back, and is the one to go by for anything that must not end early or wait for ever.
+func (l *Ledger) Clock() time.Time { return l.options.Now().UTC() }
+
 // Checkpoint returns a signed checkpoint of everything that is durable, and its size.
 func (l *Ledger) Checkpoint() ([]byte, chain.Seq, error) {
 	h := l.head.Load()
@@ -292,11 +297,18 @@ type Status struct {
 	Unapplied uint64
 	// Unwritable says why facts are refused, if they are.
 	Unwritable error
+	// ClockLead is how far the last entry's recorded time is ahead of the clock, or 0.
+	ClockLead time.Duration
+	// UnreadNames counts the live names that do not open.
+	UnreadNames int
 }
 
 // Status takes the same time on a ledger of any size.
 func (l *Ledger) Status() Status {
 	h := l.head.Load()
 	facts, erased := l.Count(0, h.size)
-	return Status{Size: h.size, Facts: facts, Erased: erased, Unapplied: uint64(len(h.tail)), Unwritable: l.unwritable()}
+	return Status{
+		Size: h.size, Facts: facts, Erased: erased, Unapplied: uint64(len(h.tail)), Unwritable: l.unwritable(),
+		ClockLead: max(0, time.Unix(0, h.recordedAt).Sub(l.Clock())), UnreadNames: l.names.unread,
+	}
 }

@@ -21,6 +21,9 @@ type Era struct {
 	FirstBlob chain.BlobNumber `json:"first_blob"`
 }
 
+// Origin returns the first line of the era's checkpoints.
+func (e Era) Origin() string { return chain.OriginOf(e.Key) }
+
 // Lineage is the eras of a chain, oldest first.
 type Lineage []Era
 

@@ -11,8 +11,9 @@ const maxCachedNames = 110_000
 // names spares most facts the hashing and unsealing of their names. An
 // erasure of a name empties it, when it is ordered and again when it is shredded.
 type names struct {
-	refs  cache[nameRef]
-	texts cache[string]
+	refs   cache[nameRef]
+	texts  cache[string]
+	unread int
 }
 
 // A nameRef fills a cache line together with its key.

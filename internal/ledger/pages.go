@@ -135,9 +135,9 @@ func (p *pages) deliver(page *page) error {
 	for ; page.err == nil; p.render(page) {
 		n := len(page.rendered)
 		if n == len(page.seqs) {
-			return p.send(&lacunav1.ReadResponse{Entries: page.rendered, Next: page.next})
+			return p.send(&lacunav1.ReadResponse{Entries: page.rendered, Next: page.next, Origin: p.l.Origin()})
 		}
-		if err := p.send(&lacunav1.ReadResponse{Entries: page.rendered, Next: new(uint64(page.seqs[n]))}); err != nil {
+		if err := p.send(&lacunav1.ReadResponse{Entries: page.rendered, Next: new(uint64(page.seqs[n])), Origin: p.l.Origin()}); err != nil {
 			return err
 		}
 		page.seqs, page.encoded = page.seqs[n:], page.encoded[n:]

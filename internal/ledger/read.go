@@ -154,8 +154,22 @@ func (m *moment) shows(e *chain.Entry) bool {
 	return !superseded
 }
 
+// checkRead refuses to go on with a read that a restore has overtaken.
+func (l *Ledger) checkRead(req *lacunav1.ReadRequest) error {
+	if err := l.checkLink(req.GetOrigin(), req.GetFilter().GetDerivedFrom()); err != nil {
+		return err
+	}
+	if req.GetReverse() && req.From != nil {
+		return l.CheckSeqs(req.GetOrigin(), req.GetFrom())
+	}
+	return l.CheckPosition(req.GetOrigin(), chain.Seq(req.GetFrom()))
+}
+
 // Read sends the entries that match, as the ledger stood when it was called, a page at a time.
 func (l *Ledger) Read(ctx context.Context, req *lacunav1.ReadRequest, send func(*lacunav1.ReadResponse) error) error {
+	if err := l.checkRead(req); err != nil {
+		return err
+	}
 	s := l.Select(req.GetFilter())
 	moment, err := l.moment(req, s.To)
 	if err != nil {

@@ -33,6 +33,12 @@ func (l *Ledger) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest, 
 	if n := len(req.GetSubjectNumbers()); n > maxSubjectNumbers {
 		return chain.OverLimit("subject_numbers", int64(n), maxSubjectNumbers, "numbers")
 	}
+	if err := l.checkResumption(req.GetOrigin(), chain.Seq(req.GetFrom())); err != nil {
+		return err
+	}
+	if err := l.checkLink(req.GetOrigin(), req.GetFilter().GetDerivedFrom()); err != nil {
+		return err
+	}
 	s := subscription{renderer: renderer{l: l, include: Include{Payload: req.GetPayloads(), Context: req.GetContext()}}, send: send}
 	var names []chain.BlobNumber
 	for _, name := range req.GetSubjectNumbers() {
@@ -144,7 +150,7 @@ func (s *subscription) add(e *Stored) error {
 }
 
 func (s *subscription) flush(next chain.Seq, caughtUp bool) error {
-	response := &lacunav1.SubscribeResponse{Entries: s.page, Next: uint64(next), CaughtUp: caughtUp}
+	response := &lacunav1.SubscribeResponse{Entries: s.page, Next: uint64(next), CaughtUp: caughtUp, Origin: s.l.Origin()}
 	for _, name := range s.selection.Subjects {
 		response.SubjectNumbers = append(response.SubjectNumbers, uint64(name))
 	}

@@ -63,6 +63,30 @@ func (l *Ledger) Upload(ctx context.Context, who chain.Principal, shared bool, t
 	}, nil
 }
 
+// CancelUpload shreds an upload that who made, unless a fact has cited it.
+func (l *Ledger) CancelUpload(ctx context.Context, who chain.Principal, claim chain.Claim) (cited bool, _ error) {
+	l.uploads.expiring.Lock()
+	defer l.uploads.expiring.Unlock()
+	for {
+		past := l.Past()
+		ref, owner, ok := past.Claimed(claim)
+		switch {
+		case past.Err() != nil:
+			return false, past.Err()
+		case !ok || ref.Sharing != chain.Own || owner.Principal != who:
+			return false, fmt.Errorf("no upload of yours that is not shared has this claim: %w", ErrNotFound)
+		case owner.IsFact():
+			return true, nil
+		case past.Shredded(ref.Number):
+			return false, l.shredExpiries(ctx)
+		}
+		err := l.expire(context.WithoutCancel(ctx), past, map[chain.BlobNumber]chain.BlobRef{ref.Number: ref}, 0)
+		if !errors.Is(err, ErrStale) {
+			return false, err
+		}
+	}
+}
+
 // An upload is sealed content on its way into the chain.
 type upload struct {
 	who         chain.Principal

@@ -3,31 +3,13 @@ package server
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
-	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 type complianceService struct {
 	lacunav1.UnimplementedComplianceServiceServer
-}
-
-// startEraser gives a tenant its eraser, and the deletion ledger that the configuration names.
-func (s *Server) startEraser(t *tenant, copies erasure.Copies) {
-	o := erasure.Options{Copies: copies, Log: t.log}
-	if c := t.config.DeletionLedger; c.Path != "" {
-		deletions := deletionledger.New(deletionledger.Options{
-			Tenant: t.name, Dir: c.Path, Retention: time.Duration(c.Retention), Storage: c.Storage.Declared(),
-			Disk: s.options.Disk, Now: s.options.Now, Log: t.log,
-		})
-		t.run(deletions.Run)
-		o.DeletionLedger = deletions
-	}
-	t.eraser = erasure.Start(t.ledger, o)
-	t.onClose(func() error { t.eraser.Close(); return nil })
 }
 
 func (complianceService) PlanErasure(ctx context.Context, req *lacunav1.PlanErasureRequest) (*lacunav1.PlanErasureResponse, error) {

@@ -119,6 +119,9 @@ func classify(err error) (r refusal, ok bool) {
 	} else if erased, ok := errors.AsType[*ledger.ErasedError](err); ok {
 		r.code, r.reason = codes.NotFound, lacunav1.ReasonErased
 		r.metadata["erasure"] = fmt.Sprint(erased.Erasure)
+	} else if restored, ok := errors.AsType[*ledger.RestoredError](err); ok {
+		r.code, r.reason = codes.FailedPrecondition, lacunav1.ReasonRestored
+		r.metadata["origin"], r.metadata["resume"] = restored.Origin, fmt.Sprint(restored.Resume)
 	} else if broken, ok := errors.AsType[*chain.RuleError](err); ok {
 		r.code, r.reason = codes.FailedPrecondition, lacunav1.ReasonRule
 		r.metadata["rule"] = string(broken.Rule)

@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 
@@ -25,7 +23,7 @@ func (ledgerService) Append(ctx context.Context, req *lacunav1.AppendRequest) (*
 		return nil, err
 	}
 	c := callOf(ctx)
-	batch := []ledger.Call{{Facts: req.GetFacts(), AfterID: req.GetAfterId()}}
+	batch := []ledger.Call{{Facts: req.GetFacts(), AfterID: req.GetAfterId(), Origin: req.GetOrigin()}}
 	if c.tenant.ledger.AppendEach(ctx, c.Principal, batch); batch[0].Err != nil {
 		return nil, batch[0].Err
 	}
@@ -45,20 +43,23 @@ func (t *tenant) acknowledge(receipts []*lacunav1.Receipt, proofs bool) (_ *lacu
 			return nil, fmt.Errorf("the facts are stored, but their proofs failed: %w", err)
 		}
 	}
-	return &lacunav1.AppendResponse{Receipts: receipts}, nil
+	return &lacunav1.AppendResponse{Receipts: receipts, Origin: t.ledger.Origin()}, nil
 }
 
 func (ledgerService) Get(ctx context.Context, req *lacunav1.GetRequest) (*lacunav1.GetResponse, error) {
-	return callOf(ctx).tenant.get(req.GetSeq(), includeOf(req))
+	return callOf(ctx).tenant.get(req.GetSeq(), req.GetOrigin(), includeOf(req))
 }
 
 func includeOf(req *lacunav1.GetRequest) ledger.Include {
 	return ledger.Include{Payload: req.GetPayload(), Context: req.GetContext()}
 }
 
-func (t *tenant) get(seq uint64, include ledger.Include) (*lacunav1.GetResponse, error) {
+func (t *tenant) get(seq uint64, origin string, include ledger.Include) (*lacunav1.GetResponse, error) {
+	if err := t.ledger.CheckSeqs(origin, seq); err != nil {
+		return nil, err
+	}
 	entry, err := t.ledger.Get(chain.Seq(seq), include)
-	return &lacunav1.GetResponse{Entry: entry}, err
+	return &lacunav1.GetResponse{Entry: entry, Origin: t.ledger.Origin()}, err
 }
 
 func (ledgerService) Read(req *lacunav1.ReadRequest, stream lacunav1.LedgerService_ReadServer) error {
@@ -67,38 +68,6 @@ func (ledgerService) Read(req *lacunav1.ReadRequest, stream lacunav1.LedgerServi
 
 func (ledgerService) Subscribe(req *lacunav1.SubscribeRequest, stream lacunav1.LedgerService_SubscribeServer) error {
 	return callOf(stream.Context()).tenant.ledger.Subscribe(stream.Context(), req, stream.Send)
-}
-
-func (l ledgerService) Upload(stream lacunav1.LedgerService_UploadServer) error {
-	bounds := l.s.bounds
-	defer bounds.uploads.Add(-1)
-	if bounds.uploads.Add(1) > int64(bounds.limits.Uploads) {
-		return overloaded(fmt.Sprintf("%d uploads are under way, which is limits.uploads", bounds.limits.Uploads))
-	}
-	first, err := stream.Recv()
-	if errors.Is(err, io.EOF) {
-		return &chain.FieldError{Field: "request", Problem: "is required: an upload has at least one message"}
-	} else if err != nil {
-		return err
-	}
-	c := callOf(stream.Context())
-	response, err := c.tenant.ledger.Upload(c.ctx, c.Principal, first.GetShared(), first.GetTtl().AsDuration(), func(w io.Writer) error {
-		for part := first; ; {
-			if _, err := w.Write(part.GetData()); err != nil {
-				return err
-			}
-			if part, err = stream.Recv(); errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-		}
-	})
-	if err != nil {
-		return err
-	}
-	response.Ref = lacunav1.ClaimPrefix + hex.EncodeToString(response.GetClaim())
-	return stream.SendAndClose(response)
 }
 
 func (ledgerService) Download(req *lacunav1.DownloadRequest, stream lacunav1.LedgerService_DownloadServer) (err error) {

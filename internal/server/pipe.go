@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"io"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -93,6 +94,7 @@ type job struct {
 	tag    uint64
 	method *method
 	tenant *tenant
+	origin string
 	err    error
 
 	facts    []*lacunav1.NewFact
@@ -132,9 +134,11 @@ func (p *pipe) check(j *job, call *lacunav1.Call, now time.Time) (err error) {
 	switch request := call.GetRequest().(type) {
 	case *lacunav1.Call_Append:
 		j.method, tenant = p.append, request.Append.GetTenant()
+		j.origin = strings.Clone(request.Append.GetOrigin())
 	case *lacunav1.Call_Get:
 		j.method, tenant = p.get, request.Get.GetTenant()
 		j.seq, j.include = request.Get.GetSeq(), includeOf(request.Get)
+		j.origin = strings.Clone(request.Get.GetOrigin())
 	default:
 		j.method = p.method
 		return &chain.FieldError{Field: "request", Problem: "must be append or get"}
@@ -169,7 +173,8 @@ func (p *pipe) appendAll(jobs []job, held int64) {
 	for t, appends := range byTenant {
 		batches := make([]ledger.Call, len(appends))
 		for i, j := range appends {
-			batches[i].Facts, j.facts = j.facts, nil
+			batches[i] = ledger.Call{Facts: j.facts, Origin: j.origin}
+			j.facts = nil
 		}
 		t.ledger.AppendEach(p.ctx, p.Principal, batches)
 		for i, j := range appends {
@@ -186,7 +191,7 @@ func (p *pipe) finish(j *job, started time.Time) *lacunav1.Result {
 		result.Response = appended
 	} else if err == nil {
 		got := new(lacunav1.Result_Get)
-		got.Get, err = j.tenant.get(j.seq, j.include)
+		got.Get, err = j.tenant.get(j.seq, j.origin, j.include)
 		result.Response = got
 	}
 	outcome := p.s.statusOf(j.method, err)

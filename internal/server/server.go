@@ -27,6 +27,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
@@ -76,8 +77,10 @@ type Server struct {
 	tls     *certificates // nil without TLS
 	tenants tenants
 	bounds  *bounds
-	metrics *metrics
-	console *console.Console
+	// largePlans lets one large erasure at a time, of all tenants, be planned.
+	largePlans *semaphore.Weighted
+	metrics    *metrics
+	console    *console.Console
 
 	addr, httpAddr string
 	public, inner  *grpc.Server
@@ -102,7 +105,7 @@ func Start(o Options) (*Server, error) {
 	}
 	s := &Server{
 		options: o, config: o.Config, dir: o.Config.Dir(o.Data), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		bounds: newBounds(o.Config.Limits), failed: make(chan error, 1),
+		bounds: newBounds(o.Config.Limits), largePlans: semaphore.NewWeighted(1), failed: make(chan error, 1),
 	}
 	s.reserve = durable.NewReserve(o.Disk, s.dir.ReservePath())
 	s.metrics = newMetrics(s)

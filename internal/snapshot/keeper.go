@@ -33,6 +33,8 @@ type Options struct {
 	Tenant     string
 	Access     bucket.Access
 	Log        *slog.Logger
+	// MayWrite, if set, says why no store may be changed just now.
+	MayWrite func() error
 }
 
 // Store is a snapshot store as the chain records it.
@@ -144,8 +146,13 @@ func (k *Keeper) record(ctx context.Context, who chain.Principal, d ledger.Draft
 	return e, errors.Join(err, readErr)
 }
 
-// lock waits for a name. It is not a mutex, since its holder may be stalled on a store.
+// lock waits for a name, and comes before every change to a store. It is not a mutex, since its holder may be stalled on a store.
 func (k *Keeper) lock(ctx context.Context, name string) (unlock func(), _ error) {
+	if k.options.MayWrite != nil {
+		if err := k.options.MayWrite(); err != nil {
+			return nil, err
+		}
+	}
 	k.mu.Lock()
 	if k.locks[name] == nil {
 		k.locks[name] = make(chan struct{}, 1)

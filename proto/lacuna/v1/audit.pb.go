@@ -340,9 +340,11 @@ func (x *ReadShreddingsResponse) GetEntries() [][]byte {
 }
 
 type ProveRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Seq           uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Seq    uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The origin that `seq` came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -391,6 +393,13 @@ func (x *ProveRequest) GetSeq() uint64 {
 	return 0
 }
 
+func (x *ProveRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type ProveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The proof file, with the cosignatures of the tenant's witnesses that can be reached.
@@ -437,9 +446,11 @@ func (x *ProveResponse) GetProof() []byte {
 }
 
 type DiscloseRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Seq           uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Seq    uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The origin that `seq` came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -486,6 +497,13 @@ func (x *DiscloseRequest) GetSeq() uint64 {
 		return x.Seq
 	}
 	return 0
+}
+
+func (x *DiscloseRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 type DiscloseResponse struct {
@@ -936,15 +954,17 @@ const file_lacuna_v1_audit_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x04R\x02to\"2\n" +
 	"\x16ReadShreddingsResponse\x12\x18\n" +
-	"\aentries\x18\x01 \x03(\fR\aentries\"8\n" +
+	"\aentries\x18\x01 \x03(\fR\aentries\"P\n" +
 	"\fProveRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x04R\x03seq\"%\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"%\n" +
 	"\rProveResponse\x12\x14\n" +
-	"\x05proof\x18\x01 \x01(\fR\x05proof\";\n" +
+	"\x05proof\x18\x01 \x01(\fR\x05proof\"S\n" +
 	"\x0fDiscloseRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x04R\x03seq\"&\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"&\n" +
 	"\x10DiscloseResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"g\n" +
 	"\x17ProveConsistencyRequest\x12\x16\n" +

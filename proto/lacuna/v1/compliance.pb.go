@@ -23,7 +23,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What to erase, and why. Exactly one of the first six fields is set.
+// What to erase, and why. The target is exactly one of facts, streams, subjects, containing, blob and retention_policy.
 type ErasureRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The seq of an erasure or a hold shreds that entry's reason.
@@ -46,7 +46,13 @@ type ErasureRequest struct {
 	// Permanent: the rule that the erasure is made under, such as "gdpr-17".
 	Policy string `protobuf:"bytes,10,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Permanent: who decided, if that is not the caller. It is recorded as merely stated.
-	DecidedBy     string `protobuf:"bytes,11,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	DecidedBy string `protobuf:"bytes,11,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	// More names of the person, beside `subject` or in its place.
+	Subjects []string `protobuf:"bytes,12,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	// More streams, beside `stream` or in its place.
+	Streams []string `protobuf:"bytes,13,rep,name=streams,proto3" json:"streams,omitempty"`
+	// The origin that the seqs in `facts` came with.
+	Origin        string `protobuf:"bytes,14,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,6 +160,27 @@ func (x *ErasureRequest) GetPolicy() string {
 func (x *ErasureRequest) GetDecidedBy() string {
 	if x != nil {
 		return x.DecidedBy
+	}
+	return ""
+}
+
+func (x *ErasureRequest) GetSubjects() []string {
+	if x != nil {
+		return x.Subjects
+	}
+	return nil
+}
+
+func (x *ErasureRequest) GetStreams() []string {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+func (x *ErasureRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
 	}
 	return ""
 }
@@ -284,14 +311,18 @@ type Plan struct {
 	// The permanent fields that contain the subject's name, or the text. Nothing erases them.
 	Permanent       uint64            `protobuf:"varint,16,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	PermanentFields []*PermanentField `protobuf:"bytes,17,rep,name=permanent_fields,json=permanentFields,proto3" json:"permanent_fields,omitempty"`
-	// The facts whose content is damaged, and so was not searched.
+	// The entries that may be of the target, and stay because they could not be read or searched.
 	Damaged     uint64   `protobuf:"varint,18,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	DamagedSeqs []uint64 `protobuf:"varint,19,rep,packed,name=damaged_seqs,json=damagedSeqs,proto3" json:"damaged_seqs,omitempty"`
 	// The entries of the target that are erased already, and the first erasure of any.
 	AlreadyErased uint64 `protobuf:"varint,20,opt,name=already_erased,json=alreadyErased,proto3" json:"already_erased,omitempty"`
 	FirstErasure  uint64 `protobuf:"varint,21,opt,name=first_erasure,json=firstErasure,proto3" json:"first_erasure,omitempty"`
 	// More facts are due than one erasure takes; run the policy again.
-	More          bool `protobuf:"varint,22,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,22,opt,name=more,proto3" json:"more,omitempty"`
+	// The names that cannot be read, of which any may be the subject's.
+	UnreadNames uint64 `protobuf:"varint,23,opt,name=unread_names,json=unreadNames,proto3" json:"unread_names,omitempty"`
+	// The origin of the seqs in this plan.
+	Origin        string `protobuf:"bytes,24,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,6 +509,20 @@ func (x *Plan) GetMore() bool {
 		return x.More
 	}
 	return false
+}
+
+func (x *Plan) GetUnreadNames() uint64 {
+	if x != nil {
+		return x.UnreadNames
+	}
+	return 0
+}
+
+func (x *Plan) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 type PlannedEntry struct {
@@ -834,7 +879,8 @@ type ErasePayloadResponse struct {
 	// Lines to show the caller.
 	Notices []string `protobuf:"bytes,4,rep,name=notices,proto3" json:"notices,omitempty"`
 	// The erasure is complete, as is any earlier one of its target; or there is none, and no other is under way.
-	// It is false while a snapshot may hold facts of the target that a restore lost.
+	// It is false while a snapshot may hold facts of the target that a restore lost, and
+	// if the plan has `damaged` or `unread_names`.
 	Complete      bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -928,7 +974,9 @@ type Erasure struct {
 	// What keeps it from completing. The daemon goes on trying.
 	Trouble string `protobuf:"bytes,16,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	// The snapshot stores that were retired unscrubbed, and may still hold the secrets.
-	Retired       []string `protobuf:"bytes,17,rep,name=retired,proto3" json:"retired,omitempty"`
+	Retired []string `protobuf:"bytes,17,rep,name=retired,proto3" json:"retired,omitempty"`
+	// Set if a restore repeated it: where it first stood. `ordered_at` and `completed_at` are the first times.
+	Repeats       *v1.Repeat `protobuf:"bytes,18,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1082,6 +1130,13 @@ func (x *Erasure) GetRetired() []string {
 	return nil
 }
 
+func (x *Erasure) GetRepeats() *v1.Repeat {
+	if x != nil {
+		return x.Repeats
+	}
+	return nil
+}
+
 // The free text of an erasure or a hold.
 type Reason struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1144,9 +1199,11 @@ func (x *Reason) GetDamaged() bool {
 }
 
 type GetErasureRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Seq           uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Seq    uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The origin that `seq` came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1193,6 +1250,13 @@ func (x *GetErasureRequest) GetSeq() uint64 {
 		return x.Seq
 	}
 	return 0
+}
+
+func (x *GetErasureRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 type GetErasureResponse struct {
@@ -1249,7 +1313,9 @@ type ListErasuresRequest struct {
 	// Keeps those whose reason, policy or decider holds this text, in any letter case.
 	Find string `protobuf:"bytes,4,opt,name=find,proto3" json:"find,omitempty"`
 	// Keeps those that are not complete.
-	Incomplete    bool `protobuf:"varint,5,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Incomplete bool `protobuf:"varint,5,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// The origin that `before` came with.
+	Origin        string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1319,13 +1385,21 @@ func (x *ListErasuresRequest) GetIncomplete() bool {
 	return false
 }
 
+func (x *ListErasuresRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type ListErasuresResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Erasures []*Erasure             `protobuf:"bytes,1,rep,name=erasures,proto3" json:"erasures,omitempty"`
 	// The `before` of the next page; 0 after the last.
 	Next uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
 	// Whether this tenant has a deletion ledger.
-	DeletionLedger bool `protobuf:"varint,3,opt,name=deletion_ledger,json=deletionLedger,proto3" json:"deletion_ledger,omitempty"`
+	DeletionLedger bool   `protobuf:"varint,3,opt,name=deletion_ledger,json=deletionLedger,proto3" json:"deletion_ledger,omitempty"`
+	Origin         string `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1381,10 +1455,19 @@ func (x *ListErasuresResponse) GetDeletionLedger() bool {
 	return false
 }
 
+func (x *ListErasuresResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type GetCertificateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Seq           uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Seq    uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The origin that `seq` came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1433,6 +1516,13 @@ func (x *GetCertificateRequest) GetSeq() uint64 {
 	return 0
 }
 
+func (x *GetCertificateRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type GetCertificateResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -1479,12 +1569,14 @@ func (x *GetCertificateResponse) GetData() []byte {
 
 // Exactly one of facts, stream and subject is set.
 type PlaceHoldRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Facts         []uint64               `protobuf:"varint,2,rep,packed,name=facts,proto3" json:"facts,omitempty"`
-	Stream        string                 `protobuf:"bytes,3,opt,name=stream,proto3" json:"stream,omitempty"`
-	Subject       string                 `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
-	Reason        string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Tenant  string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Facts   []uint64               `protobuf:"varint,2,rep,packed,name=facts,proto3" json:"facts,omitempty"`
+	Stream  string                 `protobuf:"bytes,3,opt,name=stream,proto3" json:"stream,omitempty"`
+	Subject string                 `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
+	Reason  string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The origin that the seqs in `facts` came with.
+	Origin        string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1554,11 +1646,19 @@ func (x *PlaceHoldRequest) GetReason() string {
 	return ""
 }
 
+func (x *PlaceHoldRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type PlaceHoldResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Hold  *Hold                  `protobuf:"bytes,1,opt,name=hold,proto3" json:"hold,omitempty"`
 	// The retained facts that it covers now.
 	Covers        uint64 `protobuf:"varint,2,opt,name=covers,proto3" json:"covers,omitempty"`
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1607,15 +1707,24 @@ func (x *PlaceHoldResponse) GetCovers() uint64 {
 	return 0
 }
 
+func (x *PlaceHoldResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type Hold struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	PlacedAt      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=placed_at,json=placedAt,proto3" json:"placed_at,omitempty"`
-	PlacedBy      *v1.Principal          `protobuf:"bytes,3,opt,name=placed_by,json=placedBy,proto3" json:"placed_by,omitempty"`
-	Facts         []uint64               `protobuf:"varint,4,rep,packed,name=facts,proto3" json:"facts,omitempty"`
-	Stream        string                 `protobuf:"bytes,5,opt,name=stream,proto3" json:"stream,omitempty"`
-	Subject       *Name                  `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
-	Reason        *Reason                `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Seq      uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	PlacedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=placed_at,json=placedAt,proto3" json:"placed_at,omitempty"`
+	PlacedBy *v1.Principal          `protobuf:"bytes,3,opt,name=placed_by,json=placedBy,proto3" json:"placed_by,omitempty"`
+	Facts    []uint64               `protobuf:"varint,4,rep,packed,name=facts,proto3" json:"facts,omitempty"`
+	Stream   string                 `protobuf:"bytes,5,opt,name=stream,proto3" json:"stream,omitempty"`
+	Subject  *Name                  `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
+	Reason   *Reason                `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Set if a restore repeated it: where it first stood. `placed_at` is the first time.
+	Repeats       *v1.Repeat `protobuf:"bytes,8,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1699,11 +1808,20 @@ func (x *Hold) GetReason() *Reason {
 	return nil
 }
 
+func (x *Hold) GetRepeats() *v1.Repeat {
+	if x != nil {
+		return x.Repeats
+	}
+	return nil
+}
+
 type ReleaseHoldRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Hold          uint64                 `protobuf:"varint,2,opt,name=hold,proto3" json:"hold,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Hold   uint64                 `protobuf:"varint,2,opt,name=hold,proto3" json:"hold,omitempty"`
+	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The origin that `hold` came with.
+	Origin        string `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1755,6 +1873,13 @@ func (x *ReleaseHoldRequest) GetHold() uint64 {
 func (x *ReleaseHoldRequest) GetReason() string {
 	if x != nil {
 		return x.Reason
+	}
+	return ""
+}
+
+func (x *ReleaseHoldRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
 	}
 	return ""
 }
@@ -1869,7 +1994,9 @@ type ListHoldsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// Starts above this seq.
-	After         uint64 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	After uint64 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	// The origin that `after` came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1918,11 +2045,19 @@ func (x *ListHoldsRequest) GetAfter() uint64 {
 	return 0
 }
 
+func (x *ListHoldsRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type ListHoldsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Holds []*Hold                `protobuf:"bytes,1,rep,name=holds,proto3" json:"holds,omitempty"`
 	// The `after` of the next page; 0 after the last.
 	Next          uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1969,6 +2104,13 @@ func (x *ListHoldsResponse) GetNext() uint64 {
 		return x.Next
 	}
 	return 0
+}
+
+func (x *ListHoldsResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 type SetRetentionRequest struct {
@@ -2148,7 +2290,9 @@ type ListRetentionsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// Starts above this seq.
-	After         uint64 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	After uint64 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	// The origin that `after` came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2197,11 +2341,19 @@ func (x *ListRetentionsRequest) GetAfter() uint64 {
 	return 0
 }
 
+func (x *ListRetentionsRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type ListRetentionsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rules []*RetentionRule       `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
 	// The `after` of the next page; 0 after the last.
 	Next          uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2250,6 +2402,13 @@ func (x *ListRetentionsResponse) GetNext() uint64 {
 	return 0
 }
 
+func (x *ListRetentionsResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type FindRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -2258,7 +2417,9 @@ type FindRequest struct {
 	// The first seq to look at.
 	From uint64 `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
 	// The most facts to return; 0 is no limit.
-	Limit         uint64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The origin that `from` came with.
+	Origin        string `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2321,6 +2482,13 @@ func (x *FindRequest) GetLimit() uint64 {
 	return 0
 }
 
+func (x *FindRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type FindResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The facts that match, without their content.
@@ -2330,6 +2498,7 @@ type FindResponse struct {
 	// The `from` that continues after this response. The search is over when it reaches `size`.
 	Next          uint64 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`
 	Size          uint64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	Origin        string `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2392,12 +2561,23 @@ func (x *FindResponse) GetSize() uint64 {
 	return 0
 }
 
-// Exactly one of subject and stream is set.
+func (x *FindResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+// It names subjects or streams, and not both.
 type ExportFactsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Subject       string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
-	Stream        string                 `protobuf:"bytes,3,opt,name=stream,proto3" json:"stream,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Tenant  string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Subject string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	Stream  string                 `protobuf:"bytes,3,opt,name=stream,proto3" json:"stream,omitempty"`
+	// More names of the person, beside `subject` or in its place.
+	Subjects []string `protobuf:"bytes,4,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	// More streams, beside `stream` or in its place.
+	Streams       []string `protobuf:"bytes,5,rep,name=streams,proto3" json:"streams,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2453,12 +2633,27 @@ func (x *ExportFactsRequest) GetStream() string {
 	return ""
 }
 
+func (x *ExportFactsRequest) GetSubjects() []string {
+	if x != nil {
+		return x.Subjects
+	}
+	return nil
+}
+
+func (x *ExportFactsRequest) GetStreams() []string {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
 type ExportFactsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The seq of the entry that records this export.
+	// The seq of the entry that records this export. Each further name or stream has an entry too.
 	Export uint64 `protobuf:"varint,1,opt,name=export,proto3" json:"export,omitempty"`
 	// With payload and context. LedgerService.Download gives content over 1 MiB.
 	Entries       []*Entry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	Origin        string   `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2507,11 +2702,18 @@ func (x *ExportFactsResponse) GetEntries() []*Entry {
 	return nil
 }
 
+func (x *ExportFactsResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 var File_lacuna_v1_compliance_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\n" +
-	"\x1alacuna/v1/compliance.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"\xbd\x02\n" +
+	"\x1alacuna/v1/compliance.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"\x8b\x03\n" +
 	"\x0eErasureRequest\x12\x14\n" +
 	"\x05facts\x18\x01 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x18\n" +
@@ -2527,12 +2729,15 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06policy\x18\n" +
 	" \x01(\tR\x06policy\x12\x1d\n" +
 	"\n" +
-	"decided_by\x18\v \x01(\tR\tdecidedBy\"a\n" +
+	"decided_by\x18\v \x01(\tR\tdecidedBy\x12\x1a\n" +
+	"\bsubjects\x18\f \x03(\tR\bsubjects\x12\x18\n" +
+	"\astreams\x18\r \x03(\tR\astreams\x12\x16\n" +
+	"\x06origin\x18\x0e \x01(\tR\x06origin\"a\n" +
 	"\x12PlanErasureRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x123\n" +
 	"\aerasure\x18\x02 \x01(\v2\x19.lacuna.v1.ErasureRequestR\aerasure\":\n" +
 	"\x13PlanErasureResponse\x12#\n" +
-	"\x04plan\x18\x01 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\"\xe8\x05\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\"\xa3\x06\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x14\n" +
@@ -2557,7 +2762,9 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\fdamaged_seqs\x18\x13 \x03(\x04R\vdamagedSeqs\x12%\n" +
 	"\x0ealready_erased\x18\x14 \x01(\x04R\ralreadyErased\x12#\n" +
 	"\rfirst_erasure\x18\x15 \x01(\x04R\ffirstErasure\x12\x12\n" +
-	"\x04more\x18\x16 \x01(\bR\x04more\"\x83\x01\n" +
+	"\x04more\x18\x16 \x01(\bR\x04more\x12!\n" +
+	"\funread_names\x18\x17 \x01(\x04R\vunreadNames\x12\x16\n" +
+	"\x06origin\x18\x18 \x01(\tR\x06origin\"\x83\x01\n" +
 	"\fPlannedEntry\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
@@ -2588,7 +2795,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\brepeated\x18\x02 \x01(\bR\brepeated\x12#\n" +
 	"\x04plan\x18\x03 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\x12\x18\n" +
 	"\anotices\x18\x04 \x03(\tR\anotices\x12\x1a\n" +
-	"\bcomplete\x18\x05 \x01(\bR\bcomplete\"\x8a\x05\n" +
+	"\bcomplete\x18\x05 \x01(\bR\bcomplete\"\xbd\x05\n" +
 	"\aErasure\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x129\n" +
 	"\n" +
@@ -2612,16 +2819,18 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06stores\x18\x0e \x03(\tR\x06stores\x12\x1a\n" +
 	"\brecorded\x18\x0f \x01(\bR\brecorded\x12\x18\n" +
 	"\atrouble\x18\x10 \x01(\tR\atrouble\x12\x18\n" +
-	"\aretired\x18\x11 \x03(\tR\aretired\"a\n" +
+	"\aretired\x18\x11 \x03(\tR\aretired\x121\n" +
+	"\arepeats\x18\x12 \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\"a\n" +
 	"\x06Reason\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12)\n" +
 	"\x06erased\x18\x02 \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x18\n" +
-	"\adamaged\x18\x03 \x01(\bR\adamaged\"=\n" +
+	"\adamaged\x18\x03 \x01(\bR\adamaged\"U\n" +
 	"\x11GetErasureRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x04R\x03seq\"B\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"B\n" +
 	"\x12GetErasureResponse\x12,\n" +
-	"\aerasure\x18\x01 \x01(\v2\x12.lacuna.v1.ErasureR\aerasure\"\x8f\x01\n" +
+	"\aerasure\x18\x01 \x01(\v2\x12.lacuna.v1.ErasureR\aerasure\"\xa7\x01\n" +
 	"\x13ListErasuresRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x04R\x06before\x12\x14\n" +
@@ -2629,25 +2838,30 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x04find\x18\x04 \x01(\tR\x04find\x12\x1e\n" +
 	"\n" +
 	"incomplete\x18\x05 \x01(\bR\n" +
-	"incomplete\"\x83\x01\n" +
+	"incomplete\x12\x16\n" +
+	"\x06origin\x18\x06 \x01(\tR\x06origin\"\x9b\x01\n" +
 	"\x14ListErasuresResponse\x12.\n" +
 	"\berasures\x18\x01 \x03(\v2\x12.lacuna.v1.ErasureR\berasures\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12'\n" +
-	"\x0fdeletion_ledger\x18\x03 \x01(\bR\x0edeletionLedger\"A\n" +
+	"\x0fdeletion_ledger\x18\x03 \x01(\bR\x0edeletionLedger\x12\x16\n" +
+	"\x06origin\x18\x04 \x01(\tR\x06origin\"Y\n" +
 	"\x15GetCertificateRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x04R\x03seq\",\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\",\n" +
 	"\x16GetCertificateResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\x8a\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xa2\x01\n" +
 	"\x10PlaceHoldRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05facts\x18\x02 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x03 \x01(\tR\x06stream\x12\x18\n" +
 	"\asubject\x18\x04 \x01(\tR\asubject\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"P\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06origin\x18\x06 \x01(\tR\x06origin\"h\n" +
 	"\x11PlaceHoldResponse\x12#\n" +
 	"\x04hold\x18\x01 \x01(\v2\x0f.lacuna.v1.HoldR\x04hold\x12\x16\n" +
-	"\x06covers\x18\x02 \x01(\x04R\x06covers\"\x8e\x02\n" +
+	"\x06covers\x18\x02 \x01(\x04R\x06covers\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"\xc1\x02\n" +
 	"\x04Hold\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x127\n" +
 	"\tplaced_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bplacedAt\x127\n" +
@@ -2655,23 +2869,27 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x05facts\x18\x04 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x05 \x01(\tR\x06stream\x12)\n" +
 	"\asubject\x18\x06 \x01(\v2\x0f.lacuna.v1.NameR\asubject\x12)\n" +
-	"\x06reason\x18\a \x01(\v2\x11.lacuna.v1.ReasonR\x06reason\"X\n" +
+	"\x06reason\x18\a \x01(\v2\x11.lacuna.v1.ReasonR\x06reason\x121\n" +
+	"\arepeats\x18\b \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\"p\n" +
 	"\x12ReleaseHoldRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04hold\x18\x02 \x01(\x04R\x04hold\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"X\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06origin\x18\x04 \x01(\tR\x06origin\"X\n" +
 	"\x13ReleaseHoldResponse\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12/\n" +
 	"\bdeferred\x18\x02 \x03(\v2\x13.lacuna.v1.DeferredR\bdeferred\":\n" +
 	"\bDeferred\x12\x18\n" +
 	"\aerasure\x18\x01 \x01(\x04R\aerasure\x12\x14\n" +
-	"\x05facts\x18\x02 \x01(\x04R\x05facts\"@\n" +
+	"\x05facts\x18\x02 \x01(\x04R\x05facts\"X\n" +
 	"\x10ListHoldsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
-	"\x05after\x18\x02 \x01(\x04R\x05after\"N\n" +
+	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"f\n" +
 	"\x11ListHoldsResponse\x12%\n" +
 	"\x05holds\x18\x01 \x03(\v2\x0f.lacuna.v1.HoldR\x05holds\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next\"]\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"]\n" +
 	"\x13SetRetentionRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12.\n" +
 	"\x04rule\x18\x02 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\x04rule\"`\n" +
@@ -2682,30 +2900,37 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x121\n" +
 	"\x06set_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05setAt\x121\n" +
 	"\x06set_by\x18\x03 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\x05setBy\x12.\n" +
-	"\x04rule\x18\x04 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\x04rule\"E\n" +
+	"\x04rule\x18\x04 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\x04rule\"]\n" +
 	"\x15ListRetentionsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
-	"\x05after\x18\x02 \x01(\x04R\x05after\"\\\n" +
+	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"t\n" +
 	"\x16ListRetentionsResponse\x12.\n" +
 	"\x05rules\x18\x01 \x03(\v2\x18.lacuna.v1.RetentionRuleR\x05rules\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next\"c\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"{\n" +
 	"\vFindRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\x04R\x04from\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x04R\x05limit\"|\n" +
+	"\x05limit\x18\x04 \x01(\x04R\x05limit\x12\x16\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\"\x94\x01\n" +
 	"\fFindResponse\x12*\n" +
 	"\aentries\x18\x01 \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x18\n" +
 	"\adamaged\x18\x02 \x03(\x04R\adamaged\x12\x12\n" +
 	"\x04next\x18\x03 \x01(\x04R\x04next\x12\x12\n" +
-	"\x04size\x18\x04 \x01(\x04R\x04size\"^\n" +
+	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x16\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\"\x94\x01\n" +
 	"\x12ExportFactsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06stream\x18\x03 \x01(\tR\x06stream\"Y\n" +
+	"\x06stream\x18\x03 \x01(\tR\x06stream\x12\x1a\n" +
+	"\bsubjects\x18\x04 \x03(\tR\bsubjects\x12\x18\n" +
+	"\astreams\x18\x05 \x03(\tR\astreams\"q\n" +
 	"\x13ExportFactsResponse\x12\x16\n" +
 	"\x06export\x18\x01 \x01(\x04R\x06export\x12*\n" +
-	"\aentries\x18\x02 \x03(\v2\x10.lacuna.v1.EntryR\aentries2\x8d\b\n" +
+	"\aentries\x18\x02 \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin2\x8d\b\n" +
 	"\x11ComplianceService\x12S\n" +
 	"\vPlanErasure\x12\x1d.lacuna.v1.PlanErasureRequest\x1a\x1e.lacuna.v1.PlanErasureResponse\"\x05\x9a\x84\x1c\x01\x04\x12V\n" +
 	"\fErasePayload\x12\x1e.lacuna.v1.ErasePayloadRequest\x1a\x1f.lacuna.v1.ErasePayloadResponse\"\x05\x9a\x84\x1c\x01\x04\x12P\n" +
@@ -2774,10 +2999,11 @@ var file_lacuna_v1_compliance_proto_goTypes = []any{
 	(*v1.Principal)(nil),           // 36: lacuna.entry.v1.Principal
 	(v1.Target)(0),                 // 37: lacuna.entry.v1.Target
 	(*v1.Withheld)(nil),            // 38: lacuna.entry.v1.Withheld
-	(*Marker)(nil),                 // 39: lacuna.v1.Marker
-	(*Name)(nil),                   // 40: lacuna.v1.Name
-	(*v1.Retention)(nil),           // 41: lacuna.entry.v1.Retention
-	(*Entry)(nil),                  // 42: lacuna.v1.Entry
+	(*v1.Repeat)(nil),              // 39: lacuna.entry.v1.Repeat
+	(*Marker)(nil),                 // 40: lacuna.v1.Marker
+	(*Name)(nil),                   // 41: lacuna.v1.Name
+	(*v1.Retention)(nil),           // 42: lacuna.entry.v1.Retention
+	(*Entry)(nil),                  // 43: lacuna.v1.Entry
 }
 var file_lacuna_v1_compliance_proto_depIdxs = []int32{
 	0,  // 0: lacuna.v1.PlanErasureRequest.erasure:type_name -> lacuna.v1.ErasureRequest
@@ -2796,53 +3022,55 @@ var file_lacuna_v1_compliance_proto_depIdxs = []int32{
 	11, // 13: lacuna.v1.Erasure.reason:type_name -> lacuna.v1.Reason
 	38, // 14: lacuna.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
 	35, // 15: lacuna.v1.Erasure.completed_at:type_name -> google.protobuf.Timestamp
-	39, // 16: lacuna.v1.Reason.erased:type_name -> lacuna.v1.Marker
-	10, // 17: lacuna.v1.GetErasureResponse.erasure:type_name -> lacuna.v1.Erasure
-	10, // 18: lacuna.v1.ListErasuresResponse.erasures:type_name -> lacuna.v1.Erasure
-	20, // 19: lacuna.v1.PlaceHoldResponse.hold:type_name -> lacuna.v1.Hold
-	35, // 20: lacuna.v1.Hold.placed_at:type_name -> google.protobuf.Timestamp
-	36, // 21: lacuna.v1.Hold.placed_by:type_name -> lacuna.entry.v1.Principal
-	40, // 22: lacuna.v1.Hold.subject:type_name -> lacuna.v1.Name
-	11, // 23: lacuna.v1.Hold.reason:type_name -> lacuna.v1.Reason
-	23, // 24: lacuna.v1.ReleaseHoldResponse.deferred:type_name -> lacuna.v1.Deferred
-	20, // 25: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
-	41, // 26: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
-	28, // 27: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
-	35, // 28: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
-	36, // 29: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
-	41, // 30: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
-	28, // 31: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
-	42, // 32: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
-	42, // 33: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
-	1,  // 34: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
-	8,  // 35: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
-	12, // 36: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
-	14, // 37: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
-	16, // 38: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
-	18, // 39: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
-	21, // 40: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
-	24, // 41: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
-	26, // 42: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
-	29, // 43: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
-	31, // 44: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
-	33, // 45: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
-	2,  // 46: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
-	9,  // 47: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
-	13, // 48: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
-	15, // 49: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
-	17, // 50: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
-	19, // 51: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
-	22, // 52: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
-	25, // 53: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
-	27, // 54: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
-	30, // 55: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
-	32, // 56: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
-	34, // 57: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
-	46, // [46:58] is the sub-list for method output_type
-	34, // [34:46] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	39, // 16: lacuna.v1.Erasure.repeats:type_name -> lacuna.entry.v1.Repeat
+	40, // 17: lacuna.v1.Reason.erased:type_name -> lacuna.v1.Marker
+	10, // 18: lacuna.v1.GetErasureResponse.erasure:type_name -> lacuna.v1.Erasure
+	10, // 19: lacuna.v1.ListErasuresResponse.erasures:type_name -> lacuna.v1.Erasure
+	20, // 20: lacuna.v1.PlaceHoldResponse.hold:type_name -> lacuna.v1.Hold
+	35, // 21: lacuna.v1.Hold.placed_at:type_name -> google.protobuf.Timestamp
+	36, // 22: lacuna.v1.Hold.placed_by:type_name -> lacuna.entry.v1.Principal
+	41, // 23: lacuna.v1.Hold.subject:type_name -> lacuna.v1.Name
+	11, // 24: lacuna.v1.Hold.reason:type_name -> lacuna.v1.Reason
+	39, // 25: lacuna.v1.Hold.repeats:type_name -> lacuna.entry.v1.Repeat
+	23, // 26: lacuna.v1.ReleaseHoldResponse.deferred:type_name -> lacuna.v1.Deferred
+	20, // 27: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
+	42, // 28: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
+	28, // 29: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
+	35, // 30: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
+	36, // 31: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
+	42, // 32: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
+	28, // 33: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
+	43, // 34: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
+	43, // 35: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
+	1,  // 36: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
+	8,  // 37: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
+	12, // 38: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
+	14, // 39: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
+	16, // 40: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
+	18, // 41: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
+	21, // 42: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
+	24, // 43: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
+	26, // 44: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
+	29, // 45: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
+	31, // 46: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
+	33, // 47: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
+	2,  // 48: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
+	9,  // 49: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
+	13, // 50: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
+	15, // 51: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
+	17, // 52: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
+	19, // 53: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
+	22, // 54: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
+	25, // 55: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
+	27, // 56: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
+	30, // 57: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
+	32, // 58: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
+	34, // 59: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
+	48, // [48:60] is the sub-list for method output_type
+	36, // [36:48] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_compliance_proto_init() }

@@ -322,6 +322,7 @@ type ListErasureOutlinesRequest struct {
 	// As in ListErasuresRequest.
 	Before        uint64 `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
 	Limit         uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	Origin        string `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -375,6 +376,13 @@ func (x *ListErasureOutlinesRequest) GetLimit() uint32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ListErasureOutlinesRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 type ListErasureOutlinesResponse struct {
@@ -506,11 +514,12 @@ const file_lacuna_v1_console_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12*\n" +
 	"\x04read\x18\x02 \x01(\v2\x16.lacuna.v1.ReadRequestR\x04read\"C\n" +
 	"\x14ReadOutlinesResponse\x12+\n" +
-	"\x04page\x18\x01 \x01(\v2\x17.lacuna.v1.ReadResponseR\x04page\"b\n" +
+	"\x04page\x18\x01 \x01(\v2\x17.lacuna.v1.ReadResponseR\x04page\"z\n" +
 	"\x1aListErasureOutlinesRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x04R\x06before\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"R\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\x12\x16\n" +
+	"\x06origin\x18\x04 \x01(\tR\x06origin\"R\n" +
 	"\x1bListErasureOutlinesResponse\x123\n" +
 	"\x04page\x18\x01 \x01(\v2\x1f.lacuna.v1.ListErasuresResponseR\x04page2\x94\x03\n" +
 	"\x0eConsoleService\x12d\n" +

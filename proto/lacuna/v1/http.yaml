@@ -11,6 +11,7 @@ http:
        additional_bindings: [{post: "/api/v1/tenants/{tenant}/entries/read", body: "*"}]}
     - {selector: lacuna.v1.LedgerService.Subscribe, get: "/api/v1/tenants/{tenant}/subscription",
        additional_bindings: [{post: "/api/v1/tenants/{tenant}/subscription", body: "*"}]}
+    - {selector: lacuna.v1.LedgerService.CancelUpload, post: "/api/v1/tenants/{tenant}/blobs/cancel", body: "*"}
 
     - {selector: lacuna.v1.AuditService.GetCheckpoint, get: "/api/v1/tenants/{tenant}/checkpoint"}
     - {selector: lacuna.v1.AuditService.ReadEntries, get: "/api/v1/tenants/{tenant}/chain/entries"}

@@ -296,7 +296,9 @@ type AppendRequest struct {
 	// Holds the batch back until the ledger has a fact with this id, so that a
 	// writer can keep several batches in flight and in order. After 5 seconds it
 	// fails with NOT_FOUND, and stores nothing. It cannot be used in a Pipe.
-	AfterId       string `protobuf:"bytes,4,opt,name=after_id,json=afterId,proto3" json:"after_id,omitempty"`
+	AfterId string `protobuf:"bytes,4,opt,name=after_id,json=afterId,proto3" json:"after_id,omitempty"`
+	// The origin that the seqs in `derived_from` and `supersedes` came with.
+	Origin        string `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,10 +361,19 @@ func (x *AppendRequest) GetAfterId() string {
 	return ""
 }
 
+func (x *AppendRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type AppendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each fact, in the same order.
-	Receipts      []*Receipt `protobuf:"bytes,1,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	Receipts []*Receipt `protobuf:"bytes,1,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	// The origin of the seqs in the receipts.
+	Origin        string `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,6 +413,13 @@ func (x *AppendResponse) GetReceipts() []*Receipt {
 		return x.Receipts
 	}
 	return nil
+}
+
+func (x *AppendResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 // With the original content, a receipt proves what a fact held, even after its erasure.
@@ -636,7 +654,10 @@ type Entry struct {
 	Supersedes  uint64                 `protobuf:"varint,23,opt,name=supersedes,proto3" json:"supersedes,omitempty"`
 	// Set unless the entry is a fact. In a subscription an erasure lists only
 	// the facts and blobs that the filter covers.
-	Record        *v1.Record `protobuf:"bytes,24,opt,name=record,proto3" json:"record,omitempty"`
+	Record *v1.Record `protobuf:"bytes,24,opt,name=record,proto3" json:"record,omitempty"`
+	// The stored entry fails its check, so only `seq` is set beside this, and `erased` if an erasure lists it.
+	// It may be of any kind, and may not match the filter.
+	Damaged       bool `protobuf:"varint,25,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -839,6 +860,13 @@ func (x *Entry) GetRecord() *v1.Record {
 	return nil
 }
 
+func (x *Entry) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
+}
+
 // A payload, view, projection or signature.
 type Content struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1031,7 +1059,9 @@ type GetRequest struct {
 	// Includes the payload.
 	Payload bool `protobuf:"varint,3,opt,name=payload,proto3" json:"payload,omitempty"`
 	// Includes view, projection and signature.
-	Context       bool `protobuf:"varint,4,opt,name=context,proto3" json:"context,omitempty"`
+	Context bool `protobuf:"varint,4,opt,name=context,proto3" json:"context,omitempty"`
+	// The origin that `seq` came with.
+	Origin        string `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1094,9 +1124,17 @@ func (x *GetRequest) GetContext() bool {
 	return false
 }
 
+func (x *GetRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type GetResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entry         *Entry                 `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	Origin        string                 `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1136,6 +1174,13 @@ func (x *GetResponse) GetEntry() *Entry {
 		return x.Entry
 	}
 	return nil
+}
+
+func (x *GetResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 // An entry must match every field that is set.
@@ -1229,9 +1274,11 @@ type ReadRequest struct {
 	// Keeps the facts that hold at this time. With either time, a fact gives way to its correction.
 	ValidAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=valid_at,json=validAt,proto3" json:"valid_at,omitempty"`
 	// Answers as the ledger stood at this recorded time, inclusive.
-	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
-	Payloads      bool                   `protobuf:"varint,8,opt,name=payloads,proto3" json:"payloads,omitempty"`
-	Context       bool                   `protobuf:"varint,9,opt,name=context,proto3" json:"context,omitempty"`
+	KnownAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	Payloads bool                   `protobuf:"varint,8,opt,name=payloads,proto3" json:"payloads,omitempty"`
+	Context  bool                   `protobuf:"varint,9,opt,name=context,proto3" json:"context,omitempty"`
+	// The origin that `from` and the filter's `derived_from` came with.
+	Origin        string `protobuf:"bytes,10,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1329,11 +1376,19 @@ func (x *ReadRequest) GetContext() bool {
 	return false
 }
 
+func (x *ReadRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type ReadResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The `from` that continues after this page. It is absent once nothing is left to look at.
 	Next          *uint64 `protobuf:"varint,2,opt,name=next,proto3,oneof" json:"next,omitempty"`
+	Origin        string  `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1382,6 +1437,13 @@ func (x *ReadResponse) GetNext() uint64 {
 	return 0
 }
 
+func (x *ReadResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type SubscribeRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -1392,8 +1454,10 @@ type SubscribeRequest struct {
 	Context  bool   `protobuf:"varint,5,opt,name=context,proto3" json:"context,omitempty"`
 	// When resuming, the last response's `subject_numbers`.
 	SubjectNumbers []uint64 `protobuf:"varint,6,rep,packed,name=subject_numbers,json=subjectNumbers,proto3" json:"subject_numbers,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// When resuming, the last response's `origin`. Without it, a `from` that lies past a restore is refused.
+	Origin        string `protobuf:"bytes,7,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscribeRequest) Reset() {
@@ -1468,6 +1532,13 @@ func (x *SubscribeRequest) GetSubjectNumbers() []uint64 {
 	return nil
 }
 
+func (x *SubscribeRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type SubscribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The facts that match, and the erasures of facts that match, in the order of the chain.
@@ -1479,8 +1550,10 @@ type SubscribeResponse struct {
 	// The numbers that the filter's subject has had. An erased name cannot be
 	// looked up, so a subscriber that resumes needs them to learn of that erasure.
 	SubjectNumbers []uint64 `protobuf:"varint,4,rep,packed,name=subject_numbers,json=subjectNumbers,proto3" json:"subject_numbers,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Keep it with `next`. It changes when the ledger is restored.
+	Origin        string `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscribeResponse) Reset() {
@@ -1539,6 +1612,13 @@ func (x *SubscribeResponse) GetSubjectNumbers() []uint64 {
 		return x.SubjectNumbers
 	}
 	return nil
+}
+
+func (x *SubscribeResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 type PipeRequest struct {
@@ -2035,6 +2115,103 @@ func (x *UploadResponse) GetRef() string {
 	return ""
 }
 
+type CancelUploadRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Claim         []byte                 `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelUploadRequest) Reset() {
+	*x = CancelUploadRequest{}
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelUploadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelUploadRequest) ProtoMessage() {}
+
+func (x *CancelUploadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelUploadRequest.ProtoReflect.Descriptor instead.
+func (*CancelUploadRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *CancelUploadRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *CancelUploadRequest) GetClaim() []byte {
+	if x != nil {
+		return x.Claim
+	}
+	return nil
+}
+
+type CancelUploadResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A fact has cited the upload, so it stays.
+	Cited         bool `protobuf:"varint,1,opt,name=cited,proto3" json:"cited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelUploadResponse) Reset() {
+	*x = CancelUploadResponse{}
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelUploadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelUploadResponse) ProtoMessage() {}
+
+func (x *CancelUploadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelUploadResponse.ProtoReflect.Descriptor instead.
+func (*CancelUploadResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CancelUploadResponse) GetCited() bool {
+	if x != nil {
+		return x.Cited
+	}
+	return false
+}
+
 type DownloadRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -2045,7 +2222,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2234,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2070,7 +2247,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{23}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DownloadRequest) GetTenant() string {
@@ -2100,7 +2277,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2112,7 +2289,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2302,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{24}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DownloadResponse) GetSalt() []byte {
@@ -2192,14 +2369,16 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\tSignature\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x01 \x01(\fR\tpublicKey\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x84\x01\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x9c\x01\n" +
 	"\rAppendRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12(\n" +
 	"\x05facts\x18\x02 \x03(\v2\x12.lacuna.v1.NewFactR\x05facts\x12\x16\n" +
 	"\x06proofs\x18\x03 \x01(\bR\x06proofs\x12\x19\n" +
-	"\bafter_id\x18\x04 \x01(\tR\aafterId\"@\n" +
+	"\bafter_id\x18\x04 \x01(\tR\aafterId\x12\x16\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\"X\n" +
 	"\x0eAppendResponse\x12.\n" +
-	"\breceipts\x18\x01 \x03(\v2\x12.lacuna.v1.ReceiptR\breceipts\"\xe7\x02\n" +
+	"\breceipts\x18\x01 \x03(\v2\x12.lacuna.v1.ReceiptR\breceipts\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\"\xe7\x02\n" +
 	"\aReceipt\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x0e\n" +
@@ -2218,7 +2397,7 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x06Marker\x12\x18\n" +
 	"\aerasure\x18\x01 \x01(\x04R\aerasure\x127\n" +
 	"\terased_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\berasedAt\x12\x16\n" +
-	"\x06policy\x18\x03 \x01(\tR\x06policy\"\xe6\a\n" +
+	"\x06policy\x18\x03 \x01(\tR\x06policy\"\x80\b\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -2251,7 +2430,8 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\n" +
 	"supersedes\x18\x17 \x01(\x04R\n" +
 	"supersedes\x12/\n" +
-	"\x06record\x18\x18 \x01(\v2\x17.lacuna.entry.v1.RecordR\x06record\x1a9\n" +
+	"\x06record\x18\x18 \x01(\v2\x17.lacuna.entry.v1.RecordR\x06record\x12\x18\n" +
+	"\adamaged\x18\x19 \x01(\bR\adamaged\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xff\x01\n" +
@@ -2271,21 +2451,23 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12)\n" +
 	"\x06erased\x18\x03 \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x18\n" +
-	"\adamaged\x18\x04 \x01(\bR\adamaged\"j\n" +
+	"\adamaged\x18\x04 \x01(\bR\adamaged\"\x82\x01\n" +
 	"\n" +
 	"GetRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x18\n" +
 	"\apayload\x18\x03 \x01(\bR\apayload\x12\x18\n" +
-	"\acontext\x18\x04 \x01(\bR\acontext\"5\n" +
+	"\acontext\x18\x04 \x01(\bR\acontext\x12\x16\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\"M\n" +
 	"\vGetResponse\x12&\n" +
-	"\x05entry\x18\x01 \x01(\v2\x10.lacuna.v1.EntryR\x05entry\"\x83\x01\n" +
+	"\x05entry\x18\x01 \x01(\v2\x10.lacuna.v1.EntryR\x05entry\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\"\x83\x01\n" +
 	"\x06Filter\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12!\n" +
 	"\fderived_from\x18\x04 \x01(\x04R\vderivedFrom\x12\x10\n" +
-	"\x03all\x18\x05 \x01(\bR\x03all\"\xc6\x02\n" +
+	"\x03all\x18\x05 \x01(\bR\x03all\"\xde\x02\n" +
 	"\vReadRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12)\n" +
 	"\x06filter\x18\x02 \x01(\v2\x11.lacuna.v1.FilterR\x06filter\x12\x17\n" +
@@ -2295,24 +2477,29 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\bvalid_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\avalidAt\x125\n" +
 	"\bknown_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12\x1a\n" +
 	"\bpayloads\x18\b \x01(\bR\bpayloads\x12\x18\n" +
-	"\acontext\x18\t \x01(\bR\acontextB\a\n" +
-	"\x05_from\"\\\n" +
+	"\acontext\x18\t \x01(\bR\acontext\x12\x16\n" +
+	"\x06origin\x18\n" +
+	" \x01(\tR\x06originB\a\n" +
+	"\x05_from\"t\n" +
 	"\fReadResponse\x12*\n" +
 	"\aentries\x18\x01 \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x17\n" +
-	"\x04next\x18\x02 \x01(\x04H\x00R\x04next\x88\x01\x01B\a\n" +
-	"\x05_next\"\xc8\x01\n" +
+	"\x04next\x18\x02 \x01(\x04H\x00R\x04next\x88\x01\x01\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06originB\a\n" +
+	"\x05_next\"\xe0\x01\n" +
 	"\x10SubscribeRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12)\n" +
 	"\x06filter\x18\x02 \x01(\v2\x11.lacuna.v1.FilterR\x06filter\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\x04R\x04from\x12\x1a\n" +
 	"\bpayloads\x18\x04 \x01(\bR\bpayloads\x12\x18\n" +
 	"\acontext\x18\x05 \x01(\bR\acontext\x12'\n" +
-	"\x0fsubject_numbers\x18\x06 \x03(\x04R\x0esubjectNumbers\"\x99\x01\n" +
+	"\x0fsubject_numbers\x18\x06 \x03(\x04R\x0esubjectNumbers\x12\x16\n" +
+	"\x06origin\x18\a \x01(\tR\x06origin\"\xb1\x01\n" +
 	"\x11SubscribeResponse\x12*\n" +
 	"\aentries\x18\x01 \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x1b\n" +
 	"\tcaught_up\x18\x03 \x01(\bR\bcaughtUp\x12'\n" +
-	"\x0fsubject_numbers\x18\x04 \x03(\x04R\x0esubjectNumbers\"4\n" +
+	"\x0fsubject_numbers\x18\x04 \x03(\x04R\x0esubjectNumbers\x12\x16\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\"4\n" +
 	"\vPipeRequest\x12%\n" +
 	"\x05calls\x18\x01 \x03(\v2\x0f.lacuna.v1.CallR\x05calls\"\x82\x01\n" +
 	"\x04Call\x12\x10\n" +
@@ -2344,21 +2531,27 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x04size\x18\x03 \x01(\x04R\x04size\x129\n" +
 	"\n" +
 	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x10\n" +
-	"\x03ref\x18\x05 \x01(\tR\x03ref\"?\n" +
+	"\x03ref\x18\x05 \x01(\tR\x03ref\"C\n" +
+	"\x13CancelUploadRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05claim\x18\x02 \x01(\fR\x05claim\",\n" +
+	"\x14CancelUploadResponse\x12\x14\n" +
+	"\x05cited\x18\x01 \x01(\bR\x05cited\"?\n" +
 	"\x0fDownloadRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05claim\x18\x02 \x01(\fR\x05claim\"N\n" +
 	"\x10DownloadResponse\x12\x12\n" +
 	"\x04salt\x18\x01 \x01(\fR\x04salt\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data2\x85\x04\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data2\xdd\x04\n" +
 	"\rLedgerService\x12D\n" +
 	"\x06Append\x12\x18.lacuna.v1.AppendRequest\x1a\x19.lacuna.v1.AppendResponse\"\x05\x9a\x84\x1c\x01\x01\x12<\n" +
 	"\x03Get\x12\x15.lacuna.v1.GetRequest\x1a\x16.lacuna.v1.GetResponse\"\x06\x9a\x84\x1c\x02\x02\x04\x12A\n" +
 	"\x04Read\x12\x16.lacuna.v1.ReadRequest\x1a\x17.lacuna.v1.ReadResponse\"\x06\x9a\x84\x1c\x02\x02\x040\x01\x12P\n" +
 	"\tSubscribe\x12\x1b.lacuna.v1.SubscribeRequest\x1a\x1c.lacuna.v1.SubscribeResponse\"\x06\x9a\x84\x1c\x02\x02\x040\x01\x12D\n" +
 	"\x04Pipe\x12\x16.lacuna.v1.PipeRequest\x1a\x17.lacuna.v1.PipeResponse\"\a\x9a\x84\x1c\x03\x01\x02\x04(\x010\x01\x12F\n" +
-	"\x06Upload\x12\x18.lacuna.v1.UploadRequest\x1a\x19.lacuna.v1.UploadResponse\"\x05\x9a\x84\x1c\x01\x01(\x01\x12M\n" +
+	"\x06Upload\x12\x18.lacuna.v1.UploadRequest\x1a\x19.lacuna.v1.UploadResponse\"\x05\x9a\x84\x1c\x01\x01(\x01\x12V\n" +
+	"\fCancelUpload\x12\x1e.lacuna.v1.CancelUploadRequest\x1a\x1f.lacuna.v1.CancelUploadResponse\"\x05\x9a\x84\x1c\x01\x01\x12M\n" +
 	"\bDownload\x12\x1a.lacuna.v1.DownloadRequest\x1a\x1b.lacuna.v1.DownloadResponse\"\x06\x9a\x84\x1c\x02\x02\x040\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
@@ -2373,7 +2566,7 @@ func file_lacuna_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_lacuna_v1_ledger_proto_rawDescData
 }
 
-var file_lacuna_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_lacuna_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_lacuna_v1_ledger_proto_goTypes = []any{
 	(*NewFact)(nil),               // 0: lacuna.v1.NewFact
 	(*Signature)(nil),             // 1: lacuna.v1.Signature
@@ -2398,28 +2591,30 @@ var file_lacuna_v1_ledger_proto_goTypes = []any{
 	(*Failure)(nil),               // 20: lacuna.v1.Failure
 	(*UploadRequest)(nil),         // 21: lacuna.v1.UploadRequest
 	(*UploadResponse)(nil),        // 22: lacuna.v1.UploadResponse
-	(*DownloadRequest)(nil),       // 23: lacuna.v1.DownloadRequest
-	(*DownloadResponse)(nil),      // 24: lacuna.v1.DownloadResponse
-	nil,                           // 25: lacuna.v1.NewFact.LabelsEntry
-	nil,                           // 26: lacuna.v1.Entry.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*v1.Principal)(nil),          // 28: lacuna.entry.v1.Principal
-	(*v1.Record)(nil),             // 29: lacuna.entry.v1.Record
-	(*anypb.Any)(nil),             // 30: google.protobuf.Any
-	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(*CancelUploadRequest)(nil),   // 23: lacuna.v1.CancelUploadRequest
+	(*CancelUploadResponse)(nil),  // 24: lacuna.v1.CancelUploadResponse
+	(*DownloadRequest)(nil),       // 25: lacuna.v1.DownloadRequest
+	(*DownloadResponse)(nil),      // 26: lacuna.v1.DownloadResponse
+	nil,                           // 27: lacuna.v1.NewFact.LabelsEntry
+	nil,                           // 28: lacuna.v1.Entry.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*v1.Principal)(nil),          // 30: lacuna.entry.v1.Principal
+	(*v1.Record)(nil),             // 31: lacuna.entry.v1.Record
+	(*anypb.Any)(nil),             // 32: google.protobuf.Any
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
 }
 var file_lacuna_v1_ledger_proto_depIdxs = []int32{
 	1,  // 0: lacuna.v1.NewFact.signature:type_name -> lacuna.v1.Signature
-	25, // 1: lacuna.v1.NewFact.labels:type_name -> lacuna.v1.NewFact.LabelsEntry
-	27, // 2: lacuna.v1.NewFact.valid_from:type_name -> google.protobuf.Timestamp
-	27, // 3: lacuna.v1.NewFact.valid_to:type_name -> google.protobuf.Timestamp
+	27, // 1: lacuna.v1.NewFact.labels:type_name -> lacuna.v1.NewFact.LabelsEntry
+	29, // 2: lacuna.v1.NewFact.valid_from:type_name -> google.protobuf.Timestamp
+	29, // 3: lacuna.v1.NewFact.valid_to:type_name -> google.protobuf.Timestamp
 	0,  // 4: lacuna.v1.AppendRequest.facts:type_name -> lacuna.v1.NewFact
 	4,  // 5: lacuna.v1.AppendResponse.receipts:type_name -> lacuna.v1.Receipt
-	27, // 6: lacuna.v1.Receipt.recorded_at:type_name -> google.protobuf.Timestamp
+	29, // 6: lacuna.v1.Receipt.recorded_at:type_name -> google.protobuf.Timestamp
 	5,  // 7: lacuna.v1.Receipt.erased:type_name -> lacuna.v1.Marker
-	27, // 8: lacuna.v1.Marker.erased_at:type_name -> google.protobuf.Timestamp
-	27, // 9: lacuna.v1.Entry.recorded_at:type_name -> google.protobuf.Timestamp
-	28, // 10: lacuna.v1.Entry.principal:type_name -> lacuna.entry.v1.Principal
+	29, // 8: lacuna.v1.Marker.erased_at:type_name -> google.protobuf.Timestamp
+	29, // 9: lacuna.v1.Entry.recorded_at:type_name -> google.protobuf.Timestamp
+	30, // 10: lacuna.v1.Entry.principal:type_name -> lacuna.entry.v1.Principal
 	5,  // 11: lacuna.v1.Entry.erased:type_name -> lacuna.v1.Marker
 	7,  // 12: lacuna.v1.Entry.payload:type_name -> lacuna.v1.Content
 	8,  // 13: lacuna.v1.Entry.subjects:type_name -> lacuna.v1.Name
@@ -2427,16 +2622,16 @@ var file_lacuna_v1_ledger_proto_depIdxs = []int32{
 	7,  // 15: lacuna.v1.Entry.view:type_name -> lacuna.v1.Content
 	7,  // 16: lacuna.v1.Entry.projection:type_name -> lacuna.v1.Content
 	7,  // 17: lacuna.v1.Entry.signature:type_name -> lacuna.v1.Content
-	26, // 18: lacuna.v1.Entry.labels:type_name -> lacuna.v1.Entry.LabelsEntry
-	27, // 19: lacuna.v1.Entry.valid_from:type_name -> google.protobuf.Timestamp
-	27, // 20: lacuna.v1.Entry.valid_to:type_name -> google.protobuf.Timestamp
-	29, // 21: lacuna.v1.Entry.record:type_name -> lacuna.entry.v1.Record
+	28, // 18: lacuna.v1.Entry.labels:type_name -> lacuna.v1.Entry.LabelsEntry
+	29, // 19: lacuna.v1.Entry.valid_from:type_name -> google.protobuf.Timestamp
+	29, // 20: lacuna.v1.Entry.valid_to:type_name -> google.protobuf.Timestamp
+	31, // 21: lacuna.v1.Entry.record:type_name -> lacuna.entry.v1.Record
 	5,  // 22: lacuna.v1.Content.erased:type_name -> lacuna.v1.Marker
 	5,  // 23: lacuna.v1.Name.erased:type_name -> lacuna.v1.Marker
 	6,  // 24: lacuna.v1.GetResponse.entry:type_name -> lacuna.v1.Entry
 	11, // 25: lacuna.v1.ReadRequest.filter:type_name -> lacuna.v1.Filter
-	27, // 26: lacuna.v1.ReadRequest.valid_at:type_name -> google.protobuf.Timestamp
-	27, // 27: lacuna.v1.ReadRequest.known_at:type_name -> google.protobuf.Timestamp
+	29, // 26: lacuna.v1.ReadRequest.valid_at:type_name -> google.protobuf.Timestamp
+	29, // 27: lacuna.v1.ReadRequest.known_at:type_name -> google.protobuf.Timestamp
 	6,  // 28: lacuna.v1.ReadResponse.entries:type_name -> lacuna.v1.Entry
 	11, // 29: lacuna.v1.SubscribeRequest.filter:type_name -> lacuna.v1.Filter
 	6,  // 30: lacuna.v1.SubscribeResponse.entries:type_name -> lacuna.v1.Entry
@@ -2447,25 +2642,27 @@ var file_lacuna_v1_ledger_proto_depIdxs = []int32{
 	3,  // 35: lacuna.v1.Result.append:type_name -> lacuna.v1.AppendResponse
 	10, // 36: lacuna.v1.Result.get:type_name -> lacuna.v1.GetResponse
 	20, // 37: lacuna.v1.Result.failure:type_name -> lacuna.v1.Failure
-	30, // 38: lacuna.v1.Failure.details:type_name -> google.protobuf.Any
-	31, // 39: lacuna.v1.UploadRequest.ttl:type_name -> google.protobuf.Duration
-	27, // 40: lacuna.v1.UploadResponse.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 38: lacuna.v1.Failure.details:type_name -> google.protobuf.Any
+	33, // 39: lacuna.v1.UploadRequest.ttl:type_name -> google.protobuf.Duration
+	29, // 40: lacuna.v1.UploadResponse.expires_at:type_name -> google.protobuf.Timestamp
 	2,  // 41: lacuna.v1.LedgerService.Append:input_type -> lacuna.v1.AppendRequest
 	9,  // 42: lacuna.v1.LedgerService.Get:input_type -> lacuna.v1.GetRequest
 	12, // 43: lacuna.v1.LedgerService.Read:input_type -> lacuna.v1.ReadRequest
 	14, // 44: lacuna.v1.LedgerService.Subscribe:input_type -> lacuna.v1.SubscribeRequest
 	16, // 45: lacuna.v1.LedgerService.Pipe:input_type -> lacuna.v1.PipeRequest
 	21, // 46: lacuna.v1.LedgerService.Upload:input_type -> lacuna.v1.UploadRequest
-	23, // 47: lacuna.v1.LedgerService.Download:input_type -> lacuna.v1.DownloadRequest
-	3,  // 48: lacuna.v1.LedgerService.Append:output_type -> lacuna.v1.AppendResponse
-	10, // 49: lacuna.v1.LedgerService.Get:output_type -> lacuna.v1.GetResponse
-	13, // 50: lacuna.v1.LedgerService.Read:output_type -> lacuna.v1.ReadResponse
-	15, // 51: lacuna.v1.LedgerService.Subscribe:output_type -> lacuna.v1.SubscribeResponse
-	18, // 52: lacuna.v1.LedgerService.Pipe:output_type -> lacuna.v1.PipeResponse
-	22, // 53: lacuna.v1.LedgerService.Upload:output_type -> lacuna.v1.UploadResponse
-	24, // 54: lacuna.v1.LedgerService.Download:output_type -> lacuna.v1.DownloadResponse
-	48, // [48:55] is the sub-list for method output_type
-	41, // [41:48] is the sub-list for method input_type
+	23, // 47: lacuna.v1.LedgerService.CancelUpload:input_type -> lacuna.v1.CancelUploadRequest
+	25, // 48: lacuna.v1.LedgerService.Download:input_type -> lacuna.v1.DownloadRequest
+	3,  // 49: lacuna.v1.LedgerService.Append:output_type -> lacuna.v1.AppendResponse
+	10, // 50: lacuna.v1.LedgerService.Get:output_type -> lacuna.v1.GetResponse
+	13, // 51: lacuna.v1.LedgerService.Read:output_type -> lacuna.v1.ReadResponse
+	15, // 52: lacuna.v1.LedgerService.Subscribe:output_type -> lacuna.v1.SubscribeResponse
+	18, // 53: lacuna.v1.LedgerService.Pipe:output_type -> lacuna.v1.PipeResponse
+	22, // 54: lacuna.v1.LedgerService.Upload:output_type -> lacuna.v1.UploadResponse
+	24, // 55: lacuna.v1.LedgerService.CancelUpload:output_type -> lacuna.v1.CancelUploadResponse
+	26, // 56: lacuna.v1.LedgerService.Download:output_type -> lacuna.v1.DownloadResponse
+	49, // [49:57] is the sub-list for method output_type
+	41, // [41:49] is the sub-list for method input_type
 	41, // [41:41] is the sub-list for extension type_name
 	41, // [41:41] is the sub-list for extension extendee
 	0,  // [0:41] is the sub-list for field type_name
@@ -2496,7 +2693,7 @@ func file_lacuna_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_v1_ledger_proto_rawDesc), len(file_lacuna_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,13 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	LedgerService_Append_FullMethodName    = "/lacuna.v1.LedgerService/Append"
-	LedgerService_Get_FullMethodName       = "/lacuna.v1.LedgerService/Get"
-	LedgerService_Read_FullMethodName      = "/lacuna.v1.LedgerService/Read"
-	LedgerService_Subscribe_FullMethodName = "/lacuna.v1.LedgerService/Subscribe"
-	LedgerService_Pipe_FullMethodName      = "/lacuna.v1.LedgerService/Pipe"
-	LedgerService_Upload_FullMethodName    = "/lacuna.v1.LedgerService/Upload"
-	LedgerService_Download_FullMethodName  = "/lacuna.v1.LedgerService/Download"
+	LedgerService_Append_FullMethodName       = "/lacuna.v1.LedgerService/Append"
+	LedgerService_Get_FullMethodName          = "/lacuna.v1.LedgerService/Get"
+	LedgerService_Read_FullMethodName         = "/lacuna.v1.LedgerService/Read"
+	LedgerService_Subscribe_FullMethodName    = "/lacuna.v1.LedgerService/Subscribe"
+	LedgerService_Pipe_FullMethodName         = "/lacuna.v1.LedgerService/Pipe"
+	LedgerService_Upload_FullMethodName       = "/lacuna.v1.LedgerService/Upload"
+	LedgerService_CancelUpload_FullMethodName = "/lacuna.v1.LedgerService/CancelUpload"
+	LedgerService_Download_FullMethodName     = "/lacuna.v1.LedgerService/Download"
 )
 
 // LedgerServiceClient is the client API for LedgerService service.
@@ -35,6 +36,10 @@ const (
 // For services: append facts, read them back and follow them.
 //
 // In every request an empty tenant means the credential's own.
+//
+// A restore uses the seqs of the lost entries again, under a new origin. So a
+// response gives its origin, and a request can say which origin its seqs came
+// with. If a restore has lost any of them, the call fails with the reason RESTORED.
 type LedgerServiceClient interface {
 	// Appends a batch, whole or not at all, and returns once it is durable.
 	// Sending the same facts again is always safe if they carry ids.
@@ -50,6 +55,9 @@ type LedgerServiceClient interface {
 	Pipe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PipeRequest, PipeResponse], error)
 	// Stores content for a fact to cite as "claim:HEX".
 	Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[UploadRequest, UploadResponse], error)
+	// Shreds now an upload that the caller made, and that is not shared. It leaves
+	// one that a fact has cited, and succeeds if the upload is gone already.
+	CancelUpload(ctx context.Context, in *CancelUploadRequest, opts ...grpc.CallOption) (*CancelUploadResponse, error)
 	// Streams content of any size.
 	Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DownloadResponse], error)
 }
@@ -146,6 +154,16 @@ func (c *ledgerServiceClient) Upload(ctx context.Context, opts ...grpc.CallOptio
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type LedgerService_UploadClient = grpc.ClientStreamingClient[UploadRequest, UploadResponse]
 
+func (c *ledgerServiceClient) CancelUpload(ctx context.Context, in *CancelUploadRequest, opts ...grpc.CallOption) (*CancelUploadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelUploadResponse)
+	err := c.cc.Invoke(ctx, LedgerService_CancelUpload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *ledgerServiceClient) Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DownloadResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &LedgerService_ServiceDesc.Streams[4], LedgerService_Download_FullMethodName, cOpts...)
@@ -172,6 +190,10 @@ type LedgerService_DownloadClient = grpc.ServerStreamingClient[DownloadResponse]
 // For services: append facts, read them back and follow them.
 //
 // In every request an empty tenant means the credential's own.
+//
+// A restore uses the seqs of the lost entries again, under a new origin. So a
+// response gives its origin, and a request can say which origin its seqs came
+// with. If a restore has lost any of them, the call fails with the reason RESTORED.
 type LedgerServiceServer interface {
 	// Appends a batch, whole or not at all, and returns once it is durable.
 	// Sending the same facts again is always safe if they carry ids.
@@ -187,6 +209,9 @@ type LedgerServiceServer interface {
 	Pipe(grpc.BidiStreamingServer[PipeRequest, PipeResponse]) error
 	// Stores content for a fact to cite as "claim:HEX".
 	Upload(grpc.ClientStreamingServer[UploadRequest, UploadResponse]) error
+	// Shreds now an upload that the caller made, and that is not shared. It leaves
+	// one that a fact has cited, and succeeds if the upload is gone already.
+	CancelUpload(context.Context, *CancelUploadRequest) (*CancelUploadResponse, error)
 	// Streams content of any size.
 	Download(*DownloadRequest, grpc.ServerStreamingServer[DownloadResponse]) error
 	mustEmbedUnimplementedLedgerServiceServer()
@@ -216,6 +241,9 @@ func (UnimplementedLedgerServiceServer) Pipe(grpc.BidiStreamingServer[PipeReques
 }
 func (UnimplementedLedgerServiceServer) Upload(grpc.ClientStreamingServer[UploadRequest, UploadResponse]) error {
 	return status.Error(codes.Unimplemented, "method Upload not implemented")
+}
+func (UnimplementedLedgerServiceServer) CancelUpload(context.Context, *CancelUploadRequest) (*CancelUploadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelUpload not implemented")
 }
 func (UnimplementedLedgerServiceServer) Download(*DownloadRequest, grpc.ServerStreamingServer[DownloadResponse]) error {
 	return status.Error(codes.Unimplemented, "method Download not implemented")
@@ -313,6 +341,24 @@ func _LedgerService_Upload_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type LedgerService_UploadServer = grpc.ClientStreamingServer[UploadRequest, UploadResponse]
 
+func _LedgerService_CancelUpload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelUploadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LedgerServiceServer).CancelUpload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LedgerService_CancelUpload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LedgerServiceServer).CancelUpload(ctx, req.(*CancelUploadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _LedgerService_Download_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(DownloadRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -338,6 +384,10 @@ var LedgerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Get",
 			Handler:    _LedgerService_Get_Handler,
+		},
+		{
+			MethodName: "CancelUpload",
+			Handler:    _LedgerService_CancelUpload_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -12,6 +12,9 @@ const (
 	ReasonStaleRevision = "STALE_REVISION"
 	// ReasonStalePlan is ABORTED: later entries have overtaken a decision.
 	ReasonStalePlan = "STALE_PLAN"
+	// ReasonRestored is FAILED_PRECONDITION, with "origin" and "resume": a restore lost a seq of the request,
+	// or may have. Drop what was learnt of the entries from "resume" on, and go on from there under "origin".
+	ReasonRestored = "RESTORED"
 	// ReasonIDConflict is ALREADY_EXISTS: the id belongs to a different fact.
 	ReasonIDConflict = "ID_CONFLICT"
 	// ReasonExists is ALREADY_EXISTS, for a token or a tenant.

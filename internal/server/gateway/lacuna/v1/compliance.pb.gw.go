@@ -152,6 +152,8 @@ func local_request_ComplianceService_ErasePayload_0(ctx context.Context, marshal
 	return msg, metadata, err
 }
 
+var filter_ComplianceService_GetErasure_0 = &utilities.DoubleArray{Encoding: map[string]int{"tenant": 0, "seq": 1}, Base: []int{1, 1, 2, 0, 0}, Check: []int{0, 1, 1, 2, 3}}
+
 func request_ComplianceService_GetErasure_0(ctx context.Context, marshaler runtime.Marshaler, client extLacunav1.ComplianceServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
 		protoReq extLacunav1.GetErasureRequest
@@ -173,6 +175,12 @@ func request_ComplianceService_GetErasure_0(ctx context.Context, marshaler runti
 	protoReq.Seq, err = runtime.Uint64(val)
 	if err != nil {
 		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "seq", err)
+	}
+	if err := req.ParseForm(); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if err := runtime.PopulateQueryParameters(&protoReq, req.Form, filter_ComplianceService_GetErasure_0); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
 	}
 	if req.Body != nil {
 		_, _ = io.Copy(io.Discard, req.Body)
@@ -202,6 +210,12 @@ func local_request_ComplianceService_GetErasure_0(ctx context.Context, marshaler
 	protoReq.Seq, err = runtime.Uint64(val)
 	if err != nil {
 		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "seq", err)
+	}
+	if err := req.ParseForm(); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if err := runtime.PopulateQueryParameters(&protoReq, req.Form, filter_ComplianceService_GetErasure_0); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
 	}
 	msg, err := server.GetErasure(ctx, &protoReq)
 	return msg, metadata, err
@@ -317,6 +331,8 @@ func local_request_ComplianceService_ListErasures_1(ctx context.Context, marshal
 	return msg, metadata, err
 }
 
+var filter_ComplianceService_GetCertificate_0 = &utilities.DoubleArray{Encoding: map[string]int{"tenant": 0, "seq": 1}, Base: []int{1, 1, 2, 0, 0}, Check: []int{0, 1, 1, 2, 3}}
+
 func request_ComplianceService_GetCertificate_0(ctx context.Context, marshaler runtime.Marshaler, client extLacunav1.ComplianceServiceClient, req *http.Request, pathParams map[string]string) (extLacunav1.ComplianceService_GetCertificateClient, runtime.ServerMetadata, error) {
 	var (
 		protoReq extLacunav1.GetCertificateRequest
@@ -338,6 +354,12 @@ func request_ComplianceService_GetCertificate_0(ctx context.Context, marshaler r
 	protoReq.Seq, err = runtime.Uint64(val)
 	if err != nil {
 		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "seq", err)
+	}
+	if err := req.ParseForm(); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if err := runtime.PopulateQueryParameters(&protoReq, req.Form, filter_ComplianceService_GetCertificate_0); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
 	}
 	if req.Body != nil {
 		_, _ = io.Copy(io.Discard, req.Body)
