@@ -1,0 +1,3 @@
+tenants:
+  default:
+    deletion_ledger: {path: /mnt/worm/default, retention: 1095d}
