@@ -19,6 +19,7 @@ var Limits = []string{
 	"So is a copy of the keys that was made by other means before the erasure.",
 	"So are blocks that a disk or a copy-on-write file system keeps after an overwrite.",
 	"The facts' permanent fields remain, and the erasure shows for ever which facts went together.",
+	"The certificate covers what it lists. It does not show that no other fact is about the same person.",
 }
 
 // Certificate is what the entries of a complete erasure say, and nothing more.
@@ -43,7 +44,9 @@ type Certificate struct {
 	Stores, Retired []string
 	Recorded        bool
 	// Repeats is set if a restore carried the erasure over from entries that were lost.
-	Repeats *entryv1.Repeat
+	// OrderedAt is then the first time, and RepeatedAt the restore's.
+	Repeats    *entryv1.Repeat
+	RepeatedAt time.Time
 }
 
 // Read takes entries that have been proved. Nothing signs their
@@ -66,6 +69,13 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
 		Stores: completion.GetStores(), Retired: completion.GetRetired(), Recorded: completion.GetRecorded(),
 		Repeats: first.Record.GetRepeats(),
+	}
+	if c.Repeats != nil {
+		c.RepeatedAt = first.Time()
+		c.OrderedAt = time.Unix(0, c.Repeats.GetRecordedAt()).UTC()
+	}
+	if earlier := last.Record.GetRepeats(); earlier != nil {
+		c.CompletedAt = time.Unix(0, earlier.GetRecordedAt()).UTC()
 	}
 	for i, part := range parts {
 		if part.Kind() != chain.KindErasure || part.ErasureSeq() != first.Seq || part.Seq != first.Seq+chain.Seq(i) {

@@ -20,7 +20,8 @@ import (
 const certificateRuns = 20
 
 func (a *app) certificateCommand() *cobra.Command {
-	return &cobra.Command{
+	var origin string
+	cmd := &cobra.Command{
 		Use:   "certificate SEQ",
 		Short: "Write the certificate of a complete erasure",
 		Long: `Writes a file that proves an erasure and its completion to anyone who has the ledger's key.
@@ -33,11 +34,14 @@ It holds no content, no subject's name and no reason.`,
 			if err != nil {
 				return err
 			}
+			if err := refuseBlank(cmd, "origin"); err != nil {
+				return err
+			}
 			service, err := a.compliance(cmd.Context())
 			if err != nil {
 				return err
 			}
-			req := &lacunav1.GetCertificateRequest{Tenant: a.tenant, Seq: seq}
+			req := &lacunav1.GetCertificateRequest{Tenant: a.tenant, Seq: seq, Origin: origin}
 			for part, err := range lacunav1.Responses(cmd.Context(), service.GetCertificate, req) {
 				if err != nil {
 					return err
@@ -47,6 +51,8 @@ It holds no content, no subject's name and no reason.`,
 			return nil
 		},
 	}
+	registerSeqOrigin(cmd, &origin)
+	return cmd
 }
 
 // certificateReport is a certificate as `check` shows it.
@@ -70,6 +76,7 @@ type certificateReport struct {
 	Retired     []string            `json:"retired_stores"`
 	Recorded    bool                `json:"recorded"`
 	Repeats     string              `json:"repeats,omitempty"`
+	RepeatedAt  time.Time           `json:"repeated_at,omitzero"`
 	Limits      []string            `json:"limits"`
 
 	certificate *certificate.Certificate
@@ -97,9 +104,9 @@ func checkCertificate(proved *chain.Proved) (certificateReport, error) {
 	for _, erased := range c.Cascaded {
 		r.Cascaded = append(r.Cascaded, cascadedJSON{erased.GetSeq(), erased.GetCascadeFrom()})
 	}
-	if first := c.Repeats; first != nil {
-		r.Repeats = fmt.Sprintf("entry %d of %s, at %s, before a restore",
-			first.GetSeq(), first.GetOrigin(), time.Unix(0, first.GetRecordedAt()).UTC().Format(time.RFC3339))
+	if c.Repeats != nil {
+		r.Repeats = describeRepeat(c.Repeats)
+		r.RepeatedAt = c.RepeatedAt
 	}
 	return r, nil
 }
@@ -126,9 +133,12 @@ func (r certificateReport) rows() (rows fields) {
 	rows.add("NOT removed from retired stores", strings.Join(r.Retired, ", "))
 	rows.add("chosen by", r.Target)
 	rows.add("policy", r.Policy)
-	rows.add("first ordered as", r.Repeats)
 	rows.add("ordered", r.OrderedAt.Format(time.RFC3339)+" by "+describeIdentity(r.certificate.OrderedBy))
 	rows.add("decided by", describeIdentity(r.certificate.DecidedBy))
+	if r.Repeats != "" {
+		rows.add("first ordered as", r.Repeats)
+		rows.add("repeated", r.RepeatedAt.Format(time.RFC3339)+", by that restore")
+	}
 	rows.add("completed", fmt.Sprintf("%s, in entry %d", r.CompletedAt.Format(time.RFC3339), r.Completion))
 	if len(r.Withheld) == 0 {
 		rows.add("withheld", "nothing")

@@ -95,6 +95,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	refuseSecondValues(root)
 	return root
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,22 +16,25 @@ import (
 
 // eraseFlags are those of `erase`, and in part of `retention run`.
 type eraseFlags struct {
-	request     lacunav1.ErasureRequest
-	facts       seqsFlag
-	blob, token string
-	dryRun, yes bool
+	request           lacunav1.ErasureRequest
+	facts             seqsFlag
+	subjects, streams []string
+	blob, token       string
+	dryRun, yes       bool
 }
 
 func (a *app) eraseCommand() *cobra.Command {
 	f := new(eraseFlags)
 	cmd := &cobra.Command{
-		Use:   "erase (--fact SEQ… | --stream S | --subject NAME | --containing TEXT | --blob CLAIM) --reason TEXT",
+		Use:   "erase (--fact SEQ… | --stream S… | --subject NAME… | --containing TEXT | --blob CLAIM) --reason TEXT",
 		Short: "Destroy the content of facts, and record that",
 		Long: `Shows what would go, asks, and then destroys it for good. The entries stay, with a marker
 in place of their content, so every proof stays valid. Erasing what is erased succeeds.
 
 The reason is sealed, and must not name the subject: give a case number. --policy and
---decided-by are permanent.`,
+--decided-by are permanent.
+
+If damage keeps part of the ledger from being searched, the rest is erased and the status is 1.`,
 		Example: `  lacuna erase --subject "Ada Byron" --dry-run
   lacuna erase --subject "Ada Byron" --reason "request 2031-044" --policy gdpr-17
   lacuna erase --fact 12 13 --cascade --reason "card number pasted by mistake" --yes`,
@@ -44,8 +48,8 @@ The reason is sealed, and must not name the subject: give a case number. --polic
 	flags, r := cmd.Flags(), &f.request
 	flags.SortFlags = false
 	flags.Var(&f.facts, "fact", "these facts; of an erasure or a hold, its reason")
-	flags.StringVar(&r.Stream, "stream", "", "every fact of the stream `S`")
-	flags.StringVar(&r.Subject, "subject", "", "every fact about `NAME`, and the name itself")
+	flags.StringArrayVar(&f.streams, "stream", nil, "every fact of the stream `S`; may be repeated")
+	flags.StringArrayVar(&f.subjects, "subject", nil, "every fact about `NAME`, and the name itself; repeat it for each name of the person")
 	flags.StringVar(&r.Containing, "containing", "", "every fact that `TEXT` is found in, as by find")
 	flags.StringVar(&f.blob, "blob", "", "the content with this `CLAIM`, in every fact that cites it")
 	flags.StringVar(&r.Reason, "reason", "", "why, as `TEXT`")
@@ -53,6 +57,7 @@ The reason is sealed, and must not name the subject: give a case number. --polic
 	flags.StringVar(&r.DecidedBy, "decided-by", "", "`WHO` decided, if not you; recorded as merely stated")
 	flags.BoolVar(&r.Cascade, "cascade", false, "also whatever derives from the facts or supersedes them")
 	flags.BoolVar(&r.SkipHeld, "skip-held", false, "leave what a hold or retention rule keeps, and erase the rest")
+	registerSeqOrigin(cmd, &r.Origin)
 	f.registerConsent(cmd)
 	targets := []string{"fact", "stream", "subject", "containing", "blob"}
 	cmd.MarkFlagsOneRequired(targets...)
@@ -74,7 +79,13 @@ func (f *eraseFlags) settle(cmd *cobra.Command, args []string) error {
 	if err := f.facts.takeArgs(args); err != nil {
 		return err
 	}
-	if f.request.Facts = f.facts; !f.dryRun && strings.TrimSpace(f.request.GetReason()) == "" {
+	if err := checkFactOrigin(cmd); err != nil {
+		return err
+	}
+	f.request.Facts = f.facts
+	f.request.Subject, f.request.Subjects = oneOrMany(f.subjects)
+	f.request.Stream, f.request.Streams = oneOrMany(f.streams)
+	if !f.dryRun && strings.TrimSpace(f.request.GetReason()) == "" {
 		return usagef("--reason is required, but for a --dry-run")
 	}
 	if f.blob != "" {
@@ -90,7 +101,7 @@ func (f *eraseFlags) settle(cmd *cobra.Command, args []string) error {
 // takeArgs lets --fact be followed by more seqs.
 func (f *seqsFlag) takeArgs(args []string) error {
 	if len(args) > 0 && len(*f) == 0 {
-		return usagef("only --fact takes several values; put quotes around a value that has spaces")
+		return usagef("only --fact takes several values at once; repeat --subject or --stream for each, and put quotes around a value that has spaces")
 	}
 	for _, arg := range args {
 		if err := f.Set(arg); err != nil {
@@ -108,8 +119,19 @@ func (a *app) compliance(ctx context.Context) (lacunav1.ComplianceServiceClient,
 	return lacunav1.NewComplianceServiceClient(c.Conn()), nil
 }
 
+// currentOrigin is for a call whose response has seqs and no origin.
+func (a *app) currentOrigin(ctx context.Context) (string, error) {
+	c, err := a.connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	status, err := lacunav1.NewAdminServiceClient(c.Conn()).GetStatus(ctx, &lacunav1.GetStatusRequest{Tenant: a.tenant})
+	return status.GetOrigin(), err
+}
+
 type erasedJSON struct {
 	erasureCounts                // a dry run gives the facts that would be erased
+	Origin        string         `json:"origin"`
 	Withheld      uint64         `json:"withheld"`
 	DryRun        bool           `json:"dry_run,omitzero"`
 	Repeated      bool           `json:"repeated,omitzero"`
@@ -141,6 +163,7 @@ func (a *app) erase(ctx context.Context, f *eraseFlags) error {
 		err = a.printJSON(erasedJSON{
 			erasureCounts: erasureCounts{e.GetSeq(), e.GetFacts(), resp.GetComplete()}, Withheld: resp.GetPlan().GetWithheld(),
 			Repeated: resp.GetRepeated(), Recorded: e.GetRecorded(), Notices: resp.GetNotices(), Plan: resp.GetPlan(),
+			Origin: resp.GetPlan().GetOrigin(),
 		})
 	} else {
 		a.printf("%s", describeErased(resp, f.yes))
@@ -148,7 +171,7 @@ func (a *app) erase(ctx context.Context, f *eraseFlags) error {
 	for _, notice := range resp.GetNotices() {
 		a.noticef("%s", safe(notice))
 	}
-	return err
+	return cmp.Or(err, unreadError(resp.GetPlan()))
 }
 
 // countSeconds shows that a call which reports no progress is still running.
@@ -183,7 +206,9 @@ func (a *app) consent(ctx context.Context, service lacunav1.ComplianceServiceCli
 	case !a.json:
 		a.printf("%s", describePlan(plan))
 	case f.dryRun:
-		err = a.printJSON(erasedJSON{erasureCounts: erasureCounts{Erased: plan.GetFacts()}, Withheld: plan.GetWithheld(), DryRun: true, Plan: plan})
+		err = a.printJSON(erasedJSON{
+			erasureCounts: erasureCounts{Erased: plan.GetFacts()}, Origin: plan.GetOrigin(), Withheld: plan.GetWithheld(), DryRun: true, Plan: plan,
+		})
 	default:
 		a.noticef("%s", strings.TrimSpace(describePlan(plan)))
 	}
@@ -192,7 +217,7 @@ func (a *app) consent(ctx context.Context, service lacunav1.ComplianceServiceCli
 		return errors.New(plan.GetRefusal())
 	case f.dryRun:
 		a.noticef("Nothing was changed. To erase exactly this, give --plan %s in place of --dry-run.", safe(plan.GetToken()))
-		return err
+		return cmp.Or(err, unreadError(plan))
 	case f.token == "":
 		f.token = plan.GetToken()
 	}
@@ -205,6 +230,8 @@ func describeErased(resp *lacunav1.ErasePayloadResponse, planUnseen bool) string
 	switch {
 	case e == nil:
 		text = "Nothing was erased.\n"
+	case resp.GetRepeated() && unreadError(plan) != nil:
+		text = fmt.Sprintf("Nothing more was erased. Erasure %d came first, and removed %s.\n", e.GetSeq(), counted(e.GetFacts(), "fact"))
 	case resp.GetRepeated():
 		text = fmt.Sprintf("Nothing is left to erase: erasure %d came first, and removed %s.\n", e.GetSeq(), counted(e.GetFacts(), "fact"))
 	default:

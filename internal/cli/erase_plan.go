@@ -89,7 +89,33 @@ func describeRemains(p *lacunav1.Plan) string {
 		section("Left behind, though derived from the target (--cascade takes them):", p.GetLeftBehind(), p.GetLeftBehindSeqs(), fact) +
 		section("Shared, and surviving:", p.GetSurviving(), p.GetSurvivors(), describeSurvivor) +
 		section("Still holding the name or text afterwards:", p.GetPermanent(), p.GetPermanentFields(), describePermanent) +
-		section("Damaged, and so not searched:", p.GetDamaged(), p.GetDamagedSeqs(), fact)
+		describeUnread(p)
+}
+
+// describeUnread tells of what may belong to the target, and stays because it cannot be read.
+func describeUnread(p *lacunav1.Plan) string {
+	entry := func(seq uint64) string { return fmt.Sprint("entry ", seq) }
+	text := section("Damaged, and so not searched:", p.GetDamaged(), p.GetDamagedSeqs(), entry)
+	if p.GetUnreadNames() > 0 {
+		text += fmt.Sprintf("Damaged, and so not compared: %s, of which any may be the subject's.\n", counted(p.GetUnreadNames(), "name"))
+	}
+	return text
+}
+
+// unreadError is nil unless damage keeps a plan from covering its whole target.
+func unreadError(p *lacunav1.Plan) error {
+	var unread []string
+	if p.GetDamaged() > 0 {
+		unread = append(unread, countEntries(p.GetDamaged()))
+	}
+	if p.GetUnreadNames() > 0 {
+		unread = append(unread, counted(p.GetUnreadNames(), "name"))
+	}
+	if len(unread) == 0 {
+		return nil
+	}
+	return fmt.Errorf("NOT COMPLETE: %s could not be read, and may belong to the target; `lacuna verify --deep` lists the damage",
+		strings.Join(unread, " and "))
 }
 
 // describeKept is what a hold or rule kept back. If that is no fact, it is what the erasure named.

@@ -19,7 +19,9 @@ type erasureCounts struct {
 }
 
 type listedErasureJSON struct {
-	Seq uint64 `json:"seq"`
+	Seq     uint64      `json:"seq"`
+	Origin  string      `json:"origin"`
+	Repeats *repeatJSON `json:"repeats,omitzero"`
 	erasureCounts
 	reasonJSON
 	OrderedAt   time.Time           `json:"ordered_at"`
@@ -71,53 +73,45 @@ func (a *app) erasures(ctx context.Context, req *lacunav1.ListErasuresRequest) e
 	if err != nil {
 		return err
 	}
-	req.Tenant, req.Limit = a.tenant, lacunav1.MaxListed
-	return printPages(a, "No erasures.", []string{"SEQ", "ORDERED", "FACTS", "STATE", "TARGET", "POLICY", "DECIDED BY", "REASON"},
-		func(before uint64) ([]*lacunav1.Erasure, uint64, error) {
-			req.Before = before
-			page, err := service.ListErasures(ctx, req)
-			return page.GetErasures(), page.GetNext(), err
-		},
-		func(e *lacunav1.Erasure) (listedErasureJSON, []string) {
-			j := listedErasureJSON{
-				Seq: e.GetSeq(), erasureCounts: erasureCounts{e.GetSeq(), e.GetFacts(), e.GetComplete()},
-				OrderedAt: e.GetOrderedAt().AsTime(), CompletedAt: formatTime(e.GetCompletedAt()), Trouble: e.GetTrouble(),
-				OrderedBy: newPrincipalJSON(e.GetOrderedBy()), DecidedBy: newPrincipalJSON(e.GetDecidedBy()),
-				Target: enumName(e.GetTarget().Descriptor(), e.GetTarget().Number()), Cascade: e.GetCascade(), Policy: e.GetPolicy(),
-				reasonJSON: newReasonJSON(e.GetReason()), Withheld: e.GetWithheld(),
-				Stores: e.GetStores(), Retired: e.GetRetired(), Recorded: e.GetRecorded(),
-			}
-			return j, []string{
-				fmt.Sprint(j.Seq), j.OrderedAt.Format(time.RFC3339), fmt.Sprint(j.Erased), describeState(e),
-				j.Target, j.Policy, j.DecidedBy.Name, describeReason(e.GetReason()),
-			}
-		})
-}
-
-// printPages prints every page of a list, as JSON or as a table. Each page gives where the next starts, or 0.
-func printPages[T, J any](a *app, none string, heading []string, page func(uint64) ([]T, uint64, error), show func(T) (J, []string)) error {
-	rows, empty := [][]string{heading}, true
-	for at, more := uint64(0), true; more; more = at != 0 {
-		items, next, err := page(at)
-		if err != nil {
-			return err
-		}
-		for _, item := range items {
-			if j, row := show(item); !a.json {
-				rows = append(rows, row)
-			} else if err := a.printJSON(j); err != nil {
-				return err
+	req.Tenant = a.tenant
+	req.Limit = lacunav1.MaxListed
+	var unsearched []uint64
+	fetch := func(before uint64, origin string) (listPage[*lacunav1.Erasure], error) {
+		req.Before = before
+		req.Origin = origin
+		resp, err := service.ListErasures(ctx, req)
+		for _, e := range resp.GetErasures() {
+			if req.GetFind() != "" && e.GetReason().GetDamaged() {
+				unsearched = append(unsearched, e.GetSeq())
 			}
 		}
-		if at = next; len(items) > 0 && !a.json {
-			a.printTable(rows)
-			rows, empty = nil, false
-		}
+		return listPage[*lacunav1.Erasure]{resp.GetErasures(), resp.GetNext(), resp.GetOrigin()}, err
 	}
-	if empty && !a.json {
-		a.noticef("%s", none)
+	heading := []string{"SEQ", "ORDERED", "FACTS", "STATE", "TARGET", "POLICY", "DECIDED BY", "REASON"}
+	if err := printPages(a, "No erasures.", heading, fetch, showErasure); err != nil {
+		return err
+	}
+	if len(unsearched) > 0 {
+		return fmt.Errorf("the reason of %s is damaged, and could not be searched (%s)",
+			counted(len(unsearched), "erasure"), joinSeqs(unsearched[:min(len(unsearched), planRows)]))
 	}
 	return nil
+}
+
+func showErasure(e *lacunav1.Erasure, origin string) (listedErasureJSON, []string) {
+	j := listedErasureJSON{
+		Seq: e.GetSeq(), Origin: origin, Repeats: newRepeatJSON(e.GetRepeats()),
+		erasureCounts: erasureCounts{e.GetSeq(), e.GetFacts(), e.GetComplete()},
+		OrderedAt:     e.GetOrderedAt().AsTime(), CompletedAt: formatTime(e.GetCompletedAt()), Trouble: e.GetTrouble(),
+		OrderedBy: newPrincipalJSON(e.GetOrderedBy()), DecidedBy: newPrincipalJSON(e.GetDecidedBy()),
+		Target: enumName(e.GetTarget().Descriptor(), e.GetTarget().Number()), Cascade: e.GetCascade(), Policy: e.GetPolicy(),
+		reasonJSON: newReasonJSON(e.GetReason()), Withheld: e.GetWithheld(),
+		Stores: e.GetStores(), Retired: e.GetRetired(), Recorded: e.GetRecorded(),
+	}
+	return j, []string{
+		fmt.Sprint(j.Seq), j.OrderedAt.Format(time.RFC3339), fmt.Sprint(j.Erased), describeState(e),
+		j.Target, j.Policy, j.DecidedBy.Name, describeReason(e.GetReason()) + noteRepeat(e.GetRepeats()),
+	}
 }
 
 func describeState(e *lacunav1.Erasure) string {

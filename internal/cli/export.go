@@ -12,33 +12,40 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 func (a *app) exportCommand() *cobra.Command {
-	var out, subject, stream string
+	var out string
+	var subjects, streams []string
 	cmd := &cobra.Command{
-		Use:   "export --out FILE [--subject NAME | --stream S]",
+		Use:   "export --out FILE [--subject NAME… | --stream S…]",
 		Short: "Write the chain, or one subject's or stream's content, to a file",
 		Long: "By itself, writes every entry and a signed checkpoint, and no content, name or salt.\n" +
 			"`lacuna verify FILE` checks that file on any machine.\n\n" +
 			"With --subject or --stream, writes the retained facts with their content as JSON Lines.\n" +
-			"That needs the compliance role, and an entry records it. No later erasure can reach the file.",
+			"That needs the compliance role, and an entry records it. No later erasure can reach the file.\n" +
+			"If some content is damaged, the file has the rest and the status is 1.",
 		Example: `  lacuna export --out chain.export
   lacuna export --out ada.jsonl --subject "Ada Example"`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not turn one kind of export into the other.
-			if content := cmd.Flags().Changed("subject") || cmd.Flags().Changed("stream"); content && subject+stream == "" {
-				return usagef("--subject or --stream is empty")
-			} else if content {
-				return a.exportFacts(cmd.Context(), out, subject, stream)
+			if err := refuseBlank(cmd, "subject", "stream"); err != nil {
+				return err
 			}
-			return a.exportChain(cmd.Context(), out)
+			if len(subjects)+len(streams) == 0 {
+				return a.exportChain(cmd.Context(), out)
+			}
+			req := &lacunav1.ExportFactsRequest{Tenant: a.tenant}
+			req.Subject, req.Subjects = oneOrMany(subjects)
+			req.Stream, req.Streams = oneOrMany(streams)
+			return a.exportFacts(cmd.Context(), out, req)
 		},
 	}
 	cmd.Flags().StringVar(&out, "out", "", "the `FILE` to write, which only its owner can read")
-	cmd.Flags().StringVar(&subject, "subject", "", "export the facts about `NAME`, with their content")
-	cmd.Flags().StringVar(&stream, "stream", "", "export the facts of stream `S`, with their content")
+	cmd.Flags().StringArrayVar(&subjects, "subject", nil, "export the facts about `NAME`, with their content; may be repeated")
+	cmd.Flags().StringArrayVar(&streams, "stream", nil, "export the facts of stream `S`, with their content; may be repeated")
 	_ = cmd.MarkFlagRequired("out")
 	cmd.MarkFlagsMutuallyExclusive("subject", "stream")
 	return cmd
@@ -52,38 +59,56 @@ func (a *app) exportChain(ctx context.Context, out string) error {
 	size := d.head.GetSize()
 	bar := a.progress("exporting", int64(size), false)
 	err = writeWhole(out, func(w io.Writer) error {
-		return chain.WriteExport(ctx, w, d, func(done chain.Seq) { _ = bar.Set64(int64(done)) })
+		var written uint64
+		err := chain.WriteExport(ctx, w, d, func(done chain.Seq) {
+			written = uint64(done)
+			_ = bar.Set64(int64(done))
+		})
+		if err == nil && written != size {
+			return fmt.Errorf("the daemon gave %s for a checkpoint of %d, so nothing was written", countEntries(written), size)
+		}
+		return err
 	})
 	if _ = bar.Close(); err != nil {
 		return err
 	}
 	if a.json {
 		return a.printJSON(struct {
-			Out  string `json:"out"`
-			Size uint64 `json:"size"`
-			Key  string `json:"key"`
-		}{out, size, d.head.GetKey()})
+			Out    string `json:"out"`
+			Size   uint64 `json:"size"`
+			Key    string `json:"key"`
+			Origin string `json:"origin"`
+		}{out, size, d.head.GetKey(), chain.OriginOf(d.head.GetKey())})
 	}
 	a.printf("Wrote %s, without content, to %s. `lacuna verify %[2]s` checks it.\n", countEntries(size), safe(out))
 	return nil
 }
 
-func (a *app) exportFacts(ctx context.Context, out, subject, stream string) error {
-	var facts uint64
-	err := writeWhole(out, func(w io.Writer) (err error) {
-		facts, err = a.exportContent(ctx, subject, stream, w)
-		return err
-	})
+// exportSummary is what an export of facts wrote. Damaged counts among Facts.
+type exportSummary struct {
+	Out      string `json:"out"`
+	Origin   string `json:"origin"`
+	Facts    uint64 `json:"facts"`
+	Damaged  uint64 `json:"damaged"`
+	Complete bool   `json:"complete"`
+}
+
+func (a *app) exportFacts(ctx context.Context, out string, req *lacunav1.ExportFactsRequest) error {
+	summary := exportSummary{Out: out}
+	err := writeWhole(out, func(w io.Writer) error { return a.exportContent(ctx, req, w, &summary) })
 	if err != nil {
 		return err
 	}
-	if a.json {
-		return a.printJSON(struct {
-			Out   string `json:"out"`
-			Facts uint64 `json:"facts"`
-		}{out, facts})
+	summary.Complete = summary.Damaged == 0
+	if !a.json {
+		a.printf("Wrote %s to %s. An erasure cannot reach that file.\n", counted(summary.Facts, "fact"), safe(out))
+	} else if err := a.printJSON(summary); err != nil {
+		return err
 	}
-	a.printf("Wrote %s to %s. An erasure cannot reach that file.\n", counted(facts, "fact"), safe(out))
+	if !summary.Complete {
+		return fmt.Errorf(`NOT COMPLETE: the file marks %s as "damaged", and lacks what could not be read; `+
+			"`lacuna verify --deep` lists the damage", counted(summary.Damaged, "fact"))
+	}
 	return nil
 }
 

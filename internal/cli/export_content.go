@@ -19,31 +19,29 @@ type exportedJSON struct {
 	ProjectionText *string `json:"projection_text,omitzero"`
 }
 
-// exportContent writes the facts of a subject or a stream as JSON Lines, once the daemon has recorded that.
-func (a *app) exportContent(ctx context.Context, subject, stream string, out io.Writer) (facts uint64, err error) {
+// exportContent writes the facts of subjects or streams as JSON Lines, once the daemon has recorded that.
+func (a *app) exportContent(ctx context.Context, req *lacunav1.ExportFactsRequest, out io.Writer, summary *exportSummary) error {
 	service, err := a.compliance(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	req := &lacunav1.ExportFactsRequest{Tenant: a.tenant, Subject: subject, Stream: stream}
-	w, damaged := bufio.NewWriterSize(out, 64<<10), 0
+	w := bufio.NewWriterSize(out, 64<<10)
 	for page, err := range lacunav1.Responses(ctx, service.ExportFacts, req) {
 		if err != nil {
-			return facts, err
+			return err
 		}
+		summary.Origin = page.GetOrigin()
 		for _, e := range page.GetEntries() {
 			if err := a.exportFact(ctx, w, e); err != nil {
-				return facts, err
+				return err
 			}
-			if facts++; isDamaged(e) {
-				damaged++
+			summary.Facts++
+			if e.GetDamaged() || isDamaged(e) {
+				summary.Damaged++
 			}
 		}
 	}
-	if damaged > 0 {
-		a.noticef(`%s of the export lack content, and are marked "damaged"; `+"`lacuna verify --deep` shows the extent.", counted(damaged, "fact"))
-	}
-	return facts, w.Flush()
+	return w.Flush()
 }
 
 func (a *app) exportFact(ctx context.Context, w io.Writer, e *lacunav1.Entry) error {

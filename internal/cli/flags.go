@@ -3,11 +3,13 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
@@ -77,9 +79,48 @@ func joinSeqs(seqs []uint64) string {
 // variable that is not set. Ignoring one would widen a filter or drop a field.
 func refuseBlank(cmd *cobra.Command, names ...string) error {
 	for _, name := range names {
-		if f := cmd.Flags().Lookup(name); f.Changed && f.Value.String() == f.DefValue {
+		f := cmd.Flags().Lookup(name)
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			if slices.Contains(list.GetSlice(), "") {
+				return usagef("--%s cannot be empty", name)
+			}
+		} else if f.Changed && f.Value.String() == f.DefValue {
 			return usagef("--%s cannot be %s", name, cmp.Or(f.DefValue, "empty"))
 		}
 	}
 	return nil
+}
+
+// distinct returns each of a flag's values once, in the order given.
+func distinct(values []string) []string {
+	var kept []string
+	for _, value := range values {
+		if !slices.Contains(kept, value) {
+			kept = append(kept, value)
+		}
+	}
+	return kept
+}
+
+// oneOrMany fills a request's pair of fields, such as subject and subjects. Several
+// values all go in the second, so a daemon that does not know it refuses the call.
+func oneOrMany(values []string) (one string, many []string) {
+	values = distinct(values)
+	if len(values) == 1 {
+		return values[0], nil
+	}
+	return "", values
+}
+
+// registerSeqOrigin adds --origin to a command that acts on a remembered seq.
+func registerSeqOrigin(cmd *cobra.Command, origin *string) {
+	cmd.Flags().StringVar(origin, "origin", "", "the origin `O` that SEQ came with; refuse if a restore has lost that entry")
+}
+
+// checkFactOrigin is for a command in which only --fact takes seqs.
+func checkFactOrigin(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("origin") && !cmd.Flags().Changed("fact") {
+		return usagef("--origin says where the seqs of --fact came from, and goes only with that")
+	}
+	return refuseBlank(cmd, "origin")
 }

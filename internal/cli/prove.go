@@ -45,6 +45,7 @@ func (a *app) checkpointCommand() *cobra.Command {
 
 func (a *app) proveCommand() *cobra.Command {
 	var disclose bool
+	var origin string
 	cmd := &cobra.Command{
 		Use:   "prove SEQ",
 		Short: "Write a proof that an entry is in the chain",
@@ -60,24 +61,28 @@ func (a *app) proveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.prove(cmd.Context(), seq, disclose)
+			if err := refuseBlank(cmd, "origin"); err != nil {
+				return err
+			}
+			return a.prove(cmd.Context(), seq, origin, disclose)
 		},
 	}
 	cmd.Flags().BoolVar(&disclose, "disclose", false, "add payload, view, projection, names, signature and salts")
+	registerSeqOrigin(cmd, &origin)
 	return cmd
 }
 
-func (a *app) prove(ctx context.Context, seq uint64, disclose bool) error {
+func (a *app) prove(ctx context.Context, seq uint64, origin string, disclose bool) error {
 	audit, err := a.audit(ctx)
 	if err != nil {
 		return err
 	}
 	if !disclose {
-		resp, err := audit.Prove(ctx, &lacunav1.ProveRequest{Tenant: a.tenant, Seq: seq})
+		resp, err := audit.Prove(ctx, &lacunav1.ProveRequest{Tenant: a.tenant, Seq: seq, Origin: origin})
 		_, _ = a.stdout.Write(resp.GetProof())
 		return err
 	}
-	for part, err := range lacunav1.Responses(ctx, audit.Disclose, &lacunav1.DiscloseRequest{Tenant: a.tenant, Seq: seq}) {
+	for part, err := range lacunav1.Responses(ctx, audit.Disclose, &lacunav1.DiscloseRequest{Tenant: a.tenant, Seq: seq, Origin: origin}) {
 		if err != nil {
 			return err
 		}
@@ -97,11 +102,21 @@ func parseKey(text string) (string, error) {
 // A witnessesFlag takes the keys of witnesses.
 type witnessesFlag []note.Verifier
 
-func (f *witnessesFlag) Type() string   { return "KEY" }
-func (f *witnessesFlag) String() string { return "" }
+func (f *witnessesFlag) Type() string { return "KEY" }
+
+func (f *witnessesFlag) String() string {
+	var names []string
+	for _, witness := range *f {
+		names = append(names, witness.Name())
+	}
+	return strings.Join(names, ", ")
+}
 
 func (f *witnessesFlag) Set(key string) error {
 	verifier, err := chain.ParseWitness(strings.TrimSpace(key))
+	if err != nil {
+		return err
+	}
 	*f = append(*f, verifier)
-	return err
+	return nil
 }

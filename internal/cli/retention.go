@@ -26,6 +26,7 @@ func (a *app) retentionCommand() *cobra.Command {
 
 type ruleJSON struct {
 	Seq               uint64        `json:"seq"`
+	Origin            string        `json:"origin"`
 	SetAt             time.Time     `json:"set_at"`
 	SetBy             principalJSON `json:"set_by"`
 	Policy            string        `json:"policy"`
@@ -35,10 +36,10 @@ type ruleJSON struct {
 	Replaced          uint64        `json:"replaced,omitzero"`
 }
 
-func showRule(r *lacunav1.RetentionRule) (ruleJSON, []string) {
+func showRule(r *lacunav1.RetentionRule, origin string) (ruleJSON, []string) {
 	rule := r.GetRule()
 	j := ruleJSON{
-		Seq: r.GetSeq(), SetAt: r.GetSetAt().AsTime(), SetBy: newPrincipalJSON(r.GetSetBy()), Policy: rule.GetPolicy(), Type: rule.GetType(),
+		Seq: r.GetSeq(), Origin: origin, SetAt: r.GetSetAt().AsTime(), SetBy: newPrincipalJSON(r.GetSetBy()), Policy: rule.GetPolicy(), Type: rule.GetType(),
 		KeepForSeconds: rule.GetKeepForSeconds(), EraseAfterSeconds: rule.GetEraseAfterSeconds(),
 	}
 	return j, []string{fmt.Sprint(j.Seq), j.Policy, j.Type, j.describe(), j.SetAt.Format(time.RFC3339), j.SetBy.Name}
@@ -86,11 +87,15 @@ func (a *app) setRetention(ctx context.Context, rule *entryv1.Retention) error {
 	if err != nil {
 		return err
 	}
+	origin, err := a.currentOrigin(ctx)
+	if err != nil {
+		return err
+	}
 	resp, err := service.SetRetention(ctx, &lacunav1.SetRetentionRequest{Tenant: a.tenant, Rule: rule})
 	if err != nil {
 		return err
 	}
-	j, _ := showRule(resp.GetRule())
+	j, _ := showRule(resp.GetRule(), origin)
 	if j.Replaced = resp.GetReplaced(); a.json {
 		return a.printJSON(j)
 	}
@@ -110,10 +115,11 @@ func (a *app) retentions(ctx context.Context) error {
 		return err
 	}
 	heading := []string{"SEQ", "POLICY", "TYPE", "RULE", "SET", "BY"}
-	return printPages(a, "No retention rule is in force.", heading, func(after uint64) ([]*lacunav1.RetentionRule, uint64, error) {
-		page, err := service.ListRetentions(ctx, &lacunav1.ListRetentionsRequest{Tenant: a.tenant, After: after})
-		return page.GetRules(), page.GetNext(), err
-	}, showRule)
+	fetch := func(after uint64, origin string) (listPage[*lacunav1.RetentionRule], error) {
+		resp, err := service.ListRetentions(ctx, &lacunav1.ListRetentionsRequest{Tenant: a.tenant, After: after, Origin: origin})
+		return listPage[*lacunav1.RetentionRule]{resp.GetRules(), resp.GetNext(), resp.GetOrigin()}, err
+	}
+	return printPages(a, "No retention rule is in force.", heading, fetch, showRule)
 }
 
 func (a *app) retentionRunCommand() *cobra.Command {

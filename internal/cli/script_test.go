@@ -111,7 +111,14 @@ func startDaemon(dir, data string, flags ...string) (*daemonProcess, error) {
 		return nil, err
 	}
 	defer log.Close()
-	args := append([]string{"serve", "--data", data, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags...)
+	args := append([]string{"serve"}, flags...)
+	for flag, value := range map[string]string{"--data": data, "--listen": "127.0.0.1:0", "--http": "127.0.0.1:0"} {
+		if i := slices.Index(args, flag); i < 0 {
+			args = append(args, flag, value)
+		} else if flag == "--data" {
+			args[i+1] = data
+		}
+	}
 	d := &daemonProcess{cmd: exec.Command("lacuna", args...), ended: make(chan struct{})}
 	d.cmd.Dir, d.cmd.Stdout, d.cmd.Stderr = dir, log, log
 	addresses := filepath.Join(data, "daemon.json")
