@@ -28,6 +28,7 @@ type AppendOption func(*appendOptions)
 type appendOptions struct {
 	proofs  bool
 	after   string
+	origin  string
 	key     ed25519.PrivateKey
 	sources Sources
 }
@@ -37,6 +38,7 @@ func WithProof() AppendOption { return func(o *appendOptions) { o.proofs = true 
 
 // After holds the facts back until the ledger has one with this id, so that batches
 // can be in flight together and land in order. It fails with [ErrNotFound] if none comes in time.
+// If that fact was acknowledged, a restore has lost it: go back to it, and do not send these without.
 func After(id string) AppendOption { return func(o *appendOptions) { o.after = id } }
 
 // SignedBy signs each fact, with its content and context, as its actor.
@@ -53,6 +55,9 @@ type Sources struct {
 // A fact with no id is given a UUIDv7, in place, and is otherwise left as it is.
 // So appending the same *Fact again, after a timeout or any other error, never
 // adds a second one: it lands, or gets its first receipt.
+//
+// Content that was uploaded for the fact is shredded again if the fact is refused
+// or never sent. If that fails, the error also holds an [*UploadsLeftError].
 func (c *Client) Append(ctx context.Context, fact *Fact, options ...AppendOption) (*Receipt, error) {
 	k := newCall()
 	defer k.free()
@@ -78,7 +83,7 @@ func (c *Client) AppendBatch(ctx context.Context, facts []*Fact, options ...Appe
 	return c.append(ctx, k, facts, options)
 }
 
-func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []AppendOption) (receipts []*Receipt, err error) {
+func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []AppendOption) ([]*Receipt, error) {
 	if len(facts) > lacunav1.MaxBatchFacts {
 		return nil, overLimit("facts", int64(len(facts)), lacunav1.MaxBatchFacts, "facts")
 	}
@@ -95,26 +100,48 @@ func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []A
 		}
 		plain = plain && contentSize(facts[i:i+1]) <= lacunav1.MaxInline
 	}
-	request := k.append.Append
-	request.Tenant, request.Facts, request.Proofs, request.AfterId = c.tenant, facts, o.proofs, o.after
-	if !plain {
-		if request.Facts, err = c.prepare(ctx, facts, o); err != nil {
-			return nil, err
-		}
-	}
-	if receipts, err = c.send(ctx, k); err != nil {
+	origin, err := c.originOfLinks(ctx, facts, o.origin)
+	if err != nil {
 		return nil, err
-	} else if len(receipts) != len(facts) {
+	}
+	request := k.append.Append
+	request.Tenant, request.Facts, request.Origin = c.tenant, facts, origin
+	request.Proofs, request.AfterId = o.proofs, o.after
+	send := c.send
+	if !plain {
+		send = c.prepareAndSend
+	}
+	response, err := send(ctx, k)
+	if err != nil {
+		return nil, adviseOrigin(err, o.origin, "client.Under")
+	}
+	receipts := response.GetReceipts()
+	if len(receipts) != len(facts) {
 		return nil, errors.New("the daemon did not answer with a receipt for each fact")
 	}
+	c.meet(response.GetOrigin())
 	for i, receipt := range receipts {
 		receipt.Id = facts[i].GetId()
+		receipt.Origin = response.GetOrigin()
 	}
 	return receipts, nil
 }
 
+// prepareAndSend is send for facts that need reading, uploads or signatures.
+func (c *Client) prepareAndSend(ctx context.Context, k *call) (*lacunav1.AppendResponse, error) {
+	uploads, err := c.prepare(ctx, k.append.Append, &k.options)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return nil, c.takeBack(ctx, uploads, err)
+	}
+	response, err := c.send(ctx, k)
+	if refused(err) {
+		return nil, c.takeBack(ctx, uploads, err)
+	}
+	return response, err
+}
+
 // send sends the append that k holds.
-func (c *Client) send(ctx context.Context, k *call) ([]*Receipt, error) {
+func (c *Client) send(ctx context.Context, k *call) (*lacunav1.AppendResponse, error) {
 	request := k.append.Append
 	if len(request.GetFacts()) > maxPipedFacts || request.GetProofs() || request.GetAfterId() != "" || contentSize(request.GetFacts()) > maxPipedSize {
 		return c.sendAlone(ctx, request)
@@ -125,7 +152,7 @@ func (c *Client) send(ctx context.Context, k *call) ([]*Receipt, error) {
 		return c.sendAlone(ctx, request)
 	}
 	result, err := c.do(ctx, k)
-	return result.GetAppend().GetReceipts(), err
+	return result.GetAppend(), err
 }
 
 func contentSize(facts []*Fact) (size int) {
@@ -135,7 +162,7 @@ func contentSize(facts []*Fact) (size int) {
 	return size
 }
 
-func (c *Client) sendAlone(ctx context.Context, request *lacunav1.AppendRequest) ([]*Receipt, error) {
+func (c *Client) sendAlone(ctx context.Context, request *lacunav1.AppendRequest) (*lacunav1.AppendResponse, error) {
 	response, err := retry(ctx, c, func() (*lacunav1.AppendResponse, error) {
 		response, err := c.ledger.Append(ctx, request)
 		return response, fromRPC(err)
@@ -144,7 +171,7 @@ func (c *Client) sendAlone(ctx context.Context, request *lacunav1.AppendRequest)
 	if failure, ok := errors.AsType[*Error](err); ok && failure.Reason == "" {
 		return nil, cmp.Or(validate(request.GetFacts()), checkSize(request.GetFacts()), err)
 	}
-	return response.GetReceipts(), err
+	return response, err
 }
 
 // validate makes those of the daemon's checks that need no ledger.

@@ -34,11 +34,16 @@ type UploadOptions struct {
 // Upload stores content for facts to cite by the blob's Ref, in flat memory.
 // It is retried only if r can seek.
 func (c *Client) Upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blob, error) {
-	blob, _, err := c.upload(ctx, r, o)
-	return blob, err
+	blob, _, err := c.upload(ctx, r, o, 0)
+	if err != nil {
+		return nil, err
+	}
+	return blob, nil
 }
 
-func (c *Client) upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blob, chain.Digest, error) {
+// upload returns a blob that the daemon stored even if it fails. Once all is sent, it waits
+// for the answer for grace after ctx has ended: an upload can be taken back only by its claim.
+func (c *Client) upload(ctx context.Context, r io.Reader, o UploadOptions, grace time.Duration) (*Blob, chain.Digest, error) {
 	hash, rewind, retrier := blake3.New(len(chain.Digest{}), nil), rewinder(r), c.retrier
 	if rewind == nil {
 		retrier.limit = -1
@@ -46,10 +51,10 @@ func (c *Client) upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blo
 		return nil, chain.Digest{}, err
 	}
 	for ; ; hash.Reset() {
-		blob, err := c.uploadOnce(ctx, io.TeeReader(r, hash), o)
+		blob, err := c.uploadOnce(ctx, io.TeeReader(r, hash), o, grace)
 		if digest := chain.Digest(hash.Sum(nil)); err == nil {
 			if !matches(blob.GetClaim(), blob.GetSalt(), digest) {
-				return nil, digest, damaged("the daemon's claim is not that of the content that was sent")
+				return blob, digest, damaged("the daemon's claim is not that of the content that was sent")
 			}
 			return blob, digest, nil
 		}
@@ -88,11 +93,13 @@ func checkLength(r io.Reader, rewind func() error) error {
 	return rewind()
 }
 
-func (c *Client) uploadOnce(ctx context.Context, r io.Reader, o UploadOptions) (*Blob, error) {
+func (c *Client) uploadOnce(ctx context.Context, r io.Reader, o UploadOptions, grace time.Duration) (*Blob, error) {
 	// Cancelling, unlike closing, tells the daemon to keep nothing.
-	ctx, cancel := context.WithCancel(ctx)
+	streaming, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	stream, err := c.ledger.Upload(ctx)
+	detach := context.AfterFunc(ctx, cancel)
+	defer detach()
+	stream, err := c.ledger.Upload(streaming)
 	if err != nil {
 		return nil, fromRPC(err)
 	}
@@ -109,6 +116,10 @@ func (c *Client) uploadOnce(ctx context.Context, r io.Reader, o UploadOptions) (
 			return nil, fromRPC(err)
 		}
 	}
+	if !detach() {
+		return nil, ctx.Err()
+	}
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
 	blob, err := stream.CloseAndRecv()
 	return blob, fromRPC(err)
 }

@@ -8,7 +8,10 @@
 //
 // A failure is an [*Error], or the error of the call's context. Ask what kind
 // with [errors.Is] and the Err variables, or with [errors.As] and
-// [*RevisionError], [*ErasedError] or [*chain.FieldError].
+// [*RevisionError], [*ErasedError], [*RestoredError], [*DamagedEntryError] or [*chain.FieldError].
+//
+// A restore uses the seqs of lost entries again. So each receipt, entry and event has an
+// Origin: keep it wherever you keep the seq, and give it back with the seq.
 package client
 
 import (
@@ -93,6 +96,8 @@ type Client struct {
 
 	pipe     atomic.Pointer[pipe]
 	ledgerID atomic.Pointer[chain.LedgerID]
+	// first is the first origin that the daemon gave. It stands in where a caller gives a seq without one.
+	first atomic.Pointer[string]
 }
 
 // Dial returns a client of the daemon at "host:port". It connects on first use.

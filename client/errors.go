@@ -24,7 +24,7 @@ var (
 	ErrConflict = errors.New("the id is taken by a different fact")
 	// ErrDenied is a credential that is unknown, or lacks the role.
 	ErrDenied = errors.New("denied")
-	// ErrDamaged is content that is missing or does not match its claim, with no erasure to explain it.
+	// ErrDamaged is an entry or content that is missing or fails its check, with no erasure to explain it.
 	ErrDamaged = errors.New("damaged")
 	// ErrDiskFull is a write that was refused for lack of room.
 	ErrDiskFull = errors.New("the daemon's disk is full")
@@ -50,7 +50,8 @@ func (e *Error) Error() string { return e.status.Message() }
 // GRPCStatus lets [status.Code] and [status.FromError] see through e.
 func (e *Error) GRPCStatus() *status.Status { return e.status }
 
-// Unwrap returns a [*RevisionError], an [*ErasedError], a [*chain.FieldError] or nil.
+// Unwrap returns a [*RevisionError], an [*ErasedError], a [*RestoredError],
+// a [*DamagedEntryError], a [*chain.FieldError] or nil.
 func (e *Error) Unwrap() error { return e.cause }
 
 // Is reports whether e is of the kind of one of the Err variables.
@@ -92,6 +93,17 @@ type ErasedError struct {
 
 func (e *ErasedError) Error() string { return fmt.Sprintf("removed by erasure %d", e.Erasure) }
 
+// DamagedEntryError is an entry that fails its check. Nothing is known of it: it
+// may be a fact that matches the filter, an erasure of such facts, or neither.
+type DamagedEntryError struct {
+	// Entry has only Seq, Origin and Damaged, and Erased if an erasure lists it.
+	Entry *Entry
+}
+
+func (e *DamagedEntryError) Error() string {
+	return fmt.Sprintf("entry %d is damaged, so what it holds is unknown; `lacuna verify --deep` shows the extent", e.Entry.GetSeq())
+}
+
 // fromRPC types the error of a stub. It must not be given the error of a
 // caller's reader or writer, which could pass for the daemon's and be retried.
 func fromRPC(err error) error {
@@ -128,6 +140,8 @@ func (e *Error) inform(info *errdetails.ErrorInfo) {
 		e.cause = &RevisionError{Stream: metadata["stream"], Expected: number("expected"), Actual: number("actual")}
 	case lacunav1.ReasonErased:
 		e.cause = &ErasedError{Erasure: number("erasure")}
+	case lacunav1.ReasonRestored:
+		e.cause = &RestoredError{Origin: metadata["origin"], Resume: number("resume")}
 	}
 }
 
@@ -147,6 +161,11 @@ func overLimit(field string, n, limit int64, unit string) error {
 func erased(erasure uint64) error {
 	cause := &ErasedError{Erasure: erasure}
 	return &Error{Reason: lacunav1.ReasonErased, Fact: -1, status: status.New(codes.NotFound, cause.Error()), cause: cause}
+}
+
+func damagedEntry(e *Entry) error {
+	cause := &DamagedEntryError{Entry: e}
+	return &Error{Reason: lacunav1.ReasonDamaged, Fact: -1, status: status.New(codes.DataLoss, cause.Error()), cause: cause}
 }
 
 func damaged(format string, args ...any) error {

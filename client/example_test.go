@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"strings"
 
 	"github.com/lacuna-ledger/lacuna/client"
@@ -69,13 +70,14 @@ func ExampleClient_Upload() {
 	receipt, err := c.Append(ctx, &client.Fact{Stream: "account-9", Type: "terms.accepted", ViewRef: terms.Ref})
 	check(err)
 
-	entry, err := c.Get(ctx, receipt.Seq, client.WithContext)
+	entry, err := c.GetUnder(ctx, receipt.Origin, receipt.Seq, client.WithContext)
 	check(err)
 	fmt.Printf("%s\n", entry.View.Data)
 	// Output: <h1>Terms</h1>
 }
 
-// A projection keys what it holds by seq, so that it can forget what the ledger forgets.
+// A projection keys what it holds by seq, so that it can forget what the ledger forgets,
+// by an erasure or in a restore.
 func ExampleClient_Subscribe() {
 	ctx := context.Background()
 	c, stop := exampleClient()
@@ -87,8 +89,15 @@ func ExampleClient_Subscribe() {
 
 	notes := map[uint64]string{}
 	position := &client.Subscription{Filter: &client.Filter{Type: "noted"}, Payloads: true}
-	catchUp := func() {
+	var catchUp func()
+	catchUp = func() {
 		for event, err := range c.Subscribe(ctx, position) {
+			if restored, ok := errors.AsType[*client.RestoredError](err); ok {
+				maps.DeleteFunc(notes, func(seq uint64, _ string) bool { return seq >= restored.Resume })
+				position.From, position.Origin = restored.Resume, restored.Origin
+				catchUp()
+				return
+			}
 			check(err)
 			for _, seq := range event.ErasedSeqs() {
 				delete(notes, seq)
@@ -101,7 +110,7 @@ func ExampleClient_Subscribe() {
 				}
 			}
 			// A real projection stores these in the same transaction as its change, and never leaves the loop.
-			position.From, position.SubjectNumbers = event.Next, event.SubjectNumbers
+			position.From, position.Origin, position.SubjectNumbers = event.Next, event.Origin, event.SubjectNumbers
 			if event.CaughtUp {
 				return
 			}

@@ -18,7 +18,7 @@ import (
 )
 
 // automaticTTL is how long the client's own uploads wait for their fact. It is
-// short because a fact that is refused leaves them behind.
+// short because an append whose outcome stays unknown leaves them behind.
 const automaticTTL = time.Hour
 
 // noUpload is a claim that nothing has.
@@ -28,6 +28,8 @@ var noUpload = lacunav1.ClaimPrefix + chain.Claim{}.String()
 type draft struct {
 	fact  *Fact
 	parts [3]part
+	// uploads are those that were made for the parts.
+	uploads []*Blob
 }
 
 // A part is a draft's payload, view or projection.
@@ -40,10 +42,11 @@ type part struct {
 	fingerprint chain.Fingerprint // once it is uploaded
 }
 
-// prepare returns copies of the facts with their sources read, their large
-// content uploaded and their signatures made. An upload leaves an entry for
-// ever, so whatever can be refused without the ledger is refused first.
-func (c *Client) prepare(ctx context.Context, facts []*Fact, o *appendOptions) ([]*Fact, error) {
+// prepare replaces the request's facts by copies with their sources read, their large
+// content uploaded and their signatures made. It returns its uploads even if it fails. An
+// upload leaves an entry for ever, so whatever can be refused without the ledger is refused first.
+func (c *Client) prepare(ctx context.Context, request *lacunav1.AppendRequest, o *appendOptions) (uploads []*Blob, _ error) {
+	facts := request.GetFacts()
 	if o.key != nil && len(o.key) != ed25519.PrivateKeySize {
 		return nil, invalid(-1, &chain.FieldError{Field: "signature", Problem: "needs an Ed25519 private key of 64 bytes"})
 	}
@@ -61,16 +64,18 @@ func (c *Client) prepare(ctx context.Context, facts []*Fact, o *appendOptions) (
 	if err := checkSize(copies); err != nil {
 		return nil, err
 	}
+	request.Facts = copies
 	for _, d := range drafts {
-		if stored, err := c.uploadParts(ctx, d); err != nil {
-			return nil, err
-		} else if stored && o.key != nil {
-			if err := c.sign(ctx, d, o.key); err != nil {
-				return nil, err
-			}
+		stored, err := c.uploadParts(ctx, d, request.GetOrigin())
+		uploads = append(uploads, d.uploads...)
+		if err == nil && stored && o.key != nil {
+			err = c.sign(ctx, d, o.key)
+		}
+		if err != nil {
+			return uploads, err
 		}
 	}
-	return copies, nil
+	return uploads, nil
 }
 
 func newDraft(fact *Fact) *draft {
@@ -79,7 +84,7 @@ func newDraft(fact *Fact) *draft {
 		f.ProtoReflect().Set(field, value) // unlike proto.Clone, this shares the content
 		return true
 	})
-	return &draft{f, [3]part{
+	return &draft{fact: f, parts: [3]part{
 		{field: "payload", data: &f.Payload, ref: &f.PayloadRef},
 		{field: "view", data: &f.View, ref: &f.ViewRef},
 		{field: "projection", data: &f.Projection, ref: &f.ProjectionRef},
@@ -124,20 +129,23 @@ func (p *part) read(source io.Reader, room int) (err error) {
 
 // uploadParts reports false, and stores nothing, for a fact that was appended
 // before and has been erased: a late retry must not bring its content back.
-func (c *Client) uploadParts(ctx context.Context, d *draft) (stored bool, _ error) {
+func (c *Client) uploadParts(ctx context.Context, d *draft, origin string) (stored bool, _ error) {
 	if !slices.ContainsFunc(d.parts[:], func(p part) bool { return p.large != nil }) {
 		return true, nil
 	}
 	// A fact that cites noUpload cannot land, and has a receipt only if its content is gone.
-	_, err := c.sendAlone(ctx, &lacunav1.AppendRequest{Tenant: c.tenant, Facts: []*Fact{d.fact}})
-	if errors.Is(err, ErrConflict) {
+	_, err := c.sendAlone(ctx, &lacunav1.AppendRequest{Tenant: c.tenant, Facts: []*Fact{d.fact}, Origin: origin})
+	if errors.Is(err, ErrConflict) || errors.As(err, new(*RestoredError)) {
 		return false, nil // the whole batch gets the same refusal, with the right index
 	} else if !errors.Is(err, ErrNotFound) {
 		return false, err
 	}
 	for i := range d.parts {
 		if p := &d.parts[i]; p.large != nil {
-			blob, digest, err := c.upload(ctx, p.large, UploadOptions{TTL: automaticTTL})
+			blob, digest, err := c.upload(ctx, p.large, UploadOptions{TTL: automaticTTL}, cleanUpTime)
+			if blob != nil {
+				d.uploads = append(d.uploads, blob)
+			}
 			if err != nil {
 				return false, err
 			}
@@ -193,6 +201,7 @@ func (c *Client) identify(ctx context.Context) (chain.LedgerID, error) {
 	return retry(ctx, c, func() (id chain.LedgerID, _ error) {
 		s, err := lacunav1.NewAdminServiceClient(c.conn).GetStatus(ctx, &lacunav1.GetStatusRequest{Tenant: c.tenant})
 		if copy(id[:], s.GetLedgerId()); err == nil {
+			c.meet(s.GetOrigin())
 			c.ledgerID.Store(&id)
 		}
 		return id, fromRPC(err)

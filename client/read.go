@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -24,64 +25,120 @@ const (
 )
 
 // Get returns one entry. An erased fact is no error: it has markers in place of its content.
+//
+// The seq counts as being from the first origin that this Client met. For one that
+// you have kept, or once the ledger has been restored, use [Client.GetUnder].
 func (c *Client) Get(ctx context.Context, seq uint64, include ...Include) (*Entry, error) {
+	return c.GetUnder(ctx, "", seq, include...)
+}
+
+// GetUnder is [Client.Get] for a seq with the origin that it came with.
+// It fails with a [*RestoredError] if a restore has lost that entry.
+func (c *Client) GetUnder(ctx context.Context, origin string, seq uint64, include ...Include) (*Entry, error) {
 	k := newCall()
 	defer k.free()
 	request := k.get.Get
 	request.Tenant, request.Seq = c.tenant, seq
+	request.Origin = cmp.Or(origin, c.firstOrigin())
 	request.Payload, request.Context = slices.Contains(include, WithPayload), slices.Contains(include, WithContext)
-	if k.call.Request = &k.get; k.encode() != nil {
-		return nil, invalid(-1, &chain.FieldError{Field: "tenant", Problem: "is not UTF-8"})
+	k.call.Request = &k.get
+	if k.encode() != nil {
+		return nil, invalid(-1, &chain.FieldError{Field: "tenant or origin", Problem: "is not UTF-8"})
 	}
 	result, err := c.do(ctx, k)
 	if err != nil {
+		return nil, adviseOrigin(err, origin, "GetUnder")
+	}
+	response := result.GetGet()
+	if response.GetEntry() == nil {
+		return nil, errors.New("the daemon did not answer with an entry")
+	}
+	c.meet(response.GetOrigin())
+	return accept(response.GetEntry(), response.GetOrigin())
+}
+
+// accept gives an entry that arrived its origin, and returns it unless it is damaged.
+func accept(e *Entry, origin string) (*Entry, error) {
+	e.Origin = origin
+	if e.GetDamaged() {
+		return nil, damagedEntry(e)
+	}
+	if err := checkEntry(e); err != nil {
 		return nil, err
 	}
-	entry := result.GetGet().GetEntry()
-	if err := checkEntry(entry); err != nil {
-		return nil, err
-	}
-	return entry, nil
+	return e, nil
 }
 
 // errDone ends a stream whose consumer needs no more.
 var errDone = errors.New("done")
 
-// Read yields the entries that match, in flat memory, and then at most one
-// error. A nil query is every fact. If the connection breaks it goes on after the
-// last entry, as the ledger stands by then; KnownAt pins what it sees.
+// Read yields the entries that match, in flat memory. A nil query is every fact.
+// The answer is whole only if it ends without an error.
+//
+// In the place of a damaged entry it yields a [*DamagedEntryError], and goes on
+// if the loop does. Any other error is the last thing that it yields.
+//
+// If the connection breaks it goes on after the last entry, as the ledger stands
+// by then; KnownAt pins what it sees. If a restore has lost its position, it ends
+// with a [*RestoredError]. A query with no Origin is treated as in [Client.Get].
 func (c *Client) Read(ctx context.Context, query *Query) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		request, retrier, finished := &Query{}, c.retrier, false
-		proto.Merge(request, query)
-		request.Tenant = c.tenant
-		page := func(page *lacunav1.ReadResponse) error {
-			for _, entry := range page.GetEntries() {
-				if err := checkEntry(entry); err != nil {
-					return err
-				} else if !yield(entry, nil) {
-					return errDone
-				}
-			}
-			if limit := request.GetLimit(); limit > 0 {
-				request.Limit -= min(limit, uint64(len(page.GetEntries())))
-			}
-			request.From = page.Next
-			finished = page.Next == nil || query.GetLimit() > 0 && request.GetLimit() == 0
-			retrier.progressed()
-			return nil
-		}
+		r := reader{client: c, request: &Query{}, retrier: c.retrier, yield: yield}
+		proto.Merge(r.request, query)
+		r.request.Tenant = c.tenant
+		r.origin = query.GetOrigin()
 		for {
-			err := receive(ctx, c.ledger.Read, request, page)
-			if err == nil || finished || errors.Is(err, errDone) {
+			r.request.Origin = cmp.Or(r.origin, c.firstOrigin())
+			err := receive(ctx, c.ledger.Read, r.request, r.deliver)
+			if err == nil || errors.Is(err, errDone) {
 				return
 			}
-			if err := retrier.wait(ctx, err); err != nil {
-				yield(nil, err)
+			if err := r.retrier.wait(ctx, err); err != nil {
+				yield(nil, adviseOrigin(err, r.origin, "the query's Origin"))
 				return
 			}
 		}
 	}
+}
+
+type reader struct {
+	client *Client
+	// request goes on after the last page, and origin is the one that its position came with.
+	request *Query
+	origin  string
+	retrier retrier
+	// finished says that every entry has been yielded. Only the end of the stream tells
+	// whether the daemon vouches for the answer, so a break before it still needs another call.
+	finished bool
+	yield    func(*Entry, error) bool
+}
+
+func (r *reader) deliver(page *lacunav1.ReadResponse) error {
+	if r.finished {
+		return nil
+	}
+	r.client.meet(page.GetOrigin())
+	for _, arrived := range page.GetEntries() {
+		entry, err := accept(arrived, page.GetOrigin())
+		if err != nil && !arrived.GetDamaged() {
+			return err
+		}
+		if !r.yield(entry, err) {
+			return errDone
+		}
+	}
+	r.retrier.progressed()
+	r.origin = page.GetOrigin()
+	limit, count := r.request.GetLimit(), uint64(len(page.GetEntries()))
+	r.finished = page.Next == nil || limit > 0 && count >= limit
+	if r.finished {
+		return nil
+	}
+	r.request.From = page.Next
+	if limit > 0 {
+		r.request.Limit -= count
+	}
+	return nil
 }
 
 // receive makes a streaming call, and hands on its messages until it ends or handle fails.

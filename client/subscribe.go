@@ -19,9 +19,10 @@ type Event struct {
 	// CaughtUp is set once, when all that was in the ledger at the start has been yielded.
 	CaughtUp bool
 
-	// Next and SubjectNumbers are the From and SubjectNumbers of a [Subscription]
+	// Next, Origin and SubjectNumbers are the From, Origin and SubjectNumbers of a [Subscription]
 	// that goes on after this event. Store them with whatever the event changed.
 	Next           uint64
+	Origin         string
 	SubjectNumbers []uint64
 }
 
@@ -48,9 +49,15 @@ func (e Event) ErasedBlobs() []uint64 {
 // chain and with no gap or repeat, first from the ledger and then as they come.
 // It reconnects by itself, and ends with an error: the context's, or a refusal.
 // A nil subscription is every fact from the start.
+//
+// If a restore has lost its position, it ends with a [*RestoredError]. So it does
+// for a From that lies past a restore and comes with no Origin.
+//
+// In the place of a damaged entry it yields a [*DamagedEntryError], with an event
+// that holds only the position after it, and goes on if the loop does.
 func (c *Client) Subscribe(ctx context.Context, subscription *Subscription) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		s := subscriber{request: &Subscription{}, retrier: c.retrier, yield: yield}
+		s := subscriber{client: c, request: &Subscription{}, retrier: c.retrier, yield: yield}
 		proto.Merge(s.request, subscription)
 		s.request.Tenant, s.retrier.limit = c.tenant, math.MaxInt64
 		for {
@@ -69,6 +76,7 @@ func (c *Client) Subscribe(ctx context.Context, subscription *Subscription) iter
 }
 
 type subscriber struct {
+	client *Client
 	// request resumes after the last response.
 	request  *Subscription
 	retrier  retrier
@@ -77,20 +85,26 @@ type subscriber struct {
 }
 
 func (s *subscriber) deliver(response *lacunav1.SubscribeResponse) error {
-	numbers := response.GetSubjectNumbers()
-	for _, entry := range response.GetEntries() {
-		if err := checkEntry(entry); err != nil {
+	numbers, origin := response.GetSubjectNumbers(), response.GetOrigin()
+	s.client.meet(origin)
+	for _, arrived := range response.GetEntries() {
+		entry, err := accept(arrived, origin)
+		if err != nil && !arrived.GetDamaged() {
 			return err
-		} else if !s.yield(Event{Entry: entry, Next: entry.GetSeq() + 1, SubjectNumbers: numbers}, nil) {
+		}
+		if !s.yield(Event{Entry: entry, Next: arrived.GetSeq() + 1, Origin: origin, SubjectNumbers: numbers}, err) {
 			return errDone
 		}
 	}
 	if response.GetCaughtUp() && !s.caughtUp {
-		if s.caughtUp = true; !s.yield(Event{CaughtUp: true, Next: response.GetNext(), SubjectNumbers: numbers}, nil) {
+		s.caughtUp = true
+		if !s.yield(Event{CaughtUp: true, Next: response.GetNext(), Origin: origin, SubjectNumbers: numbers}, nil) {
 			return errDone
 		}
 	}
-	s.request.From, s.request.SubjectNumbers = response.GetNext(), numbers
+	s.request.From = response.GetNext()
+	s.request.Origin = origin
+	s.request.SubjectNumbers = numbers
 	s.retrier.progressed()
 	return nil
 }

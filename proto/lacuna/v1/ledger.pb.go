@@ -442,7 +442,9 @@ type Receipt struct {
 	// The fact was there already and has been erased, so the salts are gone.
 	Erased *Marker `protobuf:"bytes,11,opt,name=erased,proto3" json:"erased,omitempty"`
 	// A self-contained proof of the entry, if one was asked for.
-	Proof         []byte `protobuf:"bytes,12,opt,name=proof,proto3" json:"proof,omitempty"`
+	Proof []byte `protobuf:"bytes,12,opt,name=proof,proto3" json:"proof,omitempty"`
+	// The daemon gives the origin once, in the response. The Go client copies it here.
+	Origin        string `protobuf:"bytes,13,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -561,6 +563,13 @@ func (x *Receipt) GetProof() []byte {
 	return nil
 }
 
+func (x *Receipt) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 // Stands in for what was erased.
 type Marker struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -657,7 +666,9 @@ type Entry struct {
 	Record *v1.Record `protobuf:"bytes,24,opt,name=record,proto3" json:"record,omitempty"`
 	// The stored entry fails its check, so only `seq` is set beside this, and `erased` if an erasure lists it.
 	// It may be of any kind, and may not match the filter.
-	Damaged       bool `protobuf:"varint,25,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	Damaged bool `protobuf:"varint,25,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// The daemon gives the origin once, in the response. The Go client copies it here.
+	Origin        string `protobuf:"bytes,26,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -865,6 +876,13 @@ func (x *Entry) GetDamaged() bool {
 		return x.Damaged
 	}
 	return false
+}
+
+func (x *Entry) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 // A payload, view, projection or signature.
@@ -1387,6 +1405,7 @@ type ReadResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The `from` that continues after this page. It is absent once nothing is left to look at.
+	// Even then, the answer is whole only if the stream ends without an error.
 	Next          *uint64 `protobuf:"varint,2,opt,name=next,proto3,oneof" json:"next,omitempty"`
 	Origin        string  `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2378,7 +2397,7 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x06origin\x18\x05 \x01(\tR\x06origin\"X\n" +
 	"\x0eAppendResponse\x12.\n" +
 	"\breceipts\x18\x01 \x03(\v2\x12.lacuna.v1.ReceiptR\breceipts\x12\x16\n" +
-	"\x06origin\x18\x02 \x01(\tR\x06origin\"\xe7\x02\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\"\xff\x02\n" +
 	"\aReceipt\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x0e\n" +
@@ -2393,11 +2412,12 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\tduplicate\x18\n" +
 	" \x01(\bR\tduplicate\x12)\n" +
 	"\x06erased\x18\v \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x14\n" +
-	"\x05proof\x18\f \x01(\fR\x05proof\"s\n" +
+	"\x05proof\x18\f \x01(\fR\x05proof\x12\x16\n" +
+	"\x06origin\x18\r \x01(\tR\x06origin\"s\n" +
 	"\x06Marker\x12\x18\n" +
 	"\aerasure\x18\x01 \x01(\x04R\aerasure\x127\n" +
 	"\terased_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\berasedAt\x12\x16\n" +
-	"\x06policy\x18\x03 \x01(\tR\x06policy\"\x80\b\n" +
+	"\x06policy\x18\x03 \x01(\tR\x06policy\"\x98\b\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -2431,7 +2451,8 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"supersedes\x18\x17 \x01(\x04R\n" +
 	"supersedes\x12/\n" +
 	"\x06record\x18\x18 \x01(\v2\x17.lacuna.entry.v1.RecordR\x06record\x12\x18\n" +
-	"\adamaged\x18\x19 \x01(\bR\adamaged\x1a9\n" +
+	"\adamaged\x18\x19 \x01(\bR\adamaged\x12\x16\n" +
+	"\x06origin\x18\x1a \x01(\tR\x06origin\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xff\x01\n" +
