@@ -13,7 +13,6 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -88,9 +87,6 @@ func (a *app) retrying() func(error) {
 // locate settles the address, and returns the data folder's daemon if that is who listens there.
 func (a *app) locate() (*datadir.Daemon, error) {
 	daemon, err := datadir.Dir{Path: a.data}.Daemon()
-	if err == nil && !alive(daemon.PID) {
-		err = fs.ErrNotExist // its port may be anybody's by now
-	}
 	switch {
 	case a.addr != "" && (err != nil || !sameAddress(a.addr, daemon.Addr)):
 		return nil, nil
@@ -100,11 +96,6 @@ func (a *app) locate() (*datadir.Daemon, error) {
 	}
 	a.addr = daemon.Addr
 	return &daemon, err
-}
-
-func alive(pid int) bool {
-	p, err := os.FindProcess(pid)
-	return err == nil && !errors.Is(p.Signal(syscall.Signal(0)), os.ErrProcessDone)
 }
 
 func sameAddress(given, own string) bool {

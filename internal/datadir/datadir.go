@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -82,8 +83,8 @@ func (d Dir) AdminToken() (string, error) {
 	return strings.TrimSpace(string(token)), err
 }
 
-// Daemon tells the commands on a daemon's machine how to reach it. A daemon
-// that was killed leaves it behind.
+// Daemon tells the commands on a daemon's machine how to reach it. The daemon
+// holds a lock on the file, which neither a copy has nor what a killed daemon leaves.
 type Daemon struct {
 	// Addr and HTTPAddr can be dialled: neither is a wildcard.
 	Addr     string `json:"addr"`
@@ -95,6 +96,13 @@ type Daemon struct {
 
 // Daemon returns what the daemon wrote. The error is fs.ErrNotExist if none serves.
 func (d Dir) Daemon() (daemon Daemon, err error) {
+	probe, err := durable.Lock(d.daemonPath(), true)
+	if err == nil {
+		return daemon, errors.Join(fs.ErrNotExist, probe.Close())
+	}
+	if !errors.Is(err, durable.ErrLocked) {
+		return daemon, err
+	}
 	encoded, err := os.ReadFile(d.daemonPath())
 	if err != nil {
 		return daemon, err
@@ -105,14 +113,27 @@ func (d Dir) Daemon() (daemon Daemon, err error) {
 	return daemon, nil
 }
 
-// Announce records that a daemon serves the folder.
-func (d Dir) Announce(disk durable.Disk, daemon Daemon) error {
+// Announce records that a daemon serves the folder, until the result is closed.
+func (d Dir) Announce(disk durable.Disk, daemon Daemon) (io.Closer, error) {
 	encoded, err := json.Marshal(daemon)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return disk.WriteFile(d.daemonPath(), append(encoded, '\n'))
+	var lock io.Closer
+	err = disk.Replace(d.daemonPath(), func(f *durable.File) (err error) {
+		// Locked before it has its name, so that no command's probe can be in the way.
+		lock, err = durable.Lock(f.Name(), false)
+		if err != nil {
+			return err
+		}
+		_, err = f.WriteAt(append(encoded, '\n'), 0)
+		return err
+	})
+	if err != nil && lock != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, err
 }
 
-// Withdraw undoes Announce.
+// Withdraw removes the file that Announce wrote.
 func (d Dir) Withdraw(disk durable.Disk) error { return disk.Remove(d.daemonPath()) }

@@ -69,6 +69,7 @@ type Server struct {
 	dir        datadir.Dir
 	log        *slog.Logger
 	lock       io.Closer
+	announced  io.Closer // nil unless daemon.json is this daemon's
 	reserve    *durable.Reserve
 	firstStart bool
 
@@ -153,7 +154,7 @@ func (s *Server) lockFolder() (err error) {
 	} else if err != nil {
 		return err
 	}
-	return s.dir.Withdraw(s.options.Disk) // what a killed daemon left would send commands to its old port
+	return s.dir.Withdraw(s.options.Disk) // what a killed daemon left
 }
 
 func (s *Server) open() error {
@@ -188,10 +189,11 @@ func (s *Server) announce() {
 	if s.tls != nil {
 		daemon.CertFile = s.tls.certFile
 	}
-	err := s.dir.Announce(s.options.Disk, daemon)
+	announced, err := s.dir.Announce(s.options.Disk, daemon)
 	if s.reserve.Spend(err) {
-		err = s.dir.Announce(s.options.Disk, daemon)
+		announced, err = s.dir.Announce(s.options.Disk, daemon)
 	}
+	s.announced = announced
 	if err != nil {
 		s.log.Warn("commands on this machine will need --addr", "error", err)
 	}
@@ -217,6 +219,9 @@ func (s *Server) Close() error {
 	s.workers.Wait()
 	// No call is under way now, so the ledgers may unmap their files.
 	errs := []error{s.tenants.close()}
+	if s.announced != nil {
+		errs = append(errs, s.announced.Close())
+	}
 	if s.lock != nil {
 		errs = append(errs, s.dir.Withdraw(s.options.Disk), s.lock.Close())
 	}

@@ -30,7 +30,7 @@ var covered = map[string]string{
 	"syncdir of MkdirAll in snapshot.visit.overwrite < snapshot.visit.apply < snapshot.visit.settle":         byTheManifest,
 
 	"syncdir of MkdirAll in deletionledger.Ledger.opening < deletionledger.Ledger.append < deletionledger.Ledger.drop": "the folder had a segment, so its name is durable",
-	"syncdir of WriteFile in datadir.Dir.Announce < server.Server.announce < server.Server.start":                      "after a power cut no daemon serves, and the file means nothing",
+	"syncdir of Replace in datadir.Dir.Announce < server.Server.announce < server.Server.start":                        "after a power cut no daemon serves, and the file means nothing",
 	"syncdir of WriteFile in server.Server.firstAdminToken < server.Server.open < server.Server.start":                 "making the first tenant syncs the same folder before the daemon serves",
 	"syncdir of MkdirAll in server.Server.lockFolder < server.Server.start < server.Start":                             "making the first tenant syncs the same folder before the daemon serves",
 	"syncdir of MkdirAll in ledger.create < ledger.Open < server.Server.openLedger":                                    "with the keys in the data folder, making the folders of keys and blobs syncs the same",
