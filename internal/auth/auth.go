@@ -67,6 +67,7 @@ type Identity struct {
 
 	expires time.Time // zero for never
 	revoked atomic.Bool
+	signer  *signingKey // of an OIDC token
 }
 
 // Has reports whether the identity has a role, as an admin has each.
@@ -78,6 +79,9 @@ func (id *Identity) Has(role lacunav1.Role) bool {
 func (id *Identity) Check(now time.Time) error {
 	if id.revoked.Load() {
 		return unauthenticated("the token was revoked")
+	}
+	if id.signer != nil && !id.signer.trusted(now) {
+		return unauthenticated("the issuer no longer vouches for the key that signed the token")
 	}
 	if !id.expires.IsZero() && !now.Before(id.expires) {
 		return unauthenticated("the credential expired at " + id.expires.UTC().Format(time.RFC3339))

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
@@ -24,10 +25,6 @@ import (
 
 const (
 	issuerTimeout = 10 * time.Second
-	// keysFailure is how go-oidc, which has no error type for it, reports keys that it could not fetch.
-	keysFailure = "failed to verify signature: fetching keys"
-	// rediscoverAfter spares an issuer that is down one request for each call.
-	rediscoverAfter = time.Second
 	// maxVerified is how many tokens are remembered, so that a signature is not checked on every call.
 	maxVerified = 8192
 	// maxVerifying is how many calls, whose callers are still strangers, may wait for an issuer.
@@ -48,16 +45,11 @@ type Issuers struct {
 
 type issuer struct {
 	config.OIDC
-	client *http.Client
-
-	mu       sync.Mutex
-	verifier *oidc.IDTokenVerifier
-	failure  error
-	failedAt time.Time
+	keys *issuerKeys
 }
 
 // NewIssuers contacts nobody: an issuer that is down must not keep the daemon from starting.
-func NewIssuers(configs []config.OIDC) (*Issuers, error) {
+func NewIssuers(configs []config.OIDC, log *slog.Logger) (*Issuers, error) {
 	all := &Issuers{verified: map[TokenHash]*Identity{}}
 	for i, c := range configs {
 		trust := &tls.Config{MinVersion: tls.VersionTLS12}
@@ -68,24 +60,46 @@ func NewIssuers(configs []config.OIDC) (*Issuers, error) {
 			}
 		}
 		transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true}
-		all.issuers = append(all.issuers, &issuer{OIDC: c, client: &http.Client{Transport: transport, Timeout: issuerTimeout}})
+		keys := &issuerKeys{issuer: c.Issuer, client: &http.Client{Transport: transport, Timeout: issuerTimeout}, log: log}
+		all.issuers = append(all.issuers, &issuer{OIDC: c, keys: keys})
 	}
 	return all, nil
+}
+
+// Run keeps the issuers' keys fresh until ctx ends.
+func (s *Issuers) Run(ctx context.Context) {
+	var workers sync.WaitGroup
+	for _, issuer := range s.issuers {
+		workers.Go(func() { issuer.keys.keepFresh(ctx, cmp.Or(time.Duration(issuer.Refresh), defaultRefresh)) })
+	}
+	workers.Wait()
+}
+
+// Failure says which issuers did not answer when they were last asked, or is nil.
+func (s *Issuers) Failure() error {
+	var failures []error
+	for _, issuer := range s.issuers {
+		if failure := issuer.keys.failure.Load(); failure != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", issuer.Issuer, *failure))
+		}
+	}
+	return errors.Join(failures...)
 }
 
 // Identify returns whose a token is. It may have expired: see [Identity.Check].
 func (s *Issuers) Identify(ctx context.Context, token string) (*Identity, error) {
 	hash := sha256.Sum256([]byte(token))
 	s.mu.RLock()
-	id := s.verified[hash]
+	known := s.verified[hash]
 	s.mu.RUnlock()
-	if id != nil {
-		return id, nil
+	if known != nil && known.signer.trusted(time.Now()) {
+		return known, nil
 	}
 	defer s.verifying.Add(-1)
 	if s.verifying.Add(1) > maxVerifying {
 		return nil, fmt.Errorf("%w: %d calls wait for it already", ErrIssuerDown, maxVerifying)
 	}
+	var id *Identity
 	stated, err := statedIssuer(token), unauthenticated("the token is neither Lacuna's nor from a configured OIDC issuer")
 	for _, issuer := range s.issuers {
 		if issuer.Issuer != stated {
@@ -122,31 +136,37 @@ func statedIssuer(token string) string {
 	return stated.Issuer
 }
 
-func (i *issuer) discover() (*oidc.IDTokenVerifier, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if i.verifier != nil || time.Since(i.failedAt) < rediscoverAfter {
-		return i.verifier, i.failure
+// verify checks a token, and returns the key that signed it.
+func (i *issuer) verify(ctx context.Context, raw string) (*oidc.IDToken, *signingKey, error) {
+	known := i.keys.current.Load()
+	if known != nil {
+		token, check, err := i.verifyWith(ctx, known, raw)
+		if !check.unknown {
+			return token, check.signer, err
+		}
 	}
-	provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), i.client), i.Issuer)
+	newest, err := i.keys.ask(ctx, known)
 	if err != nil {
-		i.failure, i.failedAt = fmt.Errorf("%w: %w", ErrIssuerDown, err), time.Now()
-		return nil, i.failure
+		return nil, nil, err
 	}
-	i.verifier, i.failure = provider.Verifier(&oidc.Config{ClientID: i.Audience}), nil
-	return i.verifier, nil
+	token, check, err := i.verifyWith(ctx, newest, raw)
+	return token, check.signer, err
+}
+
+func (i *issuer) verifyWith(ctx context.Context, keys *published, raw string) (*oidc.IDToken, *signatureCheck, error) {
+	check := &signatureCheck{published: keys}
+	verifier := oidc.NewVerifier(i.Issuer, check, &oidc.Config{ClientID: i.Audience, SupportedSigningAlgs: keys.Algorithms})
+	token, err := verifier.Verify(ctx, raw)
+	if err != nil {
+		return nil, check, unauthenticated(err.Error())
+	}
+	return token, check, nil
 }
 
 func (i *issuer) identify(ctx context.Context, raw string) (*Identity, error) {
-	verifier, err := i.discover()
+	token, signer, err := i.verify(ctx, raw)
 	if err != nil {
 		return nil, err
-	}
-	token, err := verifier.Verify(ctx, raw)
-	if err != nil && strings.HasPrefix(err.Error(), keysFailure) {
-		return nil, fmt.Errorf("%w: %w", ErrIssuerDown, err)
-	} else if err != nil {
-		return nil, unauthenticated(err.Error())
 	}
 	var all claims
 	if err := token.Claims(&all); err != nil {
@@ -157,6 +177,7 @@ func (i *issuer) identify(ctx context.Context, raw string) (*Identity, error) {
 		Principal: chain.Principal{Name: all.text(nameClaim), Source: entryv1.Source_SOURCE_OIDC, Issuer: i.Issuer},
 		Tenant:    cmp.Or(i.Tenant, all.text(i.TenantClaim)),
 		expires:   token.Expiry,
+		signer:    signer,
 	}
 	if err := chain.ValidatePermanent(nameClaim, id.Principal.Name); err != nil {
 		return nil, unauthenticated(fmt.Sprintf("name_claim must choose a claim that can stand in entries for ever: %v", err))

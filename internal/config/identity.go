@@ -47,6 +47,8 @@ type OIDC struct {
 	// RolesClaim holds the values that Roles maps; "roles" if it is empty.
 	RolesClaim string            `yaml:"roles_claim"`
 	Roles      map[string][]Role `yaml:"roles"`
+	// Refresh is the pause between two fetches of the issuer's keys; a minute if it is 0.
+	Refresh Duration `yaml:"refresh"`
 }
 
 // Role is a role by its name.

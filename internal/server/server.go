@@ -118,7 +118,7 @@ func Start(o Options) (*Server, error) {
 }
 
 func (s *Server) start() (err error) {
-	if s.issuers, err = auth.NewIssuers(s.config.OIDC); err != nil {
+	if s.issuers, err = auth.NewIssuers(s.config.OIDC, s.log); err != nil {
 		return err
 	}
 	if s.tls, err = loadCertificates(s.config.TLS, s.log); err != nil {
@@ -139,6 +139,7 @@ func (s *Server) start() (err error) {
 		return errors.Join(err, ports.close())
 	}
 	s.workers.Go(func() { s.bounds.patrol(s.ctx) })
+	s.workers.Go(func() { s.issuers.Run(s.ctx) })
 	s.workers.Go(func() { s.verifyInBackground(s.ctx) })
 	s.announce()
 	return nil

@@ -1,0 +1,200 @@
+package auth
+
+import (
+	"context"
+	"crypto"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
+)
+
+const (
+	// defaultRefresh is how long a key that its issuer has withdrawn may still verify.
+	defaultRefresh = time.Minute
+	// keyLifetime is how long a key verifies while its issuer cannot be asked.
+	keyLifetime = 24 * time.Hour
+	// Tokens that no known key verifies cause at most maxAskedFetches fetches in each askedWindow.
+	maxAskedFetches = 3
+	askedWindow     = 10 * time.Second
+	// retryAfter spares an issuer that is down one request for each call.
+	retryAfter = time.Second
+	// maxKeySetSize is far above any real set of keys.
+	maxKeySetSize = 1 << 20
+)
+
+// A signingKey is one of an issuer's keys. The identities that it verified end with it.
+type signingKey struct {
+	verifier *oidc.StaticKeySet
+	// trustedUntil is in Unix seconds. Each fetch moves it on, or to 0 if the key is no longer published.
+	trustedUntil atomic.Int64
+}
+
+func (k *signingKey) trusted(now time.Time) bool { return now.Unix() < k.trustedUntil.Load() }
+
+// published is what an issuer published at one time.
+type published struct {
+	KeysURL    string   `json:"jwks_uri"`
+	Algorithms []string `json:"id_token_signing_alg_values_supported"`
+	// keys are listed by their thumbprints.
+	keys map[string]*signingKey
+}
+
+// issuerKeys caches one issuer's keys. It stands in for go-oidc's RemoteKeySet,
+// which keeps a key until a token fails, and fetches for every token that does.
+type issuerKeys struct {
+	issuer string
+	client *http.Client
+	log    *slog.Logger
+
+	current atomic.Pointer[published] // nil until a fetch has succeeded
+	failure atomic.Pointer[error]     // of the last fetch, or nil
+
+	fetching     sync.Mutex // guards the rest
+	fetchedAt    time.Time
+	windowStart  time.Time
+	askedFetches int
+}
+
+// keepFresh fetches after each pause, once a first token has needed the keys.
+func (k *issuerKeys) keepFresh(ctx context.Context, pause time.Duration) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		if k.current.Load() != nil || k.failure.Load() != nil {
+			k.fetching.Lock()
+			k.fetch(ctx)
+			k.fetching.Unlock()
+		}
+	}
+}
+
+// ask returns keys that are newer than seen, if there are any or a fetch is allowed. Otherwise it returns seen.
+func (k *issuerKeys) ask(ctx context.Context, seen *published) (*published, error) {
+	k.fetching.Lock()
+	defer k.fetching.Unlock()
+	if k.current.Load() == seen && k.allowFetch() {
+		// Other calls wait for this fetch, so it outlives its own.
+		k.fetch(context.WithoutCancel(ctx))
+	}
+	if k.failure.Load() != nil {
+		return nil, fmt.Errorf("%w; the daemon's log has the cause", ErrIssuerDown)
+	}
+	return k.current.Load(), nil
+}
+
+func (k *issuerKeys) allowFetch() bool {
+	if k.failure.Load() != nil {
+		return time.Since(k.fetchedAt) >= retryAfter
+	}
+	if time.Since(k.windowStart) >= askedWindow {
+		k.windowStart = time.Now()
+		k.askedFetches = 0
+	}
+	k.askedFetches++
+	return k.askedFetches <= maxAskedFetches
+}
+
+func (k *issuerKeys) fetch(ctx context.Context) {
+	next, err := k.download(ctx)
+	k.fetchedAt = time.Now()
+	if err != nil {
+		earlier := k.failure.Swap(&err)
+		if earlier == nil && ctx.Err() == nil {
+			k.log.Warn("an OIDC issuer does not give its keys", "issuer", k.issuer, "error", err)
+		}
+		return
+	}
+	if last := k.current.Load(); last != nil {
+		for name, key := range last.keys {
+			if next.keys[name] == nil {
+				key.trustedUntil.Store(0)
+			} else {
+				next.keys[name] = key
+			}
+		}
+	}
+	for _, key := range next.keys {
+		key.trustedUntil.Store(k.fetchedAt.Add(keyLifetime).Unix())
+	}
+	k.current.Store(next)
+	k.failure.Store(nil)
+}
+
+// download repeats the discovery, since an issuer may move its keys.
+func (k *issuerKeys) download(ctx context.Context) (*published, error) {
+	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, k.client), k.issuer)
+	if err != nil {
+		return nil, err
+	}
+	next := new(published)
+	if err := provider.Claims(next); err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, next.KeysURL, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Cache-Control", "no-cache")
+	response, err := k.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answers %s", next.KeysURL, response.Status)
+	}
+	next.keys, err = parseKeys(io.LimitReader(response.Body, maxKeySetSize))
+	return next, err
+}
+
+func parseKeys(r io.Reader) (map[string]*signingKey, error) {
+	var set struct {
+		Keys []json.RawMessage `json:"keys"`
+	}
+	if err := json.NewDecoder(r).Decode(&set); err != nil || set.Keys == nil {
+		return nil, errors.Join(errors.New("what it publishes is not a JSON Web Key Set"), err)
+	}
+	keys := map[string]*signingKey{}
+	for _, encoded := range set.Keys {
+		var key jose.JSONWebKey
+		if json.Unmarshal(encoded, &key) != nil || !key.IsPublic() {
+			continue // RFC 7517, section 5: a key that is not understood is ignored
+		}
+		name, err := key.Thumbprint(crypto.SHA256)
+		if err == nil {
+			keys[string(name)] = &signingKey{verifier: &oidc.StaticKeySet{PublicKeys: []crypto.PublicKey{key.Key}}}
+		}
+	}
+	return keys, nil
+}
+
+// A signatureCheck is the [oidc.KeySet] for one token. It keeps what go-oidc does not pass on.
+type signatureCheck struct {
+	*published
+	signer  *signingKey
+	unknown bool // the token is well formed, and no key verifies it
+}
+
+func (c *signatureCheck) VerifySignature(ctx context.Context, token string) ([]byte, error) {
+	for _, key := range c.keys {
+		payload, err := key.verifier.VerifySignature(ctx, token)
+		if err == nil && key.trusted(time.Now()) {
+			c.signer = key
+			return payload, nil
+		}
+	}
+	c.unknown = true
+	return nil, errors.New("none of the issuer's keys has signed the token")
+}
