@@ -86,7 +86,7 @@ func TestWholeSegmentsExpire(t *testing.T) {
 	check(t, deletionledger.New(o).Expire())
 	now = now.Add(time.Hour)
 	check(t, deletionledger.New(o).Record(officer, []deletionledger.Removal{{Fact: 1}}))
-	kept := []string{"01:1 segment", "01:2 began", "02:1 segment", "02:2 removed"}
+	kept := []string{"01:1 segment", "01:2 began", "02:1 segment", "02:2 removed", "03:1 segment"}
 
 	now = time.Date(2030, 1, 3, 23, 59, 59, 0, time.UTC)
 	check(t, deletionledger.New(o).Expire())
@@ -95,14 +95,17 @@ func TestWholeSegmentsExpire(t *testing.T) {
 	if err := deletionledger.New(o).Expire(); err == nil || !strings.Contains(err.Error(), "2030-01-01.jsonl") {
 		t.Errorf("storage that refuses gave %v", err)
 	}
-	want(t, o.Dir, kept...)
+	want(t, o.Dir, append(kept, "04:1 segment")...)
 
 	refusing = false
 	check(t, deletionledger.New(o).Expire())
-	want(t, o.Dir, "02:1 segment", "02:2 removed", "04:1 segment", "04:2 expired 2030-01-01.jsonl")
-	now = now.Add(20 * day)
-	check(t, deletionledger.New(o).Expire())
-	want(t, o.Dir, "24:1 segment", "24:2 expired 2030-01-02.jsonl", "24:3 expired 2030-01-04.jsonl")
+	want(t, o.Dir, "02:1 segment", "02:2 removed", "03:1 segment", "04:1 segment", "04:2 expired 2030-01-01.jsonl")
+	for range 20 {
+		now = now.Add(day)
+		check(t, deletionledger.New(o).Expire())
+	}
+	want(t, o.Dir, "22:1 segment", "22:2 expired 2030-01-19.jsonl", "23:1 segment", "23:2 expired 2030-01-20.jsonl",
+		"24:1 segment", "24:2 expired 2030-01-21.jsonl")
 }
 
 func TestASegmentCutAnywhereIsLeftInPlaceAndContinued(t *testing.T) {

@@ -3,7 +3,6 @@ package deletionledger
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,8 +18,6 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 )
 
-const expiryInterval = time.Hour
-
 // Options say where a deletion ledger is. Tenant, Dir and Retention are required.
 type Options struct {
 	Tenant    string
@@ -29,17 +26,11 @@ type Options struct {
 	// Storage is nil if the configuration does not say.
 	Storage *Storage
 	// Eras are those of the tenant's chain, oldest first.
-	Eras []Era
+	Eras History
 
 	Disk durable.Disk
 	Now  func() time.Time
 	Log  *slog.Logger
-}
-
-// Era is the stretch of a chain that has one origin. Each restore begins one.
-type Era struct {
-	Origin string
-	First  chain.Seq
 }
 
 // Ledger is safe for concurrent use. It keeps no file open.
@@ -50,6 +41,8 @@ type Ledger struct {
 	last extent
 	// doubted is a segment whose first lines failed to sync: they read well, and may not last.
 	doubted string
+	// failed is set while the last append has failed. A line of it that stated the origin may not last.
+	failed bool
 }
 
 // An extent is how far a segment went when it was last written or counted.
@@ -60,6 +53,8 @@ type extent struct {
 	torn  bool // the last line has no end
 	// Whether it has its first line, and any after that. A crash may have cut either off.
 	head, body bool
+	// origin is that of the last line.
+	origin string
 }
 
 // New returns a deletion ledger, and touches no file yet.
@@ -90,26 +85,35 @@ func (l *Ledger) append(count int, line func(int) Line) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.Now().UTC().Truncate(time.Second)
-	at, err := l.extentOf(filepath.Join(l.Dir, now.Format(segmentName)))
+	names, err := segments(l.Dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the deletion ledger: %w", err)
+	}
+	at, err := l.extentOf(filepath.Join(l.Dir, segmentFor(names, now)))
 	if err != nil {
 		return fmt.Errorf("the deletion ledger: %w", err)
+	}
+	opening, err := l.opening(at, names)
+	if err != nil {
+		return fmt.Errorf("the deletion ledger: %w", err)
+	}
+	if len(opening)+count == 0 {
+		l.last = at
+		return nil
 	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	add := func(line Line) {
 		at.lines++
 		line.Version, line.Position, line.Time = Version, at.lines, now
+		line.Origin = l.Eras.Origin()
 		err = errors.Join(err, encoder.Encode(&line))
 	}
 	if at.torn {
 		text.WriteByte('\n') // what a crash left stays, as a line that cannot be read
 	}
-	if !at.body {
-		var opening []Line
-		opening, err = l.opening(at)
-		for _, line := range opening {
-			add(line)
-		}
+	for _, line := range opening {
+		add(line)
 	}
 	for i := range count {
 		add(line(i))
@@ -117,34 +121,68 @@ func (l *Ledger) append(count int, line func(int) Line) error {
 	if err == nil {
 		err = l.Disk.Append(at.path, at.size, text.Bytes())
 	}
+	l.failed = err != nil
 	if err != nil {
 		if !at.body {
 			l.doubted = at.path
 		}
 		return fmt.Errorf("the deletion ledger: %w", err)
 	}
-	l.doubted, l.last = "", extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines, head: true, body: true}
+	l.doubted = ""
+	l.last = extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines, head: true, body: true, origin: l.Eras.Origin()}
 	return nil
 }
 
-// opening returns those of a segment's first lines that it lacks.
-func (l *Ledger) opening(at extent) (lines []Line, _ error) {
+// opening returns the lines that a segment lacks before it can take others.
+func (l *Ledger) opening(at extent, names []string) ([]Line, error) {
+	var lines []Line
 	if !at.head {
-		lines = append(lines, Line{Event: Segment, Tenant: l.Tenant, Retention: period(l.Retention), Statement: l.Storage.statement()})
+		head, err := l.head(at, names)
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, head)
 	}
-	if err := l.Disk.MkdirAll(l.Dir); err != nil {
-		return nil, err
-	}
-	names, err := segments(l.Dir)
-	if l.last.path == "" && !slices.ContainsFunc(names, func(other string) bool { return other != filepath.Base(at.path) }) {
+	alone := !slices.ContainsFunc(names, func(other string) bool { return other != filepath.Base(at.path) })
+	if !at.body && alone && l.last.path == "" {
 		lines = append(lines, Line{Event: Began, Statement: "this deletion ledger began at this time, and earlier removals are not in it"})
 	}
-	return lines, err
+	if at.head && len(l.Eras) > 0 && (at.origin != l.Eras.Origin() || l.failed) {
+		lines = append(lines, Line{Event: Origin, Eras: l.Eras, Statement: "the lines from here on are of this origin"})
+	}
+	if at.body {
+		return lines, nil
+	}
+	return lines, l.Disk.MkdirAll(l.Dir)
+}
+
+// head returns a segment's first line. It names the segment before, so that a reader can miss that one.
+func (l *Ledger) head(at extent, names []string) (Line, error) {
+	head := Line{Event: Segment, Tenant: l.Tenant, Retention: period(l.Retention), Eras: l.Eras, Statement: l.Storage.statement()}
+	// What this process wrote last counts even if it has vanished since.
+	if l.last.path != "" {
+		names = append(slices.Clone(names), filepath.Base(l.last.path))
+	}
+	for _, name := range names {
+		if name < filepath.Base(at.path) {
+			head.Previous = max(head.Previous, name)
+		}
+	}
+	if head.Previous == "" {
+		return head, nil
+	}
+	previous, err := l.extentOf(filepath.Join(l.Dir, head.Previous))
+	head.PreviousLines = previous.lines
+	return head, err
 }
 
 // extentOf counts a segment's lines only if it is not as this process left it.
 func (l *Ledger) extentOf(path string) (extent, error) {
 	at := extent{path: path}
+	// If lines have vanished, the numbering goes on, so that a reader sees the gap.
+	if path == l.last.path {
+		at.lines = l.last.lines
+	}
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return at, nil
@@ -154,6 +192,8 @@ func (l *Ledger) extentOf(path string) (extent, error) {
 	if at.size = info.Size(); path == l.last.path && at.size == l.last.size {
 		return l.last, nil
 	}
+	known := at.lines
+	at.lines = 0
 	var last []byte
 	for raw, err := range rawLines(path) {
 		if err != nil {
@@ -168,48 +208,7 @@ func (l *Ledger) extentOf(path string) (extent, error) {
 		}
 	}
 	line, _ := parse(last)
-	at.lines = max(at.lines, line.Position) // a hole counts as one line, and may have been many
+	at.lines = max(at.lines, known, line.Position) // a hole counts as one line, and may have been many
+	at.origin = line.Origin
 	return at, nil
-}
-
-// Run begins the ledger if it is new, and expires segments until ctx ends.
-func (l *Ledger) Run(ctx context.Context) {
-	for {
-		if err := l.Expire(); err != nil {
-			l.Log.Warn("the deletion ledger could not be kept up", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(expiryInterval):
-		}
-	}
-}
-
-// Expire drops each segment whose last possible line is older than the
-// retention, and then says so. It begins a ledger that has no segment.
-func (l *Ledger) Expire() error {
-	names, err := segments(l.Dir)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(names) == 0 {
-		return l.append(0, nil)
-	}
-	for _, name := range names {
-		if start, _ := time.Parse(segmentName, name); !l.Now().Before(start.Add(day).Add(l.Retention)) {
-			err = errors.Join(err, l.drop(name))
-		}
-	}
-	return err
-}
-
-func (l *Ledger) drop(name string) error {
-	path := filepath.Join(l.Dir, name)
-	if err := errors.Join(l.Disk.Remove(path), l.Disk.SyncDir(l.Dir)); err != nil {
-		return fmt.Errorf("segment %s has expired, and the storage did not drop it: %w", name, err)
-	}
-	l.mu.Lock()
-	l.last.path = cmp.Or(l.last.path, path) // an empty folder no longer means a new ledger
-	l.mu.Unlock()
-	return l.append(1, func(int) Line {
-		return Line{Event: Expired, Dropped: name, Statement: "this segment had passed the retention, and was dropped"}
-	})
 }

@@ -6,6 +6,8 @@ package deletionledger
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -26,6 +28,8 @@ const (
 	Began   Event = "began"
 	Removed Event = "removed"
 	Expired Event = "expired"
+	// Origin says that the origin has changed within a segment.
+	Origin Event = "origin"
 )
 
 // Removal is one thing that was removed. Exactly one field is set.
@@ -45,6 +49,8 @@ type Line struct {
 	Position int       `json:"position"`
 	Event    Event     `json:"event"`
 	Time     time.Time `json:"time"`
+	// Origin is the chain's when the line was written. Release 0.1 wrote none.
+	Origin string `json:"origin,omitempty"`
 
 	Removal
 	DecidedBy string `json:"decided_by,omitempty"`
@@ -53,6 +59,11 @@ type Line struct {
 
 	Tenant    string `json:"tenant,omitempty"`
 	Retention string `json:"retention,omitempty"`
+	// Eras are in each line that begins a segment or changes the origin.
+	Eras History `json:"eras,omitempty"`
+	// Previous is the segment before this one, and PreviousLines how many lines it had.
+	Previous      string `json:"previous,omitempty"`
+	PreviousLines int    `json:"previous_lines,omitempty"`
 	// Dropped is the segment that expired.
 	Dropped string `json:"dropped,omitempty"`
 
@@ -108,4 +119,12 @@ func period(d time.Duration) string {
 		return fmt.Sprintf("%dd", d/day)
 	}
 	return d.String()
+}
+
+func parsePeriod(text string) (time.Duration, error) {
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		n, err := strconv.Atoi(days)
+		return time.Duration(n) * day, err
+	}
+	return time.ParseDuration(text)
 }

@@ -29,6 +29,12 @@ func segments(dir string) (names []string, _ error) {
 	return names, err
 }
 
+// dayOf returns the first instant of a segment's day.
+func dayOf(name string) time.Time {
+	start, _ := time.Parse(segmentName, name) // segments has parsed it before
+	return start
+}
+
 // Reading is a line as it was found.
 type Reading struct {
 	Segment string

@@ -139,7 +139,11 @@ func wiping(w *world) (job, promise func()) {
 // expiringRemovals drops a segment of the deletion ledger. checkFiles holds its lines against its segments.
 func expiringRemovals(w *world) (job, promise func()) {
 	later := func() time.Time { return time.Now().Add(2 * retention) }
-	w.must(errors.Join(w.deletionLedger(time.Now).Expire(), w.deletionLedger(later).Record(who, nil)))
+	w.must(w.deletionLedger(time.Now).Expire())
+	for daysBefore := 7; daysBefore >= 0; daysBefore-- { // a clock that has jumped is believed after a week
+		then := func() time.Time { return later().Add(-time.Duration(daysBefore) * 24 * time.Hour) }
+		w.must(w.deletionLedger(then).Record(who, nil))
+	}
 	failed := false
 	return func() { failed = w.failed(w.deletionLedger(later).Expire()) || failed }, func() {
 		said := false
