@@ -8,12 +8,14 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -71,7 +73,8 @@ func (s *Store) Offload(ctx context.Context, unchangedSince time.Time) error {
 	if c == nil {
 		return errNoTier
 	}
-	o := offload{s, c.remote, s.packs.disk, unchangedSince}
+	o := offload{Store: s, remote: c.remote, disk: s.packs.disk, before: unchangedSince}
+	o.checkTier = sync.OnceValue(func() error { return o.probe(ctx) })
 	ids, err := s.packs.list()
 	if err != nil {
 		return err
@@ -93,6 +96,8 @@ type offload struct {
 	remote Tier
 	disk   durable.Disk
 	before time.Time
+	// checkTier probes once a round, and only if there is something to change.
+	checkTier func() error
 }
 
 func (o offload) pack(ctx context.Context, id packID) error {
@@ -194,10 +199,16 @@ func (o offload) send(ctx context.Context, path, name string) (size int64, sent 
 	if err != nil || info.ModTime().After(o.before) {
 		return 0, false, err
 	}
+	if err := o.checkTier(); err != nil {
+		return 0, false, err
+	}
 	if err := o.disk.WriteFile(path+stubSuffix, encodeStub(info.Size())); err != nil {
 		return 0, false, err
 	}
-	err = o.remote.Put(ctx, name, f, info.Size())
+	if err := o.remote.Put(ctx, name, f, info.Size()); err != nil {
+		return 0, false, err
+	}
+	err = o.readBack(ctx, f, name, info.Size())
 	return info.Size(), err == nil, err
 }
 
@@ -206,35 +217,57 @@ func (o offload) drop(ctx context.Context, path, name string) error {
 	if _, err := readStub(path); errors.Is(err, ErrMissing) {
 		return nil
 	}
+	if err := o.checkTier(); err != nil {
+		return err
+	}
 	if err := o.remote.Remove(ctx, name); err != nil {
 		return err
 	}
 	return o.disk.Remove(path + stubSuffix)
 }
 
-func (o offload) largeBlobs(ctx context.Context) error {
-	shards, err := os.ReadDir(o.large.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+// A largeFile is a large blob that has a file on the disk, a stub, or both.
+type largeFile struct {
+	number chain.BlobNumber
+	local  bool
+}
+
+func (o offload) largeFiles() iter.Seq2[largeFile, error] {
+	return func(yield func(largeFile, error) bool) {
+		shards, err := os.ReadDir(o.large.dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			yield(largeFile{}, err)
+			return
+		}
+		for _, shard := range shards {
+			files, err := os.ReadDir(filepath.Join(o.large.dir, shard.Name()))
+			if err != nil {
+				yield(largeFile{}, err)
+				return
+			}
+			local := map[chain.BlobNumber]bool{}
+			for _, file := range files {
+				name, stub := strings.CutSuffix(file.Name(), stubSuffix)
+				if n, err := strconv.ParseUint(name, 10, 64); err == nil {
+					local[chain.BlobNumber(n)] = local[chain.BlobNumber(n)] || !stub
+				}
+			}
+			for _, number := range slices.Sorted(maps.Keys(local)) {
+				if !yield(largeFile{number, local[number]}, nil) {
+					return
+				}
+			}
+		}
 	}
-	for _, shard := range shards {
-		files, err := os.ReadDir(filepath.Join(o.large.dir, shard.Name()))
+}
+
+func (o offload) largeBlobs(ctx context.Context) error {
+	for file, err := range o.largeFiles() {
 		if err != nil {
 			return err
 		}
-		local := map[chain.BlobNumber]bool{}
-		for _, file := range files {
-			name, stub := strings.CutSuffix(file.Name(), stubSuffix)
-			if n, err := strconv.ParseUint(name, 10, 64); err == nil {
-				local[chain.BlobNumber(n)] = local[chain.BlobNumber(n)] || !stub
-			}
-		}
-		for _, number := range slices.Sorted(maps.Keys(local)) {
-			if err := o.largeBlob(ctx, number, local[number]); err != nil {
-				return err
-			}
+		if err := o.largeBlob(ctx, file.number, file.local); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -81,6 +81,7 @@ func tiered(t *testing.T, count int) (*rig, *memoryTier, []chain.BlobRef) {
 	if check(r.offload()); r.bytesIn("*.pack")+r.bytesIn("large/*/*") > 200 {
 		t.Error("content is still on the disk")
 	}
+	tier.fetched = 0
 	return r, tier, refs
 }
 

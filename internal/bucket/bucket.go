@@ -28,10 +28,20 @@ type Bucket interface {
 	ReadAt(ctx context.Context, name string, p []byte, offset int64) error
 	// List returns the last part of the name of each object directly in a folder.
 	List(ctx context.Context, folder string) ([]string, error)
+	// Objects is List with each object's size and stamp, in the order of their names.
+	Objects(ctx context.Context, folder string) ([]Object, error)
 	// Remove succeeds if there is no such object.
 	Remove(ctx context.Context, name string) error
 	// Sub returns a folder of the bucket.
 	Sub(folder string) Bucket
+}
+
+// Object is a line of a listing.
+type Object struct {
+	Name string
+	Size int64
+	// Stamp changes when the object is written: it is a file's time, or an ETag.
+	Stamp string
 }
 
 // Access says how locations are reached.

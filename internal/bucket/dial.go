@@ -90,7 +90,7 @@ func (a Access) dial(at address) (Bucket, error) {
 	}
 	client, err := minio.NewCore(at.endpoint.Host, &minio.Options{
 		Creds: creds, Secure: at.endpoint.Scheme == "https", Region: cmp.Or(at.region, a.Region, os.Getenv("AWS_REGION")),
-		Transport: transport(), MaxRetries: attempts,
+		Transport: onlyS3{transport()}, MaxRetries: attempts,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", at, err)

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/lacuna-ledger/lacuna/internal/durable"
@@ -62,9 +64,22 @@ func (f Folder) Open(_ context.Context, name string) (io.ReadCloser, int64, erro
 	return file, info.Size(), nil
 }
 
-// ReadAt implements [Bucket].
+// CheckMounted fails if the folder itself is not there. It is for a caller that
+// has written to it before, and the error does not match fs.ErrNotExist.
+func (f Folder) CheckMounted() error {
+	_, err := os.Stat(f.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the folder %s is not there; is it mounted?", f.Dir)
+	}
+	return err
+}
+
+// ReadAt implements [Bucket]. An object counts as missing only in a folder that is there.
 func (f Folder) ReadAt(_ context.Context, name string, p []byte, offset int64) error {
 	file, err := os.Open(f.Path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return cmp.Or(f.CheckMounted(), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -84,6 +99,24 @@ func (f Folder) List(_ context.Context, folder string) (names []string, _ error)
 		}
 	}
 	return names, err
+}
+
+// Objects implements [Bucket].
+func (f Folder) Objects(ctx context.Context, folder string) (objects []Object, _ error) {
+	names, err := f.List(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		info, err := os.Stat(f.Path(folder + "/" + name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // removed since it was listed
+		} else if err != nil {
+			return nil, err
+		}
+		objects = append(objects, Object{name, info.Size(), strconv.FormatInt(info.ModTime().UnixNano(), 10)})
+	}
+	return objects, nil
 }
 
 // Remove implements [Bucket].

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
@@ -42,9 +43,21 @@ func (s *S3) Sub(folder string) Bucket {
 
 // Put implements [Bucket]. The service checks what it received against a digest.
 func (s *S3) Put(ctx context.Context, name string, content io.Reader, size int64) error {
-	_, err := s.client.Client.PutObject(ctx, s.at.bucket, s.key(name), content, size,
+	info, err := s.client.Client.PutObject(ctx, s.at.bucket, s.key(name), content, size,
 		minio.PutObjectOptions{SendContentMd5: true, DisableContentSha256: true})
+	if err == nil && info.ETag == "" {
+		err = s.confirm(ctx, name, size)
+	}
 	return s.fail("write", name, err)
+}
+
+// confirm asks after an object whose write was answered without the usual ETag.
+func (s *S3) confirm(ctx context.Context, name string, size int64) error {
+	info, err := s.client.StatObject(ctx, s.at.bucket, s.key(name), minio.StatObjectOptions{})
+	if err != nil || info.ETag == "" || info.Size != size {
+		return errNotS3
+	}
+	return nil
 }
 
 // Open implements [Bucket].
@@ -52,6 +65,8 @@ func (s *S3) Open(ctx context.Context, name string) (io.ReadCloser, int64, error
 	body, info, _, err := s.client.GetObject(ctx, s.at.bucket, s.key(name), minio.GetObjectOptions{})
 	if err != nil {
 		return nil, 0, s.fail("read", name, err)
+	} else if info.ETag == "" {
+		return nil, 0, errors.Join(s.fail("read", name, errNotS3), body.Close())
 	} else if info.Size < 0 {
 		return nil, 0, errors.Join(s.fail("read", name, errors.New("the service gave no length")), body.Close())
 	}
@@ -104,11 +119,15 @@ func (d *download) request() error {
 	if err != nil {
 		return err
 	}
-	body, _, header, err := d.s.client.GetObject(d.ctx, d.s.at.bucket, d.s.key(d.name), o)
+	body, info, header, err := d.s.client.GetObject(d.ctx, d.s.at.bucket, d.s.key(d.name), o)
 	if err != nil {
 		return err
 	}
-	if d.offset > 0 && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.offset)) {
+	if info.ETag == "" {
+		return errors.Join(errNotS3, body.Close())
+	}
+	whole := d.offset == 0 && info.Size == d.end
+	if !whole && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.offset)) {
 		return errors.Join(errors.New("the service answered with another range"), body.Close())
 	}
 	d.body = body
@@ -124,16 +143,30 @@ func (d *download) Close() (err error) {
 
 // List implements [Bucket].
 func (s *S3) List(ctx context.Context, folder string) (names []string, _ error) {
+	objects, err := s.Objects(ctx, folder)
+	for _, object := range objects {
+		names = append(names, object.Name)
+	}
+	return names, err
+}
+
+// Objects implements [Bucket].
+func (s *S3) Objects(ctx context.Context, folder string) (objects []Object, _ error) {
 	prefix := s.key(folder) + "/"
 	for object := range s.client.ListObjectsIter(ctx, s.at.bucket, minio.ListObjectsOptions{Prefix: prefix}) {
 		if object.Err != nil {
 			return nil, s.fail("list", folder, object.Err)
 		}
-		if name := strings.TrimPrefix(object.Key, prefix); name != "" && !strings.Contains(name, "/") {
-			names = append(names, name)
+		name, inFolder := strings.CutPrefix(object.Key, prefix)
+		if !inFolder {
+			return nil, s.fail("list", folder, errors.New("the answer lists another folder"))
+		}
+		if name != "" && !strings.Contains(name, "/") {
+			objects = append(objects, Object{name, object.Size, object.ETag})
 		}
 	}
-	return names, ctx.Err() // a listing that is cancelled just ends
+	slices.SortFunc(objects, func(a, b Object) int { return strings.Compare(a.Name, b.Name) })
+	return objects, ctx.Err() // a listing that is cancelled just ends
 }
 
 // Remove implements [Bucket].

@@ -42,6 +42,13 @@ const (
 	Short
 	// Unanswered carries the request out, and then refuses it.
 	Unanswered
+	// NotFound, Page and Nothing are the answers of a web server that stands where the
+	// service should: a 404 with no S3 error in it, a page, and a 200 with no body.
+	NotFound
+	Page
+	Nothing
+	// NoObjects answers with a listing of nothing, as another service with an empty bucket would.
+	NoObjects
 )
 
 // Service is an S3 service that ends with the test.
@@ -103,6 +110,14 @@ func (s *Service) proxy(next http.Handler) http.Handler {
 			fallthrough
 		case Refuse:
 			answerError(w, http.StatusForbidden, "AccessDenied")
+		case NotFound:
+			http.NotFound(w, r)
+		case Page:
+			w.Header().Set("Last-Modified", "Mon, 02 Jan 2006 15:04:05 GMT")
+			_, _ = io.WriteString(w, "<html><body>Down for maintenance</body></html>")
+		case Nothing:
+		case NoObjects:
+			_, _ = io.WriteString(w, "<ListBucketResult></ListBucketResult>")
 		case Short:
 			whole := httptest.NewRecorder()
 			next.ServeHTTP(whole, r)

@@ -84,7 +84,8 @@ func (b *imitatedBucket) serve(w http.ResponseWriter, r *http.Request, body []by
 		list := "<ListBucketResult>"
 		for _, key := range slices.Sorted(maps.Keys(b.objects)) {
 			if rest, ok := strings.CutPrefix(key, query.Get("prefix")); ok && (query.Get("delimiter") == "" || !strings.Contains(rest, "/")) {
-				list += "<Contents><Key>" + key + "</Key></Contents>"
+				object := b.objects[key]
+				list += fmt.Sprintf("<Contents><Key>%s</Key><Size>%d</Size><ETag>%s</ETag></Contents>", key, len(object), etag(object))
 			}
 		}
 		_, _ = io.WriteString(w, list+"</ListBucketResult>")
@@ -96,13 +97,16 @@ func (b *imitatedBucket) serveObject(w http.ResponseWriter, r *http.Request, key
 	switch {
 	case r.Method == http.MethodPut:
 		b.objects[key] = body
+		w.Header().Set("ETag", etag(body))
 	case r.Method == http.MethodDelete:
 		delete(b.objects, key)
 		w.WriteHeader(http.StatusNoContent)
 	case !ok:
 		answerError(w, http.StatusNotFound, "NoSuchKey")
 	default:
-		w.Header().Set("ETag", fmt.Sprintf(`"%x"`, chain.DigestOf(object)))
+		w.Header().Set("ETag", etag(object))
 		http.ServeContent(w, r, "", time.Unix(1, 0), bytes.NewReader(object))
 	}
 }
+
+func etag(object []byte) string { return fmt.Sprintf(`"%x"`, chain.DigestOf(object)) }
