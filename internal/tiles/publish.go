@@ -35,12 +35,13 @@ func Publish(ctx context.Context, l *ledger.Ledger, to bucket.Bucket, signed []b
 		if last, err = chain.OpenCheckpoint(published, l.Key()); err != nil {
 			return errors.New("the location holds the log of another origin; each ledger, and each restore of it, needs one of its own")
 		}
+		if err := l.CheckOwnCheckpoint(last); err != nil {
+			return fmt.Errorf("the published log is left as it is: %w", err)
+		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if last.Size > l.Size() {
-		return fmt.Errorf("%d entries are published, and the ledger has only %d: the data folder is an old copy", last.Size, l.Size())
-	} else if last.Size > next.Size || bytes.Equal(published, signed) {
+	if last.Size > next.Size || bytes.Equal(published, signed) {
 		return nil
 	}
 
