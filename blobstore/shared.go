@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 )
@@ -17,7 +16,9 @@ type sharedBlobs struct {
 
 	mu      sync.RWMutex
 	numbers map[sharedKey]chain.BlobNumber
-	doomed  map[chain.BlobNumber]bool
+	// twins are further blobs with the same content. One comes to be when the first cannot be read for a time.
+	twins  map[sharedKey][]chain.BlobNumber
+	doomed map[chain.BlobNumber]bool
 }
 
 // A sharedKey is half the size of a digest. Its seeds are secret and random,
@@ -27,6 +28,7 @@ type sharedKey [2]uint64
 func (t *sharedBlobs) init() {
 	t.seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 	t.numbers, t.doomed = map[sharedKey]chain.BlobNumber{}, map[chain.BlobNumber]bool{}
+	t.twins = map[sharedKey][]chain.BlobNumber{}
 }
 
 func (t *sharedBlobs) key(sharing chain.Sharing, d chain.Digest) sharedKey {
@@ -39,46 +41,93 @@ func (t *sharedBlobs) isDoomed(number chain.BlobNumber) bool {
 	return t.doomed[number]
 }
 
+// get returns the blobs that have a key, in a new slice. The caller holds mu.
+func (t *sharedBlobs) get(key sharedKey) []chain.BlobNumber {
+	number, ok := t.numbers[key]
+	if !ok {
+		return nil
+	}
+	return append([]chain.BlobNumber{number}, t.twins[key]...)
+}
+
+// set is the reverse of get.
+func (t *sharedBlobs) set(key sharedKey, numbers []chain.BlobNumber) {
+	delete(t.numbers, key)
+	delete(t.twins, key)
+	if len(numbers) > 0 {
+		t.numbers[key] = numbers[0]
+	}
+	if len(numbers) > 1 {
+		t.twins[key] = numbers[1:]
+	}
+}
+
 func (t *sharedBlobs) forget(keys []sharedKey, shredded []chain.BlobNumber) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	isShredded := func(number chain.BlobNumber) bool {
+		_, found := slices.BinarySearch(shredded, number)
+		return found
+	}
 	for _, key := range keys {
-		if _, found := slices.BinarySearch(shredded, t.numbers[key]); found {
-			delete(t.numbers, key)
-		}
+		t.set(key, slices.DeleteFunc(t.get(key), isShredded))
 	}
 	for _, number := range shredded {
 		delete(t.doomed, number)
 	}
 }
 
-// Lookup returns the live shared blob whose content has the digest.
+// Lookup returns a live shared blob whose content has the digest.
 func (s *Store) Lookup(sharing chain.Sharing, digest chain.Digest) (Sealed, bool) {
-	key := s.shared.key(sharing, digest)
-	s.shared.mu.RLock()
-	number, ok := s.shared.numbers[key]
-	ok = ok && !s.shared.doomed[number]
-	var secret secret
-	if ok {
-		secret = s.keys.secret(number) // under the lock, so that no shredding is half done
-	}
-	s.shared.mu.RUnlock()
-	if secret.isZero() {
+	all := s.LookupAll(sharing, digest)
+	if len(all) == 0 {
 		return Sealed{}, false
 	}
-	ref, salt := secret.ref(number, sharing, digest)
-	return Sealed{ref, salt, digest}, true
+	return all[0], true
 }
 
-// Share makes a blob the one that Lookup finds for its content.
+// LookupAll returns every live shared blob whose content has the digest, and that has been seen to open.
+func (s *Store) LookupAll(sharing chain.Sharing, digest chain.Digest) (all []Sealed) {
+	s.shared.mu.RLock() // so that no shredding is half done
+	defer s.shared.mu.RUnlock()
+	for _, number := range s.shared.get(s.shared.key(sharing, digest)) {
+		if secret := s.keys.secret(number); !secret.isZero() && !s.shared.doomed[number] {
+			ref, salt := secret.ref(number, sharing, digest)
+			all = append(all, Sealed{ref, salt, digest})
+		}
+	}
+	return all
+}
+
+// Twins returns the shared blobs that have the same content as another.
+func (s *Store) Twins() (numbers []chain.BlobNumber) {
+	s.shared.mu.RLock()
+	defer s.shared.mu.RUnlock()
+	for key := range s.shared.twins {
+		numbers = append(numbers, s.shared.get(key)...)
+	}
+	return numbers
+}
+
+// Holds reports whether a blob's content has the digest. It needs the secret, and
+// no sealed bytes. The answer is not known if the secret is gone or damaged.
+func (s *Store) Holds(ref chain.BlobRef, digest chain.Digest) (holds, known bool) {
+	secret := s.keys.secret(ref.Number)
+	if secret.isZero() || secret.keyCheck() != ref.KeyCheck {
+		return false, false
+	}
+	return secret.salt().Claim(digest) == ref.Claim, true
+}
+
+// Share lets Lookup find a blob by its content.
 func (s *Store) Share(b Sealed) { s.share(b.Ref.Number, b.Ref.Sharing, b.Digest) }
 
 func (s *Store) share(number chain.BlobNumber, sharing chain.Sharing, digest chain.Digest) {
 	key := s.shared.key(sharing, digest)
 	s.shared.mu.Lock()
 	defer s.shared.mu.Unlock()
-	if !s.shared.doomed[number] {
-		s.shared.numbers[key] = number
+	if known := s.shared.get(key); !s.shared.doomed[number] && !slices.Contains(known, number) {
+		s.shared.set(key, append(known, number))
 	}
 }
 
@@ -89,8 +138,8 @@ func (s *Store) Doom(number chain.BlobNumber) {
 	s.shared.doomed[number] = true
 }
 
-// LoadShared opens every shared blob, for Lookup to find, and returns how many would not open.
-func (s *Store) LoadShared() (damaged int) {
+// LoadShared opens every shared blob, for Lookup to find, and returns those that opened, ascending.
+func (s *Store) LoadShared() []chain.BlobNumber {
 	var numbers []chain.BlobNumber
 	s.packs.each(func(number chain.BlobNumber, at location) {
 		if at.flags.sharing() != chain.Own {
@@ -108,19 +157,20 @@ func (s *Store) LoadShared() (damaged int) {
 	s.shared.mu.Lock()
 	s.shared.numbers = make(map[sharedKey]chain.BlobNumber, len(numbers))
 	s.shared.mu.Unlock()
-	var failed atomic.Int64
 	var workers sync.WaitGroup
 	for part := range slices.Chunk(numbers, max(len(numbers)/runtime.GOMAXPROCS(0)+1, 1024)) {
 		workers.Go(func() {
-			for _, number := range part {
-				if b, flags, err := s.open(number); err == nil {
-					s.share(number, flags.sharing(), b.Digest)
-				} else if s.HasSecret(number) {
-					failed.Add(1)
+			for i, number := range part {
+				b, flags, err := s.open(number)
+				if err != nil {
+					part[i] = 0
+					continue
 				}
+				s.share(number, flags.sharing(), b.Digest)
 			}
 		})
 	}
 	workers.Wait()
-	return int(failed.Load())
+	slices.Sort(numbers)
+	return slices.DeleteFunc(numbers, func(number chain.BlobNumber) bool { return number == 0 })
 }

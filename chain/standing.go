@@ -163,7 +163,7 @@ func (s *Standing) Blockers(f Footprint, at int64) []*Entry {
 		blockers = append(blockers, s.held[scope{subject: subject}]...)
 	}
 	for _, rule := range s.retentions[f.Type] {
-		if keep := rule.Record.GetRetention().GetKeepForSeconds(); at-f.RecordedAt < int64(keep)*int64(time.Second) {
+		if keep := rule.Record.GetRetention().GetKeepForSeconds(); keep > 0 && at-f.RecordedAt < int64(keep)*int64(time.Second) {
 			blockers = append(blockers, rule)
 		}
 	}
@@ -175,6 +175,13 @@ func (s *Standing) HoldsName(name BlobNumber) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return len(s.held[scope{subject: name}]) > 0
+}
+
+// HoldsOn returns the holds in force that have this name as their subject, oldest first.
+func (s *Standing) HoldsOn(name BlobNumber) []*Entry {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Clone(s.held[scope{subject: name}])
 }
 
 // Holds returns the holds that have not been released, oldest first.

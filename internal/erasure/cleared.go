@@ -58,12 +58,16 @@ func (c *cleared) retained(ctx context.Context, l *ledger.Ledger, factType strin
 				break
 			}
 			for s, err := range l.Scan(ctx, ledger.Selection{From: from, To: min(skip.From, before), Type: factType, Retained: true}) {
-				if err != nil {
+				seq, damaged := ledger.DamagedSeq(err)
+				if err == nil {
+					seq = s.Seq
+				} else if !damaged {
 					yield(nil, err)
 					return
 				}
-				noneUpTo(s.Seq)
-				if reached++; !yield(s, nil) {
+				noneUpTo(seq)
+				reached++
+				if !yield(s, err) {
 					return
 				}
 			}

@@ -27,6 +27,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/index"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/search"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -69,6 +70,8 @@ type Eraser struct {
 	l       *ledger.Ledger
 	options Options
 	cleared cleared
+	// queueing is held by the one request that waits for, or has, the turn for large plans.
+	queueing *semaphore.Weighted
 
 	// life outlasts any caller, so that an erasure finishes once it is ordered.
 	life    context.Context //nolint:containedctx // the workers' lifetime
@@ -88,7 +91,8 @@ func Start(l *ledger.Ledger, o Options) *Eraser {
 	if o.DeletionLedger == nil {
 		o.Log.Info("no deletion ledger is configured for this tenant: removals will be made and not recorded")
 	}
-	x := &Eraser{l: l, options: o, freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
+	o.LargePlans = cmp.Or(o.LargePlans, semaphore.NewWeighted(1))
+	x := &Eraser{l: l, options: o, queueing: semaphore.NewWeighted(1), freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
 	x.cleared.spans = map[string][]index.Span{}
 	x.life, x.stop = context.WithCancel(context.Background())
 	for _, seq := range l.Standing().Incomplete() {
@@ -113,7 +117,8 @@ func (x *Eraser) Plan(ctx context.Context, req *lacunav1.ErasureRequest) (*lacun
 	if err != nil {
 		return nil, err
 	}
-	p, err := x.plan(ctx, r)
+	defer x.dismiss(r)
+	p, err := x.plan(ctx, r, true)
 	if err != nil {
 		return nil, err
 	}
@@ -136,6 +141,7 @@ func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.E
 	if err != nil {
 		return nil, err
 	}
+	p.forgetLists()
 	resp := &lacunav1.ErasePayloadResponse{Plan: p.shown}
 	if resp.Repeated = seq == 0 && p.shown.GetFirstErasure() != 0; resp.GetRepeated() {
 		seq = chain.Seq(p.shown.GetFirstErasure())
@@ -148,8 +154,14 @@ func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.E
 			return nil, err
 		}
 	}
-	x.conclude(resp, r)
+	x.conclude(resp, p)
 	return resp, x.noteUnfinished(resp, p)
+}
+
+// forgetLists frees what grows with the plan, since its turn is over and the next steps may wait long.
+func (p *plan) forgetLists() {
+	p.erasure, p.roots, p.derived, p.going, p.cited, p.keepers, p.leftBehind = nil, nil, nil, nil, nil, nil, nil
+	p.found = search.Stretch{}
 }
 
 // noteUnfinished keeps a response from calling a target done while another erasure of part of it is not.
@@ -175,9 +187,10 @@ func (x *Eraser) noteUnfinished(resp *lacunav1.ErasePayloadResponse, p *plan) er
 
 // order is steps 1 and 2. It returns 0 if there was nothing to order.
 func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, token string) (*plan, chain.Seq, error) {
+	defer x.dismiss(r)
 	r.dueBefore = boundOf(token)
 	for plans := 1; ; plans++ {
-		p, err := x.plan(ctx, r)
+		p, err := x.plan(ctx, r, false)
 		if err == nil {
 			err = p.refusal
 		}
@@ -188,9 +201,12 @@ func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, tok
 			return nil, 0, fmt.Errorf("%w since the plan was made, and nothing was erased; make the plan again", ledger.ErrStale)
 		}
 		p.erasure.Policy, p.erasure.DecidedBy = r.policy, r.decider(who).Proto()
-		seq, err := x.l.Order(ctx, who, ledger.Order{
-			Erasure: p.erasure, Reason: r.reason, Basis: p.past, Keepers: p.keepers, Review: p.review, Spare: token == "",
-		})
+		order := ledger.Order{Erasure: p.erasure, Reason: r.reason, Basis: p.past, Keepers: p.keepers}
+		order.Review = func(e *chain.Entry) error { return p.review(e, token != "") }
+		if token == "" {
+			order.Spare = p.spare
+		}
+		seq, err := x.l.Order(ctx, who, order)
 		if seq != 0 {
 			x.adopt(seq)
 		}
@@ -206,7 +222,7 @@ func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, tok
 }
 
 // conclude tells the caller what the counts do not.
-func (x *Eraser) conclude(resp *lacunav1.ErasePayloadResponse, r *request) {
+func (x *Eraser) conclude(resp *lacunav1.ErasePayloadResponse, p *plan) {
 	say := func(when bool, format string, args ...any) {
 		if when {
 			resp.Notices = append(resp.Notices, fmt.Sprintf(format, args...))
@@ -218,14 +234,19 @@ func (x *Eraser) conclude(resp *lacunav1.ErasePayloadResponse, r *request) {
 		say(len(e.GetRetired()) > 0, "retired snapshot stores were not scrubbed, and may still hold the secrets: %s", strings.Join(e.GetRetired(), ", "))
 		say(!e.GetComplete(), "the secrets are destroyed here, but the erasure is not complete, and the daemon goes on trying: %s",
 			cmp.Or(e.GetTrouble(), "its last steps are still running"))
+		say(p.unmatched > 0, "names that were given and that no retained fact has: %d of %d", p.unmatched, len(p.subjects))
 	} else {
 		incomplete := len(x.incomplete())
 		resp.Complete = incomplete == 0
-		say(r.GetSubject() != "", "nothing was erased: no retained fact has this exact name. "+
+		sure := !unsure(resp.GetPlan())
+		say(len(p.subjects) > 0 && sure, "nothing was erased: no retained fact has this exact name. "+
 			"It is spelled otherwise, was never here, or is erased already, which leaves nothing to look it up by")
-		say(r.GetContaining() != "", "nothing was erased: no retained fact holds this text")
+		say(p.GetContaining() != "" && sure, "nothing was erased: no retained fact holds this text")
 		say(incomplete > 0, "erasures that are not complete yet: %d", incomplete)
 	}
-	say(resp.GetPlan().GetDamaged() > 0, "facts that are damaged, and could not be searched: %d", resp.GetPlan().GetDamaged())
+	resp.Complete = resp.GetComplete() && !unsure(resp.GetPlan())
+	say(resp.GetPlan().GetDamaged() > 0, "not complete: entries that may be of this target are damaged, and stay: %d; "+
+		"mend them or erase them by seq, and ask again", resp.GetPlan().GetDamaged())
+	say(p.doubt != nil, "not complete: %v", p.doubt)
 	say(resp.GetPlan().GetMore(), "more facts are due than one erasure takes; run the policy again")
 }

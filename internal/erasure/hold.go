@@ -25,6 +25,9 @@ func (x *Eraser) PlaceHold(ctx context.Context, who chain.Principal, req *lacuna
 	if err := requireReason(req.GetReason()); err != nil {
 		return nil, err
 	}
+	if err := x.l.CheckSeqs(req.GetOrigin(), req.GetFacts()...); err != nil {
+		return nil, err
+	}
 	if req.GetStream() != "" {
 		if err := chain.ValidatePermanent("stream", req.GetStream()); err != nil {
 			return nil, err
@@ -37,44 +40,33 @@ func (x *Eraser) PlaceHold(ctx context.Context, who chain.Principal, req *lacuna
 	if err != nil {
 		return nil, err
 	}
-	resp := new(lacunav1.PlaceHoldResponse)
-	if resp.Hold, err = x.hold(e); err != nil {
-		return nil, err
-	}
-	resp.Covers, err = x.covered(ctx, hold)
+	resp := &lacunav1.PlaceHoldResponse{Origin: x.l.Origin(), Covers: x.covered(req, hold)}
+	resp.Hold, err = x.hold(e)
 	return resp, err
 }
 
 // covered counts the retained facts under a hold, so that a misspelt one is noticed.
-func (x *Eraser) covered(ctx context.Context, hold *entryv1.Hold) (count uint64, _ error) {
+func (x *Eraser) covered(req *lacunav1.PlaceHoldRequest, hold *entryv1.Hold) (count uint64) {
 	past := x.l.Past()
-	note := func(seq chain.Seq) {
+	seqs := slices.Values(ascending(hold.GetFacts()))
+	if req.GetSubject() != "" {
+		seqs = past.About(x.l.FindName(req.GetSubject()).Numbers()...)
+	} else if req.GetStream() != "" {
+		seqs = x.l.Candidates(ledger.Selection{To: past.Size(), Streams: []string{req.GetStream()}})
+	}
+	for seq := range seqs {
 		if _, erased := past.ErasedBy(seq); !erased {
 			count++
 		}
 	}
-	for _, seq := range hold.GetFacts() {
-		note(chain.Seq(seq))
-	}
-	for seq := range past.About(chain.BlobNumber(hold.GetSubject().GetNumber())) {
-		note(seq)
-	}
-	if hold.GetStream() != "" {
-		for s, err := range x.l.Scan(ctx, ledger.Selection{To: past.Size(), Stream: hold.GetStream()}) {
-			if err != nil {
-				return 0, err
-			}
-			note(s.Seq)
-		}
-	}
-	return count, nil
+	return count
 }
 
 func (x *Eraser) hold(e *chain.Entry) (*lacunav1.Hold, error) {
 	scope := e.Record.GetHold()
 	reason, err := reasonOf(x.l, e)
 	hold := &lacunav1.Hold{
-		Seq: uint64(e.Seq), PlacedAt: timestamppb.New(e.Time()), PlacedBy: e.Principal.Proto(),
+		Seq: uint64(e.Seq), PlacedAt: timestamppb.New(e.FirstTime()), Repeats: e.Record.GetRepeats(), PlacedBy: e.Principal.Proto(),
 		Facts: scope.GetFacts(), Stream: scope.GetStream(), Reason: reason,
 	}
 	if err != nil || scope.GetSubject() == nil {
@@ -89,6 +81,9 @@ func (x *Eraser) hold(e *chain.Entry) (*lacunav1.Hold, error) {
 // ReleaseHold ends a hold, and returns the erasures that it deferred, oldest first.
 func (x *Eraser) ReleaseHold(ctx context.Context, who chain.Principal, req *lacunav1.ReleaseHoldRequest) (*lacunav1.ReleaseHoldResponse, error) {
 	if err := requireReason(req.GetReason()); err != nil {
+		return nil, err
+	}
+	if err := x.l.CheckSeqs(req.GetOrigin(), req.GetHold()); err != nil {
 		return nil, err
 	}
 	release := &entryv1.Record_Release{Release: &entryv1.Release{Hold: req.GetHold()}}
@@ -115,7 +110,7 @@ func (x *Eraser) ReleaseHold(ctx context.Context, who chain.Principal, req *lacu
 
 // Holds returns a page of the holds in force above a seq.
 func (x *Eraser) Holds(after uint64) (_ *lacunav1.ListHoldsResponse, err error) {
-	resp := new(lacunav1.ListHoldsResponse)
+	resp := &lacunav1.ListHoldsResponse{Origin: x.l.Origin()}
 	resp.Holds, resp.Next, err = page(x.l.Size(), x.l.Standing().Holds(), after, x.hold)
 	return resp, err
 }

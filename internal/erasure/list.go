@@ -56,7 +56,7 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 	}
 	order := first.Record.GetErasure()
 	e := &lacunav1.Erasure{
-		Seq: uint64(seq), OrderedAt: timestamppb.New(first.Time()), OrderedBy: first.Principal.Proto(), DecidedBy: order.GetDecidedBy(),
+		Seq: uint64(seq), OrderedAt: timestamppb.New(first.FirstTime()), Repeats: first.Record.GetRepeats(), OrderedBy: first.Principal.Proto(), DecidedBy: order.GetDecidedBy(),
 		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
 		Withheld: withheld[:min(len(withheld), lacunav1.MaxListed)],
 	}
@@ -73,7 +73,7 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 	if err != nil {
 		return nil, err
 	}
-	e.Complete, e.Completion, e.CompletedAt = true, uint64(at), timestamppb.New(completion.Time())
+	e.Complete, e.Completion, e.CompletedAt = true, uint64(at), timestamppb.New(completion.FirstTime())
 	done := completion.Record.GetCompletion()
 	e.Stores, e.Retired, e.Recorded = done.GetStores(), done.GetRetired(), done.GetRecorded()
 	return e, nil
@@ -81,13 +81,16 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 
 // Erasures returns a page of erasures, newest first.
 func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest) (_ *lacunav1.ListErasuresResponse, err error) {
+	if err := x.l.CheckPosition(req.GetOrigin(), chain.Seq(req.GetBefore())); err != nil {
+		return nil, err
+	}
 	var text *search.Text
 	if req.GetFind() != "" {
 		if text, err = search.NewText("find", req.GetFind()); err != nil {
 			return nil, err
 		}
 	}
-	page := &lacunav1.ListErasuresResponse{DeletionLedger: x.options.DeletionLedger != nil}
+	page := &lacunav1.ListErasuresResponse{DeletionLedger: x.options.DeletionLedger != nil, Origin: x.l.Origin()}
 	limit, size, examined := min(int(cmp.Or(req.GetLimit(), defaultPage)), lacunav1.MaxListed), 0, 0
 	for seq := range x.candidates(req) {
 		if examined++; len(page.GetErasures()) == limit || size >= pageSize || examined > maxExamined {
@@ -99,7 +102,8 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 			return nil, err
 		}
 		words := []string{e.GetReason().GetText(), e.GetPolicy(), e.GetDecidedBy().GetName()}
-		if text == nil || slices.ContainsFunc(words, func(s string) bool { return text.In([]byte(s)) }) {
+		// A reason that cannot be read may hold the text.
+		if text == nil || e.GetReason().GetDamaged() || slices.ContainsFunc(words, func(s string) bool { return text.In([]byte(s)) }) {
 			page.Erasures, size = append(page.Erasures, e), size+proto.Size(e)
 		}
 	}

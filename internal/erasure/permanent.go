@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/search"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // notePermanent shows the fields of a fact that will go on holding the subject's name or the text.
 func (p *plan) notePermanent(e *chain.Entry) {
-	if p.text == nil {
+	if p.texts == nil {
 		return
 	}
 	f := &e.Fact
@@ -18,16 +19,20 @@ func (p *plan) notePermanent(e *chain.Entry) {
 		{"id", f.ID}, {"stream", f.Stream}, {"type", f.Type}, {"media_type", f.MediaType},
 		{"engine_commit", f.EngineCommit}, {"principal", e.Principal.Name},
 	} {
-		if p.text.In([]byte(field.value)) {
+		if p.hasText(field.value) {
 			p.showPermanent(e.Seq, field.name)
 		}
 	}
-	if slices.ContainsFunc(f.Labels, func(l chain.Label) bool { return p.text.In([]byte(l.Key)) || p.text.In([]byte(l.Value)) }) {
+	if slices.ContainsFunc(f.Labels, func(l chain.Label) bool { return p.hasText(l.Key) || p.hasText(l.Value) }) {
 		p.showPermanent(e.Seq, "labels")
 	}
 }
 
-// noteReasons shows the holds and releases whose reasons name the subject, since no subject reaches a record.
+func (p *plan) hasText(field string) bool {
+	return slices.ContainsFunc(p.texts, func(text *search.Text) bool { return text.In([]byte(field)) })
+}
+
+// noteReasons shows the holds and releases whose reasons name the subject, or may, since no subject reaches a record.
 func (p *plan) noteReasons(ctx context.Context) error {
 	for _, kind := range []chain.Kind{chain.KindHold, chain.KindRelease} {
 		for e, err := range p.l.Records(ctx, kind, 0) {
@@ -38,7 +43,8 @@ func (p *plan) noteReasons(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if p.text.WordIn([]byte(reason.GetText())) {
+			named := func(name *search.Text) bool { return name.WordIn([]byte(reason.GetText())) }
+			if reason.GetDamaged() || slices.ContainsFunc(p.texts, named) {
 				p.showPermanent(e.Seq, "reason")
 			}
 		}

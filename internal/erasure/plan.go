@@ -6,8 +6,10 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"lukechampine.com/blake3"
 
@@ -21,12 +23,16 @@ import (
 // A plan is what an erasure would do to the ledger at one size.
 type plan struct {
 	*request
-	l        *ledger.Ledger
-	past     *ledger.Past
-	now      int64
-	maxFacts int
-	cleared  *cleared
-	pace     ledger.Pace
+	l          *ledger.Ledger
+	past       *ledger.Past
+	x          *Eraser
+	protection *protection
+	maxFacts   int
+	// dry is set for a plan that is only shown. It leaves the entries out of erasure.
+	dry bool
+	// considered counts the entries that the plan has looked at.
+	considered int
+	pace       ledger.Pace
 
 	erasure *entryv1.Erasure // as it will be ordered
 	shown   *lacunav1.Plan   // as people read it
@@ -37,8 +43,14 @@ type plan struct {
 	// mayContain tests a later fact for the text of the target.
 	mayContain func(*chain.Entry) bool
 
-	subject chain.BlobRef // the name, if the target is one that is here
-	named   chain.BlobRef // the subject, or the blob that is the target
+	names []chain.BlobRef // the blobs of the subjects
+	named []chain.BlobRef // those, or the blob that is the target, or uploads that hold the text
+	// unmatched counts the subjects that the ledger does not have, and doubt says why it may have more of them.
+	unmatched int
+	doubt     error
+	// damaged has the entries that may be of the target, and could not be read.
+	damaged    map[chain.Seq]bool
+	leftBehind []chain.Seq
 	// roots are the facts of the target, ascending, whether they go or not.
 	roots []chain.Seq
 	// derived maps what derives from them to the fact that it was reached through.
@@ -53,19 +65,19 @@ type plan struct {
 }
 
 // plan is step 1.
-func (x *Eraser) plan(ctx context.Context, r *request) (*plan, error) {
+func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) {
 	past, mayContain := x.l.Past(), func(*chain.Entry) bool { return false }
 	if r.target == entryv1.Target_TARGET_CONTAINING {
 		if err := x.search(ctx, r); err != nil {
 			return nil, err
 		}
-		past, mayContain = x.l.PastAt(r.found.Next), search.Glance(ctx, x.l, r.text)
+		past, mayContain = x.l.PastAt(r.found.Next), search.Glance(ctx, x.l, r.texts[0])
 	}
 	p := &plan{
-		request: r, l: x.l, past: past, mayContain: mayContain, now: x.l.Now().UnixNano(), maxFacts: x.options.MaxFacts, cleared: &x.cleared,
-		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: new(lacunav1.Plan),
+		request: r, l: x.l, past: past, mayContain: mayContain, x: x, protection: newProtection(x.l), maxFacts: x.options.MaxFacts, dry: dry,
+		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.l.Origin()},
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
-		earlier: map[chain.Seq]bool{},
+		earlier: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{},
 	}
 	for _, step := range []func(context.Context) error{p.expand, p.follow, p.settleNamed, p.settleCited, p.judge} {
 		if err := cmp.Or(step(ctx), p.past.Err()); err != nil {
@@ -75,9 +87,46 @@ func (x *Eraser) plan(ctx context.Context, r *request) (*plan, error) {
 	return p, nil
 }
 
+// step counts the work on one entry. A plan that grows large waits here for its turn.
+func (p *plan) step(ctx context.Context) error {
+	p.pace.Step()
+	p.considered++
+	if p.considered >= largePlan {
+		return p.x.admit(ctx, p.request)
+	}
+	return nil
+}
+
+// each calls visit with the entries that can be read, and notes the others.
+func (p *plan) each(ctx context.Context, seqs iter.Seq[chain.Seq], visit func(*chain.Entry) error) error {
+	for e, err := range p.l.Scattered(ctx, seqs) {
+		if seq, damaged := ledger.DamagedSeq(err); damaged {
+			p.noteDamaged(seq)
+			continue
+		}
+		if err := cmp.Or(err, p.step(ctx)); err != nil {
+			return err
+		}
+		if err := visit(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// noteDamaged shows an entry that the plan cannot judge, unless it is erased.
+func (p *plan) noteDamaged(seq chain.Seq) {
+	if _, erased := p.past.ErasedBy(seq); !erased && !p.damaged[seq] {
+		p.damaged[seq] = true
+		list(&p.shown.Damaged, &p.shown.DamagedSeqs, uint64(seq))
+	}
+}
+
+// unsure reports whether the target may have more than the plan could see.
+func unsure(p *lacunav1.Plan) bool { return p.GetDamaged()+p.GetUnreadNames() > 0 }
+
 // consider decides what becomes of an entry of the target, or of one that the cascade reached.
 func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
-	p.pace.Step()
 	p.notePermanent(e)
 	if by, erased := p.past.ErasedBy(e.Seq); erased {
 		if p.earlier[by] = true; cascadeFrom == 0 {
@@ -85,11 +134,10 @@ func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
 		}
 		return nil
 	}
-	footprint := e.Footprint()
-	if !e.IsFact() && len(footprint.Own) == 0 {
+	if !e.IsFact() && e.Record.GetReason() == nil {
 		return invalid("facts", fmt.Sprintf("entry %d is of kind %s: it is no fact and has no reason, so it has nothing to erase", e.Seq, e.Kind()))
 	}
-	if blockers := p.l.Standing().Blockers(footprint, p.now); len(blockers) > 0 {
+	if blockers := p.protection.blockers(e); len(blockers) > 0 {
 		p.shown.Withheld++
 		for _, by := range blockers {
 			p.blocker(by).Facts++
@@ -99,7 +147,7 @@ func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
 	if p.full() {
 		return p.tooMany()
 	}
-	p.take(e, footprint.Own, cascadeFrom)
+	p.take(e, cascadeFrom)
 	return nil
 }
 
@@ -109,15 +157,20 @@ func (p *plan) tooMany() error {
 	return invalid("erasure", fmt.Sprintf("reaches more than the limit of %d facts; erase it in parts, by stream or by fact", p.maxFacts))
 }
 
-func (p *plan) take(e *chain.Entry, own []chain.BlobID, cascadeFrom chain.Seq) {
-	erased := &entryv1.Erased{Seq: uint64(e.Seq), CascadeFrom: uint64(cascadeFrom), Record: !e.IsFact()}
-	for _, id := range own {
-		erased.Blobs = append(erased.Blobs, id.Proto())
+func (p *plan) take(e *chain.Entry, cascadeFrom chain.Seq) {
+	p.going = append(p.going, e.Seq)
+	if !p.dry {
+		erased := &entryv1.Erased{Seq: uint64(e.Seq), CascadeFrom: uint64(cascadeFrom), Record: !e.IsFact()}
+		for _, id := range e.OwnBlobs() {
+			erased.Blobs = append(erased.Blobs, id.Proto())
+		}
+		p.erasure.Entries = append(p.erasure.Entries, erased)
 	}
-	p.erasure.Entries, p.going = append(p.erasure.Entries, erased), append(p.going, e.Seq)
 	if len(p.shown.GetEntries()) < lacunav1.MaxListed {
 		p.shown.Entries = append(p.shown.Entries, &lacunav1.PlannedEntry{
-			Seq: uint64(e.Seq), Kind: string(e.Kind()), Stream: e.Fact.Stream, Type: e.Fact.Type, CascadeFrom: uint64(cascadeFrom),
+			Seq: uint64(e.Seq), Kind: string(e.Kind()), CascadeFrom: uint64(cascadeFrom),
+			// Copies, since one string would keep all the entries that were read with it.
+			Stream: strings.Clone(e.Fact.Stream), Type: strings.Clone(e.Fact.Type),
 		})
 	}
 	if !e.IsFact() {
@@ -156,6 +209,9 @@ func (p *plan) follow(ctx context.Context) error {
 			if !p.reaches(seq) {
 				p.derived[seq], queue = queue[0], append(queue, seq)
 			}
+			if err := p.step(ctx); err != nil {
+				return err
+			}
 		}
 		if err := ctx.Err(); err != nil {
 			return err
@@ -165,22 +221,20 @@ func (p *plan) follow(ctx context.Context) error {
 	if !p.GetCascade() {
 		for _, seq := range derived {
 			if _, erased := p.past.ErasedBy(seq); !erased {
-				list(&p.shown.LeftBehind, &p.shown.LeftBehindSeqs, uint64(seq))
+				p.leaveBehind(seq)
 			}
 		}
 		return nil
 	}
-	for e, err := range p.l.Scattered(ctx, slices.Values(derived)) {
-		if err != nil {
-			return err
-		}
-		if err := p.consider(e, p.derived[e.Seq]); err != nil {
-			return err
-		}
-	}
+	err := p.each(ctx, slices.Values(derived), func(e *chain.Entry) error { return p.consider(e, p.derived[e.Seq]) })
 	slices.Sort(p.going)
 	slices.SortFunc(p.erasure.Entries, func(a, b *entryv1.Erased) int { return cmp.Compare(a.GetSeq(), b.GetSeq()) })
-	return nil
+	return err
+}
+
+func (p *plan) leaveBehind(seq chain.Seq) {
+	p.leftBehind = append(p.leftBehind, seq)
+	list(&p.shown.LeftBehind, &p.shown.LeftBehindSeqs, uint64(seq))
 }
 
 // reaches reports whether a fact is of the target, or derives from it.
@@ -210,6 +264,9 @@ func (p *plan) judge(ctx context.Context) error {
 	if len(p.blockers) > 0 && !p.skipHeld {
 		p.refusal = refusalBy(p.shown.GetBlockers()[0], len(p.blockers)-1)
 		p.shown.Refusal = p.refusal.Error()
+	}
+	if unsure(p.shown) {
+		p.erasure.Target = entryv1.Target_TARGET_FACTS // its record and certificate must not speak for the whole target
 	}
 	deferred, err := p.firstErasure(ctx)
 	// An order that removes nothing is still worth its entry if it says what a hold deferred.
@@ -251,12 +308,13 @@ func refusalBy(b *lacunav1.Blocker, others int) error {
 	return &chain.RuleError{Rule: rule, Problem: fmt.Sprintf("%s keeps %s, so the erasure is refused; --skip-held erases the rest", by, what)}
 }
 
-// token stands for what the plan removes and withholds. It is made of seqs and
-// blob numbers alone, so it tells nothing of any content or name.
+// token stands for what the plan removes, withholds and leaves behind. It is made
+// of the origin, seqs and blob numbers alone, so it tells nothing of any content or name.
 func (p *plan) token() string {
-	id, e := p.l.ID(), p.erasure
-	text := fmt.Appendf(id[:], "%v %v %d %d %d;", e.GetTarget(), e.GetCascade(), len(e.GetEntries()), len(e.GetUncited()), len(e.GetNamed()))
-	for _, seq := range p.going {
+	e := p.erasure
+	text := fmt.Appendf(nil, "%s %v %v %d %d %d %d %d %d;", p.l.Origin(), e.GetTarget(), e.GetCascade(),
+		len(p.going), len(p.leftBehind), len(e.GetUncited()), len(e.GetNamed()), p.shown.GetDamaged(), p.shown.GetUnreadNames())
+	for _, seq := range slices.Concat(p.going, p.leftBehind) {
 		text = binary.AppendUvarint(text, uint64(seq))
 	}
 	for _, ref := range slices.Concat(e.GetUncited(), e.GetNamed()) {
@@ -270,14 +328,25 @@ func (p *plan) token() string {
 }
 
 // review fails the order for a fact that came after the plan and would have been in it.
-func (p *plan) review(e *chain.Entry) error {
-	belongs := p.GetStream() != "" && e.Fact.Stream == p.GetStream() || slices.Contains(e.Fact.Subjects, p.subject)
+// One that would only be left behind is added to a plan that nobody has confirmed.
+func (p *plan) review(e *chain.Entry, confirmed bool) error {
+	derives := false
 	for link := range e.Fact.Links() {
-		belongs = belongs || p.GetCascade() && p.reaches(link)
+		derives = derives || p.reaches(link)
 	}
+	belongs := slices.Contains(p.streams, e.Fact.Stream) || p.isAbout(e) || derives && (p.GetCascade() || confirmed)
 	// A fact that shares the order's sync cannot be read yet. Nobody has been told of it either.
 	if belongs || e.Seq < p.l.Size() && p.mayContain(e) {
 		return fmt.Errorf("%w: fact %d came after the plan, and may belong in it", ledger.ErrStale, e.Seq)
 	}
+	if derives {
+		p.derived[e.Seq] = e.Seq
+		p.leaveBehind(e.Seq)
+	}
 	return nil
+}
+
+// isAbout reports whether a fact has one of the target's subjects.
+func (p *plan) isAbout(e *chain.Entry) bool {
+	return slices.ContainsFunc(e.Fact.Subjects, func(name chain.BlobRef) bool { return slices.Contains(p.names, name) })
 }

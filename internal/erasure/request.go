@@ -15,11 +15,14 @@ import (
 // A request has passed the checks that need no ledger.
 type request struct {
 	*lacunav1.ErasureRequest
-	target         entryv1.Target
-	reason, policy string
-	skipHeld       bool
-	// text is the subject, or what the facts contain.
-	text *search.Text
+	target            entryv1.Target
+	reason, policy    string
+	skipHeld          bool
+	subjects, streams []string
+	// texts are the subjects, or what the facts contain.
+	texts []*search.Text
+	// admitted is set while the request has the turn for large plans.
+	admitted bool
 
 	// dueBefore keeps a retention run to the facts that were due when its plan was shown.
 	dueBefore chain.Seq
@@ -31,10 +34,12 @@ func invalid(field, problem string) error { return &chain.FieldError{Field: fiel
 
 func newRequest(req *lacunav1.ErasureRequest) (*request, error) {
 	r := &request{ErasureRequest: req, reason: req.GetReason(), policy: req.GetPolicy(), skipHeld: req.GetSkipHeld(), dueBefore: unbounded}
+	r.subjects = lacunav1.OneAndMore(req.GetSubject(), req.GetSubjects())
+	r.streams = lacunav1.OneAndMore(req.GetStream(), req.GetStreams())
 	given := []bool{
 		entryv1.Target_TARGET_FACTS:      len(req.GetFacts()) > 0,
-		entryv1.Target_TARGET_STREAM:     req.GetStream() != "",
-		entryv1.Target_TARGET_SUBJECT:    req.GetSubject() != "",
+		entryv1.Target_TARGET_STREAM:     len(r.streams) > 0,
+		entryv1.Target_TARGET_SUBJECT:    len(r.subjects) > 0,
 		entryv1.Target_TARGET_CONTAINING: req.GetContaining() != "",
 		entryv1.Target_TARGET_BLOB:       len(req.GetBlob()) > 0,
 		entryv1.Target_TARGET_RETENTION:  req.GetRetentionPolicy() != "",
@@ -54,15 +59,21 @@ func exactlyOne(given ...bool) bool {
 	return i >= 0 && !slices.Contains(given[i+1:], true)
 }
 
-func (r *request) checkTarget() (err error) {
+func (r *request) checkTarget() error {
 	switch {
-	case r.GetStream() != "":
-		return chain.ValidateText("stream", r.GetStream())
-	case r.GetSubject() != "":
-		r.text = search.Name(r.GetSubject())
-		return chain.ValidateText("subject", r.GetSubject())
+	case len(r.streams) > 0:
+		return CheckNames("stream", r.streams)
+	case len(r.subjects) > 0:
+		if err := CheckNames("subject", r.subjects); err != nil {
+			return err
+		}
+		for _, subject := range r.subjects {
+			r.texts = append(r.texts, search.Name(subject))
+		}
 	case r.GetContaining() != "":
-		r.text, err = search.NewText("containing", r.GetContaining())
+		text, err := search.NewText("containing", r.GetContaining())
+		r.texts = append(r.texts, text)
+		return err
 	case len(r.GetBlob()) > 0 && len(r.GetBlob()) != len(chain.Claim{}):
 		return invalid("blob", fmt.Sprintf("is not a claim of %d bytes", len(chain.Claim{})))
 	case r.GetRetentionPolicy() != "":
@@ -74,7 +85,23 @@ func (r *request) checkTarget() (err error) {
 			r.reason = "the retention period has ended"
 		}
 	}
-	return err
+	return nil
+}
+
+// CheckNames returns why the subjects, or the streams, of one request are refused.
+func CheckNames(field string, names []string) error {
+	if len(names) > lacunav1.MaxNames {
+		return chain.OverLimit(field+"s", len(names), lacunav1.MaxNames, field+"s")
+	}
+	for _, name := range names {
+		if name == "" {
+			return invalid(field+"s", "has one that is empty")
+		}
+		if err := chain.ValidateText(field, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *request) checkWords() error {
@@ -91,11 +118,13 @@ func (r *request) checkWords() error {
 			return err
 		}
 	}
-	if r.GetSubject() != "" {
-		return r.checkName(r.text)
-	}
 	if r.GetContaining() != "" {
-		return r.checkPermanent(r.text, "the text to be erased")
+		return r.checkPermanent(r.texts[0], "the text to be erased")
+	}
+	for _, name := range r.texts {
+		if err := r.checkName(name); err != nil {
+			return err
+		}
 	}
 	return nil
 }

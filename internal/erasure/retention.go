@@ -45,13 +45,13 @@ func (x *Eraser) SetRetention(ctx context.Context, who chain.Principal, given *e
 
 // Retentions returns a page of the rules in force above a seq.
 func (x *Eraser) Retentions(after uint64) (_ *lacunav1.ListRetentionsResponse, err error) {
-	resp := new(lacunav1.ListRetentionsResponse)
+	resp := &lacunav1.ListRetentionsResponse{Origin: x.l.Origin()}
 	resp.Rules, resp.Next, err = page(x.l.Size(), x.l.Standing().Retentions(), after, showRule)
 	return resp, err
 }
 
 func showRule(e *chain.Entry) (*lacunav1.RetentionRule, error) {
-	return &lacunav1.RetentionRule{Seq: uint64(e.Seq), SetAt: timestamppb.New(e.Time()), SetBy: e.Principal.Proto(), Rule: e.Record.GetRetention()}, nil
+	return &lacunav1.RetentionRule{Seq: uint64(e.Seq), SetAt: timestamppb.New(e.FirstTime()), SetBy: e.Principal.Proto(), Rule: e.Record.GetRetention()}, nil
 }
 
 const unbounded = chain.Seq(math.MaxUint64)
@@ -82,6 +82,18 @@ type cursor struct {
 	next func() (*ledger.Stored, error, bool)
 }
 
+// advance moves a cursor to the next fact that can be read.
+func (p *plan) advance(c *cursor) (err error) {
+	for {
+		c.at, err, _ = c.next()
+		seq, damaged := ledger.DamagedSeq(err)
+		if !damaged {
+			return err
+		}
+		p.noteDamaged(seq)
+	}
+}
+
 // expandRetention takes the facts that are due, oldest first over all the policy's rules, until the plan is full.
 func (p *plan) expandRetention(ctx context.Context) error {
 	selections, err := p.due()
@@ -90,10 +102,10 @@ func (p *plan) expandRetention(ctx context.Context) error {
 	}
 	cursors := make([]*cursor, len(selections))
 	for i, s := range selections {
-		next, stop := iter.Pull2(p.cleared.retained(ctx, p.l, s.Type, s.To))
+		next, stop := iter.Pull2(p.x.cleared.retained(ctx, p.l, s.Type, s.To))
 		defer stop()
 		cursors[i] = &cursor{next: next}
-		if cursors[i].at, err, _ = next(); err != nil {
+		if err := p.advance(cursors[i]); err != nil {
 			return err
 		}
 	}
@@ -110,7 +122,7 @@ func (p *plan) expandRetention(ctx context.Context) error {
 				return err
 			}
 		}
-		if c.at, err, _ = c.next(); err != nil {
+		if err := cmp.Or(p.step(ctx), p.advance(c)); err != nil {
 			return err
 		}
 	}
@@ -123,7 +135,7 @@ func (p *plan) due() (selections []ledger.Selection, _ error) {
 		if rule.GetPolicy() != p.policy || rule.GetEraseAfterSeconds() == 0 {
 			continue
 		}
-		size, err := p.l.SizeAt(time.Unix(0, p.now).Add(-time.Duration(rule.GetEraseAfterSeconds()) * time.Second))
+		size, err := p.l.SizeAt(time.Unix(0, p.protection.now).Add(-time.Duration(rule.GetEraseAfterSeconds()) * time.Second))
 		if err != nil {
 			return nil, err
 		}

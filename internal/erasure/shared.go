@@ -38,50 +38,59 @@ func (p *plan) stays(seq chain.Seq) bool {
 	return !erased
 }
 
-// settleNamed shreds the subject's name or the target's blob, whoever cites it,
-// unless a hold is on that name or something keeps a fact that cites it.
+// settleNamed shreds each of the subject's names or the target's blob, whoever cites it,
+// unless a hold is on that name, or a fact that cites it is kept or cannot be read.
 func (p *plan) settleNamed(ctx context.Context) error {
-	if p.named.IsZero() {
-		return nil
-	}
-	delete(p.cited, p.named.Number)
-	kept, keeper, citations := p.noteHoldsOn(p.named.Number), chain.Seq(0), uint64(0)
-	// A fact can cite a name as its subject and as its actor, and then comes twice.
-	for e, err := range p.l.Scattered(ctx, slices.Values(slices.Compact(slices.Sorted(p.past.Citing(p.named))))) {
-		if err != nil {
+	for _, named := range p.named {
+		if err := p.settleOneNamed(ctx, named); err != nil {
 			return err
 		}
-		if !p.stays(e.Seq) {
-			continue
-		}
-		if citations++; !slices.Contains(e.Fact.Subjects, p.named) && (!p.GetCascade() || !p.reaches(e.Seq)) {
-			p.notePermanent(e)
-		}
-		for _, by := range p.l.Standing().Blockers(e.Footprint(), p.now) {
-			p.blocker(by)
-			kept, keeper = true, e.Seq
-		}
-	}
-	if kept {
-		p.survives(p.named, keeper)
-	} else {
-		p.erasure.Named, p.shown.Citations = append(p.erasure.Named, p.named.Proto()), citations
-		p.countShredded(p.named)
 	}
 	return nil
 }
 
-func (p *plan) noteHoldsOn(name chain.BlobNumber) (held bool) {
-	if !p.l.Standing().HoldsName(name) {
-		return false
+func (p *plan) settleOneNamed(ctx context.Context, named chain.BlobRef) error {
+	delete(p.cited, named.Number)
+	holds := p.protection.holdsOn(named)
+	for _, hold := range holds {
+		p.blocker(hold)
 	}
-	for _, hold := range p.l.Standing().Holds() {
-		if chain.BlobNumber(hold.Record.GetHold().GetSubject().GetNumber()) == name {
-			p.blocker(hold)
-			held = true
+	// A fact can cite a name as its subject and as its actor, and then comes twice.
+	citing := slices.Compact(slices.Sorted(p.past.Citing(named)))
+	citing = slices.DeleteFunc(citing, func(seq chain.Seq) bool { return !p.stays(seq) })
+	var keeper chain.Seq
+	err := p.each(ctx, slices.Values(citing), func(e *chain.Entry) error {
+		if !p.isAbout(e) && (!p.GetCascade() || !p.reaches(e.Seq)) {
+			p.notePermanent(e)
 		}
+		for _, by := range p.protection.blockers(e) {
+			p.blocker(by)
+			keeper = e.Seq
+		}
+		return nil
+	})
+	if i := slices.IndexFunc(citing, func(seq chain.Seq) bool { return p.damaged[seq] }); i >= 0 {
+		keeper = citing[i]
 	}
-	return held
+	if keeper != 0 || len(holds) > 0 {
+		p.survives(named, keeper)
+		return err
+	}
+	// An upload that holds the text may have become a fact's own since it was searched.
+	if named.Sharing == chain.Own && len(citing) == 0 && p.isCited(named) {
+		return err
+	}
+	p.erasure.Named = append(p.erasure.Named, named.Proto())
+	p.shown.Citations += uint64(len(citing))
+	*p.countOf(named)++
+	return err
+}
+
+func (p *plan) isCited(ref chain.BlobRef) bool {
+	for range p.past.Citing(ref) {
+		return true
+	}
+	return false
 }
 
 // settleCited shreds each shared blob with the last retained fact that cites it.
@@ -94,12 +103,12 @@ func (p *plan) settleCited(ctx context.Context) error {
 			continue
 		}
 		c := p.cited[number]
-		if keeper := p.keeper(c.ref); keeper != 0 || p.l.Standing().HoldsName(number) {
+		if keeper := p.keeper(c.ref); keeper != 0 || len(p.protection.holdsOn(c.ref)) > 0 {
 			p.survives(c.ref, keeper)
 			continue
 		}
 		p.erasure.Uncited = append(p.erasure.Uncited, c.ref.Proto())
-		p.countShredded(c.ref)
+		*p.countOf(c.ref)++
 		if err := p.checkCitedName(c); err != nil {
 			return err
 		}
@@ -134,12 +143,18 @@ func (p *plan) checkCitedName(c citation) error {
 	return p.checkName(search.Name(string(name.Data)))
 }
 
-func (p *plan) countShredded(ref chain.BlobRef) {
+// countOf returns where the plan counts a blob that it shreds.
+func (p *plan) countOf(ref chain.BlobRef) *uint64 {
 	if ref.Sharing == chain.SharedName {
-		p.shown.Names++
-	} else {
-		p.shown.Blobs++
+		return &p.shown.Names
 	}
+	return &p.shown.Blobs
+}
+
+// spare takes back a blob that the plan showed as going, and that a later fact has cited.
+func (p *plan) spare(ref chain.BlobRef, citedBy chain.Seq) {
+	*p.countOf(ref)--
+	p.showSurvivor(ref, citedBy)
 }
 
 func (p *plan) survives(ref chain.BlobRef, keeper chain.Seq) {
@@ -147,7 +162,11 @@ func (p *plan) survives(ref chain.BlobRef, keeper chain.Seq) {
 	if keeper != 0 {
 		p.keepers = append(p.keepers, keeper)
 	}
-	survivor := &lacunav1.Survivor{Number: uint64(ref.Number), Name: ref.Sharing == chain.SharedName, Subject: ref == p.subject, CitedBy: uint64(keeper)}
+	p.showSurvivor(ref, keeper)
+}
+
+func (p *plan) showSurvivor(ref chain.BlobRef, keeper chain.Seq) {
+	survivor := &lacunav1.Survivor{Number: uint64(ref.Number), Name: ref.Sharing == chain.SharedName, Subject: slices.Contains(p.names, ref), CitedBy: uint64(keeper)}
 	if !survivor.GetName() {
 		survivor.Claim = slices.Clone(ref.Claim[:])
 	}

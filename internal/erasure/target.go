@@ -1,6 +1,7 @@
 package erasure
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -24,7 +25,12 @@ func (p *plan) expand(ctx context.Context) error {
 		return p.expandSubject(ctx)
 	case entryv1.Target_TARGET_CONTAINING:
 		for _, seq := range p.found.Damaged {
-			list(&p.shown.Damaged, &p.shown.DamagedSeqs, uint64(seq))
+			p.noteDamaged(seq)
+		}
+		for _, upload := range p.found.Uploads {
+			if !p.past.Shredded(upload.Number) && !slices.Contains(p.named, upload) {
+				p.named = append(p.named, upload)
+			}
 		}
 		return p.expandSeqs(ctx, slices.Values(p.found.Matches))
 	case entryv1.Target_TARGET_BLOB:
@@ -32,6 +38,9 @@ func (p *plan) expand(ctx context.Context) error {
 	case entryv1.Target_TARGET_RETENTION:
 		return p.expandRetention(ctx)
 	default:
+		if err := p.l.CheckSeqs(p.GetOrigin(), p.GetFacts()...); err != nil {
+			return err
+		}
 		seqs := ascending(p.GetFacts())
 		if last := seqs[len(seqs)-1]; last >= p.past.Size() {
 			return fmt.Errorf("entry %d: %w: the ledger ends at %d", last, ledger.ErrNotFound, p.past.Size()-1)
@@ -54,40 +63,68 @@ func (p *plan) root(e *chain.Entry) error {
 	return p.consider(e, 0)
 }
 
+// expandSeqs makes roots of the entries that are damaged too, since the index knows what derives from them.
 func (p *plan) expandSeqs(ctx context.Context, seqs iter.Seq[chain.Seq]) error {
-	for e, err := range p.l.Scattered(ctx, seqs) {
-		if err != nil {
-			return err
-		}
-		if err := p.root(e); err != nil {
-			return err
+	if err := p.each(ctx, seqs, p.root); err != nil {
+		return err
+	}
+	p.rootDamaged()
+	return nil
+}
+
+func (p *plan) rootDamaged() {
+	for seq := range p.damaged {
+		if _, unsearched := slices.BinarySearch(p.found.Damaged, seq); !unsearched {
+			p.roots = append(p.roots, seq)
 		}
 	}
-	return nil
+	slices.Sort(p.roots)
 }
 
 func (p *plan) expandStream(ctx context.Context) error {
-	for s, err := range p.l.Scan(ctx, ledger.Selection{To: p.past.Size(), Stream: p.GetStream()}) {
-		if err != nil {
-			return err
-		}
-		if err := p.root(&s.Entry); err != nil {
-			return err
+	for i, stream := range p.streams {
+		if !p.l.HasFacts(ledger.Selection{To: p.past.Size(), Streams: []string{stream}}) {
+			return fmt.Errorf("no fact has %s: %w", Which("stream", i, p.streams), ledger.ErrNotFound)
 		}
 	}
-	if len(p.roots) == 0 {
-		return fmt.Errorf("no fact has this stream: %w", ledger.ErrNotFound)
+	err := p.each(ctx, p.l.Candidates(ledger.Selection{To: p.past.Size(), Streams: p.streams}), func(e *chain.Entry) error {
+		if !slices.Contains(p.streams, e.Fact.Stream) {
+			return nil // the index has only hashes of streams
+		}
+		return p.root(e)
+	})
+	p.rootDamaged()
+	return err
+}
+
+// Which points to one of a request's names without repeating it, since errors are logged.
+func Which(field string, i int, names []string) string {
+	if len(names) == 1 {
+		return "this " + field
 	}
-	return nil
+	return fmt.Sprintf("%s %d of the %d given", field, i+1, len(names))
 }
 
 func (p *plan) expandSubject(ctx context.Context) error {
-	name, ok := p.l.Name(p.GetSubject())
-	if !ok || p.past.Shredded(name.Number) {
+	var numbers []chain.BlobNumber
+	for _, subject := range p.subjects {
+		name := p.l.FindName(subject)
+		p.doubt, p.shown.UnreadNames = name.Doubt(), uint64(len(name.Unread))
+		if len(name.Blobs) == 0 {
+			p.unmatched++
+		}
+		for _, ref := range name.Blobs {
+			if !p.past.Shredded(ref.Number) && !slices.Contains(p.names, ref) {
+				p.names = append(p.names, ref)
+				numbers = append(numbers, ref.Number)
+			}
+		}
+	}
+	if len(numbers) == 0 {
 		return nil
 	}
-	p.subject, p.named = name, name
-	if err := p.expandSeqs(ctx, p.past.About(name.Number)); err != nil {
+	p.named = p.names
+	if err := p.expandSeqs(ctx, p.past.About(numbers...)); err != nil {
 		return err
 	}
 	return p.noteReasons(ctx)
@@ -96,7 +133,7 @@ func (p *plan) expandSubject(ctx context.Context) error {
 func (p *plan) expandBlob() error {
 	ref, owner, ok := p.past.Claimed(chain.Claim(p.GetBlob()))
 	if !ok {
-		return fmt.Errorf("no content has this claim: %w", ledger.ErrNotFound)
+		return cmp.Or(p.past.Err(), fmt.Errorf("no content has this claim: %w", ledger.ErrNotFound))
 	}
 	if ref.Sharing == chain.Own && owner.IsFact() && owner.Fact.Payload == ref {
 		return p.root(owner)
@@ -109,7 +146,7 @@ func (p *plan) expandBlob() error {
 		by, erased = p.past.ErasedBy(owner.Seq)
 	}
 	if !erased {
-		p.named = ref
+		p.named = []chain.BlobRef{ref}
 		return nil
 	}
 	e, err := p.l.Entry(by)
@@ -123,11 +160,14 @@ func (p *plan) expandBlob() error {
 // search brings what a request has found up to the ledger's end.
 func (x *Eraser) search(ctx context.Context, r *request) error {
 	for searches := 0; searches < maxSearches && r.found.Next < x.l.Size(); searches++ {
-		for s, err := range search.Facts(ctx, x.l, r.text, r.found.Next, x.l.Size()) {
+		for s, err := range search.Facts(ctx, x.l, r.texts[0], r.found.Next, x.l.Size()) {
 			if err != nil {
 				return err
 			}
-			r.found = search.Stretch{Matches: append(r.found.Matches, s.Matches...), Damaged: append(r.found.Damaged, s.Damaged...), Next: s.Next}
+			r.found.Matches = append(r.found.Matches, s.Matches...)
+			r.found.Damaged = append(r.found.Damaged, s.Damaged...)
+			r.found.Uploads = append(r.found.Uploads, s.Uploads...)
+			r.found.Next = s.Next
 		}
 	}
 	return nil

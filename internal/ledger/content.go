@@ -146,7 +146,7 @@ func (l *Ledger) markerOf(by chain.Seq) (*lacunav1.Marker, error) {
 	if e.Kind() == chain.KindExpiry {
 		return nil, errExpired
 	}
-	marker = &lacunav1.Marker{Erasure: uint64(e.ErasureSeq()), ErasedAt: timestamppb.New(e.Time()), Policy: e.Record.GetErasure().GetPolicy()}
+	marker = &lacunav1.Marker{Erasure: uint64(e.ErasureSeq()), ErasedAt: timestamppb.New(e.FirstTime()), Policy: e.Record.GetErasure().GetPolicy()}
 	l.markers.put(key, marker, generation)
 	return marker, nil
 }

@@ -218,8 +218,8 @@ func TestTextThatDamageLeftInvalidIsNotSent(t *testing.T) {
 			t.Fatal(err)
 		}
 		damaged := must(ledger.Open(o))
-		if _, err := damaged.Get(chain.Seq(seq), ledger.Include{}); !errors.Is(err, ledger.ErrDamaged) {
-			t.Errorf("%s: %v", text, err)
+		if e, err := damaged.Get(chain.Seq(seq), ledger.Include{}); !e.GetDamaged() || e.GetId() != "" {
+			t.Errorf("%s: %v, %v", text, e, err)
 		}
 		if err := damaged.Close(); err != nil {
 			t.Fatal(err)

@@ -2,9 +2,9 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -40,37 +40,43 @@ func (f *Files) fetch(seqs []chain.Seq) ([][]byte, error) {
 	return entries, nil
 }
 
-// batches yields the encoded entries at seqs, with those seqs. They are the
-// caller's to keep, and must not be changed.
-func (f *Files) batches(ctx context.Context, seqs iter.Seq[chain.Seq], yield func([]chain.Seq, [][]byte) bool) error {
-	var err error
-	drain := func(waiting []chain.Seq) bool {
-		for len(waiting) > 0 {
-			var entries [][]byte
-			if err = ctx.Err(); err == nil {
-				entries, err = f.fetch(waiting)
+// chunks yields seqs some at a time, in a slice that it uses again. The first are
+// small, since many reads want only a few entries.
+func chunks(seqs iter.Seq[chain.Seq]) iter.Seq[[]chain.Seq] {
+	return func(yield func([]chain.Seq) bool) {
+		chunk := make([]chain.Seq, 0, 32)
+		for seq := range seqs {
+			chunk = append(chunk, seq)
+			if len(chunk) < cap(chunk) {
+				continue
 			}
+			if !yield(chunk) {
+				return
+			}
+			chunk = slices.Grow(chunk[:0], min(4*len(chunk), fetchCount))
+		}
+		if len(chunk) > 0 {
+			yield(chunk)
+		}
+	}
+}
+
+// batches yields the encoded entries at seqs, with those seqs, and checks none.
+// They are the caller's to keep, and must not be changed.
+func (f *Files) batches(ctx context.Context, seqs iter.Seq[chain.Seq], yield func([]chain.Seq, [][]byte) bool) error {
+	for waiting := range chunks(seqs) {
+		for len(waiting) > 0 {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			entries, err := f.fetch(waiting)
 			if err != nil || !yield(waiting[:len(entries)], entries) {
-				return false
+				return err
 			}
 			waiting = waiting[len(entries):]
 		}
-		return true
 	}
-	// Batches start small, since many reads want only a few entries.
-	waiting := make([]chain.Seq, 0, 32)
-	for seq := range seqs {
-		if waiting = append(waiting, seq); len(waiting) == cap(waiting) {
-			if !drain(waiting) {
-				return err
-			}
-			if waiting = waiting[:0]; cap(waiting) < fetchCount {
-				waiting = make([]chain.Seq, 0, min(4*cap(waiting), fetchCount))
-			}
-		}
-	}
-	drain(waiting)
-	return err
+	return nil
 }
 
 func between(from, to chain.Seq) iter.Seq[chain.Seq] {
@@ -92,54 +98,16 @@ func (f *Files) Encoded(ctx context.Context, from, to chain.Seq) iter.Seq2[[][]b
 	}
 }
 
-// Stored is an entry with the bytes that it was decoded from.
-type Stored struct {
-	chain.Entry
-	Encoded []byte
-}
-
-func (s *Stored) decode(seq chain.Seq, encoded []byte) error {
-	s.Encoded = encoded
-	if err := s.Decode(encoded); errors.Is(err, chain.ErrUnsupported) {
-		return err
-	} else if err != nil {
-		return damagedEntry(seq, err)
-	}
-	if s.Seq != seq {
-		return damagedEntry(seq, errors.New("it has another seq"))
-	}
-	return nil
-}
-
-// decoded yields the entries at seqs. Each is valid until the next.
-func (f *Files) decoded(ctx context.Context, seqs iter.Seq[chain.Seq]) iter.Seq2[*Stored, error] {
-	return func(yield func(*Stored, error) bool) {
-		var s Stored
-		err := f.batches(ctx, seqs, func(seqs []chain.Seq, entries [][]byte) bool {
-			for i, encoded := range entries {
-				if err := s.decode(seqs[i], encoded); err != nil {
-					yield(nil, err)
-					return false
-				}
-				if !yield(&s, nil) {
-					return false
-				}
-			}
-			return true
-		})
-		if err != nil {
-			yield(nil, err)
-		}
-	}
-}
-
-// EntriesAt yields the entries at seqs. The next overwrites each but for its Record and strings.
+// EntriesAt yields the entries at seqs. The next overwrites each but for its Record
+// and strings. It goes on after a [*DamagedEntryError] if the caller does.
 func (f *Files) EntriesAt(ctx context.Context, seqs iter.Seq[chain.Seq]) iter.Seq2[*chain.Entry, error] {
 	return func(yield func(*chain.Entry, error) bool) {
-		for s, err := range f.decoded(ctx, seqs) {
-			if err != nil {
-				yield(nil, err)
-			} else if !yield(&s.Entry, nil) {
+		for s, err := range f.checked(ctx, seqs) {
+			var e *chain.Entry
+			if err == nil {
+				e = &s.Entry
+			}
+			if !yield(e, err) {
 				return
 			}
 		}
@@ -149,16 +117,6 @@ func (f *Files) EntriesAt(ctx context.Context, seqs iter.Seq[chain.Seq]) iter.Se
 // Entries is EntriesAt for the seqs from one up to another.
 func (f *Files) Entries(ctx context.Context, from, to chain.Seq) iter.Seq2[*chain.Entry, error] {
 	return f.EntriesAt(ctx, between(from, to))
-}
-
-// Stored returns one entry with its bytes.
-func (f *Files) Stored(seq chain.Seq) (*Stored, error) {
-	entries, err := f.fetch([]chain.Seq{seq})
-	if err != nil {
-		return nil, err
-	}
-	s := new(Stored)
-	return s, s.decode(seq, entries[0])
 }
 
 // Entry returns one entry.
@@ -174,6 +132,9 @@ func (f *Files) Entry(seq chain.Seq) (*chain.Entry, error) {
 func (f *Files) citedSince(from chain.Seq) iter.Seq2[chain.BlobNumber, error] {
 	return func(yield func(chain.BlobNumber, error) bool) {
 		for e, err := range f.Entries(context.Background(), from, f.Size()) {
+			if _, damaged := DamagedSeq(err); damaged {
+				continue // it is in bbolt, so its blobs are in the packs, which keeps them from a sweep
+			}
 			if err != nil {
 				yield(0, err)
 				return

@@ -56,7 +56,7 @@ func TestAPlanThatLaterEntriesOvertakeIsStale(t *testing.T) {
 	l := ledgertest.New(t)
 	ledgertest.Append(t, l, fact("s", "1", "a"), fact("s", "2", "b"), fact("s", "3"))
 	strict, sparing := plan(l, 1), plan(l, 2)
-	sparing.Spare = true
+	sparing.Spare = func(chain.BlobRef, chain.Seq) {}
 	later := ledgertest.Append(t, l, fact("s", "4", "a", "b"))[0]
 	if _, err := l.Order(ctx, tester, strict); !errors.Is(err, ledger.ErrStale) {
 		t.Errorf("shredding a name that was cited since gave %v", err)

@@ -52,6 +52,26 @@ func (e *ErasedError) Error() string { return fmt.Sprintf("removed by erasure %d
 
 func invalid(field, problem string) error { return &chain.FieldError{Field: field, Problem: problem} }
 
-func damagedEntry(seq chain.Seq, cause error) error {
-	return fmt.Errorf("entry %d is %w (%w); `lacuna verify` shows the extent", seq, ErrDamaged, cause)
+// DamagedEntryError reports a stored entry that fails its check. It matches ErrDamaged.
+type DamagedEntryError struct {
+	Seq   chain.Seq
+	Cause error
+}
+
+func (e *DamagedEntryError) Error() string {
+	return fmt.Sprintf("entry %d is damaged (%v); `lacuna verify` shows the extent", e.Seq, e.Cause)
+}
+
+func (e *DamagedEntryError) Unwrap() error { return ErrDamaged }
+
+// DamagedSeq returns the entry that err reports as damaged, if it does.
+func DamagedSeq(err error) (chain.Seq, bool) {
+	if err == nil {
+		return 0, false
+	}
+	damaged, ok := errors.AsType[*DamagedEntryError](err)
+	if !ok {
+		return 0, false
+	}
+	return damaged.Seq, true
 }

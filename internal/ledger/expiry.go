@@ -30,9 +30,9 @@ func (p *Past) waitsUntil(ref chain.BlobRef) (until time.Time, waits bool) {
 	return until, false
 }
 
-func (p *Past) expired(ref chain.BlobRef, now time.Time) bool {
+func (p *Past) expired(ref chain.BlobRef, _ time.Time) bool {
 	until, waits := p.waitsUntil(ref)
-	return waits && !now.Before(until)
+	return waits && !p.l.Clock().Before(until)
 }
 
 // uploads knows when to look for expired uploads, and from where.
@@ -86,7 +86,7 @@ func (l *Ledger) ExpireUploads(ctx context.Context) error {
 	u := &l.uploads
 	u.expiring.Lock()
 	defer u.expiring.Unlock()
-	for now := l.Now(); u.begin(now); {
+	for now := l.Clock(); u.begin(now); {
 		past := l.Past()
 		expired, err := l.findExpired(ctx, past, now)
 		if err == nil && len(expired) > 0 {
@@ -208,4 +208,14 @@ func (p *Past) duplicated(claim chain.Claim, fact chain.Seq) bool {
 	}
 	e := p.entry(by)
 	return e != nil && chain.Seq(e.Record.GetExpiry().GetDuplicateOf()) == fact
+}
+
+// Waiting returns the blob that e uploads, if no fact has cited it and it is not shredded.
+func (p *Past) Waiting(e *chain.Entry) (chain.BlobRef, bool) {
+	ref := chain.RefFromProto(e.Record.GetUpload().GetBlob())
+	if ref.IsZero() || p.Shredded(ref.Number) {
+		return ref, false
+	}
+	_, waits := p.waitsUntil(ref)
+	return ref, waits
 }

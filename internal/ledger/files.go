@@ -47,6 +47,7 @@ type Files struct {
 type head struct {
 	size       chain.Seq
 	recordedAt int64
+	last       chain.Hash // of the last entry
 	signed     *signedTree
 
 	// What is not in bbolt yet: the last entries, the nodes that they complete,
@@ -67,6 +68,14 @@ type signedTree struct {
 }
 
 func (h *head) applied() chain.Seq { return h.size - chain.Seq(len(h.tail)) }
+
+// afterApplied returns what holds the hash of the last entry in bbolt.
+func (h *head) afterApplied() []byte {
+	if len(h.tail) > 0 {
+		return h.tail[0]
+	}
+	return h.last[:]
+}
 
 // Inspect opens a stopped ledger for reading. The keys are needed only for a deep verification.
 func Inspect(dir, keysDir string) (*Files, error) {

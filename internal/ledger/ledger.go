@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -55,6 +56,7 @@ type Ledger struct {
 	standing *chain.Standing
 	names    names
 	markers  cache[*lacunav1.Marker] // by erasure entry
+	listings cache[*listing]         // likewise
 
 	appending atomic.Int32 // calls under way
 	sequencer sequencer
@@ -105,6 +107,7 @@ func open(o Options) (*Ledger, error) {
 	}
 	l := &Ledger{Files: files, options: o, standing: chain.NewStanding(), stop: func() {}}
 	l.names.refs.limit, l.names.texts.limit, l.markers.limit = maxCachedNames, maxCachedNames, maxMarkers
+	l.listings.limit = maxListings
 	if err := l.recover(); err != nil {
 		return nil, errors.Join(err, files.Close())
 	}
@@ -141,11 +144,7 @@ func (l *Ledger) recover() error {
 	if err := l.resumeShredding(); err != nil {
 		return err
 	}
-	if damaged := l.blobs.LoadShared(); damaged > 0 {
-		l.names.unread = damaged
-		l.options.Log.Error("names or shared blobs do not open; run `lacuna verify --deep`", "count", damaged)
-	}
-	return nil
+	return l.loadNames()
 }
 
 // settle makes durable what was just read. After a kill or a failed sync, the
@@ -177,10 +176,16 @@ func (l *Ledger) loadKey() error {
 	if l.signer, err = note.NewSigner(string(bytes.TrimSpace(secret))); err != nil {
 		return fmt.Errorf("%s is %w: %w", path, ErrDamaged, err)
 	}
-	tree, err := chain.LoadTree(l.stored.Size, l)
+	// The last entry is hashed anew, since the next one will cite it.
+	tree, err := chain.LoadTree(l.stored.Size-1, l)
 	if err != nil {
 		return err
 	}
+	last, err := l.fetch([]chain.Seq{l.stored.Size - 1})
+	if err != nil {
+		return err
+	}
+	tree.Add(tlog.RecordHash(last[0]), nil)
 	if signed, err := l.sign(&tree); err != nil || !bytes.Equal(signed, l.stored.Checkpoint) {
 		return fmt.Errorf("the chain or %s is %w: together they do not give the last checkpoint; `lacuna verify` checks the chain", path, ErrDamaged)
 	}
@@ -309,6 +314,6 @@ func (l *Ledger) Status() Status {
 	facts, erased := l.Count(0, h.size)
 	return Status{
 		Size: h.size, Facts: facts, Erased: erased, Unapplied: uint64(len(h.tail)), Unwritable: l.unwritable(),
-		ClockLead: max(0, time.Unix(0, h.recordedAt).Sub(l.Clock())), UnreadNames: l.names.unread,
+		ClockLead: max(0, time.Unix(0, h.recordedAt).Sub(l.Clock())), UnreadNames: len(l.unreadNames()),
 	}
 }

@@ -88,21 +88,9 @@ func (l *Ledger) SignNote(text string) ([]byte, error) {
 
 // RecordsOf yields the records of several kinds between two seqs, in order, as EntriesAt does.
 func (l *Ledger) RecordsOf(ctx context.Context, kinds []chain.Kind, from, to chain.Seq) iter.Seq2[*chain.Entry, error] {
-	return l.EntriesAt(ctx, func(yield func(chain.Seq) bool) {
-		next := func(kind chain.Kind, from chain.Seq) chain.Seq {
-			var one [1]chain.Seq
-			if found := l.index.Find(one[:0], l.terms.text(tagKind, string(kind)), index.Span{From: from, To: to}, false, 1); len(found) > 0 {
-				return found[0]
-			}
-			return to
-		}
-		heads := make([]chain.Seq, len(kinds))
-		for i, kind := range kinds {
-			heads[i] = next(kind, from)
-		}
-		for seq := slices.Min(heads); seq < to && yield(seq); seq = slices.Min(heads) {
-			i := slices.Index(heads, seq)
-			heads[i] = next(kinds[i], seq+1)
-		}
-	})
+	var terms []index.Term
+	for _, kind := range kinds {
+		terms = append(terms, l.terms.text(tagKind, string(kind)))
+	}
+	return l.EntriesAt(ctx, l.index.EachOf(terms, index.Span{From: from, To: to}, false))
 }

@@ -52,8 +52,13 @@ func (k *linker) init(l *Ledger) (err error) {
 	if k.tree, err = chain.LoadTree(h.applied(), l); err != nil {
 		return err
 	}
-	last, err := l.Stored(h.applied() - 1)
+	// loadKey has held this entry against the signed checkpoint.
+	entries, err := l.fetch([]chain.Seq{h.applied() - 1})
 	if err != nil {
+		return err
+	}
+	var last Stored
+	if err := last.decode(h.applied()-1, entries[0]); err != nil {
 		return err
 	}
 	for _, encoded := range h.tail {
@@ -62,11 +67,12 @@ func (k *linker) init(l *Ledger) (err error) {
 			return err
 		}
 		if last.Previous != previous {
-			return damagedEntry(last.Seq, errors.New("in the journal, it does not follow the entry before it"))
+			return &DamagedEntryError{last.Seq, errors.New("in the journal, it does not follow the entry before it")}
 		}
 		k.tree.Add(tlog.RecordHash(encoded), k.keepNode)
 	}
 	k.next, k.span.To, k.previous, k.now = h.size, h.size, chain.HashEntry(last.Encoded), last.RecordedAt
+	h.last = k.previous
 	h.recordedAt, h.nodes, h.signed = k.now, k.nodes, &signedTree{tree: k.tree.Clone()}
 	return nil
 }
@@ -91,7 +97,7 @@ func (k *linker) end() *group {
 		return nil
 	}
 	record := journal.Record{First: k.first, Next: k.next, Frame: joinGroup(k.blobs, k.entries)}
-	g := &group{record, k.now, k.tree.Clone(), k.nodes, k.orders}
+	g := &group{record, k.now, k.previous, k.tree.Clone(), k.nodes, k.orders}
 	k.blobs, k.orders = nil, nil
 	return g
 }

@@ -11,9 +11,10 @@ const maxCachedNames = 110_000
 // names spares most facts the hashing and unsealing of their names. An
 // erasure of a name empties it, when it is ordered and again when it is shredded.
 type names struct {
-	refs   cache[nameRef]
-	texts  cache[string]
-	unread int
+	refs  cache[nameRef]
+	texts cache[string]
+	// unread are the names that the chain cites, and that did not open at start.
+	unread []chain.BlobRef
 }
 
 // A nameRef fills a cache line together with its key.
@@ -31,7 +32,7 @@ func (n *names) forget() {
 	n.texts.forget()
 }
 
-// Name returns the blob of a subject's or actor's name, unless there is none or it is erased.
+// Name returns a blob for a new fact to cite for a name, unless none opens. Lookups use FindName.
 func (l *Ledger) Name(name string) (chain.BlobRef, bool) {
 	key := keytable.Text(name)
 	ref, ok, generation := l.names.refs.get(key)

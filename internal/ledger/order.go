@@ -29,9 +29,9 @@ type Order struct {
 	// Review, if set, sees each fact that came after the basis, and fails the
 	// order by returning an error. It must be quick, and not keep the entry.
 	Review func(*chain.Entry) error
-	// Spare lets a shared blob that was planned as uncited survive, if a fact has
-	// cited it since. Without it the order is stale.
-	Spare bool
+	// Spare, if set, lets a shared blob that was planned as uncited survive if a fact
+	// has cited it since, and is told of it. Without it the order is stale.
+	Spare func(blob chain.BlobRef, citedBy chain.Seq)
 }
 
 // Order appends an erasure's entries, all in one sync, and returns the seq of

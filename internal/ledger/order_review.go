@@ -95,7 +95,8 @@ func (r *review) entry(e *chain.Entry) error {
 	}
 	for ref := range e.Blobs() {
 		switch fate := r.fates[ref.Number]; {
-		case fate == uncited && r.Spare && e.IsFact():
+		case fate == uncited && r.Spare != nil && e.IsFact():
+			r.Spare(ref, e.Seq)
 			r.fates[ref.Number], r.keepers[e.Seq], r.spared = surviving, true, true
 		case fate == uncited || fate == named:
 			return fmt.Errorf("%w: entry %d came after the plan, and cites a name or blob that it would shred", ErrStale, e.Seq)

@@ -25,7 +25,7 @@ func TestOnlyErasuresThatBearOnAnOrderOvertakeIt(t *testing.T) {
 			l := ledgertest.New(t)
 			ledgertest.Append(t, l, fact("s", "x", "Ada", "Bob"), fact("s", "x", "Ada"), fact("s", "x", "Cy"))
 			order := plan(l, 1)
-			order.Keepers, order.Spare = []chain.Seq{2}, true
+			order.Keepers, order.Spare = []chain.Seq{2}, func(chain.BlobRef, chain.Seq) {}
 			c.between(t, l)
 			seq, err := l.Order(ctx, tester, order)
 			if errors.Is(err, ledger.ErrStale) != c.stale || (seq == 0) != c.stale {

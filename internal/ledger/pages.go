@@ -30,7 +30,8 @@ type pages struct {
 // A page holds entries to send, which take several messages if they are large.
 type page struct {
 	seqs    []chain.Seq
-	encoded [][]byte
+	encoded [][]byte // nil for an entry that is damaged
+	hashes  []chain.Hash
 	arena   []byte         // copies, so that a few entries do not keep in memory all that were read with them
 	names   []keytable.Key // of the first subjects
 	next    *uint64        // the seq that follows the page, if any does
@@ -46,15 +47,16 @@ type page struct {
 func (p *page) successor() *page {
 	n := len(p.seqs)
 	return &page{
-		seqs: make([]chain.Seq, 0, n), encoded: make([][]byte, 0, n), names: make([]keytable.Key, 0, len(p.names)),
+		seqs: make([]chain.Seq, 0, n), encoded: make([][]byte, 0, n), hashes: make([]chain.Hash, 0, n), names: make([]keytable.Key, 0, len(p.names)),
 		arena: make([]byte, 0, len(p.arena)+len(p.arena)/8),
 	}
 }
 
 // add ends a page when the entry after it is known, so `next` is absent only at the end.
-func (p *pages) add(e *Stored) error {
+// e is nil if the entry is damaged.
+func (p *pages) add(seq chain.Seq, e *Stored) error {
 	if full := p.filling; len(full.seqs) == pageCount || len(full.arena) >= pageSize {
-		full.next, full.done = new(uint64(e.Seq)), make(chan struct{})
+		full.next, full.done = new(uint64(seq)), make(chan struct{})
 		go func() {
 			defer close(full.done)
 			p.render(full)
@@ -64,13 +66,23 @@ func (p *pages) add(e *Stored) error {
 			return err
 		}
 	}
-	page := p.filling
-	if len(e.Fact.Subjects) > 0 {
-		page.names = append(page.names, nameKey(&e.Fact.Subjects[0]))
-	}
-	page.arena = append(page.arena, e.Encoded...)
-	page.seqs, page.encoded = append(page.seqs, e.Seq), append(page.encoded, page.arena[len(page.arena)-len(e.Encoded):])
+	p.filling.add(seq, e)
 	return nil
+}
+
+func (p *page) add(seq chain.Seq, e *Stored) {
+	p.seqs = append(p.seqs, seq)
+	if e == nil {
+		p.encoded = append(p.encoded, nil)
+		p.hashes = append(p.hashes, chain.Hash{})
+		return
+	}
+	if len(e.Fact.Subjects) > 0 {
+		p.names = append(p.names, nameKey(&e.Fact.Subjects[0]))
+	}
+	p.arena = append(p.arena, e.Encoded...)
+	p.encoded = append(p.encoded, p.arena[len(p.arena)-len(e.Encoded):])
+	p.hashes = append(p.hashes, e.Hash)
 }
 
 // end sends all that is left. next is the seq of an entry that was left out.
@@ -108,12 +120,18 @@ func (p *pages) render(page *page) {
 	p.l.names.texts.prefetch(page.names)
 	var both [2]Stored
 	for i := 0; i < len(page.seqs) && r.size < pageSize && page.err == nil; {
+		if page.encoded[i] == nil {
+			page.rendered = append(page.rendered, r.damaged(page.seqs[i]))
+			i++
+			continue
+		}
 		// Two at a time are faster while they are small. Of large ones, the second may not fit.
 		entries := both[:1]
-		if i > 0 && i+1 < len(page.seqs) && r.size/i < smallEntry {
+		if i > 0 && i+1 < len(page.seqs) && page.encoded[i+1] != nil && r.size/i < smallEntry {
 			entries = both[:]
 		}
 		for j := range entries {
+			entries[j].Hash = page.hashes[i+j]
 			page.err = firstError(page.err, entries[j].decode(page.seqs[i+j], page.encoded[i+j]))
 		}
 		if len(entries) == 2 && page.err == nil {
@@ -140,7 +158,7 @@ func (p *pages) deliver(page *page) error {
 		if err := p.send(&lacunav1.ReadResponse{Entries: page.rendered, Next: new(uint64(page.seqs[n])), Origin: p.l.Origin()}); err != nil {
 			return err
 		}
-		page.seqs, page.encoded = page.seqs[n:], page.encoded[n:]
+		page.seqs, page.encoded, page.hashes = page.seqs[n:], page.encoded[n:], page.hashes[n:]
 	}
 	return page.err
 }

@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/index"
@@ -127,16 +126,8 @@ func (p *Past) Footprint(seq chain.Seq) (chain.Footprint, bool) {
 // Citing implements [chain.History]. The newest facts come first, but a name's
 // facts as a subject all come before those as an actor.
 func (p *Past) Citing(ref chain.BlobRef) iter.Seq[chain.Seq] {
-	terms := []index.Term{number(tagCites, ref.Number)}
-	switch ref.Sharing {
-	case chain.SharedName:
-		terms = slices.Insert(terms, 0, number(tagSubject, ref.Number))
-	case chain.Own:
-		terms[0] = claimTerm(ref.Claim)
-	case chain.SharedContent:
-	}
 	return func(yield func(chain.Seq) bool) {
-		for _, term := range terms {
+		for _, term := range citingTerms(ref) {
 			for seq := range p.each(term, true) {
 				if (ref.Sharing != chain.Own || p.IsFact(seq)) && !yield(seq) {
 					return
@@ -146,9 +137,20 @@ func (p *Past) Citing(ref chain.BlobRef) iter.Seq[chain.Seq] {
 	}
 }
 
-// About yields the facts, oldest first, that have a name as a subject.
-func (p *Past) About(name chain.BlobNumber) iter.Seq[chain.Seq] {
-	return p.each(number(tagSubject, name), false)
+func citingTerms(ref chain.BlobRef) []index.Term {
+	switch ref.Sharing {
+	case chain.SharedName:
+		return []index.Term{number(tagSubject, ref.Number), number(tagCites, ref.Number)}
+	case chain.SharedContent:
+		return []index.Term{number(tagCites, ref.Number)}
+	default:
+		return []index.Term{claimTerm(ref.Claim)}
+	}
+}
+
+// About yields the facts, oldest first, that have any of the names as a subject.
+func (p *Past) About(names ...chain.BlobNumber) iter.Seq[chain.Seq] {
+	return p.l.Candidates(Selection{To: p.span.To, Subjects: append([]chain.BlobNumber{}, names...)})
 }
 
 // Derived yields the facts, oldest first, that derive from a fact or supersede it.

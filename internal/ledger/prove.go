@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/mod/sumdb/tlog"
+
 	"github.com/lacuna-ledger/lacuna/chain"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
@@ -30,11 +32,59 @@ func (l *Ledger) Prove(signed []byte, seqs ...chain.Seq) (_ *chain.Proof, err er
 		if err != nil {
 			return nil, err
 		}
-		if err := proof.Add(seq, stored.Encoded, signed, checkpoint.Size, l); err != nil {
+		hashes := &pathHashes{l: l}
+		path, err := tlog.ProveRecord(int64(checkpoint.Size), int64(seq), hashes)
+		if err != nil {
+			return nil, fmt.Errorf("prove entry %d: %w", seq, err)
+		}
+		if tlog.CheckRecord(path, int64(checkpoint.Size), checkpoint.Root, int64(seq), tlog.RecordHash(stored.Encoded)) != nil {
+			return nil, fmt.Errorf("prove entry %d: %w", seq, errDamagedTree)
+		}
+		if err := proof.Add(seq, stored.Encoded, signed, checkpoint.Size, hashes); err != nil {
 			return nil, err
 		}
 	}
 	return proof, nil
+}
+
+// pathHashes reads the hashes of one path once, however often it is asked for them.
+type pathHashes struct {
+	l      *Ledger
+	hashes []tlog.Hash
+}
+
+func (p *pathHashes) ReadHashes(indexes []int64) (_ []tlog.Hash, err error) {
+	if p.hashes == nil {
+		p.hashes, err = p.l.ReadHashes(indexes)
+	}
+	return p.hashes, err
+}
+
+var errDamagedTree = fmt.Errorf("an entry or a node of the Merkle tree that the proof needs is %w; `lacuna verify --deep` names it", ErrDamaged)
+
+// ProveConsistency proves that the chain at one size begins with the chain at a smaller one.
+func (l *Ledger) ProveConsistency(oldSize, newSize chain.Seq) (tlog.TreeProof, error) {
+	// The tree in memory vouches for the new root, and that for the proof.
+	tree := l.head.Load().signed.tree
+	_, newRoot, err := l.provePrefix(newSize, tree.Size(), tree.Root())
+	if err != nil {
+		return nil, err
+	}
+	proof, _, err := l.provePrefix(oldSize, newSize, newRoot)
+	return proof, err
+}
+
+// provePrefix returns a proof that it has checked against the root of a size, and the root of the prefix.
+func (l *Ledger) provePrefix(prefix, size chain.Seq, root tlog.Hash) (tlog.TreeProof, tlog.Hash, error) {
+	prefixRoot, err := tlog.TreeHash(int64(prefix), l)
+	if err != nil {
+		return nil, prefixRoot, err
+	}
+	proof, err := tlog.ProveTree(int64(size), int64(prefix), l)
+	if err == nil && tlog.CheckTree(proof, int64(size), root, int64(prefix), prefixRoot) != nil {
+		err = errDamagedTree
+	}
+	return proof, prefixRoot, err
 }
 
 // MaxDisclosed is the most bytes of one blob that a disclosure holds. A larger

@@ -172,8 +172,11 @@ func TestASubscriptionCatchesUpWithWhatLookingAtEachFactFinds(t *testing.T) {
 			}
 			return nil
 		})
+		if _, refused := errors.AsType[*chain.FieldError](err); refused && req.GetFrom() > uint64(l.Size()) {
+			continue
+		}
 		want := d.answer(&lacunav1.ReadRequest{Filter: drawn.GetFilter(), From: drawn.From})
-		if !errors.Is(err, caughtUp) || !slices.Equal(got, want) {
+		if !errors.Is(err, caughtUp) || req.GetFrom() > uint64(l.Size()) || !slices.Equal(got, want) {
 			t.Fatalf("%v: %v\n got %v\nwant %v", req, err, got, want)
 		}
 	}

@@ -3,7 +3,6 @@ package ledger
 import (
 	"errors"
 	"slices"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -24,23 +23,15 @@ type Include struct {
 
 // Get returns an entry as readers see it: with names and content, or with markers.
 func (l *Ledger) Get(seq chain.Seq, include Include) (*lacunav1.Entry, error) {
+	r := renderer{l: l, include: include}
 	s, err := l.Stored(seq)
+	if _, damaged := DamagedSeq(err); damaged {
+		return r.damaged(seq), nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	r := renderer{l: l, include: include}
 	return r.render(s)
-}
-
-// isUTF8 reports whether a client can decode an entry's text. If not, it would lose the whole message.
-func isUTF8(e *chain.Entry) bool {
-	f := &e.Fact
-	for _, text := range [...]string{f.ID, f.Stream, f.Type, f.MediaType, f.EngineCommit, e.Principal.Name, e.Principal.Issuer} {
-		if !utf8.ValidString(text) {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(f.Labels, func(l chain.Label) bool { return !utf8.ValidString(l.Key) || !utf8.ValidString(l.Value) })
 }
 
 // A renderer shares what it can between the entries of a page.
@@ -75,10 +66,28 @@ type rendered struct {
 
 const markerSize = 32 + chain.MaxTextSize
 
-func (r *renderer) render(s *Stored) (*lacunav1.Entry, error) {
-	if !isUTF8(&s.Entry) {
-		return nil, damagedEntry(s.Seq, errors.New("its text is not UTF-8"))
+// damaged stands in for an entry that fails its check, with what the index knows of it.
+func (r *renderer) damaged(seq chain.Seq) *lacunav1.Entry {
+	e := &lacunav1.Entry{Seq: uint64(seq), Damaged: true}
+	if r.l.Past().IsFact(seq) {
+		e.Kind = string(chain.KindFact)
+		e.Payload = &lacunav1.Content{Damaged: true}
 	}
+	e.Erased, _ = r.l.Marker(seq) // if its erasure is damaged too, the entry is still shown as damaged
+	r.size += markerSize
+	return e
+}
+
+// render shows an entry as damaged if the erasure that would explain its gaps is.
+func (r *renderer) render(s *Stored) (*lacunav1.Entry, error) {
+	e, err := r.entry(s)
+	if _, damaged := DamagedSeq(err); damaged {
+		return r.damaged(s.Seq), nil
+	}
+	return e, err
+}
+
+func (r *renderer) entry(s *Stored) (*lacunav1.Entry, error) {
 	if r.principal == nil || r.who != s.Principal {
 		r.who, r.principal = s.Principal, s.Principal.Proto()
 	}
@@ -90,7 +99,7 @@ func (r *renderer) render(s *Stored) (*lacunav1.Entry, error) {
 	}
 	slab := new(rendered)
 	e := &slab.entry
-	e.Seq, e.Kind, e.Hash = uint64(s.Seq), string(s.Kind()), r.arena.keep(chain.HashEntry(s.Encoded))
+	e.Seq, e.Kind, e.Hash = uint64(s.Seq), string(s.Kind()), r.arena.keep(s.Hash)
 	e.RecordedAt, e.Principal, e.Erased, e.Record = r.stamp, r.principal, r.erased, s.Record
 	r.size += len(s.Encoded) + 128
 	if !s.IsFact() {
@@ -99,7 +108,7 @@ func (r *renderer) render(s *Stored) (*lacunav1.Entry, error) {
 	r.fact(&s.Entry, slab)
 	// An erasure that came meanwhile must not leave a fact half shown.
 	if now, err := r.l.Marker(s.Seq); now != r.erased && r.erased == nil && err == nil {
-		return r.render(s)
+		return r.entry(s)
 	}
 	return e, r.err
 }
@@ -208,4 +217,21 @@ func (r *renderer) absence(e *chain.Entry, ref *chain.BlobRef, failure error) (m
 	}
 	r.err = firstError(r.err, err)
 	return nil, damaged
+}
+
+// Refresh renders facts again if an erasure has come since the ledger had size
+// basis. It comes last before entries that have waited are sent.
+func (l *Ledger) Refresh(entries []*lacunav1.Entry, basis chain.Seq, include Include) (err error) {
+	if chain.Seq(l.lastShredding.Load()) < basis {
+		return nil
+	}
+	for i, e := range entries {
+		if e.GetRecord() != nil {
+			continue
+		}
+		if entries[i], err = l.Get(chain.Seq(e.GetSeq()), include); err != nil {
+			return err
+		}
+	}
+	return nil
 }

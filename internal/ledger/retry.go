@@ -65,7 +65,7 @@ func (b *batch) repeatReceipt(past *Past, d *draft, fact *lacunav1.NewFact, firs
 		return fmt.Errorf("id: %w: that of seq %d differs in its %s", ErrConflict, first.Seq, field)
 	}
 	receipt := &lacunav1.Receipt{Duplicate: true, Erased: marker}
-	again := draft{entry: first.Entry, hash: chain.HashEntry(first.Encoded), parts: d.parts}
+	again := draft{entry: first.Entry, hash: first.Hash, parts: d.parts}
 	again.fillReceipt(receipt, timestamppb.New(first.Time()), new(arena))
 	if b.earlier == nil {
 		b.earlier = make([]*lacunav1.Receipt, len(b.call.Facts))

@@ -64,6 +64,7 @@ type sequencer struct {
 type group struct {
 	record     journal.Record
 	recordedAt int64
+	last       chain.Hash
 	tree       chain.Tree
 	nodes      []tlog.Hash
 	orders     []*chain.Entry // its erasures and expiries
@@ -213,7 +214,7 @@ func (l *Ledger) extend(g *group) error {
 	l.publish.Lock()
 	old := l.head.Load()
 	h := &head{
-		size: g.record.Next, recordedAt: g.recordedAt, signed: &signedTree{tree: g.tree}, grown: make(chan struct{}),
+		size: g.record.Next, recordedAt: g.recordedAt, last: g.last, signed: &signedTree{tree: g.tree}, grown: make(chan struct{}),
 		tail: append(old.tail, entries...), nodes: append(old.nodes, g.nodes...), backlog: old.backlog + len(g.record.Frame),
 	}
 	l.head.Store(h)

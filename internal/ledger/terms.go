@@ -46,6 +46,15 @@ func number[N ~uint64 | ~int](t tag, n N) index.Term {
 	return index.Term(x ^ x>>31)
 }
 
+// numberOf undoes number.
+func numberOf(term index.Term) (tag, uint64) {
+	x := uint64(term)
+	x = (x ^ x>>31 ^ x>>62) * 0x319642b2d24d8ec3
+	x = (x ^ x>>27 ^ x>>54) * 0x96de1b173f119089
+	x = x ^ x>>30 ^ x>>60
+	return tag(x >> 56), x & (1<<56 - 1)
+}
+
 // terms derives the index from entries, and from nothing else.
 type terms struct{ seed uint64 }
 

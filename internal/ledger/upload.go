@@ -48,7 +48,7 @@ func (l *Ledger) Upload(ctx context.Context, who chain.Principal, shared bool, t
 		return nil, writeError(err)
 	}
 
-	u := &upload{who: who, fresh: fresh, record: record, expires: l.Now().Add(ttl)}
+	u := &upload{who: who, fresh: fresh, record: record, expires: l.Clock().Add(ttl)}
 	sub := &submission{link: u.link, size: len(record) + 1024, err: ErrStale}
 	for errors.Is(sub.err, ErrStale) {
 		l.sequencer.submit(sub)

@@ -23,8 +23,10 @@ const (
 type Stretch struct {
 	// Matches are the retained facts whose payload, view, projection or names hold the text.
 	Matches []chain.Seq
-	// Damaged are the others of which something could not be searched.
+	// Damaged are the other entries of which something could not be searched.
 	Damaged []chain.Seq
+	// Uploads hold the text too, and wait for a fact to cite them.
+	Uploads []chain.BlobRef
 	Next    chain.Seq
 }
 
@@ -91,21 +93,51 @@ func Glance(ctx context.Context, l *ledger.Ledger, text *Text) func(*chain.Entry
 func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, error) {
 	s, past := Stretch{Next: to}, w.l.Past()
 	for e, err := range w.l.Entries(ctx, from, to) {
-		if err != nil {
+		seq, damaged := ledger.DamagedSeq(err)
+		if err == nil {
+			seq = e.Seq
+		} else if !damaged {
 			return s, err
 		}
-		if _, erased := past.ErasedBy(e.Seq); erased || !e.IsFact() {
+		if _, erased := past.ErasedBy(seq); erased {
 			continue
 		}
-		if match, err := w.fact(ctx, e); match {
-			s.Matches = append(s.Matches, e.Seq)
-		} else if errors.Is(err, ledger.ErrDamaged) {
-			s.Damaged = append(s.Damaged, e.Seq)
+		if !damaged {
+			err = w.entry(ctx, past, e, &s)
+		}
+		if errors.Is(err, ledger.ErrDamaged) {
+			s.Damaged = append(s.Damaged, seq)
 		} else if err != nil {
 			return s, err
 		}
 	}
-	return s, nil
+	return s, past.Err()
+}
+
+// entry adds to s a fact that holds the text, or an upload that does and that no fact has cited.
+func (w *worker) entry(ctx context.Context, past *ledger.Past, e *chain.Entry, s *Stretch) error {
+	if e.IsFact() {
+		match, err := w.fact(ctx, e)
+		if match {
+			s.Matches = append(s.Matches, e.Seq)
+		}
+		return err
+	}
+	upload, waits := past.Waiting(e)
+	if !waits {
+		return nil
+	}
+	match, err := w.blob(ctx, e, upload)
+	if match {
+		s.Uploads = append(s.Uploads, upload)
+	}
+	if w.l.Past().Shredded(upload.Number) {
+		return nil
+	}
+	if _, erased := errors.AsType[*ledger.ErasedError](err); erased {
+		return nil
+	}
+	return err
 }
 
 // fact looks at every blob, though one be damaged.

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/mod/sumdb/tlog"
-
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/tiles"
@@ -83,6 +81,9 @@ func (auditService) ReadShreddings(req *lacunav1.ReadShreddingsRequest, stream l
 
 func (auditService) Prove(ctx context.Context, req *lacunav1.ProveRequest) (*lacunav1.ProveResponse, error) {
 	t := callOf(ctx).tenant
+	if err := t.ledger.CheckSeqs(req.GetOrigin(), req.GetSeq()); err != nil {
+		return nil, err
+	}
 	seqs, past := []chain.Seq{chain.Seq(req.GetSeq())}, t.ledger.Past()
 	if erasure, erased := past.ErasedBy(seqs[0]); erased {
 		seqs = append(seqs, erasure)
@@ -96,6 +97,9 @@ func (auditService) Prove(ctx context.Context, req *lacunav1.ProveRequest) (*lac
 
 func (auditService) Disclose(req *lacunav1.DiscloseRequest, stream lacunav1.AuditService_DiscloseServer) error {
 	c := callOf(stream.Context())
+	if err := c.tenant.ledger.CheckSeqs(req.GetOrigin(), req.GetSeq()); err != nil {
+		return err
+	}
 	proof, err := c.tenant.ledger.Disclose(stream.Context(), c.Principal, chain.Seq(req.GetSeq()), c.tenant.witnesses.Prove)
 	if err != nil {
 		return err
@@ -121,7 +125,7 @@ func (auditService) ProveConsistency(ctx context.Context, req *lacunav1.ProveCon
 	if err != nil {
 		return nil, err
 	}
-	proof, err := tlog.ProveTree(int64(size), int64(req.GetOldSize()), l)
+	proof, err := l.ProveConsistency(chain.Seq(req.GetOldSize()), size)
 	resp := new(lacunav1.ProveConsistencyResponse)
 	for _, hash := range proof {
 		resp.Hashes = append(resp.Hashes, hash[:])

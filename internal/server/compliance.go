@@ -29,6 +29,9 @@ func (complianceService) ErasePayload(ctx context.Context, req *lacunav1.ErasePa
 }
 
 func (complianceService) GetErasure(ctx context.Context, req *lacunav1.GetErasureRequest) (*lacunav1.GetErasureResponse, error) {
+	if err := callOf(ctx).tenant.ledger.CheckSeqs(req.GetOrigin(), req.GetSeq()); err != nil {
+		return nil, err
+	}
 	e, err := callOf(ctx).tenant.eraser.Erasure(ctx, chain.Seq(req.GetSeq()))
 	return &lacunav1.GetErasureResponse{Erasure: e}, err
 }
@@ -39,6 +42,9 @@ func (complianceService) ListErasures(ctx context.Context, req *lacunav1.ListEra
 
 func (complianceService) GetCertificate(req *lacunav1.GetCertificateRequest, stream lacunav1.ComplianceService_GetCertificateServer) error {
 	t := callOf(stream.Context()).tenant
+	if err := t.ledger.CheckSeqs(req.GetOrigin(), req.GetSeq()); err != nil {
+		return err
+	}
 	seqs, err := t.eraser.Certify(stream.Context(), chain.Seq(req.GetSeq()))
 	if err != nil {
 		return err
@@ -69,6 +75,9 @@ func (complianceService) ReleaseHold(ctx context.Context, req *lacunav1.ReleaseH
 }
 
 func (complianceService) ListHolds(ctx context.Context, req *lacunav1.ListHoldsRequest) (*lacunav1.ListHoldsResponse, error) {
+	if err := callOf(ctx).tenant.ledger.CheckSeqs(req.GetOrigin(), req.GetAfter()); err != nil {
+		return nil, err
+	}
 	return callOf(ctx).tenant.eraser.Holds(req.GetAfter())
 }
 
@@ -79,5 +88,8 @@ func (complianceService) SetRetention(ctx context.Context, req *lacunav1.SetRete
 }
 
 func (complianceService) ListRetentions(ctx context.Context, req *lacunav1.ListRetentionsRequest) (*lacunav1.ListRetentionsResponse, error) {
+	if err := callOf(ctx).tenant.ledger.CheckSeqs(req.GetOrigin(), req.GetAfter()); err != nil {
+		return nil, err
+	}
 	return callOf(ctx).tenant.eraser.Retentions(req.GetAfter())
 }

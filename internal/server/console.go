@@ -108,7 +108,7 @@ func (consoleService) ReadOutlines(req *lacunav1.ReadOutlinesRequest, stream grp
 }
 
 func (consoleService) ListErasureOutlines(ctx context.Context, req *lacunav1.ListErasureOutlinesRequest) (*lacunav1.ListErasureOutlinesResponse, error) {
-	page, err := callOf(ctx).tenant.eraser.Erasures(ctx, &lacunav1.ListErasuresRequest{Before: req.GetBefore(), Limit: req.GetLimit()})
+	page, err := callOf(ctx).tenant.eraser.Erasures(ctx, &lacunav1.ListErasuresRequest{Before: req.GetBefore(), Limit: req.GetLimit(), Origin: req.GetOrigin()})
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ type ErasureRequest struct {
 	Stream string   `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
 	// The facts about this name, and the name itself, also where it is an actor.
 	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
-	// The facts that Find gives for this text.
+	// The facts that Find gives for this text, and uploads that hold it and wait for a fact.
 	Containing string `protobuf:"bytes,4,opt,name=containing,proto3" json:"containing,omitempty"`
 	// A claim. A fact's own payload erases that fact; any other blob goes alone.
 	Blob []byte `protobuf:"bytes,5,opt,name=blob,proto3" json:"blob,omitempty"`
@@ -2493,7 +2493,7 @@ type FindResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The facts that match, without their content.
 	Entries []*Entry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// The facts that could not be searched, because their content is damaged.
+	// The entries that could not be searched, because they or their content are damaged.
 	Damaged []uint64 `protobuf:"varint,2,rep,packed,name=damaged,proto3" json:"damaged,omitempty"`
 	// The `from` that continues after this response. The search is over when it reaches `size`.
 	Next          uint64 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`

@@ -1,0 +1,75 @@
+package erasure
+
+import (
+	"slices"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+)
+
+// protection answers, for one plan, which holds and rules keep a fact or a name.
+// A hold cites one blob, and covers every other that holds the same name.
+type protection struct {
+	l *ledger.Ledger
+	// now is the time of day. Recorded time may be far ahead, and must end no protection.
+	now int64
+
+	// These are empty unless damage has left the ledger with ambiguous names.
+	ambiguous           map[chain.BlobNumber]bool
+	held, ambiguousHeld []chain.BlobRef
+	namesakes           map[chain.BlobNumber][]chain.BlobNumber
+}
+
+func newProtection(l *ledger.Ledger) *protection {
+	p := &protection{l: l, now: l.Clock().UnixNano(), ambiguous: l.AmbiguousNames(), namesakes: map[chain.BlobNumber][]chain.BlobNumber{}}
+	if len(p.ambiguous) == 0 {
+		return p
+	}
+	for _, hold := range l.Standing().Holds() {
+		name := chain.RefFromProto(hold.Record.GetHold().GetSubject())
+		if !name.IsZero() {
+			p.held = append(p.held, name)
+		}
+		if p.ambiguous[name.Number] {
+			p.ambiguousHeld = append(p.ambiguousHeld, name)
+		}
+	}
+	return p
+}
+
+// heldNamesakes returns the other blobs that a hold cites, and that may hold the same name.
+func (p *protection) heldNamesakes(name chain.BlobRef) []chain.BlobNumber {
+	candidates := p.ambiguousHeld
+	if p.ambiguous[name.Number] {
+		candidates = p.held
+	}
+	namesakes, known := p.namesakes[name.Number]
+	if known || len(candidates) == 0 || name.Sharing != chain.SharedName || p.l.Past().Shredded(name.Number) {
+		return namesakes
+	}
+	for _, held := range candidates {
+		if held.Number != name.Number && p.l.MayBeSameName(name, held) {
+			namesakes = append(namesakes, held.Number)
+		}
+	}
+	p.namesakes[name.Number] = namesakes
+	return namesakes
+}
+
+// blockers returns the holds and rules that forbid erasing an entry.
+func (p *protection) blockers(e *chain.Entry) []*chain.Entry {
+	footprint := e.Footprint()
+	for _, subject := range e.Fact.Subjects {
+		footprint.Subjects = append(footprint.Subjects, p.heldNamesakes(subject)...)
+	}
+	return p.l.Standing().Blockers(footprint, p.now)
+}
+
+// holdsOn returns the holds that forbid shredding a name.
+func (p *protection) holdsOn(name chain.BlobRef) []*chain.Entry {
+	holds := p.l.Standing().HoldsOn(name.Number)
+	for _, namesake := range p.heldNamesakes(name) {
+		holds = slices.Concat(holds, p.l.Standing().HoldsOn(namesake))
+	}
+	return holds
+}
