@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 )
@@ -59,6 +60,9 @@ func (l *Ledger) checkLink(origin string, seq uint64) error {
 
 // checkLinks is CheckSeqs for the facts that a batch derives from or supersedes.
 func (l *Ledger) checkLinks(call *Call) error {
+	if !utf8.ValidString(call.Origin) {
+		return invalid("origin", "is not valid UTF-8")
+	}
 	for i, fact := range call.Facts {
 		err := firstError(l.CheckSeqs(call.Origin, fact.GetDerivedFrom()...), l.checkLink(call.Origin, fact.GetSupersedes()))
 		if err != nil {

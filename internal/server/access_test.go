@@ -189,7 +189,7 @@ func TestEveryMethodWithEveryCredential(t *testing.T) {
 // The test above takes the options at their word. This one holds them to what the roles are for.
 func TestTheRolesStayNarrow(t *testing.T) {
 	want := map[lacunav1.Role][]string{
-		writerRole: {"Append", "Pipe", "Upload"},
+		writerRole: {"Append", "CancelUpload", "Pipe", "Upload"},
 		readerRole: {"Download", "Get", "Pipe", "Read", "Subscribe"},
 	}
 	for _, m := range everyMethod() {
