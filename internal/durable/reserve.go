@@ -1,9 +1,11 @@
 package durable
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
+	"io"
+	"io/fs"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -37,7 +39,11 @@ func (r *Reserve) Hold() error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, err := os.Stat(r.path); err != nil {
+	inPlace, err := r.inPlace()
+	if err != nil {
+		return err
+	}
+	if !inPlace {
 		if err := r.create(); err != nil {
 			return err
 		}
@@ -46,17 +52,52 @@ func (r *Reserve) Hold() error {
 	return nil
 }
 
+// inPlace removes a reserve of zeros, which may take no room at all.
+func (r *Reserve) inPlace() (bool, error) {
+	f, err := r.disk.Open(r.path, true)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	var start [32]byte
+	_, err = f.ReadAt(start[:], 0)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
+		return false, err
+	}
+	if start == [len(start)]byte{} {
+		return false, r.disk.Remove(r.path)
+	}
+	return true, nil
+}
+
 func (r *Reserve) create() error {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(filepath.Dir(r.path), &stat); err != nil {
+	free, total, err := Room(filepath.Dir(r.path))
+	if err != nil {
 		return err
 	}
-	block := uint64(stat.Bsize)
-	size := min(maxReserve, stat.Blocks*block/8)
-	if free := stat.Bavail * block; free < 2*size {
+	size := min(maxReserve, total/8)
+	if free < 2*size {
 		return fmt.Errorf("%d bytes are free, and writes resume at %d: %w", free, 2*size, unix.ENOSPC)
 	}
-	return r.disk.Replace(r.path, func(f *File) error { return f.Zero(0, int64(size)) })
+	return r.disk.Replace(r.path, func(f *File) error {
+		// A file system can neither compress nor deduplicate random bytes.
+		_, err := io.CopyBuffer(io.NewOffsetWriter(f, 0), io.LimitReader(rand.Reader, int64(size)), make([]byte, 256<<10))
+		return err
+	})
+}
+
+// Room returns the free bytes and the size of the file system that holds path.
+func Room(path string) (free, size uint64, _ error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(path, &stat); err != nil {
+		return 0, 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	block := uint64(stat.Bsize)
+	return stat.Bavail * block, stat.Blocks * block, nil
 }
 
 // Spend gives the room up, if err says that the disk is full, and reports whether it does.

@@ -10,10 +10,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 
 	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
 )
 
 // metrics is what concerns the whole daemon. Each tenant's are in tenant_metrics.go.
@@ -59,11 +59,11 @@ func (m *metrics) gauge(name, help string, labels prometheus.Labels, value func(
 
 // diskRoom gives zeros for a file system that does not answer, which sets off the alert for a full one.
 func diskRoom(path string) (free, size float64) {
-	var stat unix.Statfs_t
-	if unix.Statfs(path, &stat) != nil {
+	freeBytes, sizeBytes, err := durable.Room(path)
+	if err != nil {
 		return 0, 0
 	}
-	return float64(stat.Bavail) * float64(stat.Bsize), float64(stat.Blocks) * float64(stat.Bsize)
+	return float64(freeBytes), float64(sizeBytes)
 }
 
 // A meter counts one method's calls. Its series appear with the first.
