@@ -1,6 +1,7 @@
 package blobstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,9 +24,15 @@ var errAstray = fmt.Errorf("a record is not where the locations say, so %w", Err
 // Reclaim gives the room of shredded blobs back to the file system, by moving
 // the live records out of packs that are dead enough. A crash leaves a record
 // in both packs, and its location says which copy counts.
+//
+// A pack stays if the disk has no room for its live records. The packs with the
+// least to move go first, so on a full disk each makes room for the next.
 func (s *Store) Reclaim(ctx context.Context) (err error) {
 	s.writing.Lock()
-	ids := slices.Sorted(maps.Keys(s.packs.usage))
+	usage := s.packs.usage
+	ids := slices.SortedFunc(maps.Keys(usage), func(a, b packID) int {
+		return cmp.Or(cmp.Compare(usage[a].live, usage[b].live), cmp.Compare(a, b))
+	})
 	s.writing.Unlock()
 	for _, id := range ids {
 		if ctx.Err() != nil {
@@ -45,6 +52,11 @@ func (s *Store) reclaim(id packID, force bool) error {
 	if _, away := p.away[id]; away || u == nil || !force && u.live > 0 && u.size-u.live < max(u.size/deadFraction, minDead) {
 		return nil
 	}
+	if !force && u.live > 0 {
+		if fits, err := p.hasRoomToMove(u.live); !fits {
+			return err
+		}
+	}
 	for _, w := range []*packWriter{&p.own, &p.shared} {
 		if w.id == id {
 			if err := w.close(); err != nil {
@@ -59,6 +71,16 @@ func (s *Store) reclaim(id packID, force bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return errors.Join(p.closeFile(id), p.disk.Remove(p.path(id)))
+}
+
+// hasRoomToMove leaves a quarter of the free room to the erasures that come meanwhile.
+func (p *packs) hasRoomToMove(size int64) (bool, error) {
+	free, total, err := durable.Room(p.dir)
+	if err != nil {
+		return false, err
+	}
+	unknown := total == 0 // as some network file systems answer
+	return unknown || uint64(size) <= free/4*3, nil
 }
 
 func (s *Store) evacuate(id packID, pack []byte) error {

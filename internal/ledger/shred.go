@@ -58,14 +58,6 @@ func (l *Ledger) shred(ids []chain.BlobID) error {
 	return err
 }
 
-// Reclaim gives the room of shredded blobs back to the file system, unless the disk is too full to move any.
-func (l *Ledger) Reclaim(ctx context.Context) error {
-	if l.options.Reserve.Hold() != nil {
-		return nil
-	}
-	return l.blobs.Reclaim(ctx)
-}
-
 // doom hides the shared blobs that a durable record orders shredded.
 func (l *Ledger) doom(e *chain.Entry) {
 	names := false
