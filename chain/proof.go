@@ -24,6 +24,8 @@ var ErrNotProof = errors.New("not a Lacuna proof or certificate")
 // Proof is a self-contained file that proves some entries under one checkpoint.
 type Proof struct {
 	Format string `json:"format"`
+	// Origin repeats the checkpoint's, so that a program finds it beside the seqs. It may be empty.
+	Origin string `json:"origin,omitempty"`
 	// Certificate asks for the entries to be read as an erasure and its
 	// completion. Nothing signs it, so it decides only what is checked.
 	Certificate bool `json:"certificate,omitempty"`
@@ -58,7 +60,12 @@ func (p *Proof) Add(seq Seq, encoded, signed []byte, size Seq, hashes tlog.HashR
 
 // Marshal returns the file: one line of JSON.
 func (p *Proof) Marshal() []byte {
-	file, _ := json.Marshal(p) // every field is a string, bytes or a boolean
+	labelled := *p
+	var path proof.TLogProof
+	if len(p.Entries) > 0 && path.Unmarshal([]byte(p.Entries[0].TLogProof)) == nil {
+		labelled.Origin, _, _ = strings.Cut(string(path.Checkpoint), "\n")
+	}
+	file, _ := json.Marshal(labelled) // every field is a string, bytes or a boolean
 	return append(file, '\n')
 }
 
@@ -101,7 +108,7 @@ func (p *Proof) Check(keys []string, witnesses ...note.Verifier) (*Proved, error
 		}
 		if proved == nil {
 			signed = path.Checkpoint
-			if proved, err = openSigned(signed, keys, witnesses); err != nil {
+			if proved, err = CheckCheckpoint(signed, keys, witnesses...); err != nil {
 				return nil, err
 			}
 		} else if !bytes.Equal(signed, path.Checkpoint) {
@@ -116,10 +123,14 @@ func (p *Proof) Check(keys []string, witnesses ...note.Verifier) (*Proved, error
 	if proved == nil {
 		return nil, ErrNotProof
 	}
+	if p.Origin != "" && p.Origin != proved.Origin {
+		return nil, errors.New("the file names another origin than its checkpoint does")
+	}
 	return proved, nil
 }
 
-func openSigned(signed []byte, keys []string, witnesses []note.Verifier) (p *Proved, err error) {
+// CheckCheckpoint verifies that one of the keys signed a checkpoint, and that each witness cosigned it.
+func CheckCheckpoint(signed []byte, keys []string, witnesses ...note.Verifier) (p *Proved, err error) {
 	origin, _, _ := strings.Cut(string(signed), "\n")
 	i := slices.IndexFunc(keys, func(key string) bool { return OriginOf(key) == origin })
 	if i < 0 {

@@ -3,6 +3,7 @@ package chain
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"runtime"
 
@@ -29,10 +30,13 @@ type Verifier struct {
 	Key string
 	// Trust, if set, is the chain as it was verified before, which this one must extend.
 	Trust *Trust
+	// Since, if set, is a checkpoint that Key signed, which the chain must extend.
+	// Key may then have given way to another, at a restoration that is accepted.
+	Since *Checkpoint
 	// Quick reads only the entries after Trust, and so replays no rule. It has no
-	// effect if the checkpoint is shorter than Trust, or of another origin.
+	// effect with Since, or if the checkpoint is shorter than Trust, or of another origin.
 	Quick bool
-	// AcceptRestores are the seqs of the restorations that Trust may be carried across.
+	// AcceptRestores are the seqs of the restorations that Trust or Since may be carried across.
 	AcceptRestores []Seq
 	// UnsignedTail lets entries follow the checkpoint, as they do in a folder after a crash.
 	UnsignedTail bool
@@ -72,8 +76,16 @@ type Restore struct {
 	Seq    Seq    `json:"seq"`
 	OldKey string `json:"old_key"`
 	NewKey string `json:"new_key"`
-	// Lost counts the later entries that the old key is known to have signed.
+	// Lost counts the later entries that the old key is known to have signed. More may be lost.
 	Lost uint64 `json:"lost"`
+}
+
+func (r Restore) describe() string {
+	lost := "not known"
+	if r.Lost > 0 {
+		lost = fmt.Sprint("at least ", r.Lost)
+	}
+	return fmt.Sprintf("the ledger was restored here from a snapshot, and goes on under the key %s; entries lost: %s", r.NewKey, lost)
 }
 
 // Verify reads the chain. What is wrong with the chain is a finding; an error

@@ -23,6 +23,8 @@ type replay struct {
 	key    string     // the key in force
 	marks  []Mark     // for the next Trust
 	held   comparison
+	// rootAtSince is the root that the chain had at the size of Since.
+	rootAtSince tlog.Hash
 
 	next       Seq // the seq that the next entry should have
 	previous   Hash
@@ -38,7 +40,7 @@ func newReplay(v Verifier, signed []byte) *replay {
 	if r.stated, err = ReadCheckpoint(signed); err != nil {
 		r.find(0, DamageCheckpoint, err.Error())
 	}
-	if t := v.Trust; t != nil && v.Quick && r.stated.Origin == OriginOf(t.Key) && r.stated.Size >= t.Size() {
+	if t := v.Trust; t != nil && v.Quick && v.Since == nil && r.stated.Origin == OriginOf(t.Key) && r.stated.Size >= t.Size() {
 		r.resume(t)
 	}
 	return r
@@ -89,6 +91,9 @@ func (r *replay) entry(e *examined, stream keytable.Key) {
 	r.next++
 	r.tree.Add(e.leaf, r.Node)
 	r.mark(e.hash)
+	if r.Since != nil && r.tree.Size() == r.Since.Size {
+		r.rootAtSince = r.tree.Root()
+	}
 	if r.tree.Size() == r.stated.Size {
 		r.checkCheckpoint()
 	}

@@ -76,7 +76,9 @@ func (r *replay) restore(seq Seq, restoration *entryv1.Restoration) {
 
 // judgeTrust holds the chain that was read against what the caller knew of it.
 func (r *replay) judgeTrust() {
-	if key := r.summary.Key; r.Key != "" && key != "" && key != r.Key {
+	if r.Since != nil {
+		r.judgeSince()
+	} else if key := r.summary.Key; r.Key != "" && key != "" && key != r.Key {
 		r.find(0, DamageKey, "the chain is signed by "+key+", which is not the key that was given")
 	}
 	if r.Trust == nil || r.broken {
@@ -113,8 +115,7 @@ func (r *replay) reportRestores() {
 		if restore.Seq < c.restored || slices.Contains(r.AcceptRestores, restore.Seq) {
 			continue
 		}
-		detail := fmt.Sprintf("the ledger was restored here from a snapshot, and goes on under the key %s; entries lost: at least %d",
-			restore.NewKey, restore.Lost)
+		detail := restore.describe()
 		if restore.Seq == c.restored && trusted > restore.Seq {
 			detail += fmt.Sprintf(", of which %d were verified before", trusted-restore.Seq)
 			if c.agreed < restore.Seq {

@@ -52,12 +52,24 @@ function checkDisclosure(disclosure, entries) {
   return blob.toString('hex', 0, 32);
 }
 
+// Nothing signs the choice of entries, so they must be every part of one erasure, and its completion.
+function checkCertificate(entries) {
+  const [first, parts, last] = [entries[0], entries.slice(0, -1), entries.at(-1)];
+  const order = first.record?.erasure;
+  demand(order?.first === 0n && BigInt(parts.length) === order.remaining + 1n, 'certificate');
+  demand(last.record?.completion?.erasure === first.seq, 'certificate');
+  demand(parts.slice(1).every((e, i) => e.record?.erasure?.first === first.seq && e.seq === first.seq + BigInt(i + 1)), 'certificate');
+  return { completion: Number(last.seq), retired: last.record.completion.retired };
+}
+
 export function checkProof(proof, key, witnesses = []) {
   demand(proof.format === 'lacuna-proof/1', 'unsupported-version');
+  demand(proof.entries?.length > 0, 'inclusion');
   const paths = proof.entries.map((inclusion) => parsePath(inclusion.tlog_proof));
   const { note } = paths[0];
   const checkpoint = openCheckpoint(note, key);
   demand(checkpoint, 'signature');
+  demand(!proof.origin || proof.origin === checkpoint.origin, 'signature');
   const witnessed = witnesses.map((witness) => cosignedAt(note, witness));
   demand(witnessed.every(Boolean), 'witness');
   demand(paths.every((path) => path.note === note), 'checkpoints');
@@ -69,5 +81,6 @@ export function checkProof(proof, key, witnesses = []) {
     return entry;
   });
   const signer = proof.disclosure && checkDisclosure(proof.disclosure, entries);
-  return { seq: paths[0].index, origin: checkpoint.origin, size: checkpoint.size, witnessed, signer };
+  const certificate = proof.certificate ? checkCertificate(entries) : undefined;
+  return { seq: paths[0].index, origin: checkpoint.origin, size: checkpoint.size, witnessed, signer, certificate };
 }

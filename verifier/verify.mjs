@@ -1,6 +1,5 @@
 // A second verifier of Lacuna's proofs and exports. It shares no code with the
 // first, needs only Node 20, and is written to be read rather than to be fast.
-// Of a certificate it checks that the entries are in the chain, not what they say.
 
 import { readFileSync } from 'node:fs';
 import { checkExport } from './export.mjs';
@@ -18,7 +17,10 @@ try {
   demand(kind === 'proof' || result.key === key, 'changed-key');
   console.log(JSON.stringify({ ok: true, ...result }));
 } catch (error) {
-  if (!(error instanceof Failure)) throw error;
+  if (!(error instanceof Failure)) {
+    console.error(`${path} could not be checked: ${error.message}`);
+    process.exit(1);
+  }
   console.log(JSON.stringify({ ok: false, failure: error.message, seq: error.seq }));
   process.exitCode = 3;
 }

@@ -29,16 +29,21 @@ func (a *app) checkCommand() *cobra.Command {
 	var o checkOptions
 	cmd := &cobra.Command{
 		Use:   "check FILE --key KEY",
-		Short: "Verify a proof or a certificate, offline",
-		Long: "Verifies a file from `prove` or `certificate`, or a receipt that carries its proof, and says\n" +
-			"what is proved and what is not. It needs no daemon. Exit status 3 means that it does not hold.\n\n" +
+		Short: "Verify a proof, a certificate or a checkpoint, offline",
+		Long: "Verifies a file from `prove`, `certificate` or `checkpoint`, or a receipt that carries its proof,\n" +
+			"and says what is proved and what is not. It needs no daemon. Exit status 3 means that it does not hold.\n\n" +
 			"With the receipt of the append, it also tells whether a file is the fact's payload, view or\n" +
 			"projection, even after they were erased.",
 		Example: `  lacuna check 42.proof --key "$KEY"
   lacuna check 42.proof --key "$KEY" --receipt 42.receipt --view screen.html
   lacuna check 42.disclosed --key "$KEY" --unpack 42/`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error { return a.check(o, args[0]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseBlank(cmd, "receipt", "payload", "view", "projection", "unpack"); err != nil {
+				return err
+			}
+			return a.check(o, args[0])
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.keys, "key", nil, "the ledger's `KEY`, as status prints it; repeat it for the keys from before a restore")
@@ -62,6 +67,9 @@ func (a *app) check(o checkOptions, path string) (err error) {
 	if err != nil {
 		return err
 	}
+	if signed, ok := signedCheckpoint(file); ok {
+		return a.checkCheckpoint(o, signed)
+	}
 	report, err := o.examine(file)
 	if err == nil {
 		return a.concludeCheck(o, report)
@@ -70,6 +78,10 @@ func (a *app) check(o checkOptions, path string) (err error) {
 	if errors.As(err, new(usageError)) || errors.As(err, new(*fs.PathError)) || errors.Is(err, chain.ErrUnsupported) {
 		return err
 	}
+	return a.notProved(err)
+}
+
+func (a *app) notProved(err error) error {
 	if a.json {
 		_ = a.printJSON(struct { // stdout keeps its error
 			OK      bool   `json:"ok"`

@@ -35,11 +35,16 @@ type checkReport struct {
 	Size         chain.Seq           `json:"size"`
 	Key          string              `json:"key"`
 	Cosignatures []chain.Cosignature `json:"cosignatures"`
-	Proved       []string            `json:"proved"`
-	NotProved    []string            `json:"not_proved"`
+	explanation
 
 	entry  *chain.Entry
 	others []*chain.Entry
+}
+
+// An explanation says in plain words what a file proves, and what it does not.
+type explanation struct {
+	Proved    []string `json:"proved"`
+	NotProved []string `json:"not_proved"`
 }
 
 type checkedPart struct {
@@ -95,7 +100,7 @@ func (r *checkReport) explain() {
 	} else {
 		r.proves("The holder of the key signed a chain of %d entries that has this one as entry %d.", r.Size, r.Seq)
 	}
-	r.explainWitnesses()
+	r.explainWitnesses("entry", r.Cosignatures)
 	r.explainOthers()
 	for _, p := range r.Parts {
 		r.explainPart(p)
@@ -112,20 +117,20 @@ func (r *checkReport) explain() {
 	r.leavesOpen("That the rest of the chain obeys the rules, or is the one that others were shown. `lacuna verify --trust` checks that.")
 }
 
-func (r *checkReport) proves(format string, args ...any) {
+func (r *explanation) proves(format string, args ...any) {
 	r.Proved = append(r.Proved, fmt.Sprintf(format, args...))
 }
 
-func (r *checkReport) leavesOpen(format string, args ...any) {
+func (r *explanation) leavesOpen(format string, args ...any) {
 	r.NotProved = append(r.NotProved, fmt.Sprintf(format, args...))
 }
 
-func (r *checkReport) explainWitnesses() {
+func (r *explanation) explainWitnesses(what string, cosignatures []chain.Cosignature) {
 	witnessed := false
-	for _, c := range r.Cosignatures {
+	for _, c := range cosignatures {
 		if at := c.Time.Format(time.RFC3339); c.Verified {
 			witnessed = true
-			r.proves("The witness %s attests that the entry existed at %s.", c.Witness, at)
+			r.proves("The witness %s attests that the %s existed at %s.", c.Witness, what, at)
 		} else {
 			r.leavesOpen("That the witness %s cosigned at %s, as the file says. Give its key with --witness.", c.Witness, at)
 		}
@@ -184,6 +189,11 @@ func (a *app) printCheckReport(r *checkReport) error {
 	} else if err := a.printProvedEntry(r); err != nil {
 		return err
 	}
+	a.printExplanation(r.explanation)
+	return nil
+}
+
+func (a *app) printExplanation(r explanation) {
 	a.printf("\nProved:\n")
 	for _, line := range r.Proved {
 		a.printf("  - %s\n", safe(line))
@@ -192,7 +202,6 @@ func (a *app) printCheckReport(r *checkReport) error {
 	for _, line := range r.NotProved {
 		a.printf("  - %s\n", safe(line))
 	}
-	return nil
 }
 
 func (a *app) printProvedEntry(r *checkReport) error {

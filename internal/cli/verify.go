@@ -11,13 +11,14 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
 type verifyOptions struct {
-	deep, quick    bool
-	trust, key     string
-	acceptRestores seqsFlag
-	witnesses      witnessesFlag
+	deep, quick       bool
+	trust, key, since string
+	acceptRestores    seqsFlag
+	witnesses         witnessesFlag
 	folderFlags
 	storeFlags
 }
@@ -35,21 +36,44 @@ func (a *app) verifyCommand() *cobra.Command {
 		Example: `  lacuna verify --trust ledger.trust           # must extend what the last run saw
   lacuna verify --trust ledger.trust --quick   # reads only what is new
   lacuna verify --deep ./lacuna-data           # also opens every blob
-  lacuna verify chain.export --key "$KEY"`,
+  lacuna verify chain.export --key "$KEY"
+  lacuna verify --since 2026-03-01.checkpoint --key "$KEY"`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.verify(cmd.Context(), o, args) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseBlank(cmd, "trust", "key", "since"); err != nil {
+				return err
+			}
+			if err := o.checkTarget(args); err != nil {
+				return err
+			}
+			return a.verify(cmd.Context(), o, args)
+		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&o.deep, "deep", false, "also check every blob, the keyring and the index")
 	flags.StringVar(&o.trust, "trust", "", "`FILE` that records the key and checkpoint on first use, and that later runs must extend")
 	flags.BoolVar(&o.quick, "quick", false, "read only the entries that the trust file has not seen, and replay no rules")
-	flags.Var(&o.acceptRestores, "accept-restore", "carry the trust file across the restore that entry `SEQ` records")
+	flags.Var(&o.acceptRestores, "accept-restore", "carry --trust or --since across the restore that entry `SEQ` records")
 	flags.StringVar(&o.key, "key", "", "the `KEY` that must have signed the chain")
+	flags.StringVar(&o.since, "since", "", "`FILE` with a checkpoint that --key signed, and that the chain must extend")
 	flags.Var(&o.witnesses, "witness", "the key of a witness that must have cosigned; may be repeated")
 	o.folderFlags.register(cmd)
 	o.storeFlags.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("quick", "deep")
+	cmd.MarkFlagsMutuallyExclusive("quick", "since")
 	return cmd
+}
+
+// checkTarget refuses keys that the run would not look at, and that the user would take for verified.
+func (o verifyOptions) checkTarget(args []string) error {
+	store := len(args) > 0 && snapshot.IsStore(args[0])
+	if !store && (o.keys != "" || o.identity != "") {
+		return usagef("--keys and --identity are for a snapshot store; for the keys of a data folder, give --keys-dir")
+	}
+	if o.keysDir != "" && (store || len(args) == 0) {
+		return usagef("--keys-dir is for a stopped data folder, given as PATH; for the keys half of a snapshot store, give --keys")
+	}
+	return nil
 }
 
 func (o verifyOptions) verifier() (v chain.Verifier, err error) {
@@ -62,9 +86,17 @@ func (o verifyOptions) verifier() (v chain.Verifier, err error) {
 			return v, err
 		}
 	}
+	if o.since != "" {
+		if o.key == "" {
+			return v, usagef("--since needs --key, the key that signed that checkpoint")
+		}
+		if v.Since, err = readSince(o.since, v.Key); err != nil {
+			return v, err
+		}
+	}
 	if o.trust == "" {
-		if o.quick || len(o.acceptRestores) > 0 {
-			return v, usagef("--quick and --accept-restore need --trust")
+		if o.quick || len(o.acceptRestores) > 0 && o.since == "" {
+			return v, usagef("--quick needs --trust, and --accept-restore needs --trust or --since")
 		}
 		return v, nil
 	}
@@ -85,7 +117,7 @@ func (a *app) verify(ctx context.Context, o verifyOptions, args []string) error 
 	if err != nil {
 		return err
 	}
-	report := newVerifyReport(o, v.Trust)
+	report := newVerifyReport(o, v)
 	target, err := a.openTarget(ctx, o, args)
 	if damaged, ok := errors.AsType[unopenedError](err); ok {
 		report.add(damaged.Finding)

@@ -17,6 +17,7 @@ const (
 	trustNone     = "self-consistent only"
 	trustFirstUse = "first use"
 	trustExtended = "extends the trust file"
+	trustSince    = "extends the checkpoint"
 	trustFailed   = "not established"
 )
 
@@ -34,6 +35,8 @@ type verifyReport struct {
 	Origin   string    `json:"origin"`
 	Key      string    `json:"key"`
 	Root     hexBytes  `json:"root"`
+	// KeyKnown is false if the key was taken from the chain, and compared with none from elsewhere.
+	KeyKnown bool `json:"key_known"`
 
 	Cosignatures []chain.Cosignature `json:"cosignatures"`
 	Incomplete   []chain.Seq         `json:"incomplete_erasures"`
@@ -43,15 +46,23 @@ type verifyReport struct {
 
 	trustFile         string
 	trusted           *chain.Trust
+	sinceFile         string
+	since             *chain.Checkpoint
 	byDaemon, ofStore bool
 }
 
-func newVerifyReport(o verifyOptions, trust *chain.Trust) *verifyReport {
-	r := &verifyReport{Deep: o.deep, Trust: trustNone, trustFile: o.trust}
-	if trust != nil {
-		r.Trust, r.trusted = trustExtended, trust
-	} else if o.trust != "" {
+func newVerifyReport(o verifyOptions, v chain.Verifier) *verifyReport {
+	r := &verifyReport{
+		Deep: o.deep, Trust: trustNone, KeyKnown: v.Key != "" || v.Trust != nil,
+		trustFile: o.trust, trusted: v.Trust, sinceFile: o.since, since: v.Since,
+	}
+	switch {
+	case v.Trust != nil:
+		r.Trust = trustExtended
+	case o.trust != "":
 		r.Trust = trustFirstUse
+	case v.Since != nil:
+		r.Trust = trustSince
 	}
 	return r
 }
@@ -79,26 +90,39 @@ func (a *app) printVerifyReport(r *verifyReport) {
 	}
 	var rows fields
 	if r.From == 0 {
-		a.printf("OK: %s, %s, %d erased. Every encoding, link and rule holds, and so does the signature.\n",
-			countEntries(r.Size), counted(r.Facts, "fact"), r.Erased)
+		a.printf("OK: %s, %s, %d erased. Every encoding, link and rule holds, and so does the signature%s.\n",
+			countEntries(r.Size), counted(r.Facts, "fact"), r.Erased, r.describeReach())
 	} else {
-		a.printf("OK: %s. Encoding, links, time order and the signature hold.\n", countEntries(r.Size-r.From)+" since the last run")
+		a.printf("OK: %s. Encoding, links, time order and the signature hold%s.\n", countEntries(r.Size-r.From)+" since the last run", r.describeReach())
 		rows.add("not replayed", fmt.Sprintf("the first %d entries, and the rules on revisions, links between facts, holds and erasures; "+
 			"a run without --quick does both", r.From))
 	}
-	rows.add("trust", r.describeTrust())
+	if r.since != nil {
+		rows.add("trust", fmt.Sprintf("extends the %s of the checkpoint %s", countEntries(r.since.Size), r.sinceFile))
+	}
+	if r.Trust != trustSince {
+		rows.add("trust", r.describeTrust())
+	}
 	rows.add("content", r.describeContent())
-	rows.add("key", r.Key)
+	if r.KeyKnown {
+		rows.add("key", r.Key)
+	} else {
+		rows.add("key", r.Key+" (taken from the chain itself; --key compares it with one that you know)")
+	}
 	rows.addCosignatures(r.Cosignatures)
 	for _, restore := range r.Restores {
-		rows.add("restored", fmt.Sprintf("at entry %d, which lost at least %s; older proofs check with the key %s",
-			restore.Seq, countEntries(restore.Lost), restore.OldKey))
+		lost := "; how many entries it lost is not known"
+		if restore.Lost > 0 {
+			lost = ", which lost at least " + countEntries(restore.Lost)
+		}
+		rows.add("restored", fmt.Sprintf("at entry %d%s; older proofs check with the key %s", restore.Seq, lost, restore.OldKey))
 	}
 	for _, seq := range r.Incomplete {
 		rows.add("INCOMPLETE", fmt.Sprintf("erasure %d was ordered, and no entry says yet that it is complete", seq))
 	}
 	if r.Unsigned > 0 {
-		rows.add("unsigned", fmt.Sprintf("%s at the end, which only the journal holds; the daemon's next start signs them", countEntries(r.Unsigned)))
+		rows.add("unsigned", fmt.Sprintf("%s at the end, as a crash leaves them; anyone who can write to the folder could have added them, "+
+			"and the daemon's next start signs them", countEntries(r.Unsigned)))
 	}
 	a.printTable(rows)
 }
@@ -118,6 +142,14 @@ func (a *app) printFindings(r *verifyReport) {
 			a.printf("Anyone can claim a restore. Once the operator has confirmed it and the new key, add --accept-restore %d.\n", f.Seq)
 		}
 	}
+}
+
+// describeReach keeps the first line from saying that an unsigned tail is signed.
+func (r *verifyReport) describeReach() string {
+	if r.Unsigned == 0 {
+		return ""
+	}
+	return ", but NO signature covers the last " + countEntries(r.Unsigned)
 }
 
 func (r *verifyReport) describeTrust() string {
