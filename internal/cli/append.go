@@ -25,7 +25,7 @@ type appendFlags struct {
 	validFrom, validTo timeFlag
 	// Each is a file, "-", a claim or a digest.
 	payload, view, projection string
-	keyFile                   string
+	keyFile, origin           string
 	proof                     bool
 }
 
@@ -88,6 +88,7 @@ func (f *appendFlags) register(cmd *cobra.Command) {
 	flags.Var(&f.validTo, "valid-to", "the first instant at which it no longer holds")
 	flags.Var((*seqsFlag)(&fact.DerivedFrom), "derived-from", "a fact that this one was computed from; may be repeated")
 	flags.Uint64Var(&fact.Supersedes, "supersedes", 0, "the `SEQ` of the fact that this one corrects")
+	registerSeqOrigin(cmd, &f.origin)
 	flags.BoolVar(&f.proof, "proof", false, "include a self-contained proof in the receipt")
 	_ = cmd.MarkFlagRequired("stream")
 	_ = cmd.MarkFlagRequired("type")
@@ -95,7 +96,7 @@ func (f *appendFlags) register(cmd *cobra.Command) {
 
 // complete moves into the fact what flags could not set there directly.
 func (f *appendFlags) complete(cmd *cobra.Command) error {
-	if err := refuseBlank(cmd, "id", "actor", "view", "projection", "sign", "supersedes"); err != nil {
+	if err := refuseBlank(cmd, "id", "actor", "view", "projection", "sign", "supersedes", "origin"); err != nil {
 		return err
 	}
 	if cmd.Flags().Changed("expect") {
@@ -121,7 +122,7 @@ func (f *appendFlags) complete(cmd *cobra.Command) error {
 }
 
 func (a *app) append(ctx context.Context, f *appendFlags) (*client.Receipt, error) {
-	var options []client.AppendOption
+	options := []client.AppendOption{client.Under(f.origin)}
 	if f.proof {
 		options = append(options, client.WithProof())
 	}
@@ -160,9 +161,11 @@ func (a *app) append(ctx context.Context, f *appendFlags) (*client.Receipt, erro
 		return nil, err
 	}
 	receipt, err := c.AppendFrom(ctx, &f.fact, sources, options...)
-	if errors.Is(err, client.ErrUnavailable) {
+	if errors.Is(err, client.ErrUnavailable) || errors.Is(err, context.Canceled) {
 		a.noticef("The fact may have landed. To settle that, run the command again with --id %s", safe(f.fact.GetId()))
 	}
+	a.noticeUploadsLeft(err)
+	err = explainRestore(err, "look the links up again, and give --origin %[2]s")
 	if failure, ok := errors.AsType[*client.Error](err); ok && failure.Fact == 0 {
 		err = errors.New(strings.Replace(err.Error(), "facts[0]: ", "", 1)) // there is no batch to speak of
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -21,8 +22,8 @@ import (
 )
 
 func (a *app) blobCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "blob", Short: "Upload content for facts to cite, or fetch content by its claim"}
-	cmd.AddCommand(a.blobPutCommand(), a.blobGetCommand())
+	cmd := &cobra.Command{Use: "blob", Short: "Upload content for facts to cite, fetch it by its claim, or take it back"}
+	cmd.AddCommand(a.blobPutCommand(), a.blobGetCommand(), a.blobCancelCommand())
 	return cmd
 }
 
@@ -81,9 +82,9 @@ func (a *app) blobGetCommand() *cobra.Command {
 		Example: "  lacuna blob get $claim > terms.html",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			claim, err := chain.ParseClaim(strings.TrimPrefix(strings.ToLower(args[0]), lacunav1.ClaimPrefix))
+			claim, err := parseClaimArgument(args[0])
 			if err != nil {
-				return usageError{err}
+				return err
 			}
 			c, err := a.connect(cmd.Context())
 			if err != nil {
@@ -92,6 +93,60 @@ func (a *app) blobGetCommand() *cobra.Command {
 			return a.writeContent(-1, func(w io.Writer) error { return c.Download(cmd.Context(), claim[:], w) })
 		},
 	}
+}
+
+func (a *app) blobCancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "cancel CLAIM",
+		Short:   "Shred an upload of yours that no fact has cited",
+		Long:    "Shreds now an upload that this credential made without --shared. It refuses one that a fact has cited.",
+		Example: "  claim=$(lacuna blob put terms.html --json | jq -r .claim)\n  lacuna blob cancel $claim",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.cancelUpload(cmd.Context(), args[0]) },
+	}
+}
+
+func (a *app) cancelUpload(ctx context.Context, arg string) error {
+	claim, err := parseClaimArgument(arg)
+	if err != nil {
+		return err
+	}
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	cited, err := c.CancelUpload(ctx, claim[:])
+	switch {
+	case err != nil:
+		return err
+	case cited:
+		return errors.New("a fact has cited this upload, so it stays; `lacuna erase` removes the content of a fact")
+	case a.json:
+		return a.printJSON(map[string]bool{"shredded": true})
+	}
+	a.printf("The upload is shredded.\n")
+	return nil
+}
+
+// noticeUploadsLeft says what to do about content that a failed append left
+// behind. It is a notice because an interrupted command's error is not shown.
+func (a *app) noticeUploadsLeft(err error) {
+	left, ok := errors.AsType[*client.UploadsLeftError](err)
+	if !ok {
+		return
+	}
+	a.noticef("Uploaded content could not be taken back: %s", safe(left.Cause.Error()))
+	for _, blob := range left.Uploads {
+		a.noticef("It stays readable until %s, or until `lacuna blob cancel %s`.", formatTime(blob.GetExpiresAt()), safe(blob.GetRef()))
+	}
+}
+
+func parseClaimArgument(arg string) (chain.Claim, error) {
+	claim, err := chain.ParseClaim(strings.TrimPrefix(strings.ToLower(arg), lacunav1.ClaimPrefix))
+	if err != nil {
+		return claim, usageError{err}
+	}
+	return claim, nil
 }
 
 // writeContent gives a file or a pipe the exact bytes, and a terminal text that

@@ -16,6 +16,9 @@ import (
 
 // printEntry prints an entry of a list: one line, and its payload if that came with it.
 func (a *app) printEntry(e *lacunav1.Entry) error {
+	if e.GetDamaged() {
+		return a.printDamagedEntry(e)
+	}
 	if a.json {
 		return a.printJSON(newEntryJSON(e))
 	}
@@ -29,6 +32,21 @@ func (a *app) printEntry(e *lacunav1.Entry) error {
 			a.printf("        %s\n", safeLines(strings.TrimRight(line, "\r\n")))
 		}
 	}
+	return err
+}
+
+func (a *app) printDamagedEntry(e *lacunav1.Entry) error {
+	marker := e.GetErased()
+	if a.json {
+		return a.printJSON(damagedEntryJSON{
+			Seq: e.GetSeq(), Kind: kindDamaged, Erased: marker != nil, Marker: newMarkerJSON(marker), Damaged: true, Origin: e.GetOrigin(),
+		})
+	}
+	line := fmt.Sprintf("%6d  [DAMAGED: the entry fails its check]", e.GetSeq())
+	if marker != nil {
+		line += fmt.Sprintf("  [erased by erasure %d]", marker.GetErasure())
+	}
+	_, err := fmt.Fprintln(a.stdout, line)
 	return err
 }
 
@@ -122,6 +140,7 @@ func (a *app) printEntryInFull(e *lacunav1.Entry) error {
 	}
 	var rows fields
 	rows.add("seq", fmt.Sprint(j.Seq))
+	rows.add("origin", j.Origin)
 	rows.add("kind", j.Kind)
 	if marker := entryMarker(e); marker != nil {
 		rows.add("state", describeMarker(marker))

@@ -25,6 +25,7 @@ type entryJSON struct {
 	RecordedAt time.Time         `json:"recorded_at"`
 	Hash       hexBytes          `json:"hash"`
 	Principal  principalJSON     `json:"principal"`
+	Origin     string            `json:"origin,omitempty"`
 
 	Subjects     []string `json:"subjects,omitempty"`
 	Actor        string   `json:"actor,omitempty"`
@@ -46,6 +47,19 @@ type entryJSON struct {
 	// Text is a string, since JSON that was embedded as a value would lose its spacing.
 	Payload       *string `json:"payload,omitzero"`
 	PayloadBase64 string  `json:"payload_base64,omitempty"`
+}
+
+// kindDamaged stands for the kind of an entry that fails its check.
+const kindDamaged = "damaged"
+
+// damagedEntryJSON has none of the keys whose empty values would pass for a fact's.
+type damagedEntryJSON struct {
+	Seq     uint64      `json:"seq"`
+	Kind    string      `json:"kind"`
+	Erased  bool        `json:"erased"`
+	Marker  *markerJSON `json:",embed"`
+	Damaged bool        `json:"damaged"`
+	Origin  string      `json:"origin,omitempty"`
 }
 
 type principalJSON struct {
@@ -73,7 +87,10 @@ func newEntryJSON(e *lacunav1.Entry) *entryJSON {
 		ValidFrom: formatTime(e.GetValidFrom()), ValidTo: formatTime(e.GetValidTo()),
 		DerivedFrom: e.GetDerivedFrom(), Supersedes: e.GetSupersedes(), Record: e.GetRecord(),
 		View: newContentJSON(e.GetView()), Projection: newContentJSON(e.GetProjection()), Signature: newContentJSON(e.GetSignature()),
-		Claim: payload.GetClaim(), DigestOnly: payload.GetDigestOnly(),
+		Claim: payload.GetClaim(), DigestOnly: payload.GetDigestOnly(), Origin: e.GetOrigin(),
+	}
+	if e.GetDamaged() {
+		j.Kind = kindDamaged
 	}
 	for _, subject := range e.GetSubjects() {
 		if subject.GetName() != "" {
@@ -120,6 +137,7 @@ func entryMarker(e *lacunav1.Entry) *lacunav1.Marker {
 }
 
 func isDamaged(e *lacunav1.Entry) bool {
-	return e.GetPayload().GetDamaged() || e.GetView().GetDamaged() || e.GetProjection().GetDamaged() || e.GetSignature().GetDamaged() ||
+	return e.GetDamaged() ||
+		e.GetPayload().GetDamaged() || e.GetView().GetDamaged() || e.GetProjection().GetDamaged() || e.GetSignature().GetDamaged() ||
 		e.GetActor().GetDamaged() || slices.ContainsFunc(e.GetSubjects(), (*lacunav1.Name).GetDamaged)
 }

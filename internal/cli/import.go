@@ -1,20 +1,16 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/lacuna-ledger/lacuna/client"
 	"github.com/lacuna-ledger/lacuna/internal/importer"
 )
 
@@ -28,6 +24,7 @@ type importJSON struct {
 	Imported int64 `json:"imported"`
 	Skipped  int64 `json:"skipped"`
 	Rows     int64 `json:"rows"`
+	Erased   int64 `json:"erased,omitzero"`
 	DryRun   bool  `json:"dry_run,omitzero"`
 }
 
@@ -42,12 +39,18 @@ A FIELD is a CSV column or a dotted path into a JSON row. a|b takes the first th
 value, and Patient/{id} is a template. Streams, types, ids and labels can never be erased.
 
 Running an import again adds nothing twice. Without --id-from or --source, a row is known by
-its number and by its file's name and modification time, so a file that is saved again is new.`,
+its number and by its file's name and modification time, so a file that is saved again is new.
+A pipe is known by its rows; to add the very same rows again, give a new --source.`,
 		Example: `  lacuna import orders.jsonl --stream-from 'order/{id}' --type-from event --subject-from customer.email
   lacuna import visits.csv --stream-from case --type visit --time-from date --time-format dmy --dry-run
   zcat may.jsonl.gz | lacuna import - --source may --stream audit --type login`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, paths []string) error { return a.runImport(cmd.Context(), paths, f) },
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if err := refuseBlank(cmd, "id-from", "source", "actor-from", "time-from", "receipts"); err != nil {
+				return err
+			}
+			return a.runImport(cmd.Context(), paths, f)
+		},
 	}
 	f.register(cmd.Flags())
 	return cmd
@@ -61,6 +64,7 @@ func (f *importFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.TypeFrom, "type-from", "", "the `FIELD` with each fact's type")
 	flags.StringVar(&f.IDFrom, "id-from", "", "the `FIELD` with an id that is unique in the ledger")
 	flags.StringVar(&f.Source, "source", "", "a `NAME` to know a pipe or a growing file by, in place of its name and time")
+	flags.BoolVar(&f.SkipErased, "skip-erased", false, "take an input for one that was imported before, even if all of that has been erased")
 	flags.StringArrayVar(&f.SubjectFrom, "subject-from", nil, "a `FIELD` with who the fact is about; repeatable")
 	flags.StringVar(&f.ActorFrom, "actor-from", "", "the `FIELD` with who acted")
 	flags.StringArrayVar(&f.LabelFrom, "label-from", nil, "a permanent label, as `KEY=FIELD`; repeatable")
@@ -104,6 +108,7 @@ func (a *app) runImport(ctx context.Context, paths []string, f importFlags) erro
 	bar := a.progress("importing", plan.Bytes, true)
 	result, err := plan.Append(ctx, &target, func(n int64) { _ = bar.Add64(n) })
 	_ = bar.Close()
+	a.noticeUploadsLeft(err)
 	if err != nil && result != (importer.Result{}) {
 		a.noticef("The import stopped part of the way. Rows that it appended are skipped when it is run again.")
 	}
@@ -122,9 +127,12 @@ func (a *app) checkImport(ctx context.Context, plan *importer.Plan) error {
 
 func (a *app) printImport(plan *importer.Plan, r importer.Result) error {
 	if a.json {
-		return a.printJSON(importJSON{Imported: r.Imported, Skipped: r.Skipped, Rows: plan.Rows})
+		return a.printJSON(importJSON{Imported: r.Imported, Skipped: r.Skipped, Rows: plan.Rows, Erased: r.Erased})
 	}
 	a.printf("Rows: %d. Imported: %d. Skipped as already in the ledger: %d.\n", plan.Rows, r.Imported, r.Skipped)
+	if r.Erased > 0 {
+		a.printf("Of those, erased and so known only by their ids: %d.\n", r.Erased)
+	}
 	return nil
 }
 
@@ -146,70 +154,4 @@ func (a *app) printDryRun(plan *importer.Plan) error {
 		a.printTable(rows)
 	}
 	return nil
-}
-
-// An importTarget is the daemon, and the file of receipts if one was asked for.
-type importTarget struct {
-	client   *client.Client
-	receipts *os.File
-	lines    bytes.Buffer
-}
-
-func (t *importTarget) open(ctx context.Context, a *app, receipts string) (err error) {
-	if t.client, err = a.connect(ctx); err != nil || receipts == "" {
-		return err
-	}
-	// The file may hold the last copy of an erased fact's salt, so it is never truncated.
-	if t.receipts, err = os.OpenFile(receipts, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
-		return fmt.Errorf("--receipts: %w", err)
-	}
-	if t.receiptsAreRegular() {
-		return t.receipts.Chmod(0o600)
-	}
-	return nil
-}
-
-// receiptsAreRegular is false for /dev/stdout and the like, whose mode is not ours to change.
-func (t *importTarget) receiptsAreRegular() bool {
-	info, err := t.receipts.Stat()
-	return err == nil && info.Mode().IsRegular()
-}
-
-func (t *importTarget) Begin(ctx context.Context, facts []*client.Fact, after string) func() ([]*client.Receipt, error) {
-	var receipts []*client.Receipt
-	var early errgroup.Group
-	early.Go(func() (err error) {
-		receipts, err = t.client.AppendBatch(ctx, facts, client.After(after))
-		return err
-	})
-	return func() ([]*client.Receipt, error) {
-		err := early.Wait()
-		if errors.Is(err, client.ErrNotFound) { // the batch before it was slow, and has landed by now
-			receipts, err = t.client.AppendBatch(ctx, facts)
-		}
-		if err != nil || t.receipts == nil {
-			return receipts, err
-		}
-		return receipts, t.keep(facts, receipts)
-	}
-}
-
-func (t *importTarget) keep(facts []*client.Fact, receipts []*client.Receipt) error {
-	for i, receipt := range receipts {
-		if err := writeJSON(&t.lines, newReceiptJSON(facts[i].GetId(), receipt)); err != nil {
-			return err
-		}
-	}
-	_, err := t.lines.WriteTo(t.receipts)
-	return err
-}
-
-func (t *importTarget) close() (err error) {
-	if t.receipts == nil {
-		return nil
-	}
-	if t.receiptsAreRegular() {
-		err = t.receipts.Sync()
-	}
-	return errors.Join(err, t.receipts.Close())
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,11 @@ its place. With --valid-at or --known-at, a fact that had been superseded gives 
 correction. A plain date is its first instant in UTC.
 
 With --json --payloads, "payload" is the exact text. Bytes that are not UTF-8, or more
-than 1 MiB, come as "payload_base64" instead.`,
+than 1 MiB, come as "payload_base64" instead.
+
+A restore uses the seqs of lost entries again. To resume, give --from the seq after the last
+line, and --origin that line's "origin". If a restore has lost that position, the command
+exits 1 and says where to go on.`,
 		Example: `  lacuna log --stream loan-17 --payloads
   lacuna log --reverse --limit 10
   lacuna log --stream rate-eur --valid-at 2026-03-01 --known-at 2026-03-05T12:00:00Z
@@ -34,7 +39,7 @@ than 1 MiB, come as "payload_base64" instead.`,
   lacuna log --subject "Ada Byron" --follow     # also reports erasures`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := refuseBlank(cmd, "stream", "subject", "type", "derived-from"); err != nil {
+			if err := refuseBlank(cmd, "stream", "subject", "type", "derived-from", "origin"); err != nil {
 				return err
 			}
 			if f.query.ValidAt, f.query.KnownAt = f.validAt.stamp, f.knownAt.stamp; cmd.Flags().Changed("from") {
@@ -42,10 +47,15 @@ than 1 MiB, come as "payload_base64" instead.`,
 			}
 			if _, err := a.connect(cmd.Context()); err != nil {
 				return err
-			} else if f.follow {
-				return a.follow(cmd.Context(), &f.query)
 			}
-			return a.log(cmd.Context(), &f.query)
+			list, advice := a.log, "drop what you have from seq %d on, and go on with --from %[1]d --origin %s"
+			if f.follow {
+				list = a.follow
+			}
+			if f.query.GetReverse() || f.query.GetFilter().GetDerivedFrom() != 0 {
+				advice = "drop what you have from seq %d on, and start again with --origin %s"
+			}
+			return explainRestore(list(cmd.Context(), &f.query), advice)
 		},
 	}
 	f.register(cmd)
@@ -60,6 +70,7 @@ func (f *logFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&filter.Type, "type", "", "only the type `T`")
 	flags.Uint64Var(&filter.DerivedFrom, "derived-from", 0, "only facts that derive from, or supersede, the one at `SEQ`")
 	flags.Uint64Var(&f.from, "from", 0, "start at `SEQ`")
+	registerSeqOrigin(cmd, &f.query.Origin)
 	flags.BoolVar(&f.query.Reverse, "reverse", false, "newest first")
 	flags.Uint64Var(&f.query.Limit, "limit", 0, "stop after `N` entries; 0 is no limit")
 	flags.Var(&f.validAt, "valid-at", "only facts that hold at this time")
@@ -75,8 +86,9 @@ func (f *logFlags) register(cmd *cobra.Command) {
 func (a *app) log(ctx context.Context, query *client.Query) error {
 	damaged := 0
 	for e, err := range a.client.Read(ctx, query) {
+		e, err := orDamaged(e, err)
 		if err != nil {
-			return err
+			return errors.Join(damageError(damaged), err)
 		}
 		if err := a.printWholeEntry(ctx, e); err != nil {
 			return err
@@ -85,29 +97,67 @@ func (a *app) log(ctx context.Context, query *client.Query) error {
 			damaged++
 		}
 	}
-	if damaged > 0 {
-		return fmt.Errorf("%d of these facts are damaged, and no erasure explains it; `lacuna verify --deep` shows the extent", damaged)
+	return damageError(damaged)
+}
+
+// follow takes an interrupt for its usual end. A damaged entry may be an erasure,
+// so a follower that meets one goes no further than the end of the ledger.
+func (a *app) follow(ctx context.Context, query *client.Query) error {
+	var count uint64
+	var damaged int
+	var live, missed bool
+	subscription := &client.Subscription{Filter: query.GetFilter(), From: query.GetFrom(), Origin: query.GetOrigin(), Payloads: query.GetPayloads()}
+	for event, err := range a.client.Subscribe(ctx, subscription) {
+		e, err := orDamaged(event.Entry, err)
+		if e != nil {
+			err = a.printWholeEntry(ctx, e)
+			count++
+		}
+		if isDamaged(e) {
+			damaged++
+		}
+		live = live || event.CaughtUp
+		missed = missed || e.GetDamaged()
+		if err == nil && live {
+			err = a.stdout.Flush()
+		}
+		switch {
+		case ctx.Err() != nil:
+			return damageError(damaged)
+		case err != nil || count > 0 && count == query.GetLimit():
+			return errors.Join(damageError(damaged), err)
+		case live && missed:
+			return fmt.Errorf("%w; to go on regardless, give --from %d --origin %s", damageError(damaged), event.Next, event.Origin)
+		}
 	}
 	return nil
 }
 
-// follow ends without an error when it is interrupted, which is its usual end.
-func (a *app) follow(ctx context.Context, query *client.Query) error {
-	count, live := uint64(0), false
-	for event, err := range a.client.Subscribe(ctx, &client.Subscription{Filter: query.GetFilter(), From: query.GetFrom(), Payloads: query.GetPayloads()}) {
-		if err == nil && event.Entry != nil {
-			err, count = a.printWholeEntry(ctx, event.Entry), count+1
-		}
-		if live = live || event.CaughtUp; err == nil && live {
-			err = a.stdout.Flush()
-		}
-		if ctx.Err() != nil {
-			return nil
-		} else if err != nil || count > 0 && count == query.GetLimit() {
-			return err
-		}
+// orDamaged turns the error of a damaged entry into that entry, to be printed in its place.
+func orDamaged(e *client.Entry, err error) (*client.Entry, error) {
+	if damage, ok := errors.AsType[*client.DamagedEntryError](err); ok {
+		return damage.Entry, nil
 	}
-	return nil
+	return e, err
+}
+
+// damageError is nil if no entry was damaged.
+func damageError(damaged int) error {
+	if damaged == 0 {
+		return nil
+	}
+	return fmt.Errorf("damage that no erasure explains is in %d of these entries; `lacuna verify --deep` shows the extent", damaged)
+}
+
+// explainRestore words a restore for the command line, and leaves any other
+// error alone. advice is a format of the seq to resume from and the origin.
+func explainRestore(err error, advice string) error {
+	restored, ok := errors.AsType[*client.RestoredError](err)
+	if !ok {
+		return err
+	}
+	return fmt.Errorf("the ledger was restored, and the seqs from %d on may stand for other entries than before; %s",
+		restored.Resume, fmt.Sprintf(advice, restored.Resume, restored.Origin))
 }
 
 // printWholeEntry is printEntry, but in JSON it streams a payload that was too large to come with the entry.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"errors"
@@ -29,6 +30,7 @@ type receiptJSON struct {
 	Duplicate      bool        `json:"duplicate"`
 	Erased         bool        `json:"erased"`
 	Marker         *markerJSON `json:",embed"`
+	Origin         string      `json:"origin"`
 	Proof          string      `json:"proof,omitempty"`
 }
 
@@ -54,6 +56,7 @@ func newReceiptJSON(id string, r *lacunav1.Receipt) receiptJSON {
 		Seq: r.GetSeq(), Revision: r.GetRevision(), ID: cmp.Or(r.GetId(), id), Hash: r.GetHash(), Claim: r.GetClaim(),
 		Salt: r.GetSalt(), ViewSalt: r.GetViewSalt(), ProjectionSalt: r.GetProjectionSalt(), RecordedAt: r.GetRecordedAt().AsTime(),
 		Duplicate: r.GetDuplicate(), Erased: r.GetErased() != nil, Marker: newMarkerJSON(r.GetErased()), Proof: string(r.GetProof()),
+		Origin: r.GetOrigin(),
 	}
 }
 
@@ -64,22 +67,32 @@ func newMarkerJSON(m *lacunav1.Marker) *markerJSON {
 	return &markerJSON{Erasure: m.GetErasure(), ErasedAt: m.GetErasedAt().AsTime(), Policy: m.GetPolicy()}
 }
 
-// readReceipt returns the receipt of a seq from a file of one or more.
-func readReceipt(path string, seq uint64) (receiptJSON, error) {
+// readReceipt returns the first receipt of a seq from a file of one or more.
+func readReceipt(path string, seq uint64) (receiptJSON, error) { return readReceiptOf(path, seq, nil) }
+
+// readReceiptOf prefers the receipt with a hash, since a file that outlives a restore can have a seq twice.
+func readReceiptOf(path string, seq uint64, hash []byte) (receiptJSON, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return receiptJSON{}, err
 	}
 	defer f.Close()
+	var first *receiptJSON
 	for decoder := jsontext.NewDecoder(f); ; {
 		var r receiptJSON
-		switch err := json.UnmarshalDecode(decoder, &r); {
+		err := json.UnmarshalDecode(decoder, &r)
+		switch {
+		case errors.Is(err, io.EOF) && first != nil:
+			return *first, nil
 		case errors.Is(err, io.EOF):
 			return r, fmt.Errorf("%s holds no receipt of seq %d", path, seq)
 		case err != nil:
 			return r, fmt.Errorf("%s is not what `lacuna append --json` or `import --receipts` writes: %w", path, err)
-		case r.Seq == seq:
+		case r.Seq != seq:
+		case hash == nil || bytes.Equal(r.Hash, hash):
 			return r, nil
+		case first == nil:
+			first = &r
 		}
 	}
 }
@@ -96,6 +109,7 @@ func (a *app) printReceipt(id string, r *lacunav1.Receipt) error {
 	}
 	var rows fields
 	rows.add("seq", fmt.Sprint(r.GetSeq()))
+	rows.add("origin", r.GetOrigin())
 	rows.add("revision", fmt.Sprint(r.GetRevision()))
 	rows.add("id", receipt.ID)
 	rows.add("recorded", formatTime(r.GetRecordedAt()))

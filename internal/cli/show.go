@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -11,37 +12,49 @@ import (
 )
 
 func (a *app) showCommand() *cobra.Command {
-	return &cobra.Command{
+	var origin string
+	cmd := &cobra.Command{
 		Use:   "show SEQ",
 		Short: "Describe one entry",
-		Long:  "Describes a fact or any other entry. An erased fact keeps its permanent fields, and names its erasure.",
+		Long: "Describes a fact or any other entry. An erased fact keeps its permanent fields, and names its erasure.\n" +
+			"Of an entry that fails its check it gives only the seq, and exits 1.",
 		Example: `  lacuna show 1
   lacuna show 1 --json | jq .erased`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			e, err := a.get(cmd.Context(), args[0], client.WithPayload, client.WithContext)
+			e, err := a.get(cmd, args[0], origin, client.WithPayload, client.WithContext)
+			if damage, ok := errors.AsType[*client.DamagedEntryError](err); ok {
+				return errors.Join(err, a.printEntry(damage.Entry))
+			}
 			if err != nil {
 				return err
 			}
 			return a.printEntryInFull(e)
 		},
 	}
+	registerSeqOrigin(cmd, &origin)
+	return cmd
 }
 
-func (a *app) get(ctx context.Context, arg string, include ...client.Include) (*client.Entry, error) {
+func (a *app) get(cmd *cobra.Command, arg, origin string, include ...client.Include) (*client.Entry, error) {
+	if err := refuseBlank(cmd, "origin"); err != nil {
+		return nil, err
+	}
 	seq, err := parseSeq(arg)
 	if err != nil {
 		return nil, err
 	}
-	c, err := a.connect(ctx)
+	c, err := a.connect(cmd.Context())
 	if err != nil {
 		return nil, err
 	}
-	return c.Get(ctx, seq, include...)
+	e, err := c.GetUnder(cmd.Context(), origin, seq, include...)
+	return e, explainRestore(err, "its origin is now %[2]s")
 }
 
 func (a *app) catCommand() *cobra.Command {
 	var view, projection bool
+	var origin string
 	cmd := &cobra.Command{
 		Use:   "cat SEQ",
 		Short: "Write a fact's payload, view or projection",
@@ -57,7 +70,7 @@ were erased it exits 1 and names the erasure. On a terminal, control characters 
 			} else if projection {
 				part, include, pick = "projection", client.WithContext, (*client.Entry).GetProjection
 			}
-			e, err := a.get(cmd.Context(), args[0], include)
+			e, err := a.get(cmd, args[0], origin, include)
 			if err != nil {
 				return err
 			}
@@ -66,6 +79,7 @@ were erased it exits 1 and names the erasure. On a terminal, control characters 
 	}
 	cmd.Flags().BoolVar(&view, "view", false, "write what the actor was shown")
 	cmd.Flags().BoolVar(&projection, "projection", false, "write the data that the view was rendered from")
+	registerSeqOrigin(cmd, &origin)
 	cmd.MarkFlagsMutuallyExclusive("view", "projection")
 	return cmd
 }

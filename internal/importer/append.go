@@ -1,9 +1,11 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,21 +18,30 @@ import (
 // batchBytes ends a batch well inside the daemon's limit, whatever its last fact adds.
 const batchBytes = lacunav1.MaxBatchSize / 4
 
-// A Ledger takes the facts of an import.
+// A Ledger takes the facts of an import. It fails as the client does.
 type Ledger interface {
-	// Append appends a batch whole or not at all, uploads the payloads that are
-	// too large for a fact, and returns a receipt for each fact. It keeps none of them.
-	// It fails as the client does, or with the receipts if the facts did land.
-	// Begin may start on a batch at once, if it lands after the fact with the id
-	// after, or that is empty. The outcomes are asked for in order, until one fails.
+	// Begin starts to append a batch, whole or not at all, and uploads the payloads that are too
+	// large for a fact. The batch lands after the fact with the id after, unless that is empty.
+	// The outcome is a receipt for each fact, which may come with an error. The
+	// outcomes are asked for in order, until one fails.
 	Begin(ctx context.Context, facts []*lacunav1.NewFact, after string) (outcome func() ([]*lacunav1.Receipt, error))
+	// Has reports whether a fact has the id.
+	Has(ctx context.Context, id string) (bool, error)
+	// Known returns the receipts of the facts before the first that the ledger
+	// lacks. It appends nothing, and fails for an id of a different fact.
+	Known(ctx context.Context, facts []*lacunav1.NewFact) ([]*lacunav1.Receipt, error)
 }
+
+var errRestored = errors.New("the ledger was restored during the import, and may have lost rows that are counted " +
+	"as imported; run the same command again, which adds what is missing")
 
 // Result counts the rows that the ledger acknowledged.
 type Result struct {
 	Imported int64
 	// Skipped rows were in the ledger already, retained or erased.
 	Skipped int64
+	// Erased counts the skipped rows whose content could not be compared.
+	Erased int64
 }
 
 // A batch is the facts of one chunk, and owns the chunk.
@@ -43,12 +54,26 @@ type batch struct {
 // Append appends the checked rows in order. After an error, Result counts what
 // was acknowledged before it.
 func (p *Plan) Append(ctx context.Context, ledger Ledger, progress Progress) (Result, error) {
-	var result Result
 	for _, in := range p.inputs {
 		if err := in.unchanged(); err != nil {
-			return result, fmt.Errorf("%s: %w", in.name, err)
+			return Result{}, fmt.Errorf("%s: %w", in.name, err)
 		}
 	}
+	for attempt := 1; ; attempt++ {
+		if err := p.identify(ctx, ledger); err != nil {
+			return Result{}, err
+		}
+		result, err := p.appendRows(ctx, ledger, progress)
+		// Another import may have taken the same free ids for its own pipe just before.
+		overtaken := p.inputs[0].shape != "" && p.inputs[0].fresh && result == Result{} && isBareConflict(err)
+		if !overtaken || attempt == maxLikePipes {
+			return result, err
+		}
+	}
+}
+
+func (p *Plan) appendRows(ctx context.Context, ledger Ledger, progress Progress) (Result, error) {
+	var result Result
 	batches := make(chan batch)
 	var prepareErr error
 	g, sending := errgroup.WithContext(ctx)
@@ -75,9 +100,8 @@ func (p *Plan) Append(ctx context.Context, ledger Ledger, progress Progress) (Re
 
 func (p *Plan) prepare(ctx context.Context, batches chan<- batch) error {
 	for _, in := range p.inputs {
-		m := mapper{mapping: p.mapping, idPrefix: in.idPrefix}
-		m.readTime = func(text string, _ int) (time.Time, error) { return m.clock.read(text, in.order) }
-		err := scan(ctx, in.secondPass, func(c *chunk) error {
+		m := p.checkedMapper(in)
+		err := scanChecked(ctx, in, func(c *chunk) error {
 			facts, err := m.facts(c)
 			if err != nil {
 				return err
@@ -94,6 +118,12 @@ func (p *Plan) prepare(ctx context.Context, batches chan<- batch) error {
 		}
 	}
 	return nil
+}
+
+// checkedMapper returns a mapper for the second pass over an input.
+func (p *Plan) checkedMapper(in *input) *mapper {
+	readTime := func(text string, _ int) (time.Time, error) { return p.mapping.clock.read(text, in.order) }
+	return &mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: readTime}
 }
 
 func (m *mapper) facts(c *chunk) ([]*lacunav1.NewFact, error) {
@@ -126,7 +156,14 @@ type sender struct {
 	result   *Result
 
 	last    string // the id of the last fact sent
+	input   *input // that it came from
 	flights []flight
+	// lastIsOld says that last may land by another call than its own.
+	// It then holds nothing back, and the next call waits here.
+	lastIsOld bool
+	// lastImported is the id of the last fact that was acknowledged as new.
+	lastImported string
+	origin       string // of the first receipt
 }
 
 // A flight is a call with some of a batch's rows.
@@ -142,14 +179,48 @@ func (s *sender) send(ctx context.Context, b batch) error {
 		flights = maxLargeFlights
 	}
 	for from := 0; from < len(b.facts); {
-		if err := s.land(flights - 1); err != nil {
+		to := from + fitting(b.facts[from:])
+		facts := b.facts[from:to:to]
+		leave := flights - 1
+		// A call that is abandoned behind a refused one could not take its uploads back.
+		if s.lastIsOld || slices.ContainsFunc(facts, needsUpload) {
+			leave = 0
+		}
+		if err := s.land(leave); err != nil {
 			return err
 		}
-		to := from + fitting(b.facts[from:])
-		s.flights = append(s.flights, flight{b, from, to, s.ledger.Begin(ctx, b.facts[from:to:to], s.last)})
-		from, s.last = to, b.facts[to-1].GetId()
+		after := s.last
+		if s.lastIsOld {
+			after = cmp.Or(s.lastImported, s.last) // which a restore would lose first
+		}
+		s.last = facts[len(facts)-1].GetId()
+		s.lastIsOld = s.isOld(ctx, b.input, s.last)
+		s.input = b.input
+		s.flights = append(s.flights, flight{b, from, to, s.ledger.Begin(ctx, facts, after)})
+		from = to
 	}
 	return nil
+}
+
+func needsUpload(f *lacunav1.NewFact) bool { return len(f.GetPayload()) > lacunav1.MaxInline }
+
+// isOld reports whether an id may land before the call that is about to send it.
+func (s *sender) isOld(ctx context.Context, in *input, id string) bool {
+	hasID := func(f *lacunav1.NewFact) bool { return f.GetId() == id }
+	for _, f := range s.flights {
+		if slices.ContainsFunc(f.facts[f.from:f.to], hasID) {
+			return true
+		}
+	}
+	if in.shape != "" && in != s.input {
+		return true // until its first batch has landed, another pipe can take its ids
+	}
+	if in.fresh {
+		return false
+	}
+	// If the ledger cannot say, waiting is safe, and the append meets the same failure.
+	has, err := s.ledger.Has(ctx, id)
+	return has || err != nil
 }
 
 // land waits until only so many calls are in flight.
@@ -157,15 +228,15 @@ func (s *sender) land(leave int) error {
 	for ; len(s.flights) > leave; s.flights = s.flights[1:] {
 		f := s.flights[0]
 		receipts, err := f.outcome()
-		for _, receipt := range receipts {
-			if receipt.Duplicate || receipt.Erased != nil {
-				s.result.Skipped++
-			} else {
-				s.result.Imported++
-			}
+		if !s.count(f.facts[f.from:f.to], receipts) {
+			return errRestored
+		}
+		// The call before this one was acknowledged, so only a restore can have lost the fact that it follows.
+		if errors.Is(err, client.ErrNotFound) && s.origin != "" {
+			return fmt.Errorf("%w: %w", errRestored, err)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", f.input.name, s.locate(err, f.rows[f.from:f.to]))
+			return fmt.Errorf("%s: %w", f.input.name, s.locate(err, f.input, f.rows[f.from:f.to]))
 		}
 		if f.to == len(f.facts) {
 			s.progress(f.consumed)
@@ -175,17 +246,52 @@ func (s *sender) land(leave int) error {
 	return nil
 }
 
+// count adds receipts to the result, and reports whether they have the origin of all before them.
+func (s *sender) count(facts []*lacunav1.NewFact, receipts []*lacunav1.Receipt) bool {
+	for i, receipt := range receipts {
+		s.origin = cmp.Or(s.origin, receipt.GetOrigin())
+		switch {
+		case isErased(receipt):
+			s.result.Erased++
+			s.result.Skipped++
+		case receipt.GetDuplicate():
+			s.result.Skipped++
+		default:
+			s.result.Imported++
+			s.lastImported = facts[i].GetId()
+		}
+	}
+	return len(receipts) == 0 || receipts[0].GetOrigin() == s.origin
+}
+
+// isErased reports whether a receipt is of an earlier fact whose payload is gone.
+func isErased(r *lacunav1.Receipt) bool { return r.GetDuplicate() && len(r.GetSalt()) == 0 }
+
+// A conflictError is a row whose id belongs to a different fact.
+type conflictError string
+
+func (e conflictError) Error() string { return string(e) }
+
+// isBareConflict reports whether an error is a conflict, with nothing else that must be reported.
+func isBareConflict(err error) bool {
+	return errors.As(err, new(conflictError)) && !errors.As(err, new(*client.UploadsLeftError))
+}
+
 // locate says which rows a call failed on, in place of the daemon's index into the batch.
-func (p *Plan) locate(err error, rows []row) error {
+func (p *Plan) locate(err error, in *input, rows []row) error {
 	refusal, ok := errors.AsType[*client.Error](err)
 	if !ok || refusal.Fact < 0 || refusal.Fact >= len(rows) {
 		return fmt.Errorf("lines %d to %d: %w", rows[0].line, rows[len(rows)-1].line, err)
 	}
 	problem := strings.TrimLeft(strings.TrimPrefix(refusal.Error(), fmt.Sprintf("facts[%d]", refusal.Fact)), ".: ")
+	located := &lineError{rows[refusal.Fact].line, errors.New(problem)}
 	if refusal.Reason == lacunav1.ReasonIDConflict {
-		problem += "; " + p.conflictAdvice()
+		located.err = conflictError(problem + "; " + p.conflictAdvice(in))
 	}
-	return &lineError{rows[refusal.Fact].line, errors.New(problem)}
+	if left, ok := errors.AsType[*client.UploadsLeftError](err); ok {
+		return errors.Join(located, left)
+	}
+	return located
 }
 
 // fitting returns how many of facts go in one call.
@@ -206,12 +312,14 @@ func fitting(facts []*lacunav1.NewFact) int {
 	return len(facts)
 }
 
-func (p *Plan) conflictAdvice() string {
+func (p *Plan) conflictAdvice(in *input) string {
 	switch {
 	case p.mapping.id != nil:
 		return "the row or the flags have changed since it was imported, or --id-from names a field that is not unique"
 	case p.options.Source != "":
 		return "this --source was used with other rows or other flags; give new rows a new --source"
+	case in.shape != "":
+		return "a pipe that began with the same rows was imported before; if this one is new, give it a --source of its own"
 	}
 	return "a file of this name and modification time was imported with other rows or other flags; " +
 		"if this one is new, give it a --source of its own"

@@ -100,7 +100,9 @@ func TestPipes(t *testing.T) {
 	if _, err := plan.Append(t.Context(), &l, quietly); err != nil || !slices.Equal(payloads(l.facts), lines(text)) {
 		t.Fatalf("%d facts, %v", len(l.facts), err)
 	}
-	_, source, _ := strings.Cut(plan.Notices[0], "add --source ")
+	l.mustLoad(t, Result{Skipped: 3000}, Options{Stdin: strings.NewReader(text)}, "-")
+	const source = "growing"
+	l.mustLoad(t, Result{Imported: 3000}, Options{Stdin: strings.NewReader(text), Source: source}, "-")
 	l.mustLoad(t, Result{Imported: 1, Skipped: 3000}, Options{Stdin: strings.NewReader(numbered(3001)), Source: source}, "-")
 	l.mustLoad(t, Result{Imported: 1}, Options{Stdin: strings.NewReader(`{"other":1}`)}, "-")
 }
@@ -162,9 +164,9 @@ func TestBatchesStayWithinTheLimit(t *testing.T) {
 	l.mustLoad(t, Result{Imported: 1100}, o, write(t, "rows", strings.Repeat(fmt.Sprintf(`{"v":"%0256d"}`, 0), 1100)))
 }
 
-type discard struct{}
+type discard struct{ memoryLedger }
 
-func (discard) Begin(context.Context, []*lacunav1.NewFact, string) func() ([]*lacunav1.Receipt, error) {
+func (*discard) Begin(context.Context, []*lacunav1.NewFact, string) func() ([]*lacunav1.Receipt, error) {
 	return func() ([]*lacunav1.Receipt, error) { return nil, nil }
 }
 
@@ -190,5 +192,5 @@ func BenchmarkPasses(b *testing.B) {
 		})
 	}
 	run("check", func() (err error) { plan, err = check(b.Context(), paths, o); return err })
-	run("append", func() error { _, err := plan.Append(b.Context(), discard{}, quietly); return err })
+	run("append", func() error { _, err := plan.Append(b.Context(), new(discard), quietly); return err })
 }

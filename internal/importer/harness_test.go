@@ -40,6 +40,22 @@ func (l *memoryLedger) Begin(_ context.Context, facts []*lacunav1.NewFact, after
 	}
 }
 
+func (l *memoryLedger) Has(_ context.Context, id string) (bool, error) { return l.byID[id] != nil, nil }
+
+func (l *memoryLedger) Known(_ context.Context, facts []*lacunav1.NewFact) (receipts []*lacunav1.Receipt, _ error) {
+	for i, f := range facts {
+		old := l.byID[f.Id]
+		if old == nil {
+			break
+		}
+		if !proto.Equal(old, f) {
+			return nil, &client.Error{Reason: lacunav1.ReasonIDConflict, Fact: i}
+		}
+		receipts = append(receipts, &lacunav1.Receipt{Duplicate: true, Salt: []byte{1}})
+	}
+	return receipts, nil
+}
+
 func (l *memoryLedger) append(facts []*lacunav1.NewFact) (receipts []*lacunav1.Receipt, err error) {
 	if l.before != nil {
 		if err := l.before(facts); err != nil {
@@ -55,7 +71,7 @@ func (l *memoryLedger) append(facts []*lacunav1.NewFact) (receipts []*lacunav1.R
 		l.byID = map[string]*lacunav1.NewFact{}
 	}
 	for _, f := range facts {
-		receipts = append(receipts, &lacunav1.Receipt{Duplicate: l.byID[f.Id] != nil})
+		receipts = append(receipts, &lacunav1.Receipt{Duplicate: l.byID[f.Id] != nil, Salt: []byte{1}})
 		if l.byID[f.Id] == nil {
 			l.byID[f.Id] = proto.CloneOf(f)
 			l.facts = append(l.facts, l.byID[f.Id])

@@ -32,6 +32,7 @@ type Options struct {
 	ActorFrom          string
 	LabelFrom          []string // KEY=FIELD
 	Optional           []string
+	SkipErased         bool
 
 	TimeFrom, TimeFormat, Timezone, DST string
 
@@ -134,6 +135,7 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 	times := newTimeJudge(p.mapping)
 	m := mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: times.read}
 	var fact lacunav1.NewFact
+	shape := newShape()
 	err := scan(ctx, in.firstPass, func(c *chunk) error {
 		defer c.release()
 		if err := m.bind(c.header); err != nil {
@@ -152,6 +154,9 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 					return err
 				}
 			}
+			if p.isNameless(in) {
+				shape.add(&fact)
+			}
 			if p.First == nil {
 				fact.Payload = nil
 				p.First = proto.CloneOf(&fact)
@@ -164,6 +169,13 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 		return err
 	}
 	in.rows = m.rows
+	if p.isNameless(in) {
+		in.shape = shape.sum()
+		in.idPrefix = pipePrefix(in.shape, 0)
+		if p.Rows == 0 && p.First != nil {
+			p.First.Id = rowID(in.idPrefix, 1)
+		}
+	}
 	if in.order, err = times.verdict(); err != nil {
 		return err
 	}
@@ -180,12 +192,8 @@ func (p *Plan) gatherNotices() {
 			notef("%s: the header is line %d, and what stands above it is left out; --header-line names another",
 				in.name, in.header.line)
 		}
-		switch {
-		case in.rows == 0:
+		if in.rows == 0 {
 			notef("%s holds no rows", in.name)
-		case in.madeUpSource != "" && p.mapping.id == nil:
-			notef("%s has no name or modification time to recognise it by, so piping the same rows again "+
-				"adds them again. To resume or repeat this import safely, add --source %s", in.name, in.madeUpSource)
 		}
 	}
 	for _, f := range p.mapping.fields {

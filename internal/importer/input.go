@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -33,13 +32,15 @@ type input struct {
 	info  fs.FileInfo
 	spool *scratch
 
-	idPrefix     string
-	madeUpSource string
+	idPrefix string
+	// fresh says that the ledger has none of its ids.
+	fresh bool
 
 	// What the first pass learnt.
 	blocks    []block
 	size      int64
 	rows      int64
+	shape     string // of a pipe that has no other identity
 	header    *header
 	order     dateOrder
 	rowsAlone bool // JSON, with each row on a line of its own
@@ -68,9 +69,6 @@ func newInput(path string, o Options, columns []string, spool *scratch) (*input,
 		in.idPrefix = idPrefix(o.Source)
 	case regular:
 		in.idPrefix = idPrefix(fmt.Sprint(filepath.Base(in.path), "\x00", in.info.ModTime().UnixNano()))
-	default:
-		in.madeUpSource = "pipe-" + strings.ToLower(rand.Text()[:16])
-		in.idPrefix = idPrefix(in.madeUpSource)
 	}
 	if !regular {
 		in.info, in.spool = nil, spool
