@@ -53,7 +53,7 @@ func (v *visit) send(name string, f file) error {
 
 // content goes through the fact, so that an erased one gives nothing even where another shares its view.
 func (v *visit) content(seq uint64, name string) file {
-	got, err := v.ledger.Get(v.ctx, &lacunav1.GetRequest{Tenant: v.tenant, Seq: seq})
+	got, err := v.ledger.Get(v.ctx, &lacunav1.GetRequest{Tenant: v.tenant, Seq: seq, Origin: v.origin()})
 	e := got.GetEntry()
 	content := map[string]*lacunav1.Content{"payload": e.GetPayload(), "view": e.GetView(), "projection": e.GetProjection()}[name]
 	switch {
@@ -83,14 +83,14 @@ func (v *visit) downloadContent() error {
 
 func (v *visit) downloadProof() error {
 	return v.sendNumbered("proof-%d.json", func(seq uint64) file {
-		proved, err := v.audit.Prove(v.ctx, &lacunav1.ProveRequest{Tenant: v.tenant, Seq: seq})
+		proved, err := v.audit.Prove(v.ctx, &lacunav1.ProveRequest{Tenant: v.tenant, Seq: seq, Origin: v.origin()})
 		return whole(proved.GetProof(), err)
 	})
 }
 
 func (v *visit) downloadDisclosure() error {
 	return v.sendNumbered("disclosure-%d.json", func(seq uint64) file {
-		return chunks(lacunav1.Responses(v.ctx, v.audit.Disclose, &lacunav1.DiscloseRequest{Tenant: v.tenant, Seq: seq}))
+		return chunks(lacunav1.Responses(v.ctx, v.audit.Disclose, &lacunav1.DiscloseRequest{Tenant: v.tenant, Seq: seq, Origin: v.origin()}))
 	})
 }
 
@@ -99,7 +99,7 @@ func (v *visit) downloadCertificate() error {
 }
 
 func (v *visit) certificateFile(seq uint64) file {
-	return chunks(lacunav1.Responses(v.ctx, v.compliance.GetCertificate, &lacunav1.GetCertificateRequest{Tenant: v.tenant, Seq: seq}))
+	return chunks(lacunav1.Responses(v.ctx, v.compliance.GetCertificate, &lacunav1.GetCertificateRequest{Tenant: v.tenant, Seq: seq, Origin: v.origin()}))
 }
 
 func (v *visit) downloadCheckpoint() error {

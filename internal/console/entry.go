@@ -136,7 +136,7 @@ func (v *visit) lineage(p *factPage) error {
 		p.Sources = append(p.Sources, source)
 	}
 	p.OtherSources = sources[len(p.Sources):]
-	derived, err := v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{DerivedFrom: p.GetSeq()}, Limit: shownInList})
+	derived, err := v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{DerivedFrom: p.GetSeq()}, Limit: shownInList})
 	p.Derived, p.MoreDerived = derived.Entries, derived.More
 	return err
 }

@@ -36,7 +36,7 @@ func newPlanPage(p *lacunav1.Plan, t target) planPage {
 		page.Subject, page.OtherSurvivors = p.GetSurvivors()[i], p.GetSurviving()-1
 	}
 	p.Entries, p.Blockers, p.PermanentFields = head(p.Entries), head(p.Blockers), head(p.PermanentFields)
-	p.LeftBehindSeqs, p.DamagedSeqs = head(p.LeftBehindSeqs), head(p.DamagedSeqs)
+	p.LeftBehindSeqs = head(p.LeftBehindSeqs)
 	return page
 }
 
@@ -44,7 +44,7 @@ func (t target) erasure() (*lacunav1.ErasureRequest, error) {
 	seqs, err := t.seqs()
 	return &lacunav1.ErasureRequest{
 		Facts: seqs, Subject: t.of(bySubject), Stream: t.of(byStream), Containing: t.of(byText), RetentionPolicy: t.of(byPolicy),
-		Cascade: t.Cascade, SkipHeld: t.SkipHeld,
+		Cascade: t.Cascade, SkipHeld: t.SkipHeld, Origin: t.Origin,
 	}, err
 }
 
@@ -113,6 +113,11 @@ func (v *visit) erase() error {
 		return v.orForm(err, (*visit).plan)
 	}
 	v.forget(t.Text)
+	// The page of an erasure tells why that one is not complete. It knows nothing of what the erasure could not reach.
+	unread := done.GetPlan().GetDamaged()+done.GetPlan().GetUnreadNames() > 0
+	if unread || !done.GetComplete() && (done.GetErasure() == nil || done.GetErasure().GetComplete()) {
+		return render(v, "unfinished", done)
+	}
 	v.swapNotice(outcome(done))
 	if done.GetErasure() == nil {
 		return v.goTo("erasures")

@@ -31,15 +31,15 @@ type printedCertificate struct {
 	Facts                                      string
 	Cascaded, Reasons, Names, Blobs, Surviving uint64
 	Withheld                                   uint64
-	Repeats                                    bool
 	Limits                                     []string
 }
 
 func (v *visit) listErasures(before uint64, limit uint32, find string) (*lacunav1.ListErasuresResponse, error) {
+	origin := v.origin()
 	if v.Erases() || find != "" {
-		return v.compliance.ListErasures(v.ctx, &lacunav1.ListErasuresRequest{Tenant: v.tenant, Before: before, Limit: limit, Find: find})
+		return v.compliance.ListErasures(v.ctx, &lacunav1.ListErasuresRequest{Tenant: v.tenant, Before: before, Origin: origin, Limit: limit, Find: find})
 	}
-	outlines, err := v.outlines.ListErasureOutlines(v.ctx, &lacunav1.ListErasureOutlinesRequest{Tenant: v.tenant, Before: before, Limit: limit})
+	outlines, err := v.outlines.ListErasureOutlines(v.ctx, &lacunav1.ListErasureOutlinesRequest{Tenant: v.tenant, Before: before, Origin: origin, Limit: limit})
 	return outlines.GetPage(), err
 }
 
@@ -111,7 +111,7 @@ func (v *visit) certificate(seq uint64) (*printedCertificate, error) {
 	}
 	c := &printedCertificate{
 		Proved: proved, Limits: certificate.Limits, Facts: runs(read.Facts), Cascaded: uint64(len(read.Cascaded)), Reasons: uint64(len(read.Reasons)),
-		Names: uint64(len(read.Names)), Blobs: uint64(len(read.Blobs)), Surviving: uint64(len(read.Surviving)), Repeats: read.Repeats != nil,
+		Names: uint64(len(read.Names)), Blobs: uint64(len(read.Blobs)), Surviving: uint64(len(read.Surviving)),
 	}
 	for _, kept := range read.Withheld {
 		c.Withheld += kept.GetFacts()

@@ -17,7 +17,7 @@ type hold struct {
 }
 
 func (v *visit) holds() error {
-	list, err := v.compliance.ListHolds(v.ctx, &lacunav1.ListHoldsRequest{Tenant: v.tenant, After: v.fromOrZero()})
+	list, err := v.compliance.ListHolds(v.ctx, &lacunav1.ListHoldsRequest{Tenant: v.tenant, After: v.fromOrZero(), Origin: v.Query("origin")})
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (v *visit) placeHold() error {
 		return v.orForm(err, (*visit).holds)
 	}
 	placed, err := v.compliance.PlaceHold(v.ctx, &lacunav1.PlaceHoldRequest{
-		Tenant: v.tenant, Facts: seqs, Stream: t.of(byStream), Subject: t.of(bySubject), Reason: v.Field("reason"),
+		Tenant: v.tenant, Facts: seqs, Origin: t.Origin, Stream: t.of(byStream), Subject: t.of(bySubject), Reason: v.Field("reason"),
 	})
 	if err != nil {
 		return v.orForm(err, (*visit).holds)
@@ -56,7 +56,9 @@ func (v *visit) releaseHold() error {
 	if err != nil {
 		return err
 	}
-	released, err := v.compliance.ReleaseHold(v.ctx, &lacunav1.ReleaseHoldRequest{Tenant: v.tenant, Hold: seq, Reason: v.Field("release_reason")})
+	released, err := v.compliance.ReleaseHold(v.ctx, &lacunav1.ReleaseHoldRequest{
+		Tenant: v.tenant, Hold: seq, Origin: v.origin(), Reason: v.Field("release_reason"),
+	})
 	if err != nil {
 		return v.orForm(err, (*visit).holds)
 	}

@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"fmt"
+	"html"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -141,7 +142,7 @@ func TestPagingShowsEveryEntryOnce(t *testing.T) {
 			page := b.get(first + query).is(http.StatusOK)
 			all.WriteString(page.body)
 			_, query, more = strings.Cut(page.body, `rel="next" href="`)
-			query, _, _ = strings.Cut(query, `"`)
+			query, _, _ = strings.Cut(html.UnescapeString(query), `"`)
 		}
 		for seq := 51 - want; seq <= 50; seq++ {
 			if n := strings.Count(all.String(), fmt.Sprintf(">#%d<", seq)); n != 1 {

@@ -25,6 +25,9 @@ func (l *listing) add(page *lacunav1.ReadResponse) {
 // read returns entries with their names or, to an auditor, their outlines.
 func (v *visit) read(req *lacunav1.ReadRequest) (l listing, _ error) {
 	req.Tenant = v.tenant
+	if req.From != nil {
+		req.Origin = v.origin()
+	}
 	if v.Reads() {
 		for page, err := range lacunav1.Responses(v.ctx, v.ledger.Read, req) {
 			if err != nil {
@@ -43,14 +46,30 @@ func (v *visit) read(req *lacunav1.ReadRequest) (l listing, _ error) {
 	return l, nil
 }
 
+// list is read for a page that can show part of an answer, under a warning.
+func (v *visit) list(req *lacunav1.ReadRequest) (listing, error) {
+	l, err := v.read(req)
+	return l, v.tolerateDamage(err)
+}
+
+// tolerateDamage lets a page show what a call gave before it ended in damage.
+func (v *visit) tolerateDamage(err error) error {
+	if status.Code(err) != codes.DataLoss {
+		return err
+	}
+	v.Unread = sentence(status.Convert(err).Message())
+	return nil
+}
+
 // get returns one entry, with its content if that is asked for and the person may read it.
 func (v *visit) get(seq uint64, content bool) (*lacunav1.Entry, error) {
 	content = content && v.Reads()
-	l, err := v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{All: true}, From: &seq, Limit: 1, Payloads: content, Context: content})
+	// Backwards, since the origin of a read that goes forwards vouches only for the entries before `from`.
+	l, err := v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{All: true}, From: &seq, Reverse: true, Limit: 1, Payloads: content, Context: content})
 	if err != nil {
 		return nil, err
 	}
-	if len(l.Entries) == 0 {
+	if len(l.Entries) == 0 || l.Entries[0].GetSeq() != seq {
 		return nil, status.Errorf(codes.NotFound, "there is no entry %d: the newest is %d", seq, v.Status.GetSize()-1)
 	}
 	return l.Entries[0], nil
@@ -62,7 +81,11 @@ func (v *visit) pathEntry(content bool) (*lacunav1.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v.get(seq, content)
+	e, err := v.get(seq, content)
+	if e.GetDamaged() {
+		return nil, status.Errorf(codes.DataLoss, "entry %d is damaged: it fails its check, so nothing that it says is shown. Tell whoever runs this ledger", seq)
+	}
+	return e, err
 }
 
 func (v *visit) pathFact() (*lacunav1.Entry, error) {

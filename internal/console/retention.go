@@ -16,7 +16,7 @@ const (
 )
 
 func (v *visit) retention() error {
-	list, err := v.compliance.ListRetentions(v.ctx, &lacunav1.ListRetentionsRequest{Tenant: v.tenant, After: v.fromOrZero()})
+	list, err := v.compliance.ListRetentions(v.ctx, &lacunav1.ListRetentionsRequest{Tenant: v.tenant, After: v.fromOrZero(), Origin: v.Query("origin")})
 	if err != nil {
 		return err
 	}

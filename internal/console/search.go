@@ -1,6 +1,7 @@
 package console
 
 import (
+	"slices"
 	"time"
 
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -18,7 +19,7 @@ type searchPage struct {
 }
 
 func (v *visit) entries() error {
-	l, err := v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{All: true}, From: v.from(), Reverse: true, Limit: pageRows})
+	l, err := v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{All: true}, From: v.from(), Reverse: true, Limit: pageRows})
 	if err != nil {
 		return err
 	}
@@ -50,12 +51,14 @@ func (v *visit) results() (err error) {
 	}
 	switch t := p.Target; t.Kind {
 	case byText:
-		err = v.find(&p)
+		err = v.tolerateDamage(v.find(&p))
 	case bySubject:
-		p.listing, err = v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Subject: t.Text}, From: v.from(), Reverse: true, Limit: pageRows})
+		p.listing, err = v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Subject: t.Text}, From: v.from(), Reverse: true, Limit: pageRows})
 	case byStream:
-		if p.listing, err = v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: t.Text}, Limit: 1}); len(p.Entries) > 0 {
-			return v.goTo("entries/%d/stream", p.Entries[0].GetSeq())
+		p.listing, err = v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: t.Text}, From: v.from(), Limit: pageRows})
+		// A timeline is reached through one of its facts, and a damaged entry may be of any stream.
+		if i := slices.IndexFunc(p.Entries, func(e *lacunav1.Entry) bool { return !e.GetDamaged() }); i >= 0 {
+			return v.goTo("entries/%d/stream", p.Entries[i].GetSeq())
 		}
 	default:
 		return errNoPage
@@ -67,7 +70,7 @@ func (v *visit) results() (err error) {
 }
 
 func (v *visit) find(p *searchPage) error {
-	request := &lacunav1.FindRequest{Tenant: v.tenant, Text: p.Target.Text, From: v.fromOrZero(), Limit: pageRows}
+	request := &lacunav1.FindRequest{Tenant: v.tenant, Text: p.Target.Text, From: v.fromOrZero(), Origin: v.origin(), Limit: pageRows}
 	started := time.Now()
 	for found, err := range lacunav1.Responses(v.ctx, v.compliance.Find, request) {
 		if err != nil {
@@ -92,7 +95,7 @@ func (v *visit) derived() (err error) {
 	if p.Fact, err = v.pathFact(); err != nil {
 		return err
 	}
-	if p.listing, err = v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{DerivedFrom: p.Fact.GetSeq()}, From: v.from(), Limit: pageRows}); err != nil {
+	if p.listing, err = v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{DerivedFrom: p.Fact.GetSeq()}, From: v.from(), Limit: pageRows}); err != nil {
 		return err
 	}
 	return render(v, "derived", p)

@@ -17,6 +17,8 @@ type target struct {
 	Kind              targetKind
 	Text              string
 	Cascade, SkipHeld bool
+	// Origin is the one that the numbers of byFacts came with.
+	Origin string
 }
 
 type targetKind string
@@ -40,7 +42,13 @@ func (v *visit) postedTarget() (target, error) {
 	default:
 		return t, badInput("choose what to look for")
 	}
-	if len(t.Text) > maxTargetSize {
+	if v.r.PostFormValue("exact") != "" && v.Field("text") != "" {
+		return t, badInput("the form has two texts, so nothing was done")
+	}
+	if t.Kind == byFacts {
+		t.Origin = strings.Clone(v.origin())
+	}
+	if len(t.Text) > maxTargetSize || len(t.Origin) > maxTargetSize {
 		return t, badInput(fmt.Sprintf("that text is longer than the limit of %s bytes", number(maxTargetSize)))
 	}
 	if t.Text == "" {

@@ -39,7 +39,7 @@ func (v *visit) timeline() (err error) {
 	if request.KnownAt, err = v.queryTime("known"); err != nil {
 		return v.orForm(err, show)
 	}
-	if p.listing, err = v.read(request); err != nil {
+	if p.listing, err = v.list(request); err != nil {
 		return err
 	}
 	p.draw()
@@ -61,14 +61,16 @@ func (v *visit) queryTime(name string) (*timestamppb.Timestamp, error) {
 }
 
 func (p *timelinePage) draw() {
-	if len(p.Entries) == 0 {
-		return
-	}
 	var times []time.Time
 	for _, e := range p.Entries {
 		since := cmp.Or(e.GetValidFrom(), e.GetRecordedAt())
 		p.Rows = append(p.Rows, timelineRow{Entry: e, Since: since})
-		times = append(times, e.GetRecordedAt().AsTime(), since.AsTime(), cmp.Or(e.GetValidTo(), since).AsTime())
+		if !e.GetDamaged() {
+			times = append(times, e.GetRecordedAt().AsTime(), since.AsTime(), cmp.Or(e.GetValidTo(), since).AsTime())
+		}
+	}
+	if len(times) == 0 {
+		return
 	}
 	start, end := slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
 	// Milliseconds, because a Duration cannot span the years that valid times may.

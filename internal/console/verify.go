@@ -67,16 +67,22 @@ func (v *visit) verify() error {
 }
 
 func (c *Console) runVerification(who credential, run verification) {
+	// Only the last message says that everything was read.
+	ended := false
 	for progress, err := range lacunav1.Responses(who.attach(c.life), c.audit.VerifyDeep, &lacunav1.VerifyDeepRequest{Tenant: who.tenant}) {
 		if err != nil {
 			run.Failure = sentence(status.Convert(err).Message())
 			break
 		}
+		ended = progress.Blobs != nil
 		found := progress.GetFindings()
 		run.Checked, run.Size = max(run.Checked, progress.GetChecked()), max(run.Size, progress.GetSize())
 		run.FindingCount += uint64(len(found))
 		run.Findings = append(run.Findings, found[:min(len(found), maxFindings-len(run.Findings))]...)
 		c.verifications.update(who.tenant, run)
+	}
+	if !ended && run.Failure == "" {
+		run.Failure = "The daemon ended it without a result."
 	}
 	run.Running, run.Finished = false, timestamppb.New(c.now())
 	c.verifications.update(who.tenant, run)

@@ -1,10 +1,12 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"crypto/subtle"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,13 +40,18 @@ type visit struct {
 
 	// Problem is why a form was refused, and Notice what the last one did.
 	Problem, Notice string
-	code            int
+	// Unread is why a list on the page may lack entries.
+	Unread string
+	code   int
 }
 
 func (c *Console) open(serve page) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{Console: c, w: w, r: r, code: http.StatusOK}
-		err := v.readForm()
+		err := v.checkQuery()
+		if err == nil {
+			err = v.readForm()
+		}
 		if err == nil {
 			err = serve(v)
 		}
@@ -83,13 +90,35 @@ func (v *visit) readForm() error {
 		return badInput(fmt.Sprintf("the form could not be read: it was cut off, or is over the limit of %s", size(maxFormSize)))
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	for _, values := range v.r.PostForm {
+	return checkValues("the form", v.r.PostForm)
+}
+
+func (v *visit) checkQuery() error {
+	query, err := url.ParseQuery(v.r.URL.RawQuery)
+	if err != nil {
+		return badInput("the address is not well formed")
+	}
+	if query.Get("from") != "" && v.from() == nil {
+		return badInput(`"from" in the address is not an entry's number`)
+	}
+	return checkValues("the address", query)
+}
+
+// checkValues refuses a second value for a name, since a page reads only the first.
+func checkValues(where string, all url.Values) error {
+	for name, values := range all {
 		if !utf8.ValidString(values[0]) {
-			return badInput("the form is not in UTF-8")
+			return badInput(where + " is not in UTF-8")
+		}
+		if len(values) > 1 {
+			return badInput(fmt.Sprintf("%s has more than one value for %q, so nothing was done", where, name))
 		}
 	}
 	return nil
 }
+
+// origin is the one that the seqs in this request came with, or "" if it does not say.
+func (v *visit) origin() string { return cmp.Or(v.Field("origin"), v.Query("origin")) }
 
 // Field returns what was typed into the form that this request posts.
 func (v *visit) Field(name string) string { return strings.TrimSpace(v.r.PostForm.Get(name)) }
@@ -100,10 +129,11 @@ func (v *visit) FormKey() string { return v.formKey }
 // Query returns a parameter of the URL.
 func (v *visit) Query(name string) string { return v.r.URL.Query().Get(name) }
 
-// With returns this page's query with one parameter changed.
+// With returns this page's query with a parameter set to a seq, and with the origin of that seq.
 func (v *visit) With(name string, value uint64) string {
 	query := v.r.URL.Query()
 	query.Set(name, strconv.FormatUint(value, 10))
+	query.Set("origin", v.Status.GetOrigin())
 	return "?" + query.Encode()
 }
 

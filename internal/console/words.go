@@ -24,6 +24,7 @@ var words = template.FuncMap{
 	"number": number, "count": count, "size": size, "hex": hex.EncodeToString, "sentence": sentence,
 	"when": when, "date": date, "who": who, "roles": roles, "period": period,
 	"chosen": chosen, "title": title, "summary": summary, "damage": damage,
+	"head":   head[uint64],
 	"length": func(seqs []uint64) uint64 { return uint64(len(seqs)) },
 }
 
