@@ -21,6 +21,24 @@ groups:
         for: 30m
         labels: {severity: page}
         annotations: {summary: "Tenant {{ $labels.tenant }} has had an incomplete erasure for 30 minutes"}
+      - alert: LacunaMayBeCopy
+        expr: lacuna_trouble{kind="may_be_copy"} == 1
+        labels: {severity: page}
+        annotations: {summary: "The folder of tenant {{ $labels.tenant }} may be a copy, and writes to no store until it is adopted"}
+      - alert: LacunaUnreadNames
+        expr: lacuna_trouble{kind="unread_names"} == 1
+        labels: {severity: page}
+        annotations: {summary: "Tenant {{ $labels.tenant }} has names that cannot be read"}
+      - alert: LacunaClockAhead
+        expr: lacuna_trouble{kind="clock_ahead"} == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "The recorded time of tenant {{ $labels.tenant }} is ahead of the clock"}
+      - alert: LacunaTrouble
+        expr: lacuna_trouble{kind!~"may_be_copy|unread_names|clock_ahead"} == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} {{ $labels.tenant }} has had the trouble {{ $labels.kind }} for 15 minutes"}
       - alert: LacunaDiskLow
         expr: lacuna_disk_free_bytes <= 0.1 * lacuna_disk_size_bytes
         for: 5m

@@ -49,6 +49,7 @@ func (a *app) commands() []commandGroup {
 		{"Administer", []*cobra.Command{
 			a.tokenCommand(),
 			a.tenantCommand(),
+			a.adoptCommand(),
 			a.reindexCommand(),
 			a.versionCommand(),
 		}},

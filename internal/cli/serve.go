@@ -16,7 +16,7 @@ import (
 
 func (a *app) serveCommand() *cobra.Command {
 	var file, listen, http string
-	var check bool
+	var check, anew bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon",
@@ -37,21 +37,22 @@ func (a *app) serveCommand() *cobra.Command {
 			if check {
 				return c.Validate(a.data)
 			}
-			return a.serve(cmd.Context(), c)
+			return a.serve(cmd.Context(), c, anew)
 		},
 	}
 	defaults := config.Default()
 	cmd.Flags().StringVar(&file, "config", os.Getenv("LACUNA_CONFIG"), "YAML `FILE` of settings [$LACUNA_CONFIG]")
 	cmd.Flags().StringVar(&listen, "listen", "", "`HOST:PORT` for gRPC; port 0 picks a free one (default "+defaults.Listen+")")
 	cmd.Flags().StringVar(&http, "http", "", "`HOST:PORT` for HTTP (default "+defaults.HTTP+")")
+	cmd.Flags().BoolVar(&anew, "new", false, "begin a ledger although the configured stores hold another")
 	cmd.Flags().BoolVar(&check, "check", false, "check the settings, and start nothing")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, c config.Config) error {
+func (a *app) serve(ctx context.Context, c config.Config, anew bool) error {
 	go server.TuneRuntime(ctx)
 	log := a.daemonLog(c.Log)
-	s, err := server.Start(server.Options{Data: a.data, Config: c, Log: log})
+	s, err := server.Start(server.Options{Data: a.data, Config: c, Log: log, New: anew})
 	if err != nil {
 		return err
 	}

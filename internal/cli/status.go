@@ -60,6 +60,15 @@ func describeStatus(s *lacunav1.GetStatusResponse) fields {
 		}
 	} else if v != nil {
 		rows.add("verified", fmt.Sprintf("%d entries at %s, with no finding", v.GetSize(), formatTime(v.GetFinishedAt())))
+	} else {
+		rows.add("verified", "not yet")
+	}
+	if s.GetCopy() {
+		rows.add("folder", "a copy, which leaves the original's stores and witnesses alone")
+	}
+	for _, trouble := range s.GetTroubles() {
+		rows.add("TROUBLE", trouble.GetKind()+": "+trouble.GetSummary())
+		rows.add(" ", trouble.GetCause())
 	}
 	rows.add("INCOMPLETE ERASURES", joinSeqs(s.GetIncompleteErasures()))
 	rows.add("APPENDS ARE REFUSED", s.GetUnwritableReason())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,14 +18,15 @@ func (a *app) tenantCommand() *cobra.Command {
 }
 
 func (a *app) tenantCreateCommand() *cobra.Command {
-	return &cobra.Command{
+	var anew bool
+	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a tenant, with a chain, keys and tokens of its own",
 		Example: `  lacuna tenant create lending
   lacuna token create --tenant lending --name lending-admin --role admin`,
 		Args: cobra.ExactArgs(1),
 		RunE: a.administer(func(ctx context.Context, admin lacunav1.AdminServiceClient, args []string) error {
-			made, err := admin.CreateTenant(ctx, &lacunav1.CreateTenantRequest{Tenant: args[0]})
+			made, err := admin.CreateTenant(ctx, &lacunav1.CreateTenantRequest{Tenant: args[0], New: anew})
 			if err != nil {
 				return err
 			}
@@ -35,12 +37,14 @@ func (a *app) tenantCreateCommand() *cobra.Command {
 			return nil
 		}),
 	}
+	cmd.Flags().BoolVar(&anew, "new", false, "begin a ledger although the tenant's configured stores hold another")
+	return cmd
 }
 
 func (a *app) tenantListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
-		Short:   "List the tenants, and what keeps any from taking appends",
+		Short:   "List the tenants, and what is wrong with any",
 		Example: "  lacuna tenant list",
 		Args:    cobra.NoArgs,
 		RunE: a.administer(func(ctx context.Context, admin lacunav1.AdminServiceClient, _ []string) error {
@@ -49,7 +53,7 @@ func (a *app) tenantListCommand() *cobra.Command {
 				return err
 			}
 			return printList(a, listed.GetTenants(), []string{"NAME", "ENTRIES", "FACTS", "STATE"}, func(t *lacunav1.Tenant) []string {
-				return []string{t.GetName(), fmt.Sprint(t.GetSize()), fmt.Sprint(t.GetFacts()), cmp.Or(t.GetProblem(), "ok")}
+				return []string{t.GetName(), fmt.Sprint(t.GetSize()), fmt.Sprint(t.GetFacts()), cmp.Or(t.GetProblem(), strings.Join(t.GetTroubles(), ", "), "ok")}
 			})
 		}),
 	}

@@ -45,6 +45,11 @@ func (d Dir) KeysRoot() string { return cmp.Or(d.Keys, filepath.Join(d.Path, "ke
 // TenantDir returns the folder of a tenant's data. The name must be valid.
 func (d Dir) TenantDir(name string) string { return filepath.Join(d.tenantsRoot(), name) }
 
+// VerificationPath returns the file that keeps what a tenant's deep verifications found.
+func (d Dir) VerificationPath(name string) string {
+	return filepath.Join(d.TenantDir(name), "verification.json")
+}
+
 // KeysDir returns the folder of a tenant's keys. The name must be valid.
 func (d Dir) KeysDir(name string) string { return filepath.Join(d.KeysRoot(), name) }
 

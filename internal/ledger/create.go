@@ -103,6 +103,8 @@ func opening(o Options, id chain.LedgerID) (chaindb.Batch, error) {
 	return chaindb.Batch{Head: chaindb.Head{Ledger: id, Size: 1, Checkpoint: signed}, Entries: [][]byte{encoded}}, err
 }
 
+// newSigningKey begins an origin, in a new ledger or a restored one. It marks the
+// folder too, so that a copy is noticed even if it is made before the first start.
 func newSigningKey(o Options, origin string) (_ note.Signer, key string, _ error) {
 	secret, key, err := note.GenerateKey(rand.Reader, origin)
 	if err != nil {
@@ -110,6 +112,9 @@ func newSigningKey(o Options, origin string) (_ note.Signer, key string, _ error
 	}
 	signer, err := note.NewSigner(secret)
 	if err != nil {
+		return nil, "", err
+	}
+	if err := WriteMarker(o.Disk, o.Dir, false); err != nil {
 		return nil, "", err
 	}
 	return signer, key, o.Disk.WriteFile(filepath.Join(o.KeysDir, signingKeyName), []byte(secret+"\n"))

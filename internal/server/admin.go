@@ -16,41 +16,12 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// These keep each list in one message.
-const (
-	maxTokens     = 4096
-	maxIncomplete = 1000
-)
+// maxTokens keeps their list in one message.
+const maxTokens = 4096
 
 type adminService struct {
 	lacunav1.UnimplementedAdminServiceServer
 	s *Server
-}
-
-func (a adminService) GetStatus(ctx context.Context, _ *lacunav1.GetStatusRequest) (*lacunav1.GetStatusResponse, error) {
-	c := callOf(ctx)
-	status := c.tenant.status()
-	status.Addr, status.HttpAddr, status.Version = a.s.addr, a.s.httpAddr, Version()
-	status.Caller = &lacunav1.Caller{Principal: c.Principal.Proto(), Roles: c.Roles.List(), SpansTenants: c.SpansTenants}
-	return status, nil
-}
-
-func (t *tenant) status() *lacunav1.GetStatusResponse {
-	now, id := t.ledger.Status(), t.ledger.ID()
-	status := &lacunav1.GetStatusResponse{
-		Tenant: t.name, Size: uint64(now.Size), Facts: now.Facts, Erased: now.Erased,
-		Origin: t.ledger.Origin(), Key: t.ledger.Key(), LedgerId: id[:],
-		Writable: now.Unwritable == nil, Verification: t.verification.Load(),
-	}
-	if now.Unwritable != nil {
-		status.UnwritableReason = now.Unwritable.Error()
-	}
-	incomplete := t.ledger.Standing().Incomplete()
-	for _, seq := range incomplete[:min(len(incomplete), maxIncomplete)] {
-		status.IncompleteErasures = append(status.IncompleteErasures, uint64(seq))
-	}
-	t.describe(status)
-	return status
 }
 
 func (a adminService) CreateToken(ctx context.Context, req *lacunav1.CreateTokenRequest) (*lacunav1.CreateTokenResponse, error) {
@@ -148,7 +119,7 @@ func tokenOf(e *chain.Entry) *lacunav1.Token {
 }
 
 func (a adminService) CreateTenant(_ context.Context, req *lacunav1.CreateTenantRequest) (*lacunav1.CreateTenantResponse, error) {
-	t, err := a.s.createTenant(req.GetTenant())
+	t, err := a.s.createTenant(req.GetTenant(), req.GetNew())
 	if err != nil {
 		return nil, err
 	}
@@ -161,12 +132,4 @@ func (a adminService) ListTenants(context.Context, *lacunav1.ListTenantsRequest)
 		response.Tenants = append(response.Tenants, t.summary())
 	}
 	return response, nil
-}
-
-func (t *tenant) summary() *lacunav1.Tenant {
-	if t.failure != nil {
-		return &lacunav1.Tenant{Name: t.name, Problem: t.failure.Error()}
-	}
-	status := t.status()
-	return &lacunav1.Tenant{Name: t.name, Size: status.GetSize(), Facts: status.GetFacts(), Origin: status.GetOrigin(), Problem: status.GetUnwritableReason()}
 }

@@ -5,9 +5,6 @@ import (
 	"io"
 	"net/http"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/lacuna-ledger/lacuna/internal/witness"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -46,29 +43,4 @@ func (s *Server) serveTile(w http.ResponseWriter, r *http.Request) {
 	if !errors.Is(err, io.EOF) {
 		panic(http.ErrAbortHandler) // half a tile must not pass for a whole one
 	}
-}
-
-func (t *tenant) startWitnesses() error {
-	var witnesses []witness.Witness
-	for _, configured := range t.config.Witnesses {
-		w, err := witness.New(configured.URL, configured.Key)
-		if err != nil {
-			return err
-		}
-		witnesses = append(witnesses, w)
-	}
-	t.witnesses = witness.NewPanel(t.ledger, witnesses, t.log)
-	t.run(t.witnesses.Run)
-	return nil
-}
-
-func (t *tenant) describeWitnesses() (all []*lacunav1.WitnessStatus) {
-	for _, w := range t.witnesses.Status() {
-		status := &lacunav1.WitnessStatus{Name: w.Name, Size: uint64(w.Size), Error: w.Failure}
-		if w.Size > 0 {
-			status.CosignedAt = timestamppb.New(w.Time)
-		}
-		all = append(all, status)
-	}
-	return all
 }

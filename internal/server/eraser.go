@@ -1,26 +1,52 @@
 package server
 
 import (
+	"context"
+	"errors"
 	"time"
 
+	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
+// deletionExpiryPause is the time between two looks for segments that have passed their retention.
+const deletionExpiryPause = time.Hour
+
+var errDeletionLedgerOfOriginal = errors.New("this folder is a copy, and leaves the original's deletion ledger alone; " +
+	"restart the daemon, and its erasures complete without one")
+
 // startEraser gives a tenant its eraser, and the deletion ledger that the configuration names.
 func (s *Server) startEraser(t *tenant, copies erasure.Copies) {
 	o := erasure.Options{Copies: copies, Log: t.log, LargePlans: s.largePlans}
-	if c := t.config.DeletionLedger; c.Path != "" {
+	if c := t.config.DeletionLedger; c.Path != "" && !t.folder.isCopy() {
 		deletions := deletionledger.New(deletionledger.Options{
 			Tenant: t.name, Dir: c.Path, Retention: time.Duration(c.Retention), Storage: c.Storage.Declared(),
 			Disk: s.options.Disk, Now: s.options.Now, Log: t.log, Eras: erasOf(t.ledger.Lineage()),
 		})
-		t.run(deletions.Run)
-		o.DeletionLedger = deletions
+		t.repeatWrite(deletionLedgerFailed, deletionExpiryPause, func(context.Context) error { return deletions.Expire() })
+		o.DeletionLedger = guardedDeletions{deletions, &t.folder}
+		t.recordsDeletions = true
 	}
 	t.eraser = erasure.Start(t.ledger, o)
 	t.onClose(func() error { t.eraser.Close(); return nil })
+}
+
+// guardedDeletions is a deletion ledger that only the original folder writes to.
+type guardedDeletions struct {
+	*deletionledger.Ledger
+	folder *folder
+}
+
+func (g guardedDeletions) Record(decidedBy chain.Principal, removals []deletionledger.Removal) error {
+	if g.folder.isCopy() {
+		return errDeletionLedgerOfOriginal
+	}
+	if err := g.folder.mayWrite(); err != nil {
+		return err
+	}
+	return g.Ledger.Record(decidedBy, removals)
 }
 
 func erasOf(lineage ledger.Lineage) (eras []deletionledger.Era) {

@@ -30,7 +30,7 @@ func (s *Server) startTiering(t *tenant) error {
 	if err := t.ledger.UseTier(tier, c.CacheSize()); err != nil {
 		return err
 	}
-	t.repeat(min(c.Delay(), tieringPause), "content stays on the local disk until the tier takes it", func(ctx context.Context) error {
+	t.repeatWrite(tieringFailed, min(c.Delay(), tieringPause), func(ctx context.Context) error {
 		return t.ledger.Blobs().Offload(ctx, time.Now().Add(-c.Delay()))
 	})
 	return nil
@@ -45,7 +45,7 @@ func (s *Server) startPublishing(t *tenant) error {
 	if err != nil {
 		return err
 	}
-	t.repeat(c.Period(), "the published log is behind", func(ctx context.Context) error {
+	t.repeatWrite(publishingFailed, c.Period(), func(ctx context.Context) error {
 		signed, err := t.witnesses.Checkpoint(ctx, t.ledger.Size())
 		if err != nil {
 			return err
@@ -53,19 +53,4 @@ func (s *Server) startPublishing(t *tenant) error {
 		return tiles.Publish(ctx, t.ledger, to, signed)
 	})
 	return nil
-}
-
-// repeat runs work now, and after each pause.
-func (t *tenant) repeat(pause time.Duration, warning string, work func(context.Context) error) {
-	t.run(func(ctx context.Context) {
-		for ctx.Err() == nil {
-			if err := work(ctx); err != nil && ctx.Err() == nil {
-				t.log.Warn(warning, "error", err)
-			}
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
-		}
-	})
 }

@@ -24,6 +24,7 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,6 +36,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/console"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
 // stopGrace is how long calls that are under way get to finish.
@@ -56,6 +58,8 @@ type Options struct {
 	Data   string
 	Config config.Config
 	Log    *slog.Logger
+	// New begins ledgers although their configured stores hold others.
+	New bool
 
 	// Disk and Now are the ledgers', for tests to replace.
 	Disk durable.Disk
@@ -110,6 +114,7 @@ func Start(o Options) (*Server, error) {
 	}
 	s.reserve = durable.NewReserve(o.Disk, s.dir.ReservePath())
 	s.metrics = newMetrics(s)
+	s.metrics.registry.MustRegister(daemonTroubles{s})
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	if err := s.start(); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -159,12 +164,30 @@ func (s *Server) lockFolder() (err error) {
 }
 
 func (s *Server) open() error {
+	names, err := s.dir.Tenants()
+	if err != nil {
+		return err
+	}
+	s.firstStart = len(names) == 0
+	if s.firstStart {
+		names = []string{datadir.DefaultTenant}
+	}
+	anyLedger := slices.ContainsFunc(names, func(name string) bool { return ledger.Exists(s.dir.TenantDir(name)) })
+	// This comes before the first file, so that a refusal leaves a folder that a restore takes.
+	if !anyLedger && !s.options.New {
+		if err := s.checkFirstStart(); err != nil {
+			return err
+		}
+	}
+	if anyLedger && s.options.New {
+		s.log.Warn("--new is for one start; while it is given, a lost ledger is replaced by an empty one unasked")
+	}
 	token, err := s.firstAdminToken()
 	if err != nil {
 		return err
 	}
 	s.tokens = auth.NewTokens(token)
-	return s.openTenants()
+	return s.openTenants(names)
 }
 
 // firstAdminToken makes the token whenever its file is missing, which is the way back in.

@@ -19,16 +19,24 @@ const (
 	maxStores     = 1000
 	// followWait is how long a call waits for the snapshot stores to learn of it.
 	followWait = 2 * time.Second
+	// storeCheckPause is the time between two looks into a configured store that the chain does not record.
+	storeCheckPause = time.Minute
 )
 
 // startSnapshots gives a tenant its keeper, which scrubs the stores in the chain even if none is configured.
 func (s *Server) startSnapshots(t *tenant) (err error) {
 	o := t.config.Snapshots.Options(s.access())
-	o.Tenant, o.Log = t.name, t.log
+	o.Tenant = t.name
+	o.Log = t.log
+	o.MayWrite = t.folder.maySnapshot
 	if t.snapshots, err = snapshot.New(t.ledger, o); err != nil {
 		return err
 	}
+	t.allowOwnStore()
 	t.run(t.snapshots.RunFollower)
+	t.repeat(storeUnreached, func(ctx context.Context) (time.Duration, error) {
+		return storeCheckPause, t.snapshots.CheckConfigured(ctx)
+	})
 	t.onClose(func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), followWait)
 		defer cancel()
@@ -36,26 +44,35 @@ func (s *Server) startSnapshots(t *tenant) (err error) {
 		return nil
 	})
 	if every := time.Duration(t.config.Snapshots.Every); every > 0 {
-		t.run(func(ctx context.Context) { t.snapshots.RunSchedule(ctx, every) })
+		t.repeat(snapshotFailed, func(ctx context.Context) (time.Duration, error) {
+			pause, err := t.snapshots.CreateIfDue(ctx, every)
+			if err != nil {
+				return every, err
+			}
+			return pause, nil
+		})
 	}
 	return nil
 }
 
 // follow is deferred by the calls whose records a restore must not lose. A
-// store that is out of reach gets them later, from the follower, which logs why.
+// store that is out of reach gets them later, from the follower, and the status says so meanwhile.
 func (t *tenant) follow(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, followWait)
 	defer cancel()
 	t.snapshots.Hurry(ctx)
 }
 
-// unreached says why a target may have facts that no plan in a restored ledger can see, or returns "".
+// unreached says why a target may have facts in backups that no plan can see, or returns "".
 func (t *tenant) unreached(ctx context.Context, target *lacunav1.ErasureRequest) string {
 	if len(target.GetFacts()) > 0 && !target.GetCascade() {
 		return ""
 	}
 	ctx, cancel := context.WithTimeout(ctx, followWait)
 	defer cancel()
+	if err := t.snapshots.CheckConfigured(ctx); err != nil {
+		return fmt.Sprintf("not complete: %v", err)
+	}
 	switch later, err := t.snapshots.Later(ctx); {
 	case err != nil:
 		return fmt.Sprintf("not complete: it is not known whether a snapshot holds facts of this target that a restore lost: %v", err)

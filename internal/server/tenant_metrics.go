@@ -21,6 +21,9 @@ var (
 	behindDesc     = describe("witness_lag_entries", "Entries that the witness has not cosigned.", "witness")
 	snapshotDesc   = describe("snapshot_timestamp_seconds", "When the last snapshot to the configured store was completed, or 0.")
 	findingsDesc   = describe("verification_findings", "Findings of the last deep verification.")
+	leadDesc       = describe("clock_lead_seconds", "How far recorded time is ahead of the clock.")
+	unreadDesc     = describe("unread_names", "Live names that do not open.")
+	troubleDesc    = describe("trouble", "1 while the status lists a trouble of this kind. The daemon's own have no tenant.", "kind")
 	verifiedDesc   = describe("verification_timestamp_seconds", "When the last deep verification ended.")
 )
 
@@ -58,12 +61,30 @@ func (t *tenant) collect(out chan<- prometheus.Metric) {
 		gauge(cosignedDesc, float64(witness.GetCosignedAt().GetSeconds()), witness.GetName())
 		gauge(behindDesc, float64(status.GetSize()-min(status.GetSize(), witness.GetSize())), witness.GetName())
 	}
-	if last, err := t.snapshots.LastTime(t.ctx); err == nil && t.config.Snapshots.Store != "" {
+	if t.config.Snapshots.Store != "" {
+		last, _ := t.snapshots.LastTime(t.ctx) // a snapshot whose entry cannot be read counts as none, which alerts
 		gauge(snapshotDesc, float64(max(last.Unix(), 0)))
 	}
+	gauge(leadDesc, float64(status.GetClockLeadSeconds()))
+	gauge(unreadDesc, float64(status.GetUnreadNames()))
+	collectChecks(out, t.name, t.checks())
 	gauge(findingsDesc, float64(status.GetVerification().GetFindingCount()))
 	if finished := status.GetVerification().GetFinishedAt(); finished != nil {
 		gauge(verifiedDesc, float64(finished.GetSeconds()))
+	}
+}
+
+// daemonTroubles reports the troubles that belong to no tenant.
+type daemonTroubles struct{ s *Server }
+
+// Describe leaves the collector unchecked, since it shares its metric with the tenants.
+func (daemonTroubles) Describe(chan<- *prometheus.Desc) {}
+
+func (d daemonTroubles) Collect(out chan<- prometheus.Metric) { collectChecks(out, "", d.s.checks()) }
+
+func collectChecks(out chan<- prometheus.Metric, tenant string, checks []check) {
+	for _, c := range checks {
+		out <- prometheus.MustNewConstMetric(troubleDesc, prometheus.GaugeValue, truth(c.cause != nil), tenant, c.kind)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -35,8 +34,9 @@ type tenant struct {
 	ledger  *ledger.Ledger
 	parts
 
-	credentials  sync.Mutex // held from a change of its tokens until they are in force
-	verification atomic.Pointer[lacunav1.Verification]
+	credentials sync.Mutex // held from a change of its tokens until they are in force
+	folder      folder
+	failures    sync.Map // by trouble, the error of its job's last run
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -109,18 +109,11 @@ func (ts *tenants) close() error {
 }
 
 // openTenants fails only if no tenant opens: one's damage does not stop the others.
-func (s *Server) openTenants() error {
-	names, err := s.dir.Tenants()
-	if err != nil {
-		return err
-	}
-	if s.firstStart = len(names) == 0; s.firstStart {
-		names = []string{datadir.DefaultTenant}
-	}
+func (s *Server) openTenants(names []string) error {
 	var opening errgroup.Group
 	opening.SetLimit(runtime.GOMAXPROCS(0))
 	for _, name := range names {
-		opening.Go(func() error { s.tenants.add(s.openTenant(name)); return nil })
+		opening.Go(func() error { s.tenants.add(s.openTenant(name, s.options.New)); return nil })
 	}
 	_ = opening.Wait() // each failure stays with its tenant
 
@@ -139,10 +132,11 @@ func (s *Server) openTenants() error {
 	return nil
 }
 
-func (s *Server) openTenant(name string) *tenant {
+// openTenant makes the ledger if there is none. Unless anew is set, its stores must then be unused.
+func (s *Server) openTenant(name string, anew bool) *tenant {
 	t := &tenant{name: name, config: s.config.Tenants[name], log: s.log.With("tenant", name)}
 	t.ctx, t.stop = context.WithCancel(context.Background())
-	if err := s.openLedger(t); err != nil {
+	if err := s.openLedger(t, anew); err != nil {
 		t.failure = errors.Join(err, t.close())
 		t.ledger = nil
 		return t
@@ -151,20 +145,32 @@ func (s *Server) openTenant(name string) *tenant {
 	return t
 }
 
-func (s *Server) openLedger(t *tenant) (err error) {
+func (s *Server) openLedger(t *tenant, anew bool) (err error) {
 	defer recoverAs(&err, t.log)
 	o := ledger.Options{
 		Dir: s.dir.TenantDir(t.name), KeysDir: s.dir.KeysDir(t.name), Tenant: t.name, RequireContext: t.config.RequireContext,
 		Reserve: s.reserve, Disk: s.options.Disk, Now: s.options.Now, Log: t.log,
 	}
+	isNew := !ledger.Exists(o.Dir) && !ledger.IsRestoring(o.Dir)
+	if isNew && !anew {
+		if err := s.checkNewLedger(t.name); err != nil {
+			return err
+		}
+	}
 	if t.ledger, err = ledger.Open(o); err != nil {
 		return err
 	}
 	t.onClose(t.ledger.Close)
-	return s.equip(t)
+	if err := s.equip(t); err != nil {
+		return err
+	}
+	if isNew && anew {
+		return s.retireEarlierStore(t)
+	}
+	return nil
 }
 
-func (s *Server) createTenant(name string) (*tenant, error) {
+func (s *Server) createTenant(name string, anew bool) (*tenant, error) {
 	if err := datadir.ValidateTenant(name); err != nil {
 		return nil, err
 	}
@@ -176,7 +182,7 @@ func (s *Server) createTenant(name string) (*tenant, error) {
 	if len(s.tenants.all()) >= maxTenants {
 		return nil, &chain.FieldError{Field: "tenant", Problem: fmt.Sprintf("would pass the limit of %d tenants", maxTenants)}
 	}
-	t := s.openTenant(name)
+	t := s.openTenant(name, anew || s.options.New)
 	if t.failure != nil {
 		return nil, refuse(codes.FailedPrecondition, lacunav1.ReasonTenantClosed, fmt.Sprintf("open tenant %s: %v", name, t.failure))
 	}

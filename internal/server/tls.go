@@ -19,9 +19,10 @@ type certificates struct {
 	certFile string // absolute
 	log      *slog.Logger
 
-	mu      sync.Mutex
-	stamp   string
-	current *tls.Config
+	mu       sync.Mutex
+	stamp    string
+	current  *tls.Config
+	unloaded error // why current is not what the files hold
 }
 
 func loadCertificates(files config.TLS, log *slog.Logger) (c *certificates, err error) {
@@ -67,13 +68,25 @@ func (c *certificates) latest() *tls.Config {
 	defer c.mu.Unlock()
 	if stamp := c.stampNow(); stamp != c.stamp {
 		c.stamp = stamp
-		if err := c.load(); err != nil {
-			c.log.Warn("the TLS files changed and do not load, so the earlier ones stay in use", "error", err)
+		c.unloaded = c.load()
+		if c.unloaded != nil {
+			c.log.Warn(tlsFailed.summary, "error", c.unloaded)
 		} else {
 			c.log.Info("loaded the changed TLS files")
 		}
 	}
 	return c.current
+}
+
+// failure says why the files do not load, if they do not. A nil c has none.
+func (c *certificates) failure() error {
+	if c == nil {
+		return nil
+	}
+	c.latest()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.unloaded
 }
 
 func (c *certificates) serving(protocols ...string) *tls.Config {

@@ -29,9 +29,12 @@ func (s *Server) verifyInBackground(ctx context.Context) {
 			if t.failure != nil {
 				continue
 			}
-			if err := t.verifyPaced(ctx, s.config.Verification.Share); ctx.Err() != nil {
+			err := t.verifyPaced(ctx, s.config.Verification.Share)
+			if ctx.Err() != nil {
 				return
-			} else if err != nil {
+			}
+			if err != nil {
+				t.verification.brokeOff(err) // it may have failed before its pass began
 				t.log.Error("background verification could not finish", "error", err)
 			}
 		}
@@ -50,6 +53,7 @@ func (t *tenant) verifyPaced(ctx context.Context, share float64) (err error) {
 
 // verifyDeep is source.VerifyDeep, with the outcome kept for the tenant's status and metrics.
 func (t *tenant) verifyDeep(ctx context.Context, source ledger.Source, v chain.Verifier) (ledger.DeepSummary, error) {
+	pass := t.verification.begin()
 	var findings []*lacunav1.Verification_Finding
 	var count uint64
 	outcome := func() *lacunav1.Verification {
@@ -57,18 +61,22 @@ func (t *tenant) verifyDeep(ctx context.Context, source ledger.Source, v chain.V
 	}
 	report := v.Report
 	v.Report = func(f chain.Finding) {
-		if count++; count <= maxFindings {
+		count++
+		if count <= maxFindings {
 			t.log.Error("verification found damage", "seq", f.Seq, "damage", f.Damage, "detail", f.Detail)
-			findings = append(findings, &lacunav1.Verification_Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: f.Detail})
-			t.verification.Store(outcome()) // a pass may take days
+			findings = append(findings, &lacunav1.Verification_Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: validText(f.Detail)})
+			t.verification.found(outcome())
 		}
 		report(f)
 	}
 	summary, err := source.VerifyDeep(ctx, v)
-	if err == nil {
+	switch {
+	case err == nil:
 		finished := outcome()
 		finished.FinishedAt = timestamppb.Now()
-		t.verification.Store(finished)
+		t.verification.finished(pass, finished)
+	case ctx.Err() == nil:
+		t.verification.brokeOff(err)
 	}
 	return summary, err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	gateway "github.com/lacuna-ledger/lacuna/internal/server/gateway/lacuna/v1"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
-	"github.com/lacuna-ledger/lacuna/internal/witness"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -21,14 +20,19 @@ import (
 type parts struct {
 	eraser    *erasure.Eraser
 	snapshots *snapshot.Keeper
-	witnesses *witness.Panel
-	verifying *semaphore.Weighted
+	witnesses witnesses
+	// recordsDeletions is set if the eraser has a deletion ledger.
+	recordsDeletions bool
+	verification     *verificationRecord
+	verifying        *semaphore.Weighted
 }
 
 // equip builds the parts of a tenant whose ledger has opened, and starts their
 // workers. After an error the tenant stays closed.
 func (s *Server) equip(t *tenant) error {
+	s.readMarker(t)
 	t.verifying = semaphore.NewWeighted(1)
+	t.verification = loadVerificationRecord(s.options.Disk, s.dir.VerificationPath(t.name))
 	if err := t.startWitnesses(); err != nil {
 		return err
 	}
@@ -37,12 +41,6 @@ func (s *Server) equip(t *tenant) error {
 	}
 	s.startEraser(t, t.snapshots)
 	return nil
-}
-
-// describe adds what the parts know to a tenant's status.
-func (t *tenant) describe(status *lacunav1.GetStatusResponse) {
-	status.Witnesses = t.describeWitnesses()
-	status.DeletionLedger = t.config.DeletionLedger.Path != ""
 }
 
 // prove returns the proof that goes into a receipt.

@@ -95,8 +95,16 @@ type GetStatusResponse struct {
 	DeletionLedger bool             `protobuf:"varint,15,opt,name=deletion_ledger,json=deletionLedger,proto3" json:"deletion_ledger,omitempty"`
 	Witnesses      []*WitnessStatus `protobuf:"bytes,16,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
 	Caller         *Caller          `protobuf:"bytes,17,opt,name=caller,proto3" json:"caller,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What needs an operator, beside findings, incomplete erasures, witnesses and refused appends.
+	Troubles []*Trouble `protobuf:"bytes,18,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	// How far the last entry's recorded time is ahead of the clock.
+	ClockLeadSeconds uint64 `protobuf:"varint,19,opt,name=clock_lead_seconds,json=clockLeadSeconds,proto3" json:"clock_lead_seconds,omitempty"`
+	// The number of live names that do not open.
+	UnreadNames uint64 `protobuf:"varint,20,opt,name=unread_names,json=unreadNames,proto3" json:"unread_names,omitempty"`
+	// Set once the folder has been adopted as a copy.
+	Copy          bool `protobuf:"varint,21,opt,name=copy,proto3" json:"copy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -248,7 +256,98 @@ func (x *GetStatusResponse) GetCaller() *Caller {
 	return nil
 }
 
-// What the last deep verification found, in the background or on request.
+func (x *GetStatusResponse) GetTroubles() []*Trouble {
+	if x != nil {
+		return x.Troubles
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetClockLeadSeconds() uint64 {
+	if x != nil {
+		return x.ClockLeadSeconds
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetUnreadNames() uint64 {
+	if x != nil {
+		return x.UnreadNames
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetCopy() bool {
+	if x != nil {
+		return x.Copy
+	}
+	return false
+}
+
+// Something that is wrong while calls still succeed. It goes when its cause does.
+type Trouble struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "may_be_copy" or "tiering". The metric lacuna_trouble has it as a label.
+	Kind    string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Summary string `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	// Only for an admin.
+	Cause         string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trouble) Reset() {
+	*x = Trouble{}
+	mi := &file_lacuna_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trouble) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trouble) ProtoMessage() {}
+
+func (x *Trouble) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trouble.ProtoReflect.Descriptor instead.
+func (*Trouble) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Trouble) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Trouble) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Trouble) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+// What the last deep verification found, in the background or on request. It outlasts a restart.
 type Verification struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent while the pass that made these findings is still under way.
@@ -264,7 +363,7 @@ type Verification struct {
 
 func (x *Verification) Reset() {
 	*x = Verification{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[2]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -276,7 +375,7 @@ func (x *Verification) String() string {
 func (*Verification) ProtoMessage() {}
 
 func (x *Verification) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[2]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -289,7 +388,7 @@ func (x *Verification) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verification.ProtoReflect.Descriptor instead.
 func (*Verification) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Verification) GetFinishedAt() *timestamppb.Timestamp {
@@ -334,7 +433,7 @@ type WitnessStatus struct {
 
 func (x *WitnessStatus) Reset() {
 	*x = WitnessStatus{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[3]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +445,7 @@ func (x *WitnessStatus) String() string {
 func (*WitnessStatus) ProtoMessage() {}
 
 func (x *WitnessStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[3]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -359,7 +458,7 @@ func (x *WitnessStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WitnessStatus.ProtoReflect.Descriptor instead.
 func (*WitnessStatus) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *WitnessStatus) GetName() string {
@@ -403,7 +502,7 @@ type Caller struct {
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[4]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +514,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[4]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +527,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Caller) GetPrincipal() *v1.Principal {
@@ -468,7 +567,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[5]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +579,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[5]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +592,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Token) GetName() string {
@@ -551,7 +650,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[6]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +662,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[6]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +675,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateTokenRequest) GetTenant() string {
@@ -618,7 +717,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[7]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +729,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[7]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +742,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateTokenResponse) GetToken() *Token {
@@ -669,7 +768,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[8]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +780,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[8]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +793,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListTokensRequest) GetTenant() string {
@@ -714,7 +813,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[9]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +825,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[9]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +838,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -759,7 +858,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[10]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +870,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[10]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +883,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RevokeTokenRequest) GetTenant() string {
@@ -811,7 +910,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[11]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +922,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[11]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +935,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RevokeTokenResponse) GetSeq() uint64 {
@@ -852,15 +951,17 @@ type Tenant struct {
 	Size   uint64                 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	Facts  uint64                 `protobuf:"varint,3,opt,name=facts,proto3" json:"facts,omitempty"`
 	Origin string                 `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
-	// Why the tenant did not open, or takes no appends. Empty if all is well.
-	Problem       string `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Why the tenant did not open, or takes no appends. Empty if it takes them.
+	Problem string `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The kinds of its troubles, and "findings" and "incomplete_erasures" if it has any.
+	Troubles      []string `protobuf:"bytes,6,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tenant) Reset() {
 	*x = Tenant{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[12]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -872,7 +973,7 @@ func (x *Tenant) String() string {
 func (*Tenant) ProtoMessage() {}
 
 func (x *Tenant) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[12]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -885,7 +986,7 @@ func (x *Tenant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenant.ProtoReflect.Descriptor instead.
 func (*Tenant) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Tenant) GetName() string {
@@ -923,17 +1024,26 @@ func (x *Tenant) GetProblem() string {
 	return ""
 }
 
+func (x *Tenant) GetTroubles() []string {
+	if x != nil {
+		return x.Troubles
+	}
+	return nil
+}
+
 type CreateTenantRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The new tenant: up to 63 of a-z, 0-9, "-" and "_", starting with a letter or a digit.
-	Tenant        string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Begins a ledger although the tenant's configured stores hold another.
+	New           bool `protobuf:"varint,2,opt,name=new,proto3" json:"new,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTenantRequest) Reset() {
 	*x = CreateTenantRequest{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[13]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1055,7 @@ func (x *CreateTenantRequest) String() string {
 func (*CreateTenantRequest) ProtoMessage() {}
 
 func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[13]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1068,7 @@ func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantRequest.ProtoReflect.Descriptor instead.
 func (*CreateTenantRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CreateTenantRequest) GetTenant() string {
@@ -966,6 +1076,13 @@ func (x *CreateTenantRequest) GetTenant() string {
 		return x.Tenant
 	}
 	return ""
+}
+
+func (x *CreateTenantRequest) GetNew() bool {
+	if x != nil {
+		return x.New
+	}
+	return false
 }
 
 type CreateTenantResponse struct {
@@ -977,7 +1094,7 @@ type CreateTenantResponse struct {
 
 func (x *CreateTenantResponse) Reset() {
 	*x = CreateTenantResponse{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[14]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1106,7 @@ func (x *CreateTenantResponse) String() string {
 func (*CreateTenantResponse) ProtoMessage() {}
 
 func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[14]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1119,7 @@ func (x *CreateTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantResponse.ProtoReflect.Descriptor instead.
 func (*CreateTenantResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CreateTenantResponse) GetTenant() *Tenant {
@@ -1022,7 +1139,7 @@ type ListTenantsRequest struct {
 
 func (x *ListTenantsRequest) Reset() {
 	*x = ListTenantsRequest{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[15]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1034,7 +1151,7 @@ func (x *ListTenantsRequest) String() string {
 func (*ListTenantsRequest) ProtoMessage() {}
 
 func (x *ListTenantsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[15]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1047,7 +1164,7 @@ func (x *ListTenantsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTenantsRequest.ProtoReflect.Descriptor instead.
 func (*ListTenantsRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListTenantsRequest) GetTenant() string {
@@ -1067,7 +1184,7 @@ type ListTenantsResponse struct {
 
 func (x *ListTenantsResponse) Reset() {
 	*x = ListTenantsResponse{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[16]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1196,7 @@ func (x *ListTenantsResponse) String() string {
 func (*ListTenantsResponse) ProtoMessage() {}
 
 func (x *ListTenantsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[16]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,12 +1209,129 @@ func (x *ListTenantsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTenantsResponse.ProtoReflect.Descriptor instead.
 func (*ListTenantsResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListTenantsResponse) GetTenants() []*Tenant {
 	if x != nil {
 		return x.Tenants
+	}
+	return nil
+}
+
+// Exactly one of moved and copy is set.
+type AdoptRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ignored: the answer is for the whole folder.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// The folder takes the place of the one that it came from, and writes to its stores and witnesses.
+	Moved bool `protobuf:"varint,2,opt,name=moved,proto3" json:"moved,omitempty"`
+	// The original lives on. The folder retires its snapshot stores, and leaves all that is the original's alone for good.
+	Copy          bool `protobuf:"varint,3,opt,name=copy,proto3" json:"copy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptRequest) Reset() {
+	*x = AdoptRequest{}
+	mi := &file_lacuna_v1_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptRequest) ProtoMessage() {}
+
+func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
+func (*AdoptRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *AdoptRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *AdoptRequest) GetMoved() bool {
+	if x != nil {
+		return x.Moved
+	}
+	return false
+}
+
+func (x *AdoptRequest) GetCopy() bool {
+	if x != nil {
+		return x.Copy
+	}
+	return false
+}
+
+type AdoptResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tenants that were in doubt.
+	Tenants       []string `protobuf:"bytes,1,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	Notices       []string `protobuf:"bytes,2,rep,name=notices,proto3" json:"notices,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptResponse) Reset() {
+	*x = AdoptResponse{}
+	mi := &file_lacuna_v1_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptResponse) ProtoMessage() {}
+
+func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
+func (*AdoptResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *AdoptResponse) GetTenants() []string {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *AdoptResponse) GetNotices() []string {
+	if x != nil {
+		return x.Notices
 	}
 	return nil
 }
@@ -1113,7 +1347,7 @@ type Verification_Finding struct {
 
 func (x *Verification_Finding) Reset() {
 	*x = Verification_Finding{}
-	mi := &file_lacuna_v1_admin_proto_msgTypes[17]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1359,7 @@ func (x *Verification_Finding) String() string {
 func (*Verification_Finding) ProtoMessage() {}
 
 func (x *Verification_Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_admin_proto_msgTypes[17]
+	mi := &file_lacuna_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1372,7 @@ func (x *Verification_Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verification_Finding.ProtoReflect.Descriptor instead.
 func (*Verification_Finding) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{2, 0}
+	return file_lacuna_v1_admin_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *Verification_Finding) GetSeq() uint64 {
@@ -1168,7 +1402,7 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
 	"\x10GetStatusRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xc2\x04\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xd7\x05\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x14\n" +
@@ -1187,7 +1421,15 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\fverification\x18\x0e \x01(\v2\x17.lacuna.v1.VerificationR\fverification\x12'\n" +
 	"\x0fdeletion_ledger\x18\x0f \x01(\bR\x0edeletionLedger\x126\n" +
 	"\twitnesses\x18\x10 \x03(\v2\x18.lacuna.v1.WitnessStatusR\twitnesses\x12)\n" +
-	"\x06caller\x18\x11 \x01(\v2\x11.lacuna.v1.CallerR\x06caller\"\x8e\x02\n" +
+	"\x06caller\x18\x11 \x01(\v2\x11.lacuna.v1.CallerR\x06caller\x12.\n" +
+	"\btroubles\x18\x12 \x03(\v2\x12.lacuna.v1.TroubleR\btroubles\x12,\n" +
+	"\x12clock_lead_seconds\x18\x13 \x01(\x04R\x10clockLeadSeconds\x12!\n" +
+	"\funread_names\x18\x14 \x01(\x04R\vunreadNames\x12\x12\n" +
+	"\x04copy\x18\x15 \x01(\bR\x04copy\"M\n" +
+	"\aTrouble\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
+	"\x05cause\x18\x03 \x01(\tR\x05cause\"\x8e\x02\n" +
 	"\fVerification\x12;\n" +
 	"\vfinished_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"finishedAt\x12\x12\n" +
@@ -1235,21 +1477,30 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"'\n" +
 	"\x13RevokeTokenResponse\x12\x10\n" +
-	"\x03seq\x18\x01 \x01(\x04R\x03seq\"x\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\"\x94\x01\n" +
 	"\x06Tenant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x14\n" +
 	"\x05facts\x18\x03 \x01(\x04R\x05facts\x12\x16\n" +
 	"\x06origin\x18\x04 \x01(\tR\x06origin\x12\x18\n" +
-	"\aproblem\x18\x05 \x01(\tR\aproblem\"-\n" +
+	"\aproblem\x18\x05 \x01(\tR\aproblem\x12\x1a\n" +
+	"\btroubles\x18\x06 \x03(\tR\btroubles\"?\n" +
 	"\x13CreateTenantRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"A\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03new\x18\x02 \x01(\bR\x03new\"A\n" +
 	"\x14CreateTenantResponse\x12)\n" +
 	"\x06tenant\x18\x01 \x01(\v2\x11.lacuna.v1.TenantR\x06tenant\",\n" +
 	"\x12ListTenantsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"B\n" +
 	"\x13ListTenantsResponse\x12+\n" +
-	"\atenants\x18\x01 \x03(\v2\x11.lacuna.v1.TenantR\atenants2\xd1\a\n" +
+	"\atenants\x18\x01 \x03(\v2\x11.lacuna.v1.TenantR\atenants\"P\n" +
+	"\fAdoptRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05moved\x18\x02 \x01(\bR\x05moved\x12\x12\n" +
+	"\x04copy\x18\x03 \x01(\bR\x04copy\"C\n" +
+	"\rAdoptResponse\x12\x18\n" +
+	"\atenants\x18\x01 \x03(\tR\atenants\x12\x18\n" +
+	"\anotices\x18\x02 \x03(\tR\anotices2\x98\b\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12\x1b.lacuna.v1.GetStatusRequest\x1a\x1c.lacuna.v1.GetStatusResponse\"\b\x9a\x84\x1c\x04\x01\x02\x03\x04\x12S\n" +
 	"\vCreateToken\x12\x1d.lacuna.v1.CreateTokenRequest\x1a\x1e.lacuna.v1.CreateTokenResponse\"\x05\x9a\x84\x1c\x01\x05\x12P\n" +
@@ -1263,7 +1514,8 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"ListStores\x12\x1c.lacuna.v1.ListStoresRequest\x1a\x1d.lacuna.v1.ListStoresResponse\"\x05\x9a\x84\x1c\x01\x05\x12S\n" +
 	"\vRetireStore\x12\x1d.lacuna.v1.RetireStoreRequest\x1a\x1e.lacuna.v1.RetireStoreResponse\"\x05\x9a\x84\x1c\x01\x05\x12Z\n" +
 	"\fCreateTenant\x12\x1e.lacuna.v1.CreateTenantRequest\x1a\x1f.lacuna.v1.CreateTenantResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\x12W\n" +
-	"\vListTenants\x12\x1d.lacuna.v1.ListTenantsRequest\x1a\x1e.lacuna.v1.ListTenantsResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
+	"\vListTenants\x12\x1d.lacuna.v1.ListTenantsRequest\x1a\x1e.lacuna.v1.ListTenantsResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\x12E\n" +
+	"\x05Adopt\x12\x17.lacuna.v1.AdoptRequest\x1a\x18.lacuna.v1.AdoptResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
 	file_lacuna_v1_admin_proto_rawDescOnce sync.Once
@@ -1277,86 +1529,92 @@ func file_lacuna_v1_admin_proto_rawDescGZIP() []byte {
 	return file_lacuna_v1_admin_proto_rawDescData
 }
 
-var file_lacuna_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_lacuna_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_lacuna_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),       // 0: lacuna.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),      // 1: lacuna.v1.GetStatusResponse
-	(*Verification)(nil),           // 2: lacuna.v1.Verification
-	(*WitnessStatus)(nil),          // 3: lacuna.v1.WitnessStatus
-	(*Caller)(nil),                 // 4: lacuna.v1.Caller
-	(*Token)(nil),                  // 5: lacuna.v1.Token
-	(*CreateTokenRequest)(nil),     // 6: lacuna.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 7: lacuna.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),      // 8: lacuna.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),     // 9: lacuna.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),     // 10: lacuna.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),    // 11: lacuna.v1.RevokeTokenResponse
-	(*Tenant)(nil),                 // 12: lacuna.v1.Tenant
-	(*CreateTenantRequest)(nil),    // 13: lacuna.v1.CreateTenantRequest
-	(*CreateTenantResponse)(nil),   // 14: lacuna.v1.CreateTenantResponse
-	(*ListTenantsRequest)(nil),     // 15: lacuna.v1.ListTenantsRequest
-	(*ListTenantsResponse)(nil),    // 16: lacuna.v1.ListTenantsResponse
-	(*Verification_Finding)(nil),   // 17: lacuna.v1.Verification.Finding
-	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
-	(*v1.Principal)(nil),           // 19: lacuna.entry.v1.Principal
-	(Role)(0),                      // 20: lacuna.v1.Role
-	(*CreateSnapshotRequest)(nil),  // 21: lacuna.v1.CreateSnapshotRequest
-	(*ListSnapshotsRequest)(nil),   // 22: lacuna.v1.ListSnapshotsRequest
-	(*ForgetSnapshotRequest)(nil),  // 23: lacuna.v1.ForgetSnapshotRequest
-	(*ListStoresRequest)(nil),      // 24: lacuna.v1.ListStoresRequest
-	(*RetireStoreRequest)(nil),     // 25: lacuna.v1.RetireStoreRequest
-	(*CreateSnapshotResponse)(nil), // 26: lacuna.v1.CreateSnapshotResponse
-	(*ListSnapshotsResponse)(nil),  // 27: lacuna.v1.ListSnapshotsResponse
-	(*ForgetSnapshotResponse)(nil), // 28: lacuna.v1.ForgetSnapshotResponse
-	(*ListStoresResponse)(nil),     // 29: lacuna.v1.ListStoresResponse
-	(*RetireStoreResponse)(nil),    // 30: lacuna.v1.RetireStoreResponse
+	(*Trouble)(nil),                // 2: lacuna.v1.Trouble
+	(*Verification)(nil),           // 3: lacuna.v1.Verification
+	(*WitnessStatus)(nil),          // 4: lacuna.v1.WitnessStatus
+	(*Caller)(nil),                 // 5: lacuna.v1.Caller
+	(*Token)(nil),                  // 6: lacuna.v1.Token
+	(*CreateTokenRequest)(nil),     // 7: lacuna.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 8: lacuna.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),      // 9: lacuna.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),     // 10: lacuna.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),     // 11: lacuna.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),    // 12: lacuna.v1.RevokeTokenResponse
+	(*Tenant)(nil),                 // 13: lacuna.v1.Tenant
+	(*CreateTenantRequest)(nil),    // 14: lacuna.v1.CreateTenantRequest
+	(*CreateTenantResponse)(nil),   // 15: lacuna.v1.CreateTenantResponse
+	(*ListTenantsRequest)(nil),     // 16: lacuna.v1.ListTenantsRequest
+	(*ListTenantsResponse)(nil),    // 17: lacuna.v1.ListTenantsResponse
+	(*AdoptRequest)(nil),           // 18: lacuna.v1.AdoptRequest
+	(*AdoptResponse)(nil),          // 19: lacuna.v1.AdoptResponse
+	(*Verification_Finding)(nil),   // 20: lacuna.v1.Verification.Finding
+	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
+	(*v1.Principal)(nil),           // 22: lacuna.entry.v1.Principal
+	(Role)(0),                      // 23: lacuna.v1.Role
+	(*CreateSnapshotRequest)(nil),  // 24: lacuna.v1.CreateSnapshotRequest
+	(*ListSnapshotsRequest)(nil),   // 25: lacuna.v1.ListSnapshotsRequest
+	(*ForgetSnapshotRequest)(nil),  // 26: lacuna.v1.ForgetSnapshotRequest
+	(*ListStoresRequest)(nil),      // 27: lacuna.v1.ListStoresRequest
+	(*RetireStoreRequest)(nil),     // 28: lacuna.v1.RetireStoreRequest
+	(*CreateSnapshotResponse)(nil), // 29: lacuna.v1.CreateSnapshotResponse
+	(*ListSnapshotsResponse)(nil),  // 30: lacuna.v1.ListSnapshotsResponse
+	(*ForgetSnapshotResponse)(nil), // 31: lacuna.v1.ForgetSnapshotResponse
+	(*ListStoresResponse)(nil),     // 32: lacuna.v1.ListStoresResponse
+	(*RetireStoreResponse)(nil),    // 33: lacuna.v1.RetireStoreResponse
 }
 var file_lacuna_v1_admin_proto_depIdxs = []int32{
-	2,  // 0: lacuna.v1.GetStatusResponse.verification:type_name -> lacuna.v1.Verification
-	3,  // 1: lacuna.v1.GetStatusResponse.witnesses:type_name -> lacuna.v1.WitnessStatus
-	4,  // 2: lacuna.v1.GetStatusResponse.caller:type_name -> lacuna.v1.Caller
-	18, // 3: lacuna.v1.Verification.finished_at:type_name -> google.protobuf.Timestamp
-	17, // 4: lacuna.v1.Verification.findings:type_name -> lacuna.v1.Verification.Finding
-	18, // 5: lacuna.v1.WitnessStatus.cosigned_at:type_name -> google.protobuf.Timestamp
-	19, // 6: lacuna.v1.Caller.principal:type_name -> lacuna.entry.v1.Principal
-	20, // 7: lacuna.v1.Caller.roles:type_name -> lacuna.v1.Role
-	20, // 8: lacuna.v1.Token.roles:type_name -> lacuna.v1.Role
-	18, // 9: lacuna.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	19, // 10: lacuna.v1.Token.created_by:type_name -> lacuna.entry.v1.Principal
-	18, // 11: lacuna.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	20, // 12: lacuna.v1.CreateTokenRequest.roles:type_name -> lacuna.v1.Role
-	18, // 13: lacuna.v1.CreateTokenRequest.expires_at:type_name -> google.protobuf.Timestamp
-	5,  // 14: lacuna.v1.CreateTokenResponse.token:type_name -> lacuna.v1.Token
-	5,  // 15: lacuna.v1.ListTokensResponse.tokens:type_name -> lacuna.v1.Token
-	12, // 16: lacuna.v1.CreateTenantResponse.tenant:type_name -> lacuna.v1.Tenant
-	12, // 17: lacuna.v1.ListTenantsResponse.tenants:type_name -> lacuna.v1.Tenant
-	0,  // 18: lacuna.v1.AdminService.GetStatus:input_type -> lacuna.v1.GetStatusRequest
-	6,  // 19: lacuna.v1.AdminService.CreateToken:input_type -> lacuna.v1.CreateTokenRequest
-	8,  // 20: lacuna.v1.AdminService.ListTokens:input_type -> lacuna.v1.ListTokensRequest
-	10, // 21: lacuna.v1.AdminService.RevokeToken:input_type -> lacuna.v1.RevokeTokenRequest
-	21, // 22: lacuna.v1.AdminService.CreateSnapshot:input_type -> lacuna.v1.CreateSnapshotRequest
-	22, // 23: lacuna.v1.AdminService.ListSnapshots:input_type -> lacuna.v1.ListSnapshotsRequest
-	23, // 24: lacuna.v1.AdminService.ForgetSnapshot:input_type -> lacuna.v1.ForgetSnapshotRequest
-	24, // 25: lacuna.v1.AdminService.ListStores:input_type -> lacuna.v1.ListStoresRequest
-	25, // 26: lacuna.v1.AdminService.RetireStore:input_type -> lacuna.v1.RetireStoreRequest
-	13, // 27: lacuna.v1.AdminService.CreateTenant:input_type -> lacuna.v1.CreateTenantRequest
-	15, // 28: lacuna.v1.AdminService.ListTenants:input_type -> lacuna.v1.ListTenantsRequest
-	1,  // 29: lacuna.v1.AdminService.GetStatus:output_type -> lacuna.v1.GetStatusResponse
-	7,  // 30: lacuna.v1.AdminService.CreateToken:output_type -> lacuna.v1.CreateTokenResponse
-	9,  // 31: lacuna.v1.AdminService.ListTokens:output_type -> lacuna.v1.ListTokensResponse
-	11, // 32: lacuna.v1.AdminService.RevokeToken:output_type -> lacuna.v1.RevokeTokenResponse
-	26, // 33: lacuna.v1.AdminService.CreateSnapshot:output_type -> lacuna.v1.CreateSnapshotResponse
-	27, // 34: lacuna.v1.AdminService.ListSnapshots:output_type -> lacuna.v1.ListSnapshotsResponse
-	28, // 35: lacuna.v1.AdminService.ForgetSnapshot:output_type -> lacuna.v1.ForgetSnapshotResponse
-	29, // 36: lacuna.v1.AdminService.ListStores:output_type -> lacuna.v1.ListStoresResponse
-	30, // 37: lacuna.v1.AdminService.RetireStore:output_type -> lacuna.v1.RetireStoreResponse
-	14, // 38: lacuna.v1.AdminService.CreateTenant:output_type -> lacuna.v1.CreateTenantResponse
-	16, // 39: lacuna.v1.AdminService.ListTenants:output_type -> lacuna.v1.ListTenantsResponse
-	29, // [29:40] is the sub-list for method output_type
-	18, // [18:29] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	3,  // 0: lacuna.v1.GetStatusResponse.verification:type_name -> lacuna.v1.Verification
+	4,  // 1: lacuna.v1.GetStatusResponse.witnesses:type_name -> lacuna.v1.WitnessStatus
+	5,  // 2: lacuna.v1.GetStatusResponse.caller:type_name -> lacuna.v1.Caller
+	2,  // 3: lacuna.v1.GetStatusResponse.troubles:type_name -> lacuna.v1.Trouble
+	21, // 4: lacuna.v1.Verification.finished_at:type_name -> google.protobuf.Timestamp
+	20, // 5: lacuna.v1.Verification.findings:type_name -> lacuna.v1.Verification.Finding
+	21, // 6: lacuna.v1.WitnessStatus.cosigned_at:type_name -> google.protobuf.Timestamp
+	22, // 7: lacuna.v1.Caller.principal:type_name -> lacuna.entry.v1.Principal
+	23, // 8: lacuna.v1.Caller.roles:type_name -> lacuna.v1.Role
+	23, // 9: lacuna.v1.Token.roles:type_name -> lacuna.v1.Role
+	21, // 10: lacuna.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	22, // 11: lacuna.v1.Token.created_by:type_name -> lacuna.entry.v1.Principal
+	21, // 12: lacuna.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	23, // 13: lacuna.v1.CreateTokenRequest.roles:type_name -> lacuna.v1.Role
+	21, // 14: lacuna.v1.CreateTokenRequest.expires_at:type_name -> google.protobuf.Timestamp
+	6,  // 15: lacuna.v1.CreateTokenResponse.token:type_name -> lacuna.v1.Token
+	6,  // 16: lacuna.v1.ListTokensResponse.tokens:type_name -> lacuna.v1.Token
+	13, // 17: lacuna.v1.CreateTenantResponse.tenant:type_name -> lacuna.v1.Tenant
+	13, // 18: lacuna.v1.ListTenantsResponse.tenants:type_name -> lacuna.v1.Tenant
+	0,  // 19: lacuna.v1.AdminService.GetStatus:input_type -> lacuna.v1.GetStatusRequest
+	7,  // 20: lacuna.v1.AdminService.CreateToken:input_type -> lacuna.v1.CreateTokenRequest
+	9,  // 21: lacuna.v1.AdminService.ListTokens:input_type -> lacuna.v1.ListTokensRequest
+	11, // 22: lacuna.v1.AdminService.RevokeToken:input_type -> lacuna.v1.RevokeTokenRequest
+	24, // 23: lacuna.v1.AdminService.CreateSnapshot:input_type -> lacuna.v1.CreateSnapshotRequest
+	25, // 24: lacuna.v1.AdminService.ListSnapshots:input_type -> lacuna.v1.ListSnapshotsRequest
+	26, // 25: lacuna.v1.AdminService.ForgetSnapshot:input_type -> lacuna.v1.ForgetSnapshotRequest
+	27, // 26: lacuna.v1.AdminService.ListStores:input_type -> lacuna.v1.ListStoresRequest
+	28, // 27: lacuna.v1.AdminService.RetireStore:input_type -> lacuna.v1.RetireStoreRequest
+	14, // 28: lacuna.v1.AdminService.CreateTenant:input_type -> lacuna.v1.CreateTenantRequest
+	16, // 29: lacuna.v1.AdminService.ListTenants:input_type -> lacuna.v1.ListTenantsRequest
+	18, // 30: lacuna.v1.AdminService.Adopt:input_type -> lacuna.v1.AdoptRequest
+	1,  // 31: lacuna.v1.AdminService.GetStatus:output_type -> lacuna.v1.GetStatusResponse
+	8,  // 32: lacuna.v1.AdminService.CreateToken:output_type -> lacuna.v1.CreateTokenResponse
+	10, // 33: lacuna.v1.AdminService.ListTokens:output_type -> lacuna.v1.ListTokensResponse
+	12, // 34: lacuna.v1.AdminService.RevokeToken:output_type -> lacuna.v1.RevokeTokenResponse
+	29, // 35: lacuna.v1.AdminService.CreateSnapshot:output_type -> lacuna.v1.CreateSnapshotResponse
+	30, // 36: lacuna.v1.AdminService.ListSnapshots:output_type -> lacuna.v1.ListSnapshotsResponse
+	31, // 37: lacuna.v1.AdminService.ForgetSnapshot:output_type -> lacuna.v1.ForgetSnapshotResponse
+	32, // 38: lacuna.v1.AdminService.ListStores:output_type -> lacuna.v1.ListStoresResponse
+	33, // 39: lacuna.v1.AdminService.RetireStore:output_type -> lacuna.v1.RetireStoreResponse
+	15, // 40: lacuna.v1.AdminService.CreateTenant:output_type -> lacuna.v1.CreateTenantResponse
+	17, // 41: lacuna.v1.AdminService.ListTenants:output_type -> lacuna.v1.ListTenantsResponse
+	19, // 42: lacuna.v1.AdminService.Adopt:output_type -> lacuna.v1.AdoptResponse
+	31, // [31:43] is the sub-list for method output_type
+	19, // [19:31] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_admin_proto_init() }
@@ -1372,7 +1630,7 @@ func file_lacuna_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_v1_admin_proto_rawDesc), len(file_lacuna_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -47,6 +47,7 @@ http:
     - {selector: lacuna.v1.AdminService.RetireStore, post: "/api/v1/tenants/{tenant}/stores/retire", body: "*"}
     - {selector: lacuna.v1.AdminService.CreateTenant, post: "/api/v1/tenants/{tenant}", body: "*"}
     - {selector: lacuna.v1.AdminService.ListTenants, get: "/api/v1/tenants"}
+    - {selector: lacuna.v1.AdminService.Adopt, post: "/api/v1/adoption", body: "*"}
 
     - {selector: lacuna.v1.ConsoleService.CreateSignInLink, post: "/api/v1/tenants/{tenant}/console/links", body: "*"}
     - {selector: lacuna.v1.ConsoleService.GetActivity, get: "/api/v1/tenants/{tenant}/activity"}

@@ -44,6 +44,8 @@ const (
 	ReasonStopping = "STOPPING"
 	// ReasonTenantClosed is FAILED_PRECONDITION: the tenant did not open, and needs its operator.
 	ReasonTenantClosed = "TENANT_CLOSED"
+	// ReasonNotInDoubt is FAILED_PRECONDITION: the data folder is known to be other than an adoption says.
+	ReasonNotInDoubt = "NOT_IN_DOUBT"
 	// ReasonUnauthenticated is UNAUTHENTICATED: the credential is missing, unknown, expired or revoked.
 	ReasonUnauthenticated = "UNAUTHENTICATED"
 	// ReasonIssuerDown is UNAVAILABLE: the OIDC issuer of the token cannot be asked for its keys.
