@@ -7,7 +7,11 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 )
 
-const writeSize = 256 << 10
+const (
+	writeSize = 256 << 10
+	// maxPut is how many records are placed at a time, which bounds the memory of a Flush.
+	maxPut = 1 << 16
+)
 
 // A packWriter appends to one pack. Each run starts new packs, so nothing is
 // ever written after what a crash may have torn.
@@ -28,6 +32,16 @@ func (w *packWriter) close() (err error) {
 // put makes records durable. One that has a location already, as after a
 // crash, is not stored twice.
 func (p *packs) put(records []record) error {
+	for len(records) > maxPut {
+		if err := p.putSome(records[:maxPut]); err != nil {
+			return err
+		}
+		records = records[maxPut:]
+	}
+	return p.putSome(records)
+}
+
+func (p *packs) putSome(records []record) error {
 	placed := make([]placement, 0, len(records))
 	own, shared := make([]record, 0, len(records)), []record(nil)
 	for _, r := range records {

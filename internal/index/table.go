@@ -58,10 +58,15 @@ func (t *table) link(i int) {
 }
 
 func (t *table) add(postings []Posting, next chain.Seq) {
-	for len(t.postings)+len(postings) > 4*len(t.buckets) {
-		t.postings = slices.Clone(t.postings) // an audit may be reading the old links
-		t.rehash(64 - t.shift + 2)
+	if count := len(t.postings) + len(postings); count > 4*len(t.buckets) {
+		bits := 64 - t.shift
+		for count > 4<<bits {
+			bits += 2
+		}
+		t.postings = append(make([]chained, 0, count+count/8), t.postings...) // an audit may be reading the old links
+		t.rehash(bits)
 	}
+	t.postings = slices.Grow(t.postings, len(postings))
 	for _, p := range postings {
 		t.postings = append(t.postings, chained{term: p.Term, offset: uint32(p.Seq - t.From)})
 		t.link(len(t.postings) - 1)
@@ -101,20 +106,43 @@ func (t *table) find(seqs []chain.Seq, term Term, in Span, reverse bool, limit i
 
 // writeTo gives the postings by term and then seq. A counting sort by bucket
 // keeps seqs in order and reads memory in order, which following links would not.
+// One batch can make a table ten times its usual size, which is then sorted in parts.
 func (t *table) writeTo(w *runWriter) error {
-	ends := make([]uint32, len(t.buckets))
+	const maxPart = 2 * tableSize
+	counts := make([]uint32, len(t.buckets))
 	for _, p := range t.postings {
-		ends[p.term>>t.shift]++
+		counts[p.term>>t.shift]++
 	}
+	sorted := make([]chained, min(len(t.postings), maxPart))
+	for first := 0; first < len(counts); {
+		end, size := first+1, int(counts[first])
+		for end < len(counts) && size+int(counts[end]) <= maxPart {
+			size += int(counts[end])
+			end++
+		}
+		sorted = slices.Grow(sorted[:0], size)[:size]
+		t.sortBuckets(sorted, first, counts[first:end])
+		for _, p := range sorted {
+			w.add(p.term, p.offset)
+		}
+		first = end
+	}
+	return nil
+}
+
+// sortBuckets fills sorted with the postings of the buckets from first on, and overwrites their counts.
+func (t *table) sortBuckets(sorted []chained, first int, counts []uint32) {
+	ends := counts
 	var total uint32
-	for i, count := range ends {
-		ends[i], total = total, total+count
+	for i, count := range counts {
+		ends[i] = total
+		total += count
 	}
-	sorted := make([]chained, len(t.postings))
 	for _, p := range t.postings {
-		end := &ends[p.term>>t.shift]
-		sorted[*end] = p
-		*end++
+		if i := int(p.term>>t.shift) - first; i >= 0 && i < len(ends) {
+			sorted[ends[i]] = p
+			ends[i]++
+		}
 	}
 	var start uint32
 	for _, end := range ends {
@@ -123,8 +151,4 @@ func (t *table) writeTo(w *runWriter) error {
 		}
 		start = end
 	}
-	for _, p := range sorted {
-		w.add(p.term, p.offset)
-	}
-	return nil
 }

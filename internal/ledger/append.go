@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -46,7 +48,7 @@ func (l *Ledger) AppendEach(ctx context.Context, who chain.Principal, calls []Ca
 		submissions = submissions[:0]
 		for _, b := range batches {
 			if b.err = b.prepare(ctx); b.err == nil && b.call.AfterID != "" {
-				b.err = l.await(ctx, b.call.AfterID)
+				b.err = l.Await(ctx, b.call.AfterID)
 			}
 			if b.err == nil && len(b.drafts) > 0 {
 				submissions = append(submissions, &b.submission)
@@ -81,8 +83,11 @@ func checkAfter(id string) error {
 	return chain.ValidateText("after_id", id)
 }
 
-// await returns once a fact with the id is durable.
-func (l *Ledger) await(ctx context.Context, id string) error {
+// Await returns once a fact with the id is durable, as a batch with that AfterID would.
+func (l *Ledger) Await(ctx context.Context, id string) error {
+	if err := checkAfter(id); err != nil {
+		return err
+	}
 	for patience := time.After(lacunav1.MaxWaitAfter); ; {
 		past := l.Past()
 		if first, err := past.withID(id, l.terms.text(tagID, id)); first != nil || err != nil {
@@ -101,6 +106,9 @@ func (l *Ledger) await(ctx context.Context, id string) error {
 // link runs in the sequencer's turn.
 func (b *batch) link(k *linker) error {
 	k.basis = b.basis
+	if b.large() {
+		b.makeRoomIn(k)
+	}
 	b.shareNames(k)
 	for i := range b.sealers {
 		k.carry(b.sealers[i].records)
@@ -113,29 +121,43 @@ func (b *batch) link(k *linker) error {
 		if err := b.linkFact(k, d); err != nil {
 			return &FactError{d.index, err}
 		}
+		if f := &d.entry.Fact; b.large() {
+			f.Subjects, f.Labels, f.DerivedFrom = nil, nil, nil // its receipt needs none of them
+		}
 	}
 	return nil
 }
 
+// makeRoomIn grows the linker's slices once. Growing as they fill would allocate five times as much.
+func (b *batch) makeRoomIn(k *linker) {
+	const postingsPerFact, encodedRef = 8, 64
+	k.shared = slices.Grow(k.shared, len(b.names))
+	k.blobs = slices.Grow(k.blobs, len(b.names)+len(b.sealers))
+	k.entries = slices.Grow(k.entries, encodedRef*b.mentions)
+	k.postings = slices.Grow(k.postings, postingsPerFact*len(b.drafts)+b.mentions+b.links)
+}
+
 // shareNames settles the names that were new when the batch was prepared.
 func (b *batch) shareNames(k *linker) {
-	var replaced map[chain.BlobNumber]chain.BlobRef
 	for i := range b.names {
 		name := &b.names[i]
-		live := k.share(name.Sealed, b.nameRecords[name.start:name.end]).Ref
-		if name.unused = live != name.Ref; name.unused {
-			if replaced == nil {
-				replaced = map[chain.BlobNumber]chain.BlobRef{}
+		live := k.share(blobstore.Sealed{Ref: name.ref, Digest: name.digest}, name.record).Ref
+		if live != name.ref {
+			if b.replacedNames == nil {
+				b.replacedNames = map[chain.BlobNumber]chain.BlobRef{}
 			}
-			replaced[name.Ref.Number] = live
+			b.replacedNames[name.ref.Number] = live
 		}
 	}
+	if b.large() {
+		b.names = nil
+	}
 	replace := func(ref *chain.BlobRef) {
-		if live, ok := replaced[ref.Number]; ok {
+		if live, ok := b.replacedNames[ref.Number]; ok {
 			*ref = live
 		}
 	}
-	for i := 0; replaced != nil && i < len(b.drafts); i++ {
+	for i := 0; b.replacedNames != nil && i < len(b.drafts); i++ {
 		f := &b.drafts[i].entry.Fact
 		for j := range f.Subjects {
 			replace(&f.Subjects[j])

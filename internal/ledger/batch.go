@@ -30,11 +30,23 @@ type batch struct {
 	uploaded  map[chain.Claim]bool
 	redundant []redundantUpload
 
+	// How many names and links its drafts have, at most.
+	mentions, links int
+
 	sealers     []sealer
 	names       []freshName
-	nameRecords []byte
+	nameNumbers []chain.BlobNumber // of names, which a large batch lets go of early
+	nameRecords []byte             // the chunk that is being filled
 	nameIndex   map[string]int
+	// replacedNames are the fresh names that another caller was first with, and that caller's blobs.
+	replacedNames map[chain.BlobNumber]chain.BlobRef
 }
+
+// largeBatch is the size past which a batch lets go of each part as soon as it
+// is done with it. A smaller one keeps its memory for the next call.
+const largeBatch = 8 << 20
+
+func (b *batch) large() bool { return b.size > largeBatch }
 
 // A draft is a fact whose entry lacks only its place.
 type draft struct {
@@ -63,6 +75,7 @@ func newBatch(l *Ledger, who chain.Principal, call *Call) *batch {
 func (b *batch) prepare(ctx context.Context) error {
 	b.linked, b.size, b.earlier, b.repeats, b.uploaded, b.redundant = false, 0, nil, nil, nil, nil
 	b.drafts, b.sealers, b.names, b.nameRecords = b.drafts[:0], b.sealers[:0], b.names[:0], b.nameRecords[:0]
+	b.nameNumbers, b.replacedNames = b.nameNumbers[:0], nil
 	clear(b.ids)
 	clear(b.nameIndex)
 	if err := ctx.Err(); err != nil {
@@ -155,6 +168,9 @@ func (b *batch) draft(past *Past, i int, fact *lacunav1.NewFact) error {
 func (b *batch) finish() {
 	if b.call.Err = b.err; b.err == nil {
 		b.call.Receipts = b.receipts()
+	}
+	if b.large() {
+		return
 	}
 	// Salts and content stay no longer than the call, and one string would keep its whole request.
 	for drafts := b.drafts[:min(len(b.drafts)+1, cap(b.drafts))]; len(drafts) > 0; drafts = drafts[1:] {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -10,8 +11,14 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 )
 
-// minShare is the least content that is worth a core of its own.
-const minShare = 64 << 10
+const (
+	// minShare is the least content that is worth a core of its own.
+	minShare = 64 << 10
+	// manyNames is how many new names a batch has before it takes room for all that it may have.
+	manyNames = 4096
+	// nameChunk is about the most bytes of names' records in one allocation.
+	nameChunk = 256 << 10
+)
 
 // A sealer seals the own blobs of some of a batch's facts.
 type sealer struct {
@@ -20,18 +27,23 @@ type sealer struct {
 	err     error
 }
 
+// A freshName was not in the ledger when its batch was prepared.
 type freshName struct {
-	blobstore.Sealed
-	start, end int  // of its record
-	unused     bool // another caller was first
+	ref    chain.BlobRef
+	digest chain.Digest
+	record []byte
 }
 
 // seal gives the drafts their blobs. A batch that has the ledger to itself, as
 // one of an import does, is spread over the cores.
 func (b *batch) seal() error {
 	content := 0
+	b.mentions, b.links = 0, 0
 	for i := range b.drafts {
-		content += b.drafts[i].contentSize()
+		d := &b.drafts[i]
+		content += d.contentSize()
+		b.mentions += len(b.call.Facts[d.index].GetSubjects()) + 1 // and an actor
+		b.links += len(d.entry.Fact.DerivedFrom)
 	}
 	cores := 1
 	if content >= 2*minShare && b.l.appending.Load() == 1 {
@@ -46,12 +58,17 @@ func (b *batch) seal() error {
 	err := b.sealNames()
 	others.Wait()
 
-	b.size = len(b.nameRecords)
+	for i := range b.names {
+		b.size += len(b.names[i].record)
+	}
 	for i := range b.sealers {
 		b.size, err = b.size+len(b.sealers[i].records), firstError(err, b.sealers[i].err)
 	}
 	for i := range b.drafts {
 		b.size += b.drafts[i].entry.MaxSize() + 2
+	}
+	if b.large() {
+		b.nameIndex = map[string]int{}
 	}
 	return err
 }
@@ -94,6 +111,7 @@ func (b *batch) sealNames() (err error) {
 			b.prefetchNames(i)
 		}
 		fact, f := b.call.Facts[b.drafts[i].index], &b.drafts[i].entry.Fact
+		f.Subjects = slices.Grow(f.Subjects, len(fact.GetSubjects()))
 		for i, subject := range fact.GetSubjects() {
 			if err == nil && !slices.Contains(fact.GetSubjects()[:i], subject) {
 				var ref chain.BlobRef
@@ -113,28 +131,37 @@ func (b *batch) name(name string) (chain.BlobRef, error) {
 		return ref, nil
 	}
 	if i, ok := b.nameIndex[name]; ok {
-		return b.names[i].Ref, nil
+		return b.names[i].ref, nil
+	}
+	// Full chunks are left to their records, since one slice for all would be copied each time it grew.
+	if len(b.nameRecords) >= nameChunk {
+		b.nameRecords = make([]byte, 0, nameChunk+4*chain.MaxTextSize)
 	}
 	content := []byte(name)
 	records, sealed, err := b.l.blobs.Seal(b.nameRecords, content, chain.DigestOf(content), chain.SharedName)
 	if err != nil {
 		return chain.BlobRef{}, fmt.Errorf("seal a name: %w", err)
 	}
+	if len(b.names) == manyNames {
+		b.names = slices.Grow(b.names, b.mentions-manyNames)
+	}
 	b.nameIndex[name] = len(b.names)
-	b.names, b.nameRecords = append(b.names, freshName{Sealed: sealed, start: len(b.nameRecords), end: len(records)}), records
+	b.names = append(b.names, freshName{sealed.Ref, sealed.Digest, records[len(b.nameRecords):]})
+	b.nameNumbers = append(b.nameNumbers, sealed.Ref.Number)
+	b.nameRecords = records
 	return sealed.Ref, nil
 }
 
 // discardUnused gives up the blobs that went into no entry.
 func (b *batch) discardUnused() {
-	if !b.linked {
-		for i := range b.sealers {
-			b.l.blobs.Discard(b.sealers[i].numbers...)
+	if b.linked {
+		if len(b.replacedNames) > 0 {
+			b.l.blobs.Discard(slices.Collect(maps.Keys(b.replacedNames))...)
 		}
+		return
 	}
-	for _, name := range b.names {
-		if !b.linked || name.unused {
-			b.l.blobs.Discard(name.Ref.Number)
-		}
+	for i := range b.sealers {
+		b.l.blobs.Discard(b.sealers[i].numbers...)
 	}
+	b.l.blobs.Discard(b.nameNumbers...)
 }

@@ -25,12 +25,14 @@ func (f *NewFact) Permanent(fact *chain.Fact) (err error) {
 	if fact.ValidTo, err = OptionalTime("valid_to", f.GetValidTo()); err != nil {
 		return err
 	}
+	fact.DerivedFrom = slices.Grow(fact.DerivedFrom, len(f.GetDerivedFrom()))
 	for _, seq := range f.GetDerivedFrom() {
 		fact.DerivedFrom = append(fact.DerivedFrom, chain.Seq(seq))
 	}
 	slices.Sort(fact.DerivedFrom)
 	fact.DerivedFrom = slices.Compact(fact.DerivedFrom)
 	if len(f.GetLabels()) > 0 {
+		fact.Labels = slices.Grow(fact.Labels, len(f.GetLabels()))
 		for key, value := range f.GetLabels() {
 			fact.Labels = append(fact.Labels, chain.Label{Key: key, Value: value})
 		}
