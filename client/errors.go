@@ -93,10 +93,10 @@ type ErasedError struct {
 
 func (e *ErasedError) Error() string { return fmt.Sprintf("removed by erasure %d", e.Erasure) }
 
-// DamagedEntryError is an entry that fails its check. Nothing is known of it: it
+// DamagedEntryError is an entry that fails its check. What it holds is unknown: it
 // may be a fact that matches the filter, an erasure of such facts, or neither.
 type DamagedEntryError struct {
-	// Entry has only Seq, Origin and Damaged, and Erased if an erasure lists it.
+	// Entry has Seq and Origin, Erased if an erasure lists it, and Kind if it is known to be a fact.
 	Entry *Entry
 }
 

@@ -665,7 +665,7 @@ type Entry struct {
 	// the facts and blobs that the filter covers.
 	Record *v1.Record `protobuf:"bytes,24,opt,name=record,proto3" json:"record,omitempty"`
 	// The stored entry fails its check, so only `seq` is set beside this, and `erased` if an erasure lists it.
-	// It may be of any kind, and may not match the filter.
+	// If it is known to be a fact, it also has that `kind` and a damaged `payload`. It may not match the filter.
 	Damaged bool `protobuf:"varint,25,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	// The daemon gives the origin once, in the response. The Go client copies it here.
 	Origin        string `protobuf:"bytes,26,opt,name=origin,proto3" json:"origin,omitempty"`
