@@ -64,7 +64,7 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 		return nil, fmt.Errorf("erasure %d has %d entries, and the certificate holds %d", first.Seq, want, len(parts))
 	}
 	c := &Certificate{
-		Erasure: first.Seq, Completion: last.Seq, OrderedAt: first.Time(), CompletedAt: last.Time(),
+		Erasure: first.Seq, Completion: last.Seq, OrderedAt: first.FirstTime(), CompletedAt: last.FirstTime(),
 		OrderedBy: first.Principal, DecidedBy: chain.PrincipalFromProto(order.GetDecidedBy()),
 		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
 		Stores: completion.GetStores(), Retired: completion.GetRetired(), Recorded: completion.GetRecorded(),
@@ -72,10 +72,6 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 	}
 	if c.Repeats != nil {
 		c.RepeatedAt = first.Time()
-		c.OrderedAt = time.Unix(0, c.Repeats.GetRecordedAt()).UTC()
-	}
-	if earlier := last.Record.GetRepeats(); earlier != nil {
-		c.CompletedAt = time.Unix(0, earlier.GetRecordedAt()).UTC()
 	}
 	for i, part := range parts {
 		if part.Kind() != chain.KindErasure || part.ErasureSeq() != first.Seq || part.Seq != first.Seq+chain.Seq(i) {

@@ -32,11 +32,12 @@ func (a *app) exportContent(ctx context.Context, req *lacunav1.ExportFactsReques
 		}
 		summary.Origin = page.GetOrigin()
 		for _, e := range page.GetEntries() {
+			e.Origin = page.GetOrigin()
 			if err := a.exportFact(ctx, w, e); err != nil {
 				return err
 			}
 			summary.Facts++
-			if e.GetDamaged() || isDamaged(e) {
+			if isDamaged(e) {
 				summary.Damaged++
 			}
 		}

@@ -44,6 +44,7 @@ func (a *app) find(ctx context.Context, req *lacunav1.FindRequest) error {
 		}
 		_ = bar.Clear()
 		for _, e := range page.GetEntries() {
+			e.Origin = page.GetOrigin()
 			if err := a.printEntry(e); err != nil {
 				return err
 			}
