@@ -3,8 +3,10 @@ package simulation
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -16,8 +18,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/server"
 )
 
-// cutDaemon cuts the power at each sync of a daemon's first start that is not a
-// ledger's. It has real ports, and so runs on the real clock.
+// cutDaemon cuts the power at each sync of a daemon's first start and first verification
+// that is not a ledger's. It has real ports, and so runs on the real clock.
 func cutDaemon(t *testing.T, sabotage saboteur) error {
 	for at, reached := 0, true; reached; at++ {
 		for _, loss := range []faultdisk.Loss{{}, {KeepNames: 1<<64 - 1, KeepFiles: true}} {
@@ -49,6 +51,12 @@ func cutDaemonAt(t *testing.T, at int, loss faultdisk.Loss, sabotage saboteur) (
 	// An operator may have copied the token as soon as the daemon served.
 	token, _ := dir.AdminToken()
 	served := err == nil
+	verified := false
+	if served {
+		_, err := askDaemon(s, token, http.MethodPost, "verification")
+		reached = w.disk.Stopped()
+		verified = err == nil && !reached
+	}
 	if w.disk.Stop(); served {
 		_ = s.Close() // the disk is off
 	}
@@ -65,7 +73,32 @@ func cutDaemonAt(t *testing.T, at int, loss faultdisk.Loss, sabotage saboteur) (
 	if now, _ := dir.AdminToken(); served && now != token {
 		err = errors.New("the admin token has changed")
 	}
+	if verified {
+		status, askErr := askDaemon(s, token, http.MethodGet, "status")
+		if !strings.Contains(status, "finished_at") {
+			err = errors.Join(err, askErr, errors.New("the verification is forgotten"))
+		}
+	}
 	return reached, errors.Join(err, s.Close())
+}
+
+func askDaemon(s *server.Server, token, method, path string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+s.HTTPAddr()+"/api/v1/tenants/default/"+path, http.NoBody)
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s", response.Status, body)
+	}
+	return string(body), err
 }
 
 func TestADaemonStartsAfterAPowerCutInItsFirstStart(t *testing.T) {

@@ -21,6 +21,8 @@ var covered = map[string]string{
 	"syncdir of WriteFile in journal.Create < ledger.BeginRestore < snapshot.Source.Restore": beforeTheMarkerGoes,
 	"syncdir of Rename in chaindb.Create < ledger.BeginRestore < snapshot.Source.Restore":    beforeTheMarkerGoes,
 
+	"syncdir of Replace in ledger.WriteMarker < ledger.newSigningKey < ledger.opening":                  "the chain's file comes next, and syncs the same folder",
+	"syncdir of Replace in ledger.WriteMarker < ledger.newSigningKey < ledger.Restorer.Continue":        beforeTheMarkerGoes,
 	"syncdir of WriteFile in ledger.creatingID < ledger.create < ledger.Open":                           "making the folder of the blobs comes next, and syncs the same folder",
 	"syncdir of Rename in chaindb.Create < ledger.rewriteChain < ledger.Reindex":                        "the old file is as good until the start that follows, which syncs the folder",
 	"syncdir of Replace in blobstore.offload.recall < blobstore.offload.pack < blobstore.Store.Offload": "the tier keeps the pack until its records are durable in another",
@@ -30,6 +32,7 @@ var covered = map[string]string{
 	"syncdir of MkdirAll in snapshot.visit.overwrite < snapshot.visit.apply < snapshot.visit.settle":         byTheManifest,
 
 	"syncdir of MkdirAll in deletionledger.Ledger.opening < deletionledger.Ledger.append < deletionledger.Ledger.drop": "the folder had a segment, so its name is durable",
+	"sync of Replace in datadir.Dir.Announce < server.Server.announce < server.Server.start":                           "after a power cut nobody holds its lock, so it is not read",
 	"syncdir of Replace in datadir.Dir.Announce < server.Server.announce < server.Server.start":                        "after a power cut no daemon serves, and the file means nothing",
 	"syncdir of WriteFile in server.Server.firstAdminToken < server.Server.open < server.Server.start":                 "making the first tenant syncs the same folder before the daemon serves",
 	"syncdir of MkdirAll in server.Server.lockFolder < server.Server.start < server.Start":                             "making the first tenant syncs the same folder before the daemon serves",
