@@ -25,6 +25,7 @@ func (auditService) VerifyDeep(_ *lacunav1.VerifyDeepRequest, stream lacunav1.Au
 	defer t.verifying.Release(1)
 	source, err := t.ledger.Source()
 	if err != nil {
+		t.verification.brokeOff(err)
 		return err
 	}
 	run := deepRun{send: stream.Send, fail: cancel, size: uint64(source.Size()), sentAt: time.Now()}

@@ -65,6 +65,10 @@ func (t *tenant) follow(ctx context.Context) {
 
 // unreached says why a target may have facts in backups that no plan can see, or returns "".
 func (t *tenant) unreached(ctx context.Context, target *lacunav1.ErasureRequest) string {
+	// The original may have begun to use the store after the folder was copied.
+	if t.folder.doubt() != nil && t.config.Snapshots.Store != "" {
+		return "not complete: " + mayBeCopy.summary
+	}
 	if len(target.GetFacts()) > 0 && !target.GetCascade() {
 		return ""
 	}

@@ -126,7 +126,7 @@ func (s *Server) openTenants(names []string) error {
 	}
 	for name := range s.config.Tenants {
 		if s.tenants.get(name) == nil {
-			s.log.Warn("the configuration names a tenant that does not exist; `lacuna tenant create` makes it", "tenant", name)
+			s.log.Warn(tenantMissing.summary, "tenant", name)
 		}
 	}
 	return nil

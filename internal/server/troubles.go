@@ -2,7 +2,10 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +38,8 @@ var (
 	verificationFailed   = trouble{"verification", "the last deep verification could not finish, or its outcome was not kept"}
 	markerFailed         = trouble{"marker", "the folder has no marker, so a copy of it would pass for the original"}
 
+	tenantMissing = trouble{"tenant_missing", "the configuration names a tenant that has no folder; " +
+		"`lacuna restore --add` brings back a lost one, and `lacuna tenant create` makes a new one"}
 	tlsFailed    = trouble{"tls", "the TLS files changed and do not load, so the earlier ones stay in use"}
 	issuerFailed = trouble{"oidc", "an OIDC issuer does not give its keys"}
 )
@@ -72,7 +77,13 @@ func (t *tenant) checks() []check {
 
 // checks lists the troubles that belong to no tenant.
 func (s *Server) checks() []check {
-	return []check{{tlsFailed, s.tls.failure()}, {issuerFailed, s.issuers.Failure()}}
+	var missing []error
+	for _, name := range slices.Sorted(maps.Keys(s.config.Tenants)) {
+		if s.tenants.get(name) == nil {
+			missing = append(missing, errors.New(name))
+		}
+	}
+	return []check{{tenantMissing, errors.Join(missing...)}, {tlsFailed, s.tls.failure()}, {issuerFailed, s.issuers.Failure()}}
 }
 
 // troublesOf leaves the causes out unless asked, since they name stores and quote them.
@@ -83,7 +94,7 @@ func troublesOf(checks []check, withCauses bool) (troubles []*lacunav1.Trouble) 
 		}
 		described := &lacunav1.Trouble{Kind: c.kind, Summary: c.summary}
 		if withCauses {
-			described.Cause = validText(c.cause.Error())
+			described.Cause = strings.ReplaceAll(validText(c.cause.Error()), "\n", "; ")
 		}
 		troubles = append(troubles, described)
 	}

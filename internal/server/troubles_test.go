@@ -249,3 +249,15 @@ func TestTheDaemonsOwnTroublesShow(t *testing.T) {
 	writePEM(t, s.files.Key, "PRIVATE KEY", sure(x509.MarshalPKCS8PrivateKey(renewed.PrivateKey)))
 	awaitTroubles(admin)
 }
+
+func TestAConfiguredTenantWhoseFolderIsGoneShows(t *testing.T) {
+	t.Parallel()
+	d := servertest.Start(t, func(o *server.Options) { o.Config.Tenants = map[string]config.Tenant{"lending": {}} })
+	d.CreateTenant("lending")
+	admin := httpAs(t, d, d.AdminToken)
+	awaitTroubles(admin)
+	d.Stop()
+	succeed(t, os.RemoveAll(d.Dir.TenantDir("lending")))
+	d.Restart()
+	wantText(t, statusJSON(admin).Get("troubles").Raw, "tenant_missing", "lending")
+}
