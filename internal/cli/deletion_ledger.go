@@ -77,25 +77,24 @@ func newDeletionQuery(dir string, fact chain.Seq, origin string) (*deletionQuery
 	return &deletionQuery{survey: survey, fact: fact, origin: origin, others: map[string]int{}}, nil
 }
 
-// selects reports whether to show a line. It fills in the origin of a removal that has none, where that is certain.
-func (q *deletionQuery) selects(line *deletionledger.Line) bool {
+// place fills in the origin of a line that has none, where that is certain. It reports
+// whether the line answers the query; and if that cannot be told, sure is false.
+func (q *deletionQuery) place(line *deletionledger.Line) (answers, sure bool) {
 	if q.fact != 0 && line.Fact != q.fact {
-		return false
+		return false, true
 	}
 	relation, writtenUnder := q.survey.Relate(*line, cmp.Or(q.origin, q.survey.Current))
 	line.Origin = writtenUnder
-	switch {
-	case q.fact == 0 && q.origin != "" && writtenUnder == "" && line.Event == deletionledger.Removed:
-		q.undecided++
-		return false
-	case q.fact == 0:
-		return q.origin == "" || q.origin == writtenUnder
-	case relation == deletionledger.OtherFact:
-		q.others[writtenUnder]++
-	case relation == deletionledger.Undecided:
-		q.undecided++
+	if q.fact != 0 {
+		if relation == deletionledger.OtherFact {
+			q.others[writtenUnder]++
+		}
+		return relation == deletionledger.SameFact, relation != deletionledger.Undecided
 	}
-	return relation == deletionledger.SameFact
+	if q.origin == "" {
+		return true, true
+	}
+	return q.origin == writtenUnder, writtenUnder != "" || line.Event != deletionledger.Removed
 }
 
 func (a *app) deletionLedger(dir string, fact chain.Seq, origin string) error {
@@ -115,12 +114,13 @@ func (a *app) deletionLedger(dir string, fact chain.Seq, origin string) error {
 		if q.oldest.IsZero() {
 			q.oldest = r.Line.Time
 		}
-		undecided := q.undecided
-		if q.selects(&r.Line) {
+		answers, sure := q.place(&r.Line)
+		if answers {
 			if err := a.printDeletion(q, r); err != nil {
 				return err
 			}
-		} else if q.undecided > undecided {
+		} else if !sure {
+			q.undecided++
 			a.noticef("%s, line %d, of %s, is about %s, but may be from either side of a restore.",
 				r.Segment, r.Number, r.Line.Time.Format(time.RFC3339), r.Line.Removal)
 		}
