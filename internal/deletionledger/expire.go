@@ -2,7 +2,6 @@ package deletionledger
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -10,31 +9,12 @@ import (
 	"time"
 )
 
-const (
-	expiryInterval = time.Hour
-	retryInterval  = time.Minute
-	// provingDays is on how many days the daemon must run before a jump of its clock is believed.
-	provingDays = 7
-)
-
-// Run calls Expire until ctx ends.
-func (l *Ledger) Run(ctx context.Context) {
-	for {
-		wait := expiryInterval
-		if err := l.Expire(); err != nil {
-			l.Log.Warn("the deletion ledger could not be kept up", "error", err)
-			wait = retryInterval
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-		}
-	}
-}
+// provingDays is on how many days the daemon must run before a jump of its clock is believed.
+const provingDays = 7
 
 // Expire begins the day's segment, under the origin in force. Then it drops each
 // segment whose last possible line is older than the retention, and says so.
+// The daemon calls it as it starts, and then every hour.
 func (l *Ledger) Expire() error {
 	// A failure does not stop the rest: on a full disk, dropping a segment makes room.
 	beginErr := l.append(0, nil)
