@@ -1,6 +1,7 @@
 package blobstore
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"iter"
@@ -85,6 +86,78 @@ func (x *Exporter) readAhead(number chain.BlobNumber) record {
 // ExportChunks opens the sealed bytes of a large blob.
 func (s *Store) ExportChunks(number chain.BlobNumber) (Chunks, error) { return s.large.chunks(number) }
 
+// ExportChecked is ExportChunks for a backup, which must not take damage for
+// content. Reading fails with ErrDamaged at the first chunk that does not open.
+func (s *Store) ExportChecked(number chain.BlobNumber) (Chunks, error) {
+	secret := s.keys.secret(number)
+	if secret.isZero() {
+		return Chunks{}, ErrNoSecret
+	}
+	file, err := s.large.chunks(number)
+	if err != nil {
+		return Chunks{}, err
+	}
+	if file.Size == 0 {
+		return Chunks{}, errors.Join(ErrDamaged, file.Close())
+	}
+	r := &checkedChunks{Closer: file}
+	file.ReadCloser = io.NopCloser(io.TeeReader(file.ReadCloser, &r.sealed))
+	r.opener = &chunkReader{file: file, aead: secret.cipher(), buffer: make([]byte, min(file.Size, chunkSize+tagSize))}
+	return Chunks{r, file.Size}, nil
+}
+
+// checkedChunks gives the sealed bytes of each chunk once opener has opened it.
+type checkedChunks struct {
+	io.Closer
+	opener *chunkReader
+	sealed bytes.Buffer
+}
+
+func (r *checkedChunks) Read(p []byte) (int, error) {
+	if r.sealed.Len() == 0 {
+		if err := r.opener.next(); err != nil {
+			r.sealed.Reset()
+			return 0, err
+		}
+	}
+	return r.sealed.Read(p)
+}
+
+// KeyCheck returns what an entry holds of a blob's secret.
+func KeyCheck(of [SecretSize]byte) uint64 { return secret(of).keyCheck() }
+
+// SecretIsDamaged reports whether a blob's slot holds something other than its secret or zeros.
+func (s *Store) SecretIsDamaged(id chain.BlobID) bool {
+	secret := s.keys.secret(id.Number)
+	return !secret.isZero() && secret.keyCheck() != id.KeyCheck
+}
+
+// LastExported divides the blob numbers into groups of a size, and returns of
+// each group the last for which ExportSecrets gives a secret, in ascending order.
+func (s *Store) LastExported(group chain.BlobNumber) (lasts []chain.BlobNumber) {
+	var one [SecretSize]byte
+	defer clear(one[:])
+	for index, f := range *s.keys.slots.files.Load() {
+		start := chain.BlobNumber(index * slotsPerFile)
+		end := start + chain.BlobNumber(min(f.size.Load()/int64(SecretSize), slotsPerFile))
+		for first := start; first < end; first += group {
+			for number := min(first+group, end); number > first; {
+				number--
+				if !s.HasSecret(number) {
+					continue
+				}
+				s.ExportSecrets(one[:], number)
+				if !secret(one).isZero() {
+					lasts = append(lasts, number)
+					break
+				}
+			}
+		}
+	}
+	slices.Sort(lasts)
+	return lasts
+}
+
 // ExportSecrets fills secrets with those of the blobs from first on. Where no
 // blob has been staged, or one has been shredded, it leaves zeros. It reports
 // whether each blob that is stored has its secret: one has not while it is
@@ -114,6 +187,9 @@ func Records(records []byte) iter.Seq2[chain.BlobNumber, []byte] {
 		}
 	}
 }
+
+// IsLarge reports whether a record from [Records] is that of a large blob, whose content is in a file of its own.
+func IsLarge(sealed []byte) bool { return record(sealed).flags()&largeFlag != 0 }
 
 // Checker checks copies, with memory that it reuses. It belongs to one goroutine.
 type Checker struct {

@@ -143,26 +143,36 @@ type chunkReader struct {
 
 func (r *chunkReader) Read(p []byte) (int, error) {
 	for len(r.ready) == 0 {
-		offset := r.index * (chunkSize + tagSize)
-		if offset >= r.file.Size {
-			return 0, io.EOF
+		if err := r.next(); err != nil {
+			return 0, err
 		}
-		sealed := r.buffer[:min(r.file.Size-offset, chunkSize+tagSize)]
-		if _, r.diskErr = io.ReadFull(r.file, sealed); r.diskErr != nil {
-			if errors.Is(r.diskErr, io.EOF) {
-				r.diskErr = io.ErrUnexpectedEOF
-			}
-			return 0, r.diskErr
-		}
-		var err error
-		if r.ready, err = r.aead.Open(sealed[:0], chunkNonce(r.index, offset+int64(len(sealed)) == r.file.Size), sealed, nil); err != nil {
-			return 0, ErrDamaged
-		}
-		r.index++
 	}
 	n := copy(p, r.ready)
 	r.ready = r.ready[n:]
 	return n, nil
+}
+
+// next opens the next chunk into ready.
+func (r *chunkReader) next() (err error) {
+	offset := r.index * (chunkSize + tagSize)
+	if offset >= r.file.Size {
+		return io.EOF
+	}
+	sealed := r.buffer[:min(r.file.Size-offset, chunkSize+tagSize)]
+	_, r.diskErr = io.ReadFull(r.file, sealed)
+	if errors.Is(r.diskErr, io.EOF) {
+		r.diskErr = io.ErrUnexpectedEOF
+	}
+	if r.diskErr != nil {
+		return r.diskErr
+	}
+	last := offset+int64(len(sealed)) == r.file.Size
+	r.ready, err = r.aead.Open(sealed[:0], chunkNonce(r.index, last), sealed, nil)
+	if err != nil {
+		return ErrDamaged
+	}
+	r.index++
+	return nil
 }
 
 type largeReader struct {

@@ -34,6 +34,9 @@ func (l *Ledger) Debuts(ctx context.Context) (*Debuts, error) {
 	return d, nil
 }
 
+// Rewind lets Append begin again at any entry.
+func (d *Debuts) Rewind() { clear(d.met) }
+
 // Append appends the blobs that e is first to cite. Entries are given in order.
 func (d *Debuts) Append(refs []chain.BlobRef, e *chain.Entry) []chain.BlobRef {
 	if len(d.met) > maxDebuts {
