@@ -52,6 +52,7 @@ func (a *app) restoreCommand() *cobra.Command {
 	flags.BoolVar(&o.Drill, "drill", false, "cut the new ledger off from the stores, because the old one is still in use")
 	flags.BoolVar(&o.add, "add", false, "add the tenant to a data folder that has others")
 	flags.BoolVar(&o.AllowDamage, "allow-damage", false, "restore a sound chain even if some of its blobs are damaged")
+	flags.BoolVar(&o.AllowOldKeys, "allow-old-keys", false, "take an old copy of the keys half, which brings back what was erased since")
 	_ = cmd.MarkFlagRequired("from") // the flag exists
 	return cmd
 }
@@ -116,16 +117,21 @@ func checkNew(dir datadir.Dir, tenant string, add bool) error {
 }
 
 type restoredJSON struct {
-	Snapshot string             `json:"snapshot"`
-	Tenant   string             `json:"tenant"`
-	Restored chain.Seq          `json:"restored"`
-	Lost     chain.Seq          `json:"lost"`
-	Size     chain.Seq          `json:"size"`
-	Origin   string             `json:"origin"`
-	Key      string             `json:"key"`
-	Repeated map[chain.Kind]int `json:"repeated"`
-	Damaged  uint64             `json:"damaged"`
-	Stores   []string           `json:"stores"`
+	Snapshot string    `json:"snapshot"`
+	Tenant   string    `json:"tenant"`
+	Restored chain.Seq `json:"restored"`
+	// Lost counts the later entries that the store knew of. LostInAll is always "unknown".
+	Lost      chain.Seq           `json:"lost"`
+	LostInAll string              `json:"lost_in_all"`
+	LastHeard time.Time           `json:"last_heard"`
+	Size      chain.Seq           `json:"size"`
+	Origin    string              `json:"origin"`
+	Key       string              `json:"key"`
+	Repeated  map[chain.Kind]int  `json:"repeated"`
+	Moot      map[chain.Kind]int  `json:"moot"`
+	Omitted   []snapshot.Omission `json:"omitted"`
+	Damaged   uint64              `json:"damaged"`
+	Stores    []string            `json:"stores"`
 }
 
 func (a *app) printRestored(r snapshot.Restored) error {
@@ -136,15 +142,33 @@ func (a *app) printRestored(r snapshot.Restored) error {
 	if r.Overtaken && len(stores) > 0 {
 		a.noticef("The store has later snapshots. No erasure in this ledger removes the facts that only they hold; `lacuna snapshot forget` does.")
 	}
+	for _, o := range r.Omitted {
+		a.noticef("The %s that %s recorded at %s, as entry %d of %s, %s.", o.Kind, safe(o.By), o.Time.Format(time.RFC3339), o.Seq, safe(o.Origin), o.Problem)
+	}
 	if a.json {
-		return a.printJSON(restoredJSON{r.From.ID, a.tenant, r.From.Size, r.Lost, r.Size, r.Origin, r.Key, r.Repeated, r.Damaged, stores})
+		return a.printJSON(restoredJSON{
+			Snapshot: r.From.ID, Tenant: a.tenant, Restored: r.From.Size, Lost: r.Lost, LostInAll: "unknown", LastHeard: r.LastHeard,
+			Size: r.Size, Origin: r.Origin, Key: r.Key, Repeated: r.Repeated, Moot: r.Moot,
+			Omitted: append([]snapshot.Omission{}, r.Omitted...), Damaged: r.Damaged, Stores: stores,
+		})
 	}
 	a.printf("Restored the tenant %s into %s.\n", a.tenant, safe(a.data))
 	var rows fields
 	rows.add("snapshot", fmt.Sprintf("%s, taken %s", r.From.ID, r.From.Time.Format(time.RFC3339)))
-	rows.add("entries", fmt.Sprintf("%d restored; at least %d later ones are lost", r.From.Size, r.Lost))
+	lost := "how many later ones are lost is unknown"
+	if r.Lost > 0 {
+		lost = fmt.Sprintf("at least %d later ones are lost, and how many more is unknown", r.Lost)
+	}
+	rows.add("entries", fmt.Sprintf("%d restored; %s", r.From.Size, lost))
+	rows.add("last heard", r.LastHeard.Format(time.RFC3339)+"; order again any erasure, hold or revocation from after that")
 	for _, kind := range slices.Sorted(maps.Keys(r.Repeated)) {
 		rows.add("applied", counted(r.Repeated[kind], "later "+string(kind)))
+	}
+	for _, kind := range slices.Sorted(maps.Keys(r.Moot)) {
+		rows.add("moot", counted(r.Moot[kind], "later "+string(kind))+", about nothing that was restored")
+	}
+	if len(r.Omitted) > 0 {
+		rows.add("INCOMPLETE", counted(len(r.Omitted), "later record")+" could not be repeated in full")
 	}
 	if r.Damaged > 0 {
 		rows.add("DAMAGED", counted(r.Damaged, "finding")+"; `lacuna verify --deep` names the facts")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
 )
 
 // A blobCheck opens each blob of a snapshot where it is first cited.
@@ -23,6 +24,8 @@ type blobCheck struct {
 	gone    map[chain.BlobNumber]chain.BlobRef
 	highest chain.BlobNumber
 	opened  uint64
+	// glance, if set, takes the place of opening the blobs.
+	glance *glance
 
 	// open gives the chunks of a large blob, and keep, if set, takes a checked segment.
 	open func(context.Context, chain.BlobNumber) (blobstore.Chunks, error)
@@ -36,7 +39,11 @@ func newBlobCheck(r *reading) *blobCheck {
 }
 
 func (c *blobCheck) openLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
-	r, size, err := c.data.Open(ctx, largeName(c.era(), number))
+	return openLarge(ctx, c.data, c.era(), number)
+}
+
+func openLarge(ctx context.Context, data bucket.Bucket, era string, number chain.BlobNumber) (blobstore.Chunks, error) {
+	r, size, err := data.Open(ctx, largeName(era, number))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = blobstore.ErrMissing
 	}
@@ -51,6 +58,10 @@ type citation struct {
 }
 
 func (c *blobCheck) segment(ctx context.Context, items []item, entries [][]byte) error {
+	if c.keys == nil {
+		c.glance.withoutKeys(items)
+		return nil
+	}
 	copies, cited, err := c.gather(ctx, items)
 	if err != nil {
 		return err
@@ -112,6 +123,12 @@ func (c *blobCheck) metBefore(e *chain.Entry, ref chain.BlobRef) bool {
 
 // check opens the copies on every core, and notes each loss.
 func (c *blobCheck) check(ctx context.Context, copies []blobstore.Copy, cited []citation) error {
+	if c.glance != nil {
+		for i := range copies {
+			cited[i].loss = c.glance.at(&copies[i])
+		}
+		return nil
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	share := len(copies)/runtime.GOMAXPROCS(0) + 1
 	for from := 0; from < len(copies); from += share {

@@ -102,6 +102,7 @@ func TestADataHalfAloneVerifiesButOpensNothing(t *testing.T) {
 	s.fill(4, 10, "ada", "bob")
 	s.erase(subject("ada"))
 	s.snapshot()
+	source.Store = copyDir(t, source.Store)
 	check(os.RemoveAll(source.Store + "/keys"))
 	if all := findings(source, false); len(all) > 0 {
 		t.Error(all)

@@ -14,13 +14,14 @@
 // from, and never over it. Only the secrets are shared by all eras, since blob
 // numbers are never used twice. So one scrub reaches every snapshot.
 //
-// Nothing in the data half is ever changed, and it opens nothing by itself. The
-// order of writes follows from two rules:
+// Nothing in the data half is changed unless it is spoiled, and it opens nothing
+// by itself. The order of writes follows from three rules:
 //
 //   - No secret leaves before the manifest lists the erasure or expiry that took
 //     it, so a restore can always put a marker in its place.
 //   - No secret arrives before the chain records the store, and it is read from
 //     the keyring under the store's lock, so no scrub can come in between.
+//   - A hold is listed after the secret of its name, unless the first rule forbids it.
 //
 // create.go follows a snapshot, visit.go a scrub, and restore.go a restore.
 package snapshot

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
@@ -50,12 +52,18 @@ type Keeper struct {
 	options    Options
 	configured Store
 	hurry      chan chan struct{}
+	// unfinished is a store whose keys half notes a Forget.
+	unfinished atomic.Pointer[Store]
+	// checked belongs to the holder of the data lock.
+	checked checked
 
 	mu     sync.Mutex
 	stores []Store
 	locks  map[string]chan struct{}
 	// followed is how far the follower has brought each store, by its seq.
 	followed map[chain.Seq]chain.Seq
+	// When, by the clock, this run took its last snapshot, and its last that lacked nothing.
+	lastTaken, lastWhole time.Time
 }
 
 // New reads the ledger's stores from its chain, and touches none of them.
@@ -118,6 +126,10 @@ func (k *Keeper) Stores() []Store {
 
 // InForce returns the stores that erasures must reach.
 func (k *Keeper) InForce() []Store { return inForce(k.Stores()) }
+
+func (k *Keeper) isInForce(store Store) bool {
+	return slices.ContainsFunc(k.InForce(), func(s Store) bool { return s.Seq == store.Seq })
+}
 
 // recorded returns the configured store if it is in force, and otherwise the zero Store.
 func (k *Keeper) recorded() Store {
@@ -191,9 +203,9 @@ func distinct(names []string) []string {
 }
 
 // Follow brings to every store the erasures, holds, rules and revocations that
-// it lacks. It touches none unless there are some.
+// it lacks, and finishes a Forget that was interrupted. It touches no store that needs nothing.
 func (k *Keeper) Follow(ctx context.Context) error {
-	return k.settle(ctx, slices.DeleteFunc(k.InForce(), func(s Store) bool {
+	err := k.settle(ctx, slices.DeleteFunc(k.InForce(), func(s Store) bool {
 		k.mu.Lock()
 		from := k.followed[s.Seq]
 		k.mu.Unlock()
@@ -202,6 +214,7 @@ func (k *Keeper) Follow(ctx context.Context) error {
 		}
 		return true
 	}))
+	return errors.Join(err, k.resumeForgetting(ctx))
 }
 
 func (k *Keeper) settle(ctx context.Context, stores []Store) error {

@@ -30,29 +30,65 @@ func (k *Keeper) Later(ctx context.Context) (names []string, _ error) {
 	return names, nil
 }
 
-// later returns the store's snapshots that go beyond what they share with this ledger.
+// later returns the store's snapshots that go beyond what they share with this
+// ledger. One that is being forgotten counts until its secrets are gone.
 func (v *visit) later(ctx context.Context) ([]snapshotID, error) {
 	if len(v.others) == 0 {
 		return nil, nil
 	}
-	data, err := openHalf(v.options.Access, v.place.Data, dataHalf)
+	ids, err := v.snapshots(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ids, err := listSnapshots(ctx, data)
-	return slices.DeleteFunc(ids, func(id snapshotID) bool {
-		return !slices.ContainsFunc(v.others, func(m *keysManifest) bool {
-			return m.era() == id.era && v.l.Lineage().Common(m.Lineage, id.size) < id.size
-		})
-	}), err
+	if f := v.own.Forgetting; f != nil {
+		if id, ok := parseID(f.ID); ok {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, snapshotID.compare)
+	return slices.DeleteFunc(slices.Compact(ids), func(id snapshotID) bool {
+		return !slices.ContainsFunc(v.others, func(m *keysManifest) bool { return m.era() == id.era && v.isLost(m, id.size) })
+	}), nil
 }
 
-// dropLost destroys the secrets of other eras that this ledger does not have, if
-// the snapshot that is about to be forgotten is the last one to need them.
-func (v *visit) dropLost(ctx context.Context, forgotten snapshotID) error {
-	if later, err := v.later(ctx); err != nil || !slices.Equal(later, []snapshotID{forgotten}) {
-		return err
+// isLost reports whether this ledger lacks some of the first size entries of another era.
+func (v *visit) isLost(m *keysManifest, size chain.Seq) bool {
+	return v.l.Lineage().Common(m.Lineage, size) < size
+}
+
+// snapshots lists every data half that has gone with this keys half.
+func (v *visit) snapshots(ctx context.Context) (all []snapshotID, _ error) {
+	var data bucket.Bucket
+	var latest Store
+	for _, s := range v.InForce() {
+		if s.Keys != v.place.Keys {
+			continue
+		}
+		var err error
+		data, err = openHalf(v.options.Access, s.Data, dataHalf)
+		if err != nil {
+			return nil, err
+		}
+		ids, err := listSnapshots(ctx, data)
+		if err != nil {
+			return nil, err
+		}
+		all, latest = append(all, ids...), s
 	}
+	hadLater := slices.ContainsFunc(v.others, func(m *keysManifest) bool { return v.isLost(m, m.Covered) })
+	if len(all) == 0 && hadLater && v.isInherited(latest) {
+		return nil, v.checkEmptied(ctx, data, latest.Data)
+	}
+	return all, nil
+}
+
+// isInherited reports whether a store was recorded before the last restore.
+func (k *Keeper) isInherited(s Store) bool {
+	return s.Seq != 0 && s.Seq < k.l.Lineage().Current().First
+}
+
+// dropLost destroys the secrets of other eras that this ledger does not have.
+func (v *visit) dropLost(ctx context.Context) error {
 	names, err := v.keys.List(ctx, secretsFolder)
 	if err != nil {
 		return err

@@ -97,7 +97,7 @@ func newestSnapshots(ctx context.Context, data bucket.Bucket) (newest []*heading
 			newest = append(newest, h)
 		}
 	}
-	slices.SortFunc(newest, func(a, b *heading) int { return b.Time.Compare(a.Time) })
+	slices.SortFunc(newest, func(a, b *heading) int { return cmp.Or(cmp.Compare(b.Turn, a.Turn), compareEras(b, a)) })
 	return newest, nil
 }
 
@@ -129,46 +129,4 @@ func (k *Keeper) List(ctx context.Context, after string, limit int) (snapshots [
 		snapshots = append(snapshots, h.snapshot())
 	}
 	return snapshots, len(ids) > limit, nil
-}
-
-// Forget removes a snapshot from the configured store, even one whose manifest
-// is damaged. Later snapshots build on its segments, so those go only with the
-// last of their era. Its secrets stay, for copies of the data half, until erased;
-// but those of entries that a restore lost go with the last snapshot to hold them.
-func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) error {
-	data, unlock, err := k.lockData(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	id, ids, err := findID(ctx, data, name)
-	if err != nil {
-		return err
-	}
-	store := k.recorded()
-	if store.Seq != 0 && id.era != eraOf(k.l.Key()) {
-		if err := k.visit(ctx, store, func(v *visit) error { return v.dropLost(ctx, id) }); err != nil {
-			return err
-		}
-	}
-	if err := data.Remove(ctx, snapshotsFolder+"/"+name); err != nil {
-		return err
-	}
-	if err := k.recordSnapshot(ctx, who, store, Snapshot{ID: name, Size: id.size}, true); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(ids, func(other snapshotID) bool { return other.era == id.era && other != id }) {
-		return nil
-	}
-	// Segments go first, so that none is ever left without its large blobs.
-	for _, folder := range []string{id.era, id.era + "/large"} {
-		names, err := data.List(ctx, folder)
-		for i := 0; err == nil && i < len(names); i++ {
-			err = data.Remove(ctx, folder+"/"+names[i])
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

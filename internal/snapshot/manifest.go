@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"encoding/json"
@@ -41,7 +42,18 @@ type heading struct {
 	Time       time.Time      `json:"time"`
 	Checkpoint string         `json:"checkpoint"`
 
+	// Only a snapshot has these, and none that release 0.1 took. Turn is greater
+	// than that of every snapshot which the store had by then.
+	Turn      uint64     `json:"turn,omitempty"`
+	Inventory *inventory `json:"inventory,omitempty"`
+
 	checkpoint chain.Checkpoint
+}
+
+// compareEras puts the era that began later after the other, whatever the clocks
+// said: each restore takes its blob numbers beyond those of all eras that it sees.
+func compareEras(a, b *heading) int {
+	return cmp.Compare(a.Lineage.Current().FirstBlob, b.Lineage.Current().FirstBlob)
 }
 
 func (h *heading) head() *heading { return h }
@@ -70,15 +82,22 @@ type keysManifest struct {
 	Pages     int    `json:"pages"`
 	PagesHash []byte `json:"pages_hash"`
 	Tail      []byte `json:"tail"`
+
+	// Forgetting is set from before a snapshot of another era is removed until all that goes with it is gone.
+	Forgetting *forgetting `json:"forgetting,omitempty"`
 }
 
 type manifest interface{ head() *heading }
 
 func newHeading(l *ledger.Ledger, tenant string) (heading, error) {
-	signed, size, err := l.Checkpoint()
+	signed, _, err := l.Checkpoint()
+	if err != nil {
+		return heading{}, err
+	}
+	checkpoint, err := chain.ReadCheckpoint(signed)
 	return heading{
-		Ledger: l.ID().String(), Tenant: tenant, Lineage: l.Lineage(), Time: l.Now(),
-		Checkpoint: string(signed), checkpoint: chain.Checkpoint{Origin: l.Origin(), Size: size},
+		Ledger: l.ID().String(), Tenant: tenant, Lineage: l.Lineage(), Time: l.Clock(),
+		Checkpoint: string(signed), checkpoint: checkpoint,
 	}, err
 }
 

@@ -3,9 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 	"slices"
 	"sync"
@@ -63,7 +61,7 @@ func (s Source) read(ctx context.Context, data bucket.Bucket, h *heading, secret
 		return nil, err
 	}
 	switch {
-	case len(r.keys.lists) == 0 && !secrets:
+	case len(r.keys.lists) == 0 && !secrets && s.Keys == "":
 		r.keys = nil
 	case len(r.keys.lists) == 0:
 		return nil, fmt.Errorf("%s has no keys half, and the data half opens nothing without it; name its store with --keys", location)
@@ -224,11 +222,7 @@ func (r *reading) fetch(ctx context.Context, next chain.Seq) iter.Seq[fetched] {
 
 func (r *reading) fetchOne(ctx context.Context, s, wanted span) fetched {
 	f, name := fetched{from: wanted.from}, s.name(r.era())
-	stored, err := bucket.Read(ctx, r.data, name, maxSegmentSize)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrTooLarge) {
-		err = nil
-	}
-	body, sound := openSegment(stored)
+	stored, sound, err := readSegment(ctx, r.data, r.era(), s)
 	if f.err = cmp.Or(ctx.Err(), err); f.err != nil {
 		return f
 	} else if !sound {
@@ -237,7 +231,7 @@ func (r *reading) fetchOne(ctx context.Context, s, wanted span) fetched {
 		f.problem = fmt.Sprintf("no segment holds the entries from here up to %d", s.from)
 	}
 	seq := s.from
-	for it := range items(body) {
+	for _, it := range stored {
 		if seq >= wanted.from && seq < wanted.to {
 			f.items = append(f.items, it)
 		}

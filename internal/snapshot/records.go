@@ -85,7 +85,7 @@ func (k *keysView) refresh(ctx context.Context) (changed bool, _ error) {
 		} else if b.key() == own {
 			return 1
 		}
-		return a.Time.Compare(b.Time)
+		return compareEras(&a.heading, &b.heading)
 	})
 	if slices.EqualFunc(manifests, k.lists, func(m *keysManifest, l *list) bool { return m.Listed == l.Listed && m.key() == l.key() }) {
 		return false, nil

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -18,7 +19,11 @@ type repeater struct {
 	*restore
 	l      *ledger.Ledger
 	debuts *ledger.Debuts
-	counts map[chain.Kind]int
+	// counts has the records that were applied, and moot those of which nothing was left to apply.
+	counts, moot map[chain.Kind]int
+	omitted      []Omission
+	// lostHolds has the place in omitted of each hold that could not be repeated, by its seq in the list.
+	lostHolds map[chain.Seq]int
 	// placed has the seq in this ledger of each record that some list repeats,
 	// or 0 if nothing was left of it. replaced follows a hold that was placed again.
 	placed   map[origin]chain.Seq
@@ -35,8 +40,11 @@ type origin struct {
 	seq  uint64
 }
 
-func (r *restore) repeat(ctx context.Context, l *ledger.Ledger) (_ map[chain.Kind]int, err error) {
-	p := &repeater{restore: r, l: l, counts: map[chain.Kind]int{}, placed: map[origin]chain.Seq{}, replaced: map[chain.Seq]chain.Seq{}}
+func (r *restore) repeat(ctx context.Context, l *ledger.Ledger) (_ *repeater, err error) {
+	p := &repeater{
+		restore: r, l: l, counts: map[chain.Kind]int{}, moot: map[chain.Kind]int{},
+		placed: map[origin]chain.Seq{}, replaced: map[chain.Seq]chain.Seq{},
+	}
 	if p.debuts, err = l.Debuts(ctx); err != nil {
 		return nil, err
 	}
@@ -47,7 +55,7 @@ func (r *restore) repeat(ctx context.Context, l *ledger.Ledger) (_ map[chain.Kin
 		}
 	}
 	for _, p.list = range r.keys.lists {
-		p.moved = map[chain.Seq]chain.Seq{}
+		p.moved, p.lostHolds = map[chain.Seq]chain.Seq{}, map[chain.Seq]int{}
 		for i, record := range p.list.records {
 			if record.Seq >= p.list.common && record.ErasureSeq() == record.Seq {
 				if err := p.record(ctx, p.list.records[i:]); err != nil {
@@ -56,7 +64,21 @@ func (r *restore) repeat(ctx context.Context, l *ledger.Ledger) (_ map[chain.Kin
 			}
 		}
 	}
-	return p.counts, nil
+	return p, nil
+}
+
+// omit notes what is missing of a record.
+func (p *repeater) omit(e listed, problem string) {
+	first := p.first(e)
+	p.omitted = append(p.omitted, Omission{
+		Kind: e.Kind(), Origin: first.GetOrigin(), Seq: chain.Seq(first.GetSeq()),
+		Time: time.Unix(0, first.GetRecordedAt()).UTC(), By: e.Principal.Name, Problem: problem,
+	})
+}
+
+// omissions leaves out the holds that were released again.
+func (p *repeater) omissions() []Omission {
+	return slices.DeleteFunc(p.omitted, func(o Omission) bool { return o.Problem == "" })
 }
 
 func (p *repeater) first(record listed) *entryv1.Repeat {
@@ -86,10 +108,14 @@ func (p *repeater) record(ctx context.Context, records []listed) (err error) {
 	if !placed {
 		record := proto.CloneOf(e.Record)
 		record.Repeats = first
-		if seq, err = p.place(ctx, record, records); err != nil {
+		seq, err = p.place(ctx, record, records)
+		if err != nil {
 			return err
-		} else if seq != 0 {
+		}
+		if _, lost := p.lostHolds[e.Seq]; seq != 0 {
 			p.counts[e.Kind()]++
+		} else if !lost {
+			p.moot[e.Kind()]++
 		}
 	}
 	p.placed[id], p.moved[e.Seq] = seq, seq
@@ -104,6 +130,9 @@ func (p *repeater) place(ctx context.Context, record *entryv1.Record, records []
 	reason, err := p.importBlob(ctx, e, record.GetReason())
 	if err != nil {
 		return 0, err
+	}
+	if reason == nil && p.isLost(record.GetReason()) {
+		p.omit(e, "was repeated without its reason, which the store lacks")
 	}
 	record.Reason = reason
 	if record.GetErasure() != nil {
@@ -131,12 +160,19 @@ func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []
 	case *entryv1.Record_Hold:
 		if subject := kind.Hold.GetSubject(); subject != nil {
 			name, err := p.importBlob(ctx, records[0], subject)
+			if name == nil && p.isLost(subject) {
+				p.lostHolds[records[0].Seq] = len(p.omitted)
+				p.omit(records[0], "is NOT in force, because the store lacks the name of its subject; place it again")
+			}
 			kind.Hold.Subject = name
 			return name != nil, err
 		}
 		kind.Hold.Facts = slices.DeleteFunc(kind.Hold.Facts, func(seq uint64) bool { return chain.Seq(seq) >= p.list.common })
 		return len(kind.Hold.GetFacts()) > 0 || kind.Hold.GetStream() != "", nil
 	case *entryv1.Record_Release:
+		if i, lost := p.lostHolds[chain.Seq(kind.Release.GetHold())]; lost {
+			p.omitted[i].Problem = ""
+		}
 		kind.Release.Hold = p.here(kind.Release.GetHold())
 		return hasSeq(standing.Holds(), kind.Release.GetHold()), nil
 	case *entryv1.Record_Revocation:
@@ -151,6 +187,12 @@ func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []
 
 func hasSeq(entries []*chain.Entry, seq uint64) bool {
 	return slices.ContainsFunc(entries, func(e *chain.Entry) bool { return uint64(e.Seq) == seq })
+}
+
+// isLost reports whether a blob that could not be imported is gone for no recorded reason.
+func (p *repeater) isLost(cited *entryv1.BlobRef) bool {
+	ref := chain.RefFromProto(cited)
+	return !ref.IsZero() && p.keys.fates[ref.Number] == retained && !p.l.Past().Shredded(ref.Number)
 }
 
 // importBlob makes a record's reason or name readable here, and returns what to

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -34,6 +35,8 @@ type RestoreOptions struct {
 	Drill bool
 	// AllowDamage restores a sound chain even if some of its blobs are damaged.
 	AllowDamage bool
+	// AllowOldKeys takes a keys half that is known to be an old copy, and may lack erasures.
+	AllowOldKeys bool
 	// Report receives each finding, and Progress the number of entries read and the number in all.
 	Report   func(chain.Finding)
 	Progress func(done, all chain.Seq)
@@ -44,16 +47,34 @@ type Restored struct {
 	From        Snapshot
 	Origin, Key string
 	Size        chain.Seq
-	// Lost is how many later entries the store knew of. There may have been more.
+	// Lost is how many later entries the store knew of. How many there were is unknown.
 	Lost chain.Seq
+	// LastHeard is when the ledger last wrote to the store. Nothing that it did afterwards is repeated.
+	LastHeard time.Time
 	// Overtaken says that the store has taken a later snapshot, with facts that no erasure here can list.
 	Overtaken bool
 	// Repeated counts, by kind, the later records that were applied.
 	Repeated map[chain.Kind]int
+	// Moot counts, by kind, those that concern nothing which was restored.
+	Moot map[chain.Kind]int
+	// Omitted are the later records that could not be repeated, or not whole.
+	Omitted []Omission
 	// Damaged counts the findings that AllowDamage let pass.
 	Damaged uint64
 	// Stores are those that the ledger's erasures must reach.
 	Stores []Store
+}
+
+// Omission is a later record of which a restore could not repeat everything.
+type Omission struct {
+	Kind chain.Kind `json:"kind"`
+	// Origin, Seq, Time and By say where, when and by whom it was first recorded.
+	Origin string    `json:"origin"`
+	Seq    chain.Seq `json:"seq"`
+	Time   time.Time `json:"time"`
+	By     string    `json:"by"`
+	// Problem completes a sentence that begins with the record.
+	Problem string `json:"problem"`
 }
 
 // Find returns a snapshot of the store, or the newest if id is empty.
@@ -98,9 +119,19 @@ func (s Source) Restore(ctx context.Context, into ledger.Options, o RestoreOptio
 	if err != nil {
 		return Restored{}, err
 	}
+	// These are listed first, so the keys half of a daemon that is alive has heard of them all.
+	ids, err := listSnapshots(ctx, data)
+	if err != nil {
+		return Restored{}, err
+	}
 	r := &restore{options: o}
 	if r.reading, err = s.read(ctx, data, h, true); err != nil {
 		return Restored{}, err
+	}
+	if !o.AllowOldKeys {
+		if err := r.checkKeysAreCurrent(ctx, ids); err != nil {
+			return Restored{}, err
+		}
 	}
 	id, err := hex.DecodeString(h.Ledger)
 	if err != nil || len(id) != len(chain.LedgerID{}) {
@@ -121,6 +152,43 @@ type restore struct {
 	options RestoreOptions
 	target  *ledger.Restorer
 	writing errgroup.Group
+}
+
+// checkKeysAreCurrent refuses a keys half that has not heard of some snapshot in the data half.
+func (r *restore) checkKeysAreCurrent(ctx context.Context, ids []snapshotID) error {
+	listOf := func(era string) *list {
+		for _, l := range r.keys.lists {
+			if l.era() == era {
+				return l
+			}
+		}
+		return nil
+	}
+	seen := map[string]bool{}
+	for _, id := range slices.Backward(ids) {
+		if seen[id.era] {
+			continue
+		}
+		var old bool
+		if l := listOf(id.era); l != nil {
+			old = l.checkpoint.Size < id.size
+		} else {
+			h, err := readSnapshot(ctx, r.data, id)
+			if errors.Is(err, ErrDamaged) {
+				continue
+			} else if err != nil {
+				return err
+			}
+			// A keys half that was started anew lacks the eras before it, but none that came after one of its own.
+			old = slices.ContainsFunc(h.Lineage, func(era ledger.Era) bool { return listOf(eraOf(era.Key)) != nil })
+		}
+		if old {
+			return fmt.Errorf("the keys half is older than snapshot %s, and would bring back whatever was erased since; "+
+				"use the current one, or if that is lost give --allow-old-keys and order those erasures again", id)
+		}
+		seen[id.era] = true
+	}
+	return nil
 }
 
 func (r *restore) run(ctx context.Context) (Restored, error) {
@@ -153,9 +221,16 @@ func (r *restore) run(ctx context.Context) (Restored, error) {
 	}
 	return Restored{
 		From: r.snapshot(), Origin: l.Origin(), Key: l.Key(), Size: l.Size(), Lost: last.checkpoint.Size - r.checkpoint.Size,
+		LastHeard: r.lastHeard(),
 		Overtaken: slices.ContainsFunc(r.keys.lists, func(l *list) bool { return l.Covered > l.common }),
-		Repeated:  repeated, Damaged: r.findings, Stores: stores,
+		Repeated:  repeated.counts, Moot: repeated.moot, Omitted: repeated.omissions(),
+		Damaged: r.findings, Stores: stores,
 	}, r.target.Finish()
+}
+
+func (r *restore) lastHeard() time.Time {
+	last := slices.MaxFunc(r.keys.lists, func(a, b *list) int { return compareEras(&a.heading, &b.heading) })
+	return last.Time
 }
 
 // copy verifies the snapshot, writing each segment while the next is checked.

@@ -65,6 +65,14 @@ func (k *Keeper) Hurry(ctx context.Context) {
 	}
 }
 
+// wakeFollower has RunFollower make a round, if it is resting.
+func (k *Keeper) wakeFollower() {
+	select {
+	case k.hurry <- make(chan struct{}):
+	default:
+	}
+}
+
 // RunSchedule takes a snapshot each period, counted from the last one in the
 // chain, unless nothing has happened since. It returns when ctx ends.
 func (k *Keeper) RunSchedule(ctx context.Context, period time.Duration) {
@@ -86,12 +94,15 @@ func (k *Keeper) RunSchedule(ctx context.Context, period time.Duration) {
 
 // createIfDue returns how long to wait before asking again.
 func (k *Keeper) createIfDue(ctx context.Context, period time.Duration) (time.Duration, error) {
-	if last, err := k.lastSnapshot(ctx); err != nil {
+	last, err := k.lastSnapshot(ctx)
+	if err != nil {
 		return 0, err
-	} else if last != nil {
-		if left := last.Time().Add(period).Sub(k.l.Now()); left > 0 {
+	}
+	if taken, _ := k.timesOf(last); !taken.IsZero() {
+		if left := taken.Add(period).Sub(k.l.Clock()); left > 0 {
 			return min(left, period), nil
-		} else if k.l.Size() == chain.Seq(last.Record.GetSnapshot().GetSize())+1 {
+		}
+		if k.l.Size() == chain.Seq(last.Record.GetSnapshot().GetSize())+1 {
 			return period, nil
 		}
 	}
@@ -106,13 +117,44 @@ func (k *Keeper) createIfDue(ctx context.Context, period time.Duration) (time.Du
 	return period, nil
 }
 
-// LastTime returns when this era's last snapshot to the configured store was completed, or the zero time.
+// LastTime returns when this era last completed a snapshot to the configured
+// store that lacked nothing, or the zero time if there is none or it is not known.
 func (k *Keeper) LastTime(ctx context.Context) (time.Time, error) {
 	last, err := k.lastSnapshot(ctx)
+	_, whole := k.timesOf(last)
+	return whole, err
+}
+
+// timesOf returns when the last snapshot was taken, and the last whole one. A time
+// in the future comes from a clock that was ahead, and is returned as zero.
+func (k *Keeper) timesOf(last *chain.Entry) (taken, whole time.Time) {
 	if last == nil {
-		return time.Time{}, err
+		return taken, whole
 	}
-	return last.Time(), nil
+	k.mu.Lock()
+	taken, whole = k.lastTaken, k.lastWhole
+	k.mu.Unlock()
+	if taken.IsZero() {
+		taken, whole = last.Time(), last.Time()
+	}
+	now := k.l.Clock()
+	if taken.After(now) {
+		taken = time.Time{}
+	}
+	if whole.After(now) {
+		whole = time.Time{}
+	}
+	return taken, whole
+}
+
+// noteTime keeps the clock's time of a snapshot, since the chain's stands still after the clock was ahead.
+func (k *Keeper) noteTime(whole bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.lastTaken = k.l.Clock()
+	if whole {
+		k.lastWhole = k.lastTaken
+	}
 }
 
 // lastSnapshot returns the entry of this era's last snapshot to the configured store, or nil.

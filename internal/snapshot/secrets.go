@@ -32,6 +32,7 @@ const (
 	secretsFolder = "secrets"
 	// parallelPuts is how many shards travel to S3 at once.
 	parallelPuts = 8
+	shardsAtOnce = 4 * parallelPuts
 	putGrace     = 10 * time.Second
 	// shreddingWait is how long a rewrite waits for a shredding under way in its shard.
 	shreddingWait = 5 * time.Second
@@ -51,8 +52,14 @@ func (s shard) name(encrypted bool) string {
 // offset returns where in its shard a blob's secret is.
 func offset(number chain.BlobNumber) int { return int(number%shardSlots) * secretSize }
 
+// secretIn returns a blob's secret from its shard, which may end before it.
+func secretIn(shard []byte, number chain.BlobNumber) (secret [secretSize]byte) {
+	copy(secret[:], shard[min(offset(number), len(shard)):])
+	return secret
+}
+
 func isZero(shard []byte, number chain.BlobNumber) bool {
-	return [secretSize]byte(shard[offset(number):]) == [secretSize]byte{}
+	return secretIn(shard, number) == [secretSize]byte{}
 }
 
 // split yields the stretches of numbers in which each is together with the one before.
@@ -124,36 +131,91 @@ func (v *visit) overwriteIn(f *durable.File, numbers []chain.BlobNumber, destroy
 // rewrite replaces shards on S3 with what the keyring has now. The daemon cannot
 // read them back, having only the recipients.
 func (v *visit) rewrite(ctx context.Context, shards []shard) error {
+	for some := range slices.Chunk(shards, shardsAtOnce) {
+		sealed, err := v.encryptAll(ctx, some)
+		if err != nil {
+			// A damaged keyring calls for a restore, which must know of the erasure.
+			return errors.Join(err, v.announce(ctx))
+		}
+		// They lack what was shredded up to this moment, so that is listed first.
+		shredded, err := v.unlistedShredding(ctx)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(some, func(s shard) bool { return shredded[s] }) {
+			if err := v.announce(ctx); err != nil {
+				return err
+			}
+		}
+		if err := v.put(ctx, sealed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type sealedShard struct {
+	shard
+	content []byte
+}
+
+func (v *visit) encryptAll(ctx context.Context, shards []shard) (sealed []sealedShard, _ error) {
 	recipients, err := parseRecipients(v.own.Recipients)
 	if err != nil {
+		return nil, err
+	}
+	for _, s := range shards {
+		content, err := v.encrypt(ctx, s, recipients)
+		if err != nil {
+			return nil, err
+		}
+		sealed = append(sealed, sealedShard{s, content})
+	}
+	return sealed, nil
+}
+
+func (v *visit) put(ctx context.Context, sealed []sealedShard) error {
+	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if v.newRecipients {
+		if err := v.sign(ctx); err != nil {
+			return err
+		}
 	}
 	// A write that is abandoned may land after the scrub that follows it, so one under way gets time to end.
 	putting, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(putGrace, abandon) })()
-	for some := range slices.Chunk(shards, 4*parallelPuts) {
-		if ctx.Err() != nil {
-			return ctx.Err()
+	var group errgroup.Group
+	group.SetLimit(parallelPuts)
+	for _, s := range sealed {
+		v.written += int64(len(s.content))
+		group.Go(func() error { return bucket.Write(putting, v.keys, s.name(true), s.content) })
+	}
+	return group.Wait()
+}
+
+// confirmSecrets holds each secret of a shard against the check that the chain has of it.
+func (v *visit) confirmSecrets(ctx context.Context, s shard, secrets []byte) error {
+	var numbers []chain.BlobNumber
+	for number := s.first(); number < (s + 1).first(); number++ {
+		if !isZero(secrets, number) {
+			numbers = append(numbers, number)
 		}
-		sealed := make([][]byte, len(some))
-		for i, s := range some {
-			if sealed[i], err = v.encrypt(ctx, s, recipients); err != nil {
-				return err
-			}
-			v.written += int64(len(sealed[i]))
+	}
+	cited, err := v.l.FindBlobs(ctx, numbers)
+	if err != nil {
+		return err
+	}
+	for number, blob := range cited {
+		if blobstore.KeyCheck(secretIn(secrets, number)) == blob.KeyCheck {
+			continue
 		}
-		// They lack what was shredded up to this moment, so that is listed first.
-		if err := v.announce(ctx); err != nil {
-			return err
-		}
-		var group errgroup.Group
-		group.SetLimit(parallelPuts)
-		for i, s := range some {
-			group.Go(func() error { return bucket.Write(putting, v.keys, s.name(true), sealed[i]) })
-		}
-		if err := group.Wait(); err != nil {
-			return err
+		// If the secret opens its blob, the damage is the entry's.
+		if _, _, err := v.l.Blobs().NewExporter().Append(nil, number); err != nil {
+			return fmt.Errorf("the secret of blob %d of entry %d is damaged in the keyring, and the store may have the last good copy; "+
+				"restore from the store, or erase that entry's fact", number, blob.Seq)
 		}
 	}
 	return nil
@@ -179,6 +241,9 @@ func (v *visit) encrypt(ctx context.Context, s shard, recipients []age.Recipient
 		return nil, err
 	}
 	defer clear(secrets)
+	if err := v.confirmSecrets(ctx, s, secrets); err != nil {
+		return nil, err
+	}
 	used := (len(bytes.TrimRight(secrets, "\x00")) + secretSize - 1) / secretSize * secretSize
 	sealed, err := age.EncryptReader(bytes.NewReader(secrets[:used]), recipients...)
 	if err != nil {
@@ -211,7 +276,9 @@ type secretReader struct {
 	keys       bucket.Bucket
 	encrypted  bool
 	identities []age.Identity
-	shards     map[shard][]byte
+	// blind does not decrypt, and gives each slot that an encrypted shard has room for a stand-in that is not zero.
+	blind  bool
+	shards map[shard][]byte
 }
 
 func (r *secretReader) secret(ctx context.Context, number chain.BlobNumber) (secret [secretSize]byte, err error) {
@@ -226,8 +293,7 @@ func (r *secretReader) secret(ctx context.Context, number chain.BlobNumber) (sec
 		}
 		r.shards[s] = secrets
 	}
-	copy(secret[:], secrets[min(offset(number), len(secrets)):])
-	return secret, nil
+	return secretIn(secrets, number), nil
 }
 
 // read gives no secrets for a shard that is missing or damaged, so that each blob in it is named.
@@ -237,6 +303,9 @@ func (r *secretReader) read(ctx context.Context, s shard) ([]byte, error) {
 		return nil, nil
 	} else if err != nil || !r.encrypted {
 		return stored, err
+	}
+	if r.blind {
+		return bytes.Repeat([]byte{1}, plainLength(stored)), nil
 	}
 	if len(r.identities) == 0 {
 		return nil, errors.New("the keys half is encrypted: give an age identity with --identity")
@@ -249,4 +318,19 @@ func (r *secretReader) read(ctx context.Context, s shard) ([]byte, error) {
 	}
 	secrets, _ := io.ReadAll(plain) // what came before any damage is authenticated
 	return secrets, nil
+}
+
+// plainLength returns how many bytes of secrets an encrypted shard holds, by
+// the layout of age's format, or 0 if it is cut in a place where none can end.
+func plainLength(sealed []byte) int {
+	const nonceSize, tagSize, chunkSize = 16, 16, 64 << 10
+	_, lastLine, _ := bytes.Cut(sealed, []byte("\n--- "))
+	_, payload, _ := bytes.Cut(lastLine, []byte("\n"))
+	length := len(payload) - nonceSize
+	chunks := (length + chunkSize + tagSize - 1) / (chunkSize + tagSize)
+	length -= chunks * tagSize
+	if length < 0 || length%secretSize != 0 {
+		return 0
+	}
+	return length
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"iter"
 	"regexp"
 	"slices"
@@ -74,22 +76,42 @@ type span struct{ from, to chain.Seq }
 
 func (s span) name(era string) string { return fmt.Sprintf("%s/"+segmentName, era, s.from, s.to) }
 
+func largeFolder(era string) string { return era + "/large" }
+
 func largeName(era string, number chain.BlobNumber) string {
-	return fmt.Sprintf("%s/large/%d", era, number)
+	return fmt.Sprintf("%s/%d", largeFolder(era), number)
+}
+
+func parseSpan(name string) (s span, ok bool) {
+	_, err := fmt.Sscanf(name, "%d-%d", &s.from, &s.to)
+	return s, err == nil && s.from < s.to && fmt.Sprintf(segmentName, s.from, s.to) == name
 }
 
 // listSegments returns an era's segments in order. Two may overlap, if an upload
 // that was given up for failed did land.
-func listSegments(ctx context.Context, data bucket.Bucket, era string) (spans []span, _ error) {
-	names, err := data.List(ctx, era)
-	for _, name := range names {
-		var s span
-		if _, err := fmt.Sscanf(name, "%d-%d", &s.from, &s.to); err == nil && s.from < s.to && s.name(era) == era+"/"+name {
+func listSegments(ctx context.Context, data bucket.Bucket, era string) ([]span, error) {
+	objects, err := data.Objects(ctx, era)
+	return spansOf(objects), err
+}
+
+func spansOf(objects []bucket.Object) (spans []span) {
+	for _, object := range objects {
+		if s, ok := parseSpan(object.Name); ok {
 			spans = append(spans, s)
 		}
 	}
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(b.to, a.to)) })
-	return spans, err
+	return spans
+}
+
+// readSegment returns what can be made out of a segment, and whether it matches its checksum.
+func readSegment(ctx context.Context, data bucket.Bucket, era string, s span) (_ []item, sound bool, _ error) {
+	stored, err := bucket.Read(ctx, data, s.name(era), maxSegmentSize)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, bucket.ErrTooLarge) {
+		return nil, false, err
+	}
+	body, sound := openSegment(stored)
+	return slices.Collect(items(body)), sound, nil
 }
 
 // gaps returns what segments lack of the first size entries.

@@ -19,7 +19,8 @@ func IsStore(location string) bool {
 
 // Verify checks every snapshot in a store, and if deep every blob and secret.
 // The summary, and what v is told to trust, are of the newest snapshot. Without
-// deep it needs no identity, and no keys half.
+// deep it checks that each is there, and needs no identity; nor does a copy of
+// the data half need a keys half then.
 func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (ledger.DeepSummary, error) {
 	var summary ledger.DeepSummary
 	err := s.verify(ctx, v, deep, &summary)
@@ -52,7 +53,15 @@ func (s Source) verify(ctx context.Context, v chain.Verifier, deep bool, total *
 		if r.earlier, err = earlierSnapshots(ctx, data, h); err != nil {
 			return err
 		}
+		if !deep && !v.Quick {
+			if err := r.addGlance(ctx); err != nil {
+				return err
+			}
+		}
 		summary, err := r.verify(ctx, v)
+		if err == nil && r.blobs != nil && !deep {
+			err = r.blobs.glance.conclude(ctx, s)
+		}
 		if err == nil && deep && i == 0 {
 			err = r.keys.survivors(ctx, r.find)
 		}

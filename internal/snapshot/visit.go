@@ -23,18 +23,24 @@ const (
 	pageSize = 16 << 10
 	// secretsBatch is how many secrets share a hold on the store's lock, and its syncs.
 	secretsBatch = 1 << 17
+
+	// startAnew is the way out for a keys half that cannot be mended.
+	startAnew = "run `lacuna snapshot retire`, destroy its keys folder, and take a snapshot"
 )
 
 // A visit is one turn at a keys half, under its lock. It starts from what the
 // store says, and not from memory: the store may have been swapped or put back.
 type visit struct {
 	*Keeper
-	place   Store
-	keys    bucket.Bucket
-	own     *keysManifest
-	others  []*keysManifest
-	signed  bool // this visit has written own as it is
-	written int64
+	place  Store
+	keys   bucket.Bucket
+	own    *keysManifest
+	others []*keysManifest
+	signed bool // this visit has written own as it is
+	// newRecipients says that no manifest names the recipients yet.
+	newRecipients bool
+	written       int64
+	copied        []chain.BlobNumber // the secrets that this visit copied last, in order
 }
 
 // visit runs do at a store. Only a store that the chain does not record yet may be empty.
@@ -72,15 +78,20 @@ func (v *visit) arrive(ctx context.Context) (err error) {
 	if i := slices.IndexFunc(v.others, func(m *keysManifest) bool { return m.key() == v.l.Key() }); i >= 0 {
 		v.own = v.others[i]
 		v.others = slices.Delete(v.others, i, i+1)
+		if err := v.l.CheckOwnCheckpoint(v.own.checkpoint); errors.Is(err, ledger.ErrOtherHistory) {
+			return fmt.Errorf("%w; if this folder is the right one, %s", err, startAnew)
+		} else if err != nil {
+			return err
+		}
 	} else {
 		v.inherit()
 	}
-	if v.own.checkpoint.Size > v.l.Size() {
-		return fmt.Errorf("it has seen %d entries of this ledger, which has only %d: the data folder is an old copy",
-			v.own.checkpoint.Size, v.l.Size())
+	if v.own.Forgetting != nil {
+		v.unfinished.Store(&v.place)
 	}
 	if configured := v.options.Recipients; v.place.Keys == v.configured.Keys && !slices.Equal(v.own.Recipients, configured) {
 		v.own.Recipients, v.own.Fresh = configured, 0 // the next snapshot encrypts every shard anew
+		v.newRecipients = true
 	}
 	return nil
 }
@@ -106,7 +117,7 @@ func (v *visit) sign(ctx context.Context) (err error) {
 	if err := writeManifest(ctx, v.l, v.keys, manifestsFolder+"/"+v.own.era(), keysTitle, v.own); err != nil {
 		return err
 	}
-	v.signed = true
+	v.signed, v.newRecipients = true, false
 	return nil
 }
 
@@ -122,6 +133,9 @@ func (v *visit) announce(ctx context.Context) error {
 // reason and name. A page that no manifest counts yet is simply written again.
 func (v *visit) list(ctx context.Context) error {
 	m, size := v.own, v.l.Size()
+	if err := v.copyHeldNames(ctx, size); err != nil {
+		return err
+	}
 	for e, err := range v.l.RecordsOf(ctx, listedKinds, m.Listed, size) {
 		if err != nil {
 			return err
@@ -147,7 +161,7 @@ func (v *visit) appendRecord(b []byte, e *chain.Entry) ([]byte, error) {
 	}
 	return appendItem(b, encoded, func(b []byte) ([]byte, error) {
 		for ref := range e.Blobs() {
-			// A reason that is gone or out of reach must not hold up a scrub.
+			// A reason that is gone or out of reach must not hold up a scrub. A restore says what it lacks.
 			b, _, _ = v.l.Blobs().NewExporter().Append(b, ref.Number)
 		}
 		return b, nil
@@ -198,20 +212,26 @@ func (v *visit) settledElsewhere(e *chain.Entry) bool {
 // A change is secrets on their way into a store and out of it.
 type change struct {
 	copy, destroy []chain.BlobNumber
-	debuts        *ledger.Debuts
 }
 
-func (v *visit) gather(ctx context.Context, c *change, e *chain.Entry) (err error) {
+// bring adds a blob's secret to a change, unless it is damaged: the store may have the good one.
+func (v *visit) bring(c *change, ref chain.BlobRef) {
+	if !v.l.Blobs().SecretIsDamaged(ref.BlobID) {
+		c.copy = append(c.copy, ref.Number)
+	}
+}
+
+// bringAll adds the secrets of a record's reason and name, unless a snapshot has copied them.
+func (v *visit) bringAll(c *change, e *chain.Entry) {
 	for ref := range e.Blobs() {
-		if ref.Sharing != chain.Own && c.debuts == nil {
-			if c.debuts, err = v.l.Debuts(ctx); err != nil {
-				return err
-			}
-		}
-		if ref.Sharing == chain.Own || !c.debuts.Before(ref, v.own.Covered) {
-			c.copy = append(c.copy, ref.Number)
+		if !v.aFactCites(ref, v.own.Covered) {
+			v.bring(c, ref)
 		}
 	}
+}
+
+func (v *visit) gather(ctx context.Context, c *change, e *chain.Entry) error {
+	v.bringAll(c, e)
 	alive := false
 	for id := range e.Shreds() {
 		alive = alive || v.l.Blobs().HasSecret(id.Number)
@@ -228,12 +248,13 @@ func (v *visit) gather(ctx context.Context, c *change, e *chain.Entry) (err erro
 
 // apply makes a change, and empties it.
 func (v *visit) apply(ctx context.Context, c *change) error {
-	copied, destroyed := sorted(c.copy), sorted(c.destroy)
-	if c.copy, c.destroy = nil, nil; len(copied)+len(destroyed) == 0 {
+	copied, destroyed := v.uncopied(c.copy), sorted(c.destroy)
+	*c = change{}
+	if len(copied)+len(destroyed) == 0 {
 		return nil
 	}
-	if !slices.ContainsFunc(v.InForce(), func(s Store) bool { return s.Seq == v.place.Seq }) {
-		return errors.New("it has been retired")
+	if err := v.checkWritable(); err != nil {
+		return err
 	}
 	folder, ok := v.keys.(bucket.Folder)
 	if !ok {
@@ -241,19 +262,44 @@ func (v *visit) apply(ctx context.Context, c *change) error {
 		if err != nil {
 			return err
 		}
-		return v.rewrite(ctx, shards)
-	}
-	if len(v.own.Recipients) > 0 {
-		return errors.New("its secrets are encrypted, which only a keys half on S3 can be")
-	}
-	if err := v.announce(ctx); err != nil {
-		return err
+		if err := v.rewrite(ctx, shards); err != nil {
+			return err
+		}
+		v.copied = copied
+		return nil
 	}
 	// Destroying comes first, since it needs no room.
-	if err := v.overwrite(folder, destroyed, true); err != nil {
+	if len(destroyed) > 0 {
+		if err := v.announce(ctx); err != nil {
+			return err
+		}
+		if err := v.overwrite(folder, destroyed, true); err != nil {
+			return err
+		}
+	}
+	if err := v.overwrite(folder, copied, false); err != nil {
 		return err
 	}
-	return v.overwrite(folder, copied, false)
+	v.copied = copied
+	return nil
+}
+
+// uncopied sorts numbers, and drops those whose secrets this visit has just copied.
+func (v *visit) uncopied(numbers []chain.BlobNumber) []chain.BlobNumber {
+	return slices.DeleteFunc(sorted(numbers), func(number chain.BlobNumber) bool {
+		_, copied := slices.BinarySearch(v.copied, number)
+		return copied
+	})
+}
+
+func (v *visit) checkWritable() error {
+	if !v.isInForce(v.place) {
+		return errors.New("it has been retired")
+	}
+	if _, ok := v.keys.(bucket.Folder); ok && len(v.own.Recipients) > 0 {
+		return errors.New("its secrets are encrypted, which only a keys half on S3 can be")
+	}
+	return nil
 }
 
 // shards returns what to rewrite on S3. A shard from before a restore may hold
@@ -282,7 +328,9 @@ func sorted(numbers []chain.BlobNumber) []chain.BlobNumber {
 	return slices.Compact(numbers)
 }
 
-func pageName(era string, page int) string { return fmt.Sprintf("records/%s/%08d", era, page) }
+func pagesFolder(era string) string { return "records/" + era }
+
+func pageName(era string, page int) string { return fmt.Sprintf("%s/%08d", pagesFolder(era), page) }
 
 func chainPage(previous, page []byte) []byte {
 	hash := chain.DigestOf(slices.Concat(previous, page))
