@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,20 +25,28 @@ const (
 	patrolInterval = 250 * time.Millisecond
 )
 
-// bounds keeps the memory that callers can claim in three parts:
+// bounds keeps the memory that callers can claim in these parts:
 //
-//	arriving   requests read from sockets and not yet let in; past the limit they are shed
-//	working    requests in handlers; past the limit the next waits, and counts as arriving
-//	unsent     responses that wait for a client; past the limit those streams are ended
+//	arriving    requests read from sockets and not yet let in; past the limit they are shed
+//	working     requests in handlers; past the limit the next waits, and counts as arriving
+//	early       batches that wait for the fact that they follow; past the limit they wait as arriving
+//	responses   large facts on their way to a client; past the limit the next waits
+//	unsent      pages of streams that wait for a client; past the limit those streams are ended
+//
+// Each tenant has a [share], so that the one that causes a shortage is the one that feels it.
 type bounds struct {
-	limits                                        config.Limits
-	maxArriving, maxWorking, maxUnsent, maxBodies int64
+	limits                 config.Limits
+	maxArriving, maxUnsent int64
 
-	calls, anonymous, uploads atomic.Int64
-	arriving, unsent          atomic.Int64
-	working                   *semaphore.Weighted
+	calls, uploads slots
+	// anonymous counts the calls that need no credential, so that they cannot crowd out the others.
+	anonymous                   atomic.Int64
+	arriving, unsent, parcelled atomic.Int64
+	working, responses          *budget
 	// bodies is like working, for HTTP requests on their way to becoming calls.
-	bodies *semaphore.Weighted
+	bodies *budget
+	early  *semaphore.Weighted
+	shares sync.Map // by tenant
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
@@ -47,15 +56,17 @@ type bounds struct {
 func newBounds(limits config.Limits) *bounds {
 	third := int64(limits.InFlightMiB) << 20 / 3
 	return &bounds{
-		limits: limits, maxArriving: 2 * third, maxWorking: third, maxUnsent: 2 * third, maxBodies: third / 2,
-		working: semaphore.NewWeighted(third), bodies: semaphore.NewWeighted(third / 2), connections: map[*connection]struct{}{},
+		limits: limits, maxArriving: 2 * third, maxUnsent: 2 * third,
+		calls:   slots{what: "calls", limit: int64(limits.Calls)},
+		uploads: slots{what: "uploads", limit: int64(limits.Uploads)},
+		working: newBudget(third), responses: newBudget(third), bodies: newBudget(third / 2),
+		early: semaphore.NewWeighted(third), connections: map[*connection]struct{}{},
 	}
 }
 
 func (b *bounds) enter(c *call) error {
-	if open := b.countOf(c); open.Add(1) > int64(b.limits.Calls) {
-		open.Add(-1)
-		return overloaded(fmt.Sprintf("%d calls are under way, which is limits.calls", b.limits.Calls))
+	if err := b.count(c); err != nil {
+		return err
 	}
 	c.receiving.Store(true)
 	c.conn.mu.Lock()
@@ -64,56 +75,79 @@ func (b *bounds) enter(c *call) error {
 	return nil
 }
 
-// countOf counts the calls that need no credential apart, so that they cannot crowd out the others.
-func (b *bounds) countOf(c *call) *atomic.Int64 {
+func (b *bounds) count(c *call) error {
 	if c.method.open {
-		return &b.anonymous
+		if b.anonymous.Add(1) > b.calls.limit {
+			b.anonymous.Add(-1)
+			return overloaded(fmt.Sprintf("%d calls are under way, which is limits.calls", b.calls.limit))
+		}
+		return nil
 	}
-	return &b.calls
+	name := c.Tenant
+	if c.SpansTenants {
+		name = firstAdminShare
+	}
+	c.share = c.s.shareOf(name)
+	return c.s.takeSlot(&b.calls, &c.share.calls)
 }
 
 func (b *bounds) leave(c *call) {
 	c.receiving.Store(false)
-	b.release(c.held)
-	b.countOf(c).Add(-1)
+	c.held.release()
+	c.endTurn()
+	if c.method.open {
+		b.anonymous.Add(-1)
+	} else {
+		b.calls.giveBack(&c.share.calls)
+	}
 	c.conn.mu.Lock()
 	defer c.conn.mu.Unlock()
 	delete(c.conn.calls, c)
 }
 
-// admit waits until there is room to work on a request, and returns what to release.
-func (b *bounds) admit(c *call, weight int) (int64, error) {
-	if weight < smallRequest {
-		return 0, nil
+// admit waits until there is room to work on a request.
+func (b *bounds) admit(c *call, in *inbound) (grant, error) {
+	if in.weight < smallRequest {
+		return grant{}, nil
 	}
 	if c.method.open {
-		return 0, chain.OverLimit("request", weight, smallRequest, "bytes")
+		return grant{}, chain.OverLimit("request", in.weight, smallRequest, "bytes")
 	}
 	if c.method.serverStreams && !c.method.clientStreams {
-		if weight > maxLastingRequest {
-			return 0, chain.OverLimit("request", weight, maxLastingRequest, "bytes")
+		if in.weight > maxLastingRequest {
+			return grant{}, chain.OverLimit("request", in.weight, maxLastingRequest, "bytes")
 		}
-		return 0, nil
+		return grant{}, nil
 	}
-	held := min(int64(weight), b.maxWorking)
-	if b.working.TryAcquire(held) {
+	weight, payer := int64(in.weight), c.shareFor(in.tenant)
+	if in.afterID != "" {
+		// In the working budget it could keep out the very batch that it waits for.
+		if b.early.TryAcquire(weight) {
+			return grantOf(weight, b.early), nil
+		}
+	} else if held, ok := payer.working.tryTake(weight); ok {
 		return held, nil
 	}
-	// Its connection's count may have been dropped before the call began, so it is counted anew.
-	defer b.arriving.Add(-held)
-	if b.arriving.Add(held) > b.maxArriving {
-		return 0, overloaded(b.tooManyArriving())
-	}
-	if err := b.working.Acquire(c.ctx, held); err != nil {
-		return 0, err
-	}
-	return held, nil
-}
 
-func (b *bounds) release(held int64) {
-	if held > 0 {
-		b.working.Release(held)
+	// Its connection's count may have been dropped before the call began, so it is counted anew.
+	size := min(int64(in.size), b.working.commonSize)
+	arriving := b.arriving.Add(size)
+	defer b.arriving.Add(-size)
+	waiting := payer.waiting.Add(size)
+	defer payer.waiting.Add(-size)
+	if arriving > b.maxArriving || waiting > b.maxArriving/4*3 {
+		return grant{}, overloaded(b.tooManyArriving())
 	}
+	if in.afterID != "" {
+		t, err := c.tenantNamed(in.tenant)
+		if err != nil {
+			return grant{}, err
+		}
+		if err := t.ledger.Await(c.ctx, in.afterID); err != nil {
+			return grant{}, err
+		}
+	}
+	return payer.working.take(c.ctx, weight)
 }
 
 // each visits every call. visit must not wait.
@@ -134,12 +168,9 @@ func (b *bounds) shed() {
 		return
 	}
 	var victims []*call
-	busy := b.maxArriving / int64(2*len(b.connections)+1)
-	for conn := range b.connections {
-		if conn.arriving.Load() >= busy {
-			b.arriving.Add(-conn.arriving.Swap(0))
-			conn.each(func(c *call) { victims = append(victims, c) })
-		}
+	for _, conn := range b.busiest() {
+		b.arriving.Add(-conn.arriving.Swap(0))
+		conn.each(func(c *call) { victims = append(victims, c) })
 	}
 	slices.SortFunc(victims, func(a, b *call) int { return a.started.Compare(b.started) })
 	err := overloaded(b.tooManyArriving())
@@ -153,25 +184,72 @@ func (b *bounds) shed() {
 	}
 }
 
+// busiest returns the busy connections of the tenant that has the most arriving on such. It is called with mu held.
+func (b *bounds) busiest() []*connection {
+	busy := b.maxArriving / int64(2*len(b.connections)+1)
+	connections, arriving := map[*share][]*connection{}, map[*share]int64{}
+	for conn := range b.connections {
+		if size := conn.arriving.Load(); size >= busy {
+			sh := conn.sender()
+			if connections[sh] == nil && sh != nil {
+				arriving[sh] = sh.waiting.Load()
+			}
+			connections[sh] = append(connections[sh], conn)
+			arriving[sh] += size
+		}
+	}
+	return connections[heaviest(arriving)]
+}
+
 func (b *bounds) tooManyArriving() string {
 	return fmt.Sprintf("more requests are arriving than limits.in_flight_mib (%d) has room for", b.limits.InFlightMiB)
 }
 
-// sending counts a response from when it is encoded until gRPC takes it.
-func (b *bounds) sending(c *call, size int) {
-	if b.unsent.Add(int64(size)) > b.maxUnsent {
-		err := overloaded("the client reads too slowly, and too many others do")
-		b.each(func(other *call) {
-			if other.sending.Load() > 0 {
-				b.sent(other)
-				other.end(err)
-			}
-		})
+// addUnsent counts memory that a stream holds while it waits for its client.
+func (b *bounds) addUnsent(c *call, size int64) {
+	if b.unsent.Add(size) > b.maxUnsent {
+		b.endSlowReaders()
 	}
-	c.sending.Store(int64(size))
+	c.unsent.Add(size)
 }
 
-func (b *bounds) sent(c *call) { b.unsent.Add(-c.sending.Swap(0)) }
+func (b *bounds) dropUnsent(c *call, size int64) {
+	c.unsent.Add(-size)
+	b.unsent.Add(-size)
+}
+
+// endSlowReaders ends the waiting streams of the tenant that has the most unsent.
+func (b *bounds) endSlowReaders() {
+	var leaving int64 // held by streams that were ended, and will drop it in a moment
+	unsent := map[*share]int64{}
+	b.each(func(c *call) {
+		if c.ended.Load() != nil {
+			leaving += c.unsent.Load()
+		} else {
+			unsent[c.share] += c.unsent.Load()
+		}
+	})
+	if b.unsent.Load()-leaving <= b.maxUnsent {
+		return
+	}
+	slowest := heaviest(unsent)
+	err := overloaded("the client reads too slowly, and too many others do")
+	b.each(func(c *call) {
+		if c.share == slowest && c.unsent.Load() > 0 {
+			c.end(err)
+		}
+	})
+}
+
+// heaviest returns the share with the most bytes. Callers with no credential have the share nil.
+func heaviest(bytes map[*share]int64) (most *share) {
+	for sh, n := range bytes {
+		if n > bytes[most] {
+			most = sh
+		}
+	}
+	return most
+}
 
 func (b *bounds) endStreams(err error) {
 	b.each(func(c *call) {
@@ -190,11 +268,24 @@ func (b *bounds) patrol(ctx context.Context) {
 			return
 		case now := <-ticker.C:
 			b.endLapsed(now)
+			b.closeStalled(now)
 		}
 	}
 }
 
-// endLapsed ends the streams whose credential has lapsed, and the calls whose request is overdue.
+func (b *bounds) closeStalled(now time.Time) {
+	b.mu.Lock()
+	connections := slices.Collect(maps.Keys(b.connections))
+	b.mu.Unlock()
+	for _, conn := range connections {
+		if conn.stalled(now, time.Duration(b.limits.SlowClient)) {
+			_ = conn.Close() // only the client that is cut off could care
+		}
+	}
+}
+
+// endLapsed ends the streams whose credential has lapsed, the calls whose
+// request is overdue, and those that stall in a turn that others wait for.
 func (b *bounds) endLapsed(now time.Time) {
 	b.each(func(c *call) {
 		if c.Identity != nil && c.method.streams() {
@@ -204,6 +295,10 @@ func (b *bounds) endLapsed(now time.Time) {
 		}
 		if !c.method.clientStreams && c.receiving.Load() && now.Sub(c.started) > time.Duration(b.limits.SlowClient) {
 			c.turnAway(overloaded(fmt.Sprintf("the request did not arrive and find room within limits.slow_client (%s)", b.limits.SlowClient)))
+		}
+		queue, since := c.turn.Load(), c.sendingSince.Load()
+		if queue != nil && since != nil && queue.waiting.Load() > 0 && now.Sub(*since) > time.Duration(b.limits.SlowClient) {
+			c.end(overloaded(fmt.Sprintf("the client took nothing for limits.slow_client (%s), and other calls wait for their turn", b.limits.SlowClient)))
 		}
 	})
 }

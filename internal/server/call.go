@@ -24,6 +24,7 @@ type method struct {
 	// open is set for the health check, which needs no credential.
 	open                         bool
 	clientStreams, serverStreams bool
+	costly                       bool // its calls take turns
 	meter                        *meter
 }
 
@@ -34,6 +35,7 @@ func (s *Server) newMethod(fullName string) *method {
 	if described, ok := found.(protoreflect.MethodDescriptor); ok {
 		m.rule, m.clientStreams, m.serverStreams = auth.RuleOf(described), described.IsStreamingClient(), described.IsStreamingServer()
 	}
+	_, m.costly = costlyMethods[fullName]
 	m.open = strings.HasPrefix(fullName, "/grpc.health.")
 	if strings.HasPrefix(fullName, "/grpc.reflection.") {
 		m.rule.Roles = auth.AnyRole
@@ -53,8 +55,12 @@ func (r registrar) RegisterService(desc *grpc.ServiceDesc, service any) {
 	guarded := grpc.ServiceDesc{ServiceName: desc.ServiceName, HandlerType: desc.HandlerType, Metadata: desc.Metadata}
 	streams := append([]grpc.StreamDesc(nil), desc.Streams...)
 	for _, unary := range desc.Methods {
+		var intercept grpc.UnaryServerInterceptor
+		if "/"+desc.ServiceName+"/"+unary.MethodName == lacunav1.LedgerService_Get_FullMethodName {
+			intercept = getWithRoom
+		}
 		streams = append(streams, grpc.StreamDesc{StreamName: unary.MethodName, Handler: func(service any, stream grpc.ServerStream) error {
-			response, err := unary.Handler(service, stream.Context(), stream.RecvMsg, nil)
+			response, err := unary.Handler(service, stream.Context(), stream.RecvMsg, intercept)
 			if err != nil {
 				return err
 			}
@@ -82,11 +88,16 @@ type call struct {
 	ctx     context.Context
 	conn    *connection
 	started time.Time
-	held    int64 // of the budget, for the last request
+	share   *share // of its credential; nil in an open method
+	held    grant  // for the last request
 
 	receiving atomic.Bool  // a request, or for a client's stream any further one, is yet to be let in
-	sending   atomic.Int64 // the size of a message that waits for the client
+	unsent    atomic.Int64 // the bytes that it holds while it waits for the client
 	ended     atomic.Pointer[status.Status]
+
+	// These are set only in a costly method.
+	turn         atomic.Pointer[turns]
+	sendingSince atomic.Pointer[time.Time]
 }
 
 type callKey struct{}
@@ -163,30 +174,44 @@ func (c *call) tenantNamed(name string) (*tenant, error) {
 func (c *call) Context() context.Context { return c.ctx }
 
 func (c *call) RecvMsg(request any) (err error) {
-	c.s.bounds.release(c.held)
-	if c.held, err = c.receive(request); err != nil {
+	c.held.release()
+	c.held = grant{}
+	c.held, err = c.receive(request)
+	if err != nil {
 		return err
 	}
-	if named, ok := request.(interface{ GetTenant() string }); ok && c.tenant == nil && !c.method.rule.SpansTenants {
-		c.tenant, err = c.tenantNamed(named.GetTenant())
+	named, ok := request.(interface{ GetTenant() string })
+	if !ok || c.tenant != nil || c.method.rule.SpansTenants {
+		return nil
 	}
-	return err
+	c.tenant, err = c.tenantNamed(named.GetTenant())
+	if err != nil {
+		return err
+	}
+	return c.takeTurn()
 }
 
-// receive returns how much of the budget the request holds, which the caller must release.
-func (c *call) receive(request any) (held int64, err error) {
+// receive returns the room that the request holds, which the caller must release even after an error.
+func (c *call) receive(request any) (grant, error) {
 	in := inbound{message: request}
 	if err := c.ServerStream.RecvMsg(&in); err != nil {
-		return 0, err
+		return grant{}, err
 	}
 	c.conn.took(in.size)
 	if in.err != nil {
-		return 0, in.err
+		return grant{}, in.err
 	}
-	if held, err = c.s.bounds.admit(c, in.weight); err == nil && !c.method.clientStreams && !c.receiving.Swap(false) {
-		err = overloaded(c.s.bounds.tooManyArriving()) // turnAway came first
+	if in.tenant == "" && c.tenant != nil {
+		in.tenant = c.tenant.name // only the first message of an upload names it
 	}
-	return held, err
+	held, err := c.s.bounds.admit(c, &in)
+	if err != nil {
+		return grant{}, err
+	}
+	if !c.method.clientStreams && !c.receiving.Swap(false) {
+		return held, overloaded(c.s.bounds.tooManyArriving()) // turnAway came first
+	}
+	return held, in.finishDecoding()
 }
 
 // turnAway ends a call unless its one request has been let in: a client that is
@@ -198,11 +223,17 @@ func (c *call) turnAway(err error) {
 }
 
 func (c *call) SendMsg(response any) error {
-	if !c.method.serverStreams {
+	if _, hasRoom := response.(parcelled); hasRoom || !c.method.serverStreams {
 		return c.ServerStream.SendMsg(response)
 	}
-	defer c.s.bounds.sent(c)
-	return c.ServerStream.SendMsg(outbound{response, c})
+	if c.method.costly {
+		c.sendingSince.Store(new(time.Now()))
+		defer c.sendingSince.Store(nil)
+	}
+	out := &outbound{message: response, call: c}
+	err := c.ServerStream.SendMsg(out)
+	c.s.bounds.dropUnsent(c, out.size)
+	return err
 }
 
 // end gives the client a status at once, from any goroutine, and cancels the

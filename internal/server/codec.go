@@ -20,8 +20,13 @@ const (
 	// maxFields is more than a full batch has with all its subjects and labels.
 	maxFields = 128 * lacunav1.MaxBatchFacts
 
+	// A byte of content weighs 1, and is in memory up to four times on its way
+	// to the disk. The other weights are to the same scale.
 	itemWeight  = 512
 	fieldWeight = 32
+	// nameWeight is that of a new name, since nothing says yet which are new.
+	nameWeight = 256
+	linkWeight = 32
 )
 
 // inbound is a request, and what decoding it showed. gRPC would report a
@@ -29,25 +34,45 @@ const (
 type inbound struct {
 	message      any
 	size, weight int
-	err          error
+	// What admission needs to know of it.
+	tenant, afterID string
+	err             error
+
+	// Facts stay encoded while they wait for room, since that takes the least.
+	encoded []byte
+	decode  func([]byte) error
+}
+
+// finishDecoding leaves facts pointing into one copy of the request. That copy
+// comes from no pool, so a string that outlives the call stays as it was.
+func (in *inbound) finishDecoding() error {
+	if in.decode == nil {
+		return nil
+	}
+	return malformed(in.decode(in.encoded))
 }
 
 // outbound is a response of a stream, which may have to wait for its client.
 type outbound struct {
 	message any
 	call    *call
+	size    int64 // set once it is encoded, and counted as unsent
 }
 
 type codec struct{ lacunav1.Codec }
 
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
-	out, streamed := v.(outbound)
-	if !streamed {
-		return c.Codec.Marshal(v)
+	switch out := v.(type) {
+	case *outbound:
+		data, err := c.Codec.Marshal(out.message)
+		out.size = int64(data.Len())
+		out.call.s.bounds.addUnsent(out.call, out.size)
+		return data, err
+	case parcelled:
+		data, err := c.Codec.Marshal(out.message)
+		return out.releaseWith(data), err
 	}
-	data, err := c.Codec.Marshal(out.message)
-	out.call.s.bounds.sending(out.call, data.Len())
-	return data, err
+	return c.Codec.Marshal(v)
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
@@ -55,11 +80,14 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	in.size, in.weight = data.Len(), data.Len()
 	switch request := in.message.(type) {
 	case *lacunav1.AppendRequest:
-		in.err = in.decodeFacts(data, request.UnmarshalVTUnsafe, appendShape)
+		in.err = in.weighFacts(data, request.UnmarshalVTUnsafe, appendShape)
 	case *lacunav1.PipeRequest:
-		in.err = in.decodeFacts(data, request.UnmarshalVTUnsafe, pipeShape)
+		in.err = in.weighFacts(data, request.UnmarshalVTUnsafe, pipeShape)
 	default:
 		in.err = malformed(c.Codec.Unmarshal(data, request))
+		if named, ok := request.(interface{ GetTenant() string }); ok {
+			in.tenant = named.GetTenant()
+		}
 	}
 	return nil
 }
@@ -84,9 +112,8 @@ var (
 	pipeShape   = shape{[]protowire.Number{1, 2, 2, 16}, maxPipeItems, "calls", "calls and facts"}
 )
 
-// decodeFacts leaves the message pointing into one copy of the request. That copy
-// comes from no pool, so a string that outlives the call stays as it was.
-func (in *inbound) decodeFacts(data mem.BufferSlice, decode func([]byte) error, s shape) error {
+// weighFacts counts what a request holds, and leaves it to finishDecoding.
+func (in *inbound) weighFacts(data mem.BufferSlice, decode func([]byte) error, s shape) error {
 	parts := make([][]byte, len(data))
 	for i, part := range data {
 		parts[i] = part.ReadOnlyData()
@@ -102,11 +129,57 @@ func (in *inbound) decodeFacts(data mem.BufferSlice, decode func([]byte) error, 
 	if count.fields > maxFields {
 		return chain.OverLimit("request", count.fields, maxFields, "fields")
 	}
-	in.weight += count.items*itemWeight + count.fields*fieldWeight
-	return malformed(decode(whole))
+	in.weight += count.items*itemWeight + count.fields*fieldWeight + count.names*nameWeight + count.links*linkWeight
+	in.encoded, in.decode = whole, decode
+	in.tenant = string(count.tenant)
+	if _, alone := in.message.(*lacunav1.AppendRequest); alone { // a pipe refuses it
+		in.afterID = string(count.afterID)
+	}
+	return nil
 }
 
-type census struct{ items, fields int }
+type census struct {
+	items, fields, names, links int
+	tenant, afterID             []byte
+}
+
+// How far a message is from the end of a shape's path, and the fields of it that a census reads.
+const (
+	inRequest    = 2
+	tenantField  = 1
+	afterIDField = 4
+
+	inFact           = 1
+	subjectsField    = 13
+	actorField       = 14
+	derivedFromField = 19
+)
+
+// note takes in a field that has a length.
+func (c *census) note(level int, number protowire.Number, value []byte) {
+	switch {
+	case level == inRequest && number == tenantField:
+		c.tenant = value
+	case level == inRequest && number == afterIDField:
+		c.afterID = value
+	case level == inFact && (number == subjectsField || number == actorField):
+		c.names++
+	case level == inFact && number == derivedFromField:
+		for _, b := range value {
+			if b < 0x80 { // the last byte of a number
+				c.links++
+			}
+		}
+	}
+}
+
+// enter counts a call, a request, a fact or a label, and what it holds.
+func (c *census) enter(encoded []byte, path []protowire.Number) error {
+	if len(path) > 0 {
+		c.items++
+	}
+	return c.walk(encoded, path)
+}
 
 // walk is stricter than the generated decoder, which would let a field number
 // overflow, or a label reach past its end, and so decode more than was counted.
@@ -126,12 +199,11 @@ func (c *census) walk(encoded []byte, path []protowire.Number) error {
 		case len(path) > 0:
 			c.fields++
 		}
-		if len(path) > 0 && number == path[0] && kind == protowire.BytesType {
-			if len(path) > 1 {
-				c.items++
-			}
+		if len(path) > 0 && kind == protowire.BytesType {
 			inner, _ := protowire.ConsumeBytes(encoded[tag:])
-			if err := c.walk(inner, path[1:]); err != nil {
+			if number != path[0] {
+				c.note(len(path), number, inner)
+			} else if err := c.enter(inner, path[1:]); err != nil {
 				return err
 			}
 		}

@@ -21,7 +21,7 @@ func decodeRequest(encoded []byte, message proto.Message) (inbound, error) {
 	half := len(frames) / 2
 	err := codec{}.Unmarshal(mem.BufferSlice{mem.SliceBuffer(frames[:half]), mem.SliceBuffer(frames[half:])}, &in)
 	clear(frames)
-	return in, errors.Join(err, in.err)
+	return in, errors.Join(err, in.err, in.finishDecoding())
 }
 
 func fullRequest() *lacunav1.AppendRequest {

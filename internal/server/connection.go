@@ -4,6 +4,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
 )
@@ -23,7 +24,7 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{Conn: accepted, bounds: l.bounds, local: l.local, calls: map[*call]struct{}{}}
+	conn := &connection{Conn: accepted, bounds: l.bounds, local: l.local, calls: map[*call]struct{}{}, parcels: map[*parcel]struct{}{}}
 	l.bounds.mu.Lock()
 	defer l.bounds.mu.Unlock()
 	l.bounds.connections[conn] = struct{}{}
@@ -38,9 +39,12 @@ type connection struct {
 	local     bool
 	arriving  atomic.Int64
 	certified atomic.Pointer[auth.Identity]
+	written   atomic.Int64 // since movedAt
 
-	mu    sync.Mutex
-	calls map[*call]struct{}
+	mu      sync.Mutex
+	calls   map[*call]struct{}
+	parcels map[*parcel]struct{} // nil once it is closed
+	movedAt time.Time
 }
 
 // connectionAddr leads from a call's peer back to its connection.
@@ -58,6 +62,22 @@ func (c *connection) Read(p []byte) (int, error) {
 		c.bounds.shed()
 	}
 	return n, err
+}
+
+func (c *connection) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.written.Add(int64(n))
+	return n, err
+}
+
+// sender returns the share of a call whose request is arriving, or nil.
+func (c *connection) sender() (sh *share) {
+	c.each(func(call *call) {
+		if call.share != nil && call.receiving.Load() {
+			sh = call.share
+		}
+	})
+	return sh
 }
 
 // took stops counting a request. It errs towards too little, so that no error adds up.
@@ -82,6 +102,13 @@ func (c *connection) each(visit func(*call)) {
 
 func (c *connection) Close() error {
 	err := c.Conn.Close()
+	c.mu.Lock()
+	for p := range c.parcels {
+		c.dropParcel(p)
+	}
+	c.parcels = nil
+	c.mu.Unlock()
+
 	c.bounds.mu.Lock()
 	defer c.bounds.mu.Unlock()
 	delete(c.bounds.connections, c)

@@ -120,45 +120,94 @@ func (wholeBody) Close() error { return nil }
 // readBody holds a share of the budget until release. Only a caller with a
 // credential for the tenant gets a large one.
 func (s *Server) readBody(r *http.Request, limit int64) (body []byte, release func(), err error) {
-	tooLong := &chain.FieldError{Field: "body", Problem: fmt.Sprintf("is longer than the limit of %d bytes; larger content is posted to %s/blobs", limit, apiRoot)}
-	if r.ContentLength > limit {
-		return nil, nil, tooLong
+	in := incomingBody{s: s, r: r}
+	if r.ContentLength < 0 {
+		err = in.readUnknownLength(limit)
+	} else if r.ContentLength <= limit {
+		err = in.readKnownLength()
 	}
-	release = func() {}
-	if size := r.ContentLength; size < 0 || size > smallBody {
-		if size < 0 {
-			size = limit
-		}
-		if release, err = s.holdBody(r, size); err != nil {
-			return nil, nil, err
-		}
-	}
-	buffer := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
-	if _, err = buffer.ReadFrom(io.LimitReader(r.Body, limit+1)); err != nil {
-		err = errBodyCut
-	} else if int64(buffer.Len()) > limit {
-		err = tooLong
+	if err == nil && max(r.ContentLength, int64(in.buffer.Len())) > limit {
+		err = &chain.FieldError{Field: "body", Problem: fmt.Sprintf("is longer than the limit of %d bytes; larger content is posted to %s/blobs", limit, apiRoot)}
 	}
 	if err != nil {
-		release()
+		in.release()
+		return nil, nil, err
 	}
-	return buffer.Bytes(), release, err
+	return in.buffer.Bytes(), in.release, nil
 }
 
 var errBodyCut = &chain.FieldError{Field: "body", Problem: "ended early, or came slower than limits.slow_client allows"}
 
-func (s *Server) holdBody(r *http.Request, size int64) (release func(), err error) {
-	if _, err := lacunav1.NewAdminServiceClient(s.local).GetStatus(forward(r), &lacunav1.GetStatusRequest{Tenant: r.PathValue("tenant")}); err != nil {
-		return nil, err
+// An incomingBody is read into memory as far as it has room.
+type incomingBody struct {
+	s      *Server
+	r      *http.Request
+	buffer bytes.Buffer
+	held   []grant
+}
+
+func (in *incomingBody) readKnownLength() error {
+	size := in.r.ContentLength
+	if size > smallBody {
+		if err := in.hold(account.take, size); err != nil {
+			return err
+		}
 	}
-	// The wait counts against the client's deadline for the body, so it takes only a part of that.
-	ctx, cancel := context.WithTimeout(r.Context(), time.Duration(s.config.Limits.SlowClient)/4)
+	in.buffer.Grow(int(size) + bytes.MinRead)
+	_, err := in.readUpTo(size)
+	return err
+}
+
+// readUnknownLength takes room in steps, so that a short body does not wait for, or hold, that of the longest.
+func (in *incomingBody) readUnknownLength(limit int64) error {
+	if ended, err := in.readUpTo(smallBody); ended || err != nil {
+		return err
+	}
+	// It is of the allowance, since a body that kept common room while it waited for the rest could wait for ever.
+	step := min(limit, in.s.bounds.bodies.allowanceSize/2)
+	if err := in.hold(account.takeAllowance, step); err != nil {
+		return err
+	}
+	if ended, err := in.readUpTo(step); ended || err != nil || step == limit {
+		return err
+	}
+	if err := in.hold(account.takeCommon, limit-step); err != nil {
+		return err
+	}
+	_, err := in.readUpTo(limit)
+	return err
+}
+
+// readUpTo reads until the body has ended, or more than size bytes of it are there.
+func (in *incomingBody) readUpTo(size int64) (ended bool, _ error) {
+	if _, err := in.buffer.ReadFrom(io.LimitReader(in.r.Body, size+1-int64(in.buffer.Len()))); err != nil {
+		return false, errBodyCut
+	}
+	return int64(in.buffer.Len()) <= size, nil
+}
+
+func (in *incomingBody) hold(take func(account, context.Context, int64) (grant, error), size int64) error {
+	s, tenant := in.s, in.r.PathValue("tenant")
+	if len(in.held) == 0 {
+		if _, err := lacunav1.NewAdminServiceClient(s.local).GetStatus(forward(in.r), &lacunav1.GetStatusRequest{Tenant: tenant}); err != nil {
+			return err
+		}
+	}
+	// A client that is told of the overload soon can still try again within its own deadline.
+	ctx, cancel := context.WithTimeout(in.r.Context(), time.Duration(s.config.Limits.SlowClient)/4)
 	defer cancel()
-	held := min(size, s.bounds.maxBodies)
-	if s.bounds.bodies.Acquire(ctx, held) != nil {
-		return nil, overloaded(s.bounds.tooManyArriving())
+	held, err := take(s.shareOf(tenant).bodies, ctx, size)
+	if err != nil {
+		return overloaded(s.bounds.tooManyArriving())
 	}
-	return func() { s.bounds.bodies.Release(held) }, nil
+	in.held = append(in.held, held)
+	return nil
+}
+
+func (in *incomingBody) release() {
+	for _, held := range in.held {
+		held.release()
+	}
 }
 
 // servePipe takes one PipeRequest, and streams its results.

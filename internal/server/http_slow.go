@@ -4,10 +4,31 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/lacuna-ledger/lacuna/internal/config"
 )
 
-// progressStep is how much an HTTP client must move within limits.slow_client.
+// progressStep is how much a client must move within limits.slow_client.
 const progressStep = 64 << 10
+
+// patience is the time that a client has for the next step of what it sends.
+// Only waiting for the client uses it up, so a slow disk is not held against it.
+type patience struct {
+	full, left time.Duration
+	moved      int
+}
+
+func newPatience(limits config.Limits) patience {
+	return patience{full: time.Duration(limits.SlowClient), left: time.Duration(limits.SlowClient)}
+}
+
+func (p *patience) waited(took time.Duration, received int) {
+	p.left -= took
+	p.moved += received
+	if p.moved >= progressStep {
+		p.left, p.moved = p.full, 0
+	}
+}
 
 // impatient cuts off a client that stops sending or reading. One timeout for the
 // whole exchange would end uploads and subscriptions too.
@@ -15,10 +36,10 @@ func (s *Server) impatient(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		d := deadlines{http.NewResponseController(w), time.Duration(s.config.Limits.SlowClient)}
 		if r.ContentLength != 0 {
-			d.extendRead()
+			d.extendRead() // for a body that its handler leaves unread
 			// net/http goes on using the original, to know what is left unread.
 			r = r.WithContext(r.Context())
-			r.Body = &timedBody{ReadCloser: r.Body, deadlines: d}
+			r.Body = &timedBody{ReadCloser: r.Body, controller: d.controller, patience: newPatience(s.config.Limits)}
 		}
 		defer d.extendWrite()
 		next.ServeHTTP(timedResponse{w, d}, r)
@@ -34,19 +55,22 @@ type deadlines struct {
 func (d deadlines) extendRead()  { _ = d.controller.SetReadDeadline(time.Now().Add(d.patience)) }
 func (d deadlines) extendWrite() { _ = d.controller.SetWriteDeadline(time.Now().Add(d.patience)) }
 
-// net/http clears the deadline once the body has ended.
 type timedBody struct {
 	io.ReadCloser
-	deadlines
-	moved int
+	controller *http.ResponseController
+	patience   patience
+	// Once the body has ended, net/http clears the deadline and reads on, to notice a client that leaves.
+	ended bool
 }
 
 func (b *timedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if b.moved += n; b.moved >= progressStep && err == nil {
-		b.moved = 0
-		b.extendRead()
+	started := time.Now()
+	if !b.ended {
+		_ = b.controller.SetReadDeadline(started.Add(b.patience.left))
 	}
+	n, err := b.ReadCloser.Read(p)
+	b.ended = b.ended || err != nil
+	b.patience.waited(time.Since(started), n)
 	return n, err
 }
 

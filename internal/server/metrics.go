@@ -37,9 +37,9 @@ func newMetrics(s *Server) *metrics {
 	m.registry.MustRegister(m.calls, m.seconds, tenantMetrics{&s.tenants},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.gauge("build_info", "Always 1.", prometheus.Labels{"version": Version()}, func() float64 { return 1 })
-	m.gauge("calls_open", "Calls and streams under way.", nil, func() float64 { return float64(s.bounds.calls.Load()) })
+	m.gauge("calls_open", "Calls and streams under way.", nil, func() float64 { return float64(s.bounds.calls.taken.Load()) })
 	m.gauge("arriving_bytes", "Requests that were read and are not yet worked on.", nil, func() float64 { return float64(s.bounds.arriving.Load()) })
-	m.gauge("unsent_bytes", "Responses that wait for slow clients.", nil, func() float64 { return float64(s.bounds.unsent.Load()) })
+	m.gauge("unsent_bytes", "Responses that wait for slow clients.", nil, func() float64 { return float64(s.bounds.unsent.Load() + s.bounds.parcelled.Load()) })
 	for folder, path := range map[string]string{"data": s.dir.Path, "keys": s.dir.KeysRoot()} {
 		labels := prometheus.Labels{"folder": folder}
 		m.gauge("disk_free_bytes", "Room left on the folder's file system.", labels, func() float64 { free, _ := diskRoom(path); return free })

@@ -18,6 +18,8 @@ const (
 	maxPipeWorkers = 8
 	// pipeResponseSize is the most that results are gathered to. A larger result goes alone.
 	pipeResponseSize = 256 << 10
+	// jobSize is about what a call or a receipt takes in memory until it is answered.
+	jobSize = 256
 )
 
 // A pipe's workers take turns to receive. Each then answers what it received,
@@ -39,7 +41,8 @@ type pipe struct {
 
 type sizedResult struct {
 	*lacunav1.Result
-	size int
+	size   int
+	parcel *parcel // of a large fact
 }
 
 func (l ledgerService) Pipe(stream lacunav1.LedgerService_PipeServer) error {
@@ -64,6 +67,7 @@ func (p *pipe) answerAll() (err error) {
 	for {
 		req, held, err := p.next()
 		if err != nil {
+			held.release()
 			return err
 		}
 		if err := p.answer(req.GetCalls(), held); err != nil {
@@ -72,12 +76,12 @@ func (p *pipe) answerAll() (err error) {
 	}
 }
 
-func (p *pipe) next() (req *lacunav1.PipeRequest, held int64, err error) {
+func (p *pipe) next() (req *lacunav1.PipeRequest, held grant, err error) {
 	p.idle.Add(1)
 	p.reception.Lock()
 	defer p.reception.Unlock()
 	if p.drained {
-		return nil, 0, io.EOF
+		return nil, grant{}, io.EOF
 	}
 	req = new(lacunav1.PipeRequest)
 	held, err = p.receive(req)
@@ -105,7 +109,7 @@ type job struct {
 	seq     uint64
 }
 
-func (p *pipe) answer(calls []*lacunav1.Call, held int64) error {
+func (p *pipe) answer(calls []*lacunav1.Call, held grant) error {
 	started := time.Now()
 	jobs := make([]job, len(calls))
 	for i, call := range calls {
@@ -115,14 +119,23 @@ func (p *pipe) answer(calls []*lacunav1.Call, held int64) error {
 	clear(calls)
 	p.appendAll(jobs, held)
 
-	results, size := make([]sizedResult, 0, len(jobs)), 0
+	// The jobs of a large request are what a client that does not read costs most.
+	var kept int64
+	for i := range jobs {
+		kept += jobSize * int64(1+len(jobs[i].receipts))
+	}
+	results := make([]sizedResult, 0, min(len(jobs), 1024))
+	size := 0
 	for i := range jobs {
 		result := p.finish(&jobs[i], started)
-		results = append(results, sizedResult{result, result.SizeVT()})
-		if size += results[len(results)-1].size; size >= pipeResponseSize || i == len(jobs)-1 {
-			if err := p.reply(results); err != nil {
+		results = append(results, result)
+		size += result.size
+		// A parcel goes at once: the next fact may have to wait for its room.
+		if size >= pipeResponseSize || result.parcel != nil || i == len(jobs)-1 {
+			if err := p.reply(results, kept); err != nil {
 				return err
 			}
+			clear(results) // a fact must not outlive its parcel
 			results, size = results[:0], 0
 		}
 	}
@@ -162,8 +175,8 @@ func (p *pipe) check(j *job, call *lacunav1.Call, now time.Time) (err error) {
 
 // appendAll gives each tenant's appends one sync. It lets go of the facts and
 // their budget, since the client may be slow to take the results.
-func (p *pipe) appendAll(jobs []job, held int64) {
-	defer p.s.bounds.release(held)
+func (p *pipe) appendAll(jobs []job, held grant) {
+	defer held.release()
 	byTenant := map[*tenant][]*job{}
 	for i := range jobs {
 		if j := &jobs[i]; j.err == nil && j.method == p.append {
@@ -183,7 +196,8 @@ func (p *pipe) appendAll(jobs []job, held int64) {
 	}
 }
 
-func (p *pipe) finish(j *job, started time.Time) *lacunav1.Result {
+func (p *pipe) finish(j *job, started time.Time) sizedResult {
+	var room *parcel
 	result, err := &lacunav1.Result{Tag: j.tag}, j.err
 	if err == nil && j.method == p.append {
 		appended := new(lacunav1.Result_Append)
@@ -191,7 +205,9 @@ func (p *pipe) finish(j *job, started time.Time) *lacunav1.Result {
 		result.Response = appended
 	} else if err == nil {
 		got := new(lacunav1.Result_Get)
-		got.Get, err = j.tenant.get(j.seq, j.origin, j.include)
+		got.Get, room, err = p.readWithRoom(j.tenant, func() (*lacunav1.GetResponse, error) {
+			return j.tenant.get(j.seq, j.origin, j.include)
+		})
 		result.Response = got
 	}
 	outcome := p.s.statusOf(j.method, err)
@@ -200,11 +216,16 @@ func (p *pipe) finish(j *job, started time.Time) *lacunav1.Result {
 		result.Response = &lacunav1.Result_Failure{Failure: &lacunav1.Failure{Code: failure.GetCode(), Message: failure.GetMessage(), Details: failure.GetDetails()}}
 	}
 	j.method.meter.observe(outcome.Code(), started)
-	return result
+	return sizedResult{result, result.SizeVT(), room}
 }
 
-// reply returns once results are sent, with whatever other workers finished meanwhile.
-func (p *pipe) reply(results []sizedResult) error {
+// reply returns once results are sent, with whatever other workers finished
+// meanwhile. kept is the memory that the worker holds until then.
+func (p *pipe) reply(results []sizedResult, kept int64) (err error) {
+	if kept > smallResponse {
+		p.s.bounds.addUnsent(p.call, kept)
+		defer p.s.bounds.dropUnsent(p.call, kept)
+	}
 	p.mu.Lock()
 	p.outbox = append(p.outbox, results...)
 	p.mu.Unlock()
@@ -214,14 +235,35 @@ func (p *pipe) reply(results []sizedResult) error {
 	p.mu.Lock()
 	results, p.outbox = p.outbox, nil
 	p.mu.Unlock()
-	for len(results) > 0 {
-		response := &lacunav1.PipeResponse{Results: make([]*lacunav1.Result, 0, len(results))}
-		for size := 0; len(results) > 0 && (size == 0 || size+results[0].size <= pipeResponseSize); results = results[1:] {
-			response.Results, size = append(response.Results, results[0].Result), size+results[0].size
+	for len(results) > 0 && err == nil {
+		count, size := 1, results[0].size
+		for count < len(results) && size+results[count].size <= pipeResponseSize {
+			size += results[count].size
+			count++
 		}
-		if err := p.SendMsg(response); err != nil {
-			return err
+		err = p.send(results[:count])
+		clear(results[:count])
+		results = results[count:]
+	}
+	for _, unsent := range results {
+		if unsent.parcel != nil {
+			unsent.parcel.release()
 		}
 	}
-	return nil
+	return err
+}
+
+func (p *pipe) send(results []sizedResult) error {
+	response := &lacunav1.PipeResponse{Results: make([]*lacunav1.Result, len(results))}
+	var parcels []*parcel
+	for i, result := range results {
+		response.Results[i] = result.Result
+		if result.parcel != nil {
+			parcels = append(parcels, result.parcel)
+		}
+	}
+	if parcels == nil {
+		return p.SendMsg(response)
+	}
+	return p.SendMsg(parcelled{response, parcels})
 }

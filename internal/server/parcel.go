@@ -1,0 +1,146 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/mem"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// smallResponse is the size up to which the bound on calls is bound enough.
+const smallResponse = 16 << 10
+
+// A parcel is the room of a large fact on its way to a client. gRPC queues a
+// response whether or not the client reads, so a parcel lasts until it is written.
+type parcel struct {
+	conn *connection
+	held grant
+}
+
+// readWithRoom returns a fact, and its parcel if it is large. One that finds no
+// room is dropped and read again when there is, so a waiting call holds nothing.
+func (c *call) readWithRoom(t *tenant, read func() (*lacunav1.GetResponse, error)) (*lacunav1.GetResponse, *parcel, error) {
+	response, err := read()
+	size := int64(response.SizeVT())
+	if err != nil || size <= smallResponse {
+		return response, nil, err
+	}
+	room := c.s.shareOf(t.name).responses
+	if held, ok := room.tryTake(size); ok {
+		return response, c.conn.newParcel(held), nil
+	}
+	limits := c.s.bounds.limits
+	ctx, cancel := context.WithTimeout(c.ctx, time.Duration(limits.SlowClient))
+	defer cancel()
+	held, err := room.take(ctx, size)
+	if c.ctx.Err() != nil {
+		held.release()
+		return nil, nil, c.ctx.Err()
+	} else if err != nil {
+		return nil, nil, overloaded(fmt.Sprintf("more responses wait for their clients than limits.in_flight_mib (%d) has room for", limits.InFlightMiB))
+	}
+	p := c.conn.newParcel(held)
+	response, err = read()
+	if err != nil {
+		p.release()
+		return nil, nil, err
+	}
+	return response, p, nil
+}
+
+// getWithRoom is the interceptor of Get.
+func getWithRoom(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	c := callOf(ctx)
+	response, p, err := c.readWithRoom(c.tenant, func() (*lacunav1.GetResponse, error) {
+		response, err := handler(ctx, request)
+		got, _ := response.(*lacunav1.GetResponse)
+		return got, err
+	})
+	if p == nil {
+		return response, err
+	}
+	return parcelled{response, []*parcel{p}}, nil
+}
+
+// parcelled is a response with large facts in it. The codec takes its parcels over.
+type parcelled struct {
+	message any
+	parcels []*parcel
+}
+
+func (p parcelled) release() {
+	for _, one := range p.parcels {
+		one.release()
+	}
+}
+
+// releaseWith returns data that releases the parcels when gRPC is done with it.
+func (p parcelled) releaseWith(data mem.BufferSlice) mem.BufferSlice {
+	if len(data) != 1 || mem.IsBelowBufferPoolingThreshold(data.Len()) {
+		p.release() // the facts were erased while they waited
+		return data
+	}
+	encoded := data[0].ReadOnlyData()
+	written := parcelled{parcels: p.parcels} // without the message, which would stay in memory
+	// gRPC leaves a buffer to the collector if its stream is cancelled at the wrong moment.
+	cleanup := runtime.AddCleanup(&encoded, parcelled.release, written)
+	return mem.BufferSlice{mem.NewBuffer(&encoded, onPut(func() {
+		cleanup.Stop()
+		data.Free()
+		written.release()
+	}))}
+}
+
+// onPut is the pool of one buffer, and is called when that is freed.
+type onPut func()
+
+func (onPut) Get(length int) *[]byte { return new(make([]byte, length)) }
+func (do onPut) Put(*[]byte)         { do() }
+
+func (c *connection) newParcel(held grant) *parcel {
+	p := &parcel{c, held}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.parcels == nil { // it is closed
+		held.release()
+		return p
+	}
+	c.parcels[p] = struct{}{}
+	c.bounds.parcelled.Add(held.size)
+	return p
+}
+
+// release can be repeated.
+func (p *parcel) release() {
+	c := p.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, held := c.parcels[p]; held {
+		c.dropParcel(p)
+	}
+}
+
+// dropParcel is called with mu held.
+func (c *connection) dropParcel(p *parcel) {
+	delete(c.parcels, p)
+	c.bounds.parcelled.Add(-p.held.size)
+	p.held.release()
+}
+
+// stalled reports whether parcels have waited for the whole of patience, while
+// the client took next to nothing. Only closing the connection frees them.
+func (c *connection) stalled(now time.Time, patience time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.parcels) == 0 || c.written.Load() >= progressStep || c.movedAt.IsZero() {
+		c.written.Store(0)
+		c.movedAt = now
+	}
+	// The HTTP port has deadlines of its own, and all its clients share one connection.
+	return !c.local && now.Sub(c.movedAt) > patience
+}
