@@ -32,6 +32,7 @@ type Op struct {
 	Action Action
 	Path   string
 	To     string // of a Rename
+	For    string // of a SyncDir that is for one file or folder: its path
 	Offset int64  // of a Write; the new size of a Truncate
 	Data   []byte // of a Write
 }
@@ -55,7 +56,7 @@ func (d Disk) MkdirAll(path string) error {
 	parent := filepath.Dir(path)
 	if _, err := os.Stat(path); err == nil {
 		// An earlier call may have made it and got no further. Then the parent is ours to open.
-		if err := d.SyncDir(parent); !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.EINVAL) {
+		if err := d.syncName(path); !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.EINVAL) {
 			return err
 		}
 		return nil
@@ -69,13 +70,22 @@ func (d Disk) MkdirAll(path string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return d.SyncDir(parent)
+	return d.syncName(path)
 }
 
 // SyncDir makes the creations, renames and removals in a folder durable.
 func (d Disk) SyncDir(path string) error {
-	return d.Do(Op{Action: SyncDir, Path: path}, func() error {
-		dir, err := os.Open(path)
+	return d.syncFolder(Op{Action: SyncDir, Path: path})
+}
+
+// syncName makes the name of a file or folder durable.
+func (d Disk) syncName(path string) error {
+	return d.syncFolder(Op{Action: SyncDir, Path: filepath.Dir(path), For: path})
+}
+
+func (d Disk) syncFolder(op Op) error {
+	return d.Do(op, func() error {
+		dir, err := os.Open(op.Path)
 		if err != nil {
 			return err
 		}
@@ -88,7 +98,7 @@ func (d Disk) Rename(from, to string) error {
 	if err := d.Do(Op{Action: Rename, Path: from, To: to}, func() error { return os.Rename(from, to) }); err != nil {
 		return err
 	}
-	return d.SyncDir(filepath.Dir(to))
+	return d.syncName(to)
 }
 
 // Remove deletes a file if it exists. That is durable only after SyncDir.

@@ -18,8 +18,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/server"
 )
 
-// cutDaemon cuts the power at each sync of a daemon's first start and first verification
-// that is not a ledger's. It has real ports, and so runs on the real clock.
+// cutDaemon cuts the power at each sync of a daemon's first start and first
+// verification. It has real ports, and so runs on the real clock.
 func cutDaemon(t *testing.T, sabotage saboteur) error {
 	for at, reached := 0, true; reached; at++ {
 		for _, loss := range []faultdisk.Loss{{}, {KeepNames: 1<<64 - 1, KeepFiles: true}} {
@@ -34,15 +34,13 @@ func cutDaemon(t *testing.T, sabotage saboteur) error {
 
 func cutDaemonAt(t *testing.T, at int, loss faultdisk.Loss, sabotage saboteur) (reached bool, _ error) {
 	root := t.TempDir()
-	w := &world{disk: faultdisk.New(root)}
+	w := &world{root: root, disk: faultdisk.New(root)}
 	o := server.Options{Data: filepath.Join(root, "data"), Config: config.Default(), Disk: w.disk.Disk(), Log: slog.New(slog.DiscardHandler)}
 	o.Config.Listen, o.Config.HTTP = "127.0.0.1:0", "127.0.0.1:0"
 	dir := o.Config.Dir(o.Data)
 	var syncs atomic.Int64
 	w.disk.Decide(func(op durable.Op) faultdisk.Fault {
-		sites := sitesOf(op)
-		own := len(sites) > 0 && strings.Contains(sites[len(sites)-1].name, "server.")
-		return faultdisk.Fault{Stop: own && syncs.Add(1) > int64(at), Skip: sabotage != nil && sabotage(w, op, 0)}
+		return faultdisk.Fault{Stop: faultdisk.IsSync(op) && syncs.Add(1) > int64(at), Skip: sabotage != nil && sabotage(w, op, 0)}
 	})
 	s, err := server.Start(o)
 	if reached = w.disk.Stopped(); err != nil && !reached {
