@@ -39,6 +39,8 @@ type world struct {
 	tiered   bool
 	// damaged says that a scenario has spoilt a file, which verifying the stopped ledger would find.
 	damaged bool
+	// skew is how far the machine's clock is ahead of the true one.
+	skew atomic.Int64
 
 	faults  faults
 	crashes int
@@ -160,8 +162,11 @@ func (w *world) failed(err error) bool {
 func (w *world) home() string { return filepath.Join(w.root, fmt.Sprint("life-", w.life)) }
 
 func (w *world) options() ledger.Options {
-	return ledger.Options{Dir: filepath.Join(w.home(), "data", "tenants", "t"), KeysDir: filepath.Join(w.home(), "keys", "t"), Tenant: "t", Disk: w.disk.Disk()}
+	return ledger.Options{Dir: filepath.Join(w.home(), "data", "tenants", "t"), KeysDir: filepath.Join(w.home(), "keys", "t"), Tenant: "t", Disk: w.disk.Disk(), Now: w.clock}
 }
+
+// clock is the time as the machine has it.
+func (w *world) clock() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) }
 
 func (w *world) deletionLedgerDir() string { return filepath.Join(w.home(), "deletions", "t") }
 
@@ -183,9 +188,17 @@ func (w *world) open() (err error) {
 	if w.tiered {
 		w.must(w.l.UseTier(w.tier(), 0))
 	}
-	removals := w.deletionLedger(time.Now)
+	w.must(w.serve())
+	return nil
+}
+
+// serve starts what the daemon runs beside an open ledger.
+func (w *world) serve() (err error) {
+	removals := w.deletionLedger(w.clock)
 	w.keeper, err = snapshot.New(w.l, snapshot.Options{Store: w.store().Store, Tenant: "t", Access: w.store().Access})
-	w.must(err)
+	if err != nil {
+		return err
+	}
 	following, cancel := context.WithCancel(ctx)
 	var follower sync.WaitGroup
 	follower.Go(func() { w.keeper.RunFollower(following) })
