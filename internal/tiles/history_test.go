@@ -1,7 +1,10 @@
 package tiles_test
 
 import (
+	"bytes"
+	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -40,5 +43,31 @@ func TestALongerHistoryIsNotPublishedOverAnother(t *testing.T) {
 		if err := publish(l, "another"); err == nil || !strings.Contains(err.Error(), "another history") {
 			t.Errorf("with %d entries: %v", l.Size(), err)
 		}
+	}
+}
+
+func TestADamagedEntryIsNotPublished(t *testing.T) {
+	where := ledgertest.Options(t)
+	l, err := ledger.Open(where)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ledgertest.Append(t, l, ledgertest.Fact("the-stream", "x"))
+	for range 40 {
+		ledgertest.Append(t, l, ledgertest.Fact("filler", "x"))
+	}
+	ledgertest.Close(t, l)
+	path := filepath.Join(where.Dir, "chain.db")
+	stored, err := os.ReadFile(path)
+	if err := errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(stored, []byte("the-stream"), []byte("the-scream")), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if l, err = ledger.Open(where); err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	signed, _, err := l.Checkpoint()
+	if err := errors.Join(err, tiles.Publish(t.Context(), l, objects.Folder{Dir: t.TempDir()}, signed)); !errors.Is(err, ledger.ErrDamaged) {
+		t.Errorf("got %v", err)
 	}
 }

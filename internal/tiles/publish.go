@@ -45,6 +45,13 @@ func Publish(ctx context.Context, l *ledger.Ledger, to bucket.Bucket, signed []b
 		return nil
 	}
 
+	// A tile is never written again, so no damaged entry may get into one.
+	for _, err := range l.Entries(ctx, last.Size>>height<<height, next.Size) {
+		if err != nil {
+			return err
+		}
+	}
+
 	group, putting := errgroup.WithContext(ctx)
 	group.SetLimit(parallelPuts)
 	for path := range Added(last.Size, next.Size) {
