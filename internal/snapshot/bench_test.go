@@ -36,4 +36,12 @@ func BenchmarkStore(b *testing.B) {
 			must(source.Restore(ctx, ledgertest.Options(b), snapshot.RestoreOptions{}))
 		}
 	})
+	b.Run("OneMoreFact", func(b *testing.B) {
+		keeper := must(snapshot.New(l, snapshot.Options{Store: source.Store}))
+		must(keeper.Create(ctx, tester, nil))
+		for b.Loop() {
+			ledgertest.Append(b, l, ledgertest.Fact("one-more", "x"))
+			must(keeper.Create(ctx, tester, nil))
+		}
+	})
 }

@@ -2,11 +2,13 @@ package snapshot
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
 // A forgetting is the removal of a snapshot, with what was decided while it was still listed.
@@ -37,9 +39,10 @@ func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) e
 			return err
 		}
 	}
-	id, ids, err := findID(ctx, data, name)
-	if err != nil {
-		return err
+	// An id that is not listed may be that of an unfinished snapshot, which Later names.
+	id, ids, unlisted := findID(ctx, data, name)
+	if unlisted != nil && (!ofAnotherEra || !errors.Is(unlisted, ledger.ErrNotFound)) {
+		return unlisted
 	}
 	f := &forgetting{ID: name, Last: !slices.ContainsFunc(ids, func(other snapshotID) bool { return other.era == id.era && other != id })}
 	if !ofAnotherEra {
@@ -52,6 +55,9 @@ func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) e
 		later, err := v.later(ctx)
 		if err != nil {
 			return err
+		}
+		if unlisted != nil && (id.String() != name || !slices.Contains(later, id)) {
+			return unlisted
 		}
 		f.Lost = slices.Equal(later, []snapshotID{id})
 		return v.noteForgetting(ctx, f)
@@ -135,11 +141,11 @@ func (k *Keeper) forget(ctx context.Context, who chain.Principal, store Store, d
 			return err
 		}
 	}
-	forgotten, err := k.forgotten(ctx)
+	forgotten, err := k.forgotten(ctx, k.l.Lineage().Current().First)
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(forgotten, f.ID) {
+	if !slices.Contains(forgotten, id) {
 		if err := k.recordSnapshot(ctx, who, store, Snapshot{ID: f.ID, Size: id.size}, true); err != nil {
 			return err
 		}
@@ -162,14 +168,15 @@ func (k *Keeper) forget(ctx context.Context, who chain.Principal, store Store, d
 	return nil
 }
 
-// forgotten returns the snapshots that this era has forgotten.
-func (k *Keeper) forgotten(ctx context.Context) (ids []string, _ error) {
-	for e, err := range k.l.Records(ctx, chain.KindSnapshot, k.l.Lineage().Current().First) {
+// forgotten returns the snapshots that the chain records as forgotten, from a seq on.
+func (k *Keeper) forgotten(ctx context.Context, from chain.Seq) (ids []snapshotID, _ error) {
+	for e, err := range k.l.Records(ctx, chain.KindSnapshot, from) {
 		if err != nil {
 			return nil, err
 		}
-		if s := e.Record.GetSnapshot(); s.GetForgotten() {
-			ids = append(ids, s.GetId())
+		s := e.Record.GetSnapshot()
+		if id, ok := parseID(s.GetId()); ok && s.GetForgotten() {
+			ids = append(ids, id)
 		}
 	}
 	return ids, nil
@@ -185,7 +192,7 @@ func (k *Keeper) checkEmptied(ctx context.Context, data bucket.Bucket, location 
 		}
 		return nil
 	}
-	forgotten, err := k.forgotten(ctx)
+	forgotten, err := k.forgotten(ctx, k.l.Lineage().Current().First)
 	if err == nil && len(forgotten) == 0 {
 		return away
 	}

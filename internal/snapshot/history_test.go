@@ -262,3 +262,22 @@ func TestSnapshotsGoOnAfterTheClockWasAhead(t *testing.T) {
 		t.Errorf("back on the first ledger the newest is %s, want %s", newest().ID, want)
 	}
 }
+
+func TestASnapshotThatWasNeverFinishedCountsAsALaterOne(t *testing.T) {
+	s, source := newSite(t)
+	s.snapshot()
+	secrets := s.secrets(s.fill(2, 10, "ada")...)
+	unfinished := s.snapshot().ID
+	s.close()
+	check(os.Remove(source.Store + "/data/snapshots/" + unfinished))
+
+	r, _ := restore(t, source, snapshot.RestoreOptions{}, snapshot.Options{Store: source.Store})
+	if later := must(r.Later(ctx)); len(later) != 1 || later[0] != unfinished {
+		t.Fatalf("the store holds facts that the restore lost, and the later snapshots are %v", later)
+	}
+	check(r.Forget(ctx, tester, unfinished))
+	if later := must(r.Later(ctx)); len(later) > 0 || found(filesUnder(source.Store), secrets) > 0 {
+		t.Errorf("a secret survives, or the later snapshots are %v", later)
+	}
+	verify(t, source)
+}

@@ -73,13 +73,42 @@ func (v *visit) snapshots(ctx context.Context) (all []snapshotID, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		all, latest = append(all, ids...), s
+		unfinished, err := v.unfinishedSnapshots(ctx, data, ids)
+		if err != nil {
+			return nil, err
+		}
+		all, latest = slices.Concat(all, ids, unfinished), s
 	}
 	hadLater := slices.ContainsFunc(v.others, func(m *keysManifest) bool { return v.isLost(m, m.Covered) })
 	if len(all) == 0 && hadLater && v.isInherited(latest) {
 		return nil, v.checkEmptied(ctx, data, latest.Data)
 	}
 	return all, nil
+}
+
+// unfinishedSnapshots returns an id for each other era whose segments go beyond
+// its listed snapshots, as when a machine is lost while it takes one. No restore
+// reads those segments, but the store has their content and its secrets.
+func (v *visit) unfinishedSnapshots(ctx context.Context, data bucket.Bucket, listed []snapshotID) (unfinished []snapshotID, _ error) {
+	forgotten, err := v.forgotten(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	known := slices.Concat(listed, forgotten)
+	for _, m := range v.others {
+		segments, err := listSegments(ctx, data, m.era())
+		if err != nil {
+			return nil, err
+		}
+		end := snapshotID{era: m.era()}
+		for _, s := range segments {
+			end.size = max(end.size, s.to)
+		}
+		if end.size > 0 && !slices.ContainsFunc(known, func(id snapshotID) bool { return id.era == end.era && id.size >= end.size }) {
+			unfinished = append(unfinished, end)
+		}
+	}
+	return unfinished, nil
 }
 
 // isInherited reports whether a store was recorded before the last restore.

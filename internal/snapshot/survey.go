@@ -43,8 +43,10 @@ func (c *creation) survey(ctx context.Context) (found survey, _ error) {
 		}
 	}
 
-	if err := settleNames(c.data, c.era()); err != nil {
-		return found, err
+	for _, folder := range []string{c.era(), largeFolder(c.era())} {
+		if err := settleNames(c.data, folder); err != nil {
+			return found, err
+		}
 	}
 	found.listing, err = listEra(ctx, c.data, c.era())
 	if err != nil {
