@@ -88,7 +88,9 @@ func (s *Store) evacuate(id packID, pack []byte) error {
 	var live []record
 	var liveBytes int64
 	var doubtful []placement
+	walked := 0
 	for at, r := range walk(id, pack) {
+		walked += len(r)
 		current, located := p.locate(r.number())
 		switch {
 		case current == at:
@@ -107,12 +109,32 @@ func (s *Store) evacuate(id packID, pack []byte) error {
 	if liveBytes != p.usage[id].live {
 		return errAstray
 	}
+	// What cannot be walked is mostly a write that a crash tore, but it may be records behind a damaged header.
+	if walked < len(pack) && s.anyBlobIsAstray() {
+		return errAstray
+	}
 	w := &p.own
 	if len(live) > 0 && live[0].flags().sharing() != chain.Own {
 		w = &p.shared
 	}
 	placed, err := p.append(w, doubtful, live)
 	return errors.Join(err, p.place(placed))
+}
+
+// anyBlobIsAstray reports whether a blob has a secret, and no known place. It is called with writing held.
+func (s *Store) anyBlobIsAstray() bool {
+	for number := range s.keys.settled() {
+		if _, located := s.packs.locate(number); located || !s.HasSecret(number) {
+			continue
+		}
+		s.mu.RLock()
+		_, staged := s.staged[number]
+		s.mu.RUnlock()
+		if !staged {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *packs) withPack(id packID, use func(pack []byte) error) (err error) {
