@@ -98,6 +98,9 @@ func (s *Server) appendRaw(w http.ResponseWriter, r *http.Request) error {
 // checkHeaders refuses a comma in a name. Clients and proxies join repeated
 // headers with one, and an erasure by subject would miss the joined name.
 func checkHeaders(h http.Header) error {
+	if len(h.Values("Lacuna-Actor")) > 1 {
+		return &chain.FieldError{Field: "Lacuna-Actor", Problem: "is given more than once, and a fact has one actor"}
+	}
 	for _, key := range []string{"Lacuna-Subject", "Lacuna-Actor", "Content-Type"} {
 		if text := strings.Join(h.Values(key), " "); !utf8.ValidString(text) || key != "Content-Type" && strings.Contains(text, ",") {
 			return &chain.FieldError{Field: key, Problem: "must be UTF-8 with no comma; a JSON batch at " + apiRoot + "/facts takes any name"}
@@ -169,7 +172,9 @@ func (s *Server) contentRaw(context bool, of func(*lacunav1.Entry) *lacunav1.Con
 		}
 		entry, content := got.GetEntry(), of(got.GetEntry())
 		switch erased := cmp.Or(content.GetErased(), entry.GetErased()); {
-		case content == nil:
+		case entry.GetDamaged() && erased == nil:
+			return fmt.Errorf("entry %d is %w", seq, ledger.ErrDamaged)
+		case content == nil && !entry.GetDamaged():
 			return fmt.Errorf("entry %d has no such content: %w", seq, ledger.ErrNotFound)
 		case erased != nil:
 			return &ledger.ErasedError{Erasure: chain.Seq(erased.GetErasure())}
