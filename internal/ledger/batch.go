@@ -78,14 +78,15 @@ func (b *batch) prepare(ctx context.Context) error {
 	b.nameNumbers, b.replacedNames = b.nameNumbers[:0], nil
 	clear(b.ids)
 	clear(b.nameIndex)
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	past := b.l.Past()
 	b.basis = past.Size()
 	b.drafts = slices.Grow(b.drafts, len(b.call.Facts))
 	for i, fact := range b.call.Facts {
 		if i%prefetchCount == 0 {
+			// Comparing a retry may read from the tier, which takes long.
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			b.prefetchIDs(i)
 		}
 		if err := b.draft(past, i, fact); err != nil || past.Err() != nil {

@@ -43,10 +43,10 @@ type bounds struct {
 	anonymous                   atomic.Int64
 	arriving, unsent, parcelled atomic.Int64
 	working, responses          *budget
-	// bodies is like working, for HTTP requests on their way to becoming calls.
-	bodies *budget
-	early  *semaphore.Weighted
-	shares sync.Map // by tenant
+	// bodies is like working, and relayed like responses, for what passes through the HTTP port.
+	bodies, relayed *budget
+	early           *semaphore.Weighted
+	shares          sync.Map // by tenant
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
@@ -59,7 +59,7 @@ func newBounds(limits config.Limits) *bounds {
 		limits: limits, maxArriving: 2 * third, maxUnsent: 2 * third,
 		calls:   slots{what: "calls", limit: int64(limits.Calls)},
 		uploads: slots{what: "uploads", limit: int64(limits.Uploads)},
-		working: newBudget(third), responses: newBudget(third), bodies: newBudget(third / 2),
+		working: newBudget(third), responses: newBudget(third), bodies: newBudget(third / 2), relayed: newBudget(third / 2),
 		early: semaphore.NewWeighted(third), connections: map[*connection]struct{}{},
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -406,4 +408,64 @@ func TestABatchOfManyNamesIsLetInAlone(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLargeFactsThatNoHTTPClientTakesAreBounded(t *testing.T) {
+	t.Parallel()
+	if limits, _ := os.ReadFile("/proc/sys/net/ipv4/tcp_wmem"); !bytes.HasSuffix(limits, []byte("\t4194304\n")) {
+		t.Skip("the kernel may take the largest response whole")
+	}
+	const calls = 12
+	n := startNeighbours(t, func(l *config.Limits) { l.InFlightMiB = 48 })
+	content := randomBytes(1 << 20)
+	upload := func() string {
+		stream := sure(n.client(n.heavyToken).Upload(t.Context()))
+		succeed(t, stream.Send(&lacunav1.UploadRequest{Data: content}))
+		return sure(stream.CloseAndRecv()).GetRef()
+	}
+	fact := &lacunav1.NewFact{Stream: "s", Type: "t", PayloadRef: upload(), ViewRef: upload(), ProjectionRef: upload()}
+	seq := sure(n.client(n.heavyToken).Append(t.Context(), batchOf(fact))).GetReceipts()[0].GetSeq()
+
+	answered := make(chan net.Conn, calls)
+	for range calls {
+		conn := sure(net.Dial("tcp", n.HTTPAddr))
+		defer conn.Close()
+		succeed(t, conn.(*net.TCPConn).SetReadBuffer(16<<10))
+		fmt.Fprintf(conn, "GET /api/v1/tenants/heavy/entries/%d?payload=true&context=true HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\n\r\n", seq, n.heavyToken)
+		go func() {
+			start := make([]byte, len("HTTP/1.1 200"))
+			if _, err := io.ReadFull(conn, start); err == nil && string(start) == "HTTP/1.1 200" {
+				answered <- conn
+			}
+		}()
+	}
+	waitUntil(t, "each fact has been read", func() bool {
+		return len(answered) > 0 && bytesIn(t, n.Daemon, `calls_total{code="OK",method="LedgerService/Get"}`) >= calls
+	})
+	time.Sleep(500 * time.Millisecond) // without it the test may prove less, and still passes
+	if len(answered) == calls {
+		t.Error("every response is in memory at once")
+	}
+	for range calls {
+		succeed(t, (<-answered).Close()) // which makes room for the next
+	}
+}
+
+func TestTheCallsThatWaitInAPipeCountAsUnsent(t *testing.T) {
+	t.Parallel()
+	d := servertest.Start(t, func(o *server.Options) { o.Config.Limits.InFlightMiB = 6 })
+	get := &lacunav1.Call{Request: &lacunav1.Call_Get{Get: new(lacunav1.GetRequest)}}
+	request := &lacunav1.PipeRequest{Calls: slices.Repeat([]*lacunav1.Call{get}, 20_000)}
+	slow := lacunav1.NewLedgerServiceClient(d.Conn(d.AdminToken, grpc.WithStaticStreamWindowSize(64<<10)))
+	pipe := sure(slow.Pipe(t.Context()))
+	const requests = 4
+	for range requests {
+		succeed(t, pipe.Send(request))
+	}
+	// The one response that is being sent has at most 256 KiB.
+	waitUntil(t, "the calls are counted", func() bool { return bytesIn(t, d, "unsent_bytes") > 1<<20 })
+	for heard := 0; heard < requests*len(request.Calls); {
+		heard += len(sure(pipe.Recv()).GetResults())
+	}
+	waitUntil(t, "nothing is counted", func() bool { return gaugeOf(t, d, "unsent_bytes") == "0" })
 }

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
 
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -22,41 +23,49 @@ type parcel struct {
 	held grant
 }
 
-// readWithRoom returns a fact, and its parcel if it is large. One that finds no
-// room is dropped and read again when there is, so a waiting call holds nothing.
-func (c *call) readWithRoom(t *tenant, read func() (*lacunav1.GetResponse, error)) (*lacunav1.GetResponse, *parcel, error) {
+// readWithRoom returns a fact, and the room that it holds if it is large. One that finds
+// no room is dropped and read again when there is, so a waiting call holds nothing.
+func (b *bounds) readWithRoom(
+	ctx context.Context, room func() account, read func() (*lacunav1.GetResponse, error),
+) (*lacunav1.GetResponse, grant, error) {
 	response, err := read()
 	size := int64(response.SizeVT())
 	if err != nil || size <= smallResponse {
-		return response, nil, err
+		return response, grant{}, err
 	}
-	room := c.s.shareOf(t.name).responses
-	if held, ok := room.tryTake(size); ok {
-		return response, c.conn.newParcel(held), nil
+	if held, ok := room().tryTake(size); ok {
+		return response, held, nil
 	}
-	limits := c.s.bounds.limits
-	ctx, cancel := context.WithTimeout(c.ctx, time.Duration(limits.SlowClient))
+	waiting, cancel := context.WithTimeout(ctx, time.Duration(b.limits.SlowClient))
 	defer cancel()
-	held, err := room.take(ctx, size)
-	if c.ctx.Err() != nil {
-		held.release()
-		return nil, nil, c.ctx.Err()
+	held, err := room().take(waiting, size)
+	if err != nil && ctx.Err() != nil {
+		return nil, grant{}, status.FromContextError(ctx.Err()).Err()
 	} else if err != nil {
-		return nil, nil, overloaded(fmt.Sprintf("more responses wait for their clients than limits.in_flight_mib (%d) has room for", limits.InFlightMiB))
+		return nil, grant{}, overloaded(fmt.Sprintf("more responses wait for their clients than limits.in_flight_mib (%d) has room for", b.limits.InFlightMiB))
 	}
-	p := c.conn.newParcel(held)
 	response, err = read()
 	if err != nil {
-		p.release()
-		return nil, nil, err
+		held.release()
+		return nil, grant{}, err
 	}
-	return response, p, nil
+	return response, held, nil
+}
+
+// readParcel returns a fact, and its parcel if it is large.
+func (c *call) readParcel(t *tenant, read func() (*lacunav1.GetResponse, error)) (*lacunav1.GetResponse, *parcel, error) {
+	room := func() account { return c.s.shareOf(t.name).responses }
+	response, held, err := c.s.bounds.readWithRoom(c.ctx, room, read)
+	if held.size == 0 {
+		return response, nil, err
+	}
+	return response, c.conn.newParcel(held), nil
 }
 
 // getWithRoom is the interceptor of Get.
 func getWithRoom(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	c := callOf(ctx)
-	response, p, err := c.readWithRoom(c.tenant, func() (*lacunav1.GetResponse, error) {
+	response, p, err := c.readParcel(c.tenant, func() (*lacunav1.GetResponse, error) {
 		response, err := handler(ctx, request)
 		got, _ := response.(*lacunav1.GetResponse)
 		return got, err

@@ -124,10 +124,12 @@ func (p *pipe) answer(calls []*lacunav1.Call, held grant) error {
 	for i := range jobs {
 		kept += jobSize * int64(1+len(jobs[i].receipts))
 	}
+	kept = min(kept, p.s.bounds.maxUnsent/(2*maxPipeWorkers)) // one pipe alone is never too much
 	results := make([]sizedResult, 0, min(len(jobs), 1024))
 	size := 0
 	for i := range jobs {
 		result := p.finish(&jobs[i], started)
+		jobs[i] = job{} // its receipts now have their proofs
 		results = append(results, result)
 		size += result.size
 		// A parcel goes at once: the next fact may have to wait for its room.
@@ -205,7 +207,7 @@ func (p *pipe) finish(j *job, started time.Time) sizedResult {
 		result.Response = appended
 	} else if err == nil {
 		got := new(lacunav1.Result_Get)
-		got.Get, room, err = p.readWithRoom(j.tenant, func() (*lacunav1.GetResponse, error) {
+		got.Get, room, err = p.readParcel(j.tenant, func() (*lacunav1.GetResponse, error) {
 			return j.tenant.get(j.seq, j.origin, j.include)
 		})
 		result.Response = got

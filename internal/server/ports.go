@@ -72,7 +72,7 @@ func (s *Server) serve(p ports) (err error) {
 	inner := bufconn.Listen(socketBuffer)
 	s.local, err = grpc.NewClient("passthrough:///local",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return inner.DialContext(ctx) }),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(s.relayWithRoom),
 		grpc.WithStaticStreamWindowSize(socketBuffer), grpc.WithStaticConnWindowSize(connectionWindow))
 	if err != nil {
 		return err

@@ -12,10 +12,11 @@ import (
 
 // A share is what one tenant has of the daemon's bounds.
 type share struct {
-	calls, uploads             atomic.Int64
-	waiting                    atomic.Int64 // bytes of requests that wait for room
-	working, bodies, responses account
-	turns                      map[string]*turns // by method
+	calls, uploads     atomic.Int64
+	waiting            atomic.Int64 // bytes of requests that wait for room
+	working, bodies    account
+	responses, relayed account
+	turns              map[string]*turns // by method
 }
 
 // The shares that are no tenant's. A tenant's name cannot have a space.
@@ -42,7 +43,8 @@ func (s *Server) shareOf(name string) *share {
 
 func (b *bounds) newShare() *share {
 	sh := &share{
-		working: b.working.newAccount(), bodies: b.bodies.newAccount(), responses: b.responses.newAccount(),
+		working: b.working.newAccount(), bodies: b.bodies.newAccount(),
+		responses: b.responses.newAccount(), relayed: b.relayed.newAccount(),
 		turns: map[string]*turns{},
 	}
 	for method, atOnce := range costlyMethods {

@@ -36,6 +36,7 @@ func (l ledgerService) Upload(stream lacunav1.LedgerService_UploadServer) error 
 			if _, err := w.Write(part.GetData()); err != nil {
 				return err
 			}
+			part.Data = nil // the first part outlives its room in the budget
 			part, err = parts.next()
 			if errors.Is(err, io.EOF) {
 				return nil
