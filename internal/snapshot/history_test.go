@@ -113,6 +113,7 @@ func holdOnANewName(t *testing.T, s *site, source snapshot.Source, limit func(),
 
 func TestAHoldsSecretGoesBeforeItIsListed(t *testing.T) {
 	t.Parallel()
+	service := buckettest.Start(t)
 	var left, manifests atomic.Int64
 	allow := func(manifest bool) bool {
 		if left.Add(-1) < 0 {
@@ -130,7 +131,7 @@ func TestAHoldsSecretGoesBeforeItIsListed(t *testing.T) {
 			limit := func() { left.Store(n); manifests.Store(0) }
 			if remote {
 				t.Run(fmt.Sprint("remote", n), func(t *testing.T) {
-					c := newCloud(t, buckettest.Start(t))
+					c := newCloud(t, service)
 					c.service.Decide(func(r *http.Request) buckettest.Fault {
 						if r.Method == http.MethodPut && !allow(strings.Contains(r.URL.Path, "/manifests/")) {
 							return buckettest.Refuse
