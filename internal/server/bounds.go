@@ -32,6 +32,7 @@ const (
 //	early       batches that wait for the fact that they follow; past the limit they wait as arriving
 //	responses   large facts on their way to a client; past the limit the next waits
 //	unsent      pages of streams that wait for a client; past the limit those streams are ended
+//	queued      pages that gRPC has taken and not written; past the limit a stream that would add to them is ended
 //
 // Each tenant has a [share], so that the one that causes a shortage is the one that feels it.
 type bounds struct {
@@ -208,7 +209,7 @@ func (b *bounds) tooManyArriving() string {
 // addUnsent counts memory that a stream holds while it waits for its client.
 func (b *bounds) addUnsent(c *call, size int64) {
 	if b.unsent.Add(size) > b.maxUnsent {
-		b.endSlowReaders()
+		b.endSlowReaders(c.share, size)
 	}
 	c.unsent.Add(size)
 }
@@ -218,28 +219,28 @@ func (b *bounds) dropUnsent(c *call, size int64) {
 	b.unsent.Add(-size)
 }
 
-// endSlowReaders ends the waiting streams of the tenant that has the most unsent.
-func (b *bounds) endSlowReaders() {
-	var leaving int64 // held by streams that were ended, and will drop it in a moment
-	unsent := map[*share]int64{}
+// endSlowReaders ends the waiting streams of the tenant that has the most unsent, counting what one is about to add.
+func (b *bounds) endSlowReaders(adding *share, size int64) {
+	total, unsent := size, map[*share]int64{adding: size}
 	b.each(func(c *call) {
-		if c.ended.Load() != nil {
-			leaving += c.unsent.Load()
-		} else {
-			unsent[c.share] += c.unsent.Load()
+		if c.ended.Load() == nil { // an ended stream drops what it holds in a moment
+			held := c.unsent.Load()
+			total += held
+			unsent[c.share] += held
 		}
 	})
-	if b.unsent.Load()-leaving <= b.maxUnsent {
+	if total <= b.maxUnsent {
 		return
 	}
-	slowest := heaviest(unsent)
-	err := overloaded("the client reads too slowly, and too many others do")
+	slowest, err := heaviest(unsent), slowReader()
 	b.each(func(c *call) {
 		if c.share == slowest && c.unsent.Load() > 0 {
 			c.end(err)
 		}
 	})
 }
+
+func slowReader() error { return overloaded("the client reads too slowly, and too many others do") }
 
 // heaviest returns the share with the most bytes. Callers with no credential have the share nil.
 func heaviest(bytes map[*share]int64) (most *share) {

@@ -67,10 +67,11 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		data, err := c.Codec.Marshal(out.message)
 		out.size = int64(data.Len())
 		out.call.s.bounds.addUnsent(out.call, out.size)
-		return data, err
+		return out.call.queue(data), err
 	case parcelled:
 		data, err := c.Codec.Marshal(out.message)
-		return out.releaseWith(data), err
+		// The message is left out, or it would stay in memory beside its encoding.
+		return whenFreed(data, parcelled{parcels: out.parcels}.release), err
 	}
 	return c.Codec.Marshal(v)
 }

@@ -39,6 +39,7 @@ type connection struct {
 	local     bool
 	arriving  atomic.Int64
 	certified atomic.Pointer[auth.Identity]
+	queued    atomic.Int64 // as in a share
 	written   atomic.Int64 // since movedAt
 
 	mu      sync.Mutex

@@ -232,7 +232,8 @@ func TestABodyThatComesSlowlyHoldsUpNoOtherTenant(t *testing.T) {
 	body := fmt.Sprintf(`{"facts":[{"stream":"s","type":"t","payload_json":%q}]}`, strings.Repeat("x", 200<<10))
 	caller := httpAs(t, n.Daemon, n.lightToken)
 	for _, reader := range []io.Reader{strings.NewReader(body), io.MultiReader(strings.NewReader(body))} { // the second has no length
-		response := sure(caller.client.Do(caller.request("POST", "/api/v1/tenants/light/facts", reader)))
+		response, err := caller.client.Do(caller.request("POST", "/api/v1/tenants/light/facts", reader))
+		succeed(t, err)
 		answer := sure(io.ReadAll(response.Body))
 		succeed(t, response.Body.Close())
 		if response.StatusCode != http.StatusOK {
@@ -468,4 +469,39 @@ func TestTheCallsThatWaitInAPipeCountAsUnsent(t *testing.T) {
 		heard += len(sure(pipe.Recv()).GetResults())
 	}
 	waitUntil(t, "nothing is counted", func() bool { return gaugeOf(t, d, "unsent_bytes") == "0" })
+}
+
+// gRPC queues a stream's first page at once, so a short stream ends while its client has read nothing.
+func TestShortStreamsThatNobodyReadsAreBounded(t *testing.T) {
+	t.Parallel()
+	const calls = 24
+	d := servertest.Start(t, func(o *server.Options) { o.Config.Limits.InFlightMiB = 6 })
+	sure(d.Ledger().Append(t.Context(), batchOf(ledgertest.Fact("s", string(randomBytes(900<<10))))))
+	slow := lacunav1.NewLedgerServiceClient(d.Conn(d.AdminToken, grpc.WithStaticStreamWindowSize(64<<10)))
+	read := func(client lacunav1.LedgerServiceClient) lacunav1.LedgerService_ReadClient {
+		stream := sure(client.Read(t.Context(), &lacunav1.ReadRequest{Payloads: true}))
+		sure(stream.Header())
+		waitUntil(t, "its handler has returned", func() bool { return gaugeOf(t, d, "calls_open") == "0" })
+		return stream
+	}
+	var streams []lacunav1.LedgerService_ReadClient
+	for range calls {
+		streams = append(streams, read(slow))
+	}
+	sure(pagesOf(read(d.Ledger()), nil))
+
+	queued := 0
+	for _, stream := range streams {
+		if _, err := pagesOf(stream, nil); err != nil {
+			wantOverload(t, err, "too slowly")
+		} else {
+			queued++
+		}
+	}
+	if queued == 0 || queued > 6 {
+		t.Errorf("%d of %d pages were in memory at once", queued, calls)
+	}
+	for range calls {
+		sure(pagesOf(read(slow), nil))
+	}
 }

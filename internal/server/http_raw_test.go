@@ -36,7 +36,8 @@ func TestASecondActorIsRefusedAndNotDropped(t *testing.T) {
 	d := servertest.Start(t)
 	caller := httpAs(t, d, d.AdminToken)
 	request := caller.request("POST", "facts/raw?stream=s&type=t", strings.NewReader("x"), "Lacuna-Actor", "Ada", "Lacuna-Actor", "Bob")
-	response := sure(caller.client.Do(request))
+	response, err := caller.client.Do(request)
+	succeed(t, err)
 	succeed(t, response.Body.Close())
 	if response.StatusCode != http.StatusBadRequest {
 		t.Errorf("got %s", response.Status)

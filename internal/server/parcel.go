@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -88,20 +89,41 @@ func (p parcelled) release() {
 	}
 }
 
-// releaseWith returns data that releases the parcels when gRPC is done with it.
-func (p parcelled) releaseWith(data mem.BufferSlice) mem.BufferSlice {
+// fewQueued is how much a connection may have queued, however much the other connections of its tenant have.
+const fewQueued = 2 << 20
+
+// queue counts a page of a stream until gRPC has written it, which may be long
+// after the stream has ended. Past the limit it ends the stream, and so drops the page.
+func (c *call) queue(page mem.BufferSlice) mem.BufferSlice {
+	size, conn, sh := int64(page.Len()), c.conn, c.share
+	if size <= smallResponse || sh == nil {
+		return page
+	}
+	if sh.queued.Load() > c.s.bounds.maxUnsent && conn.queued.Load() > fewQueued {
+		c.end(slowReader())
+		return page
+	}
+	count := func(size int64) {
+		sh.queued.Add(size)
+		conn.queued.Add(size)
+	}
+	count(size)
+	return whenFreed(page, func() { count(-size) })
+}
+
+// whenFreed returns data that calls freed, once, when gRPC is done with it.
+func whenFreed(data mem.BufferSlice, freed func()) mem.BufferSlice {
 	if len(data) != 1 || mem.IsBelowBufferPoolingThreshold(data.Len()) {
-		p.release() // the facts were erased while they waited
+		freed() // gRPC tells nobody of these
 		return data
 	}
-	encoded := data[0].ReadOnlyData()
-	written := parcelled{parcels: p.parcels} // without the message, which would stay in memory
-	// gRPC leaves a buffer to the collector if its stream is cancelled at the wrong moment.
-	cleanup := runtime.AddCleanup(&encoded, parcelled.release, written)
+	encoded, once := data[0].ReadOnlyData(), sync.OnceFunc(freed)
+	// gRPC leaves a buffer to the collector if its connection closes, or its stream is cancelled at the wrong moment.
+	cleanup := runtime.AddCleanup(&encoded, func(do func()) { do() }, once)
 	return mem.BufferSlice{mem.NewBuffer(&encoded, onPut(func() {
 		cleanup.Stop()
 		data.Free()
-		written.release()
+		once()
 	}))}
 }
 

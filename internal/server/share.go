@@ -14,6 +14,7 @@ import (
 type share struct {
 	calls, uploads     atomic.Int64
 	waiting            atomic.Int64 // bytes of requests that wait for room
+	queued             atomic.Int64 // bytes of pages that gRPC has yet to write
 	working, bodies    account
 	responses, relayed account
 	turns              map[string]*turns // by method
