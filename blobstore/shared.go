@@ -138,6 +138,15 @@ func (s *Store) Doom(number chain.BlobNumber) {
 	s.shared.doomed[number] = true
 }
 
+// openShared lets Lookup find a blob, if it opens.
+func (s *Store) openShared(number chain.BlobNumber) (opens bool) {
+	b, flags, err := s.open(number)
+	if err == nil {
+		s.share(number, flags.sharing(), b.Digest)
+	}
+	return err == nil
+}
+
 // LoadShared opens every shared blob, for Lookup to find, and returns those that opened, ascending.
 func (s *Store) LoadShared() []chain.BlobNumber {
 	var numbers []chain.BlobNumber
@@ -161,12 +170,9 @@ func (s *Store) LoadShared() []chain.BlobNumber {
 	for part := range slices.Chunk(numbers, max(len(numbers)/runtime.GOMAXPROCS(0)+1, 1024)) {
 		workers.Go(func() {
 			for i, number := range part {
-				b, flags, err := s.open(number)
-				if err != nil {
+				if !s.openShared(number) {
 					part[i] = 0
-					continue
 				}
-				s.share(number, flags.sharing(), b.Digest)
 			}
 		})
 	}

@@ -148,19 +148,30 @@ func closeAll(closers []io.Closer) (err error) {
 
 // Stage makes blobs readable. It takes records from Seal, one after another,
 // that are durable in the caller's hands, and keeps the memory until Flush.
+// Lookup then finds the shared ones.
 func (s *Store) Stage(records []byte) error {
+	staged, err := s.enqueue(records)
+	for _, r := range staged {
+		if r.flags().sharing() != chain.Own {
+			s.openShared(r.number())
+		}
+	}
+	return err
+}
+
+func (s *Store) enqueue(records []byte) ([]record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	first := len(s.queue)
 	for len(records) > 0 {
 		r, ok := nextRecord(records)
 		if !ok {
-			return errors.New("stage blobs: the bytes are not sealed records")
+			return nil, errors.New("stage blobs: the bytes are not sealed records")
 		}
 		s.staged[r.number()], s.queue, records = r, append(s.queue, r), records[len(r):]
 	}
 	s.keys.settle(len(s.queue)-first, func(i int) chain.BlobNumber { return s.queue[first+i].number() })
-	return nil
+	return s.queue[first:], nil
 }
 
 // Flush makes every blob staged so far durable in the packs.

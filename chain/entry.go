@@ -90,6 +90,7 @@ type Kind string
 // The kinds that code refers to by name.
 const (
 	KindFact        Kind = "fact"
+	KindOpening     Kind = "opening"
 	KindErasure     Kind = "erasure"
 	KindCompletion  Kind = "completion"
 	KindHold        Kind = "hold"

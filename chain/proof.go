@@ -50,12 +50,17 @@ func (p *Proof) Add(seq Seq, encoded, signed []byte, size Seq, hashes tlog.HashR
 	if err != nil {
 		return fmt.Errorf("prove entry %d: %w", seq, err)
 	}
+	p.AddPath(seq, encoded, signed, path)
+	return nil
+}
+
+// AddPath is Add for a caller that has the entry's path in the tree.
+func (p *Proof) AddPath(seq Seq, encoded, signed []byte, path tlog.RecordProof) {
 	text := proof.TLogProof{Index: uint64(seq), Checkpoint: signed, Hashes: make([][tlog.HashSize]byte, len(path))}
 	for i, hash := range path {
 		text.Hashes[i] = hash
 	}
 	p.Entries = append(p.Entries, Inclusion{encoded, string(text.Marshal())})
-	return nil
 }
 
 // Marshal returns the file: one line of JSON.

@@ -18,13 +18,14 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
 // Version is the version of a ledger's folders: this file and all beside it.
 const Version = 1
 
 // ErrDamaged reports a file that bbolt, or this package, cannot make sense of.
-var ErrDamaged = errors.New("the chain's file is damaged")
+var ErrDamaged = fmt.Errorf("the chain's file is %w", fault.ErrDamaged)
 
 var (
 	entriesBucket = []byte("entries") // seq, big-endian → the entry

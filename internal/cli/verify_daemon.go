@@ -6,7 +6,7 @@ import (
 	"iter"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/audit"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -72,7 +72,7 @@ func (d *daemonChain) Shreddings(ctx context.Context) iter.Seq2[[]byte, error] {
 }
 
 // verifyDeep recomputes the chain here, and then has the daemon open the blobs.
-func (d *daemonChain) verifyDeep(ctx context.Context, v chain.Verifier) (summary ledger.DeepSummary, err error) {
+func (d *daemonChain) verifyDeep(ctx context.Context, v chain.Verifier) (summary audit.DeepSummary, err error) {
 	report, progress, own := v.Report, v.Progress, map[chain.Finding]bool{}
 	v.Progress = func(done chain.Seq) { progress(done / 3) } // about its share of the time
 	v.Report = func(f chain.Finding) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -20,7 +21,7 @@ import (
 type verifiable struct {
 	chain.Source
 	// deep verifies the chain and its content. It is nil if there is no content.
-	deep func(context.Context, chain.Verifier) (ledger.DeepSummary, error)
+	deep func(context.Context, chain.Verifier) (audit.DeepSummary, error)
 	// whole is set if deep does the plain verification too, as for a store of several snapshots.
 	whole bool
 	// byDaemon is set if the result of deep rests on the daemon's word.
@@ -100,12 +101,12 @@ func (a *app) openFolder(o verifyOptions, path string, tenants []string) (*verif
 		}
 		return nil, err
 	}
-	deep := func(ctx context.Context, v chain.Verifier) (ledger.DeepSummary, error) {
+	deep := func(ctx context.Context, v chain.Verifier) (audit.DeepSummary, error) {
 		if _, err := os.Stat(dir.KeysRoot()); err != nil {
-			return ledger.DeepSummary{}, fmt.Errorf("--deep needs the keys; if they are kept elsewhere, give --config or --keys-dir: %w", err)
+			return audit.DeepSummary{}, fmt.Errorf("--deep needs the keys; if they are kept elsewhere, give --config or --keys-dir: %w", err)
 		}
 		if err := o.useTier(files, a.tenant); err != nil {
-			return ledger.DeepSummary{}, err
+			return audit.DeepSummary{}, err
 		}
 		return files.VerifyStopped(ctx, v)
 	}
@@ -141,7 +142,7 @@ func openStore(ctx context.Context, o verifyOptions, location string) (*verifiab
 	} else if err != nil {
 		return nil, err
 	}
-	verify := func(ctx context.Context, v chain.Verifier) (ledger.DeepSummary, error) {
+	verify := func(ctx context.Context, v chain.Verifier) (audit.DeepSummary, error) {
 		return source.Verify(ctx, v, o.deep)
 	}
 	return &verifiable{Source: checkpointOnly{signed: newest.Checkpoint}, deep: verify, whole: true, close: func() {}}, nil

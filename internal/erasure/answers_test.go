@@ -12,7 +12,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -49,7 +49,7 @@ func TestAPlanIsStaleOnceItWouldLeaveMoreBehind(t *testing.T) {
 		} else {
 			derive()
 		}
-		if _, err := b.try(req, token); !errors.Is(err, ledger.ErrStale) {
+		if _, err := b.try(req, token); !errors.Is(err, fault.ErrStale) {
 			t.Errorf("during the order: %v: got %v", during, err)
 		}
 		b.wantErased()
@@ -76,7 +76,7 @@ func TestOneRequestTakesSeveralNamesOrStreams(t *testing.T) {
 	if resp.GetPlan().GetNames() != 2 || !strings.Contains(strings.Join(resp.GetNotices(), "\n"), "no retained fact has: 1 of 4") {
 		t.Errorf("got %v", resp)
 	}
-	if _, err := b.try(&request{Streams: []string{"d", "misspelt"}}, ""); !errors.Is(err, ledger.ErrNotFound) {
+	if _, err := b.try(&request{Streams: []string{"d", "misspelt"}}, ""); !errors.Is(err, fault.ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
 	_, err := b.try(&request{Subjects: []string{"Bob", "Cy"}, Reason: "asked by Cy"}, "")

@@ -5,18 +5,18 @@ import (
 	"fmt"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
-func notAnErasure(seq chain.Seq) error { return fmt.Errorf("erasure %d: %w", seq, ledger.ErrNotFound) }
+func notAnErasure(seq chain.Seq) error { return fmt.Errorf("erasure %d: %w", seq, fault.ErrNotFound) }
 
 // Certify returns the seqs that an erasure's certificate proves: its entries, and then its completion.
 func (x *Eraser) Certify(ctx context.Context, seq chain.Seq) ([]chain.Seq, error) {
-	first, _, err := opening(ctx, x.l, seq)
+	first, _, err := opening(ctx, x.state, seq)
 	if err != nil {
 		return nil, err
 	}
-	completion, complete := x.l.CompletionOf(seq)
+	completion, complete := x.state.CompletionOf(seq)
 	if !complete {
 		problem := fmt.Sprintf("erasure %d is not complete, so it has no certificate yet", seq)
 		if trouble := x.trouble(seq); trouble != "" {

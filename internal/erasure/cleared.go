@@ -8,8 +8,10 @@ import (
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/index"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
 // minCleared is the fewest seqs in a span worth remembering.
@@ -41,9 +43,9 @@ func (c *cleared) keep(factType string, found []index.Span, reached chain.Seq) {
 	c.spans[factType] = found
 }
 
-// retained yields the retained facts of a type before a seq, as [ledger.Ledger.Scan] does.
-func (c *cleared) retained(ctx context.Context, l *ledger.Ledger, factType string, before chain.Seq) iter.Seq2[*ledger.Stored, error] {
-	return func(yield func(*ledger.Stored, error) bool) {
+// retained yields the retained facts of a type before a seq, as [state.State.Scan] does.
+func (c *cleared) retained(ctx context.Context, ledger *state.State, factType string, before chain.Seq) iter.Seq2[*committed.Stored, error] {
+	return func(yield func(*committed.Stored, error) bool) {
 		var found []index.Span
 		var from, reached chain.Seq
 		defer func() { c.keep(factType, found, reached) }()
@@ -57,8 +59,8 @@ func (c *cleared) retained(ctx context.Context, l *ledger.Ledger, factType strin
 			if from >= before {
 				break
 			}
-			for s, err := range l.Scan(ctx, ledger.Selection{From: from, To: min(skip.From, before), Type: factType, Retained: true}) {
-				seq, damaged := ledger.DamagedSeq(err)
+			for s, err := range ledger.Scan(ctx, state.Selection{From: from, To: min(skip.From, before), Type: factType, Retained: true}) {
+				seq, damaged := fault.DamagedSeq(err)
 				if err == nil {
 					seq = s.Seq
 				} else if !damaged {

@@ -7,15 +7,16 @@ import (
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 func TestClearedSpansHideNoRetainedFactAndCoverTheErased(t *testing.T) {
 	const count = 16 * minCleared
 	l := ledgertest.Open(t, ledgertest.Options(t))
-	x := Start(l, Options{})
+	x := Start(l.State, l.Writer, Options{})
 	defer x.Close()
 	facts := make([]*lacunav1.NewFact, count)
 	for i := range facts {
@@ -31,7 +32,7 @@ func TestClearedSpansHideNoRetainedFactAndCoverTheErased(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	first := func(limit int, scan iter.Seq2[*ledger.Stored, error]) (seqs []chain.Seq) {
+	first := func(limit int, scan iter.Seq2[*committed.Stored, error]) (seqs []chain.Seq) {
 		for s, err := range scan {
 			if err != nil {
 				t.Fatal(err)
@@ -43,8 +44,8 @@ func TestClearedSpansHideNoRetainedFactAndCoverTheErased(t *testing.T) {
 		return seqs
 	}
 	compare := func(limit int, before chain.Seq) {
-		got := first(limit, x.cleared.retained(t.Context(), l, factType, before))
-		if want := first(limit, l.Scan(t.Context(), ledger.Selection{To: before, Type: factType, Retained: true})); !slices.Equal(got, want) {
+		got := first(limit, x.cleared.retained(t.Context(), l.State, factType, before))
+		if want := first(limit, l.Scan(t.Context(), state.Selection{To: before, Type: factType, Retained: true})); !slices.Equal(got, want) {
 			t.Fatalf("before %d, with spans %v: got %v, want %v", before, x.cleared.of(factType), got, want)
 		}
 	}

@@ -30,7 +30,7 @@ func (m *machine) start() {
 }
 
 func (m *machine) startEraser() {
-	m.Eraser = erasure.Start(m.l, erasure.Options{
+	m.Eraser = erasure.Start(m.l.State, m.l.Writer, erasure.Options{
 		Retry: time.Millisecond,
 		Copies: store(func(context.Context) error {
 			return m.disk.Disk().WriteFile(filepath.Join(m.root, "scrubbed"), nil)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 )
 
@@ -23,13 +23,13 @@ func TestErasingASubjectAgainFailsWhileTheFirstOrderIsNotDurable(t *testing.T) {
 		return do()
 	}
 	b := &bench{t: t, l: ledgertest.Open(t, o)}
-	b.Eraser = erasure.Start(b.l, erasure.Options{})
+	b.Eraser = erasure.Start(b.l.State, b.l.Writer, erasure.Options{})
 	t.Cleanup(b.Close)
 	seq := b.add(fact("s", "p", "ada"))[0]
 
 	failing.Store(true)
 	for range 2 {
-		if resp, err := b.try(&request{Subject: "ada"}, ""); !errors.Is(err, ledger.ErrUnavailable) {
+		if resp, err := b.try(&request{Subject: "ada"}, ""); !errors.Is(err, fault.ErrUnavailable) {
 			t.Errorf("the fact still reads as %q, and its erasure returned %v, %v", b.get(seq).GetPayload().GetData(), resp, err)
 		}
 	}

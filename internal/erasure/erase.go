@@ -25,9 +25,11 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/index"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/search"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -67,7 +69,8 @@ type Options struct {
 
 // Eraser erases from one ledger. It is safe for concurrent use.
 type Eraser struct {
-	l       *ledger.Ledger
+	state   *state.State
+	records *records.Writer
 	options Options
 	cleared cleared
 	// queueing is held by the one request that waits for, or has, the turn for large plans.
@@ -84,7 +87,7 @@ type Eraser struct {
 }
 
 // Start returns a ledger's eraser, which takes up the erasures that are incomplete.
-func Start(l *ledger.Ledger, o Options) *Eraser {
+func Start(ledger *state.State, writer *records.Writer, o Options) *Eraser {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Retry, o.Patience = cmp.Or(o.Retry, time.Second), cmp.Or(o.Patience, 30*time.Second)
 	o.MaxFacts = cmp.Or(o.MaxFacts, lacunav1.MaxErasedFacts)
@@ -92,10 +95,10 @@ func Start(l *ledger.Ledger, o Options) *Eraser {
 		o.Log.Info("no deletion ledger is configured for this tenant: removals will be made and not recorded")
 	}
 	o.LargePlans = cmp.Or(o.LargePlans, semaphore.NewWeighted(1))
-	x := &Eraser{l: l, options: o, queueing: semaphore.NewWeighted(1), freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
+	x := &Eraser{state: ledger, records: writer, options: o, queueing: semaphore.NewWeighted(1), freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
 	x.cleared.spans = map[string][]index.Span{}
 	x.life, x.stop = context.WithCancel(context.Background())
-	for _, seq := range l.Standing().Incomplete() {
+	for _, seq := range ledger.Standing().Incomplete() {
 		x.adopt(seq)
 	}
 	x.workers.Go(func() { x.resume(false) })
@@ -127,7 +130,7 @@ func (x *Eraser) Plan(ctx context.Context, req *lacunav1.ErasureRequest) (*lacun
 }
 
 // Erase erases a target. With the token of a plan it removes exactly what that
-// plan showed, or fails with [ledger.ErrStale]. It returns once the secrets are
+// plan showed, or fails with [fault.ErrStale]. It returns once the secrets are
 // destroyed here, and the erasure is complete unless something is in the way.
 func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.ErasureRequest, token string) (*lacunav1.ErasePayloadResponse, error) {
 	r, err := newRequest(req)
@@ -170,7 +173,7 @@ func (x *Eraser) noteUnfinished(resp *lacunav1.ErasePayloadResponse, p *plan) er
 		return nil
 	}
 	for _, seq := range x.incomplete() {
-		first, err := x.l.FirstPart(seq)
+		first, err := x.state.FirstPart(seq)
 		if err != nil {
 			return err
 		}
@@ -198,20 +201,20 @@ func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, tok
 			return p, 0, err
 		}
 		if token != "" && token != p.token() {
-			return nil, 0, fmt.Errorf("%w since the plan was made, and nothing was erased; make the plan again", ledger.ErrStale)
+			return nil, 0, fmt.Errorf("%w since the plan was made, and nothing was erased; make the plan again", fault.ErrStale)
 		}
 		p.erasure.Policy, p.erasure.DecidedBy = r.policy, r.decider(who).Proto()
-		order := ledger.Order{Erasure: p.erasure, Reason: r.reason, Basis: p.past, Keepers: p.keepers}
+		order := records.Order{Erasure: p.erasure, Reason: r.reason, Basis: p.past, Keepers: p.keepers}
 		order.Review = func(e *chain.Entry) error { return p.review(e, token != "") }
 		if token == "" {
 			order.Spare = p.spare
 		}
-		seq, err := x.l.Order(ctx, who, order)
+		seq, err := x.records.Order(ctx, who, order)
 		if seq != 0 {
 			x.adopt(seq)
 		}
 		// A rule that the plan kept and the order breaks has come in between.
-		if _, broken := errors.AsType[*chain.RuleError](err); !broken && !errors.Is(err, ledger.ErrStale) {
+		if _, broken := errors.AsType[*chain.RuleError](err); !broken && !errors.Is(err, fault.ErrStale) {
 			return p, seq, err
 		}
 		if plans == maxPlans {

@@ -9,7 +9,8 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -69,11 +70,11 @@ func (x *Eraser) try(seq chain.Seq) *attempt {
 // chain, from which the next start repeats them all. Each reads the order from
 // the durable chain, so none can act on one that may not land.
 func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) error {
-	if _, complete := x.l.CompletionOf(seq); complete {
+	if _, complete := x.state.CompletionOf(seq); complete {
 		close(a.shredded)
 		return nil
 	}
-	if err := x.once(&j.shredded, func() error { return x.l.Shred(ctx, seq) }); err != nil {
+	if err := x.once(&j.shredded, func() error { return x.records.Shred(ctx, seq) }); err != nil {
 		return fmt.Errorf("shred: %w", err)
 	}
 	close(a.shredded)
@@ -91,7 +92,7 @@ func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) 
 			return err
 		}
 	}
-	_, err := x.l.Record(ctx, chain.Daemon, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Completion{Completion: completion}}})
+	_, err := x.records.Record(ctx, chain.Daemon, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Completion{Completion: completion}}})
 	return err
 }
 
@@ -109,7 +110,7 @@ func (x *Eraser) once(done *bool, step func() error) error {
 
 // record is step 5.
 func (x *Eraser) record(ctx context.Context, seq chain.Seq) error {
-	for part, err := range x.l.Parts(ctx, seq) {
+	for part, err := range x.state.Parts(ctx, seq) {
 		if err != nil {
 			return err
 		}
@@ -179,7 +180,7 @@ func (x *Eraser) await(ctx context.Context, seq chain.Seq) error {
 				return nil
 			default:
 				return fmt.Errorf("erasure %d is ordered and readers see markers, but its secrets may remain "+
-					"while the daemon goes on trying: %w: %w", seq, ledger.ErrUnavailable, a.err)
+					"while the daemon goes on trying: %w: %w", seq, fault.ErrUnavailable, a.err)
 			}
 		}
 	}
@@ -210,7 +211,7 @@ func (x *Eraser) resume(shredded bool) {
 func (x *Eraser) due(shredded bool) []chain.Seq {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	now, size := time.Now(), x.l.Size()
+	now, size := time.Now(), x.state.Size()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(x.jobs)), func(seq chain.Seq) bool {
 		j := x.jobs[seq]
 		return seq >= size || j.shredded != shredded || j.attempt != nil || now.Before(j.notBefore)
@@ -220,7 +221,7 @@ func (x *Eraser) due(shredded bool) []chain.Seq {
 // reclaim gives freed room back, at start and after each erasure, without keeping a caller waiting.
 func (x *Eraser) reclaim() {
 	for {
-		if err := x.l.Reclaim(x.life); err != nil && x.life.Err() == nil {
+		if err := x.records.Reclaim(x.life); err != nil && x.life.Err() == nil {
 			x.options.Log.Warn("the room of erased content was not given back", "error", err)
 		}
 		select {
@@ -234,12 +235,12 @@ func (x *Eraser) reclaim() {
 // incomplete returns the durable erasures that have no durable completion, oldest first.
 func (x *Eraser) incomplete() []chain.Seq {
 	x.mu.Lock()
-	seqs := slices.AppendSeq(x.l.Standing().Incomplete(), maps.Keys(x.jobs))
+	seqs := slices.AppendSeq(x.state.Standing().Incomplete(), maps.Keys(x.jobs))
 	x.mu.Unlock()
 	slices.Sort(seqs)
 	return slices.DeleteFunc(slices.Compact(seqs), func(seq chain.Seq) bool {
-		_, complete := x.l.CompletionOf(seq)
-		return complete || seq >= x.l.Size()
+		_, complete := x.state.CompletionOf(seq)
+		return complete || seq >= x.state.Size()
 	})
 }
 

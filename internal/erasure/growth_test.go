@@ -20,7 +20,7 @@ func workOfErasing(t *testing.T, thousands int) map[string]uint64 {
 		return do()
 	}
 	b := &bench{t: t, l: ledgertest.Open(t, options)}
-	b.Eraser = erasure.Start(b.l, erasure.Options{})
+	b.Eraser = erasure.Start(b.l.State, b.l.Writer, erasure.Options{})
 	defer b.Close()
 	seqs := b.fill(thousands)
 	if err := b.l.Flush(); err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -59,7 +60,7 @@ func newBench(t testing.TB, o erasure.Options) *bench {
 	}
 	o.Retry = time.Millisecond
 	b.l = ledgertest.Open(t, options)
-	b.Eraser = erasure.Start(b.l, o)
+	b.Eraser = erasure.Start(b.l.State, b.l.Writer, o)
 	t.Cleanup(b.Close)
 	return b
 }
@@ -112,7 +113,7 @@ func (b *bench) upload(shared bool, content []byte) *lacunav1.UploadResponse {
 }
 
 func (b *bench) get(seq uint64) *lacunav1.Entry {
-	return must(b.l.Get(chain.Seq(seq), ledger.Include{Payload: true, Context: true}))
+	return must(b.l.Get(chain.Seq(seq), query.Include{Payload: true, Context: true}))
 }
 
 // wantErased fails unless exactly these facts are erased, and the others read.

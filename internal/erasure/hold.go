@@ -9,7 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -25,7 +26,7 @@ func (x *Eraser) PlaceHold(ctx context.Context, who chain.Principal, req *lacuna
 	if err := requireReason(req.GetReason()); err != nil {
 		return nil, err
 	}
-	if err := x.l.CheckSeqs(req.GetOrigin(), req.GetFacts()...); err != nil {
+	if err := x.state.CheckSeqs(req.GetOrigin(), req.GetFacts()...); err != nil {
 		return nil, err
 	}
 	if req.GetStream() != "" {
@@ -34,25 +35,25 @@ func (x *Eraser) PlaceHold(ctx context.Context, who chain.Principal, req *lacuna
 		}
 	}
 	hold := &entryv1.Hold{Facts: slices.Compact(slices.Sorted(slices.Values(req.GetFacts()))), Stream: req.GetStream()}
-	e, err := x.l.Record(ctx, who, ledger.Draft{
+	e, err := x.records.Record(ctx, who, records.Draft{
 		Record: &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: hold}}, Reason: req.GetReason(), Subject: req.GetSubject(),
 	})
 	if err != nil {
 		return nil, err
 	}
-	resp := &lacunav1.PlaceHoldResponse{Origin: x.l.Origin(), Covers: x.covered(req, hold)}
+	resp := &lacunav1.PlaceHoldResponse{Origin: x.state.Origin(), Covers: x.covered(req, hold)}
 	resp.Hold, err = x.hold(e)
 	return resp, err
 }
 
 // covered counts the retained facts under a hold, so that a misspelt one is noticed.
 func (x *Eraser) covered(req *lacunav1.PlaceHoldRequest, hold *entryv1.Hold) (count uint64) {
-	past := x.l.Past()
+	past := x.state.Past()
 	seqs := slices.Values(ascending(hold.GetFacts()))
 	if req.GetSubject() != "" {
-		seqs = past.About(x.l.FindName(req.GetSubject()).Numbers()...)
+		seqs = past.About(x.state.FindName(req.GetSubject()).Numbers()...)
 	} else if req.GetStream() != "" {
-		seqs = x.l.Candidates(ledger.Selection{To: past.Size(), Streams: []string{req.GetStream()}})
+		seqs = x.state.Candidates(state.Selection{To: past.Size(), Streams: []string{req.GetStream()}})
 	}
 	for seq := range seqs {
 		if _, erased := past.ErasedBy(seq); !erased {
@@ -64,7 +65,7 @@ func (x *Eraser) covered(req *lacunav1.PlaceHoldRequest, hold *entryv1.Hold) (co
 
 func (x *Eraser) hold(e *chain.Entry) (*lacunav1.Hold, error) {
 	scope := e.Record.GetHold()
-	reason, err := reasonOf(x.l, e)
+	reason, err := reasonOf(x.state, e)
 	hold := &lacunav1.Hold{
 		Seq: uint64(e.Seq), PlacedAt: timestamppb.New(e.FirstTime()), Repeats: e.Record.GetRepeats(), PlacedBy: e.Principal.Proto(),
 		Facts: scope.GetFacts(), Stream: scope.GetStream(), Reason: reason,
@@ -73,7 +74,7 @@ func (x *Eraser) hold(e *chain.Entry) (*lacunav1.Hold, error) {
 		return hold, err
 	}
 	// The name outlives the hold's reason, so it is not read as part of that entry.
-	name, err := readText(x.l, new(chain.Entry), scope.GetSubject())
+	name, err := readText(x.state, new(chain.Entry), scope.GetSubject())
 	hold.Subject = &lacunav1.Name{Name: name.GetText(), Number: scope.GetSubject().GetNumber(), Damaged: name.GetDamaged()}
 	return hold, err
 }
@@ -83,20 +84,20 @@ func (x *Eraser) ReleaseHold(ctx context.Context, who chain.Principal, req *lacu
 	if err := requireReason(req.GetReason()); err != nil {
 		return nil, err
 	}
-	if err := x.l.CheckSeqs(req.GetOrigin(), req.GetHold()); err != nil {
+	if err := x.state.CheckSeqs(req.GetOrigin(), req.GetHold()); err != nil {
 		return nil, err
 	}
 	release := &entryv1.Record_Release{Release: &entryv1.Release{Hold: req.GetHold()}}
-	e, err := x.l.Record(ctx, who, ledger.Draft{Record: &entryv1.Record{Kind: release}, Reason: req.GetReason()})
+	e, err := x.records.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: release}, Reason: req.GetReason()})
 	if err != nil {
 		return nil, err
 	}
 	resp := &lacunav1.ReleaseHoldResponse{Seq: uint64(e.Seq)}
-	for seq := range x.l.PastAt(e.Seq).Erasures(true) {
+	for seq := range x.state.PastAt(e.Seq).Erasures(true) {
 		if seq < chain.Seq(req.GetHold()) || len(resp.GetDeferred()) == maxDeferred {
 			break
 		}
-		_, withheld, err := opening(ctx, x.l, seq)
+		_, withheld, err := opening(ctx, x.state, seq)
 		if err != nil {
 			return nil, fmt.Errorf("entry %d released the hold, but what it deferred could not be listed: %w", e.Seq, err)
 		}
@@ -110,8 +111,8 @@ func (x *Eraser) ReleaseHold(ctx context.Context, who chain.Principal, req *lacu
 
 // Holds returns a page of the holds in force above a seq.
 func (x *Eraser) Holds(after uint64) (_ *lacunav1.ListHoldsResponse, err error) {
-	resp := &lacunav1.ListHoldsResponse{Origin: x.l.Origin()}
-	resp.Holds, resp.Next, err = page(x.l.Size(), x.l.Standing().Holds(), after, x.hold)
+	resp := &lacunav1.ListHoldsResponse{Origin: x.state.Origin()}
+	resp.Holds, resp.Next, err = page(x.state.Size(), x.state.Standing().Holds(), after, x.hold)
 	return resp, err
 }
 

@@ -12,8 +12,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/search"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -27,8 +29,8 @@ const (
 )
 
 // opening returns an erasure's first entry, and what was withheld from it.
-func opening(ctx context.Context, l *ledger.Ledger, seq chain.Seq) (*chain.Entry, []*entryv1.Withheld, error) {
-	first, err := l.FirstPart(seq)
+func opening(ctx context.Context, ledger *state.State, seq chain.Seq) (*chain.Entry, []*entryv1.Withheld, error) {
+	first, err := ledger.FirstPart(seq)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -42,7 +44,7 @@ func opening(ctx context.Context, l *ledger.Ledger, seq chain.Seq) (*chain.Entry
 		if e.GetRemaining() == 0 || len(e.GetEntries()) > 0 || len(e.GetWithheld()) == 0 {
 			return first, withheld, ctx.Err()
 		}
-		if part, err = l.Entry(part.Seq + 1); err != nil {
+		if part, err = ledger.Entry(part.Seq + 1); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -50,7 +52,7 @@ func opening(ctx context.Context, l *ledger.Ledger, seq chain.Seq) (*chain.Entry
 
 // Erasure returns one erasure. It reads the same few entries however large that is.
 func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure, error) {
-	first, withheld, err := opening(ctx, x.l, seq)
+	first, withheld, err := opening(ctx, x.state, seq)
 	if err != nil {
 		return nil, err
 	}
@@ -60,16 +62,16 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
 		Withheld: withheld[:min(len(withheld), lacunav1.MaxListed)],
 	}
-	_, e.Facts = x.l.Count(seq, seq+1+chain.Seq(order.GetRemaining()))
-	if e.Reason, err = reasonOf(x.l, first); err != nil {
+	_, e.Facts = x.state.Count(seq, seq+1+chain.Seq(order.GetRemaining()))
+	if e.Reason, err = reasonOf(x.state, first); err != nil {
 		return nil, err
 	}
-	at, complete := x.l.CompletionOf(seq)
+	at, complete := x.state.CompletionOf(seq)
 	if !complete {
 		e.Trouble = x.trouble(seq)
 		return e, nil
 	}
-	completion, err := x.l.Entry(at)
+	completion, err := x.state.Entry(at)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +83,7 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 
 // Erasures returns a page of erasures, newest first.
 func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest) (_ *lacunav1.ListErasuresResponse, err error) {
-	if err := x.l.CheckPosition(req.GetOrigin(), chain.Seq(req.GetBefore())); err != nil {
+	if err := x.state.CheckPosition(req.GetOrigin(), chain.Seq(req.GetBefore())); err != nil {
 		return nil, err
 	}
 	var text *search.Text
@@ -90,7 +92,7 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 			return nil, err
 		}
 	}
-	page := &lacunav1.ListErasuresResponse{DeletionLedger: x.options.DeletionLedger != nil, Origin: x.l.Origin()}
+	page := &lacunav1.ListErasuresResponse{DeletionLedger: x.options.DeletionLedger != nil, Origin: x.state.Origin()}
 	limit, size, examined := min(int(cmp.Or(req.GetLimit(), defaultPage)), lacunav1.MaxListed), 0, 0
 	for seq := range x.candidates(req) {
 		if examined++; len(page.GetErasures()) == limit || size >= pageSize || examined > maxExamined {
@@ -113,28 +115,28 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 func (x *Eraser) candidates(req *lacunav1.ListErasuresRequest) iter.Seq[chain.Seq] {
 	before := chain.Seq(cmp.Or(req.GetBefore(), math.MaxUint64))
 	if !req.GetIncomplete() {
-		return x.l.PastAt(before).Erasures(true)
+		return x.state.PastAt(before).Erasures(true)
 	}
 	seqs := slices.DeleteFunc(x.incomplete(), func(seq chain.Seq) bool { return seq >= before })
 	slices.Reverse(seqs)
 	return slices.Values(seqs)
 }
 
-func reasonOf(l *ledger.Ledger, record *chain.Entry) (*lacunav1.Reason, error) {
+func reasonOf(ledger *state.State, record *chain.Entry) (*lacunav1.Reason, error) {
 	if record.Record.GetReason() == nil {
 		return nil, nil
 	}
-	return readText(l, record, record.Record.GetReason())
+	return readText(ledger, record, record.Record.GetReason())
 }
 
 // readText opens the reason or the name that a record cites.
-func readText(l *ledger.Ledger, record *chain.Entry, ref *entryv1.BlobRef) (*lacunav1.Reason, error) {
-	blob, err := l.Content(record, chain.RefFromProto(ref))
-	if _, erased := errors.AsType[*ledger.ErasedError](err); erased {
-		marker, err := l.Marker(record.Seq)
-		return &lacunav1.Reason{Erased: marker}, err
+func readText(ledger *state.State, record *chain.Entry, ref *entryv1.BlobRef) (*lacunav1.Reason, error) {
+	blob, err := ledger.Content(record, chain.RefFromProto(ref))
+	if _, erased := errors.AsType[*fault.ErasedError](err); erased {
+		marker, err := ledger.Marker(record.Seq)
+		return &lacunav1.Reason{Erased: query.Marker(marker)}, err
 	}
-	if errors.Is(err, ledger.ErrDamaged) {
+	if errors.Is(err, fault.ErrDamaged) {
 		return &lacunav1.Reason{Damaged: true}, nil
 	}
 	return &lacunav1.Reason{Text: string(blob.Data)}, err

@@ -35,11 +35,11 @@ func (p *plan) hasText(field string) bool {
 // noteReasons shows the holds and releases whose reasons name the subject, or may, since no subject reaches a record.
 func (p *plan) noteReasons(ctx context.Context) error {
 	for _, kind := range []chain.Kind{chain.KindHold, chain.KindRelease} {
-		for e, err := range p.l.Records(ctx, kind, 0) {
+		for e, err := range p.state.Records(ctx, kind, 0) {
 			if err != nil {
 				return err
 			}
-			reason, err := reasonOf(p.l, e)
+			reason, err := reasonOf(p.state, e)
 			if err != nil {
 				return err
 			}

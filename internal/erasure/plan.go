@@ -14,8 +14,9 @@ import (
 	"lukechampine.com/blake3"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/search"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -23,8 +24,8 @@ import (
 // A plan is what an erasure would do to the ledger at one size.
 type plan struct {
 	*request
-	l          *ledger.Ledger
-	past       *ledger.Past
+	state      *state.State
+	past       *state.Past
 	x          *Eraser
 	protection *protection
 	maxFacts   int
@@ -32,7 +33,6 @@ type plan struct {
 	dry bool
 	// considered counts the entries that the plan has looked at.
 	considered int
-	pace       ledger.Pace
 
 	erasure *entryv1.Erasure // as it will be ordered
 	shown   *lacunav1.Plan   // as people read it
@@ -66,16 +66,16 @@ type plan struct {
 
 // plan is step 1.
 func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) {
-	past, mayContain := x.l.Past(), func(*chain.Entry) bool { return false }
+	past, mayContain := x.state.Past(), func(*chain.Entry) bool { return false }
 	if r.target == entryv1.Target_TARGET_CONTAINING {
 		if err := x.search(ctx, r); err != nil {
 			return nil, err
 		}
-		past, mayContain = x.l.PastAt(r.found.Next), search.Glance(ctx, x.l, r.texts[0])
+		past, mayContain = x.state.PastAt(r.found.Next), search.Glance(ctx, x.state, r.texts[0])
 	}
 	p := &plan{
-		request: r, l: x.l, past: past, mayContain: mayContain, x: x, protection: newProtection(x.l), maxFacts: x.options.MaxFacts, dry: dry,
-		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.l.Origin()},
+		request: r, state: x.state, past: past, mayContain: mayContain, x: x, protection: newProtection(x.state), maxFacts: x.options.MaxFacts, dry: dry,
+		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.state.Origin()},
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
 		earlier: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{},
 	}
@@ -89,7 +89,6 @@ func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) 
 
 // step counts the work on one entry. A plan that grows large waits here for its turn.
 func (p *plan) step(ctx context.Context) error {
-	p.pace.Step()
 	p.considered++
 	if p.considered >= largePlan {
 		return p.x.admit(ctx, p.request)
@@ -99,8 +98,8 @@ func (p *plan) step(ctx context.Context) error {
 
 // each calls visit with the entries that can be read, and notes the others.
 func (p *plan) each(ctx context.Context, seqs iter.Seq[chain.Seq], visit func(*chain.Entry) error) error {
-	for e, err := range p.l.Scattered(ctx, seqs) {
-		if seq, damaged := ledger.DamagedSeq(err); damaged {
+	for e, err := range p.state.EntriesAt(ctx, seqs) {
+		if seq, damaged := fault.DamagedSeq(err); damaged {
 			p.noteDamaged(seq)
 			continue
 		}
@@ -201,7 +200,6 @@ func (p *plan) blocker(by *chain.Entry) *lacunav1.Blocker {
 // erased or withheld. The cascade takes those facts, or else they are left behind.
 func (p *plan) follow(ctx context.Context) error {
 	for queue := slices.Clip(p.roots); len(queue) > 0; queue = queue[1:] {
-		p.pace.Step()
 		for seq := range p.past.Derived(queue[0]) {
 			if !p.GetCascade() && len(p.derived) == p.maxFacts {
 				break // these are only counted
@@ -280,12 +278,12 @@ func (p *plan) firstErasure(ctx context.Context) (map[uint64]bool, error) {
 	if p.erasedBy == 0 {
 		return nil, nil
 	}
-	part, err := p.l.Entry(p.erasedBy)
+	part, err := p.state.Entry(p.erasedBy)
 	if err != nil {
 		return nil, err
 	}
 	p.shown.FirstErasure = uint64(part.ErasureSeq())
-	_, withheld, err := opening(ctx, p.l, part.ErasureSeq())
+	_, withheld, err := opening(ctx, p.state, part.ErasureSeq())
 	by := map[uint64]bool{}
 	for _, w := range withheld {
 		by[w.GetBy()] = true
@@ -312,7 +310,7 @@ func refusalBy(b *lacunav1.Blocker, others int) error {
 // of the origin, seqs and blob numbers alone, so it tells nothing of any content or name.
 func (p *plan) token() string {
 	e := p.erasure
-	text := fmt.Appendf(nil, "%s %v %v %d %d %d %d %d %d;", p.l.Origin(), e.GetTarget(), e.GetCascade(),
+	text := fmt.Appendf(nil, "%s %v %v %d %d %d %d %d %d;", p.state.Origin(), e.GetTarget(), e.GetCascade(),
 		len(p.going), len(p.leftBehind), len(e.GetUncited()), len(e.GetNamed()), p.shown.GetDamaged(), p.shown.GetUnreadNames())
 	for _, seq := range slices.Concat(p.going, p.leftBehind) {
 		text = binary.AppendUvarint(text, uint64(seq))
@@ -336,8 +334,8 @@ func (p *plan) review(e *chain.Entry, confirmed bool) error {
 	}
 	belongs := slices.Contains(p.streams, e.Fact.Stream) || p.isAbout(e) || derives && (p.GetCascade() || confirmed)
 	// A fact that shares the order's sync cannot be read yet. Nobody has been told of it either.
-	if belongs || e.Seq < p.l.Size() && p.mayContain(e) {
-		return fmt.Errorf("%w: fact %d came after the plan, and may belong in it", ledger.ErrStale, e.Seq)
+	if belongs || e.Seq < p.state.Size() && p.mayContain(e) {
+		return fmt.Errorf("%w: fact %d came after the plan, and may belong in it", fault.ErrStale, e.Seq)
 	}
 	if derives {
 		p.derived[e.Seq] = e.Seq

@@ -10,7 +10,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -67,7 +67,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		}
 	}
 	for _, req := range []*request{{Facts: []uint64{99}}, {Stream: "none"}, {Blob: make([]byte, 32)}, {RetentionPolicy: "none"}} {
-		if _, err := b.try(req, ""); !errors.Is(err, ledger.ErrNotFound) {
+		if _, err := b.try(req, ""); !errors.Is(err, fault.ErrNotFound) {
 			t.Errorf("%v: got %v", req, err)
 		}
 	}
@@ -121,7 +121,7 @@ func TestAConfirmedPlanIsNeverWidened(t *testing.T) {
 				t.Error("an unrelated fact made the plan stale")
 			}
 			change(b, seq)
-			if _, err := b.try(req, token); !errors.Is(err, ledger.ErrStale) || b.get(seq).GetErased() != nil {
+			if _, err := b.try(req, token); !errors.Is(err, fault.ErrStale) || b.get(seq).GetErased() != nil {
 				t.Fatalf("got %v", err)
 			}
 			must(b.try(req, must(b.Plan(ctx, req)).GetToken()))

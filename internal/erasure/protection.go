@@ -4,13 +4,13 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
 // protection answers, for one plan, which holds and rules keep a fact or a name.
 // A hold cites one blob, and covers every other that holds the same name.
 type protection struct {
-	l *ledger.Ledger
+	state *state.State
 	// now is the time of day. Recorded time may be far ahead, and must end no protection.
 	now int64
 
@@ -20,12 +20,12 @@ type protection struct {
 	namesakes           map[chain.BlobNumber][]chain.BlobNumber
 }
 
-func newProtection(l *ledger.Ledger) *protection {
-	p := &protection{l: l, now: l.Clock().UnixNano(), ambiguous: l.AmbiguousNames(), namesakes: map[chain.BlobNumber][]chain.BlobNumber{}}
+func newProtection(ledger *state.State) *protection {
+	p := &protection{state: ledger, now: ledger.Clock().UnixNano(), ambiguous: ledger.AmbiguousNames(), namesakes: map[chain.BlobNumber][]chain.BlobNumber{}}
 	if len(p.ambiguous) == 0 {
 		return p
 	}
-	for _, hold := range l.Standing().Holds() {
+	for _, hold := range ledger.Standing().Holds() {
 		name := chain.RefFromProto(hold.Record.GetHold().GetSubject())
 		if !name.IsZero() {
 			p.held = append(p.held, name)
@@ -44,11 +44,11 @@ func (p *protection) heldNamesakes(name chain.BlobRef) []chain.BlobNumber {
 		candidates = p.held
 	}
 	namesakes, known := p.namesakes[name.Number]
-	if known || len(candidates) == 0 || name.Sharing != chain.SharedName || p.l.Past().Shredded(name.Number) {
+	if known || len(candidates) == 0 || name.Sharing != chain.SharedName || p.state.Past().Shredded(name.Number) {
 		return namesakes
 	}
 	for _, held := range candidates {
-		if held.Number != name.Number && p.l.MayBeSameName(name, held) {
+		if held.Number != name.Number && p.state.MayBeSameName(name, held) {
 			namesakes = append(namesakes, held.Number)
 		}
 	}
@@ -62,14 +62,14 @@ func (p *protection) blockers(e *chain.Entry) []*chain.Entry {
 	for _, subject := range e.Fact.Subjects {
 		footprint.Subjects = append(footprint.Subjects, p.heldNamesakes(subject)...)
 	}
-	return p.l.Standing().Blockers(footprint, p.now)
+	return p.state.Standing().Blockers(footprint, p.now)
 }
 
 // holdsOn returns the holds that forbid shredding a name.
 func (p *protection) holdsOn(name chain.BlobRef) []*chain.Entry {
-	holds := p.l.Standing().HoldsOn(name.Number)
+	holds := p.state.Standing().HoldsOn(name.Number)
 	for _, namesake := range p.heldNamesakes(name) {
-		holds = slices.Concat(holds, p.l.Standing().HoldsOn(namesake))
+		holds = slices.Concat(holds, p.state.Standing().HoldsOn(namesake))
 	}
 	return holds
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -62,7 +62,7 @@ func routes(b *bench, f *lacunav1.NewFact, seq uint64, claim chain.Claim) map[st
 			return ""
 		},
 		"find": func() (got string) {
-			for s, err := range search.Facts(ctx, b.l, search.Name("mark"), chain.Seq(seq), chain.Seq(seq+1)) {
+			for s, err := range search.Facts(ctx, b.l.State, search.Name("mark"), chain.Seq(seq), chain.Seq(seq+1)) {
 				if len(must(s, err).Matches) > 0 {
 					got = "MARK"
 				}
@@ -209,7 +209,7 @@ func TestAStoreThatHangsDelaysNoShreddingAndACallerMayHangUp(t *testing.T) {
 	var second sync.WaitGroup
 	second.Go(func() { must(b.try(&request{Facts: seqs[1:]}, "")) })
 	for _, seq := range seqs {
-		number := chain.BlobNumber(must(b.l.Get(chain.Seq(seq), ledger.Include{})).GetPayload().GetNumber())
+		number := chain.BlobNumber(must(b.l.Get(chain.Seq(seq), query.Include{})).GetPayload().GetNumber())
 		eventually(t, "the shredding", func() bool { return !b.l.Blobs().HasSecret(number) })
 	}
 	close(unblock)

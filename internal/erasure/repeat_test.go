@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
 func TestARepeatIsCompleteOnlyWhenEveryErasureOfItsTargetIs(t *testing.T) {
@@ -63,7 +63,7 @@ func TestAConfirmedRetentionRunLeavesWhatFellDueSinceItsPlan(t *testing.T) {
 	token = must(b.Plan(ctx, run)).GetToken()
 	b.erase(&request{Facts: seqs[3:4]})
 	for _, token := range []string{token, "nonsense", "nonsense-99"} {
-		if _, err := b.try(run, token); !errors.Is(err, ledger.ErrStale) {
+		if _, err := b.try(run, token); !errors.Is(err, fault.ErrStale) {
 			t.Errorf("the token %q, of no plan that stands, gave %v", token, err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -105,7 +105,7 @@ func CheckNames(field string, names []string) error {
 }
 
 func (r *request) checkWords() error {
-	if err := ledger.CheckReason(r.reason); err != nil {
+	if err := records.CheckReason(r.reason); err != nil {
 		return err
 	}
 	if r.policy != "" {

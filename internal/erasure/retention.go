@@ -14,7 +14,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/records"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -30,12 +33,12 @@ func (x *Eraser) SetRetention(ctx context.Context, who chain.Principal, given *e
 		return nil, err
 	}
 	resp := new(lacunav1.SetRetentionResponse)
-	for _, e := range x.l.Standing().Retentions() {
+	for _, e := range x.state.Standing().Retentions() {
 		if old := e.Record.GetRetention(); old.GetPolicy() == rule.GetPolicy() && old.GetType() == rule.GetType() {
 			resp.Replaced = uint64(e.Seq)
 		}
 	}
-	e, err := x.l.Record(ctx, who, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Retention{Retention: rule}}})
+	e, err := x.records.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Retention{Retention: rule}}})
 	if err != nil {
 		return nil, err
 	}
@@ -45,8 +48,8 @@ func (x *Eraser) SetRetention(ctx context.Context, who chain.Principal, given *e
 
 // Retentions returns a page of the rules in force above a seq.
 func (x *Eraser) Retentions(after uint64) (_ *lacunav1.ListRetentionsResponse, err error) {
-	resp := &lacunav1.ListRetentionsResponse{Origin: x.l.Origin()}
-	resp.Rules, resp.Next, err = page(x.l.Size(), x.l.Standing().Retentions(), after, showRule)
+	resp := &lacunav1.ListRetentionsResponse{Origin: x.state.Origin()}
+	resp.Rules, resp.Next, err = page(x.state.Size(), x.state.Standing().Retentions(), after, showRule)
 	return resp, err
 }
 
@@ -78,15 +81,15 @@ func boundOf(token string) chain.Seq {
 
 // A cursor is at the oldest fact that is due under one rule, and not yet considered.
 type cursor struct {
-	at   *ledger.Stored
-	next func() (*ledger.Stored, error, bool)
+	at   *committed.Stored
+	next func() (*committed.Stored, error, bool)
 }
 
 // advance moves a cursor to the next fact that can be read.
 func (p *plan) advance(c *cursor) (err error) {
 	for {
 		c.at, err, _ = c.next()
-		seq, damaged := ledger.DamagedSeq(err)
+		seq, damaged := fault.DamagedSeq(err)
 		if !damaged {
 			return err
 		}
@@ -102,7 +105,7 @@ func (p *plan) expandRetention(ctx context.Context) error {
 	}
 	cursors := make([]*cursor, len(selections))
 	for i, s := range selections {
-		next, stop := iter.Pull2(p.x.cleared.retained(ctx, p.l, s.Type, s.To))
+		next, stop := iter.Pull2(p.x.cleared.retained(ctx, p.state, s.Type, s.To))
 		defer stop()
 		cursors[i] = &cursor{next: next}
 		if err := p.advance(cursors[i]); err != nil {
@@ -129,20 +132,20 @@ func (p *plan) expandRetention(ctx context.Context) error {
 }
 
 // due selects, for each of the policy's erase_after rules, the facts whose period has ended.
-func (p *plan) due() (selections []ledger.Selection, _ error) {
-	for _, e := range p.l.Standing().Retentions() {
+func (p *plan) due() (selections []state.Selection, _ error) {
+	for _, e := range p.state.Standing().Retentions() {
 		rule := e.Record.GetRetention()
 		if rule.GetPolicy() != p.policy || rule.GetEraseAfterSeconds() == 0 {
 			continue
 		}
-		size, err := p.l.SizeAt(time.Unix(0, p.protection.now).Add(-time.Duration(rule.GetEraseAfterSeconds()) * time.Second))
+		size, err := p.state.SizeAt(time.Unix(0, p.protection.now).Add(-time.Duration(rule.GetEraseAfterSeconds()) * time.Second))
 		if err != nil {
 			return nil, err
 		}
-		selections = append(selections, ledger.Selection{To: min(size, p.past.Size()), Type: rule.GetType()})
+		selections = append(selections, state.Selection{To: min(size, p.past.Size()), Type: rule.GetType()})
 	}
 	if len(selections) == 0 {
-		return nil, fmt.Errorf("policy %q has no erase_after rule: %w", p.policy, ledger.ErrNotFound)
+		return nil, fmt.Errorf("policy %q has no erase_after rule: %w", p.policy, fault.ErrNotFound)
 	}
 	return selections, nil
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -77,7 +77,7 @@ func (p *plan) settleOneNamed(ctx context.Context, named chain.BlobRef) error {
 		return err
 	}
 	// An upload that holds the text may have become a fact's own since it was searched.
-	if named.Sharing == chain.Own && len(citing) == 0 && p.isCited(named) {
+	if named.Sharing == chain.Own && len(citing) == 0 && p.past.IsCited(named) {
 		return err
 	}
 	p.erasure.Named = append(p.erasure.Named, named.Proto())
@@ -86,20 +86,13 @@ func (p *plan) settleOneNamed(ctx context.Context, named chain.BlobRef) error {
 	return err
 }
 
-func (p *plan) isCited(ref chain.BlobRef) bool {
-	for range p.past.Citing(ref) {
-		return true
-	}
-	return false
-}
-
 // settleCited shreds each shared blob with the last retained fact that cites it.
 func (p *plan) settleCited(ctx context.Context) error {
 	for _, number := range slices.Sorted(maps.Keys(p.cited)) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if p.pace.Step(); p.past.Shredded(number) {
+		if p.past.Shredded(number) {
 			continue
 		}
 		c := p.cited[number]
@@ -134,8 +127,8 @@ func (p *plan) checkCitedName(c citation) error {
 	if c.subjectOf == 0 {
 		return nil
 	}
-	name, err := p.l.Content(&chain.Entry{Seq: c.subjectOf}, c.ref)
-	if _, erased := errors.AsType[*ledger.ErasedError](err); erased || errors.Is(err, ledger.ErrDamaged) {
+	name, err := p.state.Content(&chain.Entry{Seq: c.subjectOf}, c.ref)
+	if _, erased := errors.AsType[*fault.ErasedError](err); erased || errors.Is(err, fault.ErrDamaged) {
 		return nil // damage must not stand in the way of an erasure
 	} else if err != nil {
 		return err

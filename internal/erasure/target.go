@@ -8,8 +8,9 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/search"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -38,12 +39,12 @@ func (p *plan) expand(ctx context.Context) error {
 	case entryv1.Target_TARGET_RETENTION:
 		return p.expandRetention(ctx)
 	default:
-		if err := p.l.CheckSeqs(p.GetOrigin(), p.GetFacts()...); err != nil {
+		if err := p.state.CheckSeqs(p.GetOrigin(), p.GetFacts()...); err != nil {
 			return err
 		}
 		seqs := ascending(p.GetFacts())
 		if last := seqs[len(seqs)-1]; last >= p.past.Size() {
-			return fmt.Errorf("entry %d: %w: the ledger ends at %d", last, ledger.ErrNotFound, p.past.Size()-1)
+			return fmt.Errorf("entry %d: %w: the ledger ends at %d", last, fault.ErrNotFound, p.past.Size()-1)
 		}
 		return p.expandSeqs(ctx, slices.Values(seqs))
 	}
@@ -83,11 +84,11 @@ func (p *plan) rootDamaged() {
 
 func (p *plan) expandStream(ctx context.Context) error {
 	for i, stream := range p.streams {
-		if !p.l.HasFacts(ledger.Selection{To: p.past.Size(), Streams: []string{stream}}) {
-			return fmt.Errorf("no fact has %s: %w", Which("stream", i, p.streams), ledger.ErrNotFound)
+		if !p.state.HasFacts(state.Selection{To: p.past.Size(), Streams: []string{stream}}) {
+			return fmt.Errorf("no fact has %s: %w", Which("stream", i, p.streams), fault.ErrNotFound)
 		}
 	}
-	err := p.each(ctx, p.l.Candidates(ledger.Selection{To: p.past.Size(), Streams: p.streams}), func(e *chain.Entry) error {
+	err := p.each(ctx, p.state.Candidates(state.Selection{To: p.past.Size(), Streams: p.streams}), func(e *chain.Entry) error {
 		if !slices.Contains(p.streams, e.Fact.Stream) {
 			return nil // the index has only hashes of streams
 		}
@@ -108,7 +109,7 @@ func Which(field string, i int, names []string) string {
 func (p *plan) expandSubject(ctx context.Context) error {
 	var numbers []chain.BlobNumber
 	for _, subject := range p.subjects {
-		name := p.l.FindName(subject)
+		name := p.state.FindName(subject)
 		p.doubt, p.shown.UnreadNames = name.Doubt(), uint64(len(name.Unread))
 		if len(name.Blobs) == 0 {
 			p.unmatched++
@@ -133,7 +134,7 @@ func (p *plan) expandSubject(ctx context.Context) error {
 func (p *plan) expandBlob() error {
 	ref, owner, ok := p.past.Claimed(chain.Claim(p.GetBlob()))
 	if !ok {
-		return cmp.Or(p.past.Err(), fmt.Errorf("no content has this claim: %w", ledger.ErrNotFound))
+		return cmp.Or(p.past.Err(), fmt.Errorf("no content has this claim: %w", fault.ErrNotFound))
 	}
 	if ref.Sharing == chain.Own && owner.IsFact() && owner.Fact.Payload == ref {
 		return p.root(owner)
@@ -149,9 +150,9 @@ func (p *plan) expandBlob() error {
 		p.named = []chain.BlobRef{ref}
 		return nil
 	}
-	e, err := p.l.Entry(by)
+	e, err := p.state.Entry(by)
 	if err == nil && e.Kind() == chain.KindExpiry {
-		return fmt.Errorf("this upload expired before a fact cited it, and entry %d had it shredded: %w", by, ledger.ErrNotFound)
+		return fmt.Errorf("this upload expired before a fact cited it, and entry %d had it shredded: %w", by, fault.ErrNotFound)
 	}
 	p.noteErased(by)
 	return err
@@ -159,8 +160,8 @@ func (p *plan) expandBlob() error {
 
 // search brings what a request has found up to the ledger's end.
 func (x *Eraser) search(ctx context.Context, r *request) error {
-	for searches := 0; searches < maxSearches && r.found.Next < x.l.Size(); searches++ {
-		for s, err := range search.Facts(ctx, x.l, r.texts[0], r.found.Next, x.l.Size()) {
+	for searches := 0; searches < maxSearches && r.found.Next < x.state.Size(); searches++ {
+		for s, err := range search.Facts(ctx, x.state, r.texts[0], r.found.Next, x.state.Size()) {
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
@@ -21,7 +22,7 @@ import (
 func running(t *testing.T, o ledger.Options, use func(*bench)) {
 	t.Helper()
 	b := &bench{t: t, l: must(ledger.Open(o))}
-	b.Eraser = erasure.Start(b.l, erasure.Options{})
+	b.Eraser = erasure.Start(b.l.State, b.l.Writer, erasure.Options{})
 	use(b)
 	b.Close()
 	if err := b.l.Close(); err != nil {
@@ -108,7 +109,7 @@ func TestNothingIsCompleteOrEmptyWhileANameCannotBeTold(t *testing.T) {
 					t.Errorf("erasing her gave %v", resp)
 				}
 				second := b.add(fact("s", "x", "Ada"))
-				if got, err := b.about("Ada"); !errors.Is(err, ledger.ErrDamaged) || !slices.Equal(got, second) {
+				if got, err := b.about("Ada"); !errors.Is(err, fault.ErrDamaged) || !slices.Equal(got, second) {
 					t.Errorf("her facts are %v: %v", got, err)
 				}
 				resp := b.erase(&request{Subject: "Ada"})

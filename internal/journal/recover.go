@@ -12,11 +12,12 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
 // ErrDamaged reports a bad record before a good one. Each record is synced
 // before the next is written, so no crash can leave that.
-var ErrDamaged = errors.New("the journal is damaged")
+var ErrDamaged = fmt.Errorf("the journal is %w", fault.ErrDamaged)
 
 // Recovered is a record that was found on disk.
 type Recovered struct {

@@ -16,8 +16,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/ingest"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -37,7 +40,7 @@ func TestAFactReadsBackBeforeAndAfterItIsApplied(t *testing.T) {
 	ledgertest.Append(t, l, fact("a", ""), fact("a", "x"))
 	in := fullFact()
 	receipt := must(l.Append(ctx, tester, facts(in)))[0]
-	everything := ledger.Include{Payload: true, Context: true}
+	everything := query.Include{Payload: true, Context: true}
 	first := must(l.Get(3, everything))
 
 	if !bytes.Equal(first.GetPayload().GetData(), in.GetPayload()) || !bytes.Equal(first.GetView().GetData(), in.GetView()) ||
@@ -163,7 +166,7 @@ func TestRetries(t *testing.T) {
 		"labels":   func(f *lacunav1.NewFact) { f.Labels["score"] = "8" },
 		"links":    func(f *lacunav1.NewFact) { f.Supersedes = 2 },
 	} {
-		if _, err := l.Append(ctx, tester, facts(with(fullFact(), change))); !errors.Is(err, ledger.ErrConflict) || !strings.Contains(err.Error(), field) {
+		if _, err := l.Append(ctx, tester, facts(with(fullFact(), change))); !errors.Is(err, fault.ErrConflict) || !strings.Contains(err.Error(), field) {
 			t.Errorf("the same id with another %s gave %v", field, err)
 		}
 	}
@@ -187,9 +190,9 @@ func TestRacingCallersAgreeOnIdsNamesAndRevisions(t *testing.T) {
 			for round := range rounds {
 				same := with(fact("same", "x", fmt.Sprint("name ", round)), func(f *lacunav1.NewFact) { f.Id = fmt.Sprint(round) })
 				guarded := with(fact(fmt.Sprint("guarded/", round), "x", fmt.Sprint("other ", round)), func(f *lacunav1.NewFact) { f.ExpectedRevision = new(uint64(0)) })
-				calls := []ledger.Call{{Facts: facts(same)}, {Facts: facts(guarded)}, {Facts: facts(fact("free", "x", fmt.Sprint("other ", round)))}}
+				calls := []ingest.Call{{Facts: facts(same)}, {Facts: facts(guarded)}, {Facts: facts(fact("free", "x", fmt.Sprint("other ", round)))}}
 				l.AppendEach(ctx, tester, calls)
-				_, lost := errors.AsType[*ledger.RevisionError](calls[1].Err)
+				_, lost := errors.AsType[*fault.RevisionError](calls[1].Err)
 				if calls[0].Err != nil || calls[1].Err != nil && !lost || calls[2].Err != nil {
 					t.Error(calls)
 					return
@@ -232,7 +235,7 @@ func TestASignatureCoversWhatWasShown(t *testing.T) {
 		t.Error("a signature over another view was accepted")
 	}
 	seq := ledgertest.Append(t, l, f)[0]
-	if _, err := statement.Verify(must(l.Get(seq, ledger.Include{Context: true})).GetSignature().GetData()); err != nil {
+	if _, err := statement.Verify(must(l.Get(seq, query.Include{Context: true})).GetSignature().GetData()); err != nil {
 		t.Error(err)
 	}
 }
@@ -252,10 +255,10 @@ func TestRecordedTimeNeverDecreases(t *testing.T) {
 func TestBatchesInFlightLandInTheOrderThatTheyAskFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := ledgertest.New(t)
-		calls := make([]ledger.Call, 5)
+		calls := make([]ingest.Call, 5)
 		var wg sync.WaitGroup
 		for i, after := range slices.Backward([]string{"", "0", "1", "2", "never"}) {
-			calls[i] = ledger.Call{Facts: facts(with(fact("s", "x", "name"), func(f *lacunav1.NewFact) { f.Id = fmt.Sprint(i) })), AfterID: after}
+			calls[i] = ingest.Call{Facts: facts(with(fact("s", "x", "name"), func(f *lacunav1.NewFact) { f.Id = fmt.Sprint(i) })), AfterID: after}
 			wg.Go(func() { l.AppendEach(ctx, tester, calls[i:i+1]) })
 			synctest.Wait()
 		}
@@ -265,7 +268,7 @@ func TestBatchesInFlightLandInTheOrderThatTheyAskFor(t *testing.T) {
 				t.Errorf("batch %d got %v, %v", i, call.Receipts, call.Err)
 			}
 		}
-		if !errors.Is(calls[4].Err, ledger.ErrNotFound) || l.Size() != 5 {
+		if !errors.Is(calls[4].Err, fault.ErrNotFound) || l.Size() != 5 {
 			t.Errorf("a batch after a fact that never came gave %v", calls[4].Err)
 		}
 	})

@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -86,7 +88,7 @@ func (c *crowd) write(pair, round int) {
 		batch[1].Payload, batch[1].PayloadRef = nil, lacunav1.ClaimPrefix+upload(c.l, false, time.Minute, batch[1].GetPayload()).String()
 
 		receipts, err := c.l.Append(ctx, tester, batch)
-		if _, erased := errors.AsType[*ledger.ErasedError](err); erased || errors.Is(err, ledger.ErrNotFound) {
+		if _, erased := errors.AsType[*fault.ErasedError](err); erased || errors.Is(err, fault.ErrNotFound) {
 			continue // an upload went before its fact came
 		} else if err != nil {
 			c.t.Error(err)
@@ -106,7 +108,7 @@ func (c *crowd) write(pair, round int) {
 func (c *crowd) erase() {
 	for seq := range c.landed {
 		erasure, err := c.l.Order(ctx, tester, plan(c.l, seq))
-		for errors.Is(err, ledger.ErrStale) {
+		for errors.Is(err, fault.ErrStale) {
 			erasure, err = c.l.Order(ctx, tester, plan(c.l, seq))
 		}
 		if err == nil {
@@ -122,7 +124,7 @@ func (c *crowd) erase() {
 
 func (c *crowd) get(seq chain.Seq) *lacunav1.Entry {
 	_, erased := c.erased.Load(seq)
-	e, err := c.l.Get(seq, ledger.Include{Payload: true, Context: true})
+	e, err := c.l.Get(seq, query.Include{Payload: true, Context: true})
 	if err != nil || erased && e.GetErased() == nil {
 		c.t.Errorf("fact %d, erased %t, reads as %v, %v", seq, erased, e, err)
 		return e

@@ -8,24 +8,24 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/chaindb"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/journal"
+	"github.com/lacuna-ledger/lacuna/internal/signer"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
 // The names in a ledger's two folders.
 const (
-	chainName      = "chain.db"
-	blobsName      = "blobs"
-	indexName      = "index"
-	creatingName   = "creating"
-	signingKeyName = "signing.key"
+	chainName    = "chain.db"
+	blobsName    = "blobs"
+	indexName    = "index"
+	creatingName = "creating"
 )
 
 // Exists reports whether dir holds a ledger's data.
@@ -88,7 +88,7 @@ func originOf(o Options, id chain.LedgerID) string { return fmt.Sprintf("lacuna/
 // opening stores a new signing key, and returns entry 0 signed with it.
 func opening(o Options, id chain.LedgerID) (chaindb.Batch, error) {
 	origin := originOf(o, id)
-	signer, key, err := newSigningKey(o, origin)
+	signing, key, err := newSigningKey(o, origin)
 	if err != nil {
 		return chaindb.Batch{}, err
 	}
@@ -99,25 +99,19 @@ func opening(o Options, id chain.LedgerID) (chaindb.Batch, error) {
 	if err != nil {
 		return chaindb.Batch{}, err
 	}
-	signed, err := chain.Checkpoint{Origin: origin, Size: 1, Root: tlog.RecordHash(encoded)}.Sign(signer)
+	var tree chain.Tree
+	tree.Add(tlog.RecordHash(encoded), nil)
+	signed, err := signing.Sign(&committed.Head{Size: 1, Tree: tree})
 	return chaindb.Batch{Head: chaindb.Head{Ledger: id, Size: 1, Checkpoint: signed}, Entries: [][]byte{encoded}}, err
 }
 
 // newSigningKey begins an origin, in a new ledger or a restored one. It marks the
 // folder too, so that a copy is noticed even if it is made before the first start.
-func newSigningKey(o Options, origin string) (_ note.Signer, key string, _ error) {
-	secret, key, err := note.GenerateKey(rand.Reader, origin)
-	if err != nil {
-		return nil, "", err
-	}
-	signer, err := note.NewSigner(secret)
-	if err != nil {
-		return nil, "", err
-	}
+func newSigningKey(o Options, origin string) (_ *signer.Signer, verifierKey string, _ error) {
 	if err := WriteMarker(o.Disk, o.Dir, false); err != nil {
 		return nil, "", err
 	}
-	return signer, key, o.Disk.WriteFile(filepath.Join(o.KeysDir, signingKeyName), []byte(secret+"\n"))
+	return signer.Create(o.Disk, o.KeysDir, origin)
 }
 
 func (o Options) blobOptions(id chain.LedgerID, position func() uint64) blobstore.Options {

@@ -12,8 +12,10 @@ import (
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -60,7 +62,7 @@ func (s specimen) judge(t *testing.T, what string, o ledger.Options) {
 	wasNoticed := noticed(o)
 	l, err := ledger.Open(o)
 	if err != nil {
-		if !wasNoticed && !errors.Is(err, ledger.ErrDamaged) && !errors.Is(err, os.ErrNotExist) {
+		if !wasNoticed && !errors.Is(err, fault.ErrDamaged) && !errors.Is(err, os.ErrNotExist) {
 			t.Errorf("%s: it verifies, and is refused with %v", what, err)
 		}
 		return
@@ -192,7 +194,7 @@ func TestReindexRebuildsWhatIsDerivedAndNothingElse(t *testing.T) {
 
 	flip(chainFile, []byte("stream/3"))
 	before := contents(o.Dir)
-	if _, err := ledger.Reindex(ctx, o, progress); !errors.Is(err, ledger.ErrDamaged) || !maps.Equal(before, contents(o.Dir)) {
+	if _, err := ledger.Reindex(ctx, o, progress); !errors.Is(err, fault.ErrDamaged) || !maps.Equal(before, contents(o.Dir)) {
 		t.Errorf("reindexing damaged entries gave %v, or changed a file", err)
 	}
 }
@@ -218,7 +220,7 @@ func TestTextThatDamageLeftInvalidIsNotSent(t *testing.T) {
 			t.Fatal(err)
 		}
 		damaged := must(ledger.Open(o))
-		if e, err := damaged.Get(chain.Seq(seq), ledger.Include{}); !e.GetDamaged() || e.GetId() != "" {
+		if e, err := damaged.Get(chain.Seq(seq), query.Include{}); !e.GetDamaged() || e.GetId() != "" {
 			t.Errorf("%s: %v, %v", text, e, err)
 		}
 		if err := damaged.Close(); err != nil {

@@ -14,8 +14,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -63,7 +65,7 @@ func TestWhicheverByteOfAnEntryIsDamagedItAloneIsShownAsDamaged(t *testing.T) {
 		slices.Reverse(backwards)
 		var single []*lacunav1.Entry
 		for _, e := range want {
-			single = append(single, must(l.Get(chain.Seq(e.GetSeq()), ledger.Include{Payload: true})))
+			single = append(single, must(l.Get(chain.Seq(e.GetSeq()), query.Include{Payload: true})))
 		}
 		for route, got := range map[string][]*lacunav1.Entry{
 			"read":      read(t, l, &lacunav1.ReadRequest{Payloads: true}),
@@ -100,7 +102,7 @@ func wantSoundProofsOrDamage(t *testing.T, l *ledger.Ledger, key string) {
 		proof, err := l.Prove(nil, seq)
 		if err == nil {
 			_, err = proof.Check([]string{key})
-		} else if seq/16 == 1 && errors.Is(err, ledger.ErrDamaged) {
+		} else if seq/16 == 1 && errors.Is(err, fault.ErrDamaged) {
 			continue // its path needs the damaged leaf
 		}
 		if err != nil {
@@ -128,7 +130,7 @@ func TestNoConsistencyProofRestsOnDamage(t *testing.T) {
 			if err == nil {
 				err = tlog.CheckTree(proof, int64(size), roots[size], int64(old), roots[old])
 			}
-			if err != nil && (old >= 16 || !errors.Is(err, ledger.ErrDamaged)) {
+			if err != nil && (old >= 16 || !errors.Is(err, fault.ErrDamaged)) {
 				t.Fatalf("from %d to %d: %v", old, size, err)
 			}
 		}
@@ -144,7 +146,7 @@ func TestNothingIsLinkedOntoADamagedLastEntry(t *testing.T) {
 	entry := slices.Clone(must(l.Stored(31)).Encoded)
 	ledgertest.Close(t, l)
 	flipInEntry(t, o, must(os.ReadFile(filepath.Join(o.Dir, "chain.db"))), entry, len(entry)-1)
-	if _, err := ledger.Open(o); !errors.Is(err, ledger.ErrDamaged) {
+	if _, err := ledger.Open(o); !errors.Is(err, fault.ErrDamaged) {
 		t.Errorf("opening gave %v", err)
 	}
 }
@@ -163,7 +165,7 @@ func TestASubscriberStopsAtAnErasureThatCannotBeRead(t *testing.T) {
 	l = must(ledger.Open(o))
 	defer l.Close()
 	for _, filter := range []*lacunav1.Filter{nil, {All: true}, {Stream: "s"}} {
-		if _, err := catchUp(l, &lacunav1.SubscribeRequest{Filter: filter, From: 3}); !errors.Is(err, ledger.ErrDamaged) {
+		if _, err := catchUp(l, &lacunav1.SubscribeRequest{Filter: filter, From: 3}); !errors.Is(err, fault.ErrDamaged) {
 			t.Errorf("%v: %v", filter, err)
 		}
 	}

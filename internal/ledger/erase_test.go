@@ -8,8 +8,11 @@ import (
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -30,7 +33,7 @@ func TestAnErasedFactKeepsItsPlaceAndItsTwinItsContent(t *testing.T) {
 		if twin := entries[1]; string(twin.GetPayload().GetData()) != "same" || twin.GetSubjects()[0].GetName() != "both" {
 			t.Errorf("its twin reads %v", twin)
 		}
-		var erased *ledger.ErasedError
+		var erased *fault.ErasedError
 		if _, _, err := l.Download(claim); !errors.As(err, &erased) || erased.Erasure != erasure {
 			t.Errorf("downloading it gave %v", err)
 		}
@@ -58,16 +61,16 @@ func TestAPlanThatLaterEntriesOvertakeIsStale(t *testing.T) {
 	strict, sparing := plan(l, 1), plan(l, 2)
 	sparing.Spare = func(chain.BlobRef, chain.Seq) {}
 	later := ledgertest.Append(t, l, fact("s", "4", "a", "b"))[0]
-	if _, err := l.Order(ctx, tester, strict); !errors.Is(err, ledger.ErrStale) {
+	if _, err := l.Order(ctx, tester, strict); !errors.Is(err, fault.ErrStale) {
 		t.Errorf("shredding a name that was cited since gave %v", err)
 	}
 	complete(t, l, must(l.Order(ctx, tester, sparing)))
-	if name := must(l.Get(later, ledger.Include{})).GetSubjects()[1]; name.GetName() != "b" {
+	if name := must(l.Get(later, query.Include{})).GetSubjects()[1]; name.GetName() != "b" {
 		t.Errorf("a spared name reads %v", name)
 	}
 
 	held := plan(l, 3)
-	must(l.Record(ctx, tester, ledger.Draft{Reason: "a dispute", Record: &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: &entryv1.Hold{Stream: "s"}}}}))
+	must(l.Record(ctx, tester, records.Draft{Reason: "a dispute", Record: &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: &entryv1.Hold{Stream: "s"}}}}))
 	if _, err := l.Order(ctx, tester, held); err == nil || payload(l, 3).GetErased() != nil {
 		t.Errorf("erasing under a hold that came after the plan gave %v", err)
 	}

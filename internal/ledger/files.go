@@ -3,78 +3,43 @@ package ledger
 import (
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"path/filepath"
-	"sync"
+	"slices"
 	"sync/atomic"
-
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/chaindb"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/index"
 	"github.com/lacuna-ledger/lacuna/internal/journal"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
-// Files is what a ledger has stored. By itself it only reads, and bears with
+// Files is a ledger's open files. By itself it only reads, and bears with
 // damage, so that a stopped ledger can be verified.
 type Files struct {
-	where    Options
+	options  Options
 	readOnly bool
 	closers  []io.Closer
 
-	db        *chaindb.DB
-	stored    chaindb.Head // as it was at opening
-	journal   *journal.Journal
-	recovered []journal.Recovered
-	index     *index.Index
-	terms     terms
-	blobs     *blobstore.Store // nil until openContent
+	db      *chaindb.DB
+	stored  chaindb.Head // as it was at opening
+	journal *journal.Journal
+	index   *index.Index
+	blobs   *blobstore.Store // nil until openBlobs
+	// chain is at first all that the files hold, unchecked. Recovery replaces it.
+	chain atomic.Pointer[committed.Chain]
 
-	head    atomic.Pointer[head]
-	publish sync.Mutex // orders changes of head
-
-	// lastShredding is the seq of the last erasure or expiry, or 0. It spares
-	// most questions about erasure a trip to the index.
-	lastShredding atomic.Uint64
-}
-
-// A head is the durable chain at one moment. It never changes.
-type head struct {
-	size       chain.Seq
-	recordedAt int64
-	last       chain.Hash // of the last entry
-	signed     *signedTree
-
-	// What is not in bbolt yet: the last entries, the nodes that they complete,
-	// and the size of their journal records.
-	tail    [][]byte
-	nodes   []tlog.Hash
-	backlog int
-
-	// grown is closed once there is a longer head.
-	grown chan struct{}
-}
-
-type signedTree struct {
-	tree chain.Tree
-	once sync.Once
-	note []byte
-	err  error
-}
-
-func (h *head) applied() chain.Seq { return h.size - chain.Seq(len(h.tail)) }
-
-// afterApplied returns what holds the hash of the last entry in bbolt.
-func (h *head) afterApplied() []byte {
-	if len(h.tail) > 0 {
-		return h.tail[0]
-	}
-	return h.last[:]
+	// What the journal has beyond bbolt, until recovery takes it.
+	frames []journal.Recovered
+	groups []state.Group
+	// openedSize is the number of entries at opening, those groups included.
+	openedSize chain.Seq
 }
 
 // Inspect opens a stopped ledger for reading. The keys are needed only for a deep verification.
@@ -85,58 +50,70 @@ func Inspect(dir, keysDir string) (*Files, error) {
 	return openFiles(Options{Dir: dir, KeysDir: keysDir}, true)
 }
 
-func openFiles(o Options, readOnly bool) (_ *Files, err error) {
-	f := &Files{where: o, readOnly: readOnly}
-	defer func() {
-		if err != nil {
-			err = errors.Join(asDamage(err), f.Close())
-		}
-	}()
+func openFiles(o Options, readOnly bool) (*Files, error) {
 	lock, err := durable.Lock(o.Dir, readOnly)
 	if err != nil {
 		return nil, err
 	}
-	f.closers = append(f.closers, lock)
-	if f.db, f.stored, err = chaindb.Open(o.Disk, filepath.Join(o.Dir, chainName), readOnly); err != nil {
-		return nil, err
+	f := &Files{options: o, readOnly: readOnly, closers: []io.Closer{lock}}
+	if err := f.open(); err != nil {
+		return nil, errors.Join(err, f.Close())
 	}
-	f.closers, f.terms = append(f.closers, f.db), newTerms(f.stored.Ledger)
-	if f.journal, f.recovered, err = journal.Open(o.Disk, o.Dir, f.stored.Ledger, f.stored.Size, readOnly); err != nil {
-		return nil, err
-	}
-	f.closers = append(f.closers, f.journal)
-
-	h := &head{size: f.stored.Size, grown: make(chan struct{})}
-	for _, r := range f.recovered {
-		entries, _, ok := splitGroup(r.Record)
-		if !ok {
-			return nil, fmt.Errorf("%w: its record of entry %d holds no group", journal.ErrDamaged, r.First)
-		}
-		h.size, h.tail, h.backlog = r.Next, append(h.tail, entries...), h.backlog+len(r.Frame)
-	}
-	f.head.Store(h)
-	if f.index, err = index.Open(o.Disk, filepath.Join(o.Dir, indexName), f.stored.Ledger, h.size); err != nil {
-		return nil, err
-	}
-	f.closers = append(f.closers, f.index)
 	return f, nil
 }
 
-// openContent opens the blob store, with the blobs of the journal's tail in it.
-func (f *Files) openContent() error {
+// open is for a caller that holds the folder's lock.
+func (f *Files) open() (err error) {
+	o := f.options
+	f.db, f.stored, err = chaindb.Open(o.Disk, filepath.Join(o.Dir, chainName), f.readOnly)
+	if err != nil {
+		return err
+	}
+	f.closers = append(f.closers, f.db)
+	f.journal, f.frames, err = journal.Open(o.Disk, o.Dir, f.stored.Ledger, f.stored.Size, f.readOnly)
+	if err != nil {
+		return err
+	}
+	f.closers = append(f.closers, f.journal)
+
+	var tail [][]byte
+	for _, frame := range f.frames {
+		group, err := decodeGroup(frame.Record)
+		if err != nil {
+			return err
+		}
+		f.groups = append(f.groups, group)
+		tail = append(tail, group.Entries...)
+	}
+	f.chain.Store(committed.Inspect(f.db, f.stored, tail))
+	f.openedSize = f.chain.Load().Size()
+	f.index, err = index.Open(o.Disk, filepath.Join(o.Dir, indexName), f.stored.Ledger, f.openedSize)
+	if err != nil {
+		return err
+	}
+	f.closers = append(f.closers, f.index)
+	return nil
+}
+
+func (f *Files) size() chain.Seq { return max(f.openedSize, f.chain.Load().Size()) }
+
+func (f *Files) openBlobs() error {
 	if f.blobs != nil {
 		return nil
 	}
-	o := f.where.blobOptions(f.stored.Ledger, func() uint64 { return uint64(f.Size()) })
+	o := f.options.blobOptions(f.stored.Ledger, func() uint64 { return uint64(f.size()) })
 	o.ReadOnly = f.readOnly
 	blobs, err := blobstore.Open(o)
 	if err != nil {
 		return err
 	}
-	f.blobs, f.closers = blobs, append(f.closers, blobs)
-	for _, r := range f.recovered {
-		_, records, _ := splitGroup(r.Record)
-		if err := blobs.Stage(records); err != nil {
+	f.blobs = blobs
+	f.closers = append(f.closers, blobs)
+	if !f.readOnly {
+		return nil // recovery applies the journal's groups, blobs and all
+	}
+	for _, group := range f.groups {
+		if err := blobs.Stage(slices.Concat(group.Blobs...)); err != nil {
 			return err
 		}
 	}
@@ -146,14 +123,14 @@ func (f *Files) openContent() error {
 // UseTier gives the blob store its object storage, before any content is read.
 // Each origin has a folder there, since a restored ledger numbers its packs anew.
 func (f *Files) UseTier(tier bucket.Bucket, cacheSize int64) error {
-	if err := f.openContent(); err != nil {
+	if err := f.openBlobs(); err != nil {
 		return err
 	}
 	checkpoint, err := chain.ReadCheckpoint(f.stored.Checkpoint)
 	if err != nil {
 		return err
 	}
-	cacheDir := f.where.Dir
+	cacheDir := f.options.Dir
 	if f.readOnly {
 		cacheDir = ""
 	}
@@ -161,38 +138,20 @@ func (f *Files) UseTier(tier bucket.Bucket, cacheSize int64) error {
 	return f.blobs.UseTier(tier.Sub(hex.EncodeToString(origin[:8])), cacheDir, cacheSize)
 }
 
-// asDamage makes the lower packages' reports of damage match ErrDamaged.
-func asDamage(err error) error {
-	if errors.Is(err, chaindb.ErrDamaged) || errors.Is(err, journal.ErrDamaged) {
-		return damage{err}
-	}
-	return err
-}
-
-type damage struct{ error }
-
-func (d damage) Unwrap() []error { return []error{d.error, ErrDamaged} }
-
 // Close releases the files.
 func (f *Files) Close() (err error) {
-	for i := len(f.closers) - 1; i >= 0; i-- {
-		err = errors.Join(err, f.closers[i].Close())
+	for _, closer := range slices.Backward(f.closers) {
+		err = errors.Join(err, closer.Close())
 	}
 	return err
 }
 
-// ID returns the ledger's id.
-func (f *Files) ID() chain.LedgerID { return f.stored.Ledger }
-
-// Size returns the number of durable entries.
-func (f *Files) Size() chain.Seq { return f.head.Load().size }
-
-// Grown returns a channel that is closed once the ledger is larger than size.
-func (f *Files) Grown(size chain.Seq) <-chan struct{} {
-	if h := f.head.Load(); h.size <= size {
-		return h.grown
-	}
-	closed := make(chan struct{})
-	close(closed)
-	return closed
+func (f *Files) forAudit() audit.Files {
+	return audit.Files{Chain: f.chain.Load(), Index: f.index, OpenBlobs: func() (*blobstore.Store, error) {
+		err := f.openBlobs()
+		return f.blobs, err
+	}}
 }
+
+// Source returns the stored chain. The checkpoint leaves out a tail that only the journal holds.
+func (f *Files) Source() audit.Source { return f.forAudit().Source(f.size(), f.stored.Checkpoint) }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 )
@@ -70,7 +71,7 @@ func TestAFullDiskRefusesFactsAndStillReadsAndErases(t *testing.T) {
 		for {
 			size := l.Size()
 			if _, err := l.Append(ctx, tester, facts(fact("s", content, "name"))); err != nil {
-				if !errors.Is(err, ledger.ErrDiskFull) || l.Size() != size || l.Status().Unwritable == nil {
+				if !errors.Is(err, fault.ErrDiskFull) || l.Size() != size || l.Status().Unwritable == nil {
 					t.Fatalf("the append that met the full disk gave %v, with status %+v", err, l.Status())
 				}
 				return

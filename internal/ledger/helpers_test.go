@@ -13,6 +13,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -38,7 +40,7 @@ func with(f *lacunav1.NewFact, change func(*lacunav1.NewFact)) *lacunav1.NewFact
 }
 
 // plan lists facts, ascending, with the shared blobs that only they cite.
-func plan(l *ledger.Ledger, seqs ...chain.Seq) ledger.Order {
+func plan(l *ledger.Ledger, seqs ...chain.Seq) records.Order {
 	past := l.Past()
 	erasure := &entryv1.Erasure{Target: entryv1.Target_TARGET_FACTS, DecidedBy: tester.Proto()}
 	seen := map[chain.BlobNumber]bool{}
@@ -63,7 +65,7 @@ func plan(l *ledger.Ledger, seqs ...chain.Seq) ledger.Order {
 			}
 		}
 	}
-	return ledger.Order{Erasure: erasure, Reason: "asked for", Basis: past}
+	return records.Order{Erasure: erasure, Reason: "asked for", Basis: past}
 }
 
 func erase(t testing.TB, l *ledger.Ledger, seqs ...chain.Seq) chain.Seq {
@@ -82,7 +84,7 @@ func complete(t testing.TB, l *ledger.Ledger, erasure chain.Seq) {
 		t.Fatal(err)
 	}
 	completion := &entryv1.Record{Kind: &entryv1.Record_Completion{Completion: &entryv1.Completion{Erasure: uint64(erasure)}}}
-	if _, err := l.Record(ctx, tester, ledger.Draft{Record: completion}); err != nil {
+	if _, err := l.Record(ctx, tester, records.Draft{Record: completion}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -106,7 +108,7 @@ func seqsOf(entries []*lacunav1.Entry) (seqs []chain.Seq) {
 }
 
 func payload(l *ledger.Ledger, seq chain.Seq) *lacunav1.Content {
-	return must(l.Get(seq, ledger.Include{Payload: true})).GetPayload()
+	return must(l.Get(seq, query.Include{Payload: true})).GetPayload()
 }
 
 // copyOf returns the options of a copy of a ledger's folders. The copy of one

@@ -1,35 +1,35 @@
-// Package ledger is one tenant's chain and blobs, open for appends and reads.
+// Package ledger opens one tenant's files, recovers them from any crash, and puts
+// the tenant's parts together. It has no rules of its own:
 //
-// A fact goes through these steps, each in the file of that name:
-//
-//	append     the caller's goroutine validates, hashes and seals it
-//	sequencer  one goroutine at a time links a group, and syncs the journal once
-//	applier    in the background, the group moves to packs and to bbolt
-//
-// Readers see a head: everything in bbolt, and the tail that is so far only in the journal.
+//	ingest, records   check and seal what callers send, and submit it
+//	sequencer         links a group, commits it to the journal (log.go) and applies it
+//	state             is what the applied groups add up to
+//	flusher.go        moves them on to the packs and to bbolt, in the background
+//	query, audit      read the state
 package ledger
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/mod/sumdb/note"
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/audit"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
-	"github.com/lacuna-ledger/lacuna/internal/index"
-	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/ingest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
+	"github.com/lacuna-ledger/lacuna/internal/records"
+	"github.com/lacuna-ledger/lacuna/internal/sequencer"
+	"github.com/lacuna-ledger/lacuna/internal/signer"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
 // Options say where a ledger is and how it behaves. Only the folders are required.
@@ -47,21 +47,25 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Ledger is safe for concurrent use.
-type Ledger struct {
-	*Files
-	options  Options
-	signer   note.Signer
-	lineage  Lineage
-	standing *chain.Standing
-	names    names
-	markers  cache[*lacunav1.Marker] // by erasure entry
-	listings cache[*listing]         // likewise
+func (o Options) withDefaults() Options {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	return o
+}
 
-	appending atomic.Int32 // calls under way
-	sequencer sequencer
-	applier   applier
-	uploads   uploads
+// Ledger is an open tenant. Code that needs only some of its parts takes those. It is safe for concurrent use.
+type Ledger struct {
+	*state.State
+	*ingest.Intake
+	*records.Writer
+	*query.Queries
+	*audit.Proofs
+
+	files     *Files
+	sequencer *sequencer.Sequencer
+	flusher   *flusher
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -85,166 +89,40 @@ func Open(o Options) (*Ledger, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
-	l.workers.Go(func() { l.applier.run(ctx) })
-	l.workers.Go(func() { l.applier.merge(ctx) })
+	l.workers.Go(func() { l.flusher.run(ctx) })
+	l.workers.Go(func() { l.flusher.mergeIndex(ctx) })
 	l.workers.Go(func() { l.expireUploads(ctx) })
 	return l, nil
 }
 
-func (o Options) withDefaults() Options {
-	if o.Now == nil {
-		o.Now = time.Now
-	}
-	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	return o
+// assemble gives a state its parts, and starts nothing.
+func assemble(files *Files, s *state.State, key *signer.Signer) *Ledger {
+	o := files.options
+	l := &Ledger{State: s, Queries: query.New(s), files: files, stop: func() {}}
+	l.sequencer = sequencer.New(s, &journalLog{journal: files.journal, reserve: o.Reserve, state: s, log: o.Log})
+	l.flusher = newFlusher(files, s, l.sequencer, key)
+	l.Writer = records.New(s, files.blobs, l.sequencer, o.Reserve)
+	l.Proofs = audit.NewProofs(s, key, l.Writer)
+	l.Intake = ingest.New(ingest.Options{
+		State: s, Blobs: files.blobs, Sequencer: l.sequencer, Shredder: l.Writer, Reserve: o.Reserve,
+		Admit: l.flusher.admit, RequireContext: o.RequireContext, Log: o.Log,
+	})
+	return l
 }
 
-// open recovers a ledger, and starts nothing in the background.
-func open(o Options) (*Ledger, error) {
-	files, err := openFiles(o, false)
-	if err != nil {
-		return nil, err
-	}
-	l := &Ledger{Files: files, options: o, standing: chain.NewStanding(), stop: func() {}}
-	l.names.refs.limit, l.names.texts.limit, l.markers.limit = maxCachedNames, maxCachedNames, maxMarkers
-	l.listings.limit = maxListings
-	if err := l.recover(); err != nil {
-		return nil, errors.Join(err, files.Close())
-	}
-	return l, nil
-}
-
-// recover brings memory to where the files are. The journal's tail is left to
-// the applier, so a ledger opens even on a full disk.
-func (l *Ledger) recover() error {
-	if err := l.openContent(); err != nil {
-		return err
-	}
-	if err := l.loadKey(); err != nil {
-		return err
-	}
-	l.applier.init(l)
-	if err := l.sequencer.init(l); err != nil {
-		return err
-	}
-
-	// Everything is known to belong together, so writing may begin.
-	if err := l.settle(); err != nil {
-		return err
-	}
-	if err := l.catchUpIndex(); err != nil {
-		return err
-	}
-	if err := errors.Join(l.loadLineage(), l.loadStanding()); err != nil {
-		return err
-	}
-	if err := l.blobs.Sweep(l.citedSince(chain.Seq(l.blobs.Unswept()))); err != nil {
-		return err
-	}
-	if err := l.resumeShredding(); err != nil {
-		return err
-	}
-	return l.loadNames()
-}
-
-// settle makes durable what was just read. After a kill or a failed sync, the
-// last change to each file may be only in the kernel's cache.
-func (l *Ledger) settle() error {
-	err := l.db.Settle()
-	if l.options.Reserve.Spend(err) {
-		err = l.db.Settle()
-	}
-	if err != nil {
-		return err
-	}
-	if err := l.options.Disk.SyncDir(l.options.Dir); err != nil {
-		return err
-	}
-	recovered := l.recovered
-	l.recovered = nil
-	return l.journal.Resume(recovered)
-}
-
-// loadKey reads the signing key, and refuses to go on from a tree that is not
-// the one it signed last: that would be a second history.
-func (l *Ledger) loadKey() error {
-	path := filepath.Join(l.options.KeysDir, signingKeyName)
-	secret, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if l.signer, err = note.NewSigner(string(bytes.TrimSpace(secret))); err != nil {
-		return fmt.Errorf("%s is %w: %w", path, ErrDamaged, err)
-	}
-	// The last entry is hashed anew, since the next one will cite it.
-	tree, err := chain.LoadTree(l.stored.Size-1, l)
-	if err != nil {
-		return err
-	}
-	last, err := l.fetch([]chain.Seq{l.stored.Size - 1})
-	if err != nil {
-		return err
-	}
-	tree.Add(tlog.RecordHash(last[0]), nil)
-	if signed, err := l.sign(&tree); err != nil || !bytes.Equal(signed, l.stored.Checkpoint) {
-		return fmt.Errorf("the chain or %s is %w: together they do not give the last checkpoint; `lacuna verify` checks the chain", path, ErrDamaged)
-	}
-	return nil
-}
-
-func (l *Ledger) sign(tree *chain.Tree) ([]byte, error) {
-	return chain.Checkpoint{Origin: l.signer.Name(), Size: tree.Size(), Root: tree.Root()}.Sign(l.signer)
-}
-
-func (l *Ledger) catchUpIndex() error {
-	for _, span := range l.index.Damaged {
-		l.options.Log.Warn("rebuilding a damaged part of the index", "from", span.From, "to", span.To)
-	}
-	l.index.Damaged = nil
-	if err := l.index.Tidy(); err != nil {
-		return err
-	}
-	var postings []index.Posting
-	for e, err := range l.Entries(context.Background(), l.index.Next(), l.Size()) {
-		if err != nil {
-			return fmt.Errorf("index the ledger: %w", err)
+func (l *Ledger) expireUploads(ctx context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
 		}
-		postings = l.terms.appendPostings(postings[:0], e)
-		l.index.Add(postings, e.Seq+1)
-		if e.Seq%1024 == 0 {
-			l.index.Freeze(false)
-			if _, err := l.index.Persist(); err != nil && !durable.IsFull(err) {
-				return err
-			}
+		if err := l.ExpireUploads(ctx); err != nil && ctx.Err() == nil {
+			l.files.options.Log.Warn("expired uploads were not shredded", "error", err)
 		}
 	}
-	return nil
-}
-
-// loadStanding replays the few records that stay in force.
-func (l *Ledger) loadStanding() error {
-	past := l.Past()
-	kinds := []chain.Kind{chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindCredential, chain.KindRevocation}
-	for _, kind := range kinds {
-		for e, err := range l.Records(context.Background(), kind, 0) {
-			if err != nil {
-				return err
-			}
-			l.standing.Apply(e)
-		}
-	}
-	for seq := range past.Erasures(false) {
-		if _, complete := l.CompletionOf(seq); !complete {
-			e, err := l.Entry(seq)
-			if err != nil {
-				return err
-			}
-			l.standing.Apply(e)
-		}
-	}
-	last, _ := past.last(number(tagShreds, 0))
-	l.lastShredding.Store(uint64(last))
-	return nil
 }
 
 // Close makes the ledger's files self-sufficient and releases them. No other
@@ -252,46 +130,33 @@ func (l *Ledger) loadStanding() error {
 func (l *Ledger) Close() error {
 	l.stop()
 	l.workers.Wait()
-	err := l.applier.rest()
+	err := l.flusher.rest()
 	if err == nil {
-		err = errors.Join(l.blobs.Retire(), l.db.Settle())
+		err = errors.Join(l.files.blobs.Retire(), l.files.db.Settle())
 	}
-	return errors.Join(err, l.Files.Close())
+	return errors.Join(err, l.files.Close())
 }
 
-// Origin returns the first line of the ledger's checkpoints.
-func (l *Ledger) Origin() string { return l.signer.Name() }
-
-// Key returns the key that verifies the ledger's checkpoints.
-func (l *Ledger) Key() string { return l.lineage.Current().Key }
-
-// Standing returns the holds, rules, credentials and erasures that are in force.
-// It learns of an entry a moment before that entry is durable.
-func (l *Ledger) Standing() *chain.Standing { return l.standing }
+// Flush returns once everything that is committed now is in bbolt and the packs.
+func (l *Ledger) Flush() error { return fault.OfDisk(l.flusher.flush()) }
 
 // Blobs returns the ledger's blob store, for copying. All changes go through the ledger.
-func (l *Ledger) Blobs() *blobstore.Store { return l.blobs }
+func (l *Ledger) Blobs() *blobstore.Store { return l.files.blobs }
 
-// Now returns the time that an entry would be recorded at, or a little earlier.
-func (l *Ledger) Now() time.Time {
-	return time.Unix(0, max(l.options.Now().UnixNano(), l.head.Load().recordedAt)).UTC()
+// UseTier gives the blob store its object storage, before any content is read.
+func (l *Ledger) UseTier(tier bucket.Bucket, cacheSize int64) error {
+	return l.files.UseTier(tier, cacheSize)
 }
 
-// Clock returns the time of day. It is behind Now after the clock has been set
-// back, and is the one to go by for anything that must not end early or wait for ever.
-func (l *Ledger) Clock() time.Time { return l.options.Now().UTC() }
-
-// Checkpoint returns a signed checkpoint of everything that is durable, and its size.
-func (l *Ledger) Checkpoint() ([]byte, chain.Seq, error) {
-	h := l.head.Load()
-	signed, err := l.checkpointOf(h)
-	return signed, h.size, err
+// Source returns the ledger as it is now, for a verifier.
+func (l *Ledger) Source() (audit.Source, error) {
+	signed, size, err := l.Checkpoint()
+	return l.files.forAudit().Source(size, signed), err
 }
 
-func (l *Ledger) checkpointOf(h *head) ([]byte, error) {
-	s := h.signed
-	s.once.Do(func() { s.note, s.err = l.sign(&s.tree) })
-	return s.note, s.err
+// Shreddings yields the erasure and expiry entries among the first size, as they are stored.
+func (l *Ledger) Shreddings(ctx context.Context, size chain.Seq) iter.Seq2[[]byte, error] {
+	return l.files.forAudit().Source(size, nil).Shreddings(ctx)
 }
 
 // Status is a ledger at one moment.
@@ -306,14 +171,18 @@ type Status struct {
 	ClockLead time.Duration
 	// UnreadNames counts the live names that do not open.
 	UnreadNames int
+	// Upkeep says why uploads do not expire, or the index is not merged.
+	Upkeep error
 }
 
 // Status takes the same time on a ledger of any size.
 func (l *Ledger) Status() Status {
-	h := l.head.Load()
-	facts, erased := l.Count(0, h.size)
+	head := l.Head()
+	facts, erased := l.Count(0, head.Size)
 	return Status{
-		Size: h.size, Facts: facts, Erased: erased, Unapplied: uint64(len(h.tail)), Unwritable: l.unwritable(),
-		ClockLead: max(0, time.Unix(0, h.recordedAt).Sub(l.Clock())), UnreadNames: len(l.unreadNames()),
+		Size: head.Size, Facts: facts, Erased: erased, Unapplied: uint64(head.Size - head.Flushed()),
+		Unwritable: cmp.Or(l.sequencer.Failure(), fault.OfDisk(l.files.options.Reserve.Hold()), l.flusher.last.Load().err),
+		ClockLead:  l.ClockLead(), UnreadNames: len(l.UnreadNames()),
+		Upkeep: errors.Join(l.ExpiryFailure(), l.flusher.mergeFailure()),
 	}
 }

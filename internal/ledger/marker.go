@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
 // markerName is a file that holds its own inode number. A copy of it gets another
@@ -34,7 +35,7 @@ func ReadMarker(dir string) (Marker, error) {
 	}
 	var m Marker
 	if err := json.Unmarshal(encoded, &m); err != nil {
-		return Marker{}, fmt.Errorf("%s is %w: %w", path, ErrDamaged, err)
+		return Marker{}, fmt.Errorf("%s is %w: %w", path, fault.ErrDamaged, err)
 	}
 	inode, err := inodeOf(path)
 	m.InDoubt = inode != m.Inode

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 )
@@ -28,7 +29,7 @@ func TestOnlyErasuresThatBearOnAnOrderOvertakeIt(t *testing.T) {
 			order.Keepers, order.Spare = []chain.Seq{2}, func(chain.BlobRef, chain.Seq) {}
 			c.between(t, l)
 			seq, err := l.Order(ctx, tester, order)
-			if errors.Is(err, ledger.ErrStale) != c.stale || (seq == 0) != c.stale {
+			if errors.Is(err, fault.ErrStale) != c.stale || (seq == 0) != c.stale {
 				t.Fatalf("got %d, %v", seq, err)
 			} else if err == nil {
 				complete(t, l, seq)

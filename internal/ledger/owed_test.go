@@ -11,7 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -109,7 +110,18 @@ func TestUploadsExpireByTheClockWhileRecordedTimeIsAhead(t *testing.T) {
 	if err := l.ExpireUploads(ctx); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := l.Download(left); !errors.Is(err, ledger.ErrNotFound) {
+	if _, _, err := l.Download(left); !errors.Is(err, fault.ErrNotFound) {
 		t.Errorf("the upload that no fact cited gave %v", err)
+	}
+}
+
+func TestASubscriberWithoutNumbersStillLearnsOfItsSubjectsErasure(t *testing.T) {
+	l := ledgertest.New(t)
+	seqs := ledgertest.Append(t, l, fact("s", "x", "Ada"), fact("s", "x", "Ada"))
+	from := l.Size()
+	want := []chain.Seq{erase(t, l, seqs[0]), erase(t, l, seqs[1])}
+	got := must(catchUp(l, &lacunav1.SubscribeRequest{From: uint64(from), Filter: &lacunav1.Filter{Subject: "Ada"}}))
+	if !slices.Equal(seqsOf(got), want) {
+		t.Errorf("got %v, want the erasures %v", seqsOf(got), want)
 	}
 }

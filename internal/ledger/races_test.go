@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/internal/durable"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -33,7 +33,7 @@ func TestADownloadBegunBeforeItsFactStopsAtTheErasure(t *testing.T) {
 	erase(t, l, ledgertest.Append(t, l, citing("a", claim))...)
 
 	data, err := io.ReadAll(r)
-	if _, erased := errors.AsType[*ledger.ErasedError](err); !erased || len(data) > 0 {
+	if _, erased := errors.AsType[*fault.ErasedError](err); !erased || len(data) > 0 {
 		t.Errorf("after the erasure the download gave %d bytes and %v", len(data), err)
 	}
 }
@@ -74,7 +74,7 @@ func TestASubjectIsFoundUntilItsErasureIsDurable(t *testing.T) {
 	order := plan(l, seq)
 	failing.Store(true)
 	erasure, err := l.Order(ctx, tester, order)
-	if !errors.Is(err, ledger.ErrUnavailable) || payload(l, seq).GetErased() != nil {
+	if !errors.Is(err, fault.ErrUnavailable) || payload(l, seq).GetErased() != nil {
 		t.Fatalf("the order landed on a failing disk: %v", err)
 	}
 	if found := read(t, l, &lacunav1.ReadRequest{Filter: &lacunav1.Filter{Subject: "ada"}}); len(found) != 1 {

@@ -140,6 +140,12 @@ func TestReadsPageThroughWhatLookingAtEachFactFinds(t *testing.T) {
 	for range 500 {
 		req := d.request()
 		want, asked := d.answer(req), req.String()
+		if !req.GetReverse() && req.GetFrom() > uint64(l.Size()) {
+			if err := l.Read(ctx, req, func(*lacunav1.ReadResponse) error { return nil }); err == nil {
+				t.Fatalf("%s: a position past the end was taken", asked)
+			}
+			continue
+		}
 		var got []chain.Seq
 		for more := true; more; more = req.From != nil {
 			before := len(got)

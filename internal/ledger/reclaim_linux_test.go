@@ -9,6 +9,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 )
@@ -41,7 +42,7 @@ func TestErasingOnAFullDiskLetsAppendsResume(t *testing.T) {
 	occupy(t, filepath.Join(dir, "other"))
 	for {
 		_, err := l.Append(ctx, tester, facts(fact("s", content)))
-		if errors.Is(err, ledger.ErrDiskFull) {
+		if errors.Is(err, fault.ErrDiskFull) {
 			break
 		} else if err != nil {
 			t.Fatal(err)

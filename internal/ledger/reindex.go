@@ -7,12 +7,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/transparency-dev/formats/log"
-	"golang.org/x/mod/sumdb/tlog"
-
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/chaindb"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
 // reindexBatch is how many entries share a commit of the new file.
@@ -37,7 +36,7 @@ func Reindex(ctx context.Context, o Options, progress func(done, all chain.Seq))
 	if err != nil {
 		return Reindexed{}, err
 	}
-	relocated, err := l.blobs.Relocate()
+	relocated, err := l.files.blobs.Relocate()
 	return Reindexed{l.Size(), relocated}, errors.Join(err, l.Close())
 }
 
@@ -50,14 +49,14 @@ func rewriteChain(ctx context.Context, o Options, progress func(done, all chain.
 	path := filepath.Join(o.Dir, chainName)
 	db, stored, err := chaindb.Open(o.Disk, path, true)
 	if err != nil {
-		return asDamage(err)
+		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	old := &Files{db: db}
-	old.head.Store(&head{size: stored.Size})
-
-	empty := chaindb.Batch{Head: chaindb.Head{Ledger: stored.Ledger}}
-	if err := chaindb.Create(o.Disk, path, empty, func(to *chaindb.DB) error { return old.copyChain(ctx, to, stored, progress) }); err != nil {
+	empty := chaindb.Head{Ledger: stored.Ledger}
+	fill := func(to *chaindb.DB) error {
+		return copyChain(ctx, committed.Inspect(db, stored, nil), committed.Inspect(to, empty, nil), stored.Checkpoint, progress)
+	}
+	if err := chaindb.Create(o.Disk, path, chaindb.Batch{Head: empty}, fill); err != nil {
 		return err
 	}
 	runs, _ := os.ReadDir(filepath.Join(o.Dir, indexName)) // with no folder there is nothing to remove
@@ -68,32 +67,24 @@ func rewriteChain(ctx context.Context, o Options, progress func(done, all chain.
 }
 
 // copyChain fails unless the entries give the stored checkpoint, so that no rebuilt file vouches for damage.
-func (f *Files) copyChain(ctx context.Context, to *chaindb.DB, stored chaindb.Head, progress func(done, all chain.Seq)) error {
-	var tree chain.Tree
-	batch := chaindb.Batch{Head: stored}
-	for entries, err := range f.Encoded(ctx, 0, stored.Size) {
+func copyChain(ctx context.Context, from, to *committed.Chain, checkpoint []byte, progress func(done, all chain.Seq)) error {
+	for entries, err := range from.Encoded(ctx, 0, from.Size()) {
 		if err != nil {
 			return err
 		}
-		for _, encoded := range entries {
-			tree.Add(tlog.RecordHash(encoded), func(level int, root tlog.Hash) {
-				if level >= storedLevel {
-					batch.Nodes = append(batch.Nodes, root)
-				}
-			})
+		to.Extend(entries, 0)
+		head := to.Head()
+		if head.Size-head.Flushed() < reindexBatch && head.Size < from.Size() {
+			continue
 		}
-		batch.Size, batch.Entries = tree.Size(), append(batch.Entries, entries...)
-		if len(batch.Entries) >= reindexBatch || batch.Size == stored.Size {
-			if err := to.Append(batch); err != nil {
-				return err
-			}
-			batch.Entries, batch.Nodes, batch.FirstNode = nil, nil, storedNodes(batch.Size)
-			progress(batch.Size, stored.Size)
+		if err := to.Flush(head, checkpoint); err != nil {
+			return err
 		}
+		progress(head.Size, from.Size())
 	}
-	var signed log.Checkpoint // Open checks its signature
-	if _, err := signed.Unmarshal(stored.Checkpoint); err != nil || string(signed.Hash) != string(new(tree.Root())[:]) {
-		return fmt.Errorf("the entries themselves are %w, and nothing can be rebuilt from them; `lacuna verify` names them", ErrDamaged)
+	signed, err := chain.ReadCheckpoint(checkpoint) // Open checks its signature
+	if err != nil || signed.Root != to.Head().Tree.Root() {
+		return fmt.Errorf("the entries themselves are %w, and nothing can be rebuilt from them; `lacuna verify` names them", fault.ErrDamaged)
 	}
 	return nil
 }

@@ -10,14 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/mod/sumdb/tlog"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/chaindb"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/journal"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -43,22 +41,20 @@ func refuseRestoring(dir string) error {
 // Repeat and Finish; after any failure, Abandon.
 type Restorer struct {
 	o    Options
+	id   chain.LedgerID
 	lock io.Closer
 
-	// Until Continue.
-	db       *chaindb.DB
-	blobs    *blobstore.Store
-	batch    chaindb.Batch
-	tree     chain.Tree
-	previous []byte
+	// Until Continue. failure is that of the first entries that were not taken.
+	files   *Files
+	state   *state.State
+	failure error
 
 	ledger *Ledger
 }
 
 // BeginRestore takes two folders that are empty, absent, or left by an interrupted restore.
 func BeginRestore(o Options, id chain.LedgerID) (_ *Restorer, err error) {
-	r := &Restorer{o: o.withDefaults()}
-	r.batch.Ledger = id
+	r := &Restorer{o: o.withDefaults(), id: id}
 	if err := r.claim(); err != nil {
 		return nil, errors.Join(err, r.close())
 	}
@@ -67,14 +63,22 @@ func BeginRestore(o Options, id chain.LedgerID) (_ *Restorer, err error) {
 			err = errors.Join(err, r.Abandon())
 		}
 	}()
-	blobs, path := o.blobOptions(id, func() uint64 { return uint64(r.tree.Size()) }), filepath.Join(o.Dir, chainName)
-	if err := errors.Join(blobstore.Create(blobs), journal.Create(o.Disk, o.Dir), chaindb.Create(o.Disk, path, r.batch)); err != nil {
+	err = errors.Join(
+		blobstore.Create(o.blobOptions(id, nil)),
+		journal.Create(o.Disk, o.Dir),
+		chaindb.Create(o.Disk, filepath.Join(o.Dir, chainName), chaindb.Batch{Head: chaindb.Head{Ledger: id}}),
+	)
+	if err != nil {
 		return nil, err
 	}
-	if r.blobs, err = blobstore.Open(blobs); err != nil {
+	r.files = &Files{options: r.o}
+	if err := r.files.open(); err != nil {
 		return nil, err
 	}
-	r.db, _, err = chaindb.Open(o.Disk, path, false)
+	if err := r.files.openBlobs(); err != nil {
+		return nil, err
+	}
+	r.state, err = state.Load(state.Stores{Chain: r.files.chain.Load(), Index: r.files.index, Blobs: r.files.blobs}, r.o.Now)
 	return r, err
 }
 
@@ -147,89 +151,76 @@ func (r *Restorer) zero(path string) error {
 // Blobs returns the store that the blobs are imported into.
 func (r *Restorer) Blobs() *blobstore.Store {
 	if r.ledger != nil {
-		return r.ledger.blobs
+		return r.ledger.Blobs()
 	}
-	return r.blobs
+	return r.files.blobs
 }
 
-// Add stores the next entries. The caller verifies them.
+// Add stores the next entries. The caller verifies them, and says best what is
+// wrong with any that cannot be applied, so Add leaves that failure to Continue.
 func (r *Restorer) Add(entries [][]byte) error {
-	r.extend(entries)
-	return r.db.Append(r.batch)
+	if r.failure == nil {
+		r.failure = r.state.Apply(state.Group{Entries: entries})
+	}
+	if r.failure != nil {
+		return nil
+	}
+	return r.flush(nil)
 }
 
-func (r *Restorer) extend(entries [][]byte) {
-	b := &r.batch
-	b.Entries, b.Nodes, b.FirstNode = entries, b.Nodes[:0], storedNodes(r.tree.Size())
-	for _, encoded := range entries {
-		r.previous = encoded
-		r.tree.Add(tlog.RecordHash(encoded), func(level int, root tlog.Hash) {
-			if level >= storedLevel {
-				b.Nodes = append(b.Nodes, root)
-			}
-		})
+func (r *Restorer) flush(checkpoint []byte) error {
+	if err := r.state.Flush(r.state.Head(), checkpoint); err != nil {
+		return err
 	}
-	b.Size = r.tree.Size()
+	_, err := r.files.index.Persist()
+	return err
 }
 
 // Continue appends the restoration, giving it a new origin and key. It returns
 // the ledger for reading, until Finish.
 func (r *Restorer) Continue(restoration *entryv1.Restoration) (*Ledger, error) {
-	last, err := chain.Decode(r.previous)
-	if err != nil {
-		return nil, err
+	if r.failure != nil {
+		return nil, r.failure
 	}
 	var suffix [4]byte
 	if _, err := rand.Read(suffix[:]); err != nil {
 		return nil, err
 	}
-	restoration.Origin = fmt.Sprintf("%s/%x", originOf(r.o, r.batch.Ledger), suffix)
-	signer, key, err := newSigningKey(r.o, restoration.GetOrigin())
+	restoration.Origin = fmt.Sprintf("%s/%x", originOf(r.o, r.id), suffix)
+	signing, key, err := newSigningKey(r.o, restoration.GetOrigin())
 	if err != nil {
 		return nil, err
 	}
 	restoration.Key = key
 	e := chain.Entry{
-		Seq: r.tree.Size(), Previous: chain.HashEntry(r.previous), RecordedAt: max(last.RecordedAt, r.o.Now().UnixNano()),
+		Seq: r.state.Size(), Previous: r.state.Head().Last, RecordedAt: r.state.Now().UnixNano(),
 		Principal: chain.Daemon, Record: &entryv1.Record{Kind: &entryv1.Record_Restoration{Restoration: restoration}},
 	}
 	encoded, err := e.Append(nil)
-	if err := errors.Join(err, e.Validate(), r.blobs.SkipTo(chain.BlobNumber(restoration.GetFirstBlob()))); err != nil {
+	if err := errors.Join(err, e.Validate(), r.files.blobs.SkipTo(chain.BlobNumber(restoration.GetFirstBlob()))); err != nil {
 		return nil, err
 	}
-	r.extend([][]byte{encoded})
-	if r.batch.Checkpoint, err = (chain.Checkpoint{Origin: signer.Name(), Size: r.tree.Size(), Root: r.tree.Root()}).Sign(signer); err != nil {
+	if err := r.state.Apply(state.Group{Entries: [][]byte{encoded}}); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(r.db.Append(r.batch), r.close()); err != nil {
+	checkpoint, err := signing.Sign(r.state.Head())
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(r.flush(checkpoint), r.close()); err != nil {
 		return nil, err
 	}
 	r.ledger, err = open(r.o)
 	return r.ledger, err
 }
 
-// Repeat appends a record whose blobs have been imported, if the rules allow it.
-// An erasure may be of any length.
-func (r *Restorer) Repeat(who chain.Principal, record *entryv1.Record) (seq chain.Seq, _ error) {
-	l, e := r.ledger, &chain.Entry{Principal: who, Record: record}
-	sub := &submission{essential: true, size: 2*proto.Size(record) + chain.MaxEntrySize}
-	sub.link = func(k *linker) error {
-		// On a machine whose clock is behind, a keep_for rule must not refuse what it once allowed.
-		seq, k.now = k.next, max(k.now, record.GetRepeats().GetRecordedAt())
-		e.Seq, e.RecordedAt = seq, k.now
-		if err := firstError(e.Validate(), chain.Rules{History: k, Standing: l.standing}.Check(e)); err != nil {
-			return err
-		}
-		if record.GetErasure() == nil {
-			_, err := k.addChecked(e)
-			return err
-		}
-		return k.addParts(who, record, splitErased(record.GetErasure()))
+// Repeat is [records.Writer.Repeat]. No flusher runs during a restore, so it flushes too.
+func (r *Restorer) Repeat(who chain.Principal, record *entryv1.Record) (chain.Seq, error) {
+	seq, err := r.ledger.Repeat(who, record)
+	if err == nil && r.ledger.Head().Backlog >= flushSize {
+		err = r.ledger.Flush()
 	}
-	if l.sequencer.submit(sub); sub.err == nil && l.head.Load().backlog >= applySize {
-		return seq, l.Flush()
-	}
-	return seq, sub.err
+	return seq, err
 }
 
 // Finish closes the ledger, and only then lets it be opened.
@@ -277,15 +268,12 @@ func (r *Restorer) close() (err error) {
 	if r.ledger != nil {
 		err = r.ledger.Close()
 	}
-	if r.blobs != nil {
-		err = errors.Join(err, r.blobs.Close())
-	}
-	if r.db != nil {
-		err = errors.Join(err, r.db.Close())
+	if r.files != nil {
+		err = errors.Join(err, r.files.Close())
 	}
 	if r.lock != nil {
 		err = errors.Join(err, r.lock.Close())
 	}
-	r.ledger, r.blobs, r.db, r.lock = nil, nil, nil, nil
+	r.ledger, r.files, r.lock = nil, nil, nil
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -69,11 +70,11 @@ func TestAnOwnUploadBelongsToOneFact(t *testing.T) {
 			if retry := must(l.Append(ctx, tester, facts(citing(id, second))))[0]; second == claim || !retry.GetDuplicate() || retry.GetSalt() == nil {
 				t.Errorf("a retry that uploaded again got %v", retry)
 			}
-			if _, err := download(l, second); !errors.Is(err, ledger.ErrNotFound) {
+			if _, err := download(l, second); !errors.Is(err, fault.ErrNotFound) {
 				t.Errorf("the retry's copy would outlive the fact's erasure: %v", err)
 			}
 		}
-		if _, err := l.Append(ctx, tester, facts(citing(id, upload(l, false, 0, []byte("other"))))); !errors.Is(err, ledger.ErrConflict) {
+		if _, err := l.Append(ctx, tester, facts(citing(id, upload(l, false, 0, []byte("other"))))); !errors.Is(err, fault.ErrConflict) {
 			t.Errorf("the same id with another upload gave %v", err)
 		}
 
@@ -122,7 +123,7 @@ func TestAnUploadExpiresUnlessCitedOrRenewed(t *testing.T) {
 
 	c.step(time.Hour)
 	for range 2 { // it is refused at once, and shredded a moment later
-		if _, err := l.Append(ctx, tester, facts(citing("", idle))); !errors.Is(err, ledger.ErrNotFound) {
+		if _, err := l.Append(ctx, tester, facts(citing("", idle))); !errors.Is(err, fault.ErrNotFound) {
 			t.Errorf("citing an expired upload gave %v", err)
 		}
 		if err := l.ExpireUploads(ctx); err != nil {

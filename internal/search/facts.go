@@ -9,7 +9,8 @@ import (
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
 const (
@@ -41,7 +42,7 @@ type task struct {
 }
 
 // Facts searches the entries from one seq up to another on every core, and yields the stretches in order.
-func Facts(ctx context.Context, l *ledger.Ledger, text *Text, from, to chain.Seq) iter.Seq2[Stretch, error] {
+func Facts(ctx context.Context, ledger *state.State, text *Text, from, to chain.Seq) iter.Seq2[Stretch, error] {
 	return func(yield func(Stretch, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		workers := runtime.GOMAXPROCS(0)
@@ -51,7 +52,7 @@ func Facts(ctx context.Context, l *ledger.Ledger, text *Text, from, to chain.Seq
 		defer close(tasks)
 		defer cancel()
 		for range workers {
-			w := worker{l: l, text: text.clone(), shared: map[chain.BlobNumber]bool{}}
+			w := worker{state: ledger, text: text.clone(), shared: map[chain.BlobNumber]bool{}}
 			running.Go(func() {
 				for t := range tasks {
 					found, err := w.stretch(ctx, t.from, t.to)
@@ -73,7 +74,7 @@ func Facts(ctx context.Context, l *ledger.Ledger, text *Text, from, to chain.Seq
 }
 
 type worker struct {
-	l      *ledger.Ledger
+	state  *state.State
 	text   *Text
 	shared map[chain.BlobNumber]bool
 	// hurried reads no large blob, and takes it to match.
@@ -82,8 +83,8 @@ type worker struct {
 
 // Glance returns a test that is quick enough for the sequencer's turn. It says
 // false only of a durable fact that Facts would neither match nor call damaged.
-func Glance(ctx context.Context, l *ledger.Ledger, text *Text) func(*chain.Entry) bool {
-	w := worker{l: l, text: text, shared: map[chain.BlobNumber]bool{}, hurried: true}
+func Glance(ctx context.Context, ledger *state.State, text *Text) func(*chain.Entry) bool {
+	w := worker{state: ledger, text: text, shared: map[chain.BlobNumber]bool{}, hurried: true}
 	return func(e *chain.Entry) bool {
 		match, err := w.fact(ctx, e)
 		return match || err != nil
@@ -91,9 +92,9 @@ func Glance(ctx context.Context, l *ledger.Ledger, text *Text) func(*chain.Entry
 }
 
 func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, error) {
-	s, past := Stretch{Next: to}, w.l.Past()
-	for e, err := range w.l.Entries(ctx, from, to) {
-		seq, damaged := ledger.DamagedSeq(err)
+	s, past := Stretch{Next: to}, w.state.Past()
+	for e, err := range w.state.Entries(ctx, from, to) {
+		seq, damaged := fault.DamagedSeq(err)
 		if err == nil {
 			seq = e.Seq
 		} else if !damaged {
@@ -105,7 +106,7 @@ func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, erro
 		if !damaged {
 			err = w.entry(ctx, past, e, &s)
 		}
-		if errors.Is(err, ledger.ErrDamaged) {
+		if errors.Is(err, fault.ErrDamaged) {
 			s.Damaged = append(s.Damaged, seq)
 		} else if err != nil {
 			return s, err
@@ -115,7 +116,7 @@ func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, erro
 }
 
 // entry adds to s a fact that holds the text, or an upload that does and that no fact has cited.
-func (w *worker) entry(ctx context.Context, past *ledger.Past, e *chain.Entry, s *Stretch) error {
+func (w *worker) entry(ctx context.Context, past *state.Past, e *chain.Entry, s *Stretch) error {
 	if e.IsFact() {
 		match, err := w.fact(ctx, e)
 		if match {
@@ -131,10 +132,10 @@ func (w *worker) entry(ctx context.Context, past *ledger.Past, e *chain.Entry, s
 	if match {
 		s.Uploads = append(s.Uploads, upload)
 	}
-	if w.l.Past().Shredded(upload.Number) {
+	if w.state.Past().Shredded(upload.Number) {
 		return nil
 	}
-	if _, erased := errors.AsType[*ledger.ErasedError](err); erased {
+	if _, erased := errors.AsType[*fault.ErasedError](err); erased {
 		return nil
 	}
 	return err
@@ -150,8 +151,8 @@ func (w *worker) fact(ctx context.Context, e *chain.Entry) (match bool, failure 
 		if match {
 			return true, nil
 		}
-		if _, erased := errors.AsType[*ledger.ErasedError](err); !erased && err != nil {
-			if failure = err; !errors.Is(err, ledger.ErrDamaged) {
+		if _, erased := errors.AsType[*fault.ErasedError](err); !erased && err != nil {
+			if failure = err; !errors.Is(err, fault.ErrDamaged) {
 				break
 			}
 		}
@@ -164,7 +165,7 @@ func (w *worker) blob(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (b
 		return w.open(ctx, e, ref)
 	}
 	if match, known := w.shared[ref.Number]; known {
-		return match && !w.l.Past().Shredded(ref.Number), nil
+		return match && !w.state.Past().Shredded(ref.Number), nil
 	}
 	match, err := w.open(ctx, e, ref)
 	if err == nil {
@@ -177,14 +178,14 @@ func (w *worker) blob(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (b
 }
 
 func (w *worker) open(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (bool, error) {
-	blob, err := w.l.Content(e, ref)
+	blob, err := w.state.Content(e, ref)
 	if err != nil || !blob.Large {
 		return err == nil && w.text.In(blob.Data), err
 	}
 	if match, known := w.text.large.get(ref.Number); known || w.hurried {
 		return match || !known, nil
 	}
-	r, err := w.l.Reader(e, ref, blob)
+	r, err := w.state.Reader(e, ref, blob)
 	if err != nil {
 		return false, err
 	}

@@ -101,7 +101,7 @@ func TestATextIsFoundAcrossWindows(t *testing.T) {
 }
 
 func find(t *testing.T, l *ledger.Ledger, text string) (all search.Stretch) {
-	for s, err := range search.Facts(t.Context(), l, search.Name(text), 0, l.Size()) {
+	for s, err := range search.Facts(t.Context(), l.State, search.Name(text), 0, l.Size()) {
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/auth"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -24,7 +24,7 @@ type adminService struct {
 	s *Server
 }
 
-func (a adminService) CreateToken(ctx context.Context, req *lacunav1.CreateTokenRequest) (*lacunav1.CreateTokenResponse, error) {
+func (adminService) CreateToken(ctx context.Context, req *lacunav1.CreateTokenRequest) (*lacunav1.CreateTokenResponse, error) {
 	if err := checkToken(req); err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (a adminService) CreateToken(ctx context.Context, req *lacunav1.CreateToken
 	if expires := req.GetExpiresAt(); expires != nil {
 		credential.ExpiresAt = timestamppb.New(expires.AsTime())
 	}
-	e, err := a.recordCredential(c, &entryv1.Record{Kind: &entryv1.Record_Credential{Credential: credential}})
+	e, err := c.tenant.ledger.Record(ctx, c.Principal, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Credential{Credential: credential}}})
 	if err != nil {
 		return nil, err
 	}
@@ -84,21 +84,13 @@ func (a adminService) RevokeToken(ctx context.Context, req *lacunav1.RevokeToken
 		return nil, refuse(codes.NotFound, lacunav1.ReasonNotFound, "no token in force has this name; `lacuna token list` shows them")
 	}
 	revocation := &entryv1.Revocation{Credential: uint64(credential.Seq)}
-	e, err := a.recordCredential(c, &entryv1.Record{Kind: &entryv1.Record_Revocation{Revocation: revocation}})
+	e, err := c.tenant.ledger.Record(ctx, c.Principal, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Revocation{Revocation: revocation}}})
 	if err != nil {
 		return nil, err
 	}
+	a.s.bounds.endLapsed(time.Now())
 	c.tenant.follow(ctx)
 	return &lacunav1.RevokeTokenResponse{Seq: uint64(e.Seq)}, nil
-}
-
-// recordCredential appends a credential or a revocation, and puts it in force.
-// It does so after a failure too, since the entry may yet land.
-func (a adminService) recordCredential(c *call, record *entryv1.Record) (*chain.Entry, error) {
-	e, err := c.tenant.ledger.Record(c.ctx, c.Principal, ledger.Draft{Record: record})
-	a.s.tokens.Set(c.tenant.name, c.tenant.ledger.Standing().Credentials())
-	a.s.bounds.endLapsed(time.Now())
-	return e, err
 }
 
 func (t *tenant) credential(name string) *chain.Entry {

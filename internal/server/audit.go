@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/tiles"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -36,7 +37,7 @@ func (auditService) GetCheckpoint(ctx context.Context, req *lacunav1.GetCheckpoi
 func sizeUpTo(l *ledger.Ledger, field string, asked uint64) (chain.Seq, error) {
 	size := l.Size()
 	if chain.Seq(asked) > size {
-		return 0, fmt.Errorf("%s: size %d: %w: the ledger has %d entries", field, asked, ledger.ErrNotFound, size)
+		return 0, fmt.Errorf("%s: size %d: %w: the ledger has %d entries", field, asked, fault.ErrNotFound, size)
 	}
 	return cmp.Or(chain.Seq(asked), size), nil
 }

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/server"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
@@ -188,7 +188,7 @@ func upload(t *testing.T, d *servertest.Daemon, content []byte) string {
 
 func TestDisclosureOfLargeContent(t *testing.T) {
 	a := newAuditor(t)
-	view, payload := make([]byte, 5<<20), make([]byte, ledger.MaxDisclosed+1)
+	view, payload := make([]byte, 5<<20), make([]byte, audit.MaxDisclosed+1)
 	_, _ = rand.Read(view)
 	a.file(&lacunav1.NewFact{Stream: "loan", Type: "scanned", PayloadRef: upload(t, a.Daemon, payload), ViewRef: upload(t, a.Daemon, view)})
 	head, key := a.head()

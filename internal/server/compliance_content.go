@@ -1,21 +1,18 @@
 package server
 
 import (
+	"cmp"
 	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// A response to Find is sent once it has this many bytes, or stands for this many entries.
-const (
-	findPageSize    = 256 << 10
-	findPageEntries = 1 << 14
-)
+// A response to Find is sent once it is full, or stands for this many entries.
+const findPageEntries = 1 << 14
 
 func (complianceService) Find(req *lacunav1.FindRequest, stream lacunav1.ComplianceService_FindServer) error {
 	text, err := search.NewText("text", req.GetText())
@@ -23,12 +20,13 @@ func (complianceService) Find(req *lacunav1.FindRequest, stream lacunav1.Complia
 		return err
 	}
 	l := callOf(stream.Context()).tenant.ledger
-	if err := l.CheckPosition(req.GetOrigin(), chain.Seq(req.GetFrom())); err != nil {
+	from := chain.Seq(req.GetFrom())
+	if err := cmp.Or(l.CheckPosition(req.GetOrigin(), from), l.CheckWithin(from)); err != nil {
 		return err
 	}
 	size := l.Size()
-	f := finder{l: l, send: stream.Send, size: size, sent: min(chain.Seq(req.GetFrom()), size)}
-	for s, err := range search.Facts(stream.Context(), l, text, f.sent, size) {
+	f := finder{l: l, page: l.NewPage(query.Include{}), send: stream.Send, size: size, sent: from}
+	for s, err := range search.Facts(stream.Context(), l.State, text, f.sent, size) {
 		if err != nil {
 			return err
 		}
@@ -56,39 +54,34 @@ type finder struct {
 	size, sent chain.Seq
 	count      uint64
 
-	// entries are as the ledger stood at size basis or later.
-	basis   chain.Seq
-	entries []*lacunav1.Entry
+	page    *query.Page
 	damaged []chain.Seq
-	bytes   int
 }
 
 func (f *finder) add(seq chain.Seq) error {
-	if f.bytes >= findPageSize {
+	if f.page.Full() {
 		if err := f.flush(seq); err != nil {
 			return err
 		}
 	}
-	if len(f.entries) == 0 {
-		f.basis = f.l.Size()
+	if f.l.Past().IsErased(seq) {
+		return nil // since it was searched
 	}
-	e, err := f.l.Get(seq, ledger.Include{})
-	if err == nil && e.GetErased() == nil { // it may have been erased since it was searched
-		f.entries, f.bytes, f.count = append(f.entries, e), f.bytes+proto.Size(e), f.count+1
-	}
-	return err
+	f.count++
+	return f.page.Add(f.l.Stored(seq))
 }
 
 // flush sends what was found below a seq.
 func (f *finder) flush(next chain.Seq) error {
-	if err := f.l.Refresh(f.entries, f.basis, ledger.Include{}); err != nil {
+	entries, err := f.page.Take()
+	if err != nil {
 		return err
 	}
-	retained := slices.DeleteFunc(f.entries, func(e *lacunav1.Entry) bool { return e.GetErased() != nil })
+	retained := slices.DeleteFunc(entries, func(e *lacunav1.Entry) bool { return e.GetErased() != nil })
 	page := &lacunav1.FindResponse{Entries: retained, Next: uint64(next), Size: uint64(f.size), Origin: f.l.Origin()}
 	for ; len(f.damaged) > 0 && f.damaged[0] < next; f.damaged = f.damaged[1:] {
 		page.Damaged = append(page.Damaged, uint64(f.damaged[0]))
 	}
-	f.entries, f.bytes, f.sent = nil, 0, next
+	f.sent = next
 	return f.send(page)
 }

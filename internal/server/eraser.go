@@ -8,7 +8,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
 // deletionExpiryPause is the time between two looks for segments that have passed their retention.
@@ -29,7 +29,7 @@ func (s *Server) startEraser(t *tenant, copies erasure.Copies) {
 		o.DeletionLedger = guardedDeletions{deletions, &t.folder}
 		t.recordsDeletions = true
 	}
-	t.eraser = erasure.Start(t.ledger, o)
+	t.eraser = erasure.Start(t.ledger.State, t.ledger.Writer, o)
 	t.onClose(func() error { t.eraser.Close(); return nil })
 }
 
@@ -49,7 +49,7 @@ func (g guardedDeletions) Record(decidedBy chain.Principal, removals []deletionl
 	return g.Ledger.Record(decidedBy, removals)
 }
 
-func erasOf(lineage ledger.Lineage) (eras []deletionledger.Era) {
+func erasOf(lineage state.Lineage) (eras []deletionledger.Era) {
 	for _, era := range lineage {
 		eras = append(eras, deletionledger.Era{Origin: era.Origin(), First: era.First})
 	}

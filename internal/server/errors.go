@@ -21,7 +21,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/auth"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -71,13 +71,13 @@ var sentinels = []struct {
 	{auth.ErrUnauthenticated, codes.Unauthenticated, lacunav1.ReasonUnauthenticated},
 	{auth.ErrDenied, codes.PermissionDenied, lacunav1.ReasonRole},
 	{auth.ErrIssuerDown, codes.Unavailable, lacunav1.ReasonIssuerDown},
-	{ledger.ErrDamaged, codes.DataLoss, lacunav1.ReasonDamaged},
-	{ledger.ErrUnavailable, codes.Unavailable, lacunav1.ReasonUnwritable},
+	{fault.ErrDamaged, codes.DataLoss, lacunav1.ReasonDamaged},
+	{fault.ErrUnavailable, codes.Unavailable, lacunav1.ReasonUnwritable},
 	{blobstore.ErrUnreachable, codes.Unavailable, lacunav1.ReasonTier},
-	{ledger.ErrDiskFull, codes.ResourceExhausted, lacunav1.ReasonDiskFull},
-	{ledger.ErrNotFound, codes.NotFound, lacunav1.ReasonNotFound},
-	{ledger.ErrConflict, codes.AlreadyExists, lacunav1.ReasonIDConflict},
-	{ledger.ErrStale, codes.Aborted, lacunav1.ReasonStalePlan},
+	{fault.ErrDiskFull, codes.ResourceExhausted, lacunav1.ReasonDiskFull},
+	{fault.ErrNotFound, codes.NotFound, lacunav1.ReasonNotFound},
+	{fault.ErrConflict, codes.AlreadyExists, lacunav1.ReasonIDConflict},
+	{fault.ErrStale, codes.Aborted, lacunav1.ReasonStalePlan},
 }
 
 // statusOf says what a handler's error means to a client. One of no known kind goes to the log instead.
@@ -101,7 +101,7 @@ func (s *Server) statusOf(m *method, err error) *status.Status {
 func classify(err error) (r refusal, ok bool) {
 	r.metadata = map[string]string{}
 	path := ""
-	if fact, ok := errors.AsType[*ledger.FactError](err); ok {
+	if fact, ok := errors.AsType[*fault.FactError](err); ok {
 		r.metadata["fact"], path = strconv.Itoa(fact.Index), fmt.Sprintf("facts[%d].", fact.Index)
 	}
 	for _, sentinel := range sentinels {
@@ -113,13 +113,13 @@ func classify(err error) (r refusal, ok bool) {
 	if field, ok := errors.AsType[*chain.FieldError](err); ok {
 		r.code, r.reason = codes.InvalidArgument, lacunav1.ReasonInvalid
 		r.detail = &errdetails.BadRequest{FieldViolations: []*errdetails.BadRequest_FieldViolation{{Field: path + field.Field, Description: field.Problem}}}
-	} else if stale, ok := errors.AsType[*ledger.RevisionError](err); ok {
+	} else if stale, ok := errors.AsType[*fault.RevisionError](err); ok {
 		r.code, r.reason = codes.Aborted, lacunav1.ReasonStaleRevision
 		r.metadata["stream"], r.metadata["expected"], r.metadata["actual"] = stale.Stream, fmt.Sprint(stale.Expected), fmt.Sprint(stale.Actual)
-	} else if erased, ok := errors.AsType[*ledger.ErasedError](err); ok {
+	} else if erased, ok := errors.AsType[*fault.ErasedError](err); ok {
 		r.code, r.reason = codes.NotFound, lacunav1.ReasonErased
 		r.metadata["erasure"] = fmt.Sprint(erased.Erasure)
-	} else if restored, ok := errors.AsType[*ledger.RestoredError](err); ok {
+	} else if restored, ok := errors.AsType[*fault.RestoredError](err); ok {
 		r.code, r.reason = codes.FailedPrecondition, lacunav1.ReasonRestored
 		r.metadata["origin"], r.metadata["resume"] = restored.Origin, fmt.Sprint(restored.Resume)
 	} else if broken, ok := errors.AsType[*chain.RuleError](err); ok {

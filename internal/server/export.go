@@ -7,7 +7,10 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -22,7 +25,7 @@ func (complianceService) ExportFacts(req *lacunav1.ExportFactsRequest, stream la
 	}
 	var first chain.Seq
 	for _, export := range exportsOf(selection) {
-		record, err := l.Record(ctx, c.Principal, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Export{Export: export}}})
+		record, err := l.Record(ctx, c.Principal, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Export{Export: export}}})
 		if err != nil {
 			return err
 		}
@@ -34,10 +37,10 @@ func (complianceService) ExportFacts(req *lacunav1.ExportFactsRequest, stream la
 }
 
 // selectExport refuses a name that matches nothing, so that a misspelt one never passes for a person with no data.
-func selectExport(l *ledger.Ledger, req *lacunav1.ExportFactsRequest) (ledger.Selection, error) {
+func selectExport(l *ledger.Ledger, req *lacunav1.ExportFactsRequest) (state.Selection, error) {
 	subjects := lacunav1.OneAndMore(req.GetSubject(), req.GetSubjects())
 	streams := lacunav1.OneAndMore(req.GetStream(), req.GetStreams())
-	all := ledger.Selection{To: l.Size()}
+	all := state.Selection{To: l.Size()}
 	if (len(subjects) == 0) == (len(streams) == 0) {
 		return all, &chain.FieldError{Field: "export", Problem: "needs exactly one of subject and stream"}
 	}
@@ -45,8 +48,8 @@ func selectExport(l *ledger.Ledger, req *lacunav1.ExportFactsRequest) (ledger.Se
 		return all, err
 	}
 	for i, stream := range streams {
-		if !l.HasFacts(ledger.Selection{To: all.To, Streams: []string{stream}}) {
-			return all, fmt.Errorf("no fact has exactly %s: %w", erasure.Which("stream", i, streams), ledger.ErrNotFound)
+		if !l.HasFacts(state.Selection{To: all.To, Streams: []string{stream}}) {
+			return all, fmt.Errorf("no fact has exactly %s: %w", erasure.Which("stream", i, streams), fault.ErrNotFound)
 		}
 		all.Streams = append(all.Streams, stream)
 	}
@@ -55,8 +58,8 @@ func selectExport(l *ledger.Ledger, req *lacunav1.ExportFactsRequest) (ledger.Se
 		if err := name.Doubt(); err != nil {
 			return all, err
 		}
-		if !l.HasFacts(ledger.Selection{To: all.To, Subjects: name.Numbers()}) {
-			return all, fmt.Errorf("no fact has exactly %s, or the name has been erased: %w", erasure.Which("subject", i, subjects), ledger.ErrNotFound)
+		if !l.HasFacts(state.Selection{To: all.To, Subjects: name.Numbers()}) {
+			return all, fmt.Errorf("no fact has exactly %s, or the name has been erased: %w", erasure.Which("subject", i, subjects), fault.ErrNotFound)
 		}
 		all.Subjects = append(all.Subjects, name.Numbers()...)
 	}
@@ -64,7 +67,7 @@ func selectExport(l *ledger.Ledger, req *lacunav1.ExportFactsRequest) (ledger.Se
 }
 
 // exportsOf returns the records of an export: one for each stream, or for each blob of a name.
-func exportsOf(s ledger.Selection) (exports []*entryv1.Export) {
+func exportsOf(s state.Selection) (exports []*entryv1.Export) {
 	for _, stream := range slices.Compact(slices.Sorted(slices.Values(s.Streams))) {
 		exports = append(exports, &entryv1.Export{Stream: stream})
 	}

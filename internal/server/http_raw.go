@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -173,13 +173,13 @@ func (s *Server) contentRaw(context bool, of func(*lacunav1.Entry) *lacunav1.Con
 		entry, content := got.GetEntry(), of(got.GetEntry())
 		switch erased := cmp.Or(content.GetErased(), entry.GetErased()); {
 		case entry.GetDamaged() && erased == nil:
-			return fmt.Errorf("entry %d is %w", seq, ledger.ErrDamaged)
+			return fmt.Errorf("entry %d is %w", seq, fault.ErrDamaged)
 		case content == nil && !entry.GetDamaged():
-			return fmt.Errorf("entry %d has no such content: %w", seq, ledger.ErrNotFound)
+			return fmt.Errorf("entry %d has no such content: %w", seq, fault.ErrNotFound)
 		case erased != nil:
-			return &ledger.ErasedError{Erasure: chain.Seq(erased.GetErasure())}
+			return &fault.ErasedError{Erasure: chain.Seq(erased.GetErasure())}
 		case content.GetDamaged():
-			return fmt.Errorf("the content of entry %d is %w", seq, ledger.ErrDamaged)
+			return fmt.Errorf("the content of entry %d is %w", seq, fault.ErrDamaged)
 		}
 		w.Header().Set("Lacuna-Claim", hex.EncodeToString(content.GetClaim()))
 		w.Header().Set("Lacuna-Salt", hex.EncodeToString(content.GetSalt()))

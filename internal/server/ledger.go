@@ -6,7 +6,8 @@ import (
 	"io"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/ingest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -23,7 +24,7 @@ func (ledgerService) Append(ctx context.Context, req *lacunav1.AppendRequest) (*
 		return nil, err
 	}
 	c := callOf(ctx)
-	batch := []ledger.Call{{Facts: req.GetFacts(), AfterID: req.GetAfterId(), Origin: req.GetOrigin()}}
+	batch := []ingest.Call{{Facts: req.GetFacts(), AfterID: req.GetAfterId(), Origin: req.GetOrigin()}}
 	if c.tenant.ledger.AppendEach(ctx, c.Principal, batch); batch[0].Err != nil {
 		return nil, batch[0].Err
 	}
@@ -50,11 +51,11 @@ func (ledgerService) Get(ctx context.Context, req *lacunav1.GetRequest) (*lacuna
 	return callOf(ctx).tenant.get(req.GetSeq(), req.GetOrigin(), includeOf(req))
 }
 
-func includeOf(req *lacunav1.GetRequest) ledger.Include {
-	return ledger.Include{Payload: req.GetPayload(), Context: req.GetContext()}
+func includeOf(req *lacunav1.GetRequest) query.Include {
+	return query.Include{Payload: req.GetPayload(), Context: req.GetContext()}
 }
 
-func (t *tenant) get(seq uint64, origin string, include ledger.Include) (*lacunav1.GetResponse, error) {
+func (t *tenant) get(seq uint64, origin string, include query.Include) (*lacunav1.GetResponse, error) {
 	if err := t.ledger.CheckSeqs(origin, seq); err != nil {
 		return nil, err
 	}

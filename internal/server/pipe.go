@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/ingest"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -105,7 +106,7 @@ type job struct {
 	receipts []*lacunav1.Receipt
 	proofs   bool
 
-	include ledger.Include
+	include query.Include
 	seq     uint64
 }
 
@@ -186,9 +187,9 @@ func (p *pipe) appendAll(jobs []job, held grant) {
 		}
 	}
 	for t, appends := range byTenant {
-		batches := make([]ledger.Call, len(appends))
+		batches := make([]ingest.Call, len(appends))
 		for i, j := range appends {
-			batches[i] = ledger.Call{Facts: j.facts, Origin: j.origin}
+			batches[i] = ingest.Call{Facts: j.facts, Origin: j.origin}
 			j.facts = nil
 		}
 		t.ledger.AppendEach(p.ctx, p.Principal, batches)

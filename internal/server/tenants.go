@@ -141,7 +141,7 @@ func (s *Server) openTenant(name string, anew bool) *tenant {
 		t.ledger = nil
 		return t
 	}
-	s.tokens.Set(name, t.ledger.Standing().Credentials())
+	t.ledger.WatchCredentials(func(credentials []*chain.Entry) { s.tokens.Set(name, credentials) })
 	return t
 }
 

@@ -36,6 +36,7 @@ var (
 	publishingFailed     = trouble{"publishing", "the published log is behind"}
 	deletionLedgerFailed = trouble{"deletion_ledger", "the deletion ledger could not be kept up"}
 	verificationFailed   = trouble{"verification", "the last deep verification could not finish, or its outcome was not kept"}
+	upkeepFailed         = trouble{"upkeep", "uploads do not expire, or the index is not merged"}
 	markerFailed         = trouble{"marker", "the folder has no marker, so a copy of it would pass for the original"}
 
 	tenantMissing = trouble{"tenant_missing", "the configuration names a tenant that has no folder; " +
@@ -65,6 +66,7 @@ func (t *tenant) checks() []check {
 		{clockAhead, lead},
 		{unreadNames, unread},
 		{storeBehind, t.snapshots.CheckFollowed(t.ctx)},
+		{upkeepFailed, now.Upkeep},
 		{verificationFailed, t.verification.failure()},
 	}
 	for _, reported := range []trouble{storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, markerFailed} {

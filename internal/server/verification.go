@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/audit"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -52,7 +52,7 @@ func (t *tenant) verifyPaced(ctx context.Context, share float64) (err error) {
 }
 
 // verifyDeep is source.VerifyDeep, with the outcome kept for the tenant's status and metrics.
-func (t *tenant) verifyDeep(ctx context.Context, source ledger.Source, v chain.Verifier) (ledger.DeepSummary, error) {
+func (t *tenant) verifyDeep(ctx context.Context, source audit.Source, v chain.Verifier) (audit.DeepSummary, error) {
 	pass := t.verification.begin()
 	var findings []*lacunav1.Verification_Finding
 	var count uint64

@@ -9,7 +9,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
@@ -31,7 +31,7 @@ func (w *world) checkStore() {
 	}
 	for _, id := range w.forgotten {
 		_, err := w.store().Find(ctx, id)
-		w.require(errors.Is(err, ledger.ErrNotFound), "snapshot %s was forgotten, and is back: %v", id, err)
+		w.require(errors.Is(err, fault.ErrNotFound), "snapshot %s was forgotten, and is back: %v", id, err)
 	}
 	// One that was never acknowledged can be restored from too, so it must be whole.
 	if listed, _ := filepath.Glob(filepath.Join(w.store().Store, "data", "snapshots", "*[0-9]")); len(listed) > 0 && !w.forgetting {

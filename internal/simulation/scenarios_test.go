@@ -11,7 +11,9 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
@@ -163,7 +165,7 @@ func following(w *world) (job, promise func()) {
 	hold := func() {
 		if !w.held(w.facts[0]) {
 			record := &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: &entryv1.Hold{Stream: w.facts[0].GetStream()}}}
-			_, err := w.l.Record(ctx, who, ledger.Draft{Record: record})
+			_, err := w.l.Record(ctx, who, records.Draft{Record: record})
 			w.failed(err)
 		}
 	}
@@ -227,7 +229,7 @@ func forgetting(w *world) (job, promise func()) {
 	forget := func(id string) func() {
 		return func() {
 			w.forgetting = true
-			if err := w.keeper.Forget(ctx, who, id); !errors.Is(err, ledger.ErrNotFound) && !w.failed(err) {
+			if err := w.keeper.Forget(ctx, who, id); !errors.Is(err, fault.ErrNotFound) && !w.failed(err) {
 				w.forgotten, lost.scrubbed = append(w.forgotten, id), true
 			}
 			w.forgetting = w.disk.Stopped() || w.faults.struck.Load() > 0

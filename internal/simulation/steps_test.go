@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -86,7 +86,7 @@ func (w *world) send(batch []*fact) {
 		facts[i] = proto.CloneOf(f.NewFact)
 	}
 	receipts, err := w.l.Append(ctx, who, facts)
-	if _, refused := errors.AsType[*ledger.FactError](err); refused {
+	if _, refused := errors.AsType[*fault.FactError](err); refused {
 		last := batch[len(batch)-1]
 		w.require(last.ExpectedRevision != nil || last.GetPayloadRef() != "" || len(w.orders) > 0 && isRule(err), "a sound batch was refused: %w", err)
 		for _, f := range batch {

@@ -12,6 +12,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -44,7 +45,7 @@ func isReadable(e *lacunav1.Entry) bool {
 // If the ledger should be whole, each must be readable or erased. It returns the facts that are erased.
 func (tr *trial) askOfFacts(where string, l *ledger.Ledger, facts []*personalFact, whole bool) (erased []*personalFact) {
 	for _, f := range facts {
-		e, err := l.Get(f.seq, ledger.Include{Payload: true})
+		e, err := l.Get(f.seq, query.Include{Payload: true})
 		if err != nil {
 			tr.require(!whole, "in %s, fact %d does not read: %w", where, f.seq, err)
 			continue

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -72,7 +73,7 @@ func (tr *trial) erase(req *lacunav1.ErasureRequest, aimsAt func(*personalFact) 
 		tr.tally[refusedAsProtected]++
 		return nil
 	}
-	if errors.Is(err, ledger.ErrNotFound) || !tr.succeeded(err) {
+	if errors.Is(err, fault.ErrNotFound) || !tr.succeeded(err) {
 		return nil
 	}
 	return resp

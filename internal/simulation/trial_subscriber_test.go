@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -70,7 +71,7 @@ func (s *subscriber) follow(connection context.Context, l *ledger.Ledger) error 
 		req := &lacunav1.SubscribeRequest{Filter: s.filter, From: s.next, Origin: s.origin, SubjectNumbers: s.subjectNumbers, Payloads: true}
 		err := l.Subscribe(connection, req, s.receive)
 		s.upToDate = false
-		restore, ok := errors.AsType[*ledger.RestoredError](err)
+		restore, ok := errors.AsType[*fault.RestoredError](err)
 		if !ok {
 			return err
 		}

@@ -203,7 +203,7 @@ func (w *world) serve() (err error) {
 	var follower sync.WaitGroup
 	follower.Go(func() { w.keeper.RunFollower(following) })
 	w.unfollow = func() { cancel(); follower.Wait() }
-	w.eraser = erasure.Start(w.l, erasure.Options{Copies: w.keeper, DeletionLedger: removals})
+	w.eraser = erasure.Start(w.l.State, w.l.Writer, erasure.Options{Copies: w.keeper, DeletionLedger: removals})
 	return nil
 }
 

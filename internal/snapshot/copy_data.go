@@ -17,7 +17,9 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
 // maxLarge ends a segment, so that an interruption costs few large blobs their copy.
@@ -26,7 +28,7 @@ const maxLarge = 256
 // A segmentWriter brings the data half up to a snapshot. One segment is written while the next is filled.
 type segmentWriter struct {
 	*creation
-	debuts *ledger.Debuts
+	debuts *state.Debuts
 	blobs  *blobstore.Exporter
 	refs   []chain.BlobRef
 
@@ -154,7 +156,7 @@ func (w *segmentWriter) copy(ctx context.Context, gap span) error {
 }
 
 func errDamagedEntry(seq chain.Seq) error {
-	return fmt.Errorf("entry %d or the next is %w; `lacuna verify` shows the extent", seq, ledger.ErrDamaged)
+	return fmt.Errorf("entry %d or the next is %w; `lacuna verify` shows the extent", seq, fault.ErrDamaged)
 }
 
 // confirmEntry holds an entry against the next one, or the last against the signed checkpoint.

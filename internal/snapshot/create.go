@@ -10,7 +10,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -95,7 +95,7 @@ func (k *Keeper) lockData(ctx context.Context) (_ bucket.Bucket, unlock func(), 
 
 func (k *Keeper) recordSnapshot(ctx context.Context, who chain.Principal, store Store, s Snapshot, forgotten bool) error {
 	record := &entryv1.Snapshot{Store: uint64(store.Seq), Id: s.ID, Size: uint64(s.Size), Forgotten: forgotten}
-	_, err := k.l.Record(ctx, who, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Snapshot{Snapshot: record}}})
+	_, err := k.l.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Snapshot{Snapshot: record}}})
 	return err
 }
 
@@ -121,7 +121,7 @@ func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Buc
 		return s, err
 	}
 	record := &entryv1.Record{Kind: &entryv1.Record_Store{Store: &entryv1.Store{Keys: s.Keys, Data: s.Data}}}
-	e, err := k.record(ctx, who, ledger.Draft{Record: record})
+	e, err := k.record(ctx, who, records.Draft{Record: record})
 	if err != nil {
 		return s, err
 	}

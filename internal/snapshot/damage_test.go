@@ -16,6 +16,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
@@ -195,7 +196,7 @@ func TestAnErasureThatIsOnlyOrderedWhenAStoreLearnsOfItLeavesNoSecret(t *testing
 	seq := ledgertest.Append(t, s.Ledger, ledgertest.Fact("s", "content"))[0]
 	secrets := s.secrets(seq)
 	erased := &entryv1.Erased{Seq: uint64(seq), Blobs: []*entryv1.BlobId{must(s.Entry(seq)).Fact.Payload.BlobID.Proto()}}
-	order := must(s.Order(ctx, tester, ledger.Order{
+	order := must(s.Order(ctx, tester, records.Order{
 		Basis: s.Past(), Erasure: &entryv1.Erasure{Target: entryv1.Target_TARGET_FACTS, DecidedBy: tester.Proto(), Entries: []*entryv1.Erased{erased}},
 	}))
 	check(s.Follow(ctx))

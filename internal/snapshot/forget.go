@@ -8,7 +8,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
 // A forgetting is the removal of a snapshot, with what was decided while it was still listed.
@@ -41,7 +41,7 @@ func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) e
 	}
 	// An id that is not listed may be that of an unfinished snapshot, which Later names.
 	id, ids, unlisted := findID(ctx, data, name)
-	if unlisted != nil && (!ofAnotherEra || !errors.Is(unlisted, ledger.ErrNotFound)) {
+	if unlisted != nil && (!ofAnotherEra || !errors.Is(unlisted, fault.ErrNotFound)) {
 		return unlisted
 	}
 	f := &forgetting{ID: name, Last: !slices.ContainsFunc(ids, func(other snapshotID) bool { return other.era == id.era && other != id })}

@@ -17,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
@@ -61,7 +62,7 @@ func openSite(t *testing.T, where ledger.Options, o snapshot.Options) *site {
 	o.Tenant = "test"
 	s := &site{t: t, Ledger: must(ledger.Open(where)), where: where}
 	s.Keeper = must(snapshot.New(s.Ledger, o))
-	s.eraser = erasure.Start(s.Ledger, erasure.Options{Copies: s.Keeper, Retry: 5 * time.Millisecond})
+	s.eraser = erasure.Start(s.Ledger.State, s.Ledger.Writer, erasure.Options{Copies: s.Keeper, Retry: 5 * time.Millisecond})
 	t.Cleanup(s.close)
 	return s
 }
@@ -162,7 +163,7 @@ func (s *site) contents(size chain.Seq) (all []string) {
 			state := "gone"
 			if blob, err := s.Content(e, ref); err == nil {
 				state = fmt.Sprintf("%x", chain.DigestOf(must(s.ReadAll(e, ref, blob))))
-			} else if errors.Is(err, ledger.ErrDamaged) && e.Kind() != chain.KindUpload {
+			} else if errors.Is(err, fault.ErrDamaged) && e.Kind() != chain.KindUpload {
 				state = "damaged"
 			}
 			all = append(all, fmt.Sprintf("entry %d, blob %d: %s", e.Seq, ref.Number, state))

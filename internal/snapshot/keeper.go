@@ -13,7 +13,9 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -147,7 +149,7 @@ func inForce(stores []Store) []Store {
 
 // record appends a record, and reads the stores again. It does so after a
 // failure too: an earlier record that was reported as failed may have landed.
-func (k *Keeper) record(ctx context.Context, who chain.Principal, d ledger.Draft) (*chain.Entry, error) {
+func (k *Keeper) record(ctx context.Context, who chain.Principal, d records.Draft) (*chain.Entry, error) {
 	e, err := k.l.Record(ctx, who, d)
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -241,12 +243,12 @@ func (k *Keeper) Retire(ctx context.Context, who chain.Principal, location, reas
 	stores := k.InForce()
 	i := slices.IndexFunc(stores, named)
 	if i < 0 {
-		return Store{}, fmt.Errorf("no store in force is there; `lacuna snapshot stores` lists them: %w", ledger.ErrNotFound)
+		return Store{}, fmt.Errorf("no store in force is there; `lacuna snapshot stores` lists them: %w", fault.ErrNotFound)
 	}
 	// A store has several entries if its data half was moved.
 	for _, s := range stores {
 		if s.Keys == stores[i].Keys {
-			e, err := k.record(ctx, who, ledger.Draft{Record: retirement(s.Seq), Reason: reason})
+			e, err := k.record(ctx, who, records.Draft{Record: retirement(s.Seq), Reason: reason})
 			if err != nil {
 				return Store{}, err
 			}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
 // Snapshot is the first Size entries of a ledger, in a store.
@@ -77,7 +77,7 @@ func findID(ctx context.Context, data bucket.Bucket, name string) (snapshotID, [
 	ids, err := listSnapshots(ctx, data)
 	id, ok := parseID(name)
 	if err == nil && (!ok || !slices.Contains(ids, id)) {
-		err = fmt.Errorf("snapshot %q: %w in the store", name, ledger.ErrNotFound)
+		err = fmt.Errorf("snapshot %q: %w in the store", name, fault.ErrNotFound)
 	}
 	return id, ids, err
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
 // ErrDamaged reports a file of a store that is not what was written.
@@ -36,11 +37,11 @@ const (
 
 // A heading says whose a manifest is, and how long that ledger was when it signed.
 type heading struct {
-	Ledger     string         `json:"ledger"`
-	Tenant     string         `json:"tenant"`
-	Lineage    ledger.Lineage `json:"lineage"`
-	Time       time.Time      `json:"time"`
-	Checkpoint string         `json:"checkpoint"`
+	Ledger     string        `json:"ledger"`
+	Tenant     string        `json:"tenant"`
+	Lineage    state.Lineage `json:"lineage"`
+	Time       time.Time     `json:"time"`
+	Checkpoint string        `json:"checkpoint"`
 
 	// Only a snapshot has these, and none that release 0.1 took. Turn is greater
 	// than that of every snapshot which the store had by then.

@@ -18,6 +18,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/bucket/buckettest"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
@@ -170,7 +171,7 @@ func TestADamagedEntryThatDecodesIsNotCopied(t *testing.T) {
 		l = must(ledger.Open(where))
 		store := t.TempDir()
 		_, err := must(snapshot.New(l, snapshot.Options{Store: store})).Create(ctx, tester, nil)
-		if !errors.Is(err, ledger.ErrDamaged) || found(filesUnder(store), [][]byte{[]byte("-STREAM")}) > 0 {
+		if !errors.Is(err, fault.ErrDamaged) || found(filesUnder(store), [][]byte{[]byte("-STREAM")}) > 0 {
 			t.Errorf("%s: %v", streams[damaged], err)
 		}
 		check(l.Close())

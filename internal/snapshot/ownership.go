@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -98,12 +98,12 @@ func (k *Keeper) CheckSeparate(ctx context.Context) error {
 func (k *Keeper) RetireAll(ctx context.Context, who chain.Principal, reason string) error {
 	if k.configured.Keys != "" && !slices.ContainsFunc(k.Stores(), k.isConfigured) {
 		store := &entryv1.Store{Keys: k.configured.Keys, Data: k.configured.Data}
-		if _, err := k.record(ctx, who, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Store{Store: store}}}); err != nil {
+		if _, err := k.record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Store{Store: store}}}); err != nil {
 			return err
 		}
 	}
 	for _, s := range k.InForce() {
-		if _, err := k.record(ctx, who, ledger.Draft{Record: retirement(s.Seq), Reason: reason}); err != nil {
+		if _, err := k.record(ctx, who, records.Draft{Record: retirement(s.Seq), Reason: reason}); err != nil {
 			return err
 		}
 	}

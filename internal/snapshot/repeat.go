@@ -10,6 +10,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -18,7 +19,7 @@ import (
 type repeater struct {
 	*restore
 	l      *ledger.Ledger
-	debuts *ledger.Debuts
+	debuts *state.Debuts
 	// counts has the records that were applied, and moot those of which nothing was left to apply.
 	counts, moot map[chain.Kind]int
 	omitted      []Omission

@@ -15,6 +15,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -180,7 +181,7 @@ func (r *restore) checkKeysAreCurrent(ctx context.Context, ids []snapshotID) err
 				return err
 			}
 			// A keys half that was started anew lacks the eras before it, but none that came after one of its own.
-			old = slices.ContainsFunc(h.Lineage, func(era ledger.Era) bool { return listOf(eraOf(era.Key)) != nil })
+			old = slices.ContainsFunc(h.Lineage, func(era state.Era) bool { return listOf(eraOf(era.Key)) != nil })
 		}
 		if old {
 			return fmt.Errorf("the keys half is older than snapshot %s, and would bring back whatever was erased since; "+

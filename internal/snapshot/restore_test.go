@@ -15,6 +15,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -99,7 +100,7 @@ func TestARestoreAppliesLaterHoldsRulesAndRevocations(t *testing.T) {
 	s, source := newSite(t)
 	seqs := s.fill(3, 10, "ada", "bob", "cy")
 	credential := &entryv1.Credential{Name: "billing", Roles: []string{"writer"}, TokenHash: make([]byte, 32)}
-	token := must(s.Record(ctx, tester, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Credential{Credential: credential}}}))
+	token := must(s.Record(ctx, tester, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Credential{Credential: credential}}}))
 	early := s.hold(&lacunav1.PlaceHoldRequest{Subject: "cy"})
 	s.snapshot()
 
@@ -111,7 +112,7 @@ func TestARestoreAppliesLaterHoldsRulesAndRevocations(t *testing.T) {
 	s.hold(&lacunav1.PlaceHoldRequest{Subject: "bob"})
 	s.hold(&lacunav1.PlaceHoldRequest{Subject: "dee"})
 	must(s.eraser.SetRetention(ctx, tester, &entryv1.Retention{Policy: "tax", Type: "invoice", KeepForSeconds: 1e6}))
-	must(s.Record(ctx, tester, ledger.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Revocation{Revocation: &entryv1.Revocation{Credential: uint64(token.Seq)}}}}))
+	must(s.Record(ctx, tester, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Revocation{Revocation: &entryv1.Revocation{Credential: uint64(token.Seq)}}}}))
 	check(s.Follow(ctx))
 
 	r := restoresAs(t, source, "", s)

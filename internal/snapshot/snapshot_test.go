@@ -18,7 +18,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -154,7 +154,7 @@ func TestRetiringAStoreCompletesErasuresAndSaysSo(t *testing.T) {
 		t.Error("a snapshot went into the place of a store that is away")
 	}
 	waiting := s.order(subject("ada"))
-	if _, err := s.Retire(ctx, tester, source.Store+"x", "lost"); !errors.Is(err, ledger.ErrNotFound) {
+	if _, err := s.Retire(ctx, tester, source.Store+"x", "lost"); !errors.Is(err, fault.ErrNotFound) {
 		t.Errorf("retiring what is no store: %v", err)
 	}
 	must(s.Retire(ctx, tester, source.Store+"/", "lost"))
@@ -212,7 +212,7 @@ func TestForget(t *testing.T) {
 	}
 	check(s.Forget(ctx, tester, first.ID))
 	for _, id := range []string{first.ID, "../keys/secrets/00000000", ""} {
-		if err := s.Forget(ctx, tester, id); !errors.Is(err, ledger.ErrNotFound) {
+		if err := s.Forget(ctx, tester, id); !errors.Is(err, fault.ErrNotFound) {
 			t.Errorf("forget %q: %v", id, err)
 		}
 	}

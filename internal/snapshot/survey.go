@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 )
 
 // A survey is what a new snapshot finds in the data half.
@@ -103,7 +103,7 @@ func (c *creation) readOwn(ctx context.Context, id snapshotID) (*heading, error)
 		return h, nil
 	}
 	err = c.l.CheckOwnCheckpoint(h.checkpoint)
-	if errors.Is(err, ledger.ErrOtherHistory) {
+	if errors.Is(err, committed.ErrOtherHistory) {
 		return nil, fmt.Errorf("%w; if this folder is the right one, run `lacuna snapshot forget %s`", err, id)
 	}
 	return h, err

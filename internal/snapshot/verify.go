@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
 // IsStore reports whether a location is on S3, or a folder with a data half.
@@ -21,8 +21,8 @@ func IsStore(location string) bool {
 // The summary, and what v is told to trust, are of the newest snapshot. Without
 // deep it checks that each is there, and needs no identity; nor does a copy of
 // the data half need a keys half then.
-func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (ledger.DeepSummary, error) {
-	var summary ledger.DeepSummary
+func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (audit.DeepSummary, error) {
+	var summary audit.DeepSummary
 	err := s.verify(ctx, v, deep, &summary)
 	if errors.Is(err, ErrDamaged) {
 		v.Report(chain.Finding{Damage: chain.DamageStore, Detail: err.Error()})
@@ -34,7 +34,7 @@ func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (ledger
 	return summary, err
 }
 
-func (s Source) verify(ctx context.Context, v chain.Verifier, deep bool, total *ledger.DeepSummary) error {
+func (s Source) verify(ctx context.Context, v chain.Verifier, deep bool, total *audit.DeepSummary) error {
 	data, err := s.openData()
 	if err != nil {
 		return err

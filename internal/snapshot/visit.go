@@ -9,7 +9,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 )
 
 // listedKinds are the records that a keys half lists: what a restore must not lose.
@@ -78,7 +78,7 @@ func (v *visit) arrive(ctx context.Context) (err error) {
 	if i := slices.IndexFunc(v.others, func(m *keysManifest) bool { return m.key() == v.l.Key() }); i >= 0 {
 		v.own = v.others[i]
 		v.others = slices.Delete(v.others, i, i+1)
-		if err := v.l.CheckOwnCheckpoint(v.own.checkpoint); errors.Is(err, ledger.ErrOtherHistory) {
+		if err := v.l.CheckOwnCheckpoint(v.own.checkpoint); errors.Is(err, committed.ErrOtherHistory) {
 			return fmt.Errorf("%w; if this folder is the right one, %s", err, startAnew)
 		} else if err != nil {
 			return err

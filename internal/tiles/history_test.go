@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	objects "github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/tiles"
@@ -67,7 +68,7 @@ func TestADamagedEntryIsNotPublished(t *testing.T) {
 	}
 	defer l.Close()
 	signed, _, err := l.Checkpoint()
-	if err := errors.Join(err, tiles.Publish(t.Context(), l, objects.Folder{Dir: t.TempDir()}, signed)); !errors.Is(err, ledger.ErrDamaged) {
+	if err := errors.Join(err, tiles.Publish(t.Context(), l, objects.Folder{Dir: t.TempDir()}, signed)); !errors.Is(err, fault.ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
 }

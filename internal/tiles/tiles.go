@@ -12,6 +12,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
@@ -41,12 +42,12 @@ func Added(oldSize, size chain.Seq) iter.Seq[string] {
 }
 
 // Read returns the tile or entry bundle at a path such as "tile/0/x001/234.p/17".
-// The error is [ledger.ErrNotFound] if there is none, or none yet.
+// The error is [fault.ErrNotFound] if there is none, or none yet.
 func Read(ctx context.Context, l *ledger.Ledger, path string) ([]byte, error) {
 	tile, ok := parse(path)
 	nodes := int64(l.Size() >> (height * max(tile.L, 0)))
 	if !ok || tile.N < 0 || tile.N > nodes>>height || tile.N<<height+int64(tile.W) > nodes {
-		return nil, fmt.Errorf("the tile is %w", ledger.ErrNotFound)
+		return nil, fmt.Errorf("the tile is %w", fault.ErrNotFound)
 	}
 	if tile.L > 0 {
 		return tlog.ReadTileData(tile, l)
@@ -59,7 +60,7 @@ func Read(ctx context.Context, l *ledger.Ledger, path string) ([]byte, error) {
 		}
 		for _, encoded := range entries {
 			if len(encoded) == 0 {
-				return nil, fmt.Errorf("an entry of the tile is %w", ledger.ErrDamaged)
+				return nil, fmt.Errorf("an entry of the tile is %w", fault.ErrDamaged)
 			} else if tile.L < 0 {
 				data = chain.AppendBundled(data, encoded)
 			} else {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/tiles"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -72,7 +72,7 @@ func TestPublishedTilesProveEveryEntry(t *testing.T) {
 		"tile/0/0", "tile/00/000", "tile/0/000.p/256", "tile/0/000.p/0", "tile/-1/000", "tile/0/../0/000", "0/000", "",
 		"tile/0/x009/x223/x372/x036/x854/x775/807", "tile/0/x072/x057/x594/x037/x927/936",
 	} {
-		if _, err := tiles.Read(t.Context(), l, path); !errors.Is(err, ledger.ErrNotFound) {
+		if _, err := tiles.Read(t.Context(), l, path); !errors.Is(err, fault.ErrNotFound) {
 			t.Errorf("%q: %v", path, err)
 		}
 	}

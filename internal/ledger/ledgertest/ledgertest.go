@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -57,7 +58,7 @@ func Verify(t testing.TB, l *ledger.Ledger) {
 }
 
 // Findings returns what a deep verification finds.
-func Findings(t testing.TB, source ledger.Source) (findings []chain.Finding) {
+func Findings(t testing.TB, source audit.Source) (findings []chain.Finding) {
 	t.Helper()
 	report := func(f chain.Finding) { findings = append(findings, f) }
 	if _, err := source.VerifyDeep(context.Background(), chain.Verifier{Report: report}); err != nil {

@@ -1,0 +1,213 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/sequencer"
+	"github.com/lacuna-ledger/lacuna/internal/state"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// maxExpiry is how many uploads one expiry entry lists.
+const maxExpiry = 900
+
+// expiries knows when to look for expired uploads, and from where.
+type expiries struct {
+	// turn is held by the one caller that expires uploads, and covers the next two fields.
+	turn   sync.Mutex
+	oldest chain.Seq // no upload before it is waiting
+	// unfinished are the expiries whose shredding failed, perhaps with only sealed bytes left to show it.
+	unfinished []chain.Seq
+
+	mu   sync.Mutex
+	due  time.Time // zero at start, when any may be
+	idle bool      // none is waiting
+	// failure is that of the last attempt.
+	failure error
+}
+
+// expect notes a time at which an upload expires.
+func (x *expiries) expect(at time.Time) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.idle || at.Before(x.due) {
+		x.due, x.idle = at, false
+	}
+}
+
+// begin reports whether an upload may have expired, and leaves it to the caller to say when the next will.
+func (x *expiries) begin(now time.Time) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.idle || now.Before(x.due) {
+		return false
+	}
+	x.idle = true
+	return true
+}
+
+// ExpireUploads shreds the uploads that no fact cited in time. It costs nothing unless one is due.
+func (in *Intake) ExpireUploads(ctx context.Context) error {
+	x := &in.expiries
+	x.turn.Lock()
+	defer x.turn.Unlock()
+	for now := in.o.State.Clock(); x.begin(now); {
+		past := in.o.State.Past()
+		expired, err := in.findExpired(ctx, past, now)
+		if err == nil && len(expired) > 0 {
+			err = in.expire(ctx, past, expired, 0)
+		}
+		if err == nil {
+			err = in.shredUnfinished(ctx)
+		}
+		if errors.Is(err, fault.ErrStale) || err == nil && len(expired) == maxExpiry {
+			x.expect(now)
+			continue
+		}
+		x.mu.Lock()
+		x.failure = err
+		x.mu.Unlock()
+		if err != nil {
+			x.expect(now.Add(time.Minute))
+			return err
+		}
+	}
+	return nil
+}
+
+// ExpiryFailure says why the last attempt to shred expired uploads failed, if it did.
+func (in *Intake) ExpiryFailure() error {
+	in.expiries.mu.Lock()
+	defer in.expiries.mu.Unlock()
+	if in.expiries.failure == nil {
+		return nil
+	}
+	return fmt.Errorf("expired uploads are not shredded: %w", in.expiries.failure)
+}
+
+func (in *Intake) findExpired(ctx context.Context, past *state.Past, now time.Time) (expired []chain.BlobRef, _ error) {
+	x := &in.expiries
+	noneWaits := true
+	for e, err := range in.o.State.RecordsOf(ctx, []chain.Kind{chain.KindUpload}, x.oldest, past.Size()) {
+		if err != nil || len(expired) == maxExpiry {
+			return expired, cmp.Or(err, past.Err())
+		}
+		ref := chain.RefFromProto(e.Record.GetUpload().GetBlob())
+		until, waits := past.WaitsUntil(ref)
+		by, shredded := past.ShreddedBy(ref.Number)
+		// An earlier attempt may have failed after its entry.
+		if shredded && in.o.Blobs.HasSecret(ref.Number) && past.Is(chain.KindExpiry, by) {
+			x.unfinished = append(x.unfinished, by)
+		}
+		waits = waits && !shredded
+		noneWaits = noneWaits && !waits && past.Err() == nil
+		switch {
+		case noneWaits:
+			x.oldest = e.Seq + 1
+		case waits && now.Before(until):
+			x.expect(until)
+		case waits && !slices.Contains(expired, ref):
+			expired = append(expired, ref)
+		}
+	}
+	return expired, past.Err()
+}
+
+// expire orders uploads shredded, and shreds them. It is stale if an entry since basis has touched one.
+func (in *Intake) expire(ctx context.Context, basis *state.Past, uploads []chain.BlobRef, duplicateOf chain.Seq) error {
+	expiry := &entryv1.Expiry{DuplicateOf: uint64(duplicateOf)}
+	for _, ref := range uploads {
+		expiry.Blobs = append(expiry.Blobs, ref.Proto())
+	}
+	e := &chain.Entry{Principal: chain.Daemon, Record: &entryv1.Record{Kind: &entryv1.Record_Expiry{Expiry: expiry}}}
+	submission := &sequencer.Submission{Records: true, Size: e.MaxSize(), Basis: basis.Size()}
+	submission.Link = func(o *sequencer.Overlay) error {
+		for _, ref := range uploads {
+			if !o.TakeClaim(ref.Claim) || o.IsCited(ref) || o.Shredded(ref.Number) {
+				return fault.ErrStale
+			}
+		}
+		_, err := o.Add(e)
+		return err
+	}
+	in.o.Sequencer.Submit(submission)
+	if submission.Err != nil {
+		return submission.Err
+	}
+	in.expiries.unfinished = append(in.expiries.unfinished, e.Seq)
+	if err := in.shredUnfinished(ctx); err != nil {
+		return err
+	}
+	return in.o.Shredder.Reclaim(ctx)
+}
+
+// shredUnfinished tries every expiry that has failed so far, since a start repeats only the last.
+func (in *Intake) shredUnfinished(ctx context.Context) (failures error) {
+	due := slices.Compact(slices.Sorted(slices.Values(in.expiries.unfinished)))
+	in.expiries.unfinished = nil
+	for _, seq := range due {
+		if err := in.o.Shredder.Shred(ctx, seq); err != nil {
+			in.expiries.unfinished = append(in.expiries.unfinished, seq)
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
+}
+
+// CancelUpload shreds an upload that who made, unless a fact has cited it.
+func (in *Intake) CancelUpload(ctx context.Context, who chain.Principal, claim chain.Claim) (cited bool, _ error) {
+	past := in.o.State.Past()
+	ref, owner, ok := past.Claimed(claim)
+	if !ok || ref.Sharing != chain.Own || owner.Principal != who {
+		return false, cmp.Or(past.Err(), fmt.Errorf("no upload of yours that is not shared has this claim: %w", fault.ErrNotFound))
+	}
+	return in.expireNow(ctx, ref, 0)
+}
+
+// expireNow shreds an upload before its time, unless a fact has cited it.
+func (in *Intake) expireNow(ctx context.Context, upload chain.BlobRef, duplicateOf chain.Seq) (cited bool, _ error) {
+	ctx = context.WithoutCancel(ctx)
+	in.expiries.turn.Lock()
+	defer in.expiries.turn.Unlock()
+	for {
+		past := in.o.State.Past()
+		if past.IsCited(upload) {
+			return true, nil
+		}
+		if past.Shredded(upload.Number) {
+			return false, in.shredUnfinished(ctx)
+		}
+		if err := in.expire(ctx, past, []chain.BlobRef{upload}, duplicateOf); !errors.Is(err, fault.ErrStale) {
+			return false, err
+		}
+	}
+}
+
+// A redundantUpload is one that a retry cited in place of a fact's own content.
+type redundantUpload struct {
+	claim chain.Claim
+	of    chain.Seq
+}
+
+// expireRedundant shreds such uploads at once. Left to wait, each would be a
+// copy of a fact's content that the fact's erasure knows nothing of.
+func (in *Intake) expireRedundant(ctx context.Context, uploads []redundantUpload) {
+	for _, u := range uploads {
+		ref, _, ok := in.o.State.Past().Claimed(u.claim)
+		if !ok || ref.Sharing != chain.Own {
+			continue
+		}
+		if _, err := in.expireNow(ctx, ref, u.of); err != nil {
+			in.o.Log.Warn("an upload that repeats a fact stays until it expires", "blob", ref.Number, "error", err)
+			in.expiries.expect(in.o.State.Clock())
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package ingest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/query"
+	"github.com/lacuna-ledger/lacuna/internal/state"
+)
+
+// repeatInBatch lets a fact share the receipt of an earlier one of its batch, if the two are the same.
+func (b *batch) repeatInBatch(d, first *draft) error {
+	if !proto.Equal(first.fact, d.fact) {
+		return fmt.Errorf("id: %w: facts[%d] of this batch", fault.ErrConflict, first.index)
+	}
+	if b.repeats == nil {
+		b.repeats = map[int]*draft{}
+	}
+	b.repeats[d.index] = first
+	return nil
+}
+
+// repeatInLedger gives a fact the receipt of the entry that has its id, if the two are the same.
+func (b *batch) repeatInLedger(d *draft, first *committed.Stored) error {
+	field := permanentDifference(&d.entry.Fact, &first.Fact)
+	var marker *state.Marker
+	if field == "" {
+		var failure, err error
+		field, failure = b.contentDifference(d, &first.Entry)
+		// This is asked last, so that an erasure that came meanwhile explains what was missing.
+		marker, err = b.State.Marker(first.Seq)
+		if marker == nil && cmp.Or(failure, err) != nil {
+			return cmp.Or(failure, err)
+		}
+	}
+	if field != "" && marker == nil {
+		return fmt.Errorf("id: %w: that of seq %d differs in its %s", fault.ErrConflict, first.Seq, field)
+	}
+
+	for i, ref := range partRefs(&first.Fact) {
+		p := &d.parts[i]
+		if marker != nil {
+			p.Salt = chain.Salt{}
+		}
+		if p.upload != nil && *p.upload != ref.Claim {
+			b.redundant = append(b.redundant, redundantUpload{*p.upload, first.Seq})
+		}
+	}
+	receipt := receiptOf(&first.Entry, first.Hash, &d.parts)
+	receipt.Duplicate = true
+	receipt.Erased = query.Marker(marker)
+	b.receipts[d.index] = receipt
+	return nil
+}
+
+// contentDifference names an erasable field in which a fact differs from the first
+// with its id, and gives the draft that one's salts. What was shredded cannot differ.
+func (b *batch) contentDifference(d *draft, first *chain.Entry) (field string, _ error) {
+	for i, ref := range partRefs(&first.Fact) {
+		if same, err := b.samePart(first, *ref, &d.parts[i], partNames[i]); !same {
+			return partNames[i], err
+		}
+	}
+	subjects := subjectsOf(d.fact)
+	if len(subjects) != len(first.Fact.Subjects) {
+		return "subjects", nil
+	}
+	for i, subject := range subjects {
+		if same, err := b.sameBytes(first, first.Fact.Subjects[i], []byte(subject)); !same {
+			return "subjects", err
+		}
+	}
+	if same, err := b.sameBytes(first, first.Fact.Actor, []byte(d.fact.GetActor())); !same {
+		return "actor", err
+	}
+	if same, err := b.sameBytes(first, first.Fact.Signature, signatureOf(d.fact)); !same {
+		return "signature", err
+	}
+	return "", nil
+}
+
+func (b *batch) sameBytes(first *chain.Entry, ref chain.BlobRef, content []byte) (bool, error) {
+	return b.samePart(first, ref, &part{present: len(content) > 0, content: content}, "")
+}
+
+func (b *batch) samePart(first *chain.Entry, ref chain.BlobRef, p *part, name string) (bool, error) {
+	if p.present == ref.IsZero() || p.digestOnly != ref.DigestOnly {
+		return false, nil
+	}
+	if !p.present {
+		return true, nil
+	}
+	// A retry may cite the same upload, or have uploaded the content again.
+	known := p.upload != nil && *p.upload == ref.Claim
+	if p.upload != nil && !known {
+		_, err := b.openUpload(p)
+		known = err != nil && b.shreddedAsRepeat(*p.upload, first.Seq)
+		if err != nil && !known {
+			return false, fmt.Errorf("%s_ref: %w", name, err)
+		}
+	}
+	blob, err := b.State.Content(first, ref)
+	p.Salt = blob.Salt
+	if fault.IsErased(err) {
+		return true, nil
+	}
+	return err == nil && (known || blob.Digest == p.digest()), err
+}
+
+// shreddedAsRepeat reports whether another retry, even a moment ago, had an upload shredded for repeating a fact.
+func (b *batch) shreddedAsRepeat(upload chain.Claim, fact chain.Seq) bool {
+	past := b.State.Past()
+	ref, _, _ := past.Claimed(upload)
+	by, shredded := past.ShreddedBy(ref.Number)
+	if !shredded {
+		return false
+	}
+	e, err := b.State.Entry(by)
+	return err == nil && chain.Seq(e.Record.GetExpiry().GetDuplicateOf()) == fact
+}
+
+func permanentDifference(a, b *chain.Fact) (field string) {
+	switch {
+	case a.Stream != b.Stream:
+		return "stream"
+	case a.Type != b.Type:
+		return "type"
+	case a.MediaType != b.MediaType:
+		return "media_type"
+	case a.EngineCommit != b.EngineCommit:
+		return "engine_commit"
+	case !sameTime(a.ValidFrom, b.ValidFrom) || !sameTime(a.ValidTo, b.ValidTo):
+		return "valid times"
+	case !slices.Equal(a.DerivedFrom, b.DerivedFrom) || a.Supersedes != b.Supersedes:
+		return "links"
+	case !slices.Equal(a.Labels, b.Labels):
+		return "labels"
+	}
+	return ""
+}
+
+func sameTime(a, b *time.Time) bool { return a == b || a != nil && b != nil && a.Equal(*b) }

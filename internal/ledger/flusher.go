@@ -1,0 +1,188 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/index"
+	"github.com/lacuna-ledger/lacuna/internal/journal"
+	"github.com/lacuna-ledger/lacuna/internal/sequencer"
+	"github.com/lacuna-ledger/lacuna/internal/signer"
+	"github.com/lacuna-ledger/lacuna/internal/state"
+)
+
+const (
+	// A flush starts once this much is waiting, or has waited this long.
+	flushSize  = 4 << 20
+	flushDelay = 200 * time.Millisecond
+	// Facts wait while this much is.
+	maxBacklog = 24 << 20
+	// restDelay is how long a ledger is idle before it gives back memory and disk.
+	restDelay = 15 * time.Second
+)
+
+// The flusher moves what only the journal has to the packs and to bbolt, and so frees the journal.
+type flusher struct {
+	state     *state.State
+	sequencer *sequencer.Sequencer
+	signer    *signer.Signer
+	journal   *journal.Journal
+	index     *index.Index
+	reserve   *durable.Reserve
+	log       *slog.Logger
+
+	flushing sync.Mutex
+	last     atomic.Pointer[attempt]
+	// work wakes run, and newRuns wakes mergeIndex.
+	work, newRuns chan struct{}
+	mergeErr      atomic.Pointer[error]
+}
+
+// An attempt is the outcome of one flush.
+type attempt struct {
+	err  error
+	next chan struct{} // closed after the next one
+}
+
+func newFlusher(files *Files, s *state.State, seq *sequencer.Sequencer, key *signer.Signer) *flusher {
+	f := &flusher{
+		state: s, sequencer: seq, signer: key, journal: files.journal, index: files.index,
+		reserve: files.options.Reserve, log: files.options.Log, work: make(chan struct{}, 1), newRuns: make(chan struct{}, 1),
+	}
+	f.last.Store(&attempt{next: make(chan struct{})})
+	signal(f.newRuns)
+	return f
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// run also tries again a group whose commit failed, so that it lands even if no caller comes.
+func (f *flusher) run(ctx context.Context) {
+	ticker := time.NewTicker(flushDelay)
+	defer ticker.Stop()
+	rested, lastBusy := false, time.Now()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.work:
+			if f.state.Head().Backlog < flushSize {
+				continue // the last flush has taken it
+			}
+		case <-ticker.C:
+		}
+		if f.state.Head().Backlog > 0 || f.last.Load().err != nil || f.sequencer.Failure() != nil {
+			rested, lastBusy = false, time.Now()
+			_ = f.flush()           // callers and the status learn of a failure from f.last,
+			_ = f.sequencer.Retry() // and of this one from the sequencer
+		} else if !rested && time.Since(lastBusy) >= restDelay {
+			rested = f.rest() == nil
+			lastBusy = time.Now()
+		}
+	}
+}
+
+// flush makes one attempt, and tells the callers that wait for it.
+func (f *flusher) flush() error {
+	f.flushing.Lock()
+	defer f.flushing.Unlock()
+	err := f.reserve.Retry(f.move)
+	before := f.last.Swap(&attempt{fault.OfDisk(err), make(chan struct{})})
+	close(before.next)
+	if err != nil && before.err == nil {
+		f.log.Error("entries stay in the journal until this is mended", "error", err)
+	}
+	return err
+}
+
+func (f *flusher) move() error {
+	if head := f.state.Head(); head.Flushed() < head.Size {
+		checkpoint, err := f.signer.Sign(head)
+		if err != nil {
+			return err
+		}
+		if err := f.state.Flush(head, checkpoint); err != nil {
+			return err
+		}
+		f.journal.Release(head.Size)
+	}
+	wrote, err := f.index.Persist()
+	if wrote {
+		signal(f.newRuns)
+	}
+	return err
+}
+
+// rest flushes everything, and gives back what only a busy ledger needs.
+func (f *flusher) rest() error {
+	if err := f.flush(); err != nil {
+		return err
+	}
+	err := f.sequencer.Rest(func() error {
+		f.state.Rest()
+		return f.journal.Rest()
+	})
+	return errors.Join(err, f.flush())
+}
+
+// admit comes before a batch or an upload. It holds that back while the flusher is
+// far behind, and refuses it while the disk is full or flushing fails.
+func (f *flusher) admit(ctx context.Context) error {
+	if err := f.reserve.Hold(); err != nil {
+		return fault.OfDisk(err)
+	}
+	for {
+		last := f.last.Load()
+		backlog := f.state.Head().Backlog
+		if backlog >= flushSize && last.err == nil {
+			signal(f.work)
+		}
+		if backlog < maxBacklog {
+			return nil
+		}
+		if last.err != nil {
+			return last.err
+		}
+		select {
+		case <-last.next:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// mergeIndex keeps the index's runs few. It has a goroutine of its own, since a large merge takes seconds.
+func (f *flusher) mergeIndex(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.newRuns:
+		}
+		err := f.index.Merge(ctx)
+		if err != nil && ctx.Err() == nil {
+			err = fmt.Errorf("the index's runs were not merged: %w", err)
+			f.log.Warn(err.Error())
+		}
+		f.mergeErr.Store(&err)
+	}
+}
+
+func (f *flusher) mergeFailure() error {
+	if err := f.mergeErr.Load(); err != nil {
+		return *err
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+// Package query answers the reads of a tenant: single entries, filtered reads,
+// subscriptions and downloads. It changes nothing.
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/state"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// Queries is safe for concurrent use.
+type Queries struct {
+	state *state.State
+}
+
+// New returns the queries of a state.
+func New(s *state.State) *Queries { return &Queries{s} }
+
+// Include says which content comes with an entry.
+type Include struct {
+	Payload bool
+	// Context is view, projection and signature.
+	Context bool
+}
+
+// Get returns an entry as readers see it: with names and content, or with markers.
+func (q *Queries) Get(seq chain.Seq, include Include) (*lacunav1.Entry, error) {
+	r := renderer{state: q.state, include: include}
+	return r.render(q.state.Stored(seq))
+}
+
+// Download streams the payload, view, projection or upload that has a claim.
+func (q *Queries) Download(claim chain.Claim) (blobstore.Blob, io.ReadCloser, error) {
+	past := q.state.Past()
+	ref, owner, ok := past.Claimed(claim)
+	if !ok {
+		return blobstore.Blob{}, nil, cmp.Or(past.Err(), fmt.Errorf("no content has this claim: %w", fault.ErrNotFound))
+	}
+	if past.Expired(ref) {
+		return blobstore.Blob{}, nil, state.ErrExpired
+	}
+	blob, err := q.state.Content(owner, ref)
+	if err != nil {
+		return blob, nil, err
+	}
+	r, err := q.state.Reader(owner, ref, blob)
+	return blob, r, err
+}
+
+// selection turns a filter into a selection of everything that is committed now.
+// doubt says why the selection may miss facts of the filter's subject.
+func (q *Queries) selection(filter *lacunav1.Filter) (s state.Selection, doubt error) {
+	s = state.Selection{To: q.state.Size(), Type: filter.GetType(), DerivedFrom: chain.Seq(filter.GetDerivedFrom()), Records: filter.GetAll()}
+	if filter.GetStream() != "" {
+		s.Streams = []string{filter.GetStream()}
+	}
+	if filter.GetSubject() == "" {
+		return s, nil
+	}
+	name := q.state.FindName(filter.GetSubject())
+	s.Subjects = name.Numbers()
+	return s, name.Doubt()
+}

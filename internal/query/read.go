@@ -1,0 +1,116 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/state"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// Read sends the entries that match, as the ledger stood when it was called, a page at a time.
+// If a name that may be the filter's subject cannot be read, it fails after the last page.
+func (q *Queries) Read(ctx context.Context, req *lacunav1.ReadRequest, send func(*lacunav1.ReadResponse) error) error {
+	if err := q.checkOrigin(req); err != nil {
+		return err
+	}
+	selection, doubt := q.selection(req.GetFilter())
+	return cmp.Or(q.ReadSelection(ctx, selection, req, send), doubt)
+}
+
+// checkOrigin refuses to go on with a read that a restore has overtaken.
+func (q *Queries) checkOrigin(req *lacunav1.ReadRequest) error {
+	if err := q.state.CheckLink(req.GetOrigin(), req.GetFilter().GetDerivedFrom()); err != nil {
+		return err
+	}
+	if req.GetReverse() && req.From != nil {
+		return q.state.CheckSeqs(req.GetOrigin(), req.GetFrom())
+	}
+	from := chain.Seq(req.GetFrom())
+	return cmp.Or(q.state.CheckPosition(req.GetOrigin(), from), q.state.CheckWithin(from))
+}
+
+// ReadSelection is Read with a selection in place of the request's filter.
+func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lacunav1.ReadRequest, send func(*lacunav1.ReadResponse) error) error {
+	moment, err := q.moment(req, s.To)
+	if err != nil {
+		return err
+	}
+	s.To = moment.known.Size()
+	s.Reverse = req.GetReverse()
+	if from := chain.Seq(req.GetFrom()); !s.Reverse {
+		s.From = from
+	} else if req.From != nil && from < s.To {
+		s.To = from + 1
+	}
+
+	page := q.NewPage(Include{Payload: req.GetPayloads(), Context: req.GetContext()})
+	flush := func(next *uint64) error {
+		entries, err := page.Take()
+		if err != nil {
+			return err
+		}
+		return send(&lacunav1.ReadResponse{Entries: entries, Next: next, Origin: q.state.Origin()})
+	}
+	var count uint64
+	for e, failure := range q.state.Scan(ctx, s) {
+		seq, err := seqOf(e, failure)
+		if err != nil {
+			return err
+		}
+		if e != nil && !moment.shows(&e.Entry) {
+			continue
+		}
+		// A page is sent once the entry after it is known, so `next` is absent only at the end.
+		if count > 0 && count == req.GetLimit() {
+			return flush(new(uint64(seq)))
+		}
+		if page.Full() {
+			if err := flush(new(uint64(seq))); err != nil {
+				return err
+			}
+		}
+		if err := page.Add(e, failure); err != nil {
+			return err
+		}
+		count++
+	}
+	return flush(nil)
+}
+
+// A moment is the two time axes of a read.
+type moment struct {
+	asked   bool
+	validAt *time.Time
+	known   *state.Past
+}
+
+func (q *Queries) moment(req *lacunav1.ReadRequest, size chain.Seq) (moment, error) {
+	validAt, err := lacunav1.OptionalTime("valid_at", req.GetValidAt())
+	if err != nil {
+		return moment{}, err
+	}
+	knownAt, err := lacunav1.OptionalTime("known_at", req.GetKnownAt())
+	if knownAt != nil {
+		var then chain.Seq
+		then, err = q.state.SizeAt(*knownAt)
+		size = min(size, then)
+	}
+	return moment{asked: validAt != nil || knownAt != nil, validAt: validAt, known: q.state.PastAt(size)}, err
+}
+
+func (m moment) shows(e *chain.Entry) bool {
+	if !m.asked || !e.IsFact() {
+		return true
+	}
+	if m.validAt != nil {
+		from := cmp.Or(e.Fact.ValidFrom, new(e.Time()))
+		to := e.Fact.ValidTo
+		if m.validAt.Before(*from) || to != nil && !m.validAt.Before(*to) {
+			return false
+		}
+	}
+	return !m.known.Superseded(e.Seq)
+}

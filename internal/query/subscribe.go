@@ -1,0 +1,163 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
+	"github.com/lacuna-ledger/lacuna/internal/index"
+	"github.com/lacuna-ledger/lacuna/internal/state"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// maxSubjectNumbers bounds how many erased names one subscription follows.
+const maxSubjectNumbers = 1024
+
+// A subscription is only a position. It reads the ledger as any reader does, so
+// one that is slow holds nothing back.
+type subscription struct {
+	*Queries
+	selection state.Selection
+	// Erasures before uncutUntil are sent whole.
+	uncutUntil chain.Seq
+	page       *Page
+	send       func(*lacunav1.SubscribeResponse) error
+}
+
+// Subscribe sends the facts that match and their erasures, in order, until ctx ends or send fails.
+func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest, send func(*lacunav1.SubscribeResponse) error) error {
+	if n := len(req.GetSubjectNumbers()); n > maxSubjectNumbers {
+		return chain.OverLimit("subject_numbers", int64(n), maxSubjectNumbers, "numbers")
+	}
+	next := chain.Seq(req.GetFrom())
+	err := cmp.Or(q.state.CheckResumption(req.GetOrigin(), next), q.state.CheckLink(req.GetOrigin(), req.GetFilter().GetDerivedFrom()))
+	if err != nil {
+		return err
+	}
+	s := subscription{Queries: q, page: q.NewPage(Include{Payload: req.GetPayloads(), Context: req.GetContext()}), send: send}
+	for _, name := range req.GetSubjectNumbers() {
+		s.selection.Subjects = append(s.selection.Subjects, chain.BlobNumber(name))
+	}
+	if req.GetFilter().GetSubject() != "" && next > 0 && len(req.GetSubjectNumbers()) == 0 {
+		// If her name was erased meanwhile, nothing tells any longer which facts were hers.
+		s.uncutUntil, err = q.lastErasureOfAName(ctx, next)
+		if err != nil {
+			return err
+		}
+	}
+	for first := true; ; first = false {
+		if err := s.reselect(req.GetFilter()); err != nil {
+			return err
+		}
+		size := s.selection.To
+		if err := s.advance(ctx, next, size); err != nil {
+			return err
+		}
+		next = size
+		if len(s.page.entries) > 0 || first {
+			if err := s.flush(next, first); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-q.state.Grown(next):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// lastErasureOfAName returns the size of the ledger just after the last erasure of a name, if that came from a seq on, or else 0.
+func (q *Queries) lastErasureOfAName(ctx context.Context, from chain.Seq) (chain.Seq, error) {
+	isName := func(blob *entryv1.BlobRef) bool { return blob.GetSharing() == entryv1.Sharing_SHARING_NAME }
+	for e, err := range q.state.EntriesAt(ctx, q.state.Past().OfKind(chain.KindErasure, true)) {
+		if err != nil || e.Seq < from {
+			return 0, err
+		}
+		if slices.ContainsFunc(e.ShredsByRef(), isName) {
+			return e.Seq + 1, nil
+		}
+	}
+	return 0, nil
+}
+
+// reselect keeps the numbers that the subject had before: she gets a new one each time that she returns after an erasure.
+func (s *subscription) reselect(filter *lacunav1.Filter) (doubt error) {
+	earlier := s.selection.Subjects
+	s.selection, doubt = s.Queries.selection(filter)
+	if s.selection.Subjects != nil {
+		numbers := append(s.selection.Subjects, earlier...)
+		slices.Sort(numbers)
+		s.selection.Subjects = slices.Compact(numbers)
+	}
+	return doubt
+}
+
+// advance takes in the entries from one seq up to another.
+func (s *subscription) advance(ctx context.Context, from, to chain.Seq) error {
+	if s.selection.EveryEntry() {
+		return s.scan(ctx, from, to)
+	}
+	covering := &s.selection
+	if from < s.uncutUntil {
+		covering = new(state.Selection)
+	}
+	erasures, err := s.state.ErasuresFor(ctx, covering, index.Span{From: from, To: to})
+	if err != nil {
+		return err
+	}
+	for seq := range erasures {
+		erasure, err := s.state.ErasureFor(ctx, covering, seq)
+		if err != nil {
+			return err
+		}
+		if erasure == nil {
+			continue
+		}
+		if err := s.scan(ctx, from, seq); err != nil {
+			return err
+		}
+		if err := s.add(erasure, nil); err != nil {
+			return err
+		}
+		from = seq + 1
+	}
+	return s.scan(ctx, from, to)
+}
+
+func (s *subscription) scan(ctx context.Context, from, to chain.Seq) error {
+	s.selection.From, s.selection.To = from, to
+	for e, failure := range s.state.Scan(ctx, s.selection) {
+		if err := s.add(e, failure); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add is [Page.Add], but a subscriber must not go on past an erasure that cannot be read.
+func (s *subscription) add(e *committed.Stored, failure error) error {
+	seq, err := seqOf(e, failure)
+	if err != nil || failure != nil && s.state.Past().Is(chain.KindErasure, seq) {
+		return failure
+	}
+	if err := s.page.Add(e, failure); err != nil || !s.page.Full() {
+		return err
+	}
+	return s.flush(seq+1, false)
+}
+
+func (s *subscription) flush(next chain.Seq, caughtUp bool) error {
+	entries, err := s.page.Take()
+	if err != nil {
+		return err
+	}
+	response := &lacunav1.SubscribeResponse{Entries: entries, Next: uint64(next), CaughtUp: caughtUp, Origin: s.state.Origin()}
+	for _, name := range s.selection.Subjects {
+		response.SubjectNumbers = append(response.SubjectNumbers, uint64(name))
+	}
+	return s.send(response)
+}

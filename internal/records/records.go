@@ -1,0 +1,144 @@
+// Package records appends the entries that are not facts, and destroys the blobs
+// that an erasure or an expiry among them lists. It works on a full disk for as
+// long as the reserve lasts.
+package records
+
+import (
+	"cmp"
+	"context"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/sequencer"
+	"github.com/lacuna-ledger/lacuna/internal/state"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// Writer is safe for concurrent use.
+type Writer struct {
+	state     *state.State
+	blobs     *blobstore.Store
+	sequencer *sequencer.Sequencer
+	reserve   *durable.Reserve
+}
+
+// New returns the writer of a tenant's records.
+func New(s *state.State, blobs *blobstore.Store, seq *sequencer.Sequencer, reserve *durable.Reserve) *Writer {
+	return &Writer{s, blobs, seq, reserve}
+}
+
+// Draft is a record whose erasable parts are not sealed yet.
+type Draft struct {
+	Record *entryv1.Record
+	// Reason, if set, is sealed as the record's reason.
+	Reason string
+	// Subject, if set, becomes the subject of the record, which is a hold.
+	Subject string
+}
+
+// Record appends a record that is not an erasure, and returns it once it is applied.
+func (w *Writer) Record(ctx context.Context, who chain.Principal, d Draft) (*chain.Entry, error) {
+	if err := cmp.Or(ctx.Err(), CheckReason(d.Reason)); err != nil {
+		return nil, err
+	}
+	if err := chain.ValidateText("subject", d.Subject); err != nil && d.Subject != "" {
+		return nil, err
+	}
+	reason, err := w.seal(d.Reason, chain.Own)
+	if err != nil {
+		return nil, err
+	}
+	defer w.discardUnused(reason)
+	name, err := w.seal(d.Subject, chain.SharedName)
+	if err != nil {
+		return nil, err
+	}
+	defer w.discardUnused(name)
+
+	const subjectSize = 128
+	e := &chain.Entry{Principal: who, Record: d.Record}
+	e.Record.Reason = reason.Ref.Proto()
+	var subject chain.BlobRef
+	submission := &sequencer.Submission{Records: true, Size: e.MaxSize() + subjectSize + len(reason.sealed) + len(name.sealed)}
+	submission.Link = func(o *sequencer.Overlay) error {
+		if d.Subject != "" {
+			subject = o.Share(&name.Sealed, name.sealed).Ref
+			e.Record.GetHold().Subject = subject.Proto()
+		}
+		if err := e.Validate(); err != nil {
+			return err
+		}
+		o.Carry(reason.sealed)
+		_, err := o.Add(e)
+		return err
+	}
+	w.sequencer.Submit(submission)
+	reason.used = submission.Linked
+	name.used = submission.Linked && subject == name.Ref
+	return e, submission.Err
+}
+
+// Repeat appends a record from a history that a restore lost, if the rules allow
+// it. Its blobs are in the store already. An erasure may be of any length.
+func (w *Writer) Repeat(who chain.Principal, record *entryv1.Record) (chain.Seq, error) {
+	e := &chain.Entry{Principal: who, Record: record}
+	submission := &sequencer.Submission{Records: true, Size: 2*proto.Size(record) + chain.MaxEntrySize}
+	submission.Link = func(o *sequencer.Overlay) error {
+		// On a machine whose clock is behind, a keep_for rule must not refuse what it once allowed.
+		o.RecordNoEarlier(record.GetRepeats().GetRecordedAt())
+		broken := o.Check(e)
+		if err := cmp.Or(e.Validate(), broken); err != nil {
+			return err
+		}
+		if record.GetErasure() != nil {
+			return linkErasure(o, who, record, splitErased(record.GetErasure()))
+		}
+		_, err := o.AddChecked(e)
+		return err
+	}
+	w.sequencer.Submit(submission)
+	return e.Seq, submission.Err
+}
+
+// CheckReason returns why a text cannot be the reason of a record.
+func CheckReason(reason string) error {
+	if len(reason) > lacunav1.MaxReasonSize {
+		return chain.OverLimit("reason", int64(len(reason)), lacunav1.MaxReasonSize, "bytes")
+	}
+	if !utf8.ValidString(reason) {
+		return fault.Invalid("reason", "is not valid UTF-8")
+	}
+	return nil
+}
+
+// A sealedText is a reason or a name on its way into a record. An empty text has no blob.
+type sealedText struct {
+	blobstore.Sealed
+	sealed []byte
+	used   bool
+}
+
+func (w *Writer) seal(text string, sharing chain.Sharing) (*sealedText, error) {
+	t := new(sealedText)
+	if text == "" {
+		return t, nil
+	}
+	content := []byte(text)
+	err := w.reserve.Retry(func() (err error) {
+		t.sealed, t.Sealed, err = w.blobs.Seal(nil, content, chain.DigestOf(content), sharing)
+		return err
+	})
+	return t, fault.OfDisk(err)
+}
+
+func (w *Writer) discardUnused(t *sealedText) {
+	if !t.used && !t.Ref.IsZero() {
+		w.blobs.Discard(t.Ref.Number)
+	}
+}

@@ -1,0 +1,135 @@
+package state
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/blobstore"
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/terms"
+)
+
+// ErrExpired reports an upload that is shredded, or about to be.
+var ErrExpired = fmt.Errorf("the upload expired before a fact cited it: %w", fault.ErrNotFound)
+
+// Content opens a blob that e cites. It fails with a [*fault.ErasedError] from the moment
+// that an erasure is ordered, and with [fault.ErrDamaged] if no erasure explains a loss.
+func (s *State) Content(e *chain.Entry, ref chain.BlobRef) (blobstore.Blob, error) {
+	blob, err := s.blobs.Get(ref)
+	// An erasure is committed before its first secret goes, so asking afterwards misses none.
+	if err := s.explain(e, ref, err); err != nil {
+		return blobstore.Blob{}, err
+	}
+	return blob, nil
+}
+
+// CheckRetained fails with a [*fault.ErasedError] if e, or a blob that it cites, is erased.
+func (s *State) CheckRetained(e *chain.Entry, ref chain.BlobRef) error { return s.explain(e, ref, nil) }
+
+// explain returns why a blob must not be read, or else what the failure to read it means.
+func (s *State) explain(e *chain.Entry, ref chain.BlobRef, failure error) error {
+	marker, err := s.BlobMarker(e, ref)
+	switch {
+	case err != nil:
+		return err
+	case marker != nil:
+		return &fault.ErasedError{Erasure: marker.Erasure}
+	case failure != nil && blobstore.IsLoss(failure):
+		return fmt.Errorf("blob %d of entry %d is %w: %w", ref.Number, e.Seq, fault.ErrDamaged, failure)
+	}
+	return failure
+}
+
+// Reader streams a blob from Content. It stops if the blob is erased meanwhile.
+func (s *State) Reader(e *chain.Entry, ref chain.BlobRef, blob blobstore.Blob) (io.ReadCloser, error) {
+	r, err := s.blobs.Reader(blob)
+	if err != nil {
+		return nil, s.explain(e, ref, err)
+	}
+	return &contentReader{r, s, e, ref}, nil
+}
+
+type contentReader struct {
+	io.ReadCloser
+	s   *State
+	e   *chain.Entry
+	ref chain.BlobRef
+}
+
+func (r *contentReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if err := r.s.explain(r.e, r.ref, err); err != nil {
+		return 0, err
+	}
+	return n, nil
+}
+
+// ReadAll returns the whole of a blob from Content, which must be small enough for memory.
+func (s *State) ReadAll(e *chain.Entry, ref chain.BlobRef, blob blobstore.Blob) ([]byte, error) {
+	if !blob.Large {
+		return blob.Data, nil
+	}
+	r, err := s.Reader(e, ref, blob)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	data := make([]byte, blob.Size+1) // reading past the end checks the claim
+	n, err := io.ReadFull(r, data)
+	if !errors.Is(err, io.ErrUnexpectedEOF) || int64(n) != blob.Size {
+		return nil, cmp.Or(err, fault.ErrDamaged)
+	}
+	return data[:n], nil
+}
+
+// Marker says which erasure took some content.
+type Marker struct {
+	Erasure  chain.Seq
+	ErasedAt time.Time
+	Policy   string
+}
+
+// Marker returns what stands in for an entry's content, or nil if that is retained.
+func (s *State) Marker(seq chain.Seq) (*Marker, error) {
+	if by, ok := s.Past().ErasedBy(seq); ok {
+		return s.markerOf(by)
+	}
+	return nil, nil
+}
+
+// BlobMarker is Marker for one blob of an entry.
+func (s *State) BlobMarker(e *chain.Entry, ref chain.BlobRef) (*Marker, error) {
+	past := s.Past()
+	by, erased := past.ErasedBy(e.Seq)
+	if !erased {
+		by, erased = past.ShreddedBy(ref.Number)
+	}
+	if !erased && e.Record.GetUpload() != nil && ref.Sharing == chain.Own {
+		owner, _ := past.last(terms.Claim(ref.Claim)) // a fact may have taken the upload over
+		by, erased = past.ErasedBy(owner)
+	}
+	if !erased {
+		return nil, nil
+	}
+	return s.markerOf(by)
+}
+
+const maxMarkers = 4096
+
+// markerOf has a cache, or each erased fact would cost the decoding of an erasure entry of up to 64 KiB.
+func (s *State) markerOf(by chain.Seq) (*Marker, error) {
+	return s.markers.get(by, func() (*Marker, error) {
+		e, err := s.Entry(by)
+		if err != nil {
+			return nil, err
+		}
+		if e.Kind() == chain.KindExpiry {
+			return nil, ErrExpired
+		}
+		return &Marker{Erasure: e.ErasureSeq(), ErasedAt: e.FirstTime(), Policy: e.Record.GetErasure().GetPolicy()}, nil
+	})
+}

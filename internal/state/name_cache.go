@@ -1,0 +1,47 @@
+package state
+
+import (
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/keytable"
+)
+
+// maxCachedNames keeps each cache of names near 10 MiB.
+const maxCachedNames = 110_000
+
+// names spares most facts the hashing and unsealing of their names. An erasure of a name empties it.
+type names struct {
+	refs  cache[keytable.Key, chain.BlobRef]
+	texts cache[chain.BlobID, string]
+	// unread are the names that the chain cites, and that did not open at start.
+	unread []chain.BlobRef
+}
+
+func (n *names) forget() {
+	n.refs.forget()
+	n.texts.forget()
+}
+
+// Name returns a blob for a new fact to cite for a name, unless none opens. Lookups use FindName.
+func (s *State) Name(name string) (chain.BlobRef, bool) {
+	ref, err := s.names.refs.get(keytable.Text(name), func() (chain.BlobRef, error) {
+		blob, ok := s.blobs.Lookup(chain.SharedName, chain.DigestOf([]byte(name)))
+		if !ok {
+			return chain.BlobRef{}, fault.ErrNotFound
+		}
+		return blob.Ref, nil
+	})
+	return ref, err == nil
+}
+
+// NameText is Content for a name.
+func (s *State) NameText(e *chain.Entry, ref chain.BlobRef) (string, error) {
+	name, err := s.names.texts.get(ref.BlobID, func() (string, error) {
+		blob, err := s.Content(e, ref)
+		return string(blob.Data), err
+	})
+	if err != nil {
+		return "", err
+	}
+	return name, s.CheckRetained(e, ref)
+}
