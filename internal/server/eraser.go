@@ -23,7 +23,7 @@ func (s *Server) startEraser(t *tenant, copies erasure.Copies) {
 	if c := t.config.DeletionLedger; c.Path != "" && !t.folder.isCopy() {
 		deletions := deletionledger.New(deletionledger.Options{
 			Tenant: t.name, Dir: c.Path, Retention: time.Duration(c.Retention), Storage: c.Storage.Declared(),
-			Disk: s.options.Disk, Now: s.options.Now, Log: t.log, Eras: erasOf(t.ledger.Lineage()),
+			Disk: s.options.Disk, Now: s.options.Now, Log: t.log, Eras: erasOf(t.ledger.State),
 		})
 		t.repeatWrite(deletionLedgerFailed, deletionExpiryPause, func(context.Context) error { return deletions.Expire() })
 		o.DeletionLedger = guardedDeletions{deletions, &t.folder}
@@ -49,9 +49,14 @@ func (g guardedDeletions) Record(decidedBy chain.Principal, removals []deletionl
 	return g.Ledger.Record(decidedBy, removals)
 }
 
-func erasOf(lineage state.Lineage) (eras []deletionledger.Era) {
-	for _, era := range lineage {
-		eras = append(eras, deletionledger.Era{Origin: era.Origin(), First: era.First})
+func erasOf(s *state.State) (eras []deletionledger.Era) {
+	for _, era := range s.Lineage() {
+		stated := deletionledger.Era{Origin: era.Origin(), First: era.First}
+		// Without the time, a reader of the deletion ledger says which lines it cannot place.
+		if first, err := s.Entry(era.First); err == nil {
+			stated.Began = first.Time()
+		}
+		eras = append(eras, stated)
 	}
 	return eras
 }
