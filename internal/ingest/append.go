@@ -124,10 +124,7 @@ func (in *Intake) attempt(ctx context.Context, batches []*batch) (stale []*batch
 // prepare does everything that needs no place in the chain. It seals nothing
 // before the whole batch has passed the checks that it can.
 func (in *Intake) prepare(ctx context.Context, b *batch) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if err := b.draftAll(); err != nil {
+	if err := b.draftAll(ctx); err != nil {
 		return err
 	}
 	if len(b.drafts) > 0 {
