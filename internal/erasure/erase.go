@@ -17,7 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -63,6 +62,8 @@ type Options struct {
 	Patience time.Duration
 	// MaxFacts is the most facts in one erasure; [lacunav1.MaxErasedFacts] by default.
 	MaxFacts int
+	// Unreached says why backups may hold facts of a target that no plan can see.
+	Unreached func(context.Context, *lacunav1.ErasureRequest) error
 	// LargePlans is shared by the erasers of one daemon. A large plan holds one unit of it.
 	LargePlans *semaphore.Weighted
 }
@@ -146,7 +147,8 @@ func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.E
 	}
 	p.forgetLists()
 	resp := &lacunav1.ErasePayloadResponse{Plan: p.shown}
-	if resp.Repeated = seq == 0 && p.shown.GetFirstErasure() != 0; resp.GetRepeated() {
+	resp.Repeated = seq == 0 && p.shown.GetFirstErasure() != 0
+	if resp.GetRepeated() {
 		seq = chain.Seq(p.shown.GetFirstErasure())
 	}
 	if seq != 0 {
@@ -157,35 +159,13 @@ func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.E
 			return nil, err
 		}
 	}
-	x.conclude(resp, p)
-	return resp, x.noteUnfinished(resp, p)
+	return resp, x.conclude(ctx, resp, p)
 }
 
 // forgetLists frees what grows with the plan, since its turn is over and the next steps may wait long.
 func (p *plan) forgetLists() {
 	p.erasure, p.roots, p.derived, p.going, p.cited, p.keepers, p.leftBehind = nil, nil, nil, nil, nil, nil, nil
 	p.found = search.Stretch{}
-}
-
-// noteUnfinished keeps a response from calling a target done while another erasure of part of it is not.
-func (x *Eraser) noteUnfinished(resp *lacunav1.ErasePayloadResponse, p *plan) error {
-	if !resp.GetComplete() || len(p.earlier) == 0 {
-		return nil
-	}
-	for _, seq := range x.incomplete() {
-		first, err := x.state.FirstPart(seq)
-		if err != nil {
-			return err
-		}
-		for part := range chain.Seq(first.Record.GetErasure().GetRemaining()) + 1 {
-			if p.earlier[seq+part] {
-				resp.Complete = false
-				resp.Notices = append(resp.Notices, fmt.Sprintf("erasure %d took part of this target, and is not complete; the daemon goes on trying", seq))
-				return nil
-			}
-		}
-	}
-	return nil
 }
 
 // order is steps 1 and 2. It returns 0 if there was nothing to order.
@@ -222,34 +202,4 @@ func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, tok
 				"stop what writes to the target and try again: %w", maxPlans, err)
 		}
 	}
-}
-
-// conclude tells the caller what the counts do not.
-func (x *Eraser) conclude(resp *lacunav1.ErasePayloadResponse, p *plan) {
-	say := func(when bool, format string, args ...any) {
-		if when {
-			resp.Notices = append(resp.Notices, fmt.Sprintf(format, args...))
-		}
-	}
-	if e := resp.GetErasure(); e != nil {
-		resp.Complete = e.GetComplete()
-		say(x.options.DeletionLedger == nil && !e.GetRecorded() && (resp.GetRepeated() || removes(resp.GetPlan())), NotRecorded)
-		say(len(e.GetRetired()) > 0, "retired snapshot stores were not scrubbed, and may still hold the secrets: %s", strings.Join(e.GetRetired(), ", "))
-		say(!e.GetComplete(), "the secrets are destroyed here, but the erasure is not complete, and the daemon goes on trying: %s",
-			cmp.Or(e.GetTrouble(), "its last steps are still running"))
-		say(p.unmatched > 0, "names that were given and that no retained fact has: %d of %d", p.unmatched, len(p.subjects))
-	} else {
-		incomplete := len(x.incomplete())
-		resp.Complete = incomplete == 0
-		sure := !unsure(resp.GetPlan())
-		say(len(p.subjects) > 0 && sure, "nothing was erased: no retained fact has this exact name. "+
-			"It is spelled otherwise, was never here, or is erased already, which leaves nothing to look it up by")
-		say(p.GetContaining() != "" && sure, "nothing was erased: no retained fact holds this text")
-		say(incomplete > 0, "erasures that are not complete yet: %d", incomplete)
-	}
-	resp.Complete = resp.GetComplete() && !unsure(resp.GetPlan())
-	say(resp.GetPlan().GetDamaged() > 0, "not complete: entries that may be of this target are damaged, and stay: %d; "+
-		"mend them or erase them by seq, and ask again", resp.GetPlan().GetDamaged())
-	say(p.doubt != nil, "not complete: %v", p.doubt)
-	say(resp.GetPlan().GetMore(), "more facts are due than one erasure takes; run the policy again")
 }

@@ -19,13 +19,7 @@ func (complianceService) PlanErasure(ctx context.Context, req *lacunav1.PlanEras
 
 func (complianceService) ErasePayload(ctx context.Context, req *lacunav1.ErasePayloadRequest) (*lacunav1.ErasePayloadResponse, error) {
 	c := callOf(ctx)
-	resp, err := c.tenant.eraser.Erase(ctx, c.Principal, req.GetErasure(), req.GetPlanToken())
-	if err == nil && resp.GetComplete() {
-		if why := c.tenant.unreached(ctx, req.GetErasure()); why != "" {
-			resp.Complete, resp.Notices = false, append(resp.Notices, why)
-		}
-	}
-	return resp, err
+	return c.tenant.eraser.Erase(ctx, c.Principal, req.GetErasure(), req.GetPlanToken())
 }
 
 func (complianceService) GetErasure(ctx context.Context, req *lacunav1.GetErasureRequest) (*lacunav1.GetErasureResponse, error) {

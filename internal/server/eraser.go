@@ -19,7 +19,7 @@ var errDeletionLedgerOfOriginal = errors.New("this folder is a copy, and leaves 
 
 // startEraser gives a tenant its eraser, and the deletion ledger that the configuration names.
 func (s *Server) startEraser(t *tenant, copies erasure.Copies) {
-	o := erasure.Options{Copies: copies, Log: t.log, LargePlans: s.largePlans}
+	o := erasure.Options{Copies: copies, Unreached: t.unreached, Log: t.log, LargePlans: s.largePlans}
 	if c := t.config.DeletionLedger; c.Path != "" && !t.folder.isCopy() {
 		deletions := deletionledger.New(deletionledger.Options{
 			Tenant: t.name, Dir: c.Path, Retention: time.Duration(c.Retention), Storage: c.Storage.Declared(),

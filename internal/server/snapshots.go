@@ -63,28 +63,28 @@ func (t *tenant) follow(ctx context.Context) {
 	t.snapshots.Hurry(ctx)
 }
 
-// unreached says why a target may have facts in backups that no plan can see, or returns "".
-func (t *tenant) unreached(ctx context.Context, target *lacunav1.ErasureRequest) string {
+// unreached says why a target may have facts in backups that no plan can see.
+func (t *tenant) unreached(ctx context.Context, target *lacunav1.ErasureRequest) error {
 	// The original may have begun to use the store after the folder was copied.
 	if t.folder.doubt() != nil && t.config.Snapshots.Store != "" {
-		return "not complete: " + mayBeCopy.summary
+		return errors.New(mayBeCopy.summary)
 	}
 	if len(target.GetFacts()) > 0 && !target.GetCascade() {
-		return ""
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, followWait)
 	defer cancel()
 	if err := t.snapshots.CheckConfigured(ctx); err != nil {
-		return fmt.Sprintf("not complete: %v", err)
+		return err
 	}
 	switch later, err := t.snapshots.Later(ctx); {
 	case err != nil:
-		return fmt.Sprintf("not complete: it is not known whether a snapshot holds facts of this target that a restore lost: %v", err)
+		return fmt.Errorf("it is not known whether a snapshot holds facts of this target that a restore lost: %w", err)
 	case len(later) > 0:
-		return fmt.Sprintf("not complete: snapshots up to %s hold facts that a restore lost, and no erasure can list those; "+
+		return fmt.Errorf("snapshots up to %s hold facts that a restore lost, and no erasure can list those; "+
 			"`lacuna snapshot forget` destroys them", later[len(later)-1])
 	}
-	return ""
+	return nil
 }
 
 // storeError lets an admin see why a store failed, where other unknown errors go only to the log.

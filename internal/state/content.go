@@ -96,7 +96,7 @@ type Marker struct {
 // Marker returns what stands in for an entry's content, or nil if that is retained.
 func (s *State) Marker(seq chain.Seq) (*Marker, error) {
 	if by, ok := s.Past().ErasedBy(seq); ok {
-		return s.markerOf(by)
+		return s.MarkerOf(by)
 	}
 	return nil, nil
 }
@@ -115,13 +115,14 @@ func (s *State) BlobMarker(e *chain.Entry, ref chain.BlobRef) (*Marker, error) {
 	if !erased {
 		return nil, nil
 	}
-	return s.markerOf(by)
+	return s.MarkerOf(by)
 }
 
 const maxMarkers = 4096
 
-// markerOf has a cache, or each erased fact would cost the decoding of an erasure entry of up to 64 KiB.
-func (s *State) markerOf(by chain.Seq) (*Marker, error) {
+// MarkerOf returns the marker of what an erasure entry lists. It has a cache, or
+// each erased fact would cost the decoding of an erasure entry of up to 64 KiB.
+func (s *State) MarkerOf(by chain.Seq) (*Marker, error) {
 	return s.markers.get(by, func() (*Marker, error) {
 		e, err := s.Entry(by)
 		if err != nil {

@@ -1,0 +1,81 @@
+package erasure
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// conclude is the one place that decides whether a caller is told "complete":
+// that is when no reason against it is left. It also says what the counts do not.
+func (x *Eraser) conclude(ctx context.Context, resp *lacunav1.ErasePayloadResponse, p *plan) error {
+	against, err := x.unfinished(resp.GetErasure(), p)
+	if err != nil {
+		return err
+	}
+	if damaged := p.shown.GetDamaged(); damaged > 0 {
+		against = append(against, fmt.Sprintf("not complete: entries that may be of this target are damaged, and stay: %d; "+
+			"mend them or erase them by seq, and ask again", damaged))
+	}
+	if p.doubt != nil {
+		against = append(against, fmt.Sprintf("not complete: %v", p.doubt))
+	}
+	// This asks the stores, so it is left out while one is known to be holding the erasure up.
+	if len(against) == 0 && x.options.Unreached != nil {
+		if err := x.options.Unreached(ctx, p.ErasureRequest); err != nil {
+			against = append(against, fmt.Sprintf("not complete: %v", err))
+		}
+	}
+	resp.Complete = len(against) == 0
+	resp.Notices = append(x.remarks(resp, p), against...)
+	return nil
+}
+
+// unfinished names the erasures that bear on a target, and are still under way. e is nil if nothing matched.
+func (x *Eraser) unfinished(e *lacunav1.Erasure, p *plan) ([]string, error) {
+	if e != nil && !e.GetComplete() {
+		return []string{"the secrets are destroyed here, but the erasure is not complete, and the daemon goes on trying: " +
+			cmp.Or(e.GetTrouble(), "its last steps are still running")}, nil
+	}
+	incomplete := x.incomplete()
+	if e == nil && len(incomplete) > 0 { // any of them may have taken the name or the text
+		return []string{fmt.Sprintf("erasures that are not complete yet: %d", len(incomplete))}, nil
+	}
+	for by := range p.earlier {
+		if len(incomplete) == 0 {
+			break
+		}
+		marker, err := x.state.MarkerOf(by)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(incomplete, marker.Erasure) {
+			return []string{fmt.Sprintf("erasure %d took part of this target, and is not complete; the daemon goes on trying", marker.Erasure)}, nil
+		}
+	}
+	return nil, nil
+}
+
+// remarks are the notices that do not keep an erasure from being complete.
+func (x *Eraser) remarks(resp *lacunav1.ErasePayloadResponse, p *plan) (remarks []string) {
+	say := func(when bool, format string, args ...any) {
+		if when {
+			remarks = append(remarks, fmt.Sprintf(format, args...))
+		}
+	}
+	if e := resp.GetErasure(); e != nil {
+		say(x.options.DeletionLedger == nil && !e.GetRecorded() && (resp.GetRepeated() || removes(p.shown)), NotRecorded)
+		say(len(e.GetRetired()) > 0, "retired snapshot stores were not scrubbed, and may still hold the secrets: %s", strings.Join(e.GetRetired(), ", "))
+		say(p.unmatched > 0, "names that were given and that no retained fact has: %d of %d", p.unmatched, len(p.subjects))
+	} else if !unsure(p.shown) {
+		say(len(p.subjects) > 0, "nothing was erased: no retained fact has this exact name. "+
+			"It is spelled otherwise, was never here, or is erased already, which leaves nothing to look it up by")
+		say(p.GetContaining() != "", "nothing was erased: no retained fact holds this text")
+	}
+	say(p.shown.GetMore(), "more facts are due than one erasure takes; run the policy again")
+	return remarks
+}
