@@ -33,6 +33,7 @@ var covered = map[point]string{
 	{"sync of the name data/tenants/T/marker", "restore"}:    beforeTheMarkerGoes,
 
 	{"sync of the name data/tenants/T/marker", "create"}:       "the chain's file comes next, and syncs the same folder",
+	{"sync of the name data/tenants/T/journal.N", "create"}:    "the file `marker` comes before the chain's file, and syncs the same folder",
 	{"sync of the name data/tenants/T/creating", "create"}:     "making the folder of the blobs comes next, and syncs the same folder",
 	{"sync of the name data/tenants/T/chain.db", "reindex"}:    "the old file is as good until the start that follows, which syncs the folder",
 	{"sync of the name data/tenants/T/blobs/N.pack", "recall"}: "the tier keeps the pack until its records are durable in another",

@@ -34,6 +34,10 @@ func (tr *trial) damageLedger() {
 // damageEntry flips a bit in one entry of any kind, wherever chain.db has a copy of it.
 func (tr *trial) damageEntry() {
 	seq := chain.Seq(tr.Uint64N(uint64(tr.l.Size())))
+	// Erasures are few, and a damaged one is the most at stake.
+	if erasures := slices.Collect(tr.l.Past().Erasures(false)); len(erasures) > 0 && tr.IntN(3) == 0 {
+		seq = erasures[len(erasures)-1]
+	}
 	stored, err := tr.l.Stored(seq)
 	if !tr.succeeded(err) {
 		return
@@ -86,7 +90,11 @@ func (tr *trial) spoilOneOf(pattern string) bool {
 		for range pick(tr.world, []int{1, 8}) {
 			content = tr.flipBit(content)
 		}
+		before, err := os.Stat(path)
+		tr.must(err)
 		tr.must(os.WriteFile(path, content, 0o600))
+		// A snapshot notices the change by the file's time, whose clock may not have ticked since the last write.
+		tr.must(os.Chtimes(path, time.Time{}, before.ModTime().Add(time.Second)))
 	}
 	return true
 }

@@ -241,9 +241,13 @@ func (tr *trial) forgetLater() {
 	}
 }
 
-func (tr *trial) toggleSubscriber() {
-	s := pick(tr.world, tr.subscribers)
-	s.disconnect()
-	s.away = !s.away
-	tr.tell("subscriber %v is away: %t", s, s.away)
+// regroupSubscribers sends some away, and brings the others back.
+func (tr *trial) regroupSubscribers() {
+	for _, s := range tr.subscribers {
+		s.disconnect()
+		s.away = tr.IntN(2) == 0
+		if s.away {
+			tr.tell("subscriber %v is away", s)
+		}
+	}
 }
