@@ -209,18 +209,9 @@ func (tr *trial) replaceLedger() {
 		candidates = slices.Insert(candidates, 0, pick(tr.world, tr.backups))
 	}
 	for _, from := range candidates {
-		tr.life++
-		tr.tell("restore %s", from.ID)
-		_, err := tr.store().Restore(ctx, tr.options(), snapshot.RestoreOptions{Snapshot: from.ID, AllowDamage: true})
-		tr.require(err == nil || !from.promised, "snapshot %s succeeded, and does not restore: %w", from.ID, err)
-		if !tr.succeeded(err) {
+		if !tr.succeeded(tr.restoreBackup(from)) {
 			continue
 		}
-		tr.require(tr.boot(), "a restore succeeded, and its ledger does not open")
-		tr.tally[restored]++
-		tr.history = slices.Clone(from.history)
-		clear(tr.erased)
-		tr.holds = slices.DeleteFunc(tr.holds, func(s scope) bool { return s.fact != nil && !slices.Contains(tr.history, s.fact) })
 		if tr.IntN(3) > 0 {
 			tr.forgetLater()
 		}
@@ -228,6 +219,24 @@ func (tr *trial) replaceLedger() {
 	}
 	tr.over = true
 	tr.tally[lostForGood]++
+}
+
+func (tr *trial) restoreBackup(from *backup) error {
+	tr.life++
+	tr.tell("restore %s", from.ID)
+	_, err := tr.store().Restore(ctx, tr.options(), snapshot.RestoreOptions{Snapshot: from.ID, AllowDamage: true})
+	tr.require(err == nil || !from.promised, "snapshot %s succeeded, and does not restore: %w", from.ID, err)
+	if err != nil {
+		return err
+	}
+	tr.require(tr.boot(), "a restore succeeded, and its ledger does not open")
+	tr.tally[restored]++
+	// A fact that was lost and comes back may have lost its name meanwhile.
+	tr.harmed = tr.harmed || slices.ContainsFunc(from.history, func(f *personalFact) bool { return !slices.Contains(tr.history, f) })
+	tr.history = slices.Clone(from.history)
+	clear(tr.erased)
+	tr.holds = slices.DeleteFunc(tr.holds, func(s scope) bool { return s.fact != nil && !slices.Contains(tr.history, s.fact) })
+	return nil
 }
 
 // forgetLater gives up the snapshots with facts that a restore lost, which keep erasures from being complete.

@@ -37,7 +37,7 @@ type trial struct {
 	backups     []*backup
 	subscribers []*subscriber
 
-	// harmed says that some file has been damaged.
+	// harmed says that some file has been damaged, or that a restore went back to a history that another had left.
 	harmed bool
 	// drilled is what the store held when its snapshots were last restored in a drill.
 	drilled [32]byte
@@ -45,6 +45,10 @@ type trial struct {
 	over bool
 	// tally counts what has happened, over all seeds.
 	tally map[string]int
+}
+
+func newTrial(w *world, tally map[string]int) *trial {
+	return &trial{world: w, everyFact: map[string]*personalFact{}, erased: map[*personalFact]bool{}, tally: tally}
 }
 
 // A personalFact is a fact with what its users were promised.
@@ -175,8 +179,7 @@ func TestNoAnswerIsWrongThroughDamageClockJumpsAndRestores(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*trials; seed++ {
 		cryptotest.SetGlobalRandom(t, seed) // keys name the store's files, and so decide which one is damaged
 		err := simulate(t, seed, func(w *world) {
-			tr := &trial{world: w, everyFact: map[string]*personalFact{}, erased: map[*personalFact]bool{}, tally: tally}
-			tr.run()
+			newTrial(w, tally).run()
 		})
 		if err != nil {
 			t.Errorf("replay with -seed %d -trials 1: %v", seed, err)
