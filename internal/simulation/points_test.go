@@ -40,6 +40,7 @@ var covered = map[point]string{
 	{"sync of the name deletions/T", "expire removals"}:        "the folder had a segment, so its name is durable",
 
 	{"sync of the name store/data/N", "snapshot again"}: byTheManifest,
+	{"sync of the name store/data/N/large", "snapshot"}: "the segment comes next, and syncs the same folder; after a cut in between, the next snapshot copies the blob again",
 	{"sync of the name store/keys/secrets", "snapshot"}: byTheManifest,
 
 	{"sync of a new data/daemon.json", firstStart}:    "after a power cut nobody holds its lock, so it is not read",
