@@ -32,8 +32,8 @@ dist:
 	cd $(DIST) && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) lacuna_$(VERSION)_*.tar.gz > SHA256SUMS
 
 generate: $(addprefix $(TOOLS)/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-go-vtproto protoc-gen-grpc-gateway protoc-gen-openapiv2)
-	buf generate
-	buf generate --template buf.gen.fast.yaml
+	buf generate --template proto/buf.gen.yaml
+	buf generate --template proto/buf.gen.fast.yaml
 
 $(TOOLS)/buf:
 	GOBIN=$(TOOLS) go install github.com/bufbuild/buf/cmd/buf@v1.75.0

@@ -1,6 +1,4 @@
 version: v2
-modules:
-  - path: proto
 lint:
   use:
     - STANDARD

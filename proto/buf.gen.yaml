@@ -1,4 +1,7 @@
+# Paths are relative to the top of the repository, where `make generate` runs buf.
 version: v2
+inputs:
+  - directory: proto
 plugins:
   - local: protoc-gen-go
     out: proto
