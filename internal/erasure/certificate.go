@@ -12,7 +12,7 @@ func notAnErasure(seq chain.Seq) error { return fmt.Errorf("erasure %d: %w", seq
 
 // Certify returns the seqs that an erasure's certificate proves: its entries, and then its completion.
 func (x *Eraser) Certify(ctx context.Context, seq chain.Seq) ([]chain.Seq, error) {
-	first, _, err := opening(ctx, x.state, seq)
+	first, _, err := firstEntry(ctx, x.state, seq)
 	if err != nil {
 		return nil, err
 	}

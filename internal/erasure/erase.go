@@ -90,7 +90,8 @@ type Eraser struct {
 // Start returns a ledger's eraser, which takes up the erasures that are incomplete.
 func Start(ledger *state.State, writer *records.Writer, o Options) *Eraser {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	o.Retry, o.Patience = cmp.Or(o.Retry, time.Second), cmp.Or(o.Patience, 30*time.Second)
+	o.Retry = cmp.Or(o.Retry, time.Second)
+	o.Patience = cmp.Or(o.Patience, 30*time.Second)
 	o.MaxFacts = cmp.Or(o.MaxFacts, lacunav1.MaxErasedFacts)
 	if o.DeletionLedger == nil {
 		o.Log.Info("no deletion ledger is configured for this tenant: removals will be made and not recorded")
@@ -99,9 +100,6 @@ func Start(ledger *state.State, writer *records.Writer, o Options) *Eraser {
 	x := &Eraser{state: ledger, records: writer, options: o, queueing: semaphore.NewWeighted(1), freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
 	x.cleared.spans = map[string][]index.Span{}
 	x.life, x.stop = context.WithCancel(context.Background())
-	for _, seq := range ledger.Standing().Incomplete() {
-		x.adopt(seq)
-	}
 	x.workers.Go(func() { x.resume(false) })
 	x.workers.Go(func() { x.resume(true) })
 	x.workers.Go(x.reclaim)
@@ -155,7 +153,8 @@ func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.E
 		if err := x.await(ctx, seq); err != nil {
 			return nil, err
 		}
-		if resp.Erasure, err = x.Erasure(ctx, seq); err != nil {
+		resp.Erasure, err = x.Erasure(ctx, seq)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -183,16 +182,14 @@ func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, tok
 		if token != "" && token != p.token() {
 			return nil, 0, fmt.Errorf("%w since the plan was made, and nothing was erased; make the plan again", fault.ErrStale)
 		}
-		p.erasure.Policy, p.erasure.DecidedBy = r.policy, r.decider(who).Proto()
+		p.erasure.Policy = r.policy
+		p.erasure.DecidedBy = r.decider(who).Proto()
 		order := records.Order{Erasure: p.erasure, Reason: r.reason, Basis: p.past, Keepers: p.keepers}
 		order.Review = func(e *chain.Entry) error { return p.review(e, token != "") }
 		if token == "" {
 			order.Spare = p.spare
 		}
 		seq, err := x.records.Order(ctx, who, order)
-		if seq != 0 {
-			x.adopt(seq)
-		}
 		// A rule that the plan kept and the order breaks has come in between.
 		if _, broken := errors.AsType[*chain.RuleError](err); !broken && !errors.Is(err, fault.ErrStale) {
 			return p, seq, err

@@ -1,9 +1,9 @@
 package erasure
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -36,30 +36,18 @@ type attempt struct {
 	err      error // set before done is closed
 }
 
-func (x *Eraser) adopt(seq chain.Seq) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.job(seq)
-}
-
-func (x *Eraser) job(seq chain.Seq) *job {
-	if x.jobs[seq] == nil {
-		x.jobs[seq] = new(job)
-	}
-	return x.jobs[seq]
-}
-
 // try returns the attempt that is running, or starts one.
 func (x *Eraser) try(seq chain.Seq) *attempt {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	j := x.job(seq)
+	j := cmp.Or(x.jobs[seq], new(job))
+	x.jobs[seq] = j
 	if j.attempt == nil {
 		a := &attempt{shredded: make(chan struct{}), done: make(chan struct{})}
 		j.attempt = a
 		x.workers.Go(func() {
 			a.err = x.finish(x.life, seq, j, a)
-			x.settle(seq, j, a.err)
+			x.endAttempt(seq, j, a.err)
 			close(a.done)
 		})
 	}
@@ -85,10 +73,11 @@ func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) 
 		if err != nil {
 			return fmt.Errorf("scrub the snapshots: %w", err)
 		}
-		completion.Stores, completion.Retired = append(completion.Stores, stores...), retired
+		completion.Stores = append(completion.Stores, stores...)
+		completion.Retired = retired
 	}
 	if completion.GetRecorded() {
-		if err := x.once(&j.recorded, func() error { return x.record(ctx, seq) }); err != nil {
+		if err := x.once(&j.recorded, func() error { return x.writeRemovals(ctx, seq) }); err != nil {
 			return err
 		}
 	}
@@ -108,8 +97,8 @@ func (x *Eraser) once(done *bool, step func() error) error {
 	return err
 }
 
-// record is step 5.
-func (x *Eraser) record(ctx context.Context, seq chain.Seq) error {
+// writeRemovals is step 5.
+func (x *Eraser) writeRemovals(ctx context.Context, seq chain.Seq) error {
 	for part, err := range x.state.Parts(ctx, seq) {
 		if err != nil {
 			return err
@@ -142,15 +131,18 @@ func removalsOf(e *entryv1.Erasure) (removals []deletionledger.Removal) {
 	return removals
 }
 
-func (x *Eraser) settle(seq chain.Seq, j *job, err error) {
+// endAttempt forgets a job that is done, or says when to try it again.
+func (x *Eraser) endAttempt(seq chain.Seq, j *job, err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	select {
 	case x.freed <- struct{}{}:
 	default:
 	}
-	if j.attempt = nil; err == nil {
-		if delete(x.jobs, seq); j.trouble != nil {
+	j.attempt = nil
+	if err == nil {
+		delete(x.jobs, seq)
+		if j.trouble != nil {
 			x.options.Log.Info("an erasure that was held up is complete", "erasure", seq)
 		}
 		return
@@ -158,7 +150,8 @@ func (x *Eraser) settle(seq chain.Seq, j *job, err error) {
 	if j.trouble == nil && x.life.Err() == nil {
 		x.options.Log.Error("an erasure is not complete, and will be tried again", "erasure", seq, "error", err)
 	}
-	j.trouble, j.pause = err, min(max(2*j.pause, x.options.Retry), maxBackoff*x.options.Retry)
+	j.trouble = err
+	j.pause = min(max(2*j.pause, x.options.Retry), maxBackoff*x.options.Retry)
 	j.notBefore = time.Now().Add(j.pause)
 }
 
@@ -169,7 +162,8 @@ func (x *Eraser) await(ctx context.Context, seq chain.Seq) error {
 	for shredded := a.shredded; ; {
 		select {
 		case <-shredded:
-			shredded, impatient = nil, time.After(x.options.Patience)
+			shredded = nil
+			impatient = time.After(x.options.Patience)
 		case <-impatient:
 			return nil
 		case <-ctx.Done():
@@ -196,7 +190,8 @@ func (x *Eraser) resume(shredded bool) {
 			if x.life.Err() != nil {
 				return
 			}
-			if a := x.try(seq); shredded {
+			a := x.try(seq)
+			if shredded {
 				<-a.done
 			}
 		}
@@ -208,13 +203,14 @@ func (x *Eraser) resume(shredded bool) {
 	}
 }
 
+// due returns the erasures to try now. It goes by the chain, so it also finds
+// those of an earlier run, and an order that landed after its caller was told of a failure.
 func (x *Eraser) due(shredded bool) []chain.Seq {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	now, size := time.Now(), x.state.Size()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(x.jobs)), func(seq chain.Seq) bool {
-		j := x.jobs[seq]
-		return seq >= size || j.shredded != shredded || j.attempt != nil || now.Before(j.notBefore)
+	return slices.DeleteFunc(x.incomplete(), func(seq chain.Seq) bool {
+		j := cmp.Or(x.jobs[seq], new(job))
+		return j.shredded != shredded || j.attempt != nil || time.Now().Before(j.notBefore)
 	})
 }
 
@@ -222,26 +218,21 @@ func (x *Eraser) due(shredded bool) []chain.Seq {
 func (x *Eraser) reclaim() {
 	for {
 		if err := x.records.Reclaim(x.life); err != nil && x.life.Err() == nil {
-			x.options.Log.Warn("the room of erased content was not given back", "error", err)
+			x.options.Log.Warn(err.Error())
 		}
 		select {
 		case <-x.life.Done():
 			return
 		case <-x.freed:
+		case <-time.After(time.Minute): // a pack may have waited for room
 		}
 	}
 }
 
-// incomplete returns the durable erasures that have no durable completion, oldest first.
+// incomplete returns the erasures that have no completion, oldest first.
 func (x *Eraser) incomplete() []chain.Seq {
-	x.mu.Lock()
-	seqs := slices.AppendSeq(x.state.Standing().Incomplete(), maps.Keys(x.jobs))
-	x.mu.Unlock()
-	slices.Sort(seqs)
-	return slices.DeleteFunc(slices.Compact(seqs), func(seq chain.Seq) bool {
-		_, complete := x.state.CompletionOf(seq)
-		return complete || seq >= x.state.Size()
-	})
+	// One that is being applied is in the standing a moment before it can be read.
+	return slices.DeleteFunc(x.state.Standing().Incomplete(), func(seq chain.Seq) bool { return seq >= x.state.Size() })
 }
 
 func (x *Eraser) trouble(seq chain.Seq) string {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
@@ -21,7 +22,7 @@ const maxDeferred = 100_000
 // PlaceHold forbids the erasure of facts, or of a stream or a subject, which need have no facts yet.
 func (x *Eraser) PlaceHold(ctx context.Context, who chain.Principal, req *lacunav1.PlaceHoldRequest) (*lacunav1.PlaceHoldResponse, error) {
 	if !exactlyOne(len(req.GetFacts()) > 0, req.GetStream() != "", req.GetSubject() != "") {
-		return nil, invalid("hold", "needs exactly one of facts, stream and subject")
+		return nil, fault.Invalid("hold", "needs exactly one of facts, stream and subject")
 	}
 	if err := requireReason(req.GetReason()); err != nil {
 		return nil, err
@@ -56,7 +57,7 @@ func (x *Eraser) covered(req *lacunav1.PlaceHoldRequest, hold *entryv1.Hold) (co
 		seqs = x.state.Candidates(state.Selection{To: past.Size(), Streams: []string{req.GetStream()}})
 	}
 	for seq := range seqs {
-		if _, erased := past.ErasedBy(seq); !erased {
+		if !past.IsErased(seq) {
 			count++
 		}
 	}
@@ -97,7 +98,7 @@ func (x *Eraser) ReleaseHold(ctx context.Context, who chain.Principal, req *lacu
 		if seq < chain.Seq(req.GetHold()) || len(resp.GetDeferred()) == maxDeferred {
 			break
 		}
-		_, withheld, err := opening(ctx, x.state, seq)
+		_, withheld, err := firstEntry(ctx, x.state, seq)
 		if err != nil {
 			return nil, fmt.Errorf("entry %d released the hold, but what it deferred could not be listed: %w", e.Seq, err)
 		}
@@ -112,15 +113,15 @@ func (x *Eraser) ReleaseHold(ctx context.Context, who chain.Principal, req *lacu
 // Holds returns a page of the holds in force above a seq.
 func (x *Eraser) Holds(after uint64) (_ *lacunav1.ListHoldsResponse, err error) {
 	resp := &lacunav1.ListHoldsResponse{Origin: x.state.Origin()}
-	resp.Holds, resp.Next, err = page(x.state.Size(), x.state.Standing().Holds(), after, x.hold)
+	resp.Holds, resp.Next, err = page(x.state.Standing().Holds(), after, x.hold)
 	return resp, err
 }
 
-// page shows the durable records above a seq, as far as they fit.
-func page[M proto.Message](durable chain.Seq, records []*chain.Entry, after uint64, show func(*chain.Entry) (M, error)) (items []M, next uint64, _ error) {
+// page shows the records above a seq, as far as they fit.
+func page[M proto.Message](records []*chain.Entry, after uint64, show func(*chain.Entry) (M, error)) (items []M, next uint64, _ error) {
 	size := 0
 	for _, e := range records {
-		if uint64(e.Seq) <= after || e.Seq >= durable {
+		if uint64(e.Seq) <= after {
 			continue
 		}
 		if size >= pageSize || len(items) == lacunav1.MaxListed {
@@ -130,7 +131,8 @@ func page[M proto.Message](durable chain.Seq, records []*chain.Entry, after uint
 		if err != nil {
 			return nil, 0, err
 		}
-		items, size = append(items, item), size+proto.Size(item)
+		items = append(items, item)
+		size += proto.Size(item)
 	}
 	return items, 0, nil
 }

@@ -28,8 +28,8 @@ const (
 	maxExamined = 10_000
 )
 
-// opening returns an erasure's first entry, and what was withheld from it.
-func opening(ctx context.Context, ledger *state.State, seq chain.Seq) (*chain.Entry, []*entryv1.Withheld, error) {
+// firstEntry returns an erasure's first entry, and what was withheld from it.
+func firstEntry(ctx context.Context, ledger *state.State, seq chain.Seq) (*chain.Entry, []*entryv1.Withheld, error) {
 	first, err := ledger.FirstPart(seq)
 	if err != nil {
 		return nil, nil, err
@@ -44,7 +44,8 @@ func opening(ctx context.Context, ledger *state.State, seq chain.Seq) (*chain.En
 		if e.GetRemaining() == 0 || len(e.GetEntries()) > 0 || len(e.GetWithheld()) == 0 {
 			return first, withheld, ctx.Err()
 		}
-		if part, err = ledger.Entry(part.Seq + 1); err != nil {
+		part, err = ledger.Entry(part.Seq + 1)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -52,7 +53,7 @@ func opening(ctx context.Context, ledger *state.State, seq chain.Seq) (*chain.En
 
 // Erasure returns one erasure. It reads the same few entries however large that is.
 func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure, error) {
-	first, withheld, err := opening(ctx, x.state, seq)
+	first, withheld, err := firstEntry(ctx, x.state, seq)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +64,8 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 		Withheld: withheld[:min(len(withheld), lacunav1.MaxListed)],
 	}
 	_, e.Facts = x.state.Count(seq, seq+1+chain.Seq(order.GetRemaining()))
-	if e.Reason, err = reasonOf(x.state, first); err != nil {
+	e.Reason, err = reasonOf(x.state, first)
+	if err != nil {
 		return nil, err
 	}
 	at, complete := x.state.CompletionOf(seq)
@@ -75,9 +77,13 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 	if err != nil {
 		return nil, err
 	}
-	e.Complete, e.Completion, e.CompletedAt = true, uint64(at), timestamppb.New(completion.FirstTime())
+	e.Complete = true
+	e.Completion = uint64(at)
+	e.CompletedAt = timestamppb.New(completion.FirstTime())
 	done := completion.Record.GetCompletion()
-	e.Stores, e.Retired, e.Recorded = done.GetStores(), done.GetRetired(), done.GetRecorded()
+	e.Stores = done.GetStores()
+	e.Retired = done.GetRetired()
+	e.Recorded = done.GetRecorded()
 	return e, nil
 }
 
@@ -88,14 +94,17 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 	}
 	var text *search.Text
 	if req.GetFind() != "" {
-		if text, err = search.NewText("find", req.GetFind()); err != nil {
+		text, err = search.NewText("find", req.GetFind())
+		if err != nil {
 			return nil, err
 		}
 	}
 	page := &lacunav1.ListErasuresResponse{DeletionLedger: x.options.DeletionLedger != nil, Origin: x.state.Origin()}
-	limit, size, examined := min(int(cmp.Or(req.GetLimit(), defaultPage)), lacunav1.MaxListed), 0, 0
+	limit := min(int(cmp.Or(req.GetLimit(), defaultPage)), lacunav1.MaxListed)
+	var size, examined int
 	for seq := range x.candidates(req) {
-		if examined++; len(page.GetErasures()) == limit || size >= pageSize || examined > maxExamined {
+		examined++
+		if len(page.GetErasures()) == limit || size >= pageSize || examined > maxExamined {
 			page.Next = uint64(seq) + 1
 			break
 		}
@@ -106,7 +115,8 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 		words := []string{e.GetReason().GetText(), e.GetPolicy(), e.GetDecidedBy().GetName()}
 		// A reason that cannot be read may hold the text.
 		if text == nil || e.GetReason().GetDamaged() || slices.ContainsFunc(words, func(s string) bool { return text.In([]byte(s)) }) {
-			page.Erasures, size = append(page.Erasures, e), size+proto.Size(e)
+			page.Erasures = append(page.Erasures, e)
+			size += proto.Size(e)
 		}
 	}
 	return page, nil
@@ -132,7 +142,7 @@ func reasonOf(ledger *state.State, record *chain.Entry) (*lacunav1.Reason, error
 // readText opens the reason or the name that a record cites.
 func readText(ledger *state.State, record *chain.Entry, ref *entryv1.BlobRef) (*lacunav1.Reason, error) {
 	blob, err := ledger.Content(record, chain.RefFromProto(ref))
-	if _, erased := errors.AsType[*fault.ErasedError](err); erased {
+	if fault.IsErased(err) {
 		marker, err := ledger.Marker(record.Seq)
 		return &lacunav1.Reason{Erased: query.Marker(marker)}, err
 	}

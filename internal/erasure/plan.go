@@ -40,7 +40,7 @@ type plan struct {
 	// idle says that an order would add nothing to what the chain has.
 	idle    bool
 	keepers []chain.Seq
-	// mayContain tests a later fact for the text of the target.
+	// mayContain tests a later fact for the text, if that is the target.
 	mayContain func(*chain.Entry) bool
 
 	names []chain.BlobRef // the blobs of the subjects
@@ -66,20 +66,23 @@ type plan struct {
 
 // plan is step 1.
 func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) {
-	past, mayContain := x.state.Past(), func(*chain.Entry) bool { return false }
+	past := x.state.Past()
 	if r.target == entryv1.Target_TARGET_CONTAINING {
 		if err := x.search(ctx, r); err != nil {
 			return nil, err
 		}
-		past, mayContain = x.state.PastAt(r.found.Next), search.Glance(ctx, x.state, r.texts[0])
+		past = x.state.PastAt(r.found.Next)
 	}
 	p := &plan{
-		request: r, state: x.state, past: past, mayContain: mayContain, x: x, protection: newProtection(x.state), maxFacts: x.options.MaxFacts, dry: dry,
+		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state), maxFacts: x.options.MaxFacts, dry: dry,
 		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.state.Origin()},
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
 		earlier: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{},
 	}
-	for _, step := range []func(context.Context) error{p.expand, p.follow, p.settleNamed, p.settleCited, p.judge} {
+	if r.target == entryv1.Target_TARGET_CONTAINING {
+		p.mayContain = search.MayMatch(ctx, x.state, r.texts[0])
+	}
+	for _, step := range []func(context.Context) error{p.expand, p.follow, p.decideNamed, p.decideCited, p.judge} {
 		if err := cmp.Or(step(ctx), p.past.Err()); err != nil {
 			return nil, err
 		}
@@ -115,7 +118,7 @@ func (p *plan) each(ctx context.Context, seqs iter.Seq[chain.Seq], visit func(*c
 
 // noteDamaged shows an entry that the plan cannot judge, unless it is erased.
 func (p *plan) noteDamaged(seq chain.Seq) {
-	if _, erased := p.past.ErasedBy(seq); !erased && !p.damaged[seq] {
+	if !p.past.IsErased(seq) && !p.damaged[seq] {
 		p.damaged[seq] = true
 		list(&p.shown.Damaged, &p.shown.DamagedSeqs, uint64(seq))
 	}
@@ -128,13 +131,14 @@ func unsure(p *lacunav1.Plan) bool { return p.GetDamaged()+p.GetUnreadNames() > 
 func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
 	p.notePermanent(e)
 	if by, erased := p.past.ErasedBy(e.Seq); erased {
-		if p.earlier[by] = true; cascadeFrom == 0 {
+		p.earlier[by] = true
+		if cascadeFrom == 0 {
 			p.noteErased(by)
 		}
 		return nil
 	}
 	if !e.IsFact() && e.Record.GetReason() == nil {
-		return invalid("facts", fmt.Sprintf("entry %d is of kind %s: it is no fact and has no reason, so it has nothing to erase", e.Seq, e.Kind()))
+		return fault.Invalid("facts", fmt.Sprintf("entry %d is of kind %s: it is no fact and has no reason, so it has nothing to erase", e.Seq, e.Kind()))
 	}
 	if blockers := p.protection.blockers(e); len(blockers) > 0 {
 		p.shown.Withheld++
@@ -153,7 +157,7 @@ func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
 func (p *plan) full() bool { return len(p.going) == p.maxFacts }
 
 func (p *plan) tooMany() error {
-	return invalid("erasure", fmt.Sprintf("reaches more than the limit of %d facts; erase it in parts, by stream or by fact", p.maxFacts))
+	return fault.Invalid("erasure", fmt.Sprintf("reaches more than the limit of %d facts; erase it in parts, by stream or by fact", p.maxFacts))
 }
 
 func (p *plan) take(e *chain.Entry, cascadeFrom chain.Seq) {
@@ -176,7 +180,8 @@ func (p *plan) take(e *chain.Entry, cascadeFrom chain.Seq) {
 		p.shown.Reasons++
 		return
 	}
-	if p.shown.Facts++; cascadeFrom != 0 {
+	p.shown.Facts++
+	if cascadeFrom != 0 {
 		p.shown.Cascaded++
 	}
 	p.noteCitations(e)
@@ -205,7 +210,8 @@ func (p *plan) follow(ctx context.Context) error {
 				break // these are only counted
 			}
 			if !p.reaches(seq) {
-				p.derived[seq], queue = queue[0], append(queue, seq)
+				p.derived[seq] = queue[0]
+				queue = append(queue, seq)
 			}
 			if err := p.step(ctx); err != nil {
 				return err
@@ -218,7 +224,7 @@ func (p *plan) follow(ctx context.Context) error {
 	derived := slices.Sorted(maps.Keys(p.derived))
 	if !p.GetCascade() {
 		for _, seq := range derived {
-			if _, erased := p.past.ErasedBy(seq); !erased {
+			if !p.past.IsErased(seq) {
 				p.leaveBehind(seq)
 			}
 		}
@@ -243,14 +249,15 @@ func (p *plan) reaches(seq chain.Seq) bool {
 
 // list counts an item, and keeps it if there is room.
 func list[T any](count *uint64, items *[]T, item T) {
-	if *count++; len(*items) < lacunav1.MaxListed {
+	*count++
+	if len(*items) < lacunav1.MaxListed {
 		*items = append(*items, item)
 	}
 }
 
 func removes(p *lacunav1.Plan) bool { return p.GetFacts()+p.GetReasons()+p.GetNames()+p.GetBlobs() > 0 }
 
-// judge settles whether the erasure is refused, and whether it is needed.
+// judge decides whether the erasure is refused, and whether it is needed.
 func (p *plan) judge(ctx context.Context) error {
 	for _, seq := range slices.Sorted(maps.Keys(p.blockers)) {
 		b := p.blockers[seq]
@@ -283,7 +290,7 @@ func (p *plan) firstErasure(ctx context.Context) (map[uint64]bool, error) {
 		return nil, err
 	}
 	p.shown.FirstErasure = uint64(part.ErasureSeq())
-	_, withheld, err := opening(ctx, p.state, part.ErasureSeq())
+	_, withheld, err := firstEntry(ctx, p.state, part.ErasureSeq())
 	by := map[uint64]bool{}
 	for _, w := range withheld {
 		by[w.GetBy()] = true
@@ -292,9 +299,11 @@ func (p *plan) firstErasure(ctx context.Context) (map[uint64]bool, error) {
 }
 
 func refusalBy(b *lacunav1.Blocker, others int) error {
-	rule, by := chain.RuleHold, fmt.Sprintf("hold %d", b.GetSeq())
+	rule := chain.RuleHold
+	by := fmt.Sprintf("hold %d", b.GetSeq())
 	if b.GetKind() != string(chain.KindHold) {
-		rule, by = chain.RuleRetention, fmt.Sprintf("retention rule %d of policy %q", b.GetSeq(), b.GetPolicy())
+		rule = chain.RuleRetention
+		by = fmt.Sprintf("retention rule %d of policy %q", b.GetSeq(), b.GetPolicy())
 	}
 	what := fmt.Sprintf("%d of the facts", b.GetFacts())
 	if b.GetFacts() == 0 {
@@ -333,8 +342,7 @@ func (p *plan) review(e *chain.Entry, confirmed bool) error {
 		derives = derives || p.reaches(link)
 	}
 	belongs := slices.Contains(p.streams, e.Fact.Stream) || p.isAbout(e) || derives && (p.GetCascade() || confirmed)
-	// A fact that shares the order's sync cannot be read yet. Nobody has been told of it either.
-	if belongs || e.Seq < p.state.Size() && p.mayContain(e) {
+	if belongs || p.mayContain != nil && p.mayContain(e) {
 		return fmt.Errorf("%w: fact %d came after the plan, and may belong in it", fault.ErrStale, e.Seq)
 	}
 	if derives {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
@@ -30,8 +31,6 @@ type request struct {
 	found search.Stretch
 }
 
-func invalid(field, problem string) error { return &chain.FieldError{Field: field, Problem: problem} }
-
 func newRequest(req *lacunav1.ErasureRequest) (*request, error) {
 	r := &request{ErasureRequest: req, reason: req.GetReason(), policy: req.GetPolicy(), skipHeld: req.GetSkipHeld(), dueBefore: unbounded}
 	r.subjects = lacunav1.OneAndMore(req.GetSubject(), req.GetSubjects())
@@ -45,7 +44,7 @@ func newRequest(req *lacunav1.ErasureRequest) (*request, error) {
 		entryv1.Target_TARGET_RETENTION:  req.GetRetentionPolicy() != "",
 	}
 	if !exactlyOne(given...) {
-		return nil, invalid("erasure", "needs exactly one of facts, stream, subject, containing, blob and retention_policy")
+		return nil, fault.Invalid("erasure", "needs exactly one of facts, stream, subject, containing, blob and retention_policy")
 	}
 	r.target = entryv1.Target(slices.Index(given, true))
 	if err := r.checkTarget(); err != nil {
@@ -75,12 +74,13 @@ func (r *request) checkTarget() error {
 		r.texts = append(r.texts, text)
 		return err
 	case len(r.GetBlob()) > 0 && len(r.GetBlob()) != len(chain.Claim{}):
-		return invalid("blob", fmt.Sprintf("is not a claim of %d bytes", len(chain.Claim{})))
+		return fault.Invalid("blob", fmt.Sprintf("is not a claim of %d bytes", len(chain.Claim{})))
 	case r.GetRetentionPolicy() != "":
 		if r.GetCascade() || r.policy != "" && r.policy != r.GetRetentionPolicy() {
-			return invalid("retention_policy", "runs under its own name, and without cascade")
+			return fault.Invalid("retention_policy", "runs under its own name, and without cascade")
 		}
-		r.policy, r.skipHeld = r.GetRetentionPolicy(), true
+		r.policy = r.GetRetentionPolicy()
+		r.skipHeld = true
 		if r.reason == "" {
 			r.reason = "the retention period has ended"
 		}
@@ -95,7 +95,7 @@ func CheckNames(field string, names []string) error {
 	}
 	for _, name := range names {
 		if name == "" {
-			return invalid(field+"s", "has one that is empty")
+			return fault.Invalid(field+"s", "has one that is empty")
 		}
 		if err := chain.ValidateText(field, name); err != nil {
 			return err
@@ -132,7 +132,7 @@ func (r *request) checkWords() error {
 // checkName refuses a request whose own words would outlive a subject's name.
 func (r *request) checkName(name *search.Text) error {
 	if name.WordIn([]byte(r.GetReason())) {
-		return invalid("reason", "contains the subject's name, which the erasure would then keep; give a case number in its place")
+		return fault.Invalid("reason", "contains the subject's name, which the erasure would then keep; give a case number in its place")
 	}
 	if r.target == entryv1.Target_TARGET_RETENTION {
 		return nil // the policy is in the chain already
@@ -143,7 +143,7 @@ func (r *request) checkName(name *search.Text) error {
 func (r *request) checkPermanent(text *search.Text, what string) error {
 	for _, field := range [...]struct{ name, value string }{{"policy", r.policy}, {"decided_by", r.GetDecidedBy()}} {
 		if text.WordIn([]byte(field.value)) {
-			return invalid(field.name, "contains "+what+", but this field is permanent and can never be erased")
+			return fault.Invalid(field.name, "contains "+what+", but this field is permanent and can never be erased")
 		}
 	}
 	return nil
@@ -158,7 +158,7 @@ func (r *request) decider(caller chain.Principal) chain.Principal {
 
 func requireReason(reason string) error {
 	if strings.TrimSpace(reason) == "" {
-		return invalid("reason", "is required")
+		return fault.Invalid("reason", "is required")
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func (x *Eraser) SetRetention(ctx context.Context, who chain.Principal, given *e
 // Retentions returns a page of the rules in force above a seq.
 func (x *Eraser) Retentions(after uint64) (_ *lacunav1.ListRetentionsResponse, err error) {
 	resp := &lacunav1.ListRetentionsResponse{Origin: x.state.Origin()}
-	resp.Rules, resp.Next, err = page(x.state.Size(), x.state.Standing().Retentions(), after, showRule)
+	resp.Rules, resp.Next, err = page(x.state.Standing().Retentions(), after, showRule)
 	return resp, err
 }
 
@@ -113,12 +113,14 @@ func (p *plan) expandRetention(ctx context.Context) error {
 		}
 	}
 	for {
-		if cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return c.at == nil }); len(cursors) == 0 {
+		cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return c.at == nil })
+		if len(cursors) == 0 {
 			return nil
 		}
 		c := slices.MinFunc(cursors, func(a, b *cursor) int { return cmp.Compare(a.at.Seq, b.at.Seq) })
-		if _, erased := p.past.ErasedBy(c.at.Seq); !erased {
-			if p.shown.More = p.full(); p.shown.GetMore() || c.at.Seq >= p.dueBefore {
+		if !p.past.IsErased(c.at.Seq) {
+			p.shown.More = p.full()
+			if p.shown.GetMore() || c.at.Seq >= p.dueBefore {
 				return nil
 			}
 			if err := p.root(&c.at.Entry); err != nil {

@@ -34,22 +34,21 @@ func (p *plan) stays(seq chain.Seq) bool {
 	if _, goes := slices.BinarySearch(p.going, seq); goes {
 		return false
 	}
-	_, erased := p.past.ErasedBy(seq)
-	return !erased
+	return !p.past.IsErased(seq)
 }
 
-// settleNamed shreds each of the subject's names or the target's blob, whoever cites it,
+// decideNamed shreds each of the subject's names or the target's blob, whoever cites it,
 // unless a hold is on that name, or a fact that cites it is kept or cannot be read.
-func (p *plan) settleNamed(ctx context.Context) error {
+func (p *plan) decideNamed(ctx context.Context) error {
 	for _, named := range p.named {
-		if err := p.settleOneNamed(ctx, named); err != nil {
+		if err := p.decideOneNamed(ctx, named); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *plan) settleOneNamed(ctx context.Context, named chain.BlobRef) error {
+func (p *plan) decideOneNamed(ctx context.Context, named chain.BlobRef) error {
 	delete(p.cited, named.Number)
 	holds := p.protection.holdsOn(named)
 	for _, hold := range holds {
@@ -86,8 +85,8 @@ func (p *plan) settleOneNamed(ctx context.Context, named chain.BlobRef) error {
 	return err
 }
 
-// settleCited shreds each shared blob with the last retained fact that cites it.
-func (p *plan) settleCited(ctx context.Context) error {
+// decideCited shreds each shared blob with the last retained fact that cites it.
+func (p *plan) decideCited(ctx context.Context) error {
 	for _, number := range slices.Sorted(maps.Keys(p.cited)) {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -128,7 +127,7 @@ func (p *plan) checkCitedName(c citation) error {
 		return nil
 	}
 	name, err := p.state.Content(&chain.Entry{Seq: c.subjectOf}, c.ref)
-	if _, erased := errors.AsType[*fault.ErasedError](err); erased || errors.Is(err, fault.ErrDamaged) {
+	if fault.IsErased(err) || errors.Is(err, fault.ErrDamaged) {
 		return nil // damage must not stand in the way of an erasure
 	} else if err != nil {
 		return err

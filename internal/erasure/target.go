@@ -110,7 +110,8 @@ func (p *plan) expandSubject(ctx context.Context) error {
 	var numbers []chain.BlobNumber
 	for _, subject := range p.subjects {
 		name := p.state.FindName(subject)
-		p.doubt, p.shown.UnreadNames = name.Doubt(), uint64(len(name.Unread))
+		p.doubt = name.Doubt()
+		p.shown.UnreadNames = uint64(len(name.Unread))
 		if len(name.Blobs) == 0 {
 			p.unmatched++
 		}
@@ -140,7 +141,7 @@ func (p *plan) expandBlob() error {
 		return p.root(owner)
 	}
 	if p.GetCascade() {
-		return invalid("cascade", "starts from facts, and this blob is not a fact's own payload, so the facts that cite it stay")
+		return fault.Invalid("cascade", "starts from facts, and this blob is not a fact's own payload, so the facts that cite it stay")
 	}
 	by, erased := p.past.ShreddedBy(ref.Number)
 	if !erased && ref.Sharing == chain.Own {

@@ -51,6 +51,9 @@ type Shredder interface {
 
 // Intake is safe for concurrent use.
 type Intake struct {
+	// ExpiryFailure has the outcome of the last attempt to shred expired uploads.
+	ExpiryFailure fault.Last
+
 	o        Options
 	expiries expiries
 }

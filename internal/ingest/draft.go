@@ -30,7 +30,8 @@ type batch struct {
 	cited     map[chain.Claim]bool // the uploads that a draft has taken as its own
 	redundant []redundantUpload
 
-	names []*freshName
+	names       []*freshName
+	nameNumbers []chain.BlobNumber
 	// replacedNames are the fresh names that another caller was first with, and that caller's blobs.
 	replacedNames map[chain.BlobNumber]chain.BlobRef
 }

@@ -30,8 +30,6 @@ type expiries struct {
 	mu   sync.Mutex
 	due  time.Time // zero at start, when any may be
 	idle bool      // none is waiting
-	// failure is that of the last attempt.
-	failure error
 }
 
 // expect notes a time at which an upload expires.
@@ -72,25 +70,12 @@ func (in *Intake) ExpireUploads(ctx context.Context) error {
 			x.expect(now)
 			continue
 		}
-		x.mu.Lock()
-		x.failure = err
-		x.mu.Unlock()
-		if err != nil {
+		if err := in.ExpiryFailure.Keep("expired uploads are not shredded", err); err != nil {
 			x.expect(now.Add(time.Minute))
 			return err
 		}
 	}
 	return nil
-}
-
-// ExpiryFailure says why the last attempt to shred expired uploads failed, if it did.
-func (in *Intake) ExpiryFailure() error {
-	in.expiries.mu.Lock()
-	defer in.expiries.mu.Unlock()
-	if in.expiries.failure == nil {
-		return nil
-	}
-	return fmt.Errorf("expired uploads are not shredded: %w", in.expiries.failure)
 }
 
 func (in *Intake) findExpired(ctx context.Context, past *state.Past, now time.Time) (expired []chain.BlobRef, _ error) {

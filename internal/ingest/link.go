@@ -38,6 +38,7 @@ func (b *batch) shareNames(o *sequencer.Overlay) {
 		}
 		b.replacedNames[name.Ref.Number] = live
 	}
+	b.names = nil // the widest batch has 200 MiB of them
 }
 
 func (b *batch) linkFact(o *sequencer.Overlay, d *draft) (err error) {

@@ -89,6 +89,7 @@ func (b *batch) name(text string, fresh map[string]*freshName) (chain.BlobRef, e
 	name := &freshName{blob, sealed}
 	fresh[text] = name
 	b.names = append(b.names, name)
+	b.nameNumbers = append(b.nameNumbers, blob.Ref.Number)
 	b.Size += len(sealed)
 	return blob.Ref, nil
 }
@@ -104,7 +105,5 @@ func (b *batch) discardUnused() {
 	for _, d := range b.drafts {
 		b.Blobs.Discard(d.numbers...)
 	}
-	for _, name := range b.names {
-		b.Blobs.Discard(name.Ref.Number)
-	}
+	b.Blobs.Discard(b.nameNumbers...)
 }

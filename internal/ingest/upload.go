@@ -109,6 +109,10 @@ func (u uploadWriter) Write(p []byte) (int, error) {
 	if u.w.Size()+int64(len(p)) > lacunav1.MaxBlobSize {
 		return 0, fault.Invalid("data", fmt.Sprintf("is longer than the limit of %d bytes", int64(lacunav1.MaxBlobSize)))
 	}
+	// An upload under way must not take the room that a full disk keeps for erasures.
+	if err := u.reserve.Hold(); err != nil {
+		return 0, fault.OfDisk(err)
+	}
 	n, err := u.w.Write(p)
 	u.reserve.Spend(err)
 	return n, fault.OfDisk(err)

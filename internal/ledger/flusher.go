@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -42,7 +41,7 @@ type flusher struct {
 	last     atomic.Pointer[attempt]
 	// work wakes run, and newRuns wakes mergeIndex.
 	work, newRuns chan struct{}
-	mergeErr      atomic.Pointer[error]
+	mergeFailure  fault.Last
 }
 
 // An attempt is the outcome of one flush.
@@ -72,7 +71,8 @@ func signal(c chan struct{}) {
 func (f *flusher) run(ctx context.Context) {
 	ticker := time.NewTicker(flushDelay)
 	defer ticker.Stop()
-	rested, lastBusy := false, time.Now()
+	rested := false
+	lastBusy := time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -84,7 +84,8 @@ func (f *flusher) run(ctx context.Context) {
 		case <-ticker.C:
 		}
 		if f.state.Head().Backlog > 0 || f.last.Load().err != nil || f.sequencer.Failure() != nil {
-			rested, lastBusy = false, time.Now()
+			rested = false
+			lastBusy = time.Now()
 			_ = f.flush()           // callers and the status learn of a failure from f.last,
 			_ = f.sequencer.Retry() // and of this one from the sequencer
 		} else if !rested && time.Since(lastBusy) >= restDelay {
@@ -171,18 +172,9 @@ func (f *flusher) mergeIndex(ctx context.Context) {
 			return
 		case <-f.newRuns:
 		}
-		err := f.index.Merge(ctx)
+		err := f.mergeFailure.Keep("the index's runs are not merged", f.index.Merge(ctx))
 		if err != nil && ctx.Err() == nil {
-			err = fmt.Errorf("the index's runs were not merged: %w", err)
 			f.log.Warn(err.Error())
 		}
-		f.mergeErr.Store(&err)
 	}
-}
-
-func (f *flusher) mergeFailure() error {
-	if err := f.mergeErr.Load(); err != nil {
-		return *err
-	}
-	return nil
 }

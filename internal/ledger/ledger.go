@@ -120,7 +120,7 @@ func (l *Ledger) expireUploads(ctx context.Context) {
 		case <-ticker.C:
 		}
 		if err := l.ExpireUploads(ctx); err != nil && ctx.Err() == nil {
-			l.files.options.Log.Warn("expired uploads were not shredded", "error", err)
+			l.files.options.Log.Warn(err.Error())
 		}
 	}
 }
@@ -171,7 +171,7 @@ type Status struct {
 	ClockLead time.Duration
 	// UnreadNames counts the live names that do not open.
 	UnreadNames int
-	// Upkeep says why uploads do not expire, or the index is not merged.
+	// Upkeep says why uploads do not expire, room is not given back, or the index is not merged.
 	Upkeep error
 }
 
@@ -183,6 +183,6 @@ func (l *Ledger) Status() Status {
 		Size: head.Size, Facts: facts, Erased: erased, Unapplied: uint64(head.Size - head.Flushed()),
 		Unwritable: cmp.Or(l.sequencer.Failure(), fault.OfDisk(l.files.options.Reserve.Hold()), l.flusher.last.Load().err),
 		ClockLead:  l.ClockLead(), UnreadNames: len(l.UnreadNames()),
-		Upkeep: errors.Join(l.ExpiryFailure(), l.flusher.mergeFailure()),
+		Upkeep: errors.Join(l.ExpiryFailure.Err(), l.ReclaimFailure.Err(), l.flusher.mergeFailure.Err()),
 	}
 }

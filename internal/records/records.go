@@ -22,6 +22,9 @@ import (
 
 // Writer is safe for concurrent use.
 type Writer struct {
+	// ReclaimFailure has the outcome of the last Reclaim.
+	ReclaimFailure fault.Last
+
 	state     *state.State
 	blobs     *blobstore.Store
 	sequencer *sequencer.Sequencer
@@ -30,7 +33,7 @@ type Writer struct {
 
 // New returns the writer of a tenant's records.
 func New(s *state.State, blobs *blobstore.Store, seq *sequencer.Sequencer, reserve *durable.Reserve) *Writer {
-	return &Writer{s, blobs, seq, reserve}
+	return &Writer{state: s, blobs: blobs, sequencer: seq, reserve: reserve}
 }
 
 // Draft is a record whose erasable parts are not sealed yet.

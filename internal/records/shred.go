@@ -34,7 +34,9 @@ func (w *Writer) Shred(ctx context.Context, seq chain.Seq) error {
 }
 
 // Reclaim gives the room of shredded blobs back to the file system. It works on a full disk too.
-func (w *Writer) Reclaim(ctx context.Context) error { return w.blobs.Reclaim(ctx) }
+func (w *Writer) Reclaim(ctx context.Context) error {
+	return w.ReclaimFailure.Keep("the room of erased content is not given back", w.blobs.Reclaim(ctx))
+}
 
 // Unshredded returns what to shred before the ledger serves. That is the erasures
 // under way, and the newest erasures and expiries whose secrets are found again:

@@ -81,9 +81,9 @@ type worker struct {
 	hurried bool
 }
 
-// Glance returns a test that is quick enough for the sequencer's turn. It says
+// MayMatch returns a test that is quick enough for the sequencer's turn. It says
 // false only of a durable fact that Facts would neither match nor call damaged.
-func Glance(ctx context.Context, ledger *state.State, text *Text) func(*chain.Entry) bool {
+func MayMatch(ctx context.Context, ledger *state.State, text *Text) func(*chain.Entry) bool {
 	w := worker{state: ledger, text: text, shared: map[chain.BlobNumber]bool{}, hurried: true}
 	return func(e *chain.Entry) bool {
 		match, err := w.fact(ctx, e)
@@ -92,7 +92,8 @@ func Glance(ctx context.Context, ledger *state.State, text *Text) func(*chain.En
 }
 
 func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, error) {
-	s, past := Stretch{Next: to}, w.state.Past()
+	s := Stretch{Next: to}
+	past := w.state.Past()
 	for e, err := range w.state.Entries(ctx, from, to) {
 		seq, damaged := fault.DamagedSeq(err)
 		if err == nil {
@@ -100,7 +101,7 @@ func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, erro
 		} else if !damaged {
 			return s, err
 		}
-		if _, erased := past.ErasedBy(seq); erased {
+		if past.IsErased(seq) {
 			continue
 		}
 		if !damaged {
@@ -135,7 +136,7 @@ func (w *worker) entry(ctx context.Context, past *state.Past, e *chain.Entry, s 
 	if w.state.Past().Shredded(upload.Number) {
 		return nil
 	}
-	if _, erased := errors.AsType[*fault.ErasedError](err); erased {
+	if fault.IsErased(err) {
 		return nil
 	}
 	return err
@@ -151,8 +152,9 @@ func (w *worker) fact(ctx context.Context, e *chain.Entry) (match bool, failure 
 		if match {
 			return true, nil
 		}
-		if _, erased := errors.AsType[*fault.ErasedError](err); !erased && err != nil {
-			if failure = err; !errors.Is(err, fault.ErrDamaged) {
+		if !fault.IsErased(err) && err != nil {
+			failure = err
+			if !errors.Is(err, fault.ErrDamaged) {
 				break
 			}
 		}

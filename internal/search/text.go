@@ -93,7 +93,8 @@ func (t *Text) InStream(r io.Reader) (bool, error) {
 		t.window = make([]byte, overlap+windowSize)
 	}
 	for kept := 0; ; kept = copy(t.window, t.window[windowSize:]) {
-		n, err := kept, error(nil)
+		n := kept
+		var err error
 		for n < len(t.window) && err == nil { // io.ReadFull would pass a cut-off blob as ended
 			var read int
 			read, err = r.Read(t.window[n:])
@@ -122,7 +123,8 @@ func fold(room, content []byte) []byte {
 				break
 			}
 			capitals := (eight + (0x80-'A')*ones) &^ (eight + (0x7f-'Z')*ones) & highBits
-			out, content = binary.LittleEndian.AppendUint64(out, eight|capitals>>2), content[8:]
+			out = binary.LittleEndian.AppendUint64(out, eight|capitals>>2)
+			content = content[8:]
 		}
 		r, size := utf8.DecodeRune(content)
 		switch r {

@@ -69,8 +69,10 @@ func replace(out, content []byte, mark byte, escape func(out, rest []byte) ([]by
 			return append(out, content...)
 		}
 		var size int
-		if out, size = escape(append(out, content[:i]...), content[i:]); size == 0 {
-			out, size = append(out, mark), 1
+		out, size = escape(append(out, content[:i]...), content[i:])
+		if size == 0 {
+			out = append(out, mark)
+			size = 1
 		}
 		content = content[i+size:]
 	}
