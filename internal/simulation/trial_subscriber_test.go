@@ -27,6 +27,8 @@ type subscriber struct {
 	restores int
 	cancel   context.CancelFunc
 	ended    chan error
+	// endedBy is the error that the daemon ended the last subscription with.
+	endedBy error
 }
 
 func newSubscribers() (subscribers []*subscriber) {
@@ -49,7 +51,9 @@ func (s *subscriber) connect(l *ledger.Ledger) (err error) {
 	if s.away || s.upToDate {
 		return nil
 	}
-	err = s.disconnect()
+	s.disconnect()
+	err = s.endedBy
+	s.endedBy = nil
 	connection, cancel := context.WithCancel(ctx)
 	s.cancel = cancel
 	s.ended = make(chan error, 1)
@@ -57,13 +61,15 @@ func (s *subscriber) connect(l *ledger.Ledger) (err error) {
 	return err
 }
 
-func (s *subscriber) disconnect() error {
+func (s *subscriber) disconnect() {
 	if s.cancel == nil {
-		return nil
+		return
 	}
 	s.cancel()
 	s.cancel = nil
-	return <-s.ended
+	if err := <-s.ended; !errors.Is(err, context.Canceled) {
+		s.endedBy = err
+	}
 }
 
 func (s *subscriber) follow(connection context.Context, l *ledger.Ledger) error {
