@@ -122,7 +122,7 @@ func (v *visit) erase() error {
 	if done.GetErasure() == nil {
 		return v.goTo("erasures")
 	}
-	return v.goTo("erasures/%d", done.GetErasure().GetSeq())
+	return v.goToSeq("erasures/%d", done.GetErasure().GetSeq(), "")
 }
 
 func outcome(done *lacunav1.ErasePayloadResponse) string {

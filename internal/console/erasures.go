@@ -71,7 +71,7 @@ func (v *visit) erasure() error {
 		return err
 	}
 	if !v.Audits() {
-		return v.goTo("entries/%d", seq) // a reader follows a marker to the entry itself
+		return v.goToSeq("entries/%d", seq, v.origin()) // a reader follows a marker to the entry itself
 	}
 	list, err := v.listErasures(seq+1, 1, "")
 	if err != nil {

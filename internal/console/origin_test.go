@@ -4,9 +4,11 @@ import (
 	"html"
 	"net/url"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 func TestPagesAndFormsCarryTheOrigin(t *testing.T) {
@@ -38,5 +40,37 @@ func TestPagesAndFormsCarryTheOrigin(t *testing.T) {
 		b.post("/console/entries/1/disclosure", "origin", "elsewhere"),
 	} {
 		page.says("was restored")
+	}
+}
+
+func TestEveryAddressWithASeqCarriesTheOrigin(t *testing.T) {
+	d := servertest.Start(t)
+	derived := loan("loan/1", "ada")
+	derived.DerivedFrom = []uint64{1, 2}
+	record(t, d, loan("loan/1", "ada"), loan("loan/2", "bob"), derived)
+	admin := signIn(t, d, d.AdminToken)
+	admin.confirm(admin.plan("facts", "2")).at("/console/erasures/4")
+	admin.post("/console/search", "kind", "facts", "text", "1").at("/console/entries/1")
+	admin.post("/console/search", "kind", "stream", "text", "loan/1").at("/console/entries/1/stream")
+	origin := admin.get("/console/").field("origin")
+
+	hasSeq := regexp.MustCompile(`^/console/(entries|erasures|certificates)/\d`)
+	for _, b := range []*browser{admin, signInAs(t, d, lacunav1.Role_ROLE_READER)} {
+		b.crawl()
+		checked := 0
+		for _, address := range b.visited {
+			if !hasSeq.MatchString(address) {
+				continue
+			}
+			checked++
+			path, query, _ := strings.Cut(address, "?")
+			if query, _ := url.ParseQuery(query); query.Get("origin") != origin {
+				t.Errorf("%s does not carry the origin %s", address, origin)
+			}
+			b.get(path + "?origin=elsewhere").says("was restored")
+		}
+		if checked < 10 {
+			t.Errorf("only %d addresses had a seq", checked)
+		}
 	}
 }

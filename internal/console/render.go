@@ -41,8 +41,14 @@ func render[T any](v *visit, name string, data T) error {
 	if v.Status != nil {
 		v.Notice = v.swapNotice("")
 	}
+	// Every link to a seq carries the origin, also in the parts of a page that are given only the seq.
+	page, err := v.templates()[name].Clone()
+	if err != nil {
+		return err
+	}
+	page.Funcs(template.FuncMap{"origin": v.Status.GetOrigin})
 	var html bytes.Buffer
-	err := v.templates()[name].Execute(&html, struct {
+	err = page.Execute(&html, struct {
 		*visit
 		Page T
 	}{v, data})

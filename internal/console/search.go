@@ -39,7 +39,7 @@ func (v *visit) search() error {
 		return v.orForm(err, (*visit).entries)
 	}
 	if t.Kind == byFacts {
-		return v.goTo("entries/%d", seqs[0])
+		return v.goToSeq("entries/%d", seqs[0], t.Origin)
 	}
 	return v.goTo("search/%s", v.keep(t))
 }
@@ -58,7 +58,7 @@ func (v *visit) results() (err error) {
 		p.listing, err = v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: t.Text}, From: v.from(), Limit: pageRows})
 		// A timeline is reached through one of its facts, and a damaged entry may be of any stream.
 		if i := slices.IndexFunc(p.Entries, func(e *lacunav1.Entry) bool { return !e.GetDamaged() }); i >= 0 {
-			return v.goTo("entries/%d/stream", p.Entries[i].GetSeq())
+			return v.goToSeq("entries/%d/stream", p.Entries[i].GetSeq(), "")
 		}
 	default:
 		return errNoPage

@@ -38,7 +38,7 @@ func (v *visit) view() error {
 	}
 	// Alone in a tab, a view could pass for a page of the console.
 	if v.r.Header.Get("Sec-Fetch-Dest") == "document" {
-		return v.goTo("entries/%d", seq)
+		return v.goToSeq("entries/%d", seq, v.origin())
 	}
 	v.w.Header().Set("Content-Security-Policy", viewPolicy)
 	data, err := v.viewBytes(seq)

@@ -178,6 +178,11 @@ func (v *visit) goTo(format string, args ...any) error {
 	return nil
 }
 
+// goToSeq is goTo for a path with a seq. An empty origin stands for the ledger's present one.
+func (v *visit) goToSeq(format string, seq uint64, origin string) error {
+	return v.goTo(format+"?origin=%s", seq, url.QueryEscape(cmp.Or(origin, v.Status.GetOrigin())))
+}
+
 func (v *visit) unknownPage() error { return errNoPage }
 
 func badInput(problem string) error { return status.Error(codes.InvalidArgument, problem) }

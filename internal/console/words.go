@@ -25,6 +25,7 @@ var words = template.FuncMap{
 	"when": when, "date": date, "who": who, "roles": roles, "period": period,
 	"chosen": chosen, "title": title, "summary": summary, "damage": damage,
 	"head":   head[uint64],
+	"origin": func() string { return "" }, // render replaces it by the ledger's
 	"length": func(seqs []uint64) uint64 { return uint64(len(seqs)) },
 }
 
