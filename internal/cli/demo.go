@@ -61,9 +61,7 @@ func (a *app) demo(ctx context.Context, globals *pflag.FlagSet) (err error) {
 	}
 	defer func() { err = errors.Join(err, daemon.Close()) }()
 
-	t := &tour{app: a}
-	// The tour erases, so no LACUNA_* variable may point it at a real ledger.
-	globals.VisitAll(func(f *pflag.Flag) { t.defaults = append(t.defaults, "--"+f.Name+"="+f.DefValue) })
+	t := &tour{app: a, globals: globals}
 	t.take(ctx)
 	return t.err
 }
@@ -71,8 +69,8 @@ func (a *app) demo(ctx context.Context, globals *pflag.FlagSet) (err error) {
 // A tour narrates commands and runs them. After one goes wrong it does nothing more.
 type tour struct {
 	*app
-	defaults []string
-	err      error
+	globals *pflag.FlagSet
+	err     error
 }
 
 func (t *tour) take(ctx context.Context) {
@@ -153,7 +151,13 @@ func (t *tour) run(ctx context.Context, stdout io.Writer, status int, args ...st
 	if t.err != nil {
 		return
 	}
-	if got := run(ctx, slices.Concat(t.defaults, args), strings.NewReader(""), stdout, t.stdout); got != status {
+	// The tour erases, so no LACUNA_* variable may point it at a real ledger. A flag wins over its variable.
+	t.globals.VisitAll(func(f *pflag.Flag) {
+		if !slices.Contains(args, "--"+f.Name) {
+			args = append(args, "--"+f.Name+"="+f.DefValue)
+		}
+	})
+	if got := run(ctx, args, strings.NewReader(""), stdout, t.stdout); got != status {
 		t.err = fmt.Errorf("`lacuna %s` exited with %d, where the tour expects %d", args[0], got, status)
 	}
 }

@@ -65,11 +65,7 @@ func TestNoFlagDropsAValue(t *testing.T) {
 	t.Parallel()
 	var walk func(cmd *cobra.Command, path []string)
 	walk = func(cmd *cobra.Command, path []string) {
-		check := func(f *pflag.Flag) {
-			if f.Name != "json" {
-				checkKeepsOrRefuses(t, path, f.Name)
-			}
-		}
+		check := func(f *pflag.Flag) { checkKeepsOrRefuses(t, path, f.Name) }
 		cmd.LocalFlags().VisitAll(check)
 		cmd.InheritedFlags().VisitAll(check)
 		for _, sub := range cmd.Commands() {

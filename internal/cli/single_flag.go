@@ -27,10 +27,6 @@ func (f *singleFlag) Set(text string) error {
 // values, in a command and in those below it.
 func refuseSecondValues(cmd *cobra.Command) {
 	guard := func(f *pflag.Flag) {
-		// It only picks the form of the output, and the tour turns it off before each step that turns it on.
-		if f.Name == "json" {
-			return
-		}
 		switch f.Value.(type) {
 		case pflag.SliceValue, *seqsFlag, *rolesFlag, *witnessesFlag, *singleFlag:
 		default:
