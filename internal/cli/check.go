@@ -146,7 +146,7 @@ func (o checkOptions) compare(r *checkReport) error {
 	}
 	var salts [3]hexBytes
 	if o.receipt != "" {
-		receipt, err := readReceipt(o.receipt, uint64(r.Seq))
+		receipt, err := readReceiptOf(o.receipt, uint64(r.Seq), r.Hash)
 		if err != nil {
 			return err
 		}

@@ -67,10 +67,8 @@ func newMarkerJSON(m *lacunav1.Marker) *markerJSON {
 	return &markerJSON{Erasure: m.GetErasure(), ErasedAt: m.GetErasedAt().AsTime(), Policy: m.GetPolicy()}
 }
 
-// readReceipt returns the first receipt of a seq from a file of one or more.
-func readReceipt(path string, seq uint64) (receiptJSON, error) { return readReceiptOf(path, seq, nil) }
-
-// readReceiptOf prefers the receipt with a hash, since a file that outlives a restore can have a seq twice.
+// readReceiptOf returns the receipt of a seq from a file of one or more. It prefers
+// the one with the hash, since a file that outlives a restore can have a seq twice.
 func readReceiptOf(path string, seq uint64, hash []byte) (receiptJSON, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -89,7 +87,7 @@ func readReceiptOf(path string, seq uint64, hash []byte) (receiptJSON, error) {
 		case err != nil:
 			return r, fmt.Errorf("%s is not what `lacuna append --json` or `import --receipts` writes: %w", path, err)
 		case r.Seq != seq:
-		case hash == nil || bytes.Equal(r.Hash, hash):
+		case bytes.Equal(r.Hash, hash):
 			return r, nil
 		case first == nil:
 			first = &r
