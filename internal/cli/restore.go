@@ -14,6 +14,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
@@ -91,6 +92,12 @@ func (a *app) restore(ctx context.Context, o restoreOptions, tenantGiven bool) e
 	}
 	if err != nil {
 		return err
+	}
+	if o.Drill {
+		// The daemon of a copy leaves the original's stores alone, even if its configuration names them.
+		if err := ledger.WriteMarker(durable.Disk{}, dir.TenantDir(a.tenant), true); err != nil {
+			return fmt.Errorf("the drill's folder could not be marked as a copy, so remove it and do not serve it: %w", err)
+		}
 	}
 	return a.printRestored(restored)
 }
