@@ -161,6 +161,7 @@ func (a *app) runVerifier(ctx context.Context, v chain.Verifier, t *verifiable, 
 	}
 	summary, err := t.deep(ctx, v)
 	report.Blobs, report.byDaemon, report.ofStore = summary.Blobs, t.byDaemon, t.whole
+	report.NoKeysHalf = t.noKeysHalf
 	return summary.Summary, err
 }
 

@@ -27,7 +27,9 @@ type verifiable struct {
 	// byDaemon is set if the result of deep rests on the daemon's word.
 	byDaemon     bool
 	unsignedTail bool
-	close        func()
+	// noKeysHalf is set by deep, for a store that has only its data half.
+	noKeysHalf bool
+	close      func()
 }
 
 // An unopenedError is damage that leaves nothing to verify.
@@ -142,10 +144,17 @@ func openStore(ctx context.Context, o verifyOptions, location string) (*verifiab
 	} else if err != nil {
 		return nil, err
 	}
-	verify := func(ctx context.Context, v chain.Verifier) (audit.DeepSummary, error) {
-		return source.Verify(ctx, v, o.deep)
+	store := &verifiable{Source: checkpointOnly{signed: newest.Checkpoint}, whole: true, close: func() {}}
+	store.deep = func(ctx context.Context, v chain.Verifier) (audit.DeepSummary, error) {
+		summary, err := source.Verify(ctx, v, o.deep)
+		if err != nil || summary.Findings > 0 {
+			return summary, err
+		}
+		hasKeys, err := source.HasKeysHalf(ctx)
+		store.noKeysHalf = !hasKeys
+		return summary, err
 	}
-	return &verifiable{Source: checkpointOnly{signed: newest.Checkpoint}, deep: verify, whole: true, close: func() {}}, nil
+	return store, nil
 }
 
 // checkpointOnly is the source of a verifiable that is verified whole.

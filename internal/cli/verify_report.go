@@ -37,6 +37,8 @@ type verifyReport struct {
 	Root     hexBytes  `json:"root"`
 	// KeyKnown is false if the key was taken from the chain, and compared with none from elsewhere.
 	KeyKnown bool `json:"key_known"`
+	// NoKeysHalf is set for a snapshot store that has only its data half.
+	NoKeysHalf bool `json:"no_keys_half,omitzero"`
 
 	Cosignatures []chain.Cosignature `json:"cosignatures"`
 	Incomplete   []chain.Seq         `json:"incomplete_erasures"`
@@ -104,6 +106,9 @@ func (a *app) printVerifyReport(r *verifyReport) {
 		rows.add("trust", r.describeTrust())
 	}
 	rows.add("content", r.describeContent())
+	if r.NoKeysHalf {
+		rows.add("keys half", "not here, and nothing restores without it; --keys names the store that has it")
+	}
 	if r.KeyKnown {
 		rows.add("key", r.Key)
 	} else {
@@ -144,8 +149,11 @@ func (a *app) printFindings(r *verifyReport) {
 	}
 }
 
-// describeReach keeps the first line from saying that an unsigned tail is signed.
+// describeReach keeps the first line from saying that more was checked than was.
 func (r *verifyReport) describeReach() string {
+	if r.NoKeysHalf {
+		return ", but NO keys half was checked"
+	}
 	if r.Unsigned == 0 {
 		return ""
 	}
