@@ -74,8 +74,12 @@ func (a *app) check(o checkOptions, path string) (err error) {
 	if err == nil {
 		return a.concludeCheck(o, report)
 	}
-	// Whatever is not the fault of the command line or the disk is the proof's.
-	if errors.As(err, new(usageError)) || errors.As(err, new(*fs.PathError)) || errors.Is(err, chain.ErrUnsupported) {
+	if errors.Is(err, chain.ErrNotProof) {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	// Whatever is not the fault of the command line, the disk or a file's format is the proof's.
+	unreadable := errors.As(err, new(*fs.PathError)) || errors.Is(err, chain.ErrUnsupported) || errors.Is(err, errNotReceipts)
+	if unreadable || errors.As(err, new(usageError)) {
 		return err
 	}
 	return a.notProved(err)

@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -34,4 +35,19 @@ func TestCheckFindsItsReceiptAmongThoseOfTwoHistories(t *testing.T) {
 	for _, args := range checks {
 		u.says("is the payload, byte for byte", 0, "", "check", append(args, "--receipt", u.saves(receipts))...)
 	}
+}
+
+func TestAFileThatCheckCannotUnderstandIsNoFinding(t *testing.T) {
+	t.Parallel()
+	u := typist{t, servertest.Start(t)}
+	u.runs(0, "content", "append --stream s --type t")
+	proof := u.runs(0, "", "prove 1")
+	key := u.key()
+	for _, text := range []string{"plain text", "\xff\x00", "[1]", `{"seq": "many"}`, proof[:len(proof)/2]} {
+		file := u.saves(text)
+		u.says(file, exitFailure, "", "check", file, "--key", key)
+		u.says(file, exitFailure, "", "check", u.saves(proof), "--key", key, "--receipt", file)
+	}
+	u.runs(exitFailure, "", "check - --key", key)
+	u.says("NOT PROVED", exitFindings, strings.Replace(proof, "index 1", "index 0", 1), "check - --key", key)
 }

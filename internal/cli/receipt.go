@@ -67,6 +67,8 @@ func newMarkerJSON(m *lacunav1.Marker) *markerJSON {
 	return &markerJSON{Erasure: m.GetErasure(), ErasedAt: m.GetErasedAt().AsTime(), Policy: m.GetPolicy()}
 }
 
+var errNotReceipts = errors.New("not what `lacuna append --json` or `import --receipts` writes")
+
 // readReceiptOf returns the receipt of a seq from a file of one or more. It prefers
 // the one with the hash, since a file that outlives a restore can have a seq twice.
 func readReceiptOf(path string, seq uint64, hash []byte) (receiptJSON, error) {
@@ -85,7 +87,7 @@ func readReceiptOf(path string, seq uint64, hash []byte) (receiptJSON, error) {
 		case errors.Is(err, io.EOF):
 			return r, fmt.Errorf("%s holds no receipt of seq %d", path, seq)
 		case err != nil:
-			return r, fmt.Errorf("%s is not what `lacuna append --json` or `import --receipts` writes: %w", path, err)
+			return r, fmt.Errorf("%s is %w: %w", path, errNotReceipts, err)
 		case r.Seq != seq:
 		case bytes.Equal(r.Hash, hash):
 			return r, nil
