@@ -65,7 +65,7 @@ func TestDamageIsNotReportedAsErasure(t *testing.T) {
 		return status, output.String()
 	}
 	lacuna("append", "--stream", "s", "--type", "t")
-	d.Stop()
+	typist{t, d}.stopAndForgetPorts()
 	packs, _ := filepath.Glob(filepath.Join(d.Dir.TenantDir("default"), "blobs", "*.pack"))
 	for _, pack := range packs {
 		if err := os.Remove(pack); err != nil {

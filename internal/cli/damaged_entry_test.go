@@ -20,7 +20,7 @@ func TestADamagedEntryIsNeverShownAsAFact(t *testing.T) {
 	u.runs(0, "before", "append --stream s --type t")
 	claim := gjson.Get(u.runs(0, "the content", "append --stream s --type t --engine-commit the-commit --json"), "claim").String()
 	u.runs(0, numberedRows(1, 40), "import - --stream s --type t") // opening hashes the last entries again
-	d.Stop()
+	u.stopAndForgetPorts()
 	path := filepath.Join(d.Dir.TenantDir("default"), "chain.db")
 	sound, err := os.ReadFile(path)
 	if err != nil {

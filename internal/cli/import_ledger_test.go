@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -50,6 +51,13 @@ func (u typist) payloads() (all []string) {
 		}
 	}
 	return all
+}
+
+// stopAndForgetPorts lets the daemon's next start pick free ports, since any process may take the old ones.
+func (u typist) stopAndForgetPorts() {
+	u.daemon.Stop()
+	u.daemon.Options.Config.Listen = "127.0.0.1:0"
+	u.daemon.Options.Config.HTTP = "127.0.0.1:0"
 }
 
 // twin writes a file that has the name and modification time of every other.
@@ -146,23 +154,38 @@ func numberedRows(from, to int) string {
 // A steeredTarget lets a test act before each batch is sent.
 type steeredTarget struct {
 	*importTarget
-	calls int
-	begin func(call int, begin func() outcome) outcome
+	// redial keeps the target's client with a daemon that has moved to another port.
+	redial func()
+	calls  int
+	begin  func(call int, begin func() outcome) outcome
 }
 
 type outcome = func() ([]*client.Receipt, error)
 
 func (s *steeredTarget) Begin(ctx context.Context, facts []*client.Fact, after string) outcome {
 	s.calls++
-	return s.begin(s.calls, func() outcome { return s.importTarget.Begin(ctx, facts, after) })
+	return s.begin(s.calls, func() outcome {
+		s.redial()
+		return s.importTarget.Begin(ctx, facts, after)
+	})
 }
 
 func (u typist) steerImport(idFrom, rows string, begin func(call int, begin func() outcome) outcome) error {
-	c, err := client.Dial(u.daemon.Addr, client.Options{Token: u.daemon.AdminToken})
-	if err != nil {
-		return err
+	target := &steeredTarget{importTarget: new(importTarget), begin: begin}
+	var dialed string
+	target.redial = func() {
+		if dialed == u.daemon.Addr {
+			return
+		}
+		dialed = u.daemon.Addr
+		c, err := client.Dial(dialed, client.Options{Token: u.daemon.AdminToken})
+		if err != nil {
+			u.t.Fatal(err)
+		}
+		u.t.Cleanup(func() { _ = c.Close() })
+		target.client = c
 	}
-	defer c.Close()
+	target.redial()
 	plan, err := importer.NewPlan([]string{"-"}, importer.Options{Stream: "s", Type: "t", IDFrom: idFrom, Stdin: strings.NewReader(rows)})
 	if err != nil {
 		return err
@@ -171,7 +194,7 @@ func (u typist) steerImport(idFrom, rows string, begin func(call int, begin func
 	if err := plan.Check(u.t.Context(), func(int64) {}); err != nil {
 		return err
 	}
-	_, err = plan.Append(u.t.Context(), &steeredTarget{importTarget: &importTarget{client: c}, begin: begin}, func(int64) {})
+	_, err = plan.Append(u.t.Context(), target, func(int64) {})
 	return err
 }
 
@@ -196,6 +219,11 @@ func TestAnImportDoesNotGoOnPastRowsThatARestoreLost(t *testing.T) {
 			d.TakeSnapshot()
 			err := u.steerImport("n", rows, func(call int, begin func() outcome) outcome {
 				if call == 2 {
+					u.stopAndForgetPorts()
+					// Any process may take a port that was freed. If this fails, another one has.
+					if squatter, err := net.Listen("tcp", d.Addr); err == nil {
+						defer squatter.Close()
+					}
 					d.LoseAndRestore()
 				}
 				return awaited(begin)
