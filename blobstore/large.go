@@ -12,7 +12,7 @@ import (
 	"strconv"
 
 	"github.com/klauspost/compress/s2"
-	"lukechampine.com/blake3"
+	"github.com/zeebo/blake3"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
@@ -209,7 +209,7 @@ func newLargeReader(b Blob, file Chunks) *largeReader {
 	chunks := &chunkReader{file: file, aead: b.secret.cipher(), buffer: make([]byte, min(file.Size, chunkSize+tagSize))}
 	// The chunks are authenticated, so S2's own checksums add nothing.
 	content := s2.NewReader(chunks, s2.ReaderMaxBlockSize(blockSize), s2.ReaderAllocBlock(16<<10), s2.ReaderIgnoreCRC())
-	return &largeReader{chunks, content, blake3.New(len(chain.Digest{}), nil), b.Digest, b.Size}
+	return &largeReader{chunks, content, blake3.New(), b.Digest, b.Size}
 }
 
 func (r *largeReader) Read(p []byte) (int, error) {

@@ -118,11 +118,8 @@ func (r record) unseal(secret secret) ([]byte, error) {
 	return plain, nil
 }
 
-// open overwrites r.
-func (r record) open(secret secret) ([]byte, error) { return r.openInto(nil, secret) }
-
-// openInto may use room for what it returns.
-func (r record) openInto(room []byte, secret secret) ([]byte, error) {
+// open overwrites r, and returns the data in memory of its own.
+func (r record) open(secret secret) ([]byte, error) {
 	plain, err := r.unseal(secret)
 	if err != nil {
 		return nil, err
@@ -133,15 +130,12 @@ func (r record) openInto(room []byte, secret secret) ([]byte, error) {
 	}
 	data := plain[prefixSize:][:size:size]
 	if plain[0] == codecPlain {
-		if room == nil {
-			room = []byte{} // content that is empty is still there
-		}
-		return append(room[:0], data...), nil
+		return slices.Clone(data), nil
 	}
 	if full, err := s2.DecodedLen(data); plain[0] != codecS2 || err != nil || full > MaxSealSize {
 		return nil, ErrDamaged
 	}
-	if data, err = s2.Decode(room, data); err != nil {
+	if data, err = s2.Decode(nil, data); err != nil {
 		return nil, ErrDamaged
 	}
 	return data, nil

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/klauspost/compress/s2"
-	"lukechampine.com/blake3"
+	"github.com/zeebo/blake3"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 )
@@ -31,7 +31,7 @@ type Writer struct {
 
 // NewWriter starts a blob.
 func (s *Store) NewWriter(sharing chain.Sharing) *Writer {
-	return &Writer{store: s, sharing: sharing, hasher: blake3.New(len(chain.Digest{}), nil)}
+	return &Writer{store: s, sharing: sharing, hasher: blake3.New()}
 }
 
 // Size returns the number of bytes written.

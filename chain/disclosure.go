@@ -8,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"lukechampine.com/blake3"
+	"github.com/zeebo/blake3"
 )
 
 // Disclosure opens the blobs of a fact. A part that is nil was erased, or is not in the fact.
@@ -115,7 +115,7 @@ func (p Part) fingerprint() Fingerprint {
 // It needs no ledger, so it works after an erasure. If a digest was given in
 // place of the content, it must be the digest of this content.
 func (r BlobRef) Matches(salt Salt, content io.Reader) (bool, error) {
-	b3, s256 := blake3.New(len(Digest{}), nil), sha256.New()
+	b3, s256 := blake3.New(), sha256.New()
 	to := io.Writer(b3)
 	if r.DigestOnly {
 		to = io.MultiWriter(b3, s256)

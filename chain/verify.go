@@ -165,11 +165,7 @@ func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
 	b.sound, b.streams = b.sound[:0], b.streams[:0]
 	for i, raw := range encoded {
 		e := &b.entries[i]
-		if i%2 == 0 && i+1 < len(encoded) {
-			e.hash, b.entries[i+1].hash = sumPair(raw, encoded[i+1])
-		} else if i%2 == 0 {
-			e.hash = HashEntry(raw)
-		}
+		e.hash = HashEntry(raw)
 		e.leaf = tlog.RecordHash(raw)
 		if e.err = e.Decode(raw); e.err == nil {
 			e.err = e.Validate()

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zeebo/blake3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"lukechampine.com/blake3"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -44,7 +44,7 @@ func (c *Client) Upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blo
 // upload returns a blob that the daemon stored even if it fails. Once all is sent, it waits
 // for the answer for grace after ctx has ended: an upload can be taken back only by its claim.
 func (c *Client) upload(ctx context.Context, r io.Reader, o UploadOptions, grace time.Duration) (*Blob, chain.Digest, error) {
-	hash, rewind, retrier := blake3.New(len(chain.Digest{}), nil), rewinder(r), c.retrier
+	hash, rewind, retrier := blake3.New(), rewinder(r), c.retrier
 	if rewind == nil {
 		retrier.limit = -1
 	} else if err := checkLength(r, rewind); err != nil {
@@ -148,7 +148,7 @@ func (c *Client) Download(ctx context.Context, claim []byte, w io.Writer) error 
 func (c *Client) download(ctx context.Context, claim []byte, w io.Writer) (chain.Digest, error) {
 	var salt []byte
 	var written int
-	hash, retrier := blake3.New(len(chain.Digest{}), nil), c.retrier
+	hash, retrier := blake3.New(), c.retrier
 	for {
 		skip := written // a new attempt starts over
 		err := receive(ctx, c.ledger.Download, &lacunav1.DownloadRequest{Tenant: c.tenant, Claim: claim}, func(r *lacunav1.DownloadResponse) error {

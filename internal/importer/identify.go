@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"lukechampine.com/blake3"
+	"github.com/zeebo/blake3"
 
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -172,7 +172,7 @@ type shape struct {
 	text []byte
 }
 
-func newShape() *shape { return &shape{hash: blake3.New(32, nil)} }
+func newShape() *shape { return &shape{hash: blake3.New()} }
 
 func (s *shape) add(f *lacunav1.NewFact) {
 	s.text = fmt.Appendf(s.text, "%q %q %d %d", f.GetStream(), f.GetType(), f.GetValidFrom().GetSeconds(), f.GetValidFrom().GetNanos())

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"lukechampine.com/blake3"
+	"github.com/zeebo/blake3"
 )
 
 // idPrefix hashes what identifies an input, since a file's name can be personal and an id is permanent.
