@@ -4,22 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
-	"encoding/binary"
 	"errors"
 	"io"
-	"math/rand/v2"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
-)
-
-// A larger batch gains nothing from sharing a message, and would hold up the calls behind it.
-const (
-	maxPipedFacts = 16
-	maxPipedSize  = 128 << 10
 )
 
 // An AppendOption changes how facts are appended.
@@ -59,10 +51,7 @@ type Sources struct {
 // Content that was uploaded for the fact is shredded again if the fact is refused
 // or never sent. If that fails, the error also holds an [*UploadsLeftError].
 func (c *Client) Append(ctx context.Context, fact *Fact, options ...AppendOption) (*Receipt, error) {
-	k := newCall()
-	defer k.free()
-	k.facts[0] = fact
-	receipts, err := c.append(ctx, k, k.facts[:], options)
+	receipts, err := c.AppendBatch(ctx, []*Fact{fact}, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -78,40 +67,34 @@ func (c *Client) AppendFrom(ctx context.Context, fact *Fact, sources Sources, op
 // AppendBatch is [Client.Append] for facts that land together or not at all.
 // Their receipts are in the same order.
 func (c *Client) AppendBatch(ctx context.Context, facts []*Fact, options ...AppendOption) ([]*Receipt, error) {
-	k := newCall()
-	defer k.free()
-	return c.append(ctx, k, facts, options)
-}
-
-func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []AppendOption) ([]*Receipt, error) {
 	if len(facts) > lacunav1.MaxBatchFacts {
 		return nil, overLimit("facts", int64(len(facts)), lacunav1.MaxBatchFacts, "facts")
 	}
-	o := &k.options
+	o := new(appendOptions)
 	for _, option := range options {
 		option(o)
 	}
-	plain := o.key == nil && o.sources.Payload == nil && o.sources.View == nil && o.sources.Projection == nil
+	ready := o.key == nil && o.sources.Payload == nil && o.sources.View == nil && o.sources.Projection == nil
 	for i, fact := range facts {
 		if fact == nil {
 			return nil, invalid(i, &chain.FieldError{Field: "fact", Problem: "is nil"})
-		} else if fact.GetId() == "" {
+		}
+		if fact.GetId() == "" {
 			fact.Id = NewID()
 		}
-		plain = plain && contentSize(facts[i:i+1]) <= lacunav1.MaxInline
+		ready = ready && contentSize(facts[i:i+1]) <= lacunav1.MaxInline
 	}
 	origin, err := c.originOfLinks(ctx, facts, o.origin)
 	if err != nil {
 		return nil, err
 	}
-	request := k.append.Append
-	request.Tenant, request.Facts, request.Origin = c.tenant, facts, origin
-	request.Proofs, request.AfterId = o.proofs, o.after
-	send := c.send
-	if !plain {
-		send = c.prepareAndSend
+	request := &lacunav1.AppendRequest{Tenant: c.tenant, Facts: facts, Origin: origin, Proofs: o.proofs, AfterId: o.after}
+	var response *lacunav1.AppendResponse
+	if ready {
+		response, err = c.send(ctx, c.piped, request)
+	} else {
+		response, err = c.prepareAndSend(ctx, request, o)
 	}
-	response, err := send(ctx, k)
 	if err != nil {
 		return nil, adviseOrigin(err, o.origin, "client.Under")
 	}
@@ -119,7 +102,7 @@ func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []A
 	if len(receipts) != len(facts) {
 		return nil, errors.New("the daemon did not answer with a receipt for each fact")
 	}
-	c.meet(response.GetOrigin())
+	c.noteOrigin(response.GetOrigin())
 	for i, receipt := range receipts {
 		receipt.Id = facts[i].GetId()
 		receipt.Origin = response.GetOrigin()
@@ -128,31 +111,16 @@ func (c *Client) append(ctx context.Context, k *call, facts []*Fact, options []A
 }
 
 // prepareAndSend is send for facts that need reading, uploads or signatures.
-func (c *Client) prepareAndSend(ctx context.Context, k *call) (*lacunav1.AppendResponse, error) {
-	uploads, err := c.prepare(ctx, k.append.Append, &k.options)
+func (c *Client) prepareAndSend(ctx context.Context, request *lacunav1.AppendRequest, o *appendOptions) (*lacunav1.AppendResponse, error) {
+	uploads, err := c.prepare(ctx, request, o)
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, c.takeBack(ctx, uploads, err)
 	}
-	response, err := c.send(ctx, k)
+	response, err := c.send(ctx, c.piped, request)
 	if refused(err) {
 		return nil, c.takeBack(ctx, uploads, err)
 	}
 	return response, err
-}
-
-// send sends the append that k holds.
-func (c *Client) send(ctx context.Context, k *call) (*lacunav1.AppendResponse, error) {
-	request := k.append.Append
-	if len(request.GetFacts()) > maxPipedFacts || request.GetProofs() || request.GetAfterId() != "" || contentSize(request.GetFacts()) > maxPipedSize {
-		return c.sendAlone(ctx, request)
-	}
-	k.call.Request = &k.append
-	if k.encode() != nil || len(k.encoded) > 2*maxPipedSize {
-		k.encoded = nil
-		return c.sendAlone(ctx, request)
-	}
-	result, err := c.do(ctx, k)
-	return result.GetAppend(), err
 }
 
 func contentSize(facts []*Fact) (size int) {
@@ -162,9 +130,9 @@ func contentSize(facts []*Fact) (size int) {
 	return size
 }
 
-func (c *Client) sendAlone(ctx context.Context, request *lacunav1.AppendRequest) (*lacunav1.AppendResponse, error) {
+func (c *Client) send(ctx context.Context, ledger lacunav1.LedgerServiceClient, request *lacunav1.AppendRequest) (*lacunav1.AppendResponse, error) {
 	response, err := retry(ctx, c, func() (*lacunav1.AppendResponse, error) {
-		response, err := c.ledger.Append(ctx, request)
+		response, err := ledger.Append(ctx, request)
 		return response, fromRPC(err)
 	})
 	// gRPC itself refuses a message that is too long, but does not say where.
@@ -197,13 +165,4 @@ func checkSize(facts []*Fact) error {
 }
 
 // NewID returns a UUIDv7. Those of one process ascend.
-func NewID() string { return uuid.Must(uuid.NewV7FromReader(quickRandom{})).String() }
-
-// quickRandom is the runtime's ChaCha8, which the system seeds. It spares each id a system call.
-type quickRandom struct{}
-
-func (quickRandom) Read(p []byte) (int, error) {
-	var word [8]byte
-	binary.LittleEndian.PutUint64(word[:], rand.Uint64())
-	return copy(p, word[:]), nil
-}
+func NewID() string { return uuid.Must(uuid.NewV7()).String() }

@@ -31,7 +31,8 @@ func (e *UploadsLeftError) Error() string {
 	for _, blob := range e.Uploads {
 		uploads = append(uploads, blob.GetRef()+" until "+blob.GetExpiresAt().AsTime().Format(time.RFC3339))
 	}
-	return fmt.Sprintf("content that was uploaded for it could not be taken back (%v), and stays readable: %s", e.Cause, strings.Join(uploads, ", "))
+	return fmt.Sprintf("content that was uploaded for it could not be taken back (%v), and stays readable: %s",
+		e.Cause, strings.Join(uploads, ", "))
 }
 
 // CancelUpload shreds now an upload that this credential made, and that is not

@@ -87,14 +87,14 @@ const (
 
 // Client is a connection to one tenant's ledger. It is safe for concurrent use.
 type Client struct {
-	conn   *grpc.ClientConn
-	ledger lacunav1.LedgerServiceClient
-	tenant string
+	conn *grpc.ClientConn
+	// piped is ledger for the appends and gets that may share messages.
+	ledger, piped lacunav1.LedgerServiceClient
+	tenant        string
 
 	// retrier is copied for each call.
 	retrier retrier
 
-	pipe     atomic.Pointer[pipe]
 	ledgerID atomic.Pointer[chain.LedgerID]
 	// first is the first origin that the daemon gave. It stands in where a caller gives a seq without one.
 	first atomic.Pointer[string]
@@ -107,7 +107,8 @@ func Dial(addr string, o Options) (*Client, error) {
 	}
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(o.transport(addr)),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(lacunav1.Codec{})), experimental.WithBufferPool(lacunav1.Buffers{}),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(lacunav1.Codec{})),
+		experimental.WithBufferPool(lacunav1.Buffers{}),
 		grpc.WithStaticStreamWindowSize(streamWindow), grpc.WithStaticConnWindowSize(connWindow),
 		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second}),
@@ -125,8 +126,9 @@ func Dial(addr string, o Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	ledger := lacunav1.NewLedgerServiceClient(conn)
 	return &Client{
-		conn: conn, ledger: lacunav1.NewLedgerServiceClient(conn), tenant: o.Tenant,
+		conn: conn, ledger: ledger, piped: &pipedLedger{LedgerServiceClient: ledger}, tenant: o.Tenant,
 		retrier: retrier{limit: cmp.Or(o.RetryFor, defaultRetryFor), onRetry: o.OnRetry, renews: o.TokenSource != nil},
 	}, nil
 }
@@ -152,7 +154,7 @@ func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string
 	return map[string]string{"authorization": "Bearer " + token}, err
 }
 
-// RequireTransportSecurity is false because Dial has settled that.
+// RequireTransportSecurity is false because Dial has decided that.
 func (bearer) RequireTransportSecurity() bool { return false }
 
 // Conn returns the authenticated connection, for the stubs of the other services.

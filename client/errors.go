@@ -29,7 +29,7 @@ var (
 	// ErrDiskFull is a write that was refused for lack of room.
 	ErrDiskFull = errors.New("the daemon's disk is full")
 	// ErrUnavailable is a daemon that stayed away or busy through every retry.
-	// An append may have landed; appending the same fact again settles that.
+	// An append may have landed; appending the same fact again is safe, and shows whether it did.
 	ErrUnavailable = errors.New("the daemon is unavailable")
 )
 
@@ -135,7 +135,8 @@ func (e *Error) inform(info *errdetails.ErrorInfo) {
 	if index, err := strconv.Atoi(metadata["fact"]); err == nil {
 		e.Fact = index
 	}
-	switch e.Reason = info.GetReason(); e.Reason {
+	e.Reason = info.GetReason()
+	switch e.Reason {
 	case lacunav1.ReasonStaleRevision:
 		e.cause = &RevisionError{Stream: metadata["stream"], Expected: number("expected"), Actual: number("actual")}
 	case lacunav1.ReasonErased:

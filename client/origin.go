@@ -34,8 +34,8 @@ func (e *RestoredError) Error() string {
 // been lost fails with a [*RestoredError], and never names the wrong fact.
 func Under(origin string) AppendOption { return func(o *appendOptions) { o.origin = origin } }
 
-// meet notes the origin of a response.
-func (c *Client) meet(origin string) {
+// noteOrigin keeps the origin of the first response.
+func (c *Client) noteOrigin(origin string) {
 	if origin != "" && c.first.Load() == nil {
 		c.first.CompareAndSwap(nil, new(origin))
 	}

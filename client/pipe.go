@@ -10,31 +10,109 @@ import (
 	"sync"
 	"sync/atomic"
 
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
+// Concurrent gets and small appends share messages on one Pipe stream,
+// which spares each of them the cost of a gRPC call of its own.
+//
+// Gain: not measured.
+
 const (
-	// frameSize ends a message, with the call that passes it.
-	frameSize = 256 << 10
-	// fullFrame is the number of calls from which a message gains little by holding more.
-	fullFrame = 16
-	// minFrames is the number of messages that many calls are spread over. The daemon
+	// A larger batch gains nothing from sharing a message, and would hold up the calls behind it.
+	maxPipedFacts = 16
+	maxPipedSize  = 128 << 10
+	// messageSize ends a message, with the call that passes it.
+	messageSize = 256 << 10
+	// fullMessage is the number of calls from which a message gains little by holding more.
+	fullMessage = 16
+	// minMessages is the number of messages that many calls are spread over. The daemon
 	// works on each with one core, and the client on the next meanwhile.
-	minFrames = 4
+	minMessages = 4
 )
 
-func (c *Client) livePipe() *pipe {
+// Calls are counted in two lanes, so that appends that wait for the disk hold back no get.
+const (
+	appendLane = iota
+	getLane
+)
+
+// errNotPiped is for a request that needs a call of its own.
+var errNotPiped = errors.New("the request cannot share a message")
+
+// A pipedLedger is the ledger's stub, with Append and Get sent through a pipe where they fit.
+type pipedLedger struct {
+	lacunav1.LedgerServiceClient
+	current atomic.Pointer[pipe]
+	lastTag atomic.Uint64
+}
+
+func (l *pipedLedger) Append(ctx context.Context, request *lacunav1.AppendRequest, _ ...grpc.CallOption) (*lacunav1.AppendResponse, error) {
+	small := len(request.GetFacts()) <= maxPipedFacts && contentSize(request.GetFacts()) <= maxPipedSize
+	if small && !request.GetProofs() && request.GetAfterId() == "" {
+		result, err := l.call(ctx, appendLane, &lacunav1.Call{Request: &lacunav1.Call_Append{Append: request}})
+		if !errors.Is(err, errNotPiped) {
+			return result.GetAppend(), err
+		}
+	}
+	return l.LedgerServiceClient.Append(ctx, request)
+}
+
+func (l *pipedLedger) Get(ctx context.Context, request *lacunav1.GetRequest, _ ...grpc.CallOption) (*lacunav1.GetResponse, error) {
+	result, err := l.call(ctx, getLane, &lacunav1.Call{Request: &lacunav1.Call_Get{Get: request}})
+	if errors.Is(err, errNotPiped) {
+		return l.LedgerServiceClient.Get(ctx, request)
+	}
+	return result.GetGet(), err
+}
+
+// call fails as a call of the stub would.
+func (l *pipedLedger) call(ctx context.Context, lane int, request *lacunav1.Call) (*lacunav1.Result, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, status.FromContextError(err).Err()
+	}
+	request.Tag = l.lastTag.Add(1)
+	encoded, err := proto.Marshal(&lacunav1.PipeRequest{Calls: []*lacunav1.Call{request}})
+	if err != nil || len(encoded) > 2*maxPipedSize {
+		return nil, errNotPiped
+	}
+	result, err := l.livePipe().do(ctx, &call{tag: request.GetTag(), lane: lane, encoded: encoded, done: make(chan struct{})})
+	if f := result.GetFailure(); f != nil {
+		return nil, status.ErrorProto(&statuspb.Status{Code: f.GetCode(), Message: f.GetMessage(), Details: f.GetDetails()})
+	}
+	return result, err
+}
+
+func (l *pipedLedger) livePipe() *pipe {
 	for {
-		p := c.pipe.Load()
+		p := l.current.Load()
 		if p != nil && !p.ended.Load() {
 			return p
 		}
-		fresh := &pipe{wake: make(chan struct{}, 1), sent: map[uint64]*call{}, sending: true}
-		if c.pipe.CompareAndSwap(p, fresh) {
-			go fresh.run(c.ledger)
+		fresh := &pipe{wake: make(chan struct{}, 1), sent: map[uint64]*call{}}
+		if l.current.CompareAndSwap(p, fresh) {
+			go fresh.run(l.LedgerServiceClient)
 			return fresh
 		}
 	}
+}
+
+// A call is one Append or Get on its way through a pipe. Its caller encodes it,
+// so a caller that gives up shares no memory with the sender.
+type call struct {
+	tag  uint64
+	lane int
+	// encoded is a PipeRequest of this call alone. Several, joined, are a PipeRequest of them all.
+	encoded []byte
+	// done is closed once result or err is set.
+	done   chan struct{}
+	result *lacunav1.Result
+	err    error
 }
 
 // A pipe is one Pipe stream. When the stream ends, so does every call on it.
@@ -44,18 +122,11 @@ type pipe struct {
 
 	mu    sync.Mutex
 	queue []*call
-	// sent holds every call that the daemon has not answered: nil if its caller gave up.
+	// sent holds, by tag, the calls whose callers wait for the daemon's answer.
 	sent map[uint64]*call
-	// queued and awaited count, by lane, the calls in queue and those in sent that have a caller.
+	// queued and awaited count, by lane, the calls in queue and those in sent.
 	queued, awaited [2]int
-	// crowded says that the last response answered several calls, whose callers may be about to return.
-	crowded bool
-	err     error
-	// Whoever sets sending owns the fields after it. The sender has it until the stream is open.
-	sending bool
-	stream  lacunav1.LedgerService_PipeClient
-	frame   []byte
-	request lacunav1.PipeRequest
+	err             error
 }
 
 func (p *pipe) do(ctx context.Context, k *call) (*lacunav1.Result, error) {
@@ -66,9 +137,8 @@ func (p *pipe) do(ctx context.Context, k *call) (*lacunav1.Result, error) {
 	case <-k.done:
 	case <-ctx.Done():
 		if p.withdraw(k) {
-			return nil, ctx.Err()
+			return nil, status.FromContextError(ctx.Err()).Err()
 		}
-		<-k.done
 	}
 	return k.result, k.err
 }
@@ -80,36 +150,9 @@ func (p *pipe) enqueue(k *call) error {
 		return p.err
 	}
 	p.queue = append(p.queue, k)
-	p.queued[k.lane()]++
-	// A lone caller spares the hand-off to the sender. All that was sent has
-	// been answered, so flow control cannot keep it from watching its context.
-	if !p.sending && len(p.sent) == 0 && !p.crowded {
-		p.sending = true
-		p.sendFrame()
-		p.sending = false
-	}
-	p.rouse()
+	p.queued[k.lane]++
+	p.wakeSender()
 	return nil
-}
-
-// due reports whether the calls that are queued fill a message, or are as many
-// as are awaited. Holding them until then needs no timer, since an answer is on
-// its way, and keeps a busy client's calls from scattering into small messages.
-func (p *pipe) due() bool {
-	for lane, queued := range p.queued {
-		if queued > 0 && queued >= min(p.awaited[lane], fullFrame) {
-			return true
-		}
-	}
-	return false
-}
-
-// rouse is called with mu held, after whatever may have made calls due.
-func (p *pipe) rouse() {
-	if !p.sending && p.due() {
-		p.sending = true
-		p.wake <- struct{}{}
-	}
 }
 
 // withdraw reports false if k has been answered.
@@ -118,32 +161,35 @@ func (p *pipe) withdraw(k *call) bool {
 	defer p.mu.Unlock()
 	if i := slices.Index(p.queue, k); i >= 0 {
 		p.queue = slices.Delete(p.queue, i, i+1)
-		p.queued[k.lane()]--
+		p.queued[k.lane]--
 		return true
 	}
-	if p.sent[k.call.GetTag()] != k {
+	if p.sent[k.tag] == nil {
 		return false
 	}
-	p.sent[k.call.GetTag()] = nil
-	p.awaited[k.lane()]--
-	p.rouse()
+	delete(p.sent, k.tag)
+	p.awaited[k.lane]--
+	p.wakeSender()
 	return true
 }
 
-// sendFrame sends the head of the queue. It is called with mu held, and lets go of it meanwhile.
-func (p *pipe) sendFrame() {
-	n, most := 0, min(len(p.queue), max(fullFrame, (len(p.queue)+len(p.sent))/minFrames))
-	for p.frame = p.frame[:0]; n < most && len(p.frame) < frameSize; n++ {
-		k := p.queue[n]
-		p.frame, p.sent[k.call.GetTag()] = append(p.frame, k.encoded...), k
-		p.queued[k.lane()]--
-		p.awaited[k.lane()]++
+// due reports whether the calls that are queued fill a message, or are as many
+// as are awaited. Holding them until then needs no timer, since an answer is on
+// its way, and keeps a busy client's calls from scattering into small messages.
+func (p *pipe) due() bool {
+	for lane, queued := range p.queued {
+		if queued > 0 && queued >= min(p.awaited[lane], fullMessage) {
+			return true
+		}
 	}
-	p.queue = slices.Delete(p.queue, 0, n)
-	p.mu.Unlock()
-	defer p.mu.Lock()
-	p.request.ProtoReflect().SetUnknown(p.frame) // which is encoded as it is
-	_ = p.stream.Send(&p.request)                // Recv reports why a stream broke
+	return false
+}
+
+// wakeSender is called with mu held, after whatever may have made calls due.
+func (p *pipe) wakeSender() {
+	if p.due() && len(p.wake) == 0 {
+		p.wake <- struct{}{}
+	}
 }
 
 func (p *pipe) run(ledger lacunav1.LedgerServiceClient) {
@@ -151,55 +197,71 @@ func (p *pipe) run(ledger lacunav1.LedgerServiceClient) {
 	defer cancel()
 	stream, err := ledger.Pipe(ctx)
 	if err == nil {
-		p.stream = stream
-		go p.send(ctx)
+		go p.send(ctx, stream)
 		err = p.receive(stream)
 	}
 	if errors.Is(err, io.EOF) {
 		err = errEnded
 	}
-	p.end(fromRPC(err))
+	p.end(err)
 }
 
-func (p *pipe) send(ctx context.Context) {
+func (p *pipe) send(ctx context.Context, stream lacunav1.LedgerService_PipeClient) {
+	var message []byte
 	for {
-		p.mu.Lock()
-		for p.due() {
-			p.sendFrame()
+		message = p.takeDue(message[:0])
+		if len(message) > 0 {
+			request := new(lacunav1.PipeRequest)
+			request.ProtoReflect().SetUnknown(message) // unknown fields are encoded as they are
+			_ = stream.Send(request)                   // Recv reports why a stream broke
+			continue
 		}
-		p.sending = false
-		p.mu.Unlock()
 		select {
 		case <-p.wake:
-			runtime.Gosched() // so that callers who are ready to run join this message
+			runtime.Gosched() // so that callers who are ready to run join the next message
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
+// takeDue appends the first calls of the queue to message, if they are due, and counts them as sent.
+func (p *pipe) takeDue(message []byte) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.due() {
+		return message
+	}
+	most := min(len(p.queue), max(fullMessage, (len(p.queue)+len(p.sent))/minMessages))
+	taken := 0
+	for ; taken < most && len(message) < messageSize; taken++ {
+		k := p.queue[taken]
+		message = append(message, k.encoded...)
+		p.sent[k.tag] = k
+		p.queued[k.lane]--
+		p.awaited[k.lane]++
+	}
+	p.queue = slices.Delete(p.queue, 0, taken)
+	return message
+}
+
 func (p *pipe) receive(stream lacunav1.LedgerService_PipeClient) error {
-	var answered []*call
 	for {
 		response, err := stream.Recv()
 		if err != nil {
 			return err
 		}
 		p.mu.Lock()
-		p.crowded = len(response.GetResults()) > 1
 		for _, result := range response.GetResults() {
 			if k := p.sent[result.GetTag()]; k != nil {
-				k.result, k.err, answered = result, nil, append(answered, k)
-				p.awaited[k.lane()]--
+				delete(p.sent, k.tag)
+				p.awaited[k.lane]--
+				k.result = result
+				close(k.done)
 			}
-			delete(p.sent, result.GetTag())
 		}
-		p.rouse()
+		p.wakeSender()
 		p.mu.Unlock()
-		for _, k := range answered {
-			k.done <- struct{}{}
-		}
-		answered = answered[:0]
 	}
 }
 
@@ -208,10 +270,11 @@ func (p *pipe) end(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, k := range slices.AppendSeq(p.queue, maps.Values(p.sent)) {
-		if k != nil {
-			k.result, k.err = nil, err
-			k.done <- struct{}{}
-		}
+		k.err = err
+		close(k.done)
 	}
-	p.err, p.queue, p.sent, p.queued = err, nil, nil, [2]int{}
+	p.err = err
+	p.queue = nil
+	p.queued = [2]int{}
+	clear(p.sent)
 }

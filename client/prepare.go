@@ -53,7 +53,8 @@ func (c *Client) prepare(ctx context.Context, request *lacunav1.AppendRequest, o
 	if err := validate(facts); err != nil {
 		return nil, err
 	}
-	drafts, copies := make([]*draft, len(facts)), make([]*Fact, len(facts))
+	drafts := make([]*draft, len(facts))
+	copies := make([]*Fact, len(facts))
 	for i, fact := range facts {
 		drafts[i] = newDraft(fact)
 		if err := drafts[i].divide(i, o.sources); err != nil {
@@ -107,7 +108,8 @@ func (d *draft) divide(index int, sources Sources) error {
 			p.large = bytes.NewReader(*p.data)
 		}
 		if p.large != nil {
-			*p.data, *p.ref = nil, noUpload
+			*p.data = nil
+			*p.ref = noUpload
 		}
 		room -= len(*p.data)
 	}
@@ -116,7 +118,8 @@ func (d *draft) divide(index int, sources Sources) error {
 
 func (p *part) read(source io.Reader, room int) (err error) {
 	rewind := rewinder(source)
-	if *p.data, err = io.ReadAll(io.LimitReader(source, int64(room)+1)); err != nil || len(*p.data) <= room {
+	*p.data, err = io.ReadAll(io.LimitReader(source, int64(room)+1))
+	if err != nil || len(*p.data) <= room {
 		return err
 	}
 	if rewind == nil {
@@ -134,10 +137,11 @@ func (c *Client) uploadParts(ctx context.Context, d *draft, origin string) (stor
 		return true, nil
 	}
 	// A fact that cites noUpload cannot land, and has a receipt only if its content is gone.
-	_, err := c.sendAlone(ctx, &lacunav1.AppendRequest{Tenant: c.tenant, Facts: []*Fact{d.fact}, Origin: origin})
+	_, err := c.send(ctx, c.ledger, &lacunav1.AppendRequest{Tenant: c.tenant, Facts: []*Fact{d.fact}, Origin: origin})
 	if errors.Is(err, ErrConflict) || errors.As(err, new(*RestoredError)) {
 		return false, nil // the whole batch gets the same refusal, with the right index
-	} else if !errors.Is(err, ErrNotFound) {
+	}
+	if !errors.Is(err, ErrNotFound) {
 		return false, err
 	}
 	for i := range d.parts {
@@ -149,7 +153,8 @@ func (c *Client) uploadParts(ctx context.Context, d *draft, origin string) (stor
 			if err != nil {
 				return false, err
 			}
-			*p.ref, p.fingerprint = blob.GetRef(), digest.Fingerprint()
+			*p.ref = blob.GetRef()
+			p.fingerprint = digest.Fingerprint()
 		}
 	}
 	return true, nil
@@ -160,14 +165,16 @@ func (c *Client) sign(ctx context.Context, d *draft, key ed25519.PrivateKey) (er
 	if err := d.fact.Permanent(statement.Fact); err != nil {
 		return err
 	}
-	if statement.Ledger, err = c.identify(ctx); err != nil {
+	statement.Ledger, err = c.identify(ctx)
+	if err != nil {
 		return err
 	}
 	if d.fact.Payload == nil && d.fact.GetPayloadRef() == "" {
 		d.fact.Payload = []byte{} // every fact has one
 	}
 	for i, fingerprint := range [...]*chain.Fingerprint{&statement.Payload, &statement.View, &statement.Projection} {
-		if *fingerprint, err = c.fingerprint(ctx, &d.parts[i]); err != nil {
+		*fingerprint, err = c.fingerprint(ctx, &d.parts[i])
+		if err != nil {
 			return fmt.Errorf("sign the %s: %w", d.parts[i].field, err)
 		}
 	}
@@ -200,10 +207,12 @@ func (c *Client) identify(ctx context.Context) (chain.LedgerID, error) {
 	}
 	return retry(ctx, c, func() (id chain.LedgerID, _ error) {
 		s, err := lacunav1.NewAdminServiceClient(c.conn).GetStatus(ctx, &lacunav1.GetStatusRequest{Tenant: c.tenant})
-		if copy(id[:], s.GetLedgerId()); err == nil {
-			c.meet(s.GetOrigin())
-			c.ledgerID.Store(&id)
+		if err != nil {
+			return id, fromRPC(err)
 		}
-		return id, fromRPC(err)
+		copy(id[:], s.GetLedgerId())
+		c.noteOrigin(s.GetOrigin())
+		c.ledgerID.Store(&id)
+		return id, nil
 	})
 }

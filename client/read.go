@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"unicode/utf8"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -35,25 +36,24 @@ func (c *Client) Get(ctx context.Context, seq uint64, include ...Include) (*Entr
 // GetUnder is [Client.Get] for a seq with the origin that it came with.
 // It fails with a [*RestoredError] if a restore has lost that entry.
 func (c *Client) GetUnder(ctx context.Context, origin string, seq uint64, include ...Include) (*Entry, error) {
-	k := newCall()
-	defer k.free()
-	request := k.get.Get
-	request.Tenant, request.Seq = c.tenant, seq
-	request.Origin = cmp.Or(origin, c.firstOrigin())
-	request.Payload, request.Context = slices.Contains(include, WithPayload), slices.Contains(include, WithContext)
-	k.call.Request = &k.get
-	if k.encode() != nil {
+	request := &lacunav1.GetRequest{
+		Tenant: c.tenant, Seq: seq, Origin: cmp.Or(origin, c.firstOrigin()),
+		Payload: slices.Contains(include, WithPayload), Context: slices.Contains(include, WithContext),
+	}
+	if !utf8.ValidString(request.GetTenant()) || !utf8.ValidString(request.GetOrigin()) {
 		return nil, invalid(-1, &chain.FieldError{Field: "tenant or origin", Problem: "is not UTF-8"})
 	}
-	result, err := c.do(ctx, k)
+	response, err := retry(ctx, c, func() (*lacunav1.GetResponse, error) {
+		response, err := c.piped.Get(ctx, request)
+		return response, fromRPC(err)
+	})
 	if err != nil {
 		return nil, adviseOrigin(err, origin, "GetUnder")
 	}
-	response := result.GetGet()
 	if response.GetEntry() == nil {
 		return nil, errors.New("the daemon did not answer with an entry")
 	}
-	c.meet(response.GetOrigin())
+	c.noteOrigin(response.GetOrigin())
 	return accept(response.GetEntry(), response.GetOrigin())
 }
 
@@ -117,7 +117,7 @@ func (r *reader) deliver(page *lacunav1.ReadResponse) error {
 	if r.finished {
 		return nil
 	}
-	r.client.meet(page.GetOrigin())
+	r.client.noteOrigin(page.GetOrigin())
 	for _, arrived := range page.GetEntries() {
 		entry, err := accept(arrived, page.GetOrigin())
 		if err != nil && !arrived.GetDamaged() {
@@ -129,7 +129,8 @@ func (r *reader) deliver(page *lacunav1.ReadResponse) error {
 	}
 	r.retrier.progressed()
 	r.origin = page.GetOrigin()
-	limit, count := r.request.GetLimit(), uint64(len(page.GetEntries()))
+	limit := r.request.GetLimit()
+	count := uint64(len(page.GetEntries()))
 	r.finished = page.Next == nil || limit > 0 && count >= limit
 	if r.finished {
 		return nil

@@ -30,7 +30,7 @@ type retrier struct {
 	renewed bool
 }
 
-func (r *retrier) progressed() { r.since, r.pause, r.renewed = time.Time{}, 0, false }
+func (r *retrier) progressed() { *r = retrier{limit: r.limit, onRetry: r.onRetry, renews: r.renews} }
 
 // wait returns nil once it is time to try again after err, or else the call's error.
 func (r *retrier) wait(ctx context.Context, err error) error {
@@ -68,7 +68,8 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 
 // retry runs an attempt until it succeeds or fails for good.
 func retry[T any](ctx context.Context, c *Client, attempt func() (T, error)) (T, error) {
-	for r := c.retrier; ; {
+	r := c.retrier
+	for {
 		result, err := attempt()
 		if err == nil {
 			return result, nil

@@ -59,12 +59,14 @@ func (c *Client) Subscribe(ctx context.Context, subscription *Subscription) iter
 	return func(yield func(Event, error) bool) {
 		s := subscriber{client: c, request: &Subscription{}, retrier: c.retrier, yield: yield}
 		proto.Merge(s.request, subscription)
-		s.request.Tenant, s.retrier.limit = c.tenant, math.MaxInt64
+		s.request.Tenant = c.tenant
+		s.retrier.limit = math.MaxInt64
 		for {
 			err := receive(ctx, c.ledger.Subscribe, s.request, s.deliver)
 			if errors.Is(err, errDone) {
 				return
-			} else if err == nil {
+			}
+			if err == nil {
 				err = fromRPC(errEnded)
 			}
 			if err := s.retrier.wait(ctx, err); err != nil {
@@ -85,8 +87,9 @@ type subscriber struct {
 }
 
 func (s *subscriber) deliver(response *lacunav1.SubscribeResponse) error {
-	numbers, origin := response.GetSubjectNumbers(), response.GetOrigin()
-	s.client.meet(origin)
+	numbers := response.GetSubjectNumbers()
+	origin := response.GetOrigin()
+	s.client.noteOrigin(origin)
 	for _, arrived := range response.GetEntries() {
 		entry, err := accept(arrived, origin)
 		if err != nil && !arrived.GetDamaged() {
