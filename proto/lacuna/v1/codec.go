@@ -2,14 +2,14 @@ package lacunav1
 
 import (
 	"fmt"
-	"math/bits"
-	"sync"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 )
 
 // Codec is gRPC's protobuf codec, with [Buffers] for its pool and generated encoders. On the wire nothing differs.
+//
+// Gain: not measured.
 type Codec struct{}
 
 // Name returns the content subtype.
@@ -19,25 +19,25 @@ func (Codec) Name() string { return "proto" }
 func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 	switch message := v.(type) {
 	case generated:
-		return fill(message.SizeVT(), func(b []byte) ([]byte, error) {
+		return encodeToBuffer(message.SizeVT(), func(b []byte) ([]byte, error) {
 			n, err := message.MarshalToSizedBufferVT(b)
 			return b[len(b)-n:], err
 		})
 	case proto.Message:
-		return fill(proto.Size(message), func(b []byte) ([]byte, error) {
+		return encodeToBuffer(proto.Size(message), func(b []byte) ([]byte, error) {
 			return proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(b[:0], message)
 		})
 	}
 	return nil, fmt.Errorf("%T is not a protobuf message", v)
 }
 
-// A generated message is one that buf.gen.fast.yaml lists. Its coder does not check that strings are UTF-8.
+// A generated message is one that proto/buf.gen.fast.yaml lists. Its coder does not check that strings are UTF-8.
 type generated interface {
 	SizeVT() int
 	MarshalToSizedBufferVT([]byte) (int, error)
 }
 
-func fill(size int, encode func([]byte) ([]byte, error)) (mem.BufferSlice, error) {
+func encodeToBuffer(size int, encode func([]byte) ([]byte, error)) (mem.BufferSlice, error) {
 	if mem.IsBelowBufferPoolingThreshold(size) {
 		encoded, err := encode(make([]byte, size))
 		return mem.BufferSlice{mem.SliceBuffer(encoded)}, err
@@ -60,29 +60,4 @@ func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	whole := data.MaterializeToBuffer(Buffers{})
 	defer whole.Free()
 	return proto.Unmarshal(whole.ReadOnlyData(), message)
-}
-
-// Buffers is a [mem.BufferPool] with a size for each power of two, which does not
-// clear what it hands out. gRPC's own clears a whole MiB for any message over
-// 32 KiB, which is just the size of a few dozen calls together.
-type Buffers struct{}
-
-var buffersOfSize [bits.UintSize]sync.Pool
-
-// Get returns a buffer of that length, which the caller overwrites whole.
-func (Buffers) Get(length int) *[]byte {
-	power := bits.Len(uint(max(length, 1) - 1))
-	buffer, ok := buffersOfSize[power].Get().(*[]byte)
-	if !ok {
-		return new(make([]byte, length, 1<<power))
-	}
-	*buffer = (*buffer)[:length]
-	return buffer
-}
-
-// Put takes a buffer back.
-func (Buffers) Put(buffer *[]byte) {
-	if size := cap(*buffer); size > 0 {
-		buffersOfSize[bits.Len(uint(size))-1].Put(buffer)
-	}
 }

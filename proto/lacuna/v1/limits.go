@@ -25,5 +25,17 @@ const (
 	DefaultUploadTTL = 7 * 24 * time.Hour
 )
 
+// The limits of ComplianceService.
+const (
+	// MaxNames is the most subjects, or streams, in one erasure or export.
+	MaxNames = 256
+	// MaxErasedFacts is the most facts that one erasure takes.
+	MaxErasedFacts = 1_000_000
+	// MaxListed is the most items in a list of a plan, and in a page of erasures, holds or rules.
+	MaxListed = 1000
+	// MaxSearchSize is the most bytes in a text to find.
+	MaxSearchSize = 1024
+)
+
 // ClaimPrefix starts a reference to an upload.
 const ClaimPrefix = "claim:"

@@ -19,25 +19,23 @@ func (f *NewFact) Permanent(fact *chain.Fact) (err error) {
 		EngineCommit: f.GetEngineCommit(), Supersedes: chain.Seq(f.GetSupersedes()),
 		DerivedFrom: fact.DerivedFrom[:0], Labels: fact.Labels[:0], Subjects: fact.Subjects[:0],
 	}
-	if fact.ValidFrom, err = OptionalTime("valid_from", f.GetValidFrom()); err != nil {
+	fact.ValidFrom, err = OptionalTime("valid_from", f.GetValidFrom())
+	if err != nil {
 		return err
 	}
-	if fact.ValidTo, err = OptionalTime("valid_to", f.GetValidTo()); err != nil {
+	fact.ValidTo, err = OptionalTime("valid_to", f.GetValidTo())
+	if err != nil {
 		return err
 	}
-	fact.DerivedFrom = slices.Grow(fact.DerivedFrom, len(f.GetDerivedFrom()))
 	for _, seq := range f.GetDerivedFrom() {
 		fact.DerivedFrom = append(fact.DerivedFrom, chain.Seq(seq))
 	}
 	slices.Sort(fact.DerivedFrom)
 	fact.DerivedFrom = slices.Compact(fact.DerivedFrom)
-	if len(f.GetLabels()) > 0 {
-		fact.Labels = slices.Grow(fact.Labels, len(f.GetLabels()))
-		for key, value := range f.GetLabels() {
-			fact.Labels = append(fact.Labels, chain.Label{Key: key, Value: value})
-		}
-		slices.SortFunc(fact.Labels, func(a, b chain.Label) int { return strings.Compare(a.Key, b.Key) })
+	for key, value := range f.GetLabels() {
+		fact.Labels = append(fact.Labels, chain.Label{Key: key, Value: value})
 	}
+	slices.SortFunc(fact.Labels, func(a, b chain.Label) int { return strings.Compare(a.Key, b.Key) })
 	if err := fact.ValidateNew(); err != nil {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 
 // Responses makes a streaming call, and yields what it sends. An error comes
 // last, and leaving the loop cancels the call.
-func Responses[Request, Response any](
-	ctx context.Context, call func(context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error), req *Request,
+func Responses[Request, Response any](ctx context.Context,
+	call func(context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error), req *Request,
 ) iter.Seq2[*Response, error] {
 	return func(yield func(*Response, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -25,7 +25,8 @@ func Responses[Request, Response any](
 		}
 		for err == nil {
 			var response *Response
-			if response, err = stream.Recv(); err == nil && !yield(response, nil) {
+			response, err = stream.Recv()
+			if err == nil && !yield(response, nil) {
 				return
 			}
 		}
