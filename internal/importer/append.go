@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lacuna-ledger/lacuna/client"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -44,7 +42,7 @@ type Result struct {
 	Erased int64
 }
 
-// A batch is the facts of one chunk, and owns the chunk.
+// A batch is the facts of one chunk.
 type batch struct {
 	*chunk
 	input *input
@@ -73,72 +71,52 @@ func (p *Plan) Append(ctx context.Context, ledger Ledger, progress Progress) (Re
 }
 
 func (p *Plan) appendRows(ctx context.Context, ledger Ledger, progress Progress) (Result, error) {
-	var result Result
-	batches := make(chan batch)
-	var prepareErr error
-	g, sending := errgroup.WithContext(ctx)
-	g.Go(func() error {
-		defer close(batches)
-		// A failure here must not cancel the call in flight, whose receipts would be lost.
-		prepareErr = p.prepare(sending, batches)
-		return nil
-	})
-	g.Go(func() error {
-		s := sender{Plan: p, ledger: ledger, progress: progress, result: &result}
-		for b := range batches {
-			if err := s.send(sending, b); err != nil {
-				return err
-			}
-		}
-		return s.land(0)
-	})
-	if err := g.Wait(); err != nil {
-		return result, err
-	}
-	return result, prepareErr
-}
-
-func (p *Plan) prepare(ctx context.Context, batches chan<- batch) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := sender{Plan: p, ledger: ledger, progress: progress}
 	for _, in := range p.inputs {
-		m := p.checkedMapper(in)
-		err := scanChecked(ctx, in, func(c *chunk) error {
-			facts, err := m.facts(c)
-			if err != nil {
-				return err
-			}
-			select {
-			case batches <- batch{c, in, facts}:
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		var sendErr error
+		err := p.eachBatch(ctx, in, func(b batch) error {
+			sendErr = s.send(ctx, b)
+			return sendErr
 		})
+		if sendErr != nil {
+			return s.result, sendErr
+		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", in.name, err)
+			// The calls in flight are awaited first, or their receipts would be lost.
+			err = cmp.Or(s.await(0), fmt.Errorf("%s: %w", in.name, err))
+			return s.result, err
 		}
 	}
-	return nil
+	err := s.await(0)
+	return s.result, err
 }
 
-// checkedMapper returns a mapper for the second pass over an input.
-func (p *Plan) checkedMapper(in *input) *mapper {
+// eachBatch reads a checked input again. Unlike scan it waits for the reader, since another pass may follow.
+func (p *Plan) eachBatch(ctx context.Context, in *input, handle func(batch) error) error {
 	readTime := func(text string, _ int) (time.Time, error) { return p.mapping.clock.read(text, in.order) }
-	return &mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: readTime}
-}
-
-func (m *mapper) facts(c *chunk) ([]*lacunav1.NewFact, error) {
-	if err := m.bind(c.header); err != nil {
-		return nil, err
+	m := &mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: readTime}
+	ended := make(chan struct{})
+	defer func() { <-ended }()
+	read := func(out *chunker) error {
+		defer close(ended)
+		return in.secondPass(out)
 	}
-	room := make([]lacunav1.NewFact, len(c.rows))
-	facts := make([]*lacunav1.NewFact, len(c.rows))
-	for i := range c.rows {
-		facts[i] = &room[i]
-		if err := m.fill(facts[i], &c.rows[i]); err != nil {
-			return nil, &lineError{c.rows[i].line, err}
+	return scan(ctx, read, func(c *chunk) error {
+		if err := m.bind(c.header); err != nil {
+			return err
 		}
-	}
-	return facts, nil
+		b := batch{chunk: c, input: in}
+		for i, r := range c.rows {
+			fact, err := m.fact(&c.rows[i])
+			if err != nil {
+				return &lineError{r.line, err}
+			}
+			b.facts = append(b.facts, fact)
+		}
+		return handle(b)
+	})
 }
 
 const (
@@ -153,7 +131,7 @@ type sender struct {
 	*Plan
 	ledger   Ledger
 	progress Progress
-	result   *Result
+	result   Result
 
 	last    string // the id of the last fact sent
 	input   *input // that it came from
@@ -186,7 +164,7 @@ func (s *sender) send(ctx context.Context, b batch) error {
 		if s.lastIsOld || slices.ContainsFunc(facts, needsUpload) {
 			leave = 0
 		}
-		if err := s.land(leave); err != nil {
+		if err := s.await(leave); err != nil {
 			return err
 		}
 		after := s.last
@@ -223,8 +201,8 @@ func (s *sender) isOld(ctx context.Context, in *input, id string) bool {
 	return has || err != nil
 }
 
-// land waits until only so many calls are in flight.
-func (s *sender) land(leave int) error {
+// await waits until only so many calls are in flight.
+func (s *sender) await(leave int) error {
 	for ; len(s.flights) > leave; s.flights = s.flights[1:] {
 		f := s.flights[0]
 		receipts, err := f.outcome()
@@ -240,7 +218,6 @@ func (s *sender) land(leave int) error {
 		}
 		if f.to == len(f.facts) {
 			s.progress(f.consumed)
-			f.release()
 		}
 	}
 	return nil

@@ -46,16 +46,20 @@ func newClock(o Options) (c *clock, err error) {
 	if !slices.Contains([]string{"", "earlier", "later"}, o.DST) {
 		return nil, usagef("--dst is earlier or later")
 	}
-	if c.zone, err = loadZone(o.Timezone); err != nil || o.TimeFrom == "" {
+	c.zone, err = loadZone(o.Timezone)
+	if err != nil || o.TimeFrom == "" {
 		return c, err
 	}
 	switch format := strings.ToLower(o.TimeFormat); {
 	case format == "":
-		c.layouts, c.unreadable = slices.Clone(knownLayouts()), errUnreadable
+		c.layouts = slices.Clone(knownLayouts())
+		c.unreadable = errUnreadable
 	case format == "dmy":
-		c.layouts, c.orders = slices.Clone(knownLayouts()), c.orders[:1]
+		c.layouts = slices.Clone(knownLayouts())
+		c.orders = c.orders[:1]
 	case format == "mdy":
-		c.layouts, c.orders = slices.Clone(knownLayouts()), c.orders[1:]
+		c.layouts = slices.Clone(knownLayouts())
+		c.orders = c.orders[1:]
 	case format == "excel":
 		c.number = readSerial
 	case unixUnits[format] != 0:

@@ -50,7 +50,8 @@ func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *c
 			continue
 		}
 		totals.see(t.line, cells)
-		if payload, err = t.header.appendObject(payload[:0], cells); err != nil {
+		payload, err = t.header.appendObject(payload[:0], cells)
+		if err != nil {
 			return &lineError{t.line, err}
 		}
 		// A spreadsheet can pad each row with thousands of empty cells, which a chunk must not hold.
@@ -79,14 +80,14 @@ func (r returnsAsNewlines) Read(p []byte) (int, error) {
 }
 
 type table struct {
-	records *csv.Reader
+	reader  *csv.Reader
 	header  *header
 	skipped int // lines above the header
-	line    int // of the last record
+	line    int // of the last row
 }
 
 func openTable(text *bufio.Reader, d dialect) (*table, error) {
-	t := &table{records: d.reader(text), skipped: d.headerLine - 1}
+	t := &table{reader: d.reader(text), skipped: d.headerLine - 1}
 	for range t.skipped {
 		if _, err := text.ReadBytes('\n'); err != nil {
 			return nil, err
@@ -96,22 +97,25 @@ func openTable(text *bufio.Reader, d dialect) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.header, err = newHeader(names); err != nil {
+	t.header, err = newHeader(names)
+	if err != nil {
 		return nil, &lineError{t.line, err}
 	}
-	t.header.line, t.header.belowTitle = t.line, d.belowTitle
+	t.header.line = t.line
+	t.header.belowTitle = d.belowTitle
 	return t, nil
 }
 
-// next returns the next record that holds anything.
+// next returns the next row that holds anything.
 func (t *table) next() ([]string, error) {
 	for {
-		cells, err := t.records.Read()
+		cells, err := t.reader.Read()
 		if err != nil {
 			return nil, t.explain(err)
 		}
-		line, _ := t.records.FieldPos(0)
-		if t.line = t.skipped + line; slices.ContainsFunc(cells, isFilled) {
+		line, _ := t.reader.FieldPos(0)
+		t.line = t.skipped + line
+		if slices.ContainsFunc(cells, isFilled) {
 			return cells, nil
 		}
 	}
@@ -179,7 +183,8 @@ func (h *header) appendObject(dst []byte, cells []string) (_ []byte, err error) 
 			continue
 		}
 		dst = append(append(dst, opening), h.keys[i]...)
-		if dst, err = jsontext.AppendQuote(dst, cell); err != nil {
+		dst, err = jsontext.AppendQuote(dst, cell)
+		if err != nil {
 			return nil, errNotUTF8
 		}
 		opening = ','

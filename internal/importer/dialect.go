@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// sampleRecords is how many records decide the separator and the header.
-const sampleRecords = 100
+// sampleRows is how many rows decide the separator and the header.
+const sampleRows = 100
 
 // A dialect is how one CSV file was saved.
 type dialect struct {
@@ -23,7 +23,9 @@ type dialect struct {
 
 func (d dialect) reader(text io.Reader) *csv.Reader {
 	r := csv.NewReader(text)
-	r.Comma, r.TrimLeadingSpace, r.FieldsPerRecord = d.separator, d.padded, -1
+	r.Comma = d.separator
+	r.TrimLeadingSpace = d.padded
+	r.FieldsPerRecord = -1
 	return r
 }
 
@@ -34,19 +36,19 @@ func (o Options) separator() string {
 	return o.Separator
 }
 
-// A sample is the start of a file as one separator splits it, without the empty records.
+// A sample is the start of a file as one separator splits it, without the empty rows.
 type sample struct {
 	separator rune
-	records   []record
-	// width is the commonest number of cells, and agreeing how many records have it.
+	rows      []sampledRow
+	// width is the commonest number of cells, and agreeing how many rows have it.
 	width, agreeing int
-	// named is the record with the most columns that the flags name, and matches how many it has.
+	// named is the row with the most columns that the flags name, and matches how many it has.
 	named, matches int
-	// misquoted counts the records whose quotes make no sense with this separator.
+	// misquoted counts the rows whose quotes make no sense with this separator.
 	misquoted int
 }
 
-type record struct {
+type sampledRow struct {
 	line   int
 	cells  []string
 	filled int
@@ -64,19 +66,20 @@ func findDialect(head []byte, o Options, wanted []string) (dialect, error) {
 		}
 	}
 	d := dialect{separator: best.separator, headerLine: max(o.HeaderLine, 1)}
-	if len(best.records) == 0 {
+	if len(best.rows) == 0 {
 		return d, nil
 	}
 	index := 0
 	if o.HeaderLine == 0 {
 		index = best.findHeader()
 	}
-	h := best.records[index]
+	h := best.rows[index]
 	if o.HeaderLine == 0 && best.matches == 0 && slices.ContainsFunc(h.cells, dataCell.MatchString) {
 		return d, linef(h.line, "this should be the header, but it holds a number or a date; "+
 			"add a line of column names, or give --header-line to say which line has them")
 	}
-	d.headerLine, d.belowTitle = h.line, index > 0
+	d.headerLine = h.line
+	d.belowTitle = index > 0
 	d.padded = d.separator != '\t' && len(h.cells) > 1 && strings.HasPrefix(h.cells[1], " ")
 	return d, nil
 }
@@ -88,7 +91,7 @@ func takeSample(head []byte, separator rune, fromLine int, wanted []string) *sam
 	r := dialect{separator: separator}.reader(bytes.NewReader(head))
 	r.LazyQuotes = true
 	widths := map[int]int{}
-	for len(s.records) < sampleRecords {
+	for len(s.rows) < sampleRows {
 		cells, err := r.Read()
 		if err != nil {
 			break
@@ -98,24 +101,27 @@ func takeSample(head []byte, separator rune, fromLine int, wanted []string) *sam
 		if filled == 0 || line < fromLine {
 			continue
 		}
-		if widths[len(cells)]++; widths[len(cells)] > s.agreeing {
-			s.width, s.agreeing = len(cells), widths[len(cells)]
+		widths[len(cells)]++
+		if widths[len(cells)] > s.agreeing {
+			s.width = len(cells)
+			s.agreeing = widths[len(cells)]
 		}
 		matches := count(wanted, func(name string) bool {
 			return slices.ContainsFunc(cells, func(cell string) bool { return sameName(cell, name) })
 		})
 		// "Type,export" above the table has a wanted name too, but fewer cells than the header.
-		if matches > s.matches || matches > 0 && matches == s.matches && filled > s.records[s.named].filled {
-			s.named, s.matches = len(s.records), matches
+		if matches > s.matches || matches > 0 && matches == s.matches && filled > s.rows[s.named].filled {
+			s.named = len(s.rows)
+			s.matches = matches
 		}
-		s.records = append(s.records, record{line, cells, filled})
+		s.rows = append(s.rows, sampledRow{line, cells, filled})
 	}
 	return s
 }
 
 func countMisquoted(head []byte, separator rune) (n int) {
 	r := dialect{separator: separator, padded: separator != '\t'}.reader(bytes.NewReader(head))
-	for range sampleRecords {
+	for range sampleRows {
 		if _, err := r.Read(); err != nil && !errors.Is(err, io.EOF) {
 			n++
 		}
@@ -132,7 +138,7 @@ func count(texts []string, match func(string) bool) (n int) {
 	return n
 }
 
-// score orders the separators. One that splits nothing beats one that splits only a few records.
+// score orders the separators. One that splits nothing beats one that splits only a few rows.
 func (s *sample) score() []int {
 	if s.width > 1 {
 		return []int{s.matches, -s.misquoted, 1, s.agreeing, s.width}
@@ -146,14 +152,14 @@ func (s *sample) findHeader() int {
 	if s.matches > 0 {
 		return s.named
 	}
-	widest := slices.MaxFunc(s.records, func(a, b record) int { return a.filled - b.filled }).filled
+	widest := slices.MaxFunc(s.rows, func(a, b sampledRow) int { return a.filled - b.filled }).filled
 	header := 0
-	for i, r := range s.records[:len(s.records)-1] {
+	for i, r := range s.rows[:len(s.rows)-1] {
 		if s.width < 2 || r.filled > 2 || r.filled >= widest || !isFilled(r.cells[0]) {
 			break
 		}
 		// A pair such as "Exported,2024-01-31" is a title if a colon or an empty line sets it apart.
-		if r.filled == 1 || strings.Contains(r.cells[0], ":") || s.records[i+1].line > r.line+1 {
+		if r.filled == 1 || strings.Contains(r.cells[0], ":") || s.rows[i+1].line > r.line+1 {
 			header = i + 1
 		}
 	}

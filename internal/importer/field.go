@@ -43,21 +43,24 @@ func parseField(flag, spec string) (*field, error) {
 	var c choice
 	for rest := spec + "|"; rest != ""; {
 		at := strings.IndexAny(rest, "|{}")
-		text, mark := rest[:at], rest[at]
+		text := rest[:at]
+		mark := rest[at]
 		rest = rest[at+1:]
 		if mark == '|' {
 			last := part{text: text}
 			if c == nil {
 				last = part{paths: parsePaths(text)}
 			}
-			f.choices, c = append(f.choices, append(c, last)), nil
+			f.choices = append(f.choices, append(c, last))
+			c = nil
 			continue
 		}
 		inside, after, closed := strings.Cut(rest, "}")
 		if mark == '}' || !closed || strings.Contains(inside, "{") {
 			return nil, usagef("%s: the braces do not pair up", f)
 		}
-		c, rest = append(c, part{text: text}, part{paths: parsePaths(inside)}), after
+		c = append(c, part{text: text}, part{paths: parsePaths(inside)})
+		rest = after
 	}
 	if slices.ContainsFunc(f.paths(), func(p *path) bool { return p.name == "" }) {
 		return nil, usagef("%s: a field name is empty", f)
@@ -129,34 +132,43 @@ var errNotOneValue = errors.New("holds an object or a list; name one value insid
 
 // one returns the field's value, or "" if the field is optional and has none.
 func (f *field) one(r *row) (string, error) {
-	var room [1]string
-	values, err := f.appendAll(room[:0], r)
+	values, err := f.values(r)
+	if len(values) == 0 {
+		return "", err
+	}
 	if len(values) > 1 {
 		return "", fmt.Errorf("%s %w", f, errNotOneValue)
 	}
-	return room[0], err
+	return values[0], nil
 }
 
-// appendAll appends the field's value, or each one in a list.
-func (f *field) appendAll(dst []string, r *row) ([]string, error) {
-	before := len(dst)
-	var err error
+// values returns the field's value, or each one in a list.
+func (f *field) values(r *row) (values []string, err error) {
 	if r.cells != nil && f.whole >= 0 {
-		dst = appendCell(dst, r, f.whole)
+		values = cellValue(r, f.whole)
 	} else {
-		for i := 0; i < len(f.choices) && len(dst) == before && err == nil; i++ {
-			dst, err = f.choices[i].appendAll(dst, r)
-		}
+		values, err = firstValues(f.choices, r)
 	}
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s %w", f, err)
-	case len(dst) > before:
+	case len(values) > 0:
 		f.seen = true
 	case !f.optional:
 		return nil, f.missing()
 	}
-	return dst, nil
+	return values, nil
+}
+
+// firstValues returns the values of the first alternative that has any.
+func firstValues[T interface{ values(*row) ([]string, error) }](alternatives []T, r *row) ([]string, error) {
+	for _, alternative := range alternatives {
+		values, err := alternative.values(r)
+		if err != nil || len(values) > 0 {
+			return values, err
+		}
+	}
+	return nil, nil
 }
 
 func (f *field) missing() error {
@@ -167,77 +179,65 @@ func (f *field) missing() error {
 	return fmt.Errorf("%s is missing or empty; %s", f, fix)
 }
 
-func (c choice) appendAll(dst []string, r *row) ([]string, error) {
+func (c choice) values(r *row) ([]string, error) {
 	if len(c) == 1 {
-		return c[0].appendAll(dst, r)
+		return firstValues(c[0].paths, r)
 	}
-	text := make([]byte, 0, 128)
+	text := ""
 	for _, p := range c {
 		if p.paths == nil {
-			text = append(text, p.text...)
+			text += p.text
 			continue
 		}
-		var room [1]string
-		values, err := p.appendAll(room[:0], r)
+		values, err := firstValues(p.paths, r)
 		if len(values) > 1 {
 			err = errNotOneValue
 		}
 		if len(values) != 1 {
-			return dst, err
+			return nil, err
 		}
-		text = append(text, values[0]...)
+		text += values[0]
 	}
-	return append(dst, string(text)), nil
+	return []string{text}, nil
 }
 
-func (p part) appendAll(dst []string, r *row) (_ []string, err error) {
-	before := len(dst)
-	for i := 0; i < len(p.paths) && len(dst) == before && err == nil; i++ {
-		dst, err = p.paths[i].appendAll(dst, r)
-	}
-	return dst, err
-}
-
-func (p *path) appendAll(dst []string, r *row) ([]string, error) {
+func (p *path) values(r *row) ([]string, error) {
 	if r.cells != nil {
-		return appendCell(dst, r, p.column), nil
+		return cellValue(r, p.column), nil
 	}
 	for _, query := range p.queries {
-		value := gjson.GetBytes(r.data, query)
-		if value.IsArray() {
-			return appendJSON(dst, value.Array()...)
-		}
-		if value.Exists() {
-			return appendJSON(dst, value)
+		if value := gjson.GetBytes(r.data, query); value.Exists() {
+			return jsonValues(value.Array()) // what is not a list gives a list of itself
 		}
 	}
-	return dst, nil
+	return nil, nil
 }
 
-func appendCell(dst []string, r *row, column int) []string {
+func cellValue(r *row, column int) []string {
 	if column < 0 || column >= len(r.cells) {
-		return dst
+		return nil
 	}
-	return appendText(dst, r.cells[column])
+	return appendText(nil, r.cells[column])
 }
 
-func appendJSON(dst []string, values ...gjson.Result) ([]string, error) {
+func jsonValues(values []gjson.Result) (texts []string, _ error) {
 	for _, value := range values {
 		switch value.Type {
 		case gjson.JSON:
 			return nil, errNotOneValue
 		case gjson.String:
-			dst = appendText(dst, value.Str)
+			texts = appendText(texts, value.Str)
 		case gjson.Number, gjson.True, gjson.False:
-			dst = append(dst, value.Raw)
+			texts = append(texts, value.Raw)
 		case gjson.Null:
 		}
 	}
-	return dst, nil
+	return texts, nil
 }
 
 func appendText(dst []string, text string) []string {
-	if text = tidy(text); text != "" {
+	text = tidy(text)
+	if text != "" {
 		dst = append(dst, text)
 	}
 	return dst

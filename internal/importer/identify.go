@@ -38,7 +38,7 @@ const (
 const erasedAdvice = "has been erased, so nothing is left to tell whether these are the same rows; " +
 	"if they are, give --skip-erased, and if they are new, give them a --source of their own"
 
-// identify settles each input's ids, and refuses an input whose rows might be skipped though they are new.
+// identify chooses each input's ids, and refuses an input whose rows might be skipped though they are new.
 func (p *Plan) identify(ctx context.Context, ledger Ledger) error {
 	if p.mapping.id != nil || p.options.Source != "" {
 		return nil
@@ -122,18 +122,13 @@ func (p *Plan) match(ctx context.Context, ledger Ledger, in *input) (match, erro
 	if err != nil || !has {
 		return matchNothing, err
 	}
-	found, m := matchErased, p.checkedMapper(in)
-	err = scanChecked(ctx, in, func(c *chunk) error {
-		defer c.release()
-		facts, err := m.facts(c)
-		if err != nil {
-			return err
-		}
-		for from := 0; from < len(facts); {
-			to := from + fitting(facts[from:])
-			known, err := ledger.Known(ctx, facts[from:to])
+	found := matchErased
+	err = p.eachBatch(ctx, in, func(b batch) error {
+		for from := 0; from < len(b.facts); {
+			to := from + fitting(b.facts[from:])
+			known, err := ledger.Known(ctx, b.facts[from:to])
 			if err != nil {
-				return p.locate(err, in, c.rows[from:to])
+				return p.locate(err, in, b.rows[from:to])
 			}
 			if slices.ContainsFunc(known, func(r *lacunav1.Receipt) bool { return !isErased(r) }) {
 				found = matchRetained
@@ -149,17 +144,6 @@ func (p *Plan) match(ctx context.Context, ledger Ledger, in *input) (match, erro
 		err = nil
 	}
 	return found, err
-}
-
-// scanChecked is scan for a second pass that may end early. It waits for the reader, since another pass may follow.
-func scanChecked(ctx context.Context, in *input, visit func(*chunk) error) error {
-	ended := make(chan struct{})
-	defer func() { <-ended }()
-	read := func(out *chunker) error {
-		defer close(ended)
-		return in.secondPass(out)
-	}
-	return scan(ctx, read, visit)
 }
 
 func sameBytes(a, b *input) bool {

@@ -90,12 +90,12 @@ type sighting struct {
 }
 
 // each visits the sightings of one partition in the order of the inputs.
-func (s *idSet) each(partition int, visit func(sighting)) (err error) {
+func (s *idSet) each(partition int, handle func(sighting)) (err error) {
 	p := &s.partitions[partition]
 	visitBlock := func(block []byte) {
 		for b := range slices.Chunk(block, sightingSize) {
 			word := func(i int) uint64 { return binary.LittleEndian.Uint64(b[8*i:]) }
-			visit(sighting{[2]uint64{word(0), word(1)}, word(2), place{int(word(3)), int(word(4))}})
+			handle(sighting{[2]uint64{word(0), word(1)}, word(2), place{int(word(3)), int(word(4))}})
 		}
 	}
 	var block []byte

@@ -14,8 +14,6 @@ import (
 	"os"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -94,7 +92,8 @@ func NewPlan(paths []string, o Options) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		if p.inputs = append(p.inputs, in); in.info == nil || p.Bytes < 0 {
+		p.inputs = append(p.inputs, in)
+		if in.info == nil || p.Bytes < 0 {
 			p.Bytes = -1
 		} else {
 			p.Bytes += in.info.Size()
@@ -134,19 +133,18 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 	in := p.inputs[index]
 	times := newTimeJudge(p.mapping)
 	m := mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: times.read}
-	var fact lacunav1.NewFact
 	shape := newShape()
 	err := scan(ctx, in.firstPass, func(c *chunk) error {
-		defer c.release()
 		if err := m.bind(c.header); err != nil {
 			return err
 		}
 		for i := range c.rows {
 			r := &c.rows[i]
-			if err := m.fill(&fact, r); err != nil {
-				return &lineError{r.line, err}
+			fact, err := m.fact(r)
+			if err == nil {
+				err = m.validate(fact)
 			}
-			if err := m.validate(&fact); err != nil {
+			if err != nil {
 				return &lineError{r.line, err}
 			}
 			if m.id != nil {
@@ -155,11 +153,11 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 				}
 			}
 			if p.isNameless(in) {
-				shape.add(&fact)
+				shape.add(fact)
 			}
 			if p.First == nil {
 				fact.Payload = nil
-				p.First = proto.CloneOf(&fact)
+				p.First = fact
 			}
 		}
 		progress(c.consumed)
@@ -176,7 +174,8 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 			p.First.Id = rowID(in.idPrefix, 1)
 		}
 	}
-	if in.order, err = times.verdict(); err != nil {
+	in.order, err = times.verdict()
+	if err != nil {
 		return err
 	}
 	if p.Rows == 0 && p.First.GetValidFrom() != nil {

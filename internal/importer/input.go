@@ -53,12 +53,15 @@ type block struct {
 
 func newInput(path string, o Options, columns []string, spool *scratch) (*input, error) {
 	in := &input{name: path, path: path, options: o, columns: columns}
-	var err error
 	if path == stdinPath {
 		in.name = "standard input"
 		in.path, in.info = redirectedFile(o.Stdin)
-	} else if in.info, err = os.Stat(path); err != nil {
-		return nil, err
+	} else {
+		info, err := os.Stat(path)
+		if err != nil {
+			return nil, err
+		}
+		in.info = info
 	}
 	if in.info != nil && in.info.IsDir() {
 		return nil, fmt.Errorf("%s is a folder; name the files in it", path)
@@ -71,7 +74,8 @@ func newInput(path string, o Options, columns []string, spool *scratch) (*input,
 		in.idPrefix = idPrefix(fmt.Sprint(filepath.Base(in.path), "\x00", in.info.ModTime().UnixNano()))
 	}
 	if !regular {
-		in.info, in.spool = nil, spool
+		in.info = nil
+		in.spool = spool
 	}
 	return in, nil
 }
@@ -185,10 +189,12 @@ func (r *blockReader) Read(p []byte) (int, error) {
 			return 0, r.err
 		}
 		data, err := r.next(r.buf)
-		if r.err = err; err != nil {
+		if err != nil {
+			r.err = err
 			return 0, err
 		}
-		if r.left = data; len(data) < blockSize {
+		r.left = data
+		if len(data) < blockSize {
 			r.err = io.EOF
 		}
 	}

@@ -25,7 +25,8 @@ func readJSON(r *bufio.Reader, out *chunker) (rowsAlone bool, err error) {
 		return false, err
 	}
 	d := jsontext.NewDecoder(r, anyJSON...)
-	line, lastRowLine := lines+1, 0
+	line := lines + 1
+	lastRowLine := 0
 	rowsAlone = true
 	for {
 		kind := d.PeekKind()
@@ -86,19 +87,4 @@ func jsonError(line int, offset int64, err error) error {
 			"a comma too many, a comment or a bare word such as NaN. If the file is CSV, add --format csv", offset+syntax.ByteOffset+1)
 	}
 	return err
-}
-
-// readCheckedLines is readJSON for bytes that it has already found to hold one row a line.
-func readCheckedLines(r io.Reader, out *chunker) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, headSize), 4*MaxRowSize)
-	// A Scanner hands on a cut line before it reports the error that cut it.
-	for line := 1; lines.Scan() && lines.Err() == nil; line++ {
-		if data := bytes.TrimSpace(lines.Bytes()); len(data) > 0 {
-			if err := out.add(line, data, nil); err != nil {
-				return err
-			}
-		}
-	}
-	return lines.Err()
 }

@@ -10,14 +10,14 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
-// A timeJudge settles whether the dates of one file put the day or the month
+// A timeJudge decides whether the dates of one file put the day or the month
 // first. 01/02/2024 cannot tell, but a 31/01/2024 anywhere in the file does.
 type timeJudge struct {
 	clock *clock
 	field *field
-	// open holds the orders that every date so far allows, and settledAt the line that left only one.
+	// open holds the orders that every date so far allows, and decidedAt the line that left only one.
 	open      []dateOrder
-	settledAt int
+	decidedAt int
 	// doubtAt is the first line that the two orders read as different days.
 	doubtAt int
 	// By order: the first time in the file, and the first problem that only this order has.
@@ -36,7 +36,8 @@ func (j *timeJudge) read(text string, line int) (time.Time, error) {
 		return time.Time{}, j.unreadable(text)
 	}
 	if len(j.open) == 2 && fits[dayFirst] != fits[monthFirst] {
-		j.open, j.settledAt = slices.DeleteFunc(slices.Clone(j.open), func(o dateOrder) bool { return !fits[o] }), line
+		j.open = slices.DeleteFunc(slices.Clone(j.open), func(o dateOrder) bool { return !fits[o] })
+		j.decidedAt = line
 	}
 	if len(j.open) == 2 && !readings[dayFirst].time.Equal(readings[monthFirst].time) {
 		j.doubtAt = cmp.Or(j.doubtAt, line)
@@ -69,10 +70,10 @@ func (j *timeJudge) parse(text string) (readings [2]reading, fits [2]bool) {
 }
 
 func (j *timeJudge) unreadable(text string) error {
-	if j.settledAt != 0 {
+	if j.decidedAt != 0 {
 		if _, fits := j.clock.parse(text, 1-j.open[0]); fits {
 			return fmt.Errorf("has day and month the other way round from line %d; one --time-format cannot fit both, "+
-				"so correct the file", j.settledAt)
+				"so correct the file", j.decidedAt)
 		}
 	}
 	return j.clock.unreadable

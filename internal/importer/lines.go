@@ -12,6 +12,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// JSON Lines are checked on every core, where the decoder would use one.
+//
+// Gain: not measured.
+
 const (
 	// linesSize is how much text has its lines checked at once.
 	linesSize = 1 << 20
@@ -27,9 +31,11 @@ func readSoundLines(r *bufio.Reader, out *chunker) (lines int, size int64, _ err
 	for {
 		text, _ := r.Peek(linesSize) // the next reader meets any error again
 		whole = slices.AppendSeq(whole[:0], bytes.Lines(text[:bytes.LastIndexByte(text, '\n')+1]))
-		sound, taken := countSound(whole), 0
+		sound := countSound(whole)
+		taken := 0
 		for _, line := range whole[:sound] {
-			lines, taken = lines+1, taken+len(line)
+			lines++
+			taken += len(line)
 			if row := trimJSON(line); len(row) > 0 {
 				if err := out.add(lines, row, nil); err != nil {
 					return 0, 0, err
@@ -37,7 +43,8 @@ func readSoundLines(r *bufio.Reader, out *chunker) (lines int, size int64, _ err
 			}
 		}
 		_, _ = r.Discard(taken) // they are buffered
-		if size += int64(taken); sound == 0 || sound < len(whole) {
+		size += int64(taken)
+		if sound == 0 || sound < len(whole) {
 			return lines, size, nil
 		}
 	}

@@ -48,7 +48,8 @@ func newMapping(o Options) (*mapping, error) {
 func (m *mapping) parseFields(o Options) (err error) {
 	parse := func(flag, spec string) *field {
 		f, parseErr := parseField(flag, spec)
-		if err = cmp.Or(err, parseErr); parseErr == nil {
+		err = cmp.Or(err, parseErr)
+		if parseErr == nil {
 			m.fields = append(m.fields, f)
 		}
 		return f
@@ -85,7 +86,8 @@ func (m *mapping) markOptional(specs []string) error {
 		used := false
 		for _, f := range m.fields {
 			if f.spec == spec && !slices.Contains(requiredFlags, f.flag) {
-				f.optional, used = true, true
+				f.optional = true
+				used = true
 			}
 		}
 		if !used {
@@ -122,7 +124,6 @@ type mapper struct {
 	readTime func(text string, line int) (time.Time, error)
 	header   *header
 	rows     int64
-	checked  chain.Fact
 }
 
 func (m *mapper) bind(h *header) error {
@@ -138,8 +139,9 @@ func (m *mapper) bind(h *header) error {
 	return nil
 }
 
-// fill overwrites f with the fact of the next row. The payload stays the row's.
-func (m *mapper) fill(f *lacunav1.NewFact, r *row) (err error) {
+// fact returns the fact of the next row. Its payload is the row's own bytes.
+func (m *mapper) fact(r *row) (*lacunav1.NewFact, error) {
+	var err error // the first, after which value reads nothing
 	value := func(from *field, otherwise string) string {
 		if from != nil && err == nil {
 			otherwise, err = from.one(r)
@@ -147,15 +149,13 @@ func (m *mapper) fill(f *lacunav1.NewFact, r *row) (err error) {
 		return otherwise
 	}
 	m.rows++
-	f.Payload, f.PayloadRef, f.MediaType = r.data, "", mediaType
-	f.Stream = value(m.stream, m.fixedStream)
-	f.Type = value(m.factType, m.fixedType)
-	if f.Id = value(m.id, ""); m.id == nil {
-		f.Id = rowID(m.idPrefix, m.rows)
+	f := &lacunav1.NewFact{
+		Payload: r.data, MediaType: mediaType,
+		Stream: value(m.stream, m.fixedStream), Type: value(m.factType, m.fixedType),
+		Id: value(m.id, rowID(m.idPrefix, m.rows)), Actor: value(m.actor, ""),
 	}
-	f.Actor = value(m.actor, "")
-	if clear(f.Labels); f.Labels == nil && m.labels != nil {
-		f.Labels = make(map[string]string, len(m.labels))
+	if m.labels != nil {
+		f.Labels = map[string]string{}
 	}
 	for _, label := range m.labels {
 		if text := value(label.from, ""); text != "" {
@@ -164,47 +164,39 @@ func (m *mapper) fill(f *lacunav1.NewFact, r *row) (err error) {
 	}
 	when := value(m.when, "")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return cmp.Or(m.fillSubjects(f, r), m.fillTime(f, when, r.line))
-}
-
-func (m *mapper) fillSubjects(f *lacunav1.NewFact, r *row) (err error) {
-	f.Subjects = f.Subjects[:0]
 	for _, from := range m.subjects {
-		if f.Subjects, err = from.appendAll(f.Subjects, r); err != nil {
-			return err
+		names, err := from.values(r)
+		if err != nil {
+			return nil, err
 		}
+		f.Subjects = append(f.Subjects, names...)
 	}
 	// Sorted, so that a name given twice counts once and the order of the flags makes no other fact.
 	slices.Sort(f.Subjects)
 	f.Subjects = slices.Compact(f.Subjects)
-	return nil
-}
-
-func (m *mapper) fillTime(f *lacunav1.NewFact, text string, line int) error {
-	if f.ValidFrom = nil; text == "" {
-		return nil
+	if when != "" {
+		t, err := m.readTime(when, r.line)
+		if err != nil {
+			return nil, fmt.Errorf("%s %w", m.when, err)
+		}
+		f.ValidFrom = timestamppb.New(t)
 	}
-	t, err := m.readTime(text, line)
-	if err != nil {
-		return fmt.Errorf("%s %w", m.when, err)
-	}
-	f.ValidFrom = timestamppb.New(t)
-	return nil
+	return f, nil
 }
 
 // validate applies the daemon's own rules.
 func (m *mapper) validate(f *lacunav1.NewFact) error {
-	err := f.Permanent(&m.checked)
+	err := f.Permanent(new(chain.Fact))
 	if bad, ok := errors.AsType[*chain.FieldError](err); ok {
-		return fmt.Errorf("%s %s", m.origin(bad.Field), bad.Problem)
+		return fmt.Errorf("%s %s", m.flagOf(bad.Field), bad.Problem)
 	}
 	return err
 }
 
-// origin names the flag that gave a field of the fact.
-func (m *mapping) origin(factField string) string {
+// flagOf names the flag that gave a field of the fact.
+func (m *mapping) flagOf(factField string) string {
 	from := map[string]*field{"stream": m.stream, "type": m.factType, "id": m.id, "actor": m.actor, "valid_from": m.when}
 	switch {
 	case from[factField] != nil:

@@ -3,6 +3,7 @@ package importer
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,15 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// A chunk ends at whichever of these it reaches first. As a batch it then
-// mostly fits in 1 MiB, the largest size class of gRPC's buffer pool.
+// A chunk ends at whichever of these it reaches first. As a batch it then mostly fits in 1 MiB.
 const (
 	chunkRows  = 2000
 	chunkBytes = 832 << 10
@@ -38,7 +37,7 @@ type row struct {
 	cells []string // CSV only
 }
 
-// A chunk is a run of rows. Whoever receives one releases it.
+// A chunk is a run of rows.
 type chunk struct {
 	header   *header // nil for JSON
 	rows     []row
@@ -46,17 +45,9 @@ type chunk struct {
 	consumed int64 // bytes of input
 }
 
-var chunks = sync.Pool{New: func() any { return &chunk{data: make([]byte, 0, chunkBytes+headSize)} }}
+func newChunk() *chunk { return &chunk{data: make([]byte, 0, chunkBytes+headSize)} }
 
 func (c *chunk) isLarge() bool { return cap(c.data) > 2*chunkBytes }
-
-func (c *chunk) release() {
-	clear(c.rows)
-	*c = chunk{rows: c.rows[:0], data: c.data[:0]}
-	if !c.isLarge() {
-		chunks.Put(c)
-	}
-}
 
 // A chunker gathers rows on the reading goroutine.
 type chunker struct {
@@ -82,13 +73,15 @@ func (k *chunker) add(line int, data []byte, cells []string) error {
 	if len(c.rows) < chunkRows && len(c.data) < chunkBytes {
 		return nil
 	}
-	return k.flush()
+	return k.handOn()
 }
 
-func (k *chunker) flush() error {
+func (k *chunker) handOn() error {
 	c := k.current
-	c.header, c.consumed = k.header, k.consumed
-	k.current, k.consumed = chunks.Get().(*chunk), 0
+	c.header = k.header
+	c.consumed = k.consumed
+	k.current = newChunk()
+	k.consumed = 0
 	select {
 	case k.full <- c:
 		return nil
@@ -97,20 +90,18 @@ func (k *chunker) flush() error {
 	}
 }
 
-// scan runs read beside visit. The rows before a malformed one are still
-// visited, so the problem reported is the first in the file.
-func scan(ctx context.Context, read pass, visit func(*chunk) error) error {
+// scan runs read beside handle. The rows before a malformed one are still
+// handled, so the problem reported is the first in the file.
+func scan(ctx context.Context, read pass, handle func(*chunk) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	out := &chunker{ctx: ctx, full: make(chan *chunk, 1), current: chunks.Get().(*chunk)}
+	out := &chunker{ctx: ctx, full: make(chan *chunk, 1), current: newChunk()}
 	var readErr error
 	// Nobody waits for this goroutine after a failure, since it may be blocked on a pipe.
 	go func() {
 		defer close(out.full)
 		readErr = read(out)
-		if err := out.flush(); readErr == nil {
-			readErr = err
-		}
+		readErr = cmp.Or(readErr, out.handOn())
 	}()
 	for {
 		select {
@@ -118,7 +109,7 @@ func scan(ctx context.Context, read pass, visit func(*chunk) error) error {
 			if !ok {
 				return readErr
 			}
-			if err := visit(c); err != nil {
+			if err := handle(c); err != nil {
 				return err
 			}
 		case <-ctx.Done():

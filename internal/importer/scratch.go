@@ -45,10 +45,12 @@ func (s *scratch) create() error {
 	if err != nil {
 		return err
 	}
-	if s.aead, err = cipher.NewGCM(block); err != nil {
+	s.aead, err = cipher.NewGCM(block)
+	if err != nil {
 		return err
 	}
-	if s.file, err = os.CreateTemp("", "lacuna-import-"); err != nil {
+	s.file, err = os.CreateTemp("", "lacuna-import-")
+	if err != nil {
 		return err
 	}
 	return os.Remove(s.file.Name())
