@@ -57,8 +57,9 @@ func New(life context.Context, conn grpc.ClientConnInterface, log *slog.Logger, 
 		audit: lacunav1.NewAuditServiceClient(conn), compliance: lacunav1.NewComplianceServiceClient(conn),
 		outlines: lacunav1.NewConsoleServiceClient(conn),
 		log:      log, now: now, life: life, templates: sync.OnceValue(parseTemplates),
-		links:    newVault[credential](linkLife, linkLife),
-		sessions: newVault[*session](sessionIdle, sessionLife),
+		links:         newVault[credential](linkLife, linkLife),
+		verifications: verifications{latest: map[string]verification{}},
+		sessions:      newVault[*session](sessionIdle, sessionLife),
 	}
 	c.handler = http.NewCrossOriginProtection().Handler(c.routes())
 	return c
@@ -69,45 +70,45 @@ func (c *Console) routes() http.Handler {
 	mux.HandleFunc("GET /console/assets/{file}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, assets, "assets/"+r.PathValue("file"))
 	})
-	mux.Handle("GET /console/sign-in", c.open((*visit).signInForm))
-	mux.Handle("POST /console/sign-in", c.open((*visit).signIn))
-	mux.Handle("GET /console/link/{code}", c.open((*visit).linkForm))
-	mux.Handle("POST /console/link/{code}", c.open((*visit).useLink))
+	mux.Handle("GET /console/sign-in", c.open((*pageRequest).signInForm))
+	mux.Handle("POST /console/sign-in", c.open((*pageRequest).signIn))
+	mux.Handle("GET /console/link/{code}", c.open((*pageRequest).linkForm))
+	mux.Handle("POST /console/link/{code}", c.open((*pageRequest).useLink))
 
 	for pattern, serve := range map[string]page{
-		"GET /console/":          (*visit).unknownPage,
-		"GET /console/{$}":       (*visit).overview,
-		"POST /console/sign-out": (*visit).signOut,
+		"GET /console/":          (*pageRequest).unknownPage,
+		"GET /console/{$}":       (*pageRequest).overview,
+		"POST /console/sign-out": (*pageRequest).signOut,
 
-		"GET /console/verification":  (*visit).verification,
-		"POST /console/verification": (*visit).verify,
-		"GET /console/checkpoint":    (*visit).downloadCheckpoint,
+		"GET /console/verification":  (*pageRequest).verification,
+		"POST /console/verification": (*pageRequest).verify,
+		"GET /console/checkpoint":    (*pageRequest).downloadCheckpoint,
 
-		"GET /console/entries":                   (*visit).entries,
-		"POST /console/search":                   (*visit).search,
-		"GET /console/search/{target}":           (*visit).results,
-		"GET /console/entries/{seq}":             (*visit).entry,
-		"GET /console/entries/{seq}/stream":      (*visit).timeline,
-		"GET /console/entries/{seq}/derived":     (*visit).derived,
-		"GET /console/entries/{seq}/view":        (*visit).view,
-		"GET /console/entries/{seq}/file/{part}": (*visit).downloadContent,
-		"GET /console/entries/{seq}/proof":       (*visit).downloadProof,
-		"POST /console/entries/{seq}/disclosure": (*visit).downloadDisclosure,
+		"GET /console/entries":                   (*pageRequest).entries,
+		"POST /console/search":                   (*pageRequest).search,
+		"GET /console/search/{target}":           (*pageRequest).results,
+		"GET /console/entries/{seq}":             (*pageRequest).entry,
+		"GET /console/entries/{seq}/stream":      (*pageRequest).timeline,
+		"GET /console/entries/{seq}/derived":     (*pageRequest).derived,
+		"GET /console/entries/{seq}/view":        (*pageRequest).view,
+		"GET /console/entries/{seq}/file/{part}": (*pageRequest).downloadContent,
+		"GET /console/entries/{seq}/proof":       (*pageRequest).downloadProof,
+		"POST /console/entries/{seq}/disclosure": (*pageRequest).downloadDisclosure,
 
-		"GET /console/erase":                   (*visit).targetForm,
-		"POST /console/erase":                  (*visit).chooseTarget,
-		"GET /console/erase/{target}":          (*visit).plan,
-		"POST /console/erase/{target}":         (*visit).erase,
-		"GET /console/erasures":                (*visit).erasures,
-		"POST /console/erasures":               (*visit).findErasures,
-		"GET /console/erasures/found/{target}": (*visit).erasures,
-		"GET /console/erasures/{seq}":          (*visit).erasure,
-		"GET /console/certificates/{seq}":      (*visit).downloadCertificate,
-		"GET /console/holds":                   (*visit).holds,
-		"POST /console/holds":                  (*visit).placeHold,
-		"POST /console/holds/{seq}/release":    (*visit).releaseHold,
-		"GET /console/retention":               (*visit).retention,
-		"POST /console/retention":              (*visit).setRetention,
+		"GET /console/erase":                   (*pageRequest).targetForm,
+		"POST /console/erase":                  (*pageRequest).chooseTarget,
+		"GET /console/erase/{target}":          (*pageRequest).plan,
+		"POST /console/erase/{target}":         (*pageRequest).erase,
+		"GET /console/erasures":                (*pageRequest).erasures,
+		"POST /console/erasures":               (*pageRequest).findErasures,
+		"GET /console/erasures/found/{target}": (*pageRequest).erasures,
+		"GET /console/erasures/{seq}":          (*pageRequest).erasure,
+		"GET /console/certificates/{seq}":      (*pageRequest).downloadCertificate,
+		"GET /console/holds":                   (*pageRequest).holds,
+		"POST /console/holds":                  (*pageRequest).placeHold,
+		"POST /console/holds/{seq}/release":    (*pageRequest).releaseHold,
+		"GET /console/retention":               (*pageRequest).retention,
+		"POST /console/retention":              (*pageRequest).setRetention,
 	} {
 		mux.Handle(pattern, c.signedIn(serve))
 	}

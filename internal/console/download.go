@@ -29,22 +29,38 @@ func chunks[T interface{ GetData() []byte }](messages iter.Seq2[T, error]) file 
 	}
 }
 
+// gather reads a file into memory. It stops once it has more than limit bytes.
+func gather(f file, limit int) (data []byte, _ error) {
+	for chunk, err := range f {
+		if err != nil {
+			return nil, err
+		}
+		data = append(data, chunk...)
+		if len(data) > limit {
+			break
+		}
+	}
+	return data, nil
+}
+
 // send offers a file to be saved, never to be shown.
-func (v *visit) send(name string, f file) error {
+func (r *pageRequest) send(name string, f file) error {
 	started := false
 	for chunk, err := range f {
 		if err != nil && started {
 			panic(http.ErrAbortHandler) // the only way left to tell the browser that the file is not whole
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		if h := v.w.Header(); !started {
+		if !started {
+			h := r.writer.Header()
 			h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 			h.Set("Content-Type", "application/octet-stream")
 			h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 			started = true
 		}
-		if _, err := v.w.Write(chunk); err != nil {
+		if _, err := r.writer.Write(chunk); err != nil {
 			break
 		}
 	}
@@ -52,8 +68,8 @@ func (v *visit) send(name string, f file) error {
 }
 
 // content goes through the fact, so that an erased one gives nothing even where another shares its view.
-func (v *visit) content(seq uint64, name string) file {
-	got, err := v.ledger.Get(v.ctx, &lacunav1.GetRequest{Tenant: v.tenant, Seq: seq, Origin: v.origin()})
+func (r *pageRequest) content(seq uint64, name string) file {
+	got, err := r.ledger.Get(r.ctx, &lacunav1.GetRequest{Tenant: r.tenant, Seq: seq, Origin: r.origin()})
 	e := got.GetEntry()
 	content := map[string]*lacunav1.Content{"payload": e.GetPayload(), "view": e.GetView(), "projection": e.GetProjection()}[name]
 	switch {
@@ -64,45 +80,46 @@ func (v *visit) content(seq uint64, name string) file {
 	case content.GetErased() != nil:
 		return whole(nil, status.Errorf(codes.NotFound, "this content was removed by erasure %d", content.GetErased().GetErasure()))
 	}
-	return chunks(lacunav1.Responses(v.ctx, v.ledger.Download, &lacunav1.DownloadRequest{Tenant: v.tenant, Claim: content.GetClaim()}))
+	return chunks(lacunav1.Responses(r.ctx, r.ledger.Download, &lacunav1.DownloadRequest{Tenant: r.tenant, Claim: content.GetClaim()}))
 }
 
 // sendNumbered sends the file of the entry in the path, under a name that has its number.
-func (v *visit) sendNumbered(name string, open func(seq uint64) file) error {
-	seq, err := v.seq()
+func (r *pageRequest) sendNumbered(name string, open func(seq uint64) file) error {
+	seq, err := r.seq()
 	if err != nil {
 		return err
 	}
-	return v.send(fmt.Sprintf(name, seq), open(seq))
+	return r.send(fmt.Sprintf(name, seq), open(seq))
 }
 
-func (v *visit) downloadContent() error {
-	part := v.r.PathValue("part")
-	return v.sendNumbered("fact-%d."+part, func(seq uint64) file { return v.content(seq, part) })
+func (r *pageRequest) downloadContent() error {
+	part := r.request.PathValue("part")
+	return r.sendNumbered("fact-%d."+part, func(seq uint64) file { return r.content(seq, part) })
 }
 
-func (v *visit) downloadProof() error {
-	return v.sendNumbered("proof-%d.json", func(seq uint64) file {
-		proved, err := v.audit.Prove(v.ctx, &lacunav1.ProveRequest{Tenant: v.tenant, Seq: seq, Origin: v.origin()})
+func (r *pageRequest) downloadProof() error {
+	return r.sendNumbered("proof-%d.json", func(seq uint64) file {
+		proved, err := r.audit.Prove(r.ctx, &lacunav1.ProveRequest{Tenant: r.tenant, Seq: seq, Origin: r.origin()})
 		return whole(proved.GetProof(), err)
 	})
 }
 
-func (v *visit) downloadDisclosure() error {
-	return v.sendNumbered("disclosure-%d.json", func(seq uint64) file {
-		return chunks(lacunav1.Responses(v.ctx, v.audit.Disclose, &lacunav1.DiscloseRequest{Tenant: v.tenant, Seq: seq, Origin: v.origin()}))
+func (r *pageRequest) downloadDisclosure() error {
+	return r.sendNumbered("disclosure-%d.json", func(seq uint64) file {
+		return chunks(lacunav1.Responses(r.ctx, r.audit.Disclose, &lacunav1.DiscloseRequest{Tenant: r.tenant, Seq: seq, Origin: r.origin()}))
 	})
 }
 
-func (v *visit) downloadCertificate() error {
-	return v.sendNumbered("certificate-%d.json", v.certificateFile)
+func (r *pageRequest) downloadCertificate() error {
+	return r.sendNumbered("certificate-%d.json", r.certificateFile)
 }
 
-func (v *visit) certificateFile(seq uint64) file {
-	return chunks(lacunav1.Responses(v.ctx, v.compliance.GetCertificate, &lacunav1.GetCertificateRequest{Tenant: v.tenant, Seq: seq, Origin: v.origin()}))
+func (r *pageRequest) certificateFile(seq uint64) file {
+	request := &lacunav1.GetCertificateRequest{Tenant: r.tenant, Seq: seq, Origin: r.origin()}
+	return chunks(lacunav1.Responses(r.ctx, r.compliance.GetCertificate, request))
 }
 
-func (v *visit) downloadCheckpoint() error {
-	signed, err := v.audit.GetCheckpoint(v.ctx, &lacunav1.GetCheckpointRequest{Tenant: v.tenant, Witnessed: true})
-	return v.send(fmt.Sprintf("checkpoint-%d.txt", signed.GetSize()), whole(signed.GetCheckpoint(), err))
+func (r *pageRequest) downloadCheckpoint() error {
+	signed, err := r.audit.GetCheckpoint(r.ctx, &lacunav1.GetCheckpointRequest{Tenant: r.tenant, Witnessed: true})
+	return r.send(fmt.Sprintf("checkpoint-%d.txt", signed.GetSize()), whole(signed.GetCheckpoint(), err))
 }

@@ -51,28 +51,28 @@ type recordPage struct {
 	Fields  string
 }
 
-func (v *visit) entry() error {
-	e, err := v.pathEntry(true)
+func (r *pageRequest) entry() error {
+	e, err := r.pathEntry(true)
 	if err != nil {
 		return err
 	}
 	if e.GetRecord() != nil {
-		return v.record(e)
+		return r.record(e)
 	}
 	p := factPage{
-		Entry: e, Payload: v.part(e, "payload", e.GetPayload()),
-		View: v.part(e, "view", e.GetView()), Projection: v.part(e, "projection", e.GetProjection()),
+		Entry: e, Payload: r.part(e, "payload", e.GetPayload()),
+		View: r.part(e, "view", e.GetView()), Projection: r.part(e, "projection", e.GetProjection()),
 	}
 	if signature := e.GetSignature().GetData(); len(signature) > ed25519.PublicKeySize {
 		p.SignedBy = signature[:ed25519.PublicKeySize]
 	}
-	if err := v.lineage(&p); err != nil {
+	if err := r.lineage(&p); err != nil {
 		return err
 	}
-	return render(v, "fact", p)
+	return render(r, "fact", p)
 }
 
-func (v *visit) record(e *lacunav1.Entry) error {
+func (r *pageRequest) record(e *lacunav1.Entry) error {
 	p := recordPage{Entry: e, Erasure: e.GetRecord().GetCompletion().GetErasure()}
 	if order := e.GetRecord().GetErasure(); order != nil {
 		p.Erasure = cmp.Or(order.GetFirst(), e.GetSeq())
@@ -82,17 +82,18 @@ func (v *visit) record(e *lacunav1.Entry) error {
 		return err
 	}
 	p.Fields = string(indented(fields))
-	return render(v, "record", p)
+	return render(r, "record", p)
 }
 
-func (v *visit) part(e *lacunav1.Entry, name string, content *lacunav1.Content) *part {
+func (r *pageRequest) part(e *lacunav1.Entry, name string, content *lacunav1.Content) *part {
 	if content == nil {
 		return nil
 	}
-	p := &part{Content: content, Seq: e.GetSeq(), Name: name, Withheld: !v.Reads()}
+	p := &part{Content: content, Seq: e.GetSeq(), Name: name, Withheld: !r.Reads()}
 	if data := content.GetData(); utf8.Valid(data) && !bytes.Contains(data, []byte{0}) {
 		data = indented(data)
-		p.Text, p.Cut = string(bytes.ToValidUTF8(data[:min(len(data), maxShown)], nil)), len(data) > maxShown
+		p.Text = string(bytes.ToValidUTF8(data[:min(len(data), maxShown)], nil))
+		p.Cut = len(data) > maxShown
 	}
 	return p
 }
@@ -123,20 +124,21 @@ func tooDeep(data []byte) bool {
 }
 
 // lineage finds the facts one step before and one step after.
-func (v *visit) lineage(p *factPage) error {
+func (r *pageRequest) lineage(p *factPage) error {
 	sources := p.GetDerivedFrom()
 	if old := p.GetSupersedes(); old != 0 && !slices.Contains(sources, old) {
 		sources = append([]uint64{old}, sources...)
 	}
 	for _, seq := range head(sources) {
-		source, err := v.get(seq, false)
+		source, err := r.get(seq, false)
 		if err != nil {
 			return err
 		}
 		p.Sources = append(p.Sources, source)
 	}
 	p.OtherSources = sources[len(p.Sources):]
-	derived, err := v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{DerivedFrom: p.GetSeq()}, Limit: shownInList})
-	p.Derived, p.MoreDerived = derived.Entries, derived.More
+	derived, err := r.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{DerivedFrom: p.GetSeq()}, Limit: shownInList})
+	p.Derived = derived.Entries
+	p.MoreDerived = derived.More
 	return err
 }

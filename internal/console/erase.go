@@ -33,96 +33,93 @@ func newPlanPage(p *lacunav1.Plan, t target) planPage {
 		Rest: p.GetEntries()[len(head(p.GetEntries())):], OtherSurvivors: p.GetSurviving(),
 	}
 	if i := slices.IndexFunc(p.GetSurvivors(), (*lacunav1.Survivor).GetSubject); i >= 0 {
-		page.Subject, page.OtherSurvivors = p.GetSurvivors()[i], p.GetSurviving()-1
+		page.Subject = p.GetSurvivors()[i]
+		page.OtherSurvivors = p.GetSurviving() - 1
 	}
-	p.Entries, p.Blockers, p.PermanentFields = head(p.Entries), head(p.Blockers), head(p.PermanentFields)
+	p.Entries = head(p.Entries)
+	p.Blockers = head(p.Blockers)
+	p.PermanentFields = head(p.PermanentFields)
 	p.LeftBehindSeqs = head(p.LeftBehindSeqs)
 	return page
 }
 
-func (t target) erasure() (*lacunav1.ErasureRequest, error) {
-	seqs, err := t.seqs()
+func (t target) erasure() *lacunav1.ErasureRequest {
 	return &lacunav1.ErasureRequest{
-		Facts: seqs, Subject: t.of(bySubject), Stream: t.of(byStream), Containing: t.of(byText), RetentionPolicy: t.of(byPolicy),
+		Facts: t.Seqs, Subject: t.of(bySubject), Stream: t.of(byStream), Containing: t.of(byText), RetentionPolicy: t.of(byPolicy),
 		Cascade: t.Cascade, SkipHeld: t.SkipHeld, Origin: t.Origin,
-	}, err
+	}
 }
 
-func (v *visit) targetForm() error { return v.showTarget(target{Kind: bySubject}, nil) }
+func (r *pageRequest) targetForm() error { return r.showTarget(target{Kind: bySubject}, nil) }
 
-func (v *visit) showTarget(t target, problem error) error {
-	if !v.Erases() {
+func (r *pageRequest) showTarget(t target, problem error) error {
+	if !r.Erases() {
 		return errRole("compliance")
 	}
-	show := func(v *visit) error { return render(v, "target", t) }
+	show := func() error { return render(r, "target", t) }
 	if problem != nil {
-		return v.orForm(problem, show)
+		return r.orForm(problem, show)
 	}
-	return show(v)
+	return show()
 }
 
-func (v *visit) chooseTarget() error {
-	t, err := v.postedTarget()
+func (r *pageRequest) chooseTarget() error {
+	t, err := r.postedTarget()
 	if err != nil {
-		return v.showTarget(t, err)
+		return r.showTarget(t, err)
 	}
-	return v.goTo("erase/%s", v.keep(t))
+	return r.goTo("erase/%s", r.keep(t))
 }
 
-func (v *visit) pathTarget() (target, *lacunav1.ErasureRequest, error) {
-	t, err := v.recall(v.r.PathValue("target"))
+func (r *pageRequest) plan() error {
+	t, err := r.recall(r.request.PathValue("target"))
 	if err != nil {
-		return t, nil, err
+		return r.showTarget(t, err)
 	}
-	request, err := t.erasure()
-	return t, request, err
-}
-
-func (v *visit) plan() error {
-	t, request, err := v.pathTarget()
+	planned, err := r.compliance.PlanErasure(r.ctx, &lacunav1.PlanErasureRequest{Tenant: r.tenant, Erasure: t.erasure()})
 	if err != nil {
-		return v.showTarget(t, err)
-	}
-	planned, err := v.compliance.PlanErasure(v.ctx, &lacunav1.PlanErasureRequest{Tenant: v.tenant, Erasure: request})
-	if err != nil {
-		return v.showTarget(t, err)
+		return r.showTarget(t, err)
 	}
 	p := planned.GetPlan()
 	// Whatever else was wrong with the form, a different plan must not slip in under it.
-	if read := v.Field("plan"); read != "" && read != p.GetToken() {
-		v.Problem, v.code = stalePlan, http.StatusConflict
+	if read := r.Field("plan"); read != "" && read != p.GetToken() {
+		r.Problem = stalePlan
+		r.code = http.StatusConflict
 	}
-	return render(v, "plan", newPlanPage(p, t))
+	return render(r, "plan", newPlanPage(p, t))
 }
 
-func (v *visit) erase() error {
-	t, request, err := v.pathTarget()
+func (r *pageRequest) erase() error {
+	t, err := r.recall(r.request.PathValue("target"))
 	if err != nil {
 		return err
 	}
 	// Without a plan's token the service would erase whatever matches now.
-	if v.Field("plan") == "" || v.Field("understood") == "" {
-		return v.orForm(badInput("nothing was erased: read the plan, and tick the box to confirm it"), (*visit).plan)
+	if r.Field("plan") == "" || r.Field("understood") == "" {
+		return r.orForm(badInput("nothing was erased: read the plan, and tick the box to confirm it"), r.plan)
 	}
-	request.Reason, request.Policy, request.DecidedBy = v.Field("reason"), v.Field("policy"), v.Field("decided_by")
-	done, err := v.compliance.ErasePayload(v.ctx, &lacunav1.ErasePayloadRequest{Tenant: v.tenant, Erasure: request, PlanToken: v.Field("plan")})
+	request := t.erasure()
+	request.Reason = r.Field("reason")
+	request.Policy = r.Field("policy")
+	request.DecidedBy = r.Field("decided_by")
+	done, err := r.compliance.ErasePayload(r.ctx, &lacunav1.ErasePayloadRequest{Tenant: r.tenant, Erasure: request, PlanToken: r.Field("plan")})
 	if status.Code(err) == codes.Aborted {
 		err = status.Error(codes.Aborted, stalePlan)
 	}
 	if err != nil {
-		return v.orForm(err, (*visit).plan)
+		return r.orForm(err, r.plan)
 	}
-	v.forget(t.Text)
+	r.forget(t.Text)
 	// The page of an erasure tells why that one is not complete. It knows nothing of what the erasure could not reach.
 	unread := done.GetPlan().GetDamaged()+done.GetPlan().GetUnreadNames() > 0
 	if unread || !done.GetComplete() && (done.GetErasure() == nil || done.GetErasure().GetComplete()) {
-		return render(v, "unfinished", done)
+		return render(r, "unfinished", done)
 	}
-	v.swapNotice(outcome(done))
+	r.swapNotice(outcome(done))
 	if done.GetErasure() == nil {
-		return v.goTo("erasures")
+		return r.goTo("erasures")
 	}
-	return v.goToSeq("erasures/%d", done.GetErasure().GetSeq(), "")
+	return r.goToSeq("erasures/%d", done.GetErasure().GetSeq(), "")
 }
 
 func outcome(done *lacunav1.ErasePayloadResponse) string {

@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"math"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -34,46 +35,48 @@ type printedCertificate struct {
 	Limits                                     []string
 }
 
-func (v *visit) listErasures(before uint64, limit uint32, find string) (*lacunav1.ListErasuresResponse, error) {
-	origin := v.origin()
-	if v.Erases() || find != "" {
-		return v.compliance.ListErasures(v.ctx, &lacunav1.ListErasuresRequest{Tenant: v.tenant, Before: before, Origin: origin, Limit: limit, Find: find})
+func (r *pageRequest) listErasures(before uint64, limit uint32, find string) (*lacunav1.ListErasuresResponse, error) {
+	if r.Erases() || find != "" {
+		request := &lacunav1.ListErasuresRequest{Tenant: r.tenant, Before: before, Origin: r.origin(), Limit: limit, Find: find}
+		return r.compliance.ListErasures(r.ctx, request)
 	}
-	outlines, err := v.outlines.ListErasureOutlines(v.ctx, &lacunav1.ListErasureOutlinesRequest{Tenant: v.tenant, Before: before, Origin: origin, Limit: limit})
+	request := &lacunav1.ListErasureOutlinesRequest{Tenant: r.tenant, Before: before, Origin: r.origin(), Limit: limit}
+	outlines, err := r.outlines.ListErasureOutlines(r.ctx, request)
 	return outlines.GetPage(), err
 }
 
-func (v *visit) erasures() (err error) {
+func (r *pageRequest) erasures() (err error) {
 	var t target
-	if id := v.r.PathValue("target"); id != "" {
-		if t, err = v.recall(id); err != nil {
+	if id := r.request.PathValue("target"); id != "" {
+		t, err = r.recall(id)
+		if err != nil {
 			return err
 		}
 	}
-	list, err := v.listErasures(v.fromOrZero(), pageRows, t.Text)
+	list, err := r.listErasures(r.fromOrZero(), pageRows, t.Text)
 	if err != nil {
 		return err
 	}
-	return render(v, "erasures", erasuresPage{list, t.Text})
+	return render(r, "erasures", erasuresPage{list, t.Text})
 }
 
-func (v *visit) findErasures() error {
-	t, err := v.postedTarget()
+func (r *pageRequest) findErasures() error {
+	t, err := r.postedTarget()
 	if err != nil {
-		return v.orForm(err, (*visit).erasures)
+		return r.orForm(err, r.erasures)
 	}
-	return v.goTo("erasures/found/%s", v.keep(t))
+	return r.goTo("erasures/found/%s", r.keep(t))
 }
 
-func (v *visit) erasure() error {
-	seq, err := v.seq()
+func (r *pageRequest) erasure() error {
+	seq, err := r.seq()
 	if err != nil {
 		return err
 	}
-	if !v.Audits() {
-		return v.goToSeq("entries/%d", seq, v.origin()) // a reader follows a marker to the entry itself
+	if !r.Audits() {
+		return r.goToSeq("entries/%d", seq, r.origin()) // a reader follows a marker to the entry itself
 	}
-	list, err := v.listErasures(seq+1, 1, "")
+	list, err := r.listErasures(seq+1, 1, "")
 	if err != nil {
 		return err
 	}
@@ -82,26 +85,24 @@ func (v *visit) erasure() error {
 	}
 	p := erasurePage{Erasure: list.GetErasures()[0]}
 	if p.GetComplete() {
-		if p.Certificate, err = v.certificate(seq); err != nil {
+		p.Certificate, err = r.certificate(seq)
+		if err != nil {
 			return err
 		}
 	}
-	return render(v, "erasure", p)
+	return render(r, "erasure", p)
 }
 
-func (v *visit) certificate(seq uint64) (*printedCertificate, error) {
-	var file []byte
-	for chunk, err := range v.certificateFile(seq) {
-		if err != nil {
-			return nil, err
-		}
-		file = append(file, chunk...)
+func (r *pageRequest) certificate(seq uint64) (*printedCertificate, error) {
+	file, err := gather(r.certificateFile(seq), math.MaxInt)
+	if err != nil {
+		return nil, err
 	}
 	proof, err := chain.ParseProof(file)
 	if err != nil {
 		return nil, err
 	}
-	proved, err := proof.Check([]string{v.Status.GetKey()})
+	proved, err := proof.Check([]string{r.Status.GetKey()})
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +111,8 @@ func (v *visit) certificate(seq uint64) (*printedCertificate, error) {
 		return nil, err
 	}
 	c := &printedCertificate{
-		Proved: proved, Limits: certificate.Limits, Facts: runs(read.Facts), Cascaded: uint64(len(read.Cascaded)), Reasons: uint64(len(read.Reasons)),
+		Proved: proved, Limits: certificate.Limits, Facts: runs(read.Facts),
+		Cascaded: uint64(len(read.Cascaded)), Reasons: uint64(len(read.Reasons)),
 		Names: uint64(len(read.Names)), Blobs: uint64(len(read.Blobs)), Surviving: uint64(len(read.Surviving)),
 	}
 	for _, kept := range read.Withheld {

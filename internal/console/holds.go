@@ -16,8 +16,8 @@ type hold struct {
 	FirstFacts []uint64
 }
 
-func (v *visit) holds() error {
-	list, err := v.compliance.ListHolds(v.ctx, &lacunav1.ListHoldsRequest{Tenant: v.tenant, After: v.fromOrZero(), Origin: v.Query("origin")})
+func (r *pageRequest) holds() error {
+	list, err := r.compliance.ListHolds(r.ctx, &lacunav1.ListHoldsRequest{Tenant: r.tenant, After: r.fromOrZero(), Origin: r.origin()})
 	if err != nil {
 		return err
 	}
@@ -25,51 +25,48 @@ func (v *visit) holds() error {
 	for _, h := range list.GetHolds() {
 		p.Holds = append(p.Holds, hold{h, head(h.GetFacts())})
 	}
-	return render(v, "holds", p)
+	return render(r, "holds", p)
 }
 
-func (v *visit) placeHold() error {
-	t, err := v.postedTarget()
+func (r *pageRequest) placeHold() error {
+	t, err := r.postedTarget()
 	if err != nil {
-		return v.orForm(err, (*visit).holds)
+		return r.orForm(err, r.holds)
 	}
-	seqs, err := t.seqs()
-	if err != nil {
-		return v.orForm(err, (*visit).holds)
-	}
-	placed, err := v.compliance.PlaceHold(v.ctx, &lacunav1.PlaceHoldRequest{
-		Tenant: v.tenant, Facts: seqs, Origin: t.Origin, Stream: t.of(byStream), Subject: t.of(bySubject), Reason: v.Field("reason"),
+	placed, err := r.compliance.PlaceHold(r.ctx, &lacunav1.PlaceHoldRequest{
+		Tenant: r.tenant, Facts: t.Seqs, Origin: t.Origin, Stream: t.of(byStream), Subject: t.of(bySubject), Reason: r.Field("reason"),
 	})
 	if err != nil {
-		return v.orForm(err, (*visit).holds)
+		return r.orForm(err, r.holds)
 	}
 	notice := fmt.Sprintf("Hold %d is in place. It covers %s now.", placed.GetHold().GetSeq(), count(placed.GetCovers(), "fact", "facts"))
 	if placed.GetCovers() == 0 {
 		notice += " If you expected some, check the spelling."
 	}
-	v.swapNotice(notice)
-	return v.goTo("holds")
+	r.swapNotice(notice)
+	return r.goTo("holds")
 }
 
-func (v *visit) releaseHold() error {
-	seq, err := v.seq()
+func (r *pageRequest) releaseHold() error {
+	seq, err := r.seq()
 	if err != nil {
 		return err
 	}
-	released, err := v.compliance.ReleaseHold(v.ctx, &lacunav1.ReleaseHoldRequest{
-		Tenant: v.tenant, Hold: seq, Origin: v.origin(), Reason: v.Field("release_reason"),
+	released, err := r.compliance.ReleaseHold(r.ctx, &lacunav1.ReleaseHoldRequest{
+		Tenant: r.tenant, Hold: seq, Origin: r.origin(), Reason: r.Field("release_reason"),
 	})
 	if err != nil {
-		return v.orForm(err, (*visit).holds)
+		return r.orForm(err, r.holds)
 	}
 	notice := fmt.Sprintf("Hold %d is released. Nothing was erased.", seq)
 	deferred := released.GetDeferred()
 	for _, d := range head(deferred) {
-		notice += fmt.Sprintf(" Erasure %d left %s because of it, and must be asked for again.", d.GetErasure(), count(d.GetFacts(), "fact", "facts"))
+		notice += fmt.Sprintf(" Erasure %d left %s because of it, and must be asked for again.",
+			d.GetErasure(), count(d.GetFacts(), "fact", "facts"))
 	}
 	if more := len(deferred) - shownInList; more > 0 {
 		notice += fmt.Sprintf(" So must %d more.", more)
 	}
-	v.swapNotice(notice)
-	return v.goTo("holds")
+	r.swapNotice(notice)
+	return r.goTo("holds")
 }

@@ -36,36 +36,39 @@ type bar struct {
 
 func head[T any](items []T) []T { return items[:min(len(items), shownInList)] }
 
-func (v *visit) overview() error {
-	activity, err := v.outlines.GetActivity(v.ctx, &lacunav1.GetActivityRequest{Tenant: v.tenant})
+func (r *pageRequest) overview() error {
+	activity, err := r.outlines.GetActivity(r.ctx, &lacunav1.GetActivityRequest{Tenant: r.tenant})
 	if err != nil {
 		return err
 	}
 	p := overviewPage{
-		Retained: v.Status.GetFacts() - v.Status.GetErased(), Incomplete: head(v.Status.GetIncompleteErasures()),
-		Verification: v.lastVerification(), Step: period(uint64(activity.GetStep().GetSeconds())),
+		Retained: r.Status.GetFacts() - r.Status.GetErased(), Incomplete: head(r.Status.GetIncompleteErasures()),
+		Verification: r.lastVerification(), Step: period(uint64(activity.GetStep().GetSeconds())),
 		Charts: []chart{
 			newChart("Facts recorded", "recorded", activity, (*lacunav1.GetActivityResponse_Period).GetFacts),
 			newChart("Facts erased", "removed", activity, (*lacunav1.GetActivityResponse_Period).GetErased),
 		},
 	}
-	if v.Audits() {
-		signed, err := v.audit.GetCheckpoint(v.ctx, &lacunav1.GetCheckpointRequest{Tenant: v.tenant})
+	if r.Audits() {
+		signed, err := r.audit.GetCheckpoint(r.ctx, &lacunav1.GetCheckpointRequest{Tenant: r.tenant})
 		if err != nil {
 			return err
 		}
-		if p.Checkpoint, err = chain.ReadCheckpoint(signed.GetCheckpoint()); err != nil {
+		p.Checkpoint, err = chain.ReadCheckpoint(signed.GetCheckpoint())
+		if err != nil {
 			return fmt.Errorf("read the checkpoint: %w", err)
 		}
 		p.Newest = p.Checkpoint.Size - 1
 	}
-	return render(v, "overview", p)
+	return render(r, "overview", p)
 }
 
 func newChart(title, class string, activity *lacunav1.GetActivityResponse, measure func(*lacunav1.GetActivityResponse_Period) uint64) chart {
-	c, periods := chart{Title: title, Class: class}, activity.GetPeriods()
+	c := chart{Title: title, Class: class}
+	periods := activity.GetPeriods()
 	for _, p := range periods {
-		c.Total, c.Peak = c.Total+measure(p), max(c.Peak, measure(p))
+		c.Total += measure(p)
+		c.Peak = max(c.Peak, measure(p))
 	}
 	layout := "2 Jan 2006"
 	if step := activity.GetStep().AsDuration(); step < time.Hour {
@@ -82,6 +85,8 @@ func newChart(title, class string, activity *lacunav1.GetActivityResponse, measu
 		b.Y = 100 - b.Height
 		c.Bars = append(c.Bars, b)
 	}
-	c.First, c.Middle, c.Last = c.Bars[0].Label, c.Bars[len(c.Bars)/2].Label, c.Bars[len(c.Bars)-1].Label
+	c.First = c.Bars[0].Label
+	c.Middle = c.Bars[len(c.Bars)/2].Label
+	c.Last = c.Bars[len(c.Bars)-1].Label
 	return c
 }

@@ -19,17 +19,19 @@ type listing struct {
 }
 
 func (l *listing) add(page *lacunav1.ReadResponse) {
-	l.Entries, l.Next, l.More = append(l.Entries, page.GetEntries()...), page.GetNext(), page.Next != nil
+	l.Entries = append(l.Entries, page.GetEntries()...)
+	l.Next = page.GetNext()
+	l.More = page.Next != nil
 }
 
 // read returns entries with their names or, to an auditor, their outlines.
-func (v *visit) read(req *lacunav1.ReadRequest) (l listing, _ error) {
-	req.Tenant = v.tenant
+func (r *pageRequest) read(req *lacunav1.ReadRequest) (l listing, _ error) {
+	req.Tenant = r.tenant
 	if req.From != nil {
-		req.Origin = v.origin()
+		req.Origin = r.origin()
 	}
-	if v.Reads() {
-		for page, err := range lacunav1.Responses(v.ctx, v.ledger.Read, req) {
+	if r.Reads() {
+		for page, err := range lacunav1.Responses(r.ctx, r.ledger.Read, req) {
 			if err != nil {
 				return l, err
 			}
@@ -37,7 +39,7 @@ func (v *visit) read(req *lacunav1.ReadRequest) (l listing, _ error) {
 		}
 		return l, nil
 	}
-	for outlines, err := range lacunav1.Responses(v.ctx, v.outlines.ReadOutlines, &lacunav1.ReadOutlinesRequest{Tenant: v.tenant, Read: req}) {
+	for outlines, err := range lacunav1.Responses(r.ctx, r.outlines.ReadOutlines, &lacunav1.ReadOutlinesRequest{Tenant: r.tenant, Read: req}) {
 		if err != nil {
 			return l, err
 		}
@@ -47,49 +49,52 @@ func (v *visit) read(req *lacunav1.ReadRequest) (l listing, _ error) {
 }
 
 // list is read for a page that can show part of an answer, under a warning.
-func (v *visit) list(req *lacunav1.ReadRequest) (listing, error) {
-	l, err := v.read(req)
-	return l, v.tolerateDamage(err)
+func (r *pageRequest) list(req *lacunav1.ReadRequest) (listing, error) {
+	l, err := r.read(req)
+	return l, r.tolerateDamage(err)
 }
 
 // tolerateDamage lets a page show what a call gave before it ended in damage.
-func (v *visit) tolerateDamage(err error) error {
+func (r *pageRequest) tolerateDamage(err error) error {
 	if status.Code(err) != codes.DataLoss {
 		return err
 	}
-	v.Unread = sentence(status.Convert(err).Message())
+	r.Unread = sentence(status.Convert(err).Message())
 	return nil
 }
 
 // get returns one entry, with its content if that is asked for and the person may read it.
-func (v *visit) get(seq uint64, content bool) (*lacunav1.Entry, error) {
-	content = content && v.Reads()
+func (r *pageRequest) get(seq uint64, content bool) (*lacunav1.Entry, error) {
+	content = content && r.Reads()
 	// Backwards, since the origin of a read that goes forwards vouches only for the entries before `from`.
-	l, err := v.read(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{All: true}, From: &seq, Reverse: true, Limit: 1, Payloads: content, Context: content})
+	l, err := r.read(&lacunav1.ReadRequest{
+		Filter: &lacunav1.Filter{All: true}, From: &seq, Reverse: true, Limit: 1, Payloads: content, Context: content,
+	})
 	if err != nil {
 		return nil, err
 	}
 	if len(l.Entries) == 0 || l.Entries[0].GetSeq() != seq {
-		return nil, status.Errorf(codes.NotFound, "there is no entry %d: the newest is %d", seq, v.Status.GetSize()-1)
+		return nil, status.Errorf(codes.NotFound, "there is no entry %d: the newest is %d", seq, r.Status.GetSize()-1)
 	}
 	return l.Entries[0], nil
 }
 
 // pathEntry returns the entry whose number is in the path.
-func (v *visit) pathEntry(content bool) (*lacunav1.Entry, error) {
-	seq, err := v.seq()
+func (r *pageRequest) pathEntry(content bool) (*lacunav1.Entry, error) {
+	seq, err := r.seq()
 	if err != nil {
 		return nil, err
 	}
-	e, err := v.get(seq, content)
+	e, err := r.get(seq, content)
 	if e.GetDamaged() {
-		return nil, status.Errorf(codes.DataLoss, "entry %d is damaged: it fails its check, so nothing that it says is shown. Tell whoever runs this ledger", seq)
+		return nil, status.Errorf(codes.DataLoss,
+			"entry %d is damaged: it fails its check, so nothing that it says is shown. Tell whoever runs this ledger", seq)
 	}
 	return e, err
 }
 
-func (v *visit) pathFact() (*lacunav1.Entry, error) {
-	e, err := v.pathEntry(false)
+func (r *pageRequest) pathFact() (*lacunav1.Entry, error) {
+	e, err := r.pathEntry(false)
 	if e.GetRecord() != nil {
 		return nil, status.Errorf(codes.NotFound, "entry %d is not a fact", e.GetSeq())
 	}

@@ -21,8 +21,10 @@ var templateFiles embed.FS
 var (
 	errSignedOut   = status.Error(codes.Unauthenticated, "sign in")
 	errNoPage      = status.Error(codes.NotFound, "there is no such page")
-	errForeignForm = status.Error(codes.PermissionDenied, "that form did not come from this session, so nothing was done; reload the page and try again")
-	errForgotten   = status.Error(codes.NotFound, "this search or plan is no longer kept. If you confirmed it, it is under Erasures; otherwise start it again")
+	errForeignForm = status.Error(codes.PermissionDenied,
+		"that form did not come from this session, so nothing was done; reload the page and try again")
+	errForgotten = status.Error(codes.NotFound,
+		"this search or plan is no longer kept. If you confirmed it, it is under Erasures; otherwise start it again")
 )
 
 // parseTemplates gives each page its own copy of the layout and the shared parts.
@@ -36,37 +38,38 @@ func parseTemplates() map[string]*template.Template {
 	return pages
 }
 
-// render shows a template, which has the visit as "." and the page's own data as ".Page".
-func render[T any](v *visit, name string, data T) error {
-	if v.Status != nil {
-		v.Notice = v.swapNotice("")
+// render shows a template, which has the request as "." and the page's own data as ".Page".
+func render[T any](r *pageRequest, name string, data T) error {
+	if r.Status != nil {
+		r.Notice = r.swapNotice("")
 	}
 	// Every link to a seq carries the origin, also in the parts of a page that are given only the seq.
-	page, err := v.templates()[name].Clone()
+	page, err := r.templates()[name].Clone()
 	if err != nil {
 		return err
 	}
-	page.Funcs(template.FuncMap{"origin": v.Status.GetOrigin})
+	page.Funcs(template.FuncMap{"origin": r.Status.GetOrigin})
 	var html bytes.Buffer
 	err = page.Execute(&html, struct {
-		*visit
+		*pageRequest
 		Page T
-	}{v, data})
+	}{r, data})
 	if err != nil {
 		return err
 	}
-	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.w.WriteHeader(v.code)
-	_, _ = html.WriteTo(v.w) // it fails only if the browser has gone
+	r.writer.Header().Set("Content-Type", "text/html; charset=utf-8")
+	r.writer.WriteHeader(r.code)
+	_, _ = html.WriteTo(r.writer) // it fails only if the browser has gone
 	return nil
 }
 
 // orForm shows a form again, as it was filled in, if err is something that the person can put right.
-func (v *visit) orForm(err error, form page) error {
+func (r *pageRequest) orForm(err error, form func() error) error {
 	switch failure := status.Convert(err); failure.Code() {
 	case codes.InvalidArgument, codes.FailedPrecondition, codes.NotFound, codes.Aborted:
-		v.Problem, v.code = sentence(failure.Message()), http.StatusUnprocessableEntity
-		return form(v)
+		r.Problem = sentence(failure.Message())
+		r.code = http.StatusUnprocessableEntity
+		return form()
 	default:
 		return err
 	}
@@ -80,20 +83,20 @@ type failurePage struct{ Title, Detail string }
 
 func httpCode(err error) int { return runtime.HTTPStatusFromCode(status.Code(err)) }
 
-func (v *visit) fail(err error) {
+func (r *pageRequest) fail(err error) {
 	failure, fromCall := status.FromError(err)
 	if failure.Code() == codes.Unauthenticated {
-		v.turnAway()
+		r.turnAway()
 		return
 	}
-	v.code = httpCode(err)
+	r.code = httpCode(err)
 	p := failurePage{Title: cmp.Or(failureTitles[failure.Code()], "That could not be done"), Detail: sentence(failure.Message())}
 	if !fromCall {
-		v.log.Error("a console page failed", "page", v.r.Pattern, "error", err)
+		r.log.Error("a console page failed", "page", r.request.Pattern, "error", err)
 		p.Detail = "The page could not be made. The daemon's log has the cause."
 	}
-	if render(v, "failure", p) != nil {
-		http.Error(v.w, p.Title, v.code)
+	if render(r, "failure", p) != nil {
+		http.Error(r.writer, p.Title, r.code)
 	}
 }
 

@@ -15,34 +15,35 @@ const (
 	maxDays    = chain.MaxPeriodSeconds / daySeconds
 )
 
-func (v *visit) retention() error {
-	list, err := v.compliance.ListRetentions(v.ctx, &lacunav1.ListRetentionsRequest{Tenant: v.tenant, After: v.fromOrZero(), Origin: v.Query("origin")})
+func (r *pageRequest) retention() error {
+	request := &lacunav1.ListRetentionsRequest{Tenant: r.tenant, After: r.fromOrZero(), Origin: r.origin()}
+	list, err := r.compliance.ListRetentions(r.ctx, request)
 	if err != nil {
 		return err
 	}
-	return render(v, "retention", list)
+	return render(r, "retention", list)
 }
 
-func (v *visit) setRetention() error {
-	days, err := strconv.ParseUint(v.Field("days"), 10, 64)
+func (r *pageRequest) setRetention() error {
+	days, err := strconv.ParseUint(r.Field("days"), 10, 64)
 	if err != nil || days == 0 || days > maxDays {
-		return v.orForm(badInput("the period is a whole number of days, from 1 to "+number(maxDays)), (*visit).retention)
+		return r.orForm(badInput("the period is a whole number of days, from 1 to "+number(maxDays)), r.retention)
 	}
-	rule := &entryv1.Retention{Policy: v.Field("policy"), Type: v.Field("type")}
-	switch v.Field("rule") {
+	rule := &entryv1.Retention{Policy: r.Field("policy"), Type: r.Field("type")}
+	switch r.Field("rule") {
 	case "keep":
 		rule.KeepForSeconds = days * daySeconds
 	case "erase":
 		rule.EraseAfterSeconds = days * daySeconds
 	}
-	set, err := v.compliance.SetRetention(v.ctx, &lacunav1.SetRetentionRequest{Tenant: v.tenant, Rule: rule})
+	set, err := r.compliance.SetRetention(r.ctx, &lacunav1.SetRetentionRequest{Tenant: r.tenant, Rule: rule})
 	if err != nil {
-		return v.orForm(err, (*visit).retention)
+		return r.orForm(err, r.retention)
 	}
 	notice := fmt.Sprintf("Rule %d is set. Nothing was erased.", set.GetRule().GetSeq())
 	if set.GetReplaced() != 0 {
 		notice += fmt.Sprintf(" It replaces rule %d.", set.GetReplaced())
 	}
-	v.swapNotice(notice)
-	return v.goTo("retention")
+	r.swapNotice(notice)
+	return r.goTo("retention")
 }

@@ -18,66 +18,65 @@ type searchPage struct {
 	Damaged uint64
 }
 
-func (v *visit) entries() error {
-	l, err := v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{All: true}, From: v.from(), Reverse: true, Limit: pageRows})
+func (r *pageRequest) entries() error {
+	l, err := r.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{All: true}, From: r.from(), Reverse: true, Limit: pageRows})
 	if err != nil {
 		return err
 	}
-	return render(v, "search", searchPage{listing: l, Target: target{Kind: targetKind(v.Field("kind")), Text: v.Field("text")}})
+	return render(r, "search", searchPage{listing: l, Target: target{Kind: targetKind(r.Field("kind")), Text: r.Field("text")}})
 }
 
-func (v *visit) search() error {
-	t, err := v.postedTarget()
-	if err != nil {
-		return v.orForm(err, (*visit).entries)
-	}
-	seqs, err := t.seqs()
-	if len(seqs) > 1 {
+func (r *pageRequest) search() error {
+	t, err := r.postedTarget()
+	if len(t.Seqs) > 1 {
 		err = badInput("give one entry number")
 	}
 	if err != nil {
-		return v.orForm(err, (*visit).entries)
+		return r.orForm(err, r.entries)
 	}
 	if t.Kind == byFacts {
-		return v.goToSeq("entries/%d", seqs[0], t.Origin)
+		return r.goToSeq("entries/%d", t.Seqs[0], t.Origin)
 	}
-	return v.goTo("search/%s", v.keep(t))
+	return r.goTo("search/%s", r.keep(t))
 }
 
-func (v *visit) results() (err error) {
+func (r *pageRequest) results() (err error) {
 	var p searchPage
-	if p.Target, err = v.recall(v.r.PathValue("target")); err != nil {
+	p.Target, err = r.recall(r.request.PathValue("target"))
+	if err != nil {
 		return err
 	}
 	switch t := p.Target; t.Kind {
 	case byText:
-		err = v.tolerateDamage(v.find(&p))
+		err = r.tolerateDamage(r.find(&p))
 	case bySubject:
-		p.listing, err = v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Subject: t.Text}, From: v.from(), Reverse: true, Limit: pageRows})
+		p.listing, err = r.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Subject: t.Text}, From: r.from(), Reverse: true, Limit: pageRows})
 	case byStream:
-		p.listing, err = v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: t.Text}, From: v.from(), Limit: pageRows})
+		p.listing, err = r.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: t.Text}, From: r.from(), Limit: pageRows})
 		// A timeline is reached through one of its facts, and a damaged entry may be of any stream.
 		if i := slices.IndexFunc(p.Entries, func(e *lacunav1.Entry) bool { return !e.GetDamaged() }); i >= 0 {
-			return v.goToSeq("entries/%d/stream", p.Entries[i].GetSeq(), "")
+			return r.goToSeq("entries/%d/stream", p.Entries[i].GetSeq(), "")
 		}
 	default:
 		return errNoPage
 	}
 	if err != nil {
-		return v.orForm(err, func(v *visit) error { return render(v, "search", p) })
+		return r.orForm(err, func() error { return render(r, "search", p) })
 	}
-	return render(v, "search", p)
+	return render(r, "search", p)
 }
 
-func (v *visit) find(p *searchPage) error {
-	request := &lacunav1.FindRequest{Tenant: v.tenant, Text: p.Target.Text, From: v.fromOrZero(), Origin: v.origin(), Limit: pageRows}
+func (r *pageRequest) find(p *searchPage) error {
+	request := &lacunav1.FindRequest{Tenant: r.tenant, Text: p.Target.Text, From: r.fromOrZero(), Origin: r.origin(), Limit: pageRows}
 	started := time.Now()
-	for found, err := range lacunav1.Responses(v.ctx, v.compliance.Find, request) {
+	for found, err := range lacunav1.Responses(r.ctx, r.compliance.Find, request) {
 		if err != nil {
 			return err
 		}
-		p.Entries, p.Damaged = append(p.Entries, found.GetEntries()...), p.Damaged+uint64(len(found.GetDamaged()))
-		p.Next, p.More = found.GetNext(), found.GetNext() < found.GetSize()
+		p.Entries = append(p.Entries, found.GetEntries()...)
+		p.Damaged += uint64(len(found.GetDamaged()))
+		p.Next = found.GetNext()
+		p.More = found.GetNext() < found.GetSize()
 		if time.Since(started) > searchPatience {
 			break
 		}
@@ -90,13 +89,16 @@ type derivedPage struct {
 	Fact *lacunav1.Entry
 }
 
-func (v *visit) derived() (err error) {
+func (r *pageRequest) derived() (err error) {
 	var p derivedPage
-	if p.Fact, err = v.pathFact(); err != nil {
+	p.Fact, err = r.pathFact()
+	if err != nil {
 		return err
 	}
-	if p.listing, err = v.list(&lacunav1.ReadRequest{Filter: &lacunav1.Filter{DerivedFrom: p.Fact.GetSeq()}, From: v.from(), Limit: pageRows}); err != nil {
+	filter := &lacunav1.Filter{DerivedFrom: p.Fact.GetSeq()}
+	p.listing, err = r.list(&lacunav1.ReadRequest{Filter: filter, From: r.from(), Limit: pageRows})
+	if err != nil {
 		return err
 	}
-	return render(v, "derived", p)
+	return render(r, "derived", p)
 }

@@ -57,7 +57,8 @@ func (s *session) keep(t target) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t.ID = rand.Text()
-	if s.targets = append(s.targets, t); len(s.targets) > maxTargets {
+	s.targets = append(s.targets, t)
+	if len(s.targets) > maxTargets {
 		s.targets = slices.Delete(s.targets, 0, 1)
 	}
 	return t.ID

@@ -26,39 +26,39 @@ func (c *Console) NewLink(token, tenant string) (path string, expires time.Time,
 	return Path + "link/" + code, now.Add(linkLife), err
 }
 
-func (v *visit) signInForm() error { return render(v, "signin", struct{}{}) }
+func (r *pageRequest) signInForm() error { return render(r, "signin", struct{}{}) }
 
-func (v *visit) signIn() error {
-	who := credential{strings.Clone(v.Field("token")), strings.Clone(v.Field("tenant"))}
-	return v.orForm(v.begin(who), (*visit).signInForm)
+func (r *pageRequest) signIn() error {
+	who := credential{strings.Clone(r.Field("token")), strings.Clone(r.Field("tenant"))}
+	return r.orForm(r.begin(who), r.signInForm)
 }
 
 // linkForm spends nothing, so the preview that a chat or mail program fetches cannot use a link up.
-func (v *visit) linkForm() error {
-	who, ok := v.links.get(v.r.PathValue("code"), v.now())
+func (r *pageRequest) linkForm() error {
+	who, ok := r.links.get(r.request.PathValue("code"), r.now())
 	if !ok {
-		return v.orForm(errLink, (*visit).signInForm)
+		return r.orForm(errLink, r.signInForm)
 	}
-	known, err := v.identify(who)
+	known, err := r.identify(who)
 	if err != nil {
-		return v.orForm(err, (*visit).signInForm)
+		return r.orForm(err, r.signInForm)
 	}
-	return render(v, "link", known)
+	return render(r, "link", known)
 }
 
-func (v *visit) useLink() error {
-	who, ok := v.links.take(v.r.PathValue("code"), v.now())
+func (r *pageRequest) useLink() error {
+	who, ok := r.links.take(r.request.PathValue("code"), r.now())
 	if !ok {
-		return v.orForm(errLink, (*visit).signInForm)
+		return r.orForm(errLink, r.signInForm)
 	}
-	return v.orForm(v.begin(who), (*visit).signInForm)
+	return r.orForm(r.begin(who), r.signInForm)
 }
 
-func (v *visit) identify(who credential) (*lacunav1.GetStatusResponse, error) {
-	if who.token == "" || strings.ContainsFunc(who.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+func (r *pageRequest) identify(who credential) (*lacunav1.GetStatusResponse, error) {
+	if who.token == "" || strings.ContainsFunc(who.token, func(c rune) bool { return c <= ' ' || c > '~' }) {
 		return nil, errToken
 	}
-	known, err := v.admin.GetStatus(who.attach(v.r.Context()), &lacunav1.GetStatusRequest{Tenant: who.tenant})
+	known, err := r.admin.GetStatus(who.attach(r.request.Context()), &lacunav1.GetStatusRequest{Tenant: who.tenant})
 	switch status.Code(err) {
 	case codes.Unauthenticated:
 		return nil, errToken
@@ -69,61 +69,61 @@ func (v *visit) identify(who credential) (*lacunav1.GetStatusResponse, error) {
 	}
 }
 
-func (v *visit) begin(who credential) error {
-	known, err := v.identify(who)
+func (r *pageRequest) begin(who credential) error {
+	known, err := r.identify(who)
 	if err != nil {
 		return err
 	}
-	if as := (visit{Status: known}); !as.Reads() && !as.Audits() {
+	if as := (pageRequest{Status: known}); !as.Reads() && !as.Audits() {
 		return badInput("that token can only append. The console needs the reader, auditor, compliance or admin role")
 	}
-	v.sessions.take(v.sessionID(), v.now())
-	id, err := v.sessions.put(digestOf(who.token), &session{credential: who, formKey: rand.Text()}, v.now())
+	r.sessions.take(r.sessionID(), r.now())
+	id, err := r.sessions.put(digestOf(who.token), &session{credential: who, formKey: rand.Text()}, r.now())
 	if err != nil {
 		return status.Error(codes.ResourceExhausted, err.Error())
 	}
-	v.setCookie(id, 0)
-	return v.goTo("")
+	r.setCookie(id, 0)
+	return r.goTo("")
 }
 
-func (v *visit) signOut() error {
-	v.end()
-	return v.goTo("sign-in")
+func (r *pageRequest) signOut() error {
+	r.end()
+	return r.goTo("sign-in")
 }
 
 // turnAway answers a request that has no session, or whose token is no longer good.
-func (v *visit) turnAway() {
+func (r *pageRequest) turnAway() {
 	to := "sign-in"
-	if v.sessionID() != "" {
-		v.end()
+	if r.sessionID() != "" {
+		r.end()
 		to += "?ended=1"
 	}
-	_ = v.goTo("%s", to)
+	_ = r.goTo("%s", to)
 }
 
-func (v *visit) end() {
-	v.sessions.take(v.sessionID(), v.now())
-	v.setCookie("", -1)
+func (r *pageRequest) end() {
+	r.sessions.take(r.sessionID(), r.now())
+	r.setCookie("", -1)
 }
 
 // cookieName holds the port, because a browser shares a host's cookies between all its ports.
-func (v *visit) cookieName() string {
-	_, port, _ := net.SplitHostPort(v.r.Host)
+func (r *pageRequest) cookieName() string {
+	_, port, _ := net.SplitHostPort(r.request.Host)
 	return "lacuna_session" + port
 }
 
-func (v *visit) sessionID() string {
-	cookie, err := v.r.Cookie(v.cookieName())
+func (r *pageRequest) sessionID() string {
+	cookie, err := r.request.Cookie(r.cookieName())
 	if err != nil {
 		return ""
 	}
 	return cookie.Value
 }
 
-func (v *visit) setCookie(id string, maxAge int) {
-	http.SetCookie(v.w, &http.Cookie{
-		Name: v.cookieName(), Value: id, Path: Path, MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteStrictMode,
+func (r *pageRequest) setCookie(id string, maxAge int) {
+	http.SetCookie(r.writer, &http.Cookie{
+		Name: r.cookieName(), Value: id, Path: Path, MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteStrictMode,
 		// The origin tells of TLS that a proxy ends.
-		Secure: v.r.TLS != nil || strings.HasPrefix(v.r.Header.Get("Origin"), "https://"),
+		Secure: r.request.TLS != nil || strings.HasPrefix(r.request.Header.Get("Origin"), "https://"),
 	})
 }

@@ -17,7 +17,8 @@ type target struct {
 	Kind              targetKind
 	Text              string
 	Cascade, SkipHeld bool
-	// Origin is the one that the numbers of byFacts came with.
+	// Seqs are the numbers in the text of byFacts, and Origin is the one that they came with.
+	Seqs   []uint64
 	Origin string
 }
 
@@ -32,21 +33,21 @@ const (
 )
 
 // postedTarget trims what was typed or pasted. A button sends a ledger's own text, as "exact".
-func (v *visit) postedTarget() (target, error) {
+func (r *pageRequest) postedTarget() (target, error) {
 	t := target{
-		Kind: targetKind(v.Field("kind")), Text: cmp.Or(v.r.PostFormValue("exact"), v.Field("text")),
-		Cascade: v.Field("cascade") != "", SkipHeld: v.Field("skip_held") != "",
+		Kind: targetKind(r.Field("kind")), Text: cmp.Or(r.request.PostFormValue("exact"), r.Field("text")),
+		Cascade: r.Field("cascade") != "", SkipHeld: r.Field("skip_held") != "",
 	}
 	switch t.Kind {
 	case bySubject, byStream, byFacts, byText, byPolicy:
 	default:
 		return t, badInput("choose what to look for")
 	}
-	if v.r.PostFormValue("exact") != "" && v.Field("text") != "" {
+	if r.request.PostFormValue("exact") != "" && r.Field("text") != "" {
 		return t, badInput("the form has two texts, so nothing was done")
 	}
 	if t.Kind == byFacts {
-		t.Origin = strings.Clone(v.origin())
+		t.Origin = strings.Clone(r.origin())
 	}
 	if len(t.Text) > maxTargetSize || len(t.Origin) > maxTargetSize {
 		return t, badInput(fmt.Sprintf("that text is longer than the limit of %s bytes", number(maxTargetSize)))
@@ -55,8 +56,11 @@ func (v *visit) postedTarget() (target, error) {
 		return t, badInput("the field is empty: type what to look for")
 	}
 	// A form's values are slices of its whole body, which a session should not keep alive.
-	t.Kind, t.Text = targetKind(strings.Clone(string(t.Kind))), strings.Clone(t.Text)
-	return t, nil
+	t.Kind = targetKind(strings.Clone(string(t.Kind)))
+	t.Text = strings.Clone(t.Text)
+	var err error
+	t.Seqs, err = t.parseSeqs()
+	return t, err
 }
 
 // of returns the text if the target is of a kind, to fill a request's field of that name.
@@ -67,8 +71,8 @@ func (t target) of(kind targetKind) string {
 	return t.Text
 }
 
-// seqs reads entry numbers as people write them: "12, 15", "#12 #15".
-func (t target) seqs() (seqs []uint64, _ error) {
+// parseSeqs reads entry numbers as people write them: "12, 15", "#12 #15".
+func (t target) parseSeqs() (seqs []uint64, _ error) {
 	separates := func(r rune) bool { return r == ';' || r == '#' || unicode.IsSpace(r) }
 	for word := range strings.FieldsFuncSeq(t.of(byFacts), separates) {
 		word = strings.Trim(word, ",")

@@ -26,29 +26,33 @@ type timelineRow struct {
 	Recorded, From, To float64
 }
 
-func (v *visit) timeline() (err error) {
+func (r *pageRequest) timeline() (err error) {
 	var p timelinePage
-	if p.Fact, err = v.pathFact(); err != nil {
+	p.Fact, err = r.pathFact()
+	if err != nil {
 		return err
 	}
-	show := func(v *visit) error { return render(v, "timeline", p) }
-	request := &lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: p.Fact.GetStream()}, From: v.from(), Limit: pageRows}
-	if request.ValidAt, err = v.queryTime("valid"); err != nil {
-		return v.orForm(err, show)
+	show := func() error { return render(r, "timeline", p) }
+	request := &lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: p.Fact.GetStream()}, From: r.from(), Limit: pageRows}
+	request.ValidAt, err = r.queryTime("valid")
+	if err != nil {
+		return r.orForm(err, show)
 	}
-	if request.KnownAt, err = v.queryTime("known"); err != nil {
-		return v.orForm(err, show)
+	request.KnownAt, err = r.queryTime("known")
+	if err != nil {
+		return r.orForm(err, show)
 	}
-	if p.listing, err = v.list(request); err != nil {
+	p.listing, err = r.list(request)
+	if err != nil {
 		return err
 	}
 	p.draw()
-	return show(v)
+	return show()
 }
 
 // queryTime reads what a datetime-local field sends, as UTC.
-func (v *visit) queryTime(name string) (*timestamppb.Timestamp, error) {
-	text := v.Query(name)
+func (r *pageRequest) queryTime(name string) (*timestamppb.Timestamp, error) {
+	text := r.Query(name)
 	if text == "" {
 		return nil, nil
 	}
@@ -89,5 +93,6 @@ func (p *timelinePage) draw() {
 	if end.Sub(start) < 2*day {
 		layout = "2 Jan, 15:04:05"
 	}
-	p.Start, p.End = start.Format(layout), end.Format(layout)
+	p.Start = start.Format(layout)
+	p.End = end.Format(layout)
 }

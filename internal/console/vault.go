@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 )
@@ -41,63 +42,57 @@ func newVault[T any](idle, life time.Duration) *vault[T] {
 
 func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
 
-func (v *vault[T]) expired(item *held[T], now time.Time) bool {
-	return now.Sub(item.used) >= v.idle || now.Sub(item.made) >= v.life
+func (r *vault[T]) expired(item *held[T], now time.Time) bool {
+	return now.Sub(item.used) >= r.idle || now.Sub(item.made) >= r.life
 }
 
-func (v *vault[T]) put(owner digest, value T, now time.Time) (secret string, _ error) {
-	v.sweep(now)
-	v.mu.Lock()
-	defer v.mu.Unlock()
+func (r *vault[T]) put(owner digest, value T, now time.Time) (secret string, _ error) {
+	r.sweep(now)
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	var oldest digest
 	owned := 0
-	for key, item := range v.items {
+	for key, item := range r.items {
 		if item.owner != owner {
 			continue
 		}
-		if owned++; owned == 1 || item.used.Before(v.items[oldest].used) {
+		owned++
+		if owned == 1 || item.used.Before(r.items[oldest].used) {
 			oldest = key
 		}
 	}
 	if owned >= maxPerOwner {
-		delete(v.items, oldest)
-	} else if len(v.items) >= maxHeld {
+		delete(r.items, oldest)
+	} else if len(r.items) >= maxHeld {
 		return "", errFull
 	}
 	secret = rand.Text()
-	v.items[digestOf(secret)] = &held[T]{value, owner, now, now}
+	r.items[digestOf(secret)] = &held[T]{value, owner, now, now}
 	return secret, nil
 }
 
-func (v *vault[T]) get(secret string, now time.Time) (value T, ok bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	item := v.items[digestOf(secret)]
-	if item == nil || v.expired(item, now) {
+func (r *vault[T]) get(secret string, now time.Time) (T, bool) { return r.use(secret, now, false) }
+
+// take is get for the last time. Of any number of callers, one succeeds.
+func (r *vault[T]) take(secret string, now time.Time) (T, bool) { return r.use(secret, now, true) }
+
+func (r *vault[T]) use(secret string, now time.Time, remove bool) (value T, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := digestOf(secret)
+	item := r.items[key]
+	if remove {
+		delete(r.items, key)
+	}
+	if item == nil || r.expired(item, now) {
 		return value, false
 	}
 	item.used = now
 	return item.value, true
 }
 
-// take is get for the last time. Of any number of callers, one succeeds.
-func (v *vault[T]) take(secret string, now time.Time) (value T, ok bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	key := digestOf(secret)
-	item := v.items[key]
-	if delete(v.items, key); item == nil || v.expired(item, now) {
-		return value, false
-	}
-	return item.value, true
-}
-
-func (v *vault[T]) sweep(now time.Time) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for key, item := range v.items {
-		if v.expired(item, now) {
-			delete(v.items, key)
-		}
-	}
+func (r *vault[T]) sweep(now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.items, func(_ digest, item *held[T]) bool { return r.expired(item, now) })
 }

@@ -42,9 +42,6 @@ func (all *verifications) start(tenant string, run verification) bool {
 	if all.latest[tenant].Running {
 		return false
 	}
-	if all.latest == nil {
-		all.latest = map[string]verification{}
-	}
 	all.latest[tenant] = run
 	return true
 }
@@ -55,15 +52,15 @@ func (all *verifications) update(tenant string, run verification) {
 	all.latest[tenant] = run
 }
 
-func (v *visit) verify() error {
-	if !v.Audits() {
+func (r *pageRequest) verify() error {
+	if !r.Audits() {
 		return errRole("auditor")
 	}
-	run := verification{Running: true, Size: v.Status.GetSize()}
-	if tenant := v.Status.GetTenant(); v.verifications.start(tenant, run) {
-		go v.runVerification(credential{v.token, tenant}, run)
+	run := verification{Running: true, Size: r.Status.GetSize()}
+	if tenant := r.Status.GetTenant(); r.verifications.start(tenant, run) {
+		go r.runVerification(credential{r.token, tenant}, run)
 	}
-	return v.goTo("verification")
+	return r.goTo("verification")
 }
 
 func (c *Console) runVerification(who credential, run verification) {
@@ -76,7 +73,8 @@ func (c *Console) runVerification(who credential, run verification) {
 		}
 		ended = progress.Blobs != nil
 		found := progress.GetFindings()
-		run.Checked, run.Size = max(run.Checked, progress.GetChecked()), max(run.Size, progress.GetSize())
+		run.Checked = max(run.Checked, progress.GetChecked())
+		run.Size = max(run.Size, progress.GetSize())
 		run.FindingCount += uint64(len(found))
 		run.Findings = append(run.Findings, found[:min(len(found), maxFindings-len(run.Findings))]...)
 		c.verifications.update(who.tenant, run)
@@ -84,15 +82,16 @@ func (c *Console) runVerification(who credential, run verification) {
 	if !ended && run.Failure == "" {
 		run.Failure = "The daemon ended it without a result."
 	}
-	run.Running, run.Finished = false, timestamppb.New(c.now())
+	run.Running = false
+	run.Finished = timestamppb.New(c.now())
 	c.verifications.update(who.tenant, run)
 }
 
 // lastVerification is the later of the console's and the daemon's own, or nil.
 // A run that broke off never hides what the daemon found.
-func (v *visit) lastVerification() *verification {
-	own := v.Status.GetVerification()
-	if run, ok := v.verifications.get(v.Status.GetTenant()); ok && v.Audits() {
+func (r *pageRequest) lastVerification() *verification {
+	own := r.Status.GetVerification()
+	if run, ok := r.verifications.get(r.Status.GetTenant()); ok && r.Audits() {
 		later := own == nil || own.GetFinishedAt() != nil && !run.Finished.AsTime().Before(own.GetFinishedAt().AsTime())
 		if run.Running || later && (run.Failure == "" || own.GetFindingCount() == 0) {
 			return &run
@@ -108,4 +107,4 @@ func (v *visit) lastVerification() *verification {
 	return run
 }
 
-func (v *visit) verification() error { return render(v, "verification", v.lastVerification()) }
+func (r *pageRequest) verification() error { return render(r, "verification", r.lastVerification()) }

@@ -19,7 +19,7 @@ const (
 )
 
 // No policy stops a browser from connecting ahead to the host of a hint, a frame
-// or a link, which would tell that host of the visit. A tag's name cannot be
+// or a link, which would tell that host who is looking. A tag's name cannot be
 // escaped, so these find every such tag without parsing as a browser would.
 var (
 	connecting = regexp.MustCompile(`(?i)<(?:link|i?frame|fencedframe|object|embed)([\s/>])`)
@@ -31,37 +31,28 @@ func disarm(html []byte) []byte {
 }
 
 // view is the document in a fact's frame.
-func (v *visit) view() error {
-	seq, err := v.seq()
+func (r *pageRequest) view() error {
+	seq, err := r.seq()
 	if err != nil {
 		return err
 	}
 	// Alone in a tab, a view could pass for a page of the console.
-	if v.r.Header.Get("Sec-Fetch-Dest") == "document" {
-		return v.goToSeq("entries/%d", seq, v.origin())
+	if r.request.Header.Get("Sec-Fetch-Dest") == "document" {
+		return r.goToSeq("entries/%d", seq, r.origin())
 	}
-	v.w.Header().Set("Content-Security-Policy", viewPolicy)
-	data, err := v.viewBytes(seq)
+	r.writer.Header().Set("Content-Security-Policy", viewPolicy)
+	data, err := gather(r.content(seq, "view"), maxViewSize)
+	if len(data) > maxViewSize {
+		err = badInput("this view is over the " + size(maxViewSize) + " that can be shown here. Download it to see it")
+	}
 	if err != nil {
-		http.Error(v.w, sentence(status.Convert(err).Message()), httpCode(err))
+		http.Error(r.writer, sentence(status.Convert(err).Message()), httpCode(err))
 		return nil
 	}
 	mediaType, data := presentable(data)
-	v.w.Header().Set("Content-Type", mediaType)
-	_, _ = v.w.Write(data) // it fails only if the browser has gone
+	r.writer.Header().Set("Content-Type", mediaType)
+	_, _ = r.writer.Write(data) // it fails only if the browser has gone
 	return nil
-}
-
-func (v *visit) viewBytes(seq uint64) (data []byte, _ error) {
-	for chunk, err := range v.content(seq, "view") {
-		if err != nil {
-			return nil, err
-		}
-		if data = append(data, chunk...); len(data) > maxViewSize {
-			return nil, badInput("this view is over the " + size(maxViewSize) + " that can be shown here. Download it to see it")
-		}
-	}
-	return data, nil
 }
 
 // presentable goes by the bytes, since a view has no media type of its own.

@@ -25,13 +25,13 @@ const (
 )
 
 // A page answers one request. If it returns an error it has written nothing.
-type page func(*visit) error
+type page func(*pageRequest) error
 
-// A visit is one request. Templates use what it exports.
-type visit struct {
+// A pageRequest is one request, and its answer. Templates use what it exports.
+type pageRequest struct {
 	*Console
-	w http.ResponseWriter
-	r *http.Request
+	writer  http.ResponseWriter
+	request *http.Request
 
 	// These are set once the person is known. ctx carries their credential.
 	*session
@@ -46,59 +46,61 @@ type visit struct {
 }
 
 func (c *Console) open(serve page) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{Console: c, w: w, r: r, code: http.StatusOK}
-		err := v.checkQuery()
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		r := &pageRequest{Console: c, writer: w, request: request, code: http.StatusOK}
+		err := r.checkQuery()
 		if err == nil {
-			err = v.readForm()
+			err = r.readForm()
 		}
 		if err == nil {
-			err = serve(v)
+			err = serve(r)
 		}
 		if err != nil {
-			v.fail(err)
+			r.fail(err)
 		}
 	})
 }
 
 // signedIn asks the daemon who the person is on every request, so a revocation ends the session at once.
 func (c *Console) signedIn(serve page) http.Handler {
-	return c.open(func(v *visit) (err error) {
+	return c.open(func(r *pageRequest) (err error) {
 		var ok bool
-		if v.session, ok = c.sessions.get(v.sessionID(), c.now()); !ok {
+		r.session, ok = c.sessions.get(r.sessionID(), c.now())
+		if !ok {
 			return errSignedOut
 		}
-		v.ctx = v.attach(v.r.Context())
-		if v.Status, err = c.admin.GetStatus(v.ctx, &lacunav1.GetStatusRequest{Tenant: v.tenant}); err != nil {
+		r.ctx = r.attach(r.request.Context())
+		r.Status, err = c.admin.GetStatus(r.ctx, &lacunav1.GetStatusRequest{Tenant: r.tenant})
+		if err != nil {
 			return err
 		}
-		if v.r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.Field("form_key")), []byte(v.formKey)) != 1 {
+		if r.request.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(r.Field("form_key")), []byte(r.formKey)) != 1 {
 			return errForeignForm
 		}
-		return serve(v)
+		return serve(r)
 	})
 }
 
-func (v *visit) readForm() error {
-	if v.r.Method != http.MethodPost {
+func (r *pageRequest) readForm() error {
+	if r.request.Method != http.MethodPost {
 		return nil
 	}
-	control := http.NewResponseController(v.w)
+	control := http.NewResponseController(r.writer)
 	_ = control.SetReadDeadline(time.Now().Add(formTimeout)) // every connection of net/http has deadlines
-	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxFormSize)
-	if err := v.r.ParseForm(); err != nil {
+	r.request.Body = http.MaxBytesReader(r.writer, r.request.Body, maxFormSize)
+	if err := r.request.ParseForm(); err != nil {
 		return badInput(fmt.Sprintf("the form could not be read: it was cut off, or is over the limit of %s", size(maxFormSize)))
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	return checkValues("the form", v.r.PostForm)
+	return checkValues("the form", r.request.PostForm)
 }
 
-func (v *visit) checkQuery() error {
-	query, err := url.ParseQuery(v.r.URL.RawQuery)
+func (r *pageRequest) checkQuery() error {
+	query, err := url.ParseQuery(r.request.URL.RawQuery)
 	if err != nil {
 		return badInput("the address is not well formed")
 	}
-	if query.Get("from") != "" && v.from() == nil {
+	if query.Get("from") != "" && r.from() == nil {
 		return badInput(`"from" in the address is not an entry's number`)
 	}
 	return checkValues("the address", query)
@@ -118,38 +120,40 @@ func checkValues(where string, all url.Values) error {
 }
 
 // origin is the one that the seqs in this request came with, or "" if it does not say.
-func (v *visit) origin() string { return cmp.Or(v.Field("origin"), v.Query("origin")) }
+func (r *pageRequest) origin() string { return cmp.Or(r.Field("origin"), r.Query("origin")) }
 
 // Field returns what was typed into the form that this request posts.
-func (v *visit) Field(name string) string { return strings.TrimSpace(v.r.PostForm.Get(name)) }
+func (r *pageRequest) Field(name string) string {
+	return strings.TrimSpace(r.request.PostForm.Get(name))
+}
 
 // FormKey goes into every form.
-func (v *visit) FormKey() string { return v.formKey }
+func (r *pageRequest) FormKey() string { return r.formKey }
 
 // Query returns a parameter of the URL.
-func (v *visit) Query(name string) string { return v.r.URL.Query().Get(name) }
+func (r *pageRequest) Query(name string) string { return r.request.URL.Query().Get(name) }
 
 // With returns this page's query with a parameter set to a seq, and with the origin of that seq.
-func (v *visit) With(name string, value uint64) string {
-	query := v.r.URL.Query()
+func (r *pageRequest) With(name string, value uint64) string {
+	query := r.request.URL.Query()
 	query.Set(name, strconv.FormatUint(value, 10))
-	query.Set("origin", v.Status.GetOrigin())
+	query.Set("origin", r.Status.GetOrigin())
 	return "?" + query.Encode()
 }
 
 // Reads, Audits and Erases decide what a page offers. The services decide what is allowed.
-func (v *visit) Reads() bool  { return v.has(lacunav1.Role_ROLE_READER) || v.Erases() }
-func (v *visit) Audits() bool { return v.has(lacunav1.Role_ROLE_AUDITOR) || v.Erases() }
-func (v *visit) Erases() bool { return v.has(lacunav1.Role_ROLE_COMPLIANCE) }
+func (r *pageRequest) Reads() bool  { return r.has(lacunav1.Role_ROLE_READER) || r.Erases() }
+func (r *pageRequest) Audits() bool { return r.has(lacunav1.Role_ROLE_AUDITOR) || r.Erases() }
+func (r *pageRequest) Erases() bool { return r.has(lacunav1.Role_ROLE_COMPLIANCE) }
 
-func (v *visit) has(role lacunav1.Role) bool {
-	roles := v.Status.GetCaller().GetRoles()
+func (r *pageRequest) has(role lacunav1.Role) bool {
+	roles := r.Status.GetCaller().GetRoles()
 	return slices.Contains(roles, role) || slices.Contains(roles, lacunav1.Role_ROLE_ADMIN)
 }
 
 // seq is the number in the path.
-func (v *visit) seq() (uint64, error) {
-	seq, err := strconv.ParseUint(v.r.PathValue("seq"), 10, 64)
+func (r *pageRequest) seq() (uint64, error) {
+	seq, err := strconv.ParseUint(r.request.PathValue("seq"), 10, 64)
 	if err != nil {
 		return 0, errNoPage
 	}
@@ -157,32 +161,32 @@ func (v *visit) seq() (uint64, error) {
 }
 
 // from is where a list goes on, or nil on its first page.
-func (v *visit) from() *uint64 {
-	seq, err := strconv.ParseUint(v.Query("from"), 10, 64)
+func (r *pageRequest) from() *uint64 {
+	seq, err := strconv.ParseUint(r.Query("from"), 10, 64)
 	if err != nil {
 		return nil
 	}
 	return &seq
 }
 
-func (v *visit) fromOrZero() uint64 {
-	if from := v.from(); from != nil {
+func (r *pageRequest) fromOrZero() uint64 {
+	if from := r.from(); from != nil {
 		return *from
 	}
 	return 0
 }
 
 // goTo sends the browser to a path under [Path].
-func (v *visit) goTo(format string, args ...any) error {
-	http.Redirect(v.w, v.r, Path+fmt.Sprintf(format, args...), http.StatusSeeOther)
+func (r *pageRequest) goTo(format string, args ...any) error {
+	http.Redirect(r.writer, r.request, Path+fmt.Sprintf(format, args...), http.StatusSeeOther)
 	return nil
 }
 
 // goToSeq is goTo for a path with a seq. An empty origin stands for the ledger's present one.
-func (v *visit) goToSeq(format string, seq uint64, origin string) error {
-	return v.goTo(format+"?origin=%s", seq, url.QueryEscape(cmp.Or(origin, v.Status.GetOrigin())))
+func (r *pageRequest) goToSeq(format string, seq uint64, origin string) error {
+	return r.goTo(format+"?origin=%s", seq, url.QueryEscape(cmp.Or(origin, r.Status.GetOrigin())))
 }
 
-func (v *visit) unknownPage() error { return errNoPage }
+func (r *pageRequest) unknownPage() error { return errNoPage }
 
 func badInput(problem string) error { return status.Error(codes.InvalidArgument, problem) }
