@@ -52,7 +52,8 @@ func (a appends) calls(b *bench, feed *workload.Feed, newAppender func() appende
 
 func feeding(n int, feed *workload.Feed, newAppender func() appender, nextSize func() int) []call {
 	return callers(n, func() call {
-		write, batch := newAppender(), new(workload.Batch)
+		write := newAppender()
+		batch := new(workload.Batch)
 		return func(ctx context.Context) (int, error) {
 			events := feed.Next(batch, nextSize())
 			return len(events), write(ctx, events)
@@ -79,7 +80,8 @@ func (b *bench) fill(ctx context.Context, feed *workload.Feed, newAppender func(
 
 func (l *ledger) appender(via route) appender {
 	var facts []*lacunav1.NewFact
-	stub, client := l.stub(), l.Client
+	stub := l.stub()
+	client := l.Client
 	useClient := via == goClient || via == eitherWay && l.bench.goClient
 	return func(ctx context.Context, events []workload.Event) (err error) {
 		for i, event := range events {
@@ -101,7 +103,10 @@ func (l *ledger) appender(via route) appender {
 }
 
 func setFact(fact *lacunav1.NewFact, event workload.Event) *lacunav1.NewFact {
-	fact.Id, fact.Stream, fact.Type, fact.Payload = event.ID, event.Stream, event.Type, event.Payload
+	fact.Id = event.ID
+	fact.Stream = event.Stream
+	fact.Type = event.Type
+	fact.Payload = event.Payload
 	fact.Subjects = append(fact.Subjects[:0], event.Subject)
 	return fact
 }

@@ -50,19 +50,23 @@ type bench struct {
 
 func newBench(o options, progress *log.Logger) (_ *bench, err error) {
 	b := &bench{options: o, progress: progress}
-	if b.binary, err = exec.LookPath(o.binary); err != nil {
+	b.binary, err = exec.LookPath(o.binary)
+	if err != nil {
 		return nil, err
 	}
-	if b.source, err = workload.New(o.workload); err != nil {
+	b.source, err = workload.New(o.workload)
+	if err != nil {
 		return nil, err
 	}
 	b.facts = cmp.Or(o.facts, min(1_000_000, 1024*mib/b.source.MeanSize()))
 	b.bigFacts = cmp.Or(o.bigFacts, 10*b.facts)
-	if b.root, err = makeRoot(o.dir); err != nil {
+	b.root, err = makeRoot(o.dir)
+	if err != nil {
 		return nil, err
 	}
 	if o.tls {
-		if b.certificate, err = daemon.NewCertificate(b.root); err != nil {
+		b.certificate, err = daemon.NewCertificate(b.root)
+		if err != nil {
 			return nil, errors.Join(err, os.RemoveAll(b.root))
 		}
 	}
@@ -71,7 +75,8 @@ func newBench(o options, progress *log.Logger) (_ *bench, err error) {
 }
 
 func makeRoot(parent string) (root string, err error) {
-	if parent, err = filepath.Abs(parent); err != nil {
+	parent, err = filepath.Abs(parent)
+	if err != nil {
 		return "", err
 	}
 	var stat unix.Statfs_t
@@ -81,7 +86,8 @@ func makeRoot(parent string) (root string, err error) {
 	if stat.Type == unix.TMPFS_MAGIC {
 		return "", fmt.Errorf("%s is in memory, where a sync costs nothing: give -dir a folder on a disk", parent)
 	}
-	if root, err = os.MkdirTemp(parent, "lacuna-bench-"); err != nil {
+	root, err = os.MkdirTemp(parent, "lacuna-bench-")
+	if err != nil {
 		return "", err
 	}
 	// PostgreSQL may run as another user, who must get through to its own folder.
@@ -113,7 +119,8 @@ func (b *bench) ledgerFor(ctx context.Context, g ground, after *cleanups) (l *le
 		if b.fresh {
 			facts = 0
 		}
-		if l, err = b.newLedger(ctx, facts); err == nil {
+		l, err = b.newLedger(ctx, facts)
+		if err == nil {
 			after.add(l.close)
 		}
 		return l, err
@@ -166,7 +173,8 @@ func readFiles(dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		var f *os.File
 		if err == nil && !entry.IsDir() {
-			if f, err = os.Open(path); err == nil {
+			f, err = os.Open(path)
+			if err == nil {
 				_, err = io.Copy(io.Discard, f)
 				err = errors.Join(err, f.Close())
 			}

@@ -48,7 +48,8 @@ func (l *ledger) writeBlob(ctx context.Context, blob []byte) error {
 	}
 	l.blobs = append(l.blobs, upload.GetClaim())
 	fact := l.nextFact()
-	fact.Payload, fact.PayloadRef = nil, lacunav1.ClaimPrefix+hex.EncodeToString(upload.GetClaim())
+	fact.Payload = nil
+	fact.PayloadRef = lacunav1.ClaimPrefix + hex.EncodeToString(upload.GetClaim())
 	_, err = l.appendFact(ctx, fact)
 	return err
 }

@@ -48,7 +48,8 @@ func (b *bench) measure(ctx context.Context, r *row) (_ report.Result, err error
 	if err != nil {
 		return report.Result{}, err
 	}
-	result, ours := r.result(), b.onLedger(report.Lacuna, r.lacuna, l, r.offline)
+	result := r.result()
+	ours := b.onLedger(report.Lacuna, r.lacuna, l, r.offline)
 	others, err := b.others(ctx, r, l, &after)
 	if err != nil {
 		return result, err
@@ -158,7 +159,9 @@ func (b *bench) contest(ctx context.Context, result *report.Result, r *row, cont
 			if c.name != report.Lacuna {
 				continue
 			}
-			meanwhile, cpu, generatorCPU = append(meanwhile, s.meanwhile), append(cpu, s.cost.CPU), append(generatorCPU, s.cost.GeneratorCPU)
+			meanwhile = append(meanwhile, s.meanwhile)
+			cpu = append(cpu, s.cost.CPU)
+			generatorCPU = append(generatorCPU, s.cost.GeneratorCPU)
 			result.Note = cmp.Or(s.note, result.Note)
 			if s.cost.Memory >= result.Cost.Memory {
 				result.Cost = s.cost
@@ -166,7 +169,8 @@ func (b *bench) contest(ctx context.Context, result *report.Result, r *row, cont
 		}
 		b.progress.Printf("%s, %s: %s", result.Row, result.Unit, strings.Join(figures, ", "))
 	}
-	result.Cost.CPU, result.Cost.GeneratorCPU = cpu.Median(), generatorCPU.Median()
+	result.Cost.CPU = cpu.Median()
+	result.Cost.GeneratorCPU = generatorCPU.Median()
 	if r != nil && r.meanwhile > 0 {
 		result.Parts = append(result.Parts, appendsMeanwhile(r, meanwhile, result.Runs[r.baseline.name]))
 	}

@@ -46,7 +46,8 @@ func eraseOne(ctx context.Context, b *bench, l *ledger) (sample, error) {
 // eraseMany erases 100,000 facts, or a tenth of -facts, in one call, under the
 // full load of batch-1000. Both rates are taken over the same time.
 func eraseMany(ctx context.Context, b *bench, l *ledger) (s sample, _ error) {
-	calls, count := largeBatches.ledgerCalls(b, l), max(1, min(100_000, b.facts/10))
+	calls := largeBatches.ledgerCalls(b, l)
+	count := max(1, min(100_000, b.facts/10))
 	if err := b.warmUp(ctx, calls, unlimited); err != nil {
 		return s, err
 	}

@@ -40,7 +40,8 @@ func (b *bench) growth(ctx context.Context) (report.Result, error) {
 	}
 	worst := slices.MinFunc(parts, func(a, b report.Result) int { return cmp.Compare(a.Advantage(*a.Ratio), b.Advantage(*b.Ratio)) })
 	worst.Note = fmt.Sprintf("%s keeps the least; the big ledger went from %d to %d facts", worst.Row, big.Len(), big.acknowledged.Load())
-	worst.Row, worst.Parts = "growth", parts
+	worst.Row = "growth"
+	worst.Parts = parts
 	return worst, nil
 }
 

@@ -16,7 +16,8 @@ func importFile(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	if b.workload.Incompressible {
 		return sample{}, inapplicable("random bytes are not JSON Lines")
 	}
-	path, facts := b.newPath("events")+".jsonl", b.sized(200_000, b.facts)
+	path := b.newPath("events") + ".jsonl"
+	facts := b.sized(200_000, b.facts)
 	defer os.Remove(path)
 	if err := b.writeLines(path, l.feed, facts); err != nil {
 		return sample{}, err
@@ -41,7 +42,8 @@ func (b *bench) writeLines(path string, feed *workload.Feed, count int) error {
 	if err != nil {
 		return err
 	}
-	lines, batch := bufio.NewWriterSize(file, mib), new(workload.Batch)
+	lines := bufio.NewWriterSize(file, mib)
+	batch := new(workload.Batch)
 	for range count {
 		if e := feed.Next(batch, 1)[0]; b.workload.Corpus == "" {
 			fmt.Fprintf(lines, "%s\n", e.Payload)

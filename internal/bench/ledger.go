@@ -52,7 +52,8 @@ func (l *ledger) prepare(ctx context.Context, facts int) error {
 	if err != nil {
 		return err
 	}
-	l.first, l.prepared = status.GetSize(), uint64(facts)
+	l.first = status.GetSize()
+	l.prepared = uint64(facts)
 	return l.fill(ctx, facts, nil)
 }
 
@@ -73,7 +74,9 @@ func (l *ledger) fill(ctx context.Context, facts int, rename func(*workload.Even
 // twin has no files yet, and is expected to come to hold what l does.
 func (l *ledger) twin() (*ledger, error) {
 	twin, err := l.bench.blankLedger()
-	twin.feed, twin.first, twin.prepared = l.bench.source.Feed(l.feed.Taken()), l.first, l.prepared
+	twin.feed = l.bench.source.Feed(l.feed.Taken())
+	twin.first = l.first
+	twin.prepared = l.prepared
 	twin.acknowledged.Store(l.acknowledged.Load())
 	return twin, err
 }

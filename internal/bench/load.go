@@ -48,7 +48,8 @@ func repeat(ctx context.Context, calls []call, limit int, stop *atomic.Bool) (in
 			defer cancel()
 			for begun.Add(1) <= int64(limit) {
 				units, err := call(ctx)
-				if total.Add(int64(units)); err != nil {
+				total.Add(int64(units))
+				if err != nil {
 					return err
 				}
 				if stop.Load() || ctx.Err() != nil {
@@ -90,7 +91,9 @@ func (b *bench) rate(work func() (units int, err error)) (sample, error) {
 		}
 		return used
 	}
-	lacuna, generator, began := lacunaCPU(), process.CPU(syscall.RUSAGE_SELF), time.Now()
+	lacuna := lacunaCPU()
+	generator := process.CPU(syscall.RUSAGE_SELF)
+	began := time.Now()
 	units, err := work()
 	if err != nil {
 		return sample{}, err

@@ -93,7 +93,8 @@ func measure(ctx context.Context, o options, progress *log.Logger, measured func
 		return nil, err
 	}
 	defer func() {
-		if err = errors.Join(err, b.close(ctx)); ctx.Err() != nil {
+		err = errors.Join(err, b.close(ctx))
+		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		err = errors.Join(err, os.RemoveAll(b.root))

@@ -12,8 +12,12 @@ import (
 // not asked for get one short run of Lacuna's side.
 func (b *bench) memory(ctx context.Context) (report.Result, error) {
 	defer b.shorten()()
-	defer func(runs int, alone bool) { b.runs, b.onlyLacuna = runs, alone }(b.runs, b.onlyLacuna)
-	b.runs, b.onlyLacuna = 1, true
+	defer func(runs int, alone bool) {
+		b.runs = runs
+		b.onlyLacuna = alone
+	}(b.runs, b.onlyLacuna)
+	b.runs = 1
+	b.onlyLacuna = true
 	seen := slices.Clone(b.results)
 	for _, r := range basicRows() {
 		if slices.Contains(namesOf(b.rows), r.name) {
@@ -31,7 +35,8 @@ func (b *bench) memory(ctx context.Context) (report.Result, error) {
 	worst := 0.0
 	consider := func(name string, cost report.Cost) {
 		if share := cost.Memory / cost.MemoryAllowed; share > worst {
-			worst, result.Note = share, "nearest its allowance under "+name
+			worst = share
+			result.Note = "nearest its allowance under " + name
 			result.Runs = map[string]report.Runs{report.Lacuna: {cost.Memory}, allowance: {cost.MemoryAllowed}}
 		}
 	}

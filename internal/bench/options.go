@@ -38,7 +38,8 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.BoolVar(&o.onlyLacuna, "only-lacuna", false, "run no peer, and no baseline of Lacuna's own")
 
 	w := &o.workload
-	w.Size, w.Streams = 1024, 100_000
+	w.Size = 1024
+	w.Streams = 100_000
 	f.Func("size", "`bytes` in a payload (default 1024)", count(&w.Size))
 	f.Func("streams", "`count` of streams, and of subjects (default 100k)", count(&w.Streams))
 	f.Uint64Var(&w.Seed, "seed", 1, "seed of the generator")
@@ -79,7 +80,8 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 
 // selectRows keeps the table's order, in which rows that change a ledger come after those that read it.
 func (o *options) selectRows(list string) error {
-	all, names := allRows(), strings.Split(list, ",")
+	all := allRows()
+	names := strings.Split(list, ",")
 	for _, name := range names {
 		if !slices.Contains(namesOf(all), name) {
 			return fmt.Errorf("no row is named %q", name)
@@ -98,7 +100,8 @@ func namesOf(rows []*row) (names []string) {
 
 func count(to *int) func(string) error {
 	return func(text string) (err error) {
-		if *to, err = strconv.Atoi(strings.NewReplacer("k", "000", "M", "000000").Replace(text)); err != nil || *to < 1 {
+		*to, err = strconv.Atoi(strings.NewReplacer("k", "000", "M", "000000").Replace(text))
+		if err != nil || *to < 1 {
 			return errors.New("want a positive whole number, such as 500, 100k or 10M")
 		}
 		return nil

@@ -26,7 +26,9 @@ func (t *tileLog) Bytes(context.Context) (int64, error) { return diskUse(t.Dir) 
 
 // dropPeers gives back the peers' memory and disk space.
 func (b *bench) dropPeers(ctx context.Context) error {
-	b.server, b.table, b.log = nil, nil, nil
+	b.server = nil
+	b.table = nil
+	b.log = nil
 	return b.peers.close(ctx)
 }
 
@@ -53,7 +55,8 @@ func (b *bench) newTable(ctx context.Context, after *cleanups) (_ *table, err er
 	if b.server == nil {
 		o := postgres.Options{Bin: b.postgres, Dir: b.newPath("postgres")}
 		if b.certificate != nil {
-			o.Certificate, o.Key = b.certificate.CertPEM, b.certificate.KeyPEM
+			o.Certificate = b.certificate.CertPEM
+			o.Key = b.certificate.KeyPEM
 		}
 		server, err := postgres.Start(ctx, o)
 		if err != nil {

@@ -53,7 +53,8 @@ func (l *ledger) readAll(ctx context.Context, request *lacunav1.ReadRequest, wan
 		var page *lacunav1.ReadResponse
 		page, err = stream.Recv()
 		for _, entry := range page.GetEntries() {
-			if revision = entry.GetRevision(); len(entry.GetPayload().GetData()) > 0 {
+			revision = entry.GetRevision()
+			if len(entry.GetPayload().GetData()) > 0 {
 				got++
 			}
 		}
@@ -81,7 +82,8 @@ func replay(ctx context.Context, b *bench, l *ledger) (sample, error) {
 // prepares streams of its own, with their facts interleaved.
 func cycle(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	const length = 20
-	streams, run := b.sized(3000, b.facts/10/length), l.feed.Taken()
+	streams := b.sized(3000, b.facts/10/length)
+	run := l.feed.Taken()
 	name := func(i uint64) string { return fmt.Sprintf("cycle-%d-%d", run, i%uint64(streams)) }
 	var written atomic.Uint64
 	if err := l.fill(ctx, streams*length, func(event *workload.Event) { event.Stream = name(written.Add(1)) }); err != nil {
@@ -90,9 +92,11 @@ func cycle(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	var done uint64
 	one := func(ctx context.Context) (_ int, err error) {
 		fact := l.nextFact()
-		fact.Stream, fact.ExpectedRevision = name(workload.Scatter(done, uint64(streams))), new(uint64)
+		fact.Stream = name(workload.Scatter(done, uint64(streams)))
+		fact.ExpectedRevision = new(uint64)
 		done++
-		if *fact.ExpectedRevision, err = l.readAll(ctx, &lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: fact.Stream}}, length); err != nil {
+		*fact.ExpectedRevision, err = l.readAll(ctx, &lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: fact.Stream}}, length)
+		if err != nil {
 			return 0, err
 		}
 		_, err = l.appendFact(ctx, fact)

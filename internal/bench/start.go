@@ -53,7 +53,8 @@ func (l *ledger) addNames(ctx context.Context, total uint64) error {
 func restart(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	load := largeBatches
 	load.route = stockStub // The Go client would try again.
-	calls, ended := load.ledgerCalls(b, l), make(chan struct{})
+	calls := load.ledgerCalls(b, l)
+	ended := make(chan struct{})
 	var loadErr error
 	go func() {
 		defer close(ended)

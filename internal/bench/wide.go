@@ -19,8 +19,10 @@ func (b *bench) smallFacts() int { return min(10_000, max(256, b.facts/2)) }
 
 // wide times every command, route and page. The row's figures are those of the one that is worst against its limit.
 func (b *bench) wide(ctx context.Context) (_ report.Result, err error) {
-	rounds, erasures := 2*b.runs-1, b.smallFacts()/100
-	onBig, onCopy := wide.OnBig(rounds, erasures), wide.OnCopy(rounds, erasures)
+	rounds := 2*b.runs - 1
+	erasures := b.smallFacts() / 100
+	onBig := wide.OnBig(rounds, erasures)
+	onCopy := wide.OnCopy(rounds, erasures)
 	if err := wide.CheckCoverage(ctx, b.binary, b.tree, onBig, onCopy); err != nil {
 		return report.Result{}, err
 	}
@@ -41,7 +43,8 @@ func (b *bench) wide(ctx context.Context) (_ report.Result, err error) {
 	worst := slices.MaxFunc(parts, func(a, b report.Result) int { return cmp.Compare(*a.Ratio/a.Must.Factor, *b.Ratio/b.Must.Factor) })
 	flagged := slices.DeleteFunc(slices.Clone(parts), func(part report.Result) bool { return *part.Must.Met })
 	worst.Note = fmt.Sprintf("%d of %d calls grow faster than their job; the worst against its limit is %s", len(flagged), len(parts), worst.Row)
-	worst.Row, worst.Parts = "wide", parts
+	worst.Row = "wide"
+	worst.Parts = parts
 	return worst, nil
 }
 
@@ -89,11 +92,13 @@ func (l *ledger) site(ctx context.Context, stores bool) (_ *wide.Site, err error
 	if err := l.stop(ctx); err != nil {
 		return nil, err
 	}
-	if l.TLS, err = daemon.NewCertificate(l.Home); err != nil {
+	l.TLS, err = daemon.NewCertificate(l.Home)
+	if err != nil {
 		return nil, err
 	}
 	if stores {
-		l.Snapshots, l.DeletionLedger = filepath.Join(l.Home, "snapshots"), filepath.Join(l.Home, "deletions")
+		l.Snapshots = filepath.Join(l.Home, "snapshots")
+		l.DeletionLedger = filepath.Join(l.Home, "deletions")
 		if err := errors.Join(os.Mkdir(l.Snapshots, 0o700), os.Mkdir(l.DeletionLedger, 0o700)); err != nil {
 			return nil, err
 		}

@@ -61,7 +61,8 @@ func (d *Daemon) Start(ctx context.Context) error {
 		return err
 	}
 	err = d.process.Await(ctx, func() (err error) {
-		if d.address, err = d.Data().Daemon(); err == nil && d.address.PID != d.process.PID() {
+		d.address, err = d.Data().Daemon()
+		if err == nil && d.address.PID != d.process.PID() {
 			return errors.New("the address is that of the daemon before")
 		}
 		return err
@@ -110,13 +111,16 @@ func (d *Daemon) writeConfig() (path string, err error) {
 }
 
 func (d *Daemon) connect(ctx context.Context) (err error) {
-	if d.token, err = d.Data().AdminToken(); err != nil {
+	d.token, err = d.Data().AdminToken()
+	if err != nil {
 		return err
 	}
-	if d.Conn, err = d.Dial(); err != nil {
+	d.Conn, err = d.Dial()
+	if err != nil {
 		return err
 	}
-	if d.Client, err = client.Dial(d.address.Addr, client.Options{Token: d.token, TLS: d.clientTLS()}); err != nil {
+	d.Client, err = client.Dial(d.address.Addr, client.Options{Token: d.token, TLS: d.clientTLS()})
+	if err != nil {
 		return err
 	}
 	_, err = d.Status(ctx)
@@ -175,7 +179,8 @@ func (d *Daemon) hangUp() {
 	if d.Client != nil {
 		d.Client.Close()
 	}
-	d.Conn, d.Client = nil, nil
+	d.Conn = nil
+	d.Client = nil
 }
 
 // Run runs a lacuna command on the data folder, and returns what it prints.

@@ -41,7 +41,8 @@ func (m *peak) watch(p *process.Process) {
 func (d *Daemon) TakePeak() (bytes uint64) {
 	d.memory.mu.Lock()
 	defer d.memory.mu.Unlock()
-	bytes, d.memory.bytes = d.memory.bytes, 0
+	bytes = d.memory.bytes
+	d.memory.bytes = 0
 	return bytes
 }
 

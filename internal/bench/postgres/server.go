@@ -61,7 +61,8 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 		}
 		s.options.Bin = filepath.Dir(found[len(found)-1])
 	}
-	if s.owner, err = unprivileged(); err != nil {
+	s.owner, err = unprivileged()
+	if err != nil {
 		return nil, err
 	}
 	password := rand.Text()
@@ -122,7 +123,8 @@ func (s *Server) serve(ctx context.Context, password string) error {
 	if err != nil {
 		return err
 	}
-	args, mode := []string{"-D", "data", "-p", strconv.Itoa(port)}, "disable"
+	args := []string{"-D", "data", "-p", strconv.Itoa(port)}
+	mode := "disable"
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
@@ -131,7 +133,8 @@ func (s *Server) serve(ctx context.Context, password string) error {
 		mode = "require"
 	}
 	s.url = fmt.Sprintf("postgres://bench:%s@127.0.0.1:%d/postgres?sslmode=%s", password, port, mode)
-	if s.process, err = process.Start(s.command("postgres", args...)); err != nil {
+	s.process, err = process.Start(s.command("postgres", args...))
+	if err != nil {
 		return err
 	}
 	err = s.process.Await(ctx, func() (err error) {

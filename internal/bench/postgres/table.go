@@ -33,10 +33,12 @@ func (s *Server) NewTable(ctx context.Context) (_ *Table, err error) {
 	if _, err := s.admin.Exec(ctx, fmt.Sprintf("CREATE SCHEMA %[1]s; SET search_path = %[1]s; %s", t.schema, schema)); err != nil {
 		return nil, err
 	}
-	if t.writers, err = t.connect(ctx, 2*runtime.NumCPU()); err != nil {
+	t.writers, err = t.connect(ctx, 2*runtime.NumCPU())
+	if err != nil {
 		return nil, err
 	}
-	if t.readers, err = t.connect(ctx, 8*runtime.NumCPU()); err != nil {
+	t.readers, err = t.connect(ctx, 8*runtime.NumCPU())
+	if err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -57,9 +59,11 @@ func (t *Table) Appender() func(context.Context, []workload.Event) error {
 		if len(events) == 1 {
 			err = t.writers.QueryRow(ctx, "SELECT append_one($1, $2)", events[0].Stream, events[0].Payload).Scan(&head)
 		} else {
-			streams, payloads = streams[:0], payloads[:0]
+			streams = streams[:0]
+			payloads = payloads[:0]
 			for _, event := range events {
-				streams, payloads = append(streams, event.Stream), append(payloads, event.Payload)
+				streams = append(streams, event.Stream)
+				payloads = append(payloads, event.Payload)
 			}
 			err = t.writers.QueryRow(ctx, "SELECT append_batch($1, $2)", streams, payloads).Scan(&head)
 		}
@@ -87,11 +91,14 @@ func (t *Table) Read(ctx context.Context, i uint64) (size int, err error) {
 
 // Verify recomputes every link from its payload, inside the server and on every core.
 func (t *Table) Verify(ctx context.Context) error {
-	total, parts := t.acknowledged.Load(), int64(runtime.NumCPU())
+	total := t.acknowledged.Load()
+	parts := int64(runtime.NumCPU())
 	group, ctx := errgroup.WithContext(ctx)
 	for part := range parts {
 		group.Go(func() error {
-			after, upto, linked := total*part/parts, total*(part+1)/parts, int64(0)
+			after := total * part / parts
+			upto := total * (part + 1) / parts
+			linked := int64(0)
 			if err := t.readers.QueryRow(ctx, "SELECT count_linked($1, $2)", after, upto).Scan(&linked); err != nil {
 				return err
 			}

@@ -38,7 +38,8 @@ type Process struct {
 // Start starts cmd, and keeps what it prints, unless cmd has a Stdout of its own.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	p := &Process{cmd: cmd, ended: make(chan struct{})}
-	if cmd.Stderr = &p.stderr; cmd.Stdout == nil {
+	cmd.Stderr = &p.stderr
+	if cmd.Stdout == nil {
 		cmd.Stdout = &p.stdout
 	}
 	if err := cmd.Start(); err != nil {

@@ -47,7 +47,8 @@ func WriteChart(to io.Writer, results []Result) error {
 	most := 1.0
 	for _, r := range results {
 		if !r.Own && r.Ratio != nil && r.Must != nil {
-			rows, most = append(rows, r), max(most, r.Advantage(*r.Ratio), r.Advantage(r.Must.Factor))
+			rows = append(rows, r)
+			most = max(most, r.Advantage(*r.Ratio), r.Advantage(r.Must.Factor))
 		}
 	}
 	if len(rows) == 0 {
@@ -62,7 +63,8 @@ func WriteChart(to io.Writer, results []Result) error {
 		c.Ticks = append(c.Ticks, tick{X: plotLeft + scale(at), Label: fmt.Sprintf("%.0f×", at), Level: at == 1})
 	}
 	for i, r := range rows {
-		advantage, peer := r.Advantage(*r.Ratio), map[string]string{PostgreSQL: "PostgreSQL", Tessera: "Tessera"}[r.PeerName]
+		advantage := r.Advantage(*r.Ratio)
+		peer := map[string]string{PostgreSQL: "PostgreSQL", Tessera: "Tessera"}[r.PeerName]
 		c.Bars = append(c.Bars, bar{
 			Row: r.Row, Label: fmt.Sprintf("%.2f× %s", advantage, peer), Y: plotTop + i*rowHeight,
 			Width: scale(advantage), Must: plotLeft + scale(r.Advantage(r.Must.Factor)), Missed: r.Must.missed(),

@@ -74,9 +74,11 @@ func (r Runs) Spread() float64 { return (slices.Max(r) - slices.Min(r)) / 2 / r.
 func (r *Result) Judge() {
 	r.Lacuna = r.Runs[Lacuna].Median()
 	if peer := r.Runs[r.PeerName].Median(); peer > 0 {
-		r.Peer, r.Ratio = new(peer), new(r.Lacuna/peer)
+		r.Peer = new(peer)
+		r.Ratio = new(r.Lacuna / peer)
 	}
-	r.Must, r.Goal = r.judged(r.Must), r.judged(r.Goal)
+	r.Must = r.judged(r.Must)
+	r.Goal = r.judged(r.Goal)
 	if r.Must != nil && slices.ContainsFunc(r.Parts, func(part Result) bool { return part.Must.missed() }) {
 		r.Must.Met = new(false)
 	}

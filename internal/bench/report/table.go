@@ -42,7 +42,9 @@ func WriteTables(to io.Writer, results []Result) error {
 }
 
 func (r *Result) line(indent string) string {
-	ratio, cpu, memory := "-", "-", "-"
+	ratio := "-"
+	cpu := "-"
+	memory := "-"
 	if r.Ratio != nil {
 		ratio = fmt.Sprintf("%.2f×", *r.Ratio)
 	}

@@ -62,7 +62,8 @@ func New(dir string, batching Batching) (_ *Log, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.verifier, err = note.NewVerifier(public); err != nil {
+	l.verifier, err = note.NewVerifier(public)
+	if err != nil {
 		return nil, err
 	}
 	driver, err := posix.New(context.Background(), posix.Config{Path: dir})
@@ -74,7 +75,8 @@ func New(dir string, batching Batching) (_ *Log, err error) {
 	ctx, l.stop = context.WithCancel(context.Background())
 	options := tessera.NewAppendOptions().WithCheckpointSigner(signer).WithBatching(batching.Size, batching.Age).
 		WithCheckpointInterval(time.Second / 2).WithGarbageCollectionInterval(0)
-	if l.appender, l.shutdown, l.reader, err = tessera.NewAppender(ctx, driver, options); err != nil {
+	l.appender, l.shutdown, l.reader, err = tessera.NewAppender(ctx, driver, options)
+	if err != nil {
 		l.stop()
 		return nil, err
 	}

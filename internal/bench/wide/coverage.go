@@ -61,7 +61,8 @@ func commandsUnder(ctx context.Context, binary string, words []string) (commands
 	if leftOut[name] != "" {
 		return []string{name}, nil
 	}
-	cmd, output := process.Command(binary, slices.Concat([]string{"__complete"}, words, []string{""})...), new(strings.Builder)
+	cmd := process.Command(binary, slices.Concat([]string{"__complete"}, words, []string{""})...)
+	output := new(strings.Builder)
 	cmd.Stdout = output
 	if err := process.Run(ctx, cmd); err != nil {
 		return nil, err

@@ -72,7 +72,8 @@ func (s *Site) time(ctx context.Context, p probe) (time.Duration, error) {
 	if err := s.ready(ctx, p.offline); err != nil {
 		return 0, err
 	}
-	want, call := regexp.MustCompile(p.want), s.request
+	want := regexp.MustCompile(p.want)
+	call := s.request
 	if strings.HasPrefix(p.call, "lacuna ") {
 		call = s.command
 	}
@@ -117,7 +118,8 @@ func (s *Site) command(ctx context.Context, p probe) ([]byte, error) {
 	for _, word := range strings.Fields(p.bare() + " " + p.more)[1:] {
 		args = append(args, s.expand(word))
 	}
-	cmd, output := process.Command(s.daemon.Binary, args...), new(head)
+	cmd := process.Command(s.daemon.Binary, args...)
+	output := new(head)
 	cmd.Stdout = output
 	err := process.Run(ctx, cmd)
 	return output.kept, err
@@ -135,9 +137,12 @@ func (h *head) Write(p []byte) (int, error) {
 
 func (s *Site) request(ctx context.Context, p probe) ([]byte, error) {
 	method, path, _ := strings.Cut(p.bare(), " ")
-	body, header, value := p.more, "Authorization", "Bearer {token}"
+	body := p.more
+	header := "Authorization"
+	value := "Bearer {token}"
 	if strings.HasPrefix(path, "/console/") {
-		header, value = "Content-Type", "application/x-www-form-urlencoded"
+		header = "Content-Type"
+		value = "application/x-www-form-urlencoded"
 		if method == http.MethodPost {
 			body += "&form_key={formkey}"
 		}
@@ -165,7 +170,9 @@ func (p probe) read(response *http.Response) (answer []byte, err error) {
 	if !p.endless || response.StatusCode != http.StatusOK {
 		return io.ReadAll(io.MultiReader(strings.NewReader(response.Header.Get("Location")+"\n"), response.Body))
 	}
-	for lines, want := bufio.NewReader(response.Body), regexp.MustCompile(p.want); err == nil && !want.Match(answer); {
+	lines := bufio.NewReader(response.Body)
+	want := regexp.MustCompile(p.want)
+	for err == nil && !want.Match(answer) {
 		answer, err = lines.ReadBytes('\n')
 	}
 	return answer, err

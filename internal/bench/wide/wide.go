@@ -91,7 +91,8 @@ func (s *Site) round(ctx context.Context, probes []probe, name string, runs []ma
 			return fmt.Errorf("%s, on %d facts: %w", p.call, s.Facts, err)
 		}
 		runs[i][name] = append(runs[i][name], took.Seconds()*1000)
-		s.Appended, s.Erased = s.Appended+p.facts, s.Erased+p.erased
+		s.Appended += p.facts
+		s.Erased += p.erased
 		if p.linear {
 			syscall.Sync() // What it wrote must not slow the syncs of the next.
 		}
@@ -100,9 +101,11 @@ func (s *Site) round(ctx context.Context, probes []probe, name string, runs []ma
 }
 
 func (p probe) judge(runs map[string]report.Runs, smallName string, small, large uint64) report.Result {
-	job, allowed := "constant", constantGrowth+noise/runs[smallName].Median()
+	job := "constant"
+	allowed := constantGrowth + noise/runs[smallName].Median()
 	if p.linear {
-		job, allowed = "linear", linearGrowth*float64(large)/float64(small)
+		job = "linear"
+		allowed = linearGrowth * float64(large) / float64(small)
 	}
 	result := report.Result{
 		Row: p.call, Unit: "ms", LowerIsBetter: true, Own: true, Job: job, Facts: large,

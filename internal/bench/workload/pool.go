@@ -51,7 +51,8 @@ func (p *pool) add(payload []byte) {
 }
 
 func (p *pool) appendPayload(to []byte, n uint64, stream, subject string) (_ []byte, eventType string) {
-	i, start := n%uint64(p.count()), len(to)
+	i := n % uint64(p.count())
+	start := len(to)
 	to = append(to, p.data[p.bounds[i]:p.bounds[i+1]]...)
 	if p.stamped {
 		var number [8]byte
@@ -79,7 +80,8 @@ func readCorpus(dir string, seed uint64) (pool, error) {
 			return pool{}, err
 		}
 		for line := range bytes.Lines(text) {
-			if line = bytes.TrimSpace(line); len(line) > 0 {
+			line = bytes.TrimSpace(line)
+			if len(line) > 0 {
 				lines = append(lines, line)
 			}
 		}

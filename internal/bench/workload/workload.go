@@ -97,14 +97,17 @@ type Batch struct {
 // until the batch is filled again.
 func (s *Source) Fill(b *Batch, first uint64, count int) []Event {
 	b.events = slices.Grow(b.events[:0], count)[:count]
-	b.payloads, b.ids = b.payloads[:0], b.ids[:0]
+	b.payloads = b.payloads[:0]
+	b.ids = b.ids[:0]
 	now := uint64(time.Now().UnixMilli())
 	for i := range b.events {
 		b.ids = s.appendID(b.ids, now, first+uint64(i))
 	}
 	ids := string(b.ids)
 	for i := range b.events {
-		n, start, event := first+uint64(i), len(b.payloads), &b.events[i]
+		n := first + uint64(i)
+		start := len(b.payloads)
+		event := &b.events[i]
 		event.ID = ids[i*idSize:][:idSize]
 		event.Stream, event.Subject = s.namesOf(n)
 		b.payloads, event.Type = s.pool.appendPayload(b.payloads, n, event.Stream, event.Subject)
@@ -169,7 +172,8 @@ func (s *Source) appendID(to []byte, millis, n uint64) []byte {
 	high := millis<<16 | 0x7000 | n>>30&0xfff
 	low := variant | n&(1<<30-1)<<32 | random.Uint64()>>32
 	if s.options.RandomIDs {
-		high, low = random.Uint64()&^0xf000|0x4000, variant|random.Uint64()>>2
+		high = random.Uint64()&^0xf000 | 0x4000
+		low = variant | random.Uint64()>>2
 	}
 	var id [16]byte
 	binary.BigEndian.PutUint64(id[:], high)
