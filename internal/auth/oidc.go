@@ -3,7 +3,6 @@ package auth
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
@@ -55,7 +54,8 @@ func NewIssuers(configs []config.OIDC, log *slog.Logger) (*Issuers, error) {
 		trust := &tls.Config{MinVersion: tls.VersionTLS12}
 		if c.CA != "" {
 			var err error
-			if trust.RootCAs, err = LoadAuthorities(c.CA); err != nil {
+			trust.RootCAs, err = LoadAuthorities(c.CA)
+			if err != nil {
 				return nil, fmt.Errorf("oidc[%d].ca: %w", i, err)
 			}
 		}
@@ -88,29 +88,32 @@ func (s *Issuers) Failure() error {
 
 // Identify returns whose a token is. It may have expired: see [Identity.Check].
 func (s *Issuers) Identify(ctx context.Context, token string) (*Identity, error) {
-	hash := sha256.Sum256([]byte(token))
+	hash := hashToken(token)
 	s.mu.RLock()
 	known := s.verified[hash]
 	s.mu.RUnlock()
 	if known != nil && known.signer.trusted(time.Now()) {
 		return known, nil
 	}
+	verifying := s.verifying.Add(1)
 	defer s.verifying.Add(-1)
-	if s.verifying.Add(1) > maxVerifying {
+	if verifying > maxVerifying {
 		return nil, fmt.Errorf("%w: %d calls wait for it already", ErrIssuerDown, maxVerifying)
 	}
-	var id *Identity
-	stated, err := statedIssuer(token), unauthenticated("the token is neither Lacuna's nor from a configured OIDC issuer")
+	stated := statedIssuer(token)
+	err := unauthenticated("the token is neither Lacuna's nor from a configured OIDC issuer")
 	for _, issuer := range s.issuers {
 		if issuer.Issuer != stated {
 			continue
 		}
-		if id, err = issuer.identify(ctx, token); err == nil {
+		var id *Identity
+		id, err = issuer.identify(ctx, token)
+		if err == nil {
 			s.remember(hash, id)
-			break
+			return id, nil
 		}
 	}
-	return id, err
+	return nil, err
 }
 
 func (s *Issuers) remember(hash TokenHash, id *Identity) {

@@ -37,10 +37,7 @@ func NewToken() (string, TokenHash) {
 // IsToken reports whether text has the form of a token.
 func IsToken(text string) bool { return len(text) == tokenSize && strings.HasPrefix(text, tokenPrefix) }
 
-func hashToken(token string) TokenHash {
-	var onStack [tokenSize]byte
-	return sha256.Sum256(append(onStack[:0], token...))
-}
+func hashToken(token string) TokenHash { return sha256.Sum256([]byte(token)) }
 
 // Tokens holds every tenant's tokens that are in force. It is safe for concurrent use.
 type Tokens struct {

@@ -55,8 +55,11 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 	if len(entries) == 0 || entries[0].Kind() != chain.KindErasure || entries[0].ErasureSeq() != entries[0].Seq {
 		return nil, errors.New("the certificate does not begin with an erasure")
 	}
-	first, last, parts := entries[0], entries[len(entries)-1], entries[:len(entries)-1]
-	order, completion := first.Record.GetErasure(), last.Record.GetCompletion()
+	first := entries[0]
+	last := entries[len(entries)-1]
+	parts := entries[:len(entries)-1]
+	order := first.Record.GetErasure()
+	completion := last.Record.GetCompletion()
 	if completion == nil || chain.Seq(completion.GetErasure()) != first.Seq {
 		return nil, fmt.Errorf("the certificate does not end with the completion of erasure %d", first.Seq)
 	}
@@ -86,7 +89,10 @@ func (c *Certificate) add(part *entryv1.Erasure) {
 	for _, erased := range part.GetEntries() {
 		if erased.GetRecord() {
 			c.Reasons = append(c.Reasons, chain.Seq(erased.GetSeq()))
-		} else if c.Facts = append(c.Facts, chain.Seq(erased.GetSeq())); erased.GetCascadeFrom() != 0 {
+			continue
+		}
+		c.Facts = append(c.Facts, chain.Seq(erased.GetSeq()))
+		if erased.GetCascadeFrom() != 0 {
 			c.Cascaded = append(c.Cascaded, erased)
 		}
 	}
@@ -116,7 +122,8 @@ func Runs[N ~uint64](numbers []N, dash string, most int) (text string, left int)
 		if n > 1 {
 			run += fmt.Sprint(dash, numbers[n-1])
 		}
-		runs, numbers = append(runs, run), numbers[n:]
+		runs = append(runs, run)
+		numbers = numbers[n:]
 	}
 	return strings.Join(runs, ", "), len(numbers)
 }

@@ -160,7 +160,8 @@ func (c Config) Validate(data string) error {
 func (l Limits) validate() error {
 	counts := []int{l.Connections, l.Calls, l.Uploads, l.InFlightMiB}
 	return errors.Join(
-		require(slices.Min(counts) > 0 && slices.Max(counts) <= 1_000_000, "connections, calls, uploads and in_flight_mib must be from 1 to 1000000"),
+		require(slices.Min(counts) > 0 && slices.Max(counts) <= 1_000_000,
+			"connections, calls, uploads and in_flight_mib must be from 1 to 1000000"),
 		require(l.SlowClient > 0, "slow_client must be above 0"))
 }
 

@@ -43,12 +43,14 @@ func (d DeletionLedger) validate() error {
 	case strings.Contains(d.Path, "://"):
 		return errors.New("path must be a folder, not a URL")
 	}
-	return require(d.Storage == nil || d.Storage.Period == 0 || declared != nil && declared.RefusesChanges, "storage.period needs refuses_changes: true")
+	return require(d.Storage == nil || d.Storage.Period == 0 || declared != nil && declared.RefusesChanges,
+		"storage.period needs refuses_changes: true")
 }
 
 func (c Config) validateDeletionLedgers(dir datadir.Dir) error {
 	var errs []error
-	ledgers, apart := map[string]string{}, map[string]string{"the data folder": dir.Path}
+	ledgers := map[string]string{}
+	apart := map[string]string{"the data folder": dir.Path}
 	if dir.Keys != "" {
 		apart["the keys folder"] = dir.Keys
 	}

@@ -27,7 +27,9 @@ type S3 struct {
 
 // Access returns the way to every location.
 func (s S3) Access() bucket.Access {
-	return bucket.Access{Endpoint: s.Endpoint, Region: s.Region, CredentialsFile: s.CredentialsFile, InstanceCredentials: s.InstanceCredentials}
+	return bucket.Access{
+		Endpoint: s.Endpoint, Region: s.Region, CredentialsFile: s.CredentialsFile, InstanceCredentials: s.InstanceCredentials,
+	}
 }
 
 // Snapshots says where a tenant's snapshots go, and how often.
@@ -84,7 +86,8 @@ const maxBytes = 64 << 30
 func (b *Bytes) UnmarshalYAML(node *yaml.Node) error {
 	size, err := humanize.ParseBytes(node.Value)
 	if err != nil || size < blobstore.MinCacheSize || size > maxBytes {
-		return fmt.Errorf("line %d: %q is not a size from %s to %s", node.Line, node.Value, humanize.IBytes(blobstore.MinCacheSize), humanize.IBytes(maxBytes))
+		return fmt.Errorf("line %d: %q is not a size from %s to %s",
+			node.Line, node.Value, humanize.IBytes(blobstore.MinCacheSize), humanize.IBytes(maxBytes))
 	}
 	*b = Bytes(size)
 	return nil
@@ -106,7 +109,8 @@ func (t Tenant) locations(name string) map[string]string {
 
 func (c Config) validateSnapshots(dir datadir.Dir) error {
 	access := c.S3.Access()
-	errs := []error{require(c.S3.CredentialsFile == "" || !c.S3.InstanceCredentials, "s3: give credentials_file or instance_credentials, not both")}
+	oneWay := c.S3.CredentialsFile == "" || !c.S3.InstanceCredentials
+	errs := []error{require(oneWay, "s3: give credentials_file or instance_credentials, not both")}
 	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
 		t := c.Tenants[name]
 		errs = append(errs,
@@ -140,9 +144,11 @@ func (c Config) validateLocations(dir datadir.Dir) error {
 				return under(what, err)
 			}
 			for _, other := range slices.Sorted(maps.Keys(taken)) {
-				if overlap, err := access.Overlap(locations[what], taken[other]); err != nil {
+				overlap, err := access.Overlap(locations[what], taken[other])
+				if err != nil {
 					return under(what, err)
-				} else if overlap {
+				}
+				if overlap {
 					return fmt.Errorf("%s (%s) overlaps %s (%s); give it a place of its own", what, locations[what], other, taken[other])
 				}
 			}

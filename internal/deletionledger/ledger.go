@@ -81,21 +81,29 @@ func (l *Ledger) Record(decidedBy chain.Principal, removals []Removal) error {
 	})
 }
 
+// append writes count lines, after any that the segment still lacks at its start.
 func (l *Ledger) append(count int, line func(int) Line) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if err := l.appendLocked(count, line); err != nil {
+		return fmt.Errorf("the deletion ledger: %w", err)
+	}
+	return nil
+}
+
+func (l *Ledger) appendLocked(count int, line func(int) Line) error {
 	now := l.Now().UTC().Truncate(time.Second)
 	names, err := segments(l.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("the deletion ledger: %w", err)
+		return err
 	}
 	at, err := l.extentOf(filepath.Join(l.Dir, segmentFor(names, now)))
 	if err != nil {
-		return fmt.Errorf("the deletion ledger: %w", err)
+		return err
 	}
 	opening, err := l.opening(at, names)
 	if err != nil {
-		return fmt.Errorf("the deletion ledger: %w", err)
+		return err
 	}
 	if len(opening)+count == 0 {
 		l.last = at
@@ -105,7 +113,9 @@ func (l *Ledger) append(count int, line func(int) Line) error {
 	encoder := json.NewEncoder(&text)
 	add := func(line Line) {
 		at.lines++
-		line.Version, line.Position, line.Time = Version, at.lines, now
+		line.Version = Version
+		line.Position = at.lines
+		line.Time = now
 		line.Origin = l.Eras.Origin()
 		err = errors.Join(err, encoder.Encode(&line))
 	}
@@ -126,7 +136,7 @@ func (l *Ledger) append(count int, line func(int) Line) error {
 		if !at.body {
 			l.doubted = at.path
 		}
-		return fmt.Errorf("the deletion ledger: %w", err)
+		return err
 	}
 	l.doubted = ""
 	l.last = extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines, head: true, body: true, origin: l.Eras.Origin()}
@@ -186,10 +196,12 @@ func (l *Ledger) extentOf(path string) (extent, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return at, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return at, err
 	}
-	if at.size = info.Size(); path == l.last.path && at.size == l.last.size {
+	at.size = info.Size()
+	if path == l.last.path && at.size == l.last.size {
 		return l.last, nil
 	}
 	known := at.lines
@@ -199,12 +211,15 @@ func (l *Ledger) extentOf(path string) (extent, error) {
 		if err != nil {
 			return at, err
 		}
-		if at.lines, at.torn = at.lines+1, raw.torn; raw.text != nil {
+		at.lines++
+		at.torn = raw.torn
+		if raw.text != nil {
 			last = append(last[:0], raw.text...)
 		}
 		if !at.body && path != l.doubted {
 			line, problem := parse(raw.text)
-			at.head, at.body = at.head || line.Event == Segment, problem == "" && line.Event != Segment
+			at.head = at.head || line.Event == Segment
+			at.body = problem == "" && line.Event != Segment
 		}
 	}
 	line, _ := parse(last)

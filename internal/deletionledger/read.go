@@ -106,7 +106,8 @@ func rawLines(path string) iter.Seq2[rawLine, error] {
 		for pieces.Scan() {
 			text := pieces.Bytes()
 			if last := text[len(text)-1]; last != '\n' {
-				hole, unended = hole || last == 0, last != 0
+				hole = hole || last == 0
+				unended = last != 0
 				continue
 			}
 			if hole && len(text) > 1 && !yield(rawLine{}, nil) {
@@ -115,7 +116,8 @@ func rawLines(path string) iter.Seq2[rawLine, error] {
 			if unended {
 				text = nil
 			}
-			if hole, unended = false, false; !yield(rawLine{text: text}, nil) {
+			hole, unended = false, false
+			if !yield(rawLine{text: text}, nil) {
 				return
 			}
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 )
 
-func survey(t *testing.T, dir string, now time.Time) *deletionledger.Survey {
+func summarize(t *testing.T, dir string, now time.Time) *deletionledger.Summary {
 	t.Helper()
-	s, err := deletionledger.TakeSurvey(dir, now)
+	s, err := deletionledger.Summarize(dir, now)
 	check(t, err)
 	return s
 }
@@ -24,7 +24,7 @@ func relation(t *testing.T, dir string, now time.Time, fact chain.Seq, origin st
 	for r, err := range deletionledger.Read(dir) {
 		check(t, err)
 		if r.Line.Fact == fact {
-			relation, _ := survey(t, dir, now).Relate(r.Line, origin)
+			relation, _ := summarize(t, dir, now).Relate(r.Line, origin)
 			return relation
 		}
 	}
@@ -65,7 +65,7 @@ func TestALineIsAboutTheFactOfItsOwnHistory(t *testing.T) {
 			now = now.Add(pause)
 			o.Eras = c.started
 			check(t, deletionledger.New(o).Expire())
-			current := survey(t, o.Dir, now).Current
+			current := summarize(t, o.Dir, now).Current
 			low, high := relation(t, o.Dir, now, 5, current), relation(t, o.Dir, now, 15, current)
 			if current != c.started.Origin() || low != c.low || high != c.high {
 				t.Errorf("%s: under %q the relations are %d and %d", name, current, low, high)
@@ -81,7 +81,7 @@ func TestWhateverGoesBeforeTheNewestSegmentIsMissed(t *testing.T) {
 	for range 3 { // before anything has expired, and after
 		live(t, o, &now, 3, 1)
 		then := now.Add(-day)
-		if gaps := survey(t, o.Dir, then).Gaps; len(gaps) > 0 {
+		if gaps := summarize(t, o.Dir, then).Gaps; len(gaps) > 0 {
 			t.Fatalf("a whole ledger has the gaps %q", gaps)
 		}
 		paths, _ := filepath.Glob(filepath.Join(o.Dir, "*"))
@@ -89,7 +89,7 @@ func TestWhateverGoesBeforeTheNewestSegmentIsMissed(t *testing.T) {
 			whole, err := os.ReadFile(path)
 			check(t, err)
 			missed := func(what string) {
-				if len(survey(t, o.Dir, then).Gaps) == 0 {
+				if len(summarize(t, o.Dir, then).Gaps) == 0 {
 					t.Errorf("%s without %s is not missed", filepath.Base(path), what)
 				}
 			}
@@ -115,7 +115,7 @@ func TestAFolderThatGoesUnderTheDaemonIsMissed(t *testing.T) {
 		check(t, os.RemoveAll(o.Dir))
 		now = now.Add(pause)
 		check(t, l.Expire())
-		if len(survey(t, o.Dir, now).Gaps) == 0 {
+		if len(summarize(t, o.Dir, now).Gaps) == 0 {
 			t.Errorf("after %v nothing is missed", pause)
 		}
 	}

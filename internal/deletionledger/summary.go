@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Survey is what a reader must know of a whole deletion ledger to judge one line.
-type Survey struct {
+// Summary is what a reader must know of a whole deletion ledger to judge one line.
+type Summary struct {
 	// Gaps says what is missing, though it had not expired.
 	Gaps []string
 	// Current is the origin of the latest line, or "" if no line has one.
@@ -19,7 +19,7 @@ type Survey struct {
 	first Line
 }
 
-// A segmentFound is what a survey saw of one segment.
+// A segmentFound is what Summarize saw of one segment.
 type segmentFound struct {
 	head Line
 	// position is that of the last line that could be read, and lines also counts those that could not.
@@ -27,9 +27,9 @@ type segmentFound struct {
 	began           bool
 }
 
-// TakeSurvey reads a deletion ledger through, and changes nothing.
-func TakeSurvey(dir string, now time.Time) (*Survey, error) {
-	s := &Survey{histories: map[string]History{}}
+// Summarize reads a deletion ledger through, and changes nothing.
+func Summarize(dir string, now time.Time) (*Summary, error) {
+	s := &Summary{histories: map[string]History{}}
 	found := map[string]*segmentFound{}
 	dropped := map[string]bool{}
 	var latest string
@@ -64,7 +64,7 @@ func TakeSurvey(dir string, now time.Time) (*Survey, error) {
 	return s, nil
 }
 
-func (s *Survey) count(segment *segmentFound, r Reading) {
+func (s *Summary) count(segment *segmentFound, r Reading) {
 	afterUnreadable := segment.lines > segment.position // which may have been many lines
 	segment.lines++
 	if r.Problem != "" {
@@ -81,7 +81,7 @@ func (s *Survey) count(segment *segmentFound, r Reading) {
 	}
 }
 
-func (s *Survey) learn(line Line) {
+func (s *Summary) learn(line Line) {
 	if len(s.first.Eras) == 0 {
 		s.first = line
 	}
@@ -91,7 +91,7 @@ func (s *Survey) learn(line Line) {
 }
 
 // findMissing holds each segment's first line against the segment that it says came before.
-func (s *Survey) findMissing(names []string, found map[string]*segmentFound, dropped map[string]bool, now time.Time) {
+func (s *Summary) findMissing(names []string, found map[string]*segmentFound, dropped map[string]bool, now time.Time) {
 	for i, name := range names {
 		segment := found[name]
 		if segment == nil {
@@ -123,12 +123,12 @@ func hasExpired(name, retention string, now time.Time) bool {
 	return err == nil && !now.Before(dayOf(name).Add(day).Add(d))
 }
 
-func (s *Survey) gapf(format string, args ...any) {
+func (s *Summary) gapf(format string, args ...any) {
 	s.Gaps = append(s.Gaps, fmt.Sprintf(format, args...))
 }
 
 // Origins returns every origin that the ledger knows, sorted.
-func (s *Survey) Origins() []string { return slices.Sorted(maps.Keys(s.histories)) }
+func (s *Summary) Origins() []string { return slices.Sorted(maps.Keys(s.histories)) }
 
 // Relation says whether a line is about the fact that its seq names under some origin.
 type Relation int
@@ -143,7 +143,7 @@ const (
 
 // Relate judges a line about a fact against an origin that the ledger knows. It also
 // returns the origin that the line was written under, or "" if that is not known.
-func (s *Survey) Relate(line Line, origin string) (_ Relation, writtenUnder string) {
+func (s *Summary) Relate(line Line, origin string) (_ Relation, writtenUnder string) {
 	if line.Origin == origin {
 		return SameFact, origin
 	}
@@ -171,7 +171,7 @@ func (s *Survey) Relate(line Line, origin string) (_ Relation, writtenUnder stri
 }
 
 // historiesOf returns the histories that a line may have been written in.
-func (s *Survey) historiesOf(line Line) []History {
+func (s *Summary) historiesOf(line Line) []History {
 	if line.Origin == "" {
 		return s.first.Eras.asOf(line.Time, s.first.Time)
 	}
