@@ -42,9 +42,9 @@ func (f Folder) Put(ctx context.Context, name string, content io.Reader, size in
 	})
 }
 
-// Settle makes the names in a folder durable. A process that ended in a Put may have
+// SyncNames makes the names in a folder durable. A process that ended in a Put may have
 // left one visible and not synced. The folder's own name was synced before that.
-func (f Folder) Settle(folder string) error {
+func (f Folder) SyncNames(folder string) error {
 	if _, err := os.Stat(f.Path(folder)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -100,7 +100,8 @@ func (d *download) Read(p []byte) (int, error) {
 			}
 		}
 		n, err := d.body.Read(p[:min(int64(len(p)), d.end-d.offset)])
-		if d.offset += int64(n); n > 0 || err == nil {
+		d.offset += int64(n)
+		if n > 0 || err == nil {
 			return n, nil
 		}
 		if err := errors.Join(d.Close(), d.ctx.Err()); err != nil {
@@ -136,7 +137,8 @@ func (d *download) request() error {
 
 func (d *download) Close() (err error) {
 	if d.body != nil {
-		err, d.body = d.body.Close(), nil
+		err = d.body.Close()
+		d.body = nil
 	}
 	return err
 }
@@ -190,11 +192,13 @@ func (s *S3) CheckForgets(ctx context.Context) error {
 	}
 	lock, _, _, _, err := s.client.GetObjectLockConfig(ctx, s.at.bucket)
 	answer := minio.ToErrorResponse(err)
-	if err != nil && answer.StatusCode != http.StatusNotImplemented && (answer.StatusCode != http.StatusNotFound || answer.Code == minio.NoSuchBucket) {
+	notConfigured := answer.StatusCode == http.StatusNotFound && answer.Code != minio.NoSuchBucket
+	if err != nil && answer.StatusCode != http.StatusNotImplemented && !notConfigured {
 		return s.fail("read the object lock of", "", err)
 	}
 	if versioning.Enabled() || versioning.Suspended() || lock == "Enabled" {
-		return fmt.Errorf("bucket %s has versioning or object lock, so %w; give the keys half a bucket that never had either", s.at.bucket, ErrKeepsVersions)
+		return fmt.Errorf("bucket %s has versioning or object lock, so %w; give the keys half a bucket that never had either",
+			s.at.bucket, ErrKeepsVersions)
 	}
 	return nil
 }

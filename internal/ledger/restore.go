@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ func refuseRestoring(dir string) error {
 }
 
 // Restorer builds a ledger from a copy of another. Its steps are Add, Continue,
-// Repeat and Finish; after any failure, Abandon.
+// Repeat, Shred and Finish; after any failure, Abandon.
 type Restorer struct {
 	o    Options
 	id   chain.LedgerID
@@ -83,7 +84,8 @@ func BeginRestore(o Options, id chain.LedgerID) (_ *Restorer, err error) {
 }
 
 func (r *Restorer) claim() (err error) {
-	o, marker := r.o, filepath.Join(r.o.Dir, restoringName)
+	o := r.o
+	marker := filepath.Join(r.o.Dir, restoringName)
 	keys, err := filepath.Abs(o.KeysDir)
 	if err != nil {
 		return err
@@ -102,7 +104,8 @@ func (r *Restorer) claim() (err error) {
 	if err := o.Disk.MkdirAll(o.Dir); err != nil {
 		return err
 	}
-	if r.lock, err = durable.Lock(o.Dir, false); err != nil {
+	r.lock, err = durable.Lock(o.Dir, false)
+	if err != nil {
 		return err
 	}
 	if now, _ := os.ReadFile(marker); Exists(o.Dir) && string(now) != keys {
@@ -149,9 +152,9 @@ func (r *Restorer) zero(path string) error {
 }
 
 // Blobs returns the store that the blobs are imported into.
-func (r *Restorer) Blobs() *blobstore.Store {
+func (r *Restorer) Blobs() BlobImports {
 	if r.ledger != nil {
-		return r.ledger.Blobs()
+		return r.ledger.files.blobs
 	}
 	return r.files.blobs
 }
@@ -177,8 +180,8 @@ func (r *Restorer) flush(checkpoint []byte) error {
 }
 
 // Continue appends the restoration, giving it a new origin and key. It returns
-// the ledger for reading, until Finish.
-func (r *Restorer) Continue(restoration *entryv1.Restoration) (*Ledger, error) {
+// the state for reading, until Finish.
+func (r *Restorer) Continue(restoration *entryv1.Restoration) (*state.State, error) {
 	if r.failure != nil {
 		return nil, r.failure
 	}
@@ -211,7 +214,10 @@ func (r *Restorer) Continue(restoration *entryv1.Restoration) (*Ledger, error) {
 		return nil, err
 	}
 	r.ledger, err = open(r.o)
-	return r.ledger, err
+	if err != nil {
+		return nil, err
+	}
+	return r.ledger.State, nil
 }
 
 // Repeat is [records.Writer.Repeat]. No flusher runs during a restore, so it flushes too.
@@ -222,6 +228,9 @@ func (r *Restorer) Repeat(who chain.Principal, record *entryv1.Record) (chain.Se
 	}
 	return seq, err
 }
+
+// Shred is [records.Writer.Shred].
+func (r *Restorer) Shred(ctx context.Context, seq chain.Seq) error { return r.ledger.Shred(ctx, seq) }
 
 // Finish closes the ledger, and only then lets it be opened.
 func (r *Restorer) Finish() error {
@@ -237,7 +246,8 @@ func (r *Restorer) Abandon() (err error) {
 	if !IsRestoring(r.o.Dir) {
 		return nil // Finish failed only in its last sync
 	}
-	if r.lock, err = durable.Lock(r.o.Dir, false); err != nil {
+	r.lock, err = durable.Lock(r.o.Dir, false)
+	if err != nil {
 		return err
 	}
 	return errors.Join(r.undo(), r.close())

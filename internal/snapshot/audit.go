@@ -8,33 +8,34 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
 // audit reads a segment that no inventory vouches for, and reports whether it
 // can stay: it has the ledger's entries, and every blob that the ledger could
 // give it. A large blob of its that does not open is copied again on the way.
-func (w *segmentWriter) audit(ctx context.Context, s span) (good bool, _ error) {
-	stored, sound, err := readSegment(ctx, w.data, w.era(), s)
-	if err != nil || !sound || s.to > w.checkpoint.Size || len(stored) != int(s.to-s.from) {
+func (w *segmentWriter) audit(ctx context.Context, s snapstore.Span) (good bool, _ error) {
+	stored, sound, err := snapstore.ReadSegment(ctx, w.data, w.Era(), s)
+	if err != nil || !sound || s.To > w.Head.Size || len(stored) != int(s.To-s.From) {
 		return false, err
 	}
 	w.span = s
-	w.debuts.Rewind()
+	w.firsts.Rewind()
 	checker := w.checker(ctx)
 	var e chain.Entry
-	for entries, err := range w.l.Encoded(ctx, s.from, s.to) {
+	for entries, err := range w.state.Encoded(ctx, s.From, s.To) {
 		if err != nil {
 			return false, err
 		}
 		for _, encoded := range entries {
 			it := stored[0]
 			stored = stored[1:]
-			if !bytes.Equal(it.entry, encoded) || e.Decode(encoded) != nil {
+			if !bytes.Equal(it.Entry, encoded) || e.Decode(encoded) != nil {
 				return false, nil
 			}
-			w.refs = w.debuts.Append(w.refs[:0], &e)
+			w.refs = w.firsts.Append(w.refs[:0], &e)
 			for _, ref := range w.refs {
-				good, err := w.auditBlob(ctx, checker, &e, ref, recordOf(it.records, ref.Number))
+				good, err := w.auditBlob(ctx, checker, &e, ref, snapstore.EnvelopeOf(it.Envelopes, ref.Number))
 				if err != nil || !good {
 					return false, err
 				}
@@ -44,70 +45,70 @@ func (w *segmentWriter) audit(ctx context.Context, s span) (good bool, _ error) 
 	return true, nil
 }
 
-func (w *segmentWriter) auditBlob(ctx context.Context, checker *blobstore.Checker, e *chain.Entry, ref chain.BlobRef, record []byte) (good bool, _ error) {
-	loss := w.tryRecord(checker, ref, record)
+func (w *segmentWriter) auditBlob(ctx context.Context, checker *blobstore.Checker, e *chain.Entry, ref chain.BlobRef, envelope []byte) (good bool, _ error) {
+	loss := w.tryEnvelope(checker, ref, envelope)
 	if !blobstore.IsLoss(loss) {
 		return loss == nil, loss
 	}
-	fresh, large, err := w.blobs.Append(nil, ref.Number)
+	fresh, large, err := w.exporter.Append(nil, ref.Number)
 	switch {
 	case blobstore.IsLoss(err):
-		if !w.onlyTheKeyringFails(ref, record, loss) && !w.isErased(e, ref) {
+		if !w.onlyTheKeyringFails(ref, envelope, loss) && !w.isErased(e, ref) {
 			w.leaveOut(ref.Number)
 		}
 		return true, nil
 	case err != nil:
 		return false, fmt.Errorf("read blob %d: %w", ref.Number, err)
-	case large && bytes.Equal(fresh, record):
+	case large && bytes.Equal(fresh, envelope):
 		return true, w.copyLarge(ctx, ref.Number)
 	}
 	return false, nil
 }
 
-// onlyTheKeyringFails reports whether a record failed for want of the ledger's secret. The store may still have that.
-func (w *segmentWriter) onlyTheKeyringFails(ref chain.BlobRef, record []byte, loss error) bool {
-	return record != nil && (errors.Is(loss, blobstore.ErrNoSecret) || w.l.Blobs().SecretIsDamaged(ref.BlobID))
+// onlyTheKeyringFails reports whether an envelope failed for want of the ledger's secret. The store may still have that.
+func (w *segmentWriter) onlyTheKeyringFails(ref chain.BlobRef, envelope []byte, loss error) bool {
+	return envelope != nil && (errors.Is(loss, blobstore.ErrNoSecret) || w.blobs.SecretIsDamaged(ref.BlobID))
 }
 
 func (w *segmentWriter) checker(ctx context.Context) *blobstore.Checker {
 	return &blobstore.Checker{Open: func(number chain.BlobNumber) (blobstore.Chunks, error) {
-		return openLarge(ctx, w.data, w.era(), number)
+		return snapstore.OpenLarge(ctx, w.data, w.Era(), number)
 	}}
 }
 
-// tryRecord opens the store's copy of a blob with the ledger's secret.
-func (w *segmentWriter) tryRecord(checker *blobstore.Checker, ref chain.BlobRef, record []byte) error {
-	b := blobstore.Copy{Ref: ref, Record: record}
+// tryEnvelope opens the store's copy of a blob with the ledger's secret.
+func (w *segmentWriter) tryEnvelope(checker *blobstore.Checker, ref chain.BlobRef, envelope []byte) error {
+	b := blobstore.Copy{Ref: ref, Record: envelope}
 	defer clear(b.Secret[:])
-	w.l.Blobs().ExportSecrets(b.Secret[:], ref.Number)
+	w.blobs.ExportSecrets(b.Secret[:], ref.Number)
 	return checker.Check(&b)
 }
 
 type oldSegment struct {
-	span
-	items []item
+	snapstore.Span
+	items []snapstore.Item
 }
 
 // salvage returns from a spoiled segment a blob that the ledger has lost, or nil.
 func (w *segmentWriter) salvage(ctx context.Context, seq chain.Seq, ref chain.BlobRef) ([]byte, error) {
 	for _, s := range w.spoiled {
-		if seq < s.from || seq >= s.to {
+		if seq < s.From || seq >= s.To {
 			continue
 		}
-		if w.old.span != s {
-			stored, _, err := readSegment(ctx, w.data, w.era(), s)
+		if w.old.Span != s {
+			stored, _, err := snapstore.ReadSegment(ctx, w.data, w.Era(), s)
 			if err != nil {
 				return nil, err
 			}
 			w.old = oldSegment{s, stored}
 		}
-		if int(seq-s.from) >= len(w.old.items) {
+		if int(seq-s.From) >= len(w.old.items) {
 			continue
 		}
-		record := recordOf(w.old.items[seq-s.from].records, ref.Number)
-		loss := w.tryRecord(w.checker(ctx), ref, record)
-		if loss == nil || w.onlyTheKeyringFails(ref, record, loss) {
-			return record, nil
+		envelope := snapstore.EnvelopeOf(w.old.items[seq-s.From].Envelopes, ref.Number)
+		loss := w.tryEnvelope(w.checker(ctx), ref, envelope)
+		if loss == nil || w.onlyTheKeyringFails(ref, envelope, loss) {
+			return envelope, nil
 		}
 		if !blobstore.IsLoss(loss) {
 			return nil, loss

@@ -5,19 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
 // checked is what this run has found sound in the configured keys half. A file
 // is read again only once a listing shows that it has changed.
 type checked struct {
-	shards map[shard]checkedShard
+	shards map[snapstore.Shard]checkedShard
 	pages  map[string]checkedPages // by era
 }
 
@@ -37,9 +37,9 @@ type checkedPages struct {
 // has lost. lasts has the last blob of each shard that the snapshot may need.
 func (c *creation) completeKeys(ctx context.Context, lasts []chain.BlobNumber) error {
 	if c.checked.shards == nil {
-		c.checked = checked{map[shard]checkedShard{}, map[string]checkedPages{}}
+		c.checked = checked{map[snapstore.Shard]checkedShard{}, map[string]checkedPages{}}
 	}
-	if err := c.visit(ctx, c.store, func(v *visit) error { return v.auditLists(ctx) }); err != nil {
+	if err := c.withKeys(ctx, c.store, func(kw *keysWriter) error { return kw.auditLists(ctx) }); err != nil {
 		return err
 	}
 	for copiedAll := false; ; copiedAll = true {
@@ -58,9 +58,9 @@ func (c *creation) completeKeys(ctx context.Context, lasts []chain.BlobNumber) e
 				"if it holds snapshots later than the one this ledger was restored from, forget those", c.store.Keys)
 		}
 		// The manifest takes back its claim first, so an interrupted copy is made again.
-		err = c.visit(ctx, c.store, func(v *visit) error {
-			v.own.Fresh = 0
-			return v.sign(ctx)
+		err = c.withKeys(ctx, c.store, func(kw *keysWriter) error {
+			kw.own.Fresh = 0
+			return kw.sign(ctx)
 		})
 		if err != nil {
 			return err
@@ -71,26 +71,26 @@ func (c *creation) completeKeys(ctx context.Context, lasts []chain.BlobNumber) e
 // auditShards reports whether the keys half has every secret of the snapshot that the keyring could give it.
 // It takes no lock: a scrub removes only secrets that the keyring has lost before.
 func (c *creation) auditShards(ctx context.Context, lasts []chain.BlobNumber) (whole bool, _ error) {
-	keys, err := openHalf(c.options.Access, c.store.Keys, keysHalf)
+	keys, err := snapstore.OpenHalf(c.options.Access, c.store.Keys, snapstore.KeysHalf)
 	if err != nil {
 		return false, err
 	}
-	objects, err := keys.Objects(ctx, secretsFolder)
+	objects, err := keys.Objects(ctx, snapstore.SecretsFolder)
 	if err != nil {
 		return false, err
 	}
 	for _, last := range lasts {
-		s := shardOf(last)
-		object, listed := findObject(objects, path.Base(s.name(bucket.IsRemote(c.store.Keys))))
+		s := snapstore.ShardOf(last)
+		object, listed := snapstore.FindObject(objects, path.Base(s.Name(bucket.IsRemote(c.store.Keys))))
 		if listed && c.checked.shards[s] == (checkedShard{object, last}) {
 			continue
 		}
-		reader := secretReader{keys: keys, encrypted: bucket.IsRemote(c.store.Keys), blind: true}
-		stored, err := reader.read(ctx, s)
+		reader := snapstore.SecretReader{Keys: keys, Encrypted: bucket.IsRemote(c.store.Keys), Blind: true}
+		stored, err := reader.Read(ctx, s)
 		if err != nil {
 			return false, err
 		}
-		state, err := c.compareShard(ctx, stored, reader.encrypted, last)
+		state, err := c.compareShard(ctx, stored, reader.Encrypted, last)
 		clear(stored)
 		if err != nil || state == shardLacking {
 			return false, err
@@ -113,30 +113,30 @@ const (
 
 // compareShard holds a shard against the keyring. Of an encrypted one, only the length is known.
 func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bool, last chain.BlobNumber) (shardState, error) {
-	first := shardOf(last).first()
-	secrets := make([]byte, shardSize)
+	first := snapstore.ShardOf(last).First()
+	secrets := make([]byte, snapstore.ShardSize)
 	defer clear(secrets)
-	c.l.Blobs().ExportSecrets(secrets, first)
+	c.blobs.ExportSecrets(secrets, first)
 	var differing []chain.BlobNumber
 	for number := first; number <= last; number++ {
-		there := secretIn(stored, number)
-		same := there == secretIn(secrets, number) || encrypted && there != [secretSize]byte{}
-		if !same && !isZero(secrets, number) {
+		there := snapstore.SecretIn(stored, number)
+		same := there == snapstore.SecretIn(secrets, number) || encrypted && there != [snapstore.SecretSize]byte{}
+		if !same && !snapstore.IsZero(secrets, number) {
 			differing = append(differing, number)
 		}
 	}
 	if len(differing) == 0 {
 		return shardSound, nil
 	}
-	cited, err := c.l.FindBlobs(ctx, differing)
+	cited, err := c.state.FindBlobs(ctx, differing)
 	if err != nil {
 		return shardLacking, err
 	}
 	for number, blob := range cited {
-		needed := blob.Seq < c.checkpoint.Size || c.aFactCites(blob.BlobRef, c.checkpoint.Size)
+		needed := blob.Seq < c.Head.Size || c.aFactCites(blob.BlobRef, c.Head.Size)
 		switch {
-		case !needed || !c.l.Blobs().HasSecret(number) || blobstore.KeyCheck(secretIn(stored, number)) == blob.KeyCheck:
-		case c.l.Blobs().SecretIsDamaged(blob.BlobID):
+		case !needed || !c.blobs.HasSecret(number) || blobstore.KeyCheck(snapstore.SecretIn(stored, number)) == blob.KeyCheck:
+		case c.blobs.SecretIsDamaged(blob.BlobID):
 			c.lacks(number)
 		default:
 			return shardLacking, nil
@@ -147,59 +147,54 @@ func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bo
 
 // aFactCites reports whether one of the first size entries is a fact that cites a shared blob.
 func (k *Keeper) aFactCites(ref chain.BlobRef, size chain.Seq) bool {
-	if ref.Sharing == chain.Own {
-		return false
-	}
-	for range k.l.PastAt(size).Citing(ref) {
-		return true
-	}
-	return false
+	return ref.Sharing != chain.Own && k.state.PastAt(size).IsCited(ref)
 }
 
 // auditLists writes this era's list anew if it is not what the chain says. A
 // restore needs the lists of the other eras too, and nothing can mend those.
-func (v *visit) auditLists(ctx context.Context) error {
-	for _, m := range v.others {
-		sound, err := v.auditList(ctx, m, func([]byte) (bool, error) { return true, nil })
+func (kw *keysWriter) auditLists(ctx context.Context) error {
+	for _, m := range kw.others {
+		sound, err := kw.auditList(ctx, m, func([]byte) (bool, error) { return true, nil })
 		if err != nil {
 			return err
 		}
 		if !sound {
-			return fmt.Errorf("%w: %s does not match its manifest, so no snapshot there restores; %s", ErrDamaged, pagesFolder(m.era()), startAnew)
+			return fmt.Errorf("%w: %s does not match its manifest, so no snapshot there restores; %s",
+				snapstore.ErrDamaged, snapstore.PagesFolder(m.Era()), startAnew)
 		}
 	}
-	sound, err := v.auditList(ctx, v.own, v.isOfThisChain)
+	sound, err := kw.auditList(ctx, kw.own, kw.isOfThisChain)
 	if err != nil || sound {
 		return err
 	}
 	// If another history got into the list, nothing else that the manifest claims holds either.
-	v.own = &keysManifest{Covered: v.own.Covered, Recipients: v.own.Recipients, Forgetting: v.own.Forgetting}
-	v.signed = false
-	return v.announce(ctx)
+	kw.own = &snapstore.KeysManifest{Covered: kw.own.Covered, Recipients: kw.own.Recipients, Forgetting: kw.own.Forgetting}
+	kw.signed = false
+	return kw.writeList(ctx)
 }
 
 // auditList reports whether a list's pages give its hash, and accept takes them and its tail.
-func (v *visit) auditList(ctx context.Context, m *keysManifest, accept func(page []byte) (bool, error)) (sound bool, _ error) {
+func (kw *keysWriter) auditList(ctx context.Context, m *snapstore.KeysManifest, accept func(page []byte) (bool, error)) (sound bool, _ error) {
 	if m.Pages == 0 {
 		return accept(m.Tail)
 	}
-	objects, err := v.keys.Objects(ctx, pagesFolder(m.era()))
+	objects, err := kw.keys.Objects(ctx, snapstore.PagesFolder(m.Era()))
 	if err != nil {
 		return false, err
 	}
-	known := v.checked.pages[m.era()]
+	known := kw.checked.pages[m.Era()]
 	changed := slices.ContainsFunc(known.objects, func(object bucket.Object) bool {
-		now, _ := findObject(objects, object.Name)
+		now, _ := snapstore.FindObject(objects, object.Name)
 		return now != object
 	})
 	if changed || len(known.objects) > m.Pages {
 		known = checkedPages{}
 	}
-	delete(v.checked.pages, m.era())
+	delete(kw.checked.pages, m.Era())
 	for i := len(known.objects); i < m.Pages; i++ {
-		name := pageName(m.era(), i)
-		page, err := bucket.Read(ctx, v.keys, name, maxManifestSize)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrTooLarge) {
+		name := snapstore.PageName(m.Era(), i)
+		page, err := snapstore.ReadPage(ctx, kw.keys, m.Era(), i)
+		if errors.Is(err, snapstore.ErrDamaged) {
 			return false, nil
 		} else if err != nil {
 			return false, err
@@ -207,30 +202,30 @@ func (v *visit) auditList(ctx context.Context, m *keysManifest, accept func(page
 		if accepted, err := accept(page); err != nil || !accepted {
 			return false, err
 		}
-		object, _ := findObject(objects, path.Base(name))
+		object, _ := snapstore.FindObject(objects, path.Base(name))
 		object.Name = path.Base(name) // if it was not listed, it counts as changed next time
-		known = checkedPages{append(known.objects, object), chainPage(known.hash, page)}
+		known = checkedPages{append(known.objects, object), snapstore.ChainPage(known.hash, page)}
 	}
 	if !bytes.Equal(known.hash, m.PagesHash) {
 		return false, nil
 	}
-	v.checked.pages[m.era()] = known
+	kw.checked.pages[m.Era()] = known
 	return accept(m.Tail)
 }
 
 // isOfThisChain reports whether each record on a page is the ledger's entry at its seq.
-func (v *visit) isOfThisChain(page []byte) (bool, error) {
+func (kw *keysWriter) isOfThisChain(page []byte) (bool, error) {
 	var e chain.Entry
-	for it := range items(page) {
-		if e.Decode(it.entry) != nil || e.Seq >= v.l.Size() {
+	for it := range snapstore.Items(page) {
+		if e.Decode(it.Entry) != nil || e.Seq >= kw.state.Size() {
 			return false, nil
 		}
-		own, err := v.l.Stored(e.Seq)
+		own, err := kw.state.Stored(e.Seq)
 		if err != nil {
 			return false, err
 		}
-		if !bytes.Equal(own.Encoded, it.entry) {
-			return false, confirmEntry(v.l, e.Seq, own.Encoded) // the damage may be the ledger's
+		if !bytes.Equal(own.Encoded, it.Entry) {
+			return false, kw.confirmEntry(e.Seq, own.Encoded) // the damage may be the ledger's
 		}
 	}
 	return true, nil

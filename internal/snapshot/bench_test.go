@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -22,7 +23,7 @@ func BenchmarkStore(b *testing.B) {
 	create := func(store string) int64 {
 		return must(must(snapshot.New(l, snapshot.Options{Store: store})).Create(ctx, tester, nil)).Written
 	}
-	source := snapshot.Source{Store: b.TempDir()}
+	source := restore.Source{Store: b.TempDir()}
 	written := create(source.Store)
 	b.Run("Create", func(b *testing.B) {
 		b.SetBytes(written)
@@ -33,7 +34,7 @@ func BenchmarkStore(b *testing.B) {
 	b.Run("Restore", func(b *testing.B) {
 		b.SetBytes(written)
 		for b.Loop() {
-			must(source.Restore(ctx, ledgertest.Options(b), snapshot.RestoreOptions{}))
+			must(source.Restore(ctx, ledgertest.Options(b), restore.Options{}))
 		}
 	})
 	b.Run("OneMoreFact", func(b *testing.B) {

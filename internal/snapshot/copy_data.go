@@ -18,7 +18,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
@@ -28,17 +28,17 @@ const maxLarge = 256
 // A segmentWriter brings the data half up to a snapshot. One segment is written while the next is filled.
 type segmentWriter struct {
 	*creation
-	debuts *state.Debuts
-	blobs  *blobstore.Exporter
-	refs   []chain.BlobRef
+	firsts   *state.FirstCitations
+	exporter *blobstore.Exporter
+	refs     []chain.BlobRef
 
-	span          span
+	span          snapstore.Span
 	filling, full []byte
 	large         []chain.BlobNumber
 	putting       errgroup.Group
 
 	// spoiled are the segments that are written anew. old is the one that was last searched for a blob.
-	spoiled []span
+	spoiled []snapstore.Span
 	old     oldSegment
 	// lacking has the first seq of each segment that lacks a blob.
 	lacking map[chain.Seq]bool
@@ -48,13 +48,13 @@ type segmentWriter struct {
 
 // copyData writes the segments that the store lacks: the newest, and any that
 // is missing or spoiled. It ends by making the snapshot's inventory.
-func (c *creation) copyData(ctx context.Context, found survey) error {
-	debuts, err := c.l.Debuts(ctx)
+func (c *creation) copyData(ctx context.Context, found existingData) error {
+	firsts, err := c.state.FirstCitations(ctx)
 	if err != nil {
 		return err
 	}
 	w := &segmentWriter{
-		creation: c, debuts: debuts, blobs: c.l.Blobs().NewExporter(),
+		creation: c, firsts: firsts, exporter: c.blobs.NewExporter(),
 		lacking: map[chain.Seq]bool{}, changedSegments: map[string]int64{}, changedLarge: map[string]int64{},
 	}
 	kept := found.trusted
@@ -69,8 +69,8 @@ func (c *creation) copyData(ctx context.Context, found survey) error {
 			w.spoiled = append(w.spoiled, s)
 		}
 	}
-	slices.SortFunc(kept, func(a, b span) int { return cmp.Compare(a.from, b.from) })
-	for _, gap := range gaps(kept, c.checkpoint.Size) {
+	slices.SortFunc(kept, func(a, b snapstore.Span) int { return cmp.Compare(a.From, b.From) })
+	for _, gap := range gaps(kept, c.Head.Size) {
 		err = w.copy(ctx, gap)
 		if err != nil {
 			break
@@ -82,13 +82,13 @@ func (c *creation) copyData(ctx context.Context, found survey) error {
 	if err := w.removeSpoiled(ctx); err != nil {
 		return err
 	}
-	return w.takeInventory(ctx, found.listing)
+	return w.takeInventory(ctx, found.Listing)
 }
 
 // removeSpoiled removes the spoiled segments that no new one has replaced by name. A reader would meet them first.
 func (w *segmentWriter) removeSpoiled(ctx context.Context) error {
 	for _, s := range w.spoiled {
-		name := s.name(w.era())
+		name := s.Name(w.Era())
 		if _, replaced := w.changedSegments[path.Base(name)]; replaced {
 			continue
 		}
@@ -100,16 +100,16 @@ func (w *segmentWriter) removeSpoiled(ctx context.Context) error {
 	return nil
 }
 
-func (w *segmentWriter) takeInventory(ctx context.Context, before listing) error {
-	segments, err := relist(ctx, w.data, w.era(), before.segments, w.changedSegments)
+func (w *segmentWriter) takeInventory(ctx context.Context, before snapstore.Listing) error {
+	segments, err := relist(ctx, w.data, w.Era(), before.Segments, w.changedSegments)
 	if err != nil {
 		return err
 	}
-	large, err := relist(ctx, w.data, largeFolder(w.era()), before.large, w.changedLarge)
+	large, err := relist(ctx, w.data, snapstore.LargeFolder(w.Era()), before.Large, w.changedLarge)
 	if err != nil {
 		return err
 	}
-	w.Inventory = listing{segments, large}.inventory(w.checkpoint.Size, math.MaxUint64)
+	w.Inventory = snapstore.Listing{Segments: segments, Large: large}.TakeInventory(w.Head.Size, math.MaxUint64)
 	if len(w.lacking) > maxLacking {
 		w.Inventory.Digest = nil
 	} else {
@@ -119,35 +119,35 @@ func (w *segmentWriter) takeInventory(ctx context.Context, before listing) error
 }
 
 // copy writes the segments of a span. Each entry is held against the hash that the next one has of it.
-func (w *segmentWriter) copy(ctx context.Context, gap span) error {
-	w.span = span{gap.from, gap.from}
-	w.debuts.Rewind()
+func (w *segmentWriter) copy(ctx context.Context, gap snapstore.Span) error {
+	w.span = snapstore.Span{From: gap.From, To: gap.From}
+	w.firsts.Rewind()
 	var e chain.Entry
 	var previous chain.Hash
-	for entries, err := range w.l.Encoded(ctx, gap.from, gap.to) {
+	for entries, err := range w.state.Encoded(ctx, gap.From, gap.To) {
 		if err != nil {
 			return err
 		}
 		for _, encoded := range entries {
-			if e.Decode(encoded) != nil || e.Seq != w.span.to {
-				return errDamagedEntry(w.span.to)
+			if e.Decode(encoded) != nil || e.Seq != w.span.To {
+				return errDamagedEntry(w.span.To)
 			}
-			if e.Seq > gap.from && e.Previous != previous {
+			if e.Seq > gap.From && e.Previous != previous {
 				return errDamagedEntry(e.Seq - 1)
 			}
 			previous = chain.HashEntry(encoded)
-			w.filling, err = appendItem(w.filling, encoded, func(b []byte) ([]byte, error) { return w.appendBlobs(ctx, b, &e) })
+			w.filling, err = snapstore.AppendItem(w.filling, encoded, func(b []byte) ([]byte, error) { return w.appendBlobs(ctx, b, &e) })
 			if err != nil {
 				return err
 			}
-			w.span.to++
-			if len(w.filling) < segmentSize && w.span.to < gap.to && len(w.large) < maxLarge {
+			w.span.To++
+			if len(w.filling) < snapstore.SegmentSize && w.span.To < gap.To && len(w.large) < maxLarge {
 				continue
 			}
-			if err := confirmEntry(w.l, e.Seq, encoded); err != nil {
+			if err := w.confirmEntry(e.Seq, encoded); err != nil {
 				return err
 			}
-			if err := w.flush(ctx); err != nil {
+			if err := w.writeSegment(ctx); err != nil {
 				return err
 			}
 		}
@@ -160,49 +160,49 @@ func errDamagedEntry(seq chain.Seq) error {
 }
 
 // confirmEntry holds an entry against the next one, or the last against the signed checkpoint.
-func confirmEntry(l *ledger.Ledger, seq chain.Seq, encoded []byte) error {
-	now, err := newHeading(l, "")
+func (k *Keeper) confirmEntry(seq chain.Seq, encoded []byte) error {
+	now, err := snapstore.NewHeading(k.state, k.signer, "")
 	if err != nil {
 		return err
 	}
-	if seq+1 < now.checkpoint.Size {
-		next, err := l.Entry(seq + 1)
+	if seq+1 < now.Head.Size {
+		next, err := k.state.Entry(seq + 1)
 		if err == nil && next.Previous != chain.HashEntry(encoded) {
 			return errDamagedEntry(seq)
 		}
 		return err
 	}
-	size := int64(now.checkpoint.Size)
-	proof, err := tlog.ProveRecord(size, int64(seq), l)
+	size := int64(now.Head.Size)
+	proof, err := tlog.ProveRecord(size, int64(seq), k.state)
 	if err != nil {
 		return err
 	}
-	if tlog.CheckRecord(proof, size, now.checkpoint.Root, int64(seq), tlog.RecordHash(encoded)) != nil {
+	if tlog.CheckRecord(proof, size, now.Head.Root, int64(seq), tlog.RecordHash(encoded)) != nil {
 		return errDamagedEntry(seq)
 	}
 	return nil
 }
 
 func (w *segmentWriter) appendBlobs(ctx context.Context, b []byte, e *chain.Entry) ([]byte, error) {
-	w.refs = w.debuts.Append(w.refs[:0], e)
+	w.refs = w.firsts.Append(w.refs[:0], e)
 	for _, ref := range w.refs {
 		var large bool
 		var err error
-		b, large, err = w.blobs.Append(b, ref.Number)
+		b, large, err = w.exporter.Append(b, ref.Number)
 		switch {
 		case large:
 			w.large = append(w.large, ref.Number)
 		case err != nil && !blobstore.IsLoss(err):
 			return b, fmt.Errorf("read blob %d: %w", ref.Number, err)
 		case err != nil && !w.isErased(e, ref):
-			record, err := w.salvage(ctx, e.Seq, ref)
+			envelope, err := w.salvage(ctx, e.Seq, ref)
 			if err != nil {
 				return b, err
 			}
-			if record == nil {
+			if envelope == nil {
 				w.leaveOut(ref.Number)
 			}
-			b = append(b, record...)
+			b = append(b, envelope...)
 		}
 	}
 	return b, nil
@@ -211,12 +211,12 @@ func (w *segmentWriter) appendBlobs(ctx context.Context, b []byte, e *chain.Entr
 // leaveOut notes that the segment at hand lacks a blob, for the next snapshot to try again.
 func (w *segmentWriter) leaveOut(number chain.BlobNumber) {
 	w.lacks(number)
-	w.lacking[w.span.from] = true
+	w.lacking[w.span.From] = true
 }
 
 // isErased reports whether a blob that e is first to cite has been ordered shredded.
 func (w *segmentWriter) isErased(e *chain.Entry, ref chain.BlobRef) bool {
-	past := w.l.Past()
+	past := w.state.Past()
 	if past.Shredded(ref.Number) {
 		return true
 	}
@@ -228,12 +228,11 @@ func (w *segmentWriter) isErased(e *chain.Entry, ref chain.BlobRef) bool {
 		owner = seq // an upload goes with the fact that took it over
 		break
 	}
-	_, erased := past.ErasedBy(owner)
-	return erased
+	return past.IsErased(owner)
 }
 
-// flush writes the large blobs before the segment that cites them.
-func (w *segmentWriter) flush(ctx context.Context) error {
+// writeSegment writes the large blobs before the segment that cites them.
+func (w *segmentWriter) writeSegment(ctx context.Context) error {
 	for _, number := range w.large {
 		if err := w.copyLarge(ctx, number); err != nil {
 			return err
@@ -242,18 +241,20 @@ func (w *segmentWriter) flush(ctx context.Context) error {
 	if err := w.putting.Wait(); err != nil {
 		return err
 	}
-	segment, done := closeSegment(w.filling), w.span
-	w.filling, w.full = w.full[:0], segment
+	segment := snapstore.CloseSegment(w.filling)
+	done := w.span
+	w.filling = w.full[:0]
+	w.full = segment
 	w.large = w.large[:0]
-	w.span.from = w.span.to
-	w.changedSegments[path.Base(done.name(w.era()))] = int64(len(segment))
+	w.span.From = w.span.To
+	w.changedSegments[path.Base(done.Name(w.Era()))] = int64(len(segment))
 	w.putting.Go(func() error {
-		if err := bucket.Write(ctx, w.data, done.name(w.era()), segment); err != nil {
+		if err := bucket.Write(ctx, w.data, done.Name(w.Era()), segment); err != nil {
 			return err
 		}
 		w.written.Add(int64(len(segment)))
 		if w.progress != nil {
-			w.progress(done.to, w.checkpoint.Size)
+			w.progress(done.To, w.Head.Size)
 		}
 		return nil
 	})
@@ -268,18 +269,19 @@ func (w *segmentWriter) copyLarge(ctx context.Context, number chain.BlobNumber) 
 	if !blobstore.IsLoss(err) {
 		return fmt.Errorf("copy blob %d: %w", number, err)
 	}
-	if w.l.Blobs().HasSecret(number) { // or it was shredded just now
+	if w.blobs.HasSecret(number) { // or it was shredded just now
 		w.leaveOut(number)
 	}
 	return nil
 }
 
 func (w *segmentWriter) putLarge(ctx context.Context, number chain.BlobNumber) error {
-	chunks, err := w.l.Blobs().ExportChecked(number)
+	chunks, err := w.blobs.ExportChecked(number)
 	if err != nil {
 		return err
 	}
-	name, source := largeName(w.era(), number), &watchedReader{Reader: chunks}
+	name := snapstore.LargeName(w.Era(), number)
+	source := &watchedReader{Reader: chunks}
 	err = w.data.Put(ctx, name, source, chunks.Size)
 	if err := errors.Join(cmp.Or(source.err, err), chunks.Close()); err != nil {
 		return err
@@ -301,4 +303,46 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 		r.err = err
 	}
 	return n, err
+}
+
+// maxLacking bounds an inventory's list. Beyond it, the next snapshot reads every segment.
+const maxLacking = 1000
+
+// removed stands for the size of a file that was removed.
+const removed = -1
+
+// relist lists a folder again after changes, which give the new size of each file
+// by its name. It fails unless the store shows those, and the rest as it was.
+func relist(ctx context.Context, data bucket.Bucket, folder string, before []bucket.Object, changes map[string]int64) ([]bucket.Object, error) {
+	if len(changes) == 0 {
+		return before, nil
+	}
+	after, err := data.Objects(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	for name, size := range changes {
+		if now, found := snapstore.FindObject(after, name); size != removed && (!found || now.Size != size) {
+			return nil, fmt.Errorf("it does not list %s/%s as it was just written", folder, name)
+		}
+	}
+	for _, object := range before {
+		_, changed := changes[object.Name]
+		if now, _ := snapstore.FindObject(after, object.Name); !changed && now != object {
+			return nil, fmt.Errorf("%s/%s changed while the snapshot was taken", folder, object.Name)
+		}
+	}
+	return after, nil
+}
+
+// gaps returns what segments lack of the first size entries.
+func gaps(segments []snapstore.Span, size chain.Seq) (missing []snapstore.Span) {
+	var next chain.Seq
+	for _, s := range append(slices.Clip(segments), snapstore.Span{From: size, To: size}) {
+		if to := min(s.From, size); next < to {
+			missing = append(missing, snapstore.Span{From: next, To: to})
+		}
+		next = max(next, s.To)
+	}
+	return missing
 }

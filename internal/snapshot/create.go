@@ -11,6 +11,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/records"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -19,7 +20,7 @@ const dataLock = ""
 
 // Created describes a new snapshot.
 type Created struct {
-	Snapshot
+	snapstore.Snapshot
 	// Written counts the bytes of content and secrets that went to the store.
 	Written int64
 	// Damaged counts the blobs that the snapshot lacks because they do not open in the ledger, whenever they were left out.
@@ -46,11 +47,12 @@ func (k *Keeper) Create(ctx context.Context, who chain.Principal, progress func(
 		}
 	}
 	c := &creation{Keeper: k, store: store, data: data, progress: progress, damaged: map[chain.BlobNumber]struct{}{}}
-	if c.heading, err = newHeading(k.l, k.options.Tenant); err != nil {
+	c.Heading, err = snapstore.NewHeading(k.state, k.signer, k.options.Tenant)
+	if err != nil {
 		return Created{}, err
 	}
-	lastSecrets := k.l.Blobs().LastExported(shardSlots)
-	found, err := c.survey(ctx)
+	lastSecrets := k.blobs.LastExported(snapstore.ShardSlots)
+	found, err := c.inspectData(ctx)
 	if err != nil {
 		return Created{}, fmt.Errorf("snapshot store %s: %w", store.Data, err)
 	}
@@ -68,19 +70,19 @@ func (k *Keeper) Create(ctx context.Context, who chain.Principal, progress func(
 	}
 	c.Inventory.Damaged = int64(len(c.damaged))
 	// Blobs that were shredded meanwhile are in neither half, so the list must have their erasures.
-	if err := k.settle(ctx, []Store{store}); err != nil {
+	if err := k.scrubAll(ctx, []snapstore.Store{store}); err != nil {
 		return Created{}, err
 	}
 
 	// The snapshot exists from here, and the chain says so only afterwards.
-	s := c.snapshot()
-	if err := writeManifest(ctx, k.l, data, snapshotsFolder+"/"+s.ID, snapshotTitle, &c.heading); err != nil {
+	s := c.Snapshot()
+	if err := snapstore.WriteSnapshot(ctx, k.signer, data, &c.Heading); err != nil {
 		return Created{}, err
 	}
 	if err := k.recordSnapshot(ctx, who, store, s, false); err != nil {
 		return Created{}, err
 	}
-	k.noteTime(c.Inventory.Damaged == 0)
+	k.noteOutcome(s.ID, c.Inventory.Damaged)
 	return Created{s, c.written.Load(), c.Inventory.Damaged}, nil
 }
 
@@ -93,18 +95,18 @@ func (k *Keeper) lockData(ctx context.Context) (_ bucket.Bucket, unlock func(), 
 	return data, unlock, err
 }
 
-func (k *Keeper) recordSnapshot(ctx context.Context, who chain.Principal, store Store, s Snapshot, forgotten bool) error {
+func (k *Keeper) recordSnapshot(ctx context.Context, who chain.Principal, store snapstore.Store, s snapstore.Snapshot, forgotten bool) error {
 	record := &entryv1.Snapshot{Store: uint64(store.Seq), Id: s.ID, Size: uint64(s.Size), Forgotten: forgotten}
-	_, err := k.l.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Snapshot{Snapshot: record}}})
+	_, err := k.records.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Snapshot{Snapshot: record}}})
 	return err
 }
 
 // enrol returns the configured store, recording it in the chain if it is new.
 // It gets an empty manifest first, so that from then on a store without one is
 // known to be out of reach, and not taken for one that holds no secrets.
-func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Bucket) (Store, error) {
+func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Bucket) (snapstore.Store, error) {
 	if known := k.recorded(); known.Seq != 0 {
-		return known, k.visit(ctx, known, func(*visit) error { return nil })
+		return known, k.withKeys(ctx, known, func(*keysWriter) error { return nil })
 	}
 	s := k.configured
 	for _, known := range k.InForce() {
@@ -112,12 +114,12 @@ func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Buc
 			s.Seq = known.Seq // only its data half is new
 		}
 	}
-	if newest, err := newestSnapshots(ctx, data); err != nil {
+	if newest, err := snapstore.NewestSnapshots(ctx, data); err != nil {
 		return s, err
-	} else if len(newest) > 0 && newest[0].Ledger != k.l.ID().String() {
+	} else if len(newest) > 0 && newest[0].Ledger != k.state.ID().String() {
 		return s, fmt.Errorf("%s holds snapshots of ledger %q; each ledger needs a store of its own", s.Data, newest[0].Ledger)
 	}
-	if err := k.visit(ctx, s, func(v *visit) error { return v.sign(ctx) }); err != nil {
+	if err := k.withKeys(ctx, s, func(kw *keysWriter) error { return kw.sign(ctx) }); err != nil {
 		return s, err
 	}
 	record := &entryv1.Record{Kind: &entryv1.Record_Store{Store: &entryv1.Store{Keys: s.Keys, Data: s.Data}}}
@@ -129,18 +131,18 @@ func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Buc
 	return s, nil
 }
 
-// settleNames syncs, in a bucket on disk, what an interrupted run left visible and a new one is about to rely on.
-func settleNames(b bucket.Bucket, folder string) error {
+// syncNames syncs, in a bucket on disk, what an interrupted run left visible and a new one is about to rely on.
+func syncNames(b bucket.Bucket, folder string) error {
 	if onDisk, ok := b.(bucket.Folder); ok {
-		return onDisk.Settle(folder)
+		return onDisk.SyncNames(folder)
 	}
 	return nil
 }
 
 type creation struct {
 	*Keeper
-	heading
-	store    Store
+	snapstore.Heading
+	store    snapstore.Store
 	data     bucket.Bucket
 	progress func(done, all chain.Seq)
 	written  atomic.Int64
@@ -158,31 +160,34 @@ func (c *creation) lacks(number chain.BlobNumber) {
 
 // copySecrets takes the store's lock for one batch at a time, so a scrub waits for no more than that.
 func (c *creation) copySecrets(ctx context.Context) error {
-	debuts, err := c.l.Debuts(ctx)
+	firsts, err := c.state.FirstCitations(ctx)
 	for done := false; !done && err == nil; {
-		err = c.visit(ctx, c.store, func(v *visit) error {
+		err = c.withKeys(ctx, c.store, func(kw *keysWriter) error {
 			var batch change
 			var refs []chain.BlobRef
-			covered := v.own.Fresh
-			for e, err := range c.l.Entries(ctx, covered, c.checkpoint.Size) {
+			covered := kw.own.Fresh
+			for e, err := range c.state.Entries(ctx, covered, c.Head.Size) {
 				if err != nil {
 					return err
 				}
-				refs = debuts.Append(refs[:0], e)
+				refs = firsts.Append(refs[:0], e)
 				for _, ref := range refs {
-					v.bring(&batch, ref)
+					kw.addCopy(&batch, ref)
 				}
-				if covered = e.Seq + 1; len(batch.copy) >= secretsBatch {
+				covered = e.Seq + 1
+				if len(batch.copy) >= secretsBatch {
 					break
 				}
 			}
-			if err := v.apply(ctx, &batch); err != nil {
+			if err := kw.writeSecrets(ctx, &batch); err != nil {
 				return err
 			}
-			c.written.Add(v.written)
-			v.own.Fresh, v.own.Covered, v.signed = covered, max(v.own.Covered, covered), false
-			done = covered >= c.checkpoint.Size
-			return v.announce(ctx)
+			c.written.Add(kw.written)
+			kw.own.Fresh = covered
+			kw.own.Covered = max(kw.own.Covered, covered)
+			kw.signed = false
+			done = covered >= c.Head.Size
+			return kw.writeList(ctx)
 		})
 	}
 	return err

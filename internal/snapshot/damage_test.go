@@ -17,7 +17,9 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/records"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -79,10 +81,10 @@ func TestADamagedBlobCostsOnlyItsFactAndTheNextSnapshotCanMendIt(t *testing.T) {
 	check(os.WriteFile(segment, content, 0o600))
 
 	into := ledgertest.Options(t)
-	if _, err := source.Restore(ctx, into, snapshot.RestoreOptions{}); !errors.Is(err, snapshot.ErrDamaged) || len(filesUnder(filepath.Dir(into.Dir))) > 0 {
+	if _, err := source.Restore(ctx, into, restore.Options{}); !errors.Is(err, snapstore.ErrDamaged) || len(filesUnder(filepath.Dir(into.Dir))) > 0 {
 		t.Fatalf("a refused restore: %v", err)
 	}
-	must(source.Restore(ctx, into, snapshot.RestoreOptions{AllowDamage: true, Drill: true}))
+	must(source.Restore(ctx, into, restore.Options{AllowDamage: true, Drill: true}))
 	r := openSite(t, into, snapshot.Options{})
 	if all := ledgertest.Findings(t, must(r.Source())); len(all) != 1 || all[0].Seq != seqs[1] {
 		t.Errorf("found %v", all)
@@ -108,7 +110,7 @@ func TestADataHalfAloneVerifiesButOpensNothing(t *testing.T) {
 	if all := findings(source, false); len(all) > 0 {
 		t.Error(all)
 	}
-	if _, err := source.Restore(ctx, ledgertest.Options(t), snapshot.RestoreOptions{}); err == nil || !strings.Contains(err.Error(), "--keys") {
+	if _, err := source.Restore(ctx, ledgertest.Options(t), restore.Options{}); err == nil || !strings.Contains(err.Error(), "--keys") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -131,7 +133,7 @@ func TestAFailureAtAnyStepOfASnapshotOrAScrubLosesNothing(t *testing.T) {
 	t.Parallel()
 	for n, reached := 1, true; reached; n++ {
 		root, random := t.TempDir(), rand.New(rand.NewPCG(1, uint64(n)))
-		disk, source := faultdisk.New(root), snapshot.Source{Store: root + "/store"}
+		disk, source := faultdisk.New(root), restore.Source{Store: root + "/store"}
 		s := openSite(t, ledgertest.Options(t), snapshot.Options{Store: source.Store, Access: bucket.Access{Disk: disk.Disk()}})
 		s.fill(2, 10, "bob")
 		secrets := s.secrets(append(s.fill(2, 10, "ada"), s.cite(s.upload(false, 0, noise(1, 20_000)), "ada"))...)
@@ -170,7 +172,7 @@ func TestARestoreThatIsCutOffNeverOpensAndCanBeRunAgain(t *testing.T) {
 		disk := faultdisk.New(root)
 		into := ledger.Options{Dir: root + "/data", KeysDir: root + "/keys", Tenant: "test", Disk: disk.Disk()}
 		wasReached := failAt(disk, n, faults[n%len(faults)])
-		_, err := source.Restore(ctx, into, snapshot.RestoreOptions{Drill: true})
+		_, err := source.Restore(ctx, into, restore.Options{Drill: true})
 		reached = wasReached()
 		check(disk.PowerCut(rand.New(rand.NewPCG(2, uint64(n)))))
 
@@ -180,7 +182,7 @@ func TestARestoreThatIsCutOffNeverOpensAndCanBeRunAgain(t *testing.T) {
 			}
 		}
 		if err != nil && (ledger.IsRestoring(into.Dir) || !ledger.Exists(into.Dir)) {
-			if _, err := source.Restore(ctx, into, snapshot.RestoreOptions{Drill: true}); err != nil {
+			if _, err := source.Restore(ctx, into, restore.Options{Drill: true}); err != nil {
 				t.Fatalf("change %d: %v", n, err)
 			}
 		}

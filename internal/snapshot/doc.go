@@ -1,27 +1,11 @@
-// Package snapshot makes backups that an erasure reaches, and restores them.
+// Package snapshot makes backups that an erasure reaches: it takes snapshots (create.go),
+// scrubs their stores (scrub.go) and forgets them (forget.go). Package snapstore has their format.
 //
-// A store has two halves, each under a location of its own or both under one:
-//
-//	data/snapshots/ERA-SIZE    signed: a checkpoint, and whose it is
-//	data/ERA/FROM-TO           a segment: entries, each with the sealed blobs that it is first to cite
-//	data/ERA/large/NUMBER      the sealed bytes of a large blob
-//
-//	keys/manifests/ERA         signed: how far the rest of this half has come
-//	keys/records/ERA/PAGE      the erasures, holds, rules and revocations that the manifest has no room for
-//	keys/secrets/SHARD         the secrets of 4,096 blob numbers; SHARD.age on S3
-//
-// ERA is a hash of a signing key: a restored ledger writes beside the one it came
-// from, and never over it. Only the secrets are shared by all eras, since blob
-// numbers are never used twice. So one scrub reaches every snapshot.
-//
-// Nothing in the data half is changed unless it is spoiled, and it opens nothing
-// by itself. The order of writes follows from three rules:
+// The order of writes follows from three rules:
 //
 //   - No secret leaves before the manifest lists the erasure or expiry that took
 //     it, so a restore can always put a marker in its place.
 //   - No secret arrives before the chain records the store, and it is read from
 //     the keyring under the store's lock, so no scrub can come in between.
 //   - A hold is listed after the secret of its name, unless the first rule forbids it.
-//
-// create.go follows a snapshot, visit.go a scrub, and restore.go a restore.
 package snapshot

@@ -9,16 +9,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
-
-// A forgetting is the removal of a snapshot, with what was decided while it was still listed.
-type forgetting struct {
-	ID string `json:"id"`
-	// Last says that no other snapshot needs the data of its era.
-	Last bool `json:"last"`
-	// Lost says that no other needs the secrets of entries that a restore lost.
-	Lost bool `json:"lost"`
-}
 
 // Forget removes a snapshot from the configured store, even one whose manifest
 // is damaged. Later snapshots build on its segments, so those go only with the
@@ -31,8 +23,8 @@ func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) e
 	}
 	defer unlock()
 	store := k.recorded()
-	id, _ := parseID(name) // findID refuses what is no id
-	ofAnotherEra := store.Seq != 0 && id.era != eraOf(k.l.Key())
+	id, _ := snapstore.ParseID(name) // findID refuses what is no id
+	ofAnotherEra := store.Seq != 0 && id.Era != snapstore.EraOf(k.state.Key())
 	if ofAnotherEra {
 		finished, err := k.finishForgetting(ctx, who, store)
 		if err != nil || finished != nil && finished.ID == name {
@@ -40,27 +32,28 @@ func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) e
 		}
 	}
 	// An id that is not listed may be that of an unfinished snapshot, which Later names.
-	id, ids, unlisted := findID(ctx, data, name)
+	id, ids, unlisted := snapstore.FindID(ctx, data, name)
 	if unlisted != nil && (!ofAnotherEra || !errors.Is(unlisted, fault.ErrNotFound)) {
 		return unlisted
 	}
-	f := &forgetting{ID: name, Last: !slices.ContainsFunc(ids, func(other snapshotID) bool { return other.era == id.era && other != id })}
+	shared := slices.ContainsFunc(ids, func(other snapstore.ID) bool { return other.Era == id.Era && other != id })
+	f := &snapstore.Forgetting{ID: name, Last: !shared}
 	if !ofAnotherEra {
 		// What an interruption leaves of this era, the next snapshot builds on.
 		return k.forget(ctx, who, store, data, f)
 	}
 
 	// Nothing would come back to another era's leftovers, so the keys half notes the task first.
-	err = k.visit(ctx, store, func(v *visit) error {
-		later, err := v.later(ctx)
+	err = k.withKeys(ctx, store, func(kw *keysWriter) error {
+		later, err := kw.later(ctx)
 		if err != nil {
 			return err
 		}
 		if unlisted != nil && (id.String() != name || !slices.Contains(later, id)) {
 			return unlisted
 		}
-		f.Lost = slices.Equal(later, []snapshotID{id})
-		return v.noteForgetting(ctx, f)
+		f.Lost = slices.Equal(later, []snapstore.ID{id})
+		return kw.noteForgetting(ctx, f)
 	})
 	if err == nil {
 		_, err = k.finishForgetting(ctx, who, store)
@@ -71,15 +64,16 @@ func (k *Keeper) Forget(ctx context.Context, who chain.Principal, name string) e
 	return err
 }
 
-func (v *visit) noteForgetting(ctx context.Context, f *forgetting) error {
-	v.own.Forgetting, v.signed = f, false
+func (kw *keysWriter) noteForgetting(ctx context.Context, f *snapstore.Forgetting) error {
+	kw.own.Forgetting = f
+	kw.signed = false
 	if f != nil {
-		v.unfinished.Store(&v.place) // the manifest may land even if the write fails
+		kw.unfinished.Store(&kw.store) // the manifest may land even if the write fails
 	}
-	return v.announce(ctx)
+	return kw.writeList(ctx)
 }
 
-// resumeForgetting finishes a Forget that a visit has found interrupted.
+// resumeForgetting finishes a Forget that a keysWriter has found interrupted.
 func (k *Keeper) resumeForgetting(ctx context.Context) error {
 	store := k.unfinished.Load()
 	if store == nil || !k.isInForce(*store) {
@@ -95,26 +89,26 @@ func (k *Keeper) resumeForgetting(ctx context.Context) error {
 }
 
 // finishForgetting does the task that a keys half has noted, if any, and returns it. Its caller has the data lock.
-func (k *Keeper) finishForgetting(ctx context.Context, who chain.Principal, store Store) (f *forgetting, _ error) {
-	err := k.visit(ctx, store, func(v *visit) error {
-		f = v.own.Forgetting
+func (k *Keeper) finishForgetting(ctx context.Context, who chain.Principal, store snapstore.Store) (f *snapstore.Forgetting, _ error) {
+	err := k.withKeys(ctx, store, func(kw *keysWriter) error {
+		f = kw.own.Forgetting
 		if f == nil {
 			return nil
 		}
-		return v.sign(ctx) // an interrupted visit may not have synced the note
+		return kw.sign(ctx) // an interrupted writer may not have synced the note
 	})
 	if err != nil {
 		return nil, err
 	}
 	if f != nil {
-		data, err := openHalf(k.options.Access, store.Data, dataHalf)
+		data, err := snapstore.OpenHalf(k.options.Access, store.Data, snapstore.DataHalf)
 		if err != nil {
 			return nil, err
 		}
 		if err := k.forget(ctx, who, store, data, f); err != nil {
 			return nil, err
 		}
-		if err := k.visit(ctx, store, func(v *visit) error { return v.noteForgetting(ctx, nil) }); err != nil {
+		if err := k.withKeys(ctx, store, func(kw *keysWriter) error { return kw.noteForgetting(ctx, nil) }); err != nil {
 			return nil, err
 		}
 	}
@@ -123,30 +117,30 @@ func (k *Keeper) finishForgetting(ctx context.Context, who chain.Principal, stor
 }
 
 // forget can be repeated. The manifest goes first, so no snapshot is ever listed that lacks something.
-func (k *Keeper) forget(ctx context.Context, who chain.Principal, store Store, data bucket.Bucket, f *forgetting) error {
-	id, ok := parseID(f.ID)
+func (k *Keeper) forget(ctx context.Context, who chain.Principal, store snapstore.Store, data bucket.Bucket, f *snapstore.Forgetting) error {
+	id, ok := snapstore.ParseID(f.ID)
 	if !ok {
-		return fmt.Errorf("%w: its manifest names no snapshot to forget", ErrDamaged)
+		return fmt.Errorf("%w: its manifest names no snapshot to forget", snapstore.ErrDamaged)
 	}
 	if folder, ok := data.(bucket.Folder); ok {
 		if err := folder.CheckMounted(); err != nil {
 			return err
 		}
 	}
-	if err := data.Remove(ctx, snapshotsFolder+"/"+f.ID); err != nil {
+	if err := data.Remove(ctx, snapstore.SnapshotsFolder+"/"+f.ID); err != nil {
 		return err
 	}
 	if f.Lost {
-		if err := k.visit(ctx, store, func(v *visit) error { return v.dropLost(ctx) }); err != nil {
+		if err := k.withKeys(ctx, store, func(kw *keysWriter) error { return kw.dropLost(ctx) }); err != nil {
 			return err
 		}
 	}
-	forgotten, err := k.forgotten(ctx, k.l.Lineage().Current().First)
+	forgotten, err := k.forgotten(ctx, k.state.Lineage().Current().First)
 	if err != nil {
 		return err
 	}
 	if !slices.Contains(forgotten, id) {
-		if err := k.recordSnapshot(ctx, who, store, Snapshot{ID: f.ID, Size: id.size}, true); err != nil {
+		if err := k.recordSnapshot(ctx, who, store, snapstore.Snapshot{ID: f.ID, Size: id.Size}, true); err != nil {
 			return err
 		}
 	}
@@ -154,7 +148,7 @@ func (k *Keeper) forget(ctx context.Context, who chain.Principal, store Store, d
 		return nil
 	}
 	// Segments go first, so that none is ever left without its large blobs.
-	for _, folder := range []string{id.era, largeFolder(id.era)} {
+	for _, folder := range []string{id.Era, snapstore.LargeFolder(id.Era)} {
 		names, err := data.List(ctx, folder)
 		if err != nil {
 			return err
@@ -169,13 +163,13 @@ func (k *Keeper) forget(ctx context.Context, who chain.Principal, store Store, d
 }
 
 // forgotten returns the snapshots that the chain records as forgotten, from a seq on.
-func (k *Keeper) forgotten(ctx context.Context, from chain.Seq) (ids []snapshotID, _ error) {
-	for e, err := range k.l.Records(ctx, chain.KindSnapshot, from) {
+func (k *Keeper) forgotten(ctx context.Context, from chain.Seq) (ids []snapstore.ID, _ error) {
+	for e, err := range k.state.Records(ctx, chain.KindSnapshot, from) {
 		if err != nil {
 			return nil, err
 		}
 		s := e.Record.GetSnapshot()
-		if id, ok := parseID(s.GetId()); ok && s.GetForgotten() {
+		if id, ok := snapstore.ParseID(s.GetId()); ok && s.GetForgotten() {
 			ids = append(ids, id)
 		}
 	}
@@ -192,7 +186,7 @@ func (k *Keeper) checkEmptied(ctx context.Context, data bucket.Bucket, location 
 		}
 		return nil
 	}
-	forgotten, err := k.forgotten(ctx, k.l.Lineage().Current().First)
+	forgotten, err := k.forgotten(ctx, k.state.Lineage().Current().First)
 	if err == nil && len(forgotten) == 0 {
 		return away
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -53,9 +54,9 @@ type site struct {
 	where  ledger.Options
 }
 
-func newSite(t *testing.T) (*site, snapshot.Source) {
+func newSite(t *testing.T) (*site, restore.Source) {
 	store := filepath.Join(t.TempDir(), "store")
-	return openSite(t, ledgertest.Options(t), snapshot.Options{Store: store}), snapshot.Source{Store: store}
+	return openSite(t, ledgertest.Options(t), snapshot.Options{Store: store}), restore.Source{Store: store}
 }
 
 func openSite(t *testing.T, where ledger.Options, o snapshot.Options) *site {
@@ -209,7 +210,7 @@ func found(files map[string][]byte, needles [][]byte) (count int) {
 	return count
 }
 
-func findings(source snapshot.Source, deep bool) (all []chain.Finding) {
+func findings(source restore.Source, deep bool) (all []chain.Finding) {
 	summary := must(source.Verify(ctx, chain.Verifier{Report: func(f chain.Finding) { all = append(all, f) }}, deep))
 	if summary.Findings != uint64(len(all)) {
 		panic(fmt.Sprint("the summary counts ", summary.Findings, " of ", all))
@@ -217,15 +218,15 @@ func findings(source snapshot.Source, deep bool) (all []chain.Finding) {
 	return all
 }
 
-func verify(t *testing.T, source snapshot.Source) {
+func verify(t *testing.T, source restore.Source) {
 	t.Helper()
 	for _, finding := range findings(source, true) {
 		t.Error(finding)
 	}
 }
 
-// restore restores a snapshot, and opens it with a keeper of these options.
-func restore(t *testing.T, source snapshot.Source, o snapshot.RestoreOptions, keeper snapshot.Options) (*site, snapshot.Restored) {
+// restoreSite restores a snapshot, and opens it with a keeper of these options.
+func restoreSite(t *testing.T, source restore.Source, o restore.Options, keeper snapshot.Options) (*site, restore.Restored) {
 	t.Helper()
 	where := ledgertest.Options(t)
 	o.Report = func(f chain.Finding) { t.Error(f) }
@@ -237,9 +238,9 @@ func restore(t *testing.T, source snapshot.Source, o snapshot.RestoreOptions, ke
 }
 
 // restoresAs checks that a snapshot, with the keys half as it is now, reads as a ledger does.
-func restoresAs(t *testing.T, source snapshot.Source, id string, want *site) *site {
+func restoresAs(t *testing.T, source restore.Source, id string, want *site) *site {
 	t.Helper()
-	s, restored := restore(t, source, snapshot.RestoreOptions{Snapshot: id, Drill: true}, snapshot.Options{})
+	s, restored := restoreSite(t, source, restore.Options{Snapshot: id, Drill: true}, snapshot.Options{})
 	same(t, s.contents(restored.From.Size), want.contents(restored.From.Size))
 	return s
 }

@@ -19,12 +19,14 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/bucket/buckettest"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // forked returns a site whose folders were copied, after the copy has used its store.
-func forked(t *testing.T, use func(copied *site, store string)) (*site, snapshot.Source) {
+func forked(t *testing.T, use func(copied *site, store string)) (*site, restore.Source) {
 	s, source := newSite(t)
 	s.fill(4, 10, "ada", "bob")
 	s.snapshot()
@@ -76,14 +78,14 @@ func TestAnOldKeysHalfIsRefusedForAnEarlierSnapshotToo(t *testing.T) {
 		s, source := newSite(t)
 		s.fill(2, 10, "ada")
 		early := s.snapshot()
-		old := snapshot.Source{Store: source.Store, Keys: copyDir(t, source.Store)}
+		old := restore.Source{Store: source.Store, Keys: copyDir(t, source.Store)}
 		if restored {
 			s.close()
-			s, _ = restore(t, source, snapshot.RestoreOptions{}, snapshot.Options{Store: source.Store})
+			s, _ = restoreSite(t, source, restore.Options{}, snapshot.Options{Store: source.Store})
 		}
 		s.erase(subject("ada"))
 		s.snapshot()
-		if _, err := old.Restore(ctx, ledgertest.Options(t), snapshot.RestoreOptions{Snapshot: early.ID}); err == nil || !strings.Contains(err.Error(), "older than snapshot") {
+		if _, err := old.Restore(ctx, ledgertest.Options(t), restore.Options{Snapshot: early.ID}); err == nil || !strings.Contains(err.Error(), "older than snapshot") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -99,12 +101,12 @@ func TestAStoreThatHasLostItsKeysHalfDoesNotVerify(t *testing.T) {
 }
 
 // holdOnANewName places a hold while the store takes only so many changes, and restores.
-func holdOnANewName(t *testing.T, s *site, source snapshot.Source, limit func(), listed func() bool) (done bool) {
+func holdOnANewName(t *testing.T, s *site, source restore.Source, limit func(), listed func() bool) (done bool) {
 	s.snapshot()
 	s.hold(&lacunav1.PlaceHoldRequest{Subject: "somebody new"})
 	limit()
 	done = s.Follow(ctx) == nil
-	r, _ := restore(t, source, snapshot.RestoreOptions{Drill: true}, snapshot.Options{})
+	r, _ := restoreSite(t, source, restore.Options{Drill: true}, snapshot.Options{})
 	if holds := len(r.Standing().Holds()); listed() && holds != 1 {
 		t.Errorf("the store lists the hold, and %d were restored", holds)
 	}
@@ -142,7 +144,7 @@ func TestAHoldsSecretGoesBeforeItIsListed(t *testing.T) {
 				})
 				continue
 			}
-			source := snapshot.Source{Store: t.TempDir()}
+			source := restore.Source{Store: t.TempDir()}
 			disk := durable.Disk{Intercept: func(op durable.Op, do func() error) error {
 				if !allow(op.Action == durable.Rename && strings.Contains(op.Path, "manifests")) {
 					return errors.New("the machine is lost")
@@ -210,7 +212,7 @@ func TestAnInterruptedForgetFinishesByItself(t *testing.T) {
 			}
 			return do()
 		}}
-		r, _ := restore(t, source, snapshot.RestoreOptions{Snapshot: early.ID}, snapshot.Options{Store: source.Store, Access: bucket.Access{Disk: disk}})
+		r, _ := restoreSite(t, source, restore.Options{Snapshot: early.ID}, snapshot.Options{Store: source.Store, Access: bucket.Access{Disk: disk}})
 		reached = r.Forget(ctx, tester, late.ID) != nil
 		r.close()
 		verify(t, source)
@@ -231,7 +233,7 @@ func TestAnInterruptedForgetFinishesByItself(t *testing.T) {
 
 func TestSnapshotsGoOnAfterTheClockWasAhead(t *testing.T) {
 	var ahead atomic.Int64
-	where, source := ledgertest.Options(t), snapshot.Source{Store: t.TempDir()}
+	where, source := ledgertest.Options(t), restore.Source{Store: t.TempDir()}
 	where.Now = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
 	o := snapshot.Options{Store: source.Store}
 	s := openSite(t, where, o)
@@ -242,10 +244,13 @@ func TestSnapshotsGoOnAfterTheClockWasAhead(t *testing.T) {
 		t.Errorf("the last snapshot is from %v", last)
 	}
 
-	newest := func() snapshot.Snapshot { return must(source.Find(ctx, "")) }
+	newest := func() snapstore.Snapshot { return must(source.Find(ctx, "")) }
 	for range 2 {
 		seq := s.fill(1, 10, "ada")[0]
-		runUntil(t, func(ctx context.Context) { s.RunSchedule(ctx, time.Millisecond) }, func() bool { return newest().Size > seq })
+		must(s.CreateIfDue(ctx, time.Nanosecond))
+		if newest().Size <= seq {
+			t.Error("no snapshot was due")
+		}
 	}
 	if taken := newest().Time; taken.After(time.Now()) {
 		t.Errorf("the newest was taken at %v", taken)
@@ -254,7 +259,7 @@ func TestSnapshotsGoOnAfterTheClockWasAhead(t *testing.T) {
 	ahead.Store(int64(800 * 24 * time.Hour))
 	s.snapshot()
 	ahead.Store(0)
-	r, _ := restore(t, source, snapshot.RestoreOptions{Snapshot: early.ID}, o)
+	r, _ := restoreSite(t, source, restore.Options{Snapshot: early.ID}, o)
 	if want := r.snapshot().ID; newest().ID != want {
 		t.Errorf("after a restore the newest is %s, want %s", newest().ID, want)
 	}
@@ -272,7 +277,7 @@ func TestASnapshotThatWasNeverFinishedCountsAsALaterOne(t *testing.T) {
 	s.close()
 	check(os.Remove(source.Store + "/data/snapshots/" + unfinished))
 
-	r, _ := restore(t, source, snapshot.RestoreOptions{}, snapshot.Options{Store: source.Store})
+	r, _ := restoreSite(t, source, restore.Options{}, snapshot.Options{Store: source.Store})
 	if later := must(r.Later(ctx)); len(later) != 1 || later[0] != unfinished {
 		t.Fatalf("the store holds facts that the restore lost, and the later snapshots are %v", later)
 	}

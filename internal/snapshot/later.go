@@ -7,17 +7,18 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
 // Later returns the snapshots, in the stores in force, that hold entries which a
 // restore lost. No erasure can list the facts among those, so none removes them.
 func (k *Keeper) Later(ctx context.Context) (names []string, _ error) {
-	if len(k.l.Lineage()) == 1 {
+	if len(k.state.Lineage()) == 1 {
 		return nil, nil
 	}
 	for _, s := range k.InForce() {
-		err := k.visit(ctx, s, func(v *visit) error {
-			ids, err := v.later(ctx)
+		err := k.withKeys(ctx, s, func(kw *keysWriter) error {
+			ids, err := kw.later(ctx)
 			for _, id := range ids {
 				names = append(names, id.String())
 			}
@@ -32,56 +33,57 @@ func (k *Keeper) Later(ctx context.Context) (names []string, _ error) {
 
 // later returns the store's snapshots that go beyond what they share with this
 // ledger. One that is being forgotten counts until its secrets are gone.
-func (v *visit) later(ctx context.Context) ([]snapshotID, error) {
-	if len(v.others) == 0 {
+func (kw *keysWriter) later(ctx context.Context) ([]snapstore.ID, error) {
+	if len(kw.others) == 0 {
 		return nil, nil
 	}
-	ids, err := v.snapshots(ctx)
+	ids, err := kw.snapshots(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if f := v.own.Forgetting; f != nil {
-		if id, ok := parseID(f.ID); ok {
+	if f := kw.own.Forgetting; f != nil {
+		if id, ok := snapstore.ParseID(f.ID); ok {
 			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(ids, snapshotID.compare)
-	return slices.DeleteFunc(slices.Compact(ids), func(id snapshotID) bool {
-		return !slices.ContainsFunc(v.others, func(m *keysManifest) bool { return m.era() == id.era && v.isLost(m, id.size) })
+	slices.SortFunc(ids, snapstore.ID.Compare)
+	return slices.DeleteFunc(slices.Compact(ids), func(id snapstore.ID) bool {
+		return !slices.ContainsFunc(kw.others, func(m *snapstore.KeysManifest) bool { return m.Era() == id.Era && kw.isLost(m, id.Size) })
 	}), nil
 }
 
 // isLost reports whether this ledger lacks some of the first size entries of another era.
-func (v *visit) isLost(m *keysManifest, size chain.Seq) bool {
-	return v.l.Lineage().Common(m.Lineage, size) < size
+func (kw *keysWriter) isLost(m *snapstore.KeysManifest, size chain.Seq) bool {
+	return kw.state.Lineage().Common(m.Lineage, size) < size
 }
 
 // snapshots lists every data half that has gone with this keys half.
-func (v *visit) snapshots(ctx context.Context) (all []snapshotID, _ error) {
+func (kw *keysWriter) snapshots(ctx context.Context) (all []snapstore.ID, _ error) {
 	var data bucket.Bucket
-	var latest Store
-	for _, s := range v.InForce() {
-		if s.Keys != v.place.Keys {
+	var latest snapstore.Store
+	for _, s := range kw.InForce() {
+		if s.Keys != kw.store.Keys {
 			continue
 		}
 		var err error
-		data, err = openHalf(v.options.Access, s.Data, dataHalf)
+		data, err = snapstore.OpenHalf(kw.options.Access, s.Data, snapstore.DataHalf)
 		if err != nil {
 			return nil, err
 		}
-		ids, err := listSnapshots(ctx, data)
+		ids, err := snapstore.ListSnapshots(ctx, data)
 		if err != nil {
 			return nil, err
 		}
-		unfinished, err := v.unfinishedSnapshots(ctx, data, ids)
+		unfinished, err := kw.unfinishedSnapshots(ctx, data, ids)
 		if err != nil {
 			return nil, err
 		}
-		all, latest = slices.Concat(all, ids, unfinished), s
+		all = slices.Concat(all, ids, unfinished)
+		latest = s
 	}
-	hadLater := slices.ContainsFunc(v.others, func(m *keysManifest) bool { return v.isLost(m, m.Covered) })
-	if len(all) == 0 && hadLater && v.isInherited(latest) {
-		return nil, v.checkEmptied(ctx, data, latest.Data)
+	hadLater := slices.ContainsFunc(kw.others, func(m *snapstore.KeysManifest) bool { return kw.isLost(m, m.Covered) })
+	if len(all) == 0 && hadLater && kw.isInherited(latest) {
+		return nil, kw.checkEmptied(ctx, data, latest.Data)
 	}
 	return all, nil
 }
@@ -89,22 +91,22 @@ func (v *visit) snapshots(ctx context.Context) (all []snapshotID, _ error) {
 // unfinishedSnapshots returns an id for each other era whose segments go beyond
 // its listed snapshots, as when a machine is lost while it takes one. No restore
 // reads those segments, but the store has their content and its secrets.
-func (v *visit) unfinishedSnapshots(ctx context.Context, data bucket.Bucket, listed []snapshotID) (unfinished []snapshotID, _ error) {
-	forgotten, err := v.forgotten(ctx, 0)
+func (kw *keysWriter) unfinishedSnapshots(ctx context.Context, data bucket.Bucket, listed []snapstore.ID) (unfinished []snapstore.ID, _ error) {
+	forgotten, err := kw.forgotten(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
 	known := slices.Concat(listed, forgotten)
-	for _, m := range v.others {
-		segments, err := listSegments(ctx, data, m.era())
+	for _, m := range kw.others {
+		segments, err := snapstore.ListSegments(ctx, data, m.Era())
 		if err != nil {
 			return nil, err
 		}
-		end := snapshotID{era: m.era()}
+		end := snapstore.ID{Era: m.Era()}
 		for _, s := range segments {
-			end.size = max(end.size, s.to)
+			end.Size = max(end.Size, s.To)
 		}
-		if end.size > 0 && !slices.ContainsFunc(known, func(id snapshotID) bool { return id.era == end.era && id.size >= end.size }) {
+		if end.Size > 0 && !slices.ContainsFunc(known, func(id snapstore.ID) bool { return id.Era == end.Era && id.Size >= end.Size }) {
 			unfinished = append(unfinished, end)
 		}
 	}
@@ -112,44 +114,44 @@ func (v *visit) unfinishedSnapshots(ctx context.Context, data bucket.Bucket, lis
 }
 
 // isInherited reports whether a store was recorded before the last restore.
-func (k *Keeper) isInherited(s Store) bool {
-	return s.Seq != 0 && s.Seq < k.l.Lineage().Current().First
+func (k *Keeper) isInherited(s snapstore.Store) bool {
+	return s.Seq != 0 && s.Seq < k.state.Lineage().Current().First
 }
 
 // dropLost destroys the secrets of other eras that this ledger does not have.
-func (v *visit) dropLost(ctx context.Context) error {
-	names, err := v.keys.List(ctx, secretsFolder)
+func (kw *keysWriter) dropLost(ctx context.Context) error {
+	names, err := kw.keys.List(ctx, snapstore.SecretsFolder)
 	if err != nil {
 		return err
 	}
-	var shards []shard
-	first := v.l.Lineage().Current().FirstBlob
+	var shards []snapstore.Shard
+	first := kw.state.Lineage().Current().FirstBlob
 	for _, name := range names {
-		var s shard
-		if _, err := fmt.Sscanf(name, "%d", &s); err == nil && s.first()/eraBlobs != first/eraBlobs {
+		var s snapstore.Shard
+		if _, err := fmt.Sscanf(name, "%d", &s); err == nil && s.First()/snapstore.EraBlobs != first/snapstore.EraBlobs {
 			shards = append(shards, s)
 		}
 	}
-	folder, ok := v.keys.(bucket.Folder)
+	folder, ok := kw.keys.(bucket.Folder)
 	if !ok {
-		return v.rewrite(ctx, shards)
+		return kw.rewrite(ctx, shards)
 	}
 	for _, s := range shards {
-		secrets, err := v.export(ctx, s)
+		secrets, err := kw.export(ctx, s)
 		if err != nil {
 			return err
 		}
 		var lost []chain.BlobNumber
-		for i := range chain.BlobNumber(shardSlots) {
-			if isZero(secrets, i) {
-				lost = append(lost, s.first()+i)
+		for i := range chain.BlobNumber(snapstore.ShardSlots) {
+			if snapstore.IsZero(secrets, i) {
+				lost = append(lost, s.First()+i)
 			}
 		}
 		clear(secrets)
-		if err := v.announce(ctx); err != nil {
+		if err := kw.writeList(ctx); err != nil {
 			return err
 		}
-		if err := v.overwrite(folder, lost, true); err != nil {
+		if err := kw.overwrite(folder, lost, true); err != nil {
 			return err
 		}
 	}

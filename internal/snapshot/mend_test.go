@@ -21,6 +21,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -35,7 +36,7 @@ var harms = map[string]func([]byte) []byte{
 
 // harmEachFile damages one file of each kind in each way. Each time a plain
 // verification must say so, and the next snapshot must make up for it.
-func harmEachFile(t *testing.T, s *site, source snapshot.Source, store bucket.Bucket) {
+func harmEachFile(t *testing.T, s *site, source restore.Source, store bucket.Bucket) {
 	s.fill(4, 10, "ada", "bob")
 	s.cite(s.upload(false, 0, noise(1, 600_000)))
 	s.fill(1000, 1, "cy")
@@ -49,7 +50,7 @@ func harmEachFile(t *testing.T, s *site, source snapshot.Source, store bucket.Bu
 			} else {
 				check(bucket.Write(ctx, store, name, left))
 			}
-			if len(findings(snapshot.Source{Store: source.Store, Access: source.Access}, false)) == 0 {
+			if len(findings(restore.Source{Store: source.Store, Access: source.Access}, false)) == 0 {
 				t.Errorf("%s, %s, goes unseen", name, how)
 			}
 			s.fill(1, 10, "dee")
@@ -189,7 +190,7 @@ func TestADamagedSecretReplacesNoGoodOne(t *testing.T) {
 		if e.GetComplete() || found(c.decrypted(), good) == 0 {
 			t.Errorf("the good copy is gone, or the erasure is %v", e)
 		}
-		r, _ := restore(t, c.source, snapshot.RestoreOptions{Drill: true}, snapshot.Options{})
+		r, _ := restoreSite(t, c.source, restore.Options{Drill: true}, snapshot.Options{})
 		if _, erased := r.Past().ErasedBy(seqs[1]); !erased {
 			t.Error("a restore lacks the erasure")
 		}
@@ -246,7 +247,7 @@ func TestASnapshotFailsIfTheStoreDoesNotListWhatItTook(t *testing.T) {
 
 func TestADataHalfThatIsAwayIsNotTakenForEmpty(t *testing.T) {
 	o := snapshot.Options{Store: t.TempDir() + "/data", Keys: t.TempDir()}
-	source := snapshot.Source{Store: o.Store, Keys: o.Keys}
+	source := restore.Source{Store: o.Store, Keys: o.Keys}
 	whileAway := func(do func()) {
 		check(os.Rename(o.Store, o.Store+".away"))
 		do()
@@ -262,7 +263,7 @@ func TestADataHalfThatIsAwayIsNotTakenForEmpty(t *testing.T) {
 		}
 	})
 	s.close()
-	r, _ := restore(t, source, snapshot.RestoreOptions{Snapshot: early.ID}, o)
+	r, _ := restoreSite(t, source, restore.Options{Snapshot: early.ID}, o)
 	whileAway(func() {
 		if later, err := r.Later(ctx); err == nil {
 			t.Errorf("the later snapshots are %v", later)

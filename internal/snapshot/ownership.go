@@ -8,6 +8,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/records"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -17,30 +18,23 @@ func (o Options) Ledgers(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := openHalf(o.Access, store.Keys, keysHalf)
+	keys, err := snapstore.OpenHalf(o.Access, store.Keys, snapstore.KeysHalf)
 	if err != nil {
 		return nil, err
 	}
-	names, err := keys.List(ctx, manifestsFolder)
+	manifests, err := snapstore.ReadAnyKeysManifests(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
 	var ids []string
-	for _, name := range names {
-		if !eraName.MatchString(name) {
-			continue
-		}
-		var m keysManifest
-		if err := readManifest(ctx, keys, manifestsFolder+"/"+name, keysTitle, &m); err != nil {
-			return nil, err
-		}
+	for _, m := range manifests {
 		ids = append(ids, m.Ledger)
 	}
-	data, err := openHalf(o.Access, store.Data, dataHalf)
+	data, err := snapstore.OpenHalf(o.Access, store.Data, snapstore.DataHalf)
 	if err != nil {
 		return nil, err
 	}
-	newest, err := newestSnapshots(ctx, data)
+	newest, err := snapstore.NewestSnapshots(ctx, data)
 	for _, h := range newest {
 		ids = append(ids, h.Ledger)
 	}
@@ -54,7 +48,7 @@ func (k *Keeper) CheckConfigured(ctx context.Context) error {
 	}
 	ids, err := k.options.Ledgers(ctx)
 	for _, id := range ids {
-		if id != k.l.ID().String() {
+		if id != k.state.ID().String() {
 			return fmt.Errorf("the snapshot store %s holds the backups of another ledger, %q, and no erasure here reaches those; "+
 				"restore that ledger to erase in it, or destroy them, and give this ledger a store of its own", k.configured.Keys, id)
 		}
@@ -71,7 +65,7 @@ func (k *Keeper) CheckConfigured(ctx context.Context) error {
 	return nil
 }
 
-func (k *Keeper) isConfigured(s Store) bool { return s.Keys == k.configured.Keys }
+func (k *Keeper) isConfigured(s snapstore.Store) bool { return s.Keys == k.configured.Keys }
 
 // CheckSeparate fails unless the configured store is in force, or else empty and
 // apart from every retired one. Only such a store may be written by a copy of a ledger.
@@ -103,7 +97,7 @@ func (k *Keeper) RetireAll(ctx context.Context, who chain.Principal, reason stri
 		}
 	}
 	for _, s := range k.InForce() {
-		if _, err := k.record(ctx, who, records.Draft{Record: retirement(s.Seq), Reason: reason}); err != nil {
+		if _, err := k.record(ctx, who, records.Draft{Record: snapstore.Retirement(s.Seq), Reason: reason}); err != nil {
 			return err
 		}
 	}

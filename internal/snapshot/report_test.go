@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -24,7 +25,7 @@ func TestARestoreReportsWhatItCannotRepeat(t *testing.T) {
 	check(s.Follow(ctx))
 	check(os.WriteFile(shard, before, 0o600))
 
-	_, restored := restore(t, source, snapshot.RestoreOptions{Drill: true}, snapshot.Options{})
+	_, restored := restoreSite(t, source, restore.Options{Drill: true}, snapshot.Options{})
 	got := restored.Omitted
 	if len(got) != 2 || got[0].Seq != chain.Seq(nameless) || !strings.Contains(got[0].Problem, "NOT in force") || got[0].Origin != s.Origin() ||
 		got[1].Seq != chain.Seq(reasonless) || !strings.Contains(got[1].Problem, "reason") {

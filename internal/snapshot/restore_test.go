@@ -16,6 +16,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/records"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -36,7 +37,7 @@ func TestAnErasureReachesAnOldCopyOfTheDataHalf(t *testing.T) {
 	s.close()
 	check(os.RemoveAll(filepath.Dir(s.where.Dir)))
 
-	r, restored := restore(t, snapshot.Source{Store: tape, Keys: source.Store}, snapshot.RestoreOptions{}, snapshot.Options{})
+	r, restored := restoreSite(t, restore.Source{Store: tape, Keys: source.Store}, restore.Options{}, snapshot.Options{})
 	same(t, r.contents(taken.Size), want)
 	if _, named := r.Name("ada"); named || r.Status().Erased != 20 || found(filesUnder(filepath.Dir(r.where.Dir)), secrets) > 0 {
 		t.Errorf("the subject is not erased: %+v", r.Status())
@@ -57,7 +58,7 @@ func TestEverySnapshotRestoresWithEveryKindOfLaterErasure(t *testing.T) {
 	var skew atomic.Int64
 	where, store := ledgertest.Options(t), t.TempDir()
 	where.Now = func() time.Time { return time.Now().Add(time.Duration(skew.Load())) }
-	s, source := openSite(t, where, snapshot.Options{Store: store}), snapshot.Source{Store: store}
+	s, source := openSite(t, where, snapshot.Options{Store: store}), restore.Source{Store: store}
 	var ids []string
 	step := func() { ids = append(ids, s.snapshot().ID) }
 
@@ -141,7 +142,7 @@ func TestARestoredLedgerScrubsTheOldStoreAndSpoilsNoSnapshot(t *testing.T) {
 	s.close()
 
 	before := filesUnder(source.Store)
-	r, _ := restore(t, source, snapshot.RestoreOptions{Snapshot: early.ID}, snapshot.Options{Store: source.Store})
+	r, _ := restoreSite(t, source, restore.Options{Snapshot: early.ID}, snapshot.Options{Store: source.Store})
 	if check(r.Follow(ctx)); !maps.EqualFunc(before, filesUnder(source.Store), bytes.Equal) {
 		t.Error("the restored ledger wrote to the store, with nothing new")
 	}
@@ -159,7 +160,7 @@ func TestARestoredLedgerScrubsTheOldStoreAndSpoilsNoSnapshot(t *testing.T) {
 	restoresAs(t, source, early.ID, r).close()
 
 	// The later snapshot has facts about bob that the erasure never knew, and a hold in its way.
-	again, _ := restore(t, source, snapshot.RestoreOptions{Snapshot: late.ID}, snapshot.Options{})
+	again, _ := restoreSite(t, source, restore.Options{Snapshot: late.ID}, snapshot.Options{})
 	if _, named := again.Name("bob"); named || again.Status().Erased != 4 || strings.Contains(fmt.Sprint(again.contents(again.Size())), "damaged") {
 		t.Errorf("the later snapshot restores as %+v", again.Status())
 	}
@@ -169,14 +170,14 @@ func TestAnErasureFromAnotherEraPassesHoldsAndRulesAndLeavesThemInForce(t *testi
 	s, source := newSite(t)
 	s.fill(4, 10, "ada", "bob")
 	s.snapshot()
-	r, _ := restore(t, source, snapshot.RestoreOptions{}, snapshot.Options{})
+	r, _ := restoreSite(t, source, restore.Options{}, snapshot.Options{})
 	s.hold(&lacunav1.PlaceHoldRequest{Stream: "about-0"})
 	s.hold(&lacunav1.PlaceHoldRequest{Subject: "ada"})
 	must(s.eraser.SetRetention(ctx, tester, &entryv1.Retention{Policy: "tax", Type: "noted", KeepForSeconds: 1e6}))
 	s.snapshot()
 	r.erase(subject("ada"))
 
-	again, _ := restore(t, source, snapshot.RestoreOptions{}, snapshot.Options{})
+	again, _ := restoreSite(t, source, restore.Options{}, snapshot.Options{})
 	rules := again.Standing().Retentions()
 	if again.Status().Erased != 2 || len(again.Standing().Holds()) != 1 || rules[0].Record.GetRetention().GetKeepForSeconds() != 1e6 {
 		t.Errorf("restored %+v, with %v", again.Status(), rules)
@@ -200,7 +201,7 @@ func TestARestoreOverwritesNothing(t *testing.T) {
 	s.close()
 	before := filesUnder(filepath.Dir(s.where.Dir))
 	for _, into := range []ledger.Options{s.where, {Dir: s.where.Dir, KeysDir: t.TempDir()}, {Dir: t.TempDir(), KeysDir: s.where.KeysDir}} {
-		if _, err := source.Restore(ctx, into, snapshot.RestoreOptions{}); err == nil || !strings.Contains(err.Error(), "overwrites nothing") {
+		if _, err := source.Restore(ctx, into, restore.Options{}); err == nil || !strings.Contains(err.Error(), "overwrites nothing") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -214,7 +215,7 @@ func TestAHoldFromAnotherEraCoversTheSameNameHere(t *testing.T) {
 	early := s.snapshot()
 	seq := s.fill(1, 10, "ada")[0]
 	late := s.snapshot()
-	r, _ := restore(t, source, snapshot.RestoreOptions{Snapshot: early.ID}, snapshot.Options{})
+	r, _ := restoreSite(t, source, restore.Options{Snapshot: early.ID}, snapshot.Options{})
 	r.hold(&lacunav1.PlaceHoldRequest{Subject: "ada"})
 	check(r.Follow(ctx))
 
@@ -232,7 +233,7 @@ func TestLostFactsGoWithTheLastSnapshotThatHoldsThem(t *testing.T) {
 	lost := s.secrets(s.fill(2, 10, "bob")...)
 	later := []string{s.snapshot().ID, s.snapshot().ID}
 	s.close()
-	r, restored := restore(t, source, snapshot.RestoreOptions{Snapshot: early.ID}, snapshot.Options{Store: source.Store})
+	r, restored := restoreSite(t, source, restore.Options{Snapshot: early.ID}, snapshot.Options{Store: source.Store})
 	r.fill(2, 10, "cy")
 	r.snapshot()
 	if !restored.Overtaken || len(must(r.Later(ctx))) != 2 {

@@ -20,6 +20,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/bucket/buckettest"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
@@ -30,14 +31,14 @@ type cloud struct {
 	name     string
 	identity *age.HybridIdentity
 	options  snapshot.Options
-	source   snapshot.Source
+	source   restore.Source
 }
 
 func newCloud(t *testing.T, service *buckettest.Service) *cloud {
 	c := &cloud{service: service, name: strings.ToLower(filepath.Base(t.Name())), identity: must(age.GenerateHybridIdentity())}
 	store := service.Bucket(c.name, minio.MakeBucketOptions{}) + "/tenant"
 	c.options = snapshot.Options{Store: store, Access: service.Access, Recipients: []string{c.identity.Recipient().String()}}
-	c.source = snapshot.Source{Store: store, Access: service.Access, Identities: []age.Identity{c.identity}}
+	c.source = restore.Source{Store: store, Access: service.Access, Identities: []age.Identity{c.identity}}
 	c.site = openSite(t, ledgertest.Options(t), c.options)
 	t.Cleanup(func() { service.Decide(nil) })
 	return c
@@ -91,8 +92,8 @@ func keysAreEncryptedAndScrubbed(t *testing.T, c *cloud) {
 	restoresAs(t, c.source, "", c.site)
 
 	for _, identities := range [][]age.Identity{nil, {must(age.GenerateHybridIdentity())}} {
-		locked := snapshot.Source{Store: c.source.Store, Access: c.source.Access, Identities: identities}
-		if _, err := locked.Restore(ctx, ledgertest.Options(t), snapshot.RestoreOptions{}); err == nil || !strings.Contains(err.Error(), "identity") || len(findings(locked, false)) > 0 {
+		locked := restore.Source{Store: c.source.Store, Access: c.source.Access, Identities: identities}
+		if _, err := locked.Restore(ctx, ledgertest.Options(t), restore.Options{}); err == nil || !strings.Contains(err.Error(), "identity") || len(findings(locked, false)) > 0 {
 			t.Errorf("without the identity: %v", err)
 		}
 	}
@@ -111,7 +112,7 @@ func keysNeedABucketThatForgets(t *testing.T, c *cloud) {
 	s = openSite(t, s.where, o)
 	s.snapshot()
 	s.erase(subject("ada"))
-	restoresAs(t, snapshot.Source{Store: o.Store, Keys: o.Keys, Access: o.Access, Identities: c.source.Identities}, "", s)
+	restoresAs(t, restore.Source{Store: o.Store, Keys: o.Keys, Access: o.Access, Identities: c.source.Identities}, "", s)
 
 	check(c.service.Client.EnableVersioning(ctx, c.name))
 	if e := s.order(subject("bob")); e.GetComplete() || !strings.Contains(e.GetTrouble(), "versioning") {
@@ -223,7 +224,7 @@ func aScrubSparesLaterSnapshots(t *testing.T, c *cloud) {
 	secrets = append(secrets, c.secrets(c.fill(2, 10, "bob")...)...)
 	late := c.snapshot()
 	c.close()
-	r, _ := restore(t, c.source, snapshot.RestoreOptions{Snapshot: early.ID}, c.options)
+	r, _ := restoreSite(t, c.source, restore.Options{Snapshot: early.ID}, c.options)
 	r.fill(2, 10, "cy")
 	r.snapshot()
 	e := r.order(subject("ada"))

@@ -19,17 +19,10 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
-// A shard is an array of secrets by blob number. It may end early, and zeros are
-// no secret. Its size is what a scrub on S3 rewrites for one blob.
-type shard uint64
-
 const (
-	shardSlots    = 1 << 12
-	secretSize    = blobstore.SecretSize
-	shardSize     = shardSlots * secretSize
-	secretsFolder = "secrets"
 	// parallelPuts is how many shards travel to S3 at once.
 	parallelPuts = 8
 	shardsAtOnce = 4 * parallelPuts
@@ -37,30 +30,6 @@ const (
 	// shreddingWait is how long a rewrite waits for a shredding under way in its shard.
 	shreddingWait = 5 * time.Second
 )
-
-func shardOf(number chain.BlobNumber) shard { return shard(number / shardSlots) }
-func (s shard) first() chain.BlobNumber     { return chain.BlobNumber(s) * shardSlots }
-
-func (s shard) name(encrypted bool) string {
-	name := fmt.Sprintf("%s/%08d", secretsFolder, s)
-	if encrypted {
-		name += ".age"
-	}
-	return name
-}
-
-// offset returns where in its shard a blob's secret is.
-func offset(number chain.BlobNumber) int { return int(number%shardSlots) * secretSize }
-
-// secretIn returns a blob's secret from its shard, which may end before it.
-func secretIn(shard []byte, number chain.BlobNumber) (secret [secretSize]byte) {
-	copy(secret[:], shard[min(offset(number), len(shard)):])
-	return secret
-}
-
-func isZero(shard []byte, number chain.BlobNumber) bool {
-	return secretIn(shard, number) == [secretSize]byte{}
-}
 
 // split yields the stretches of numbers in which each is together with the one before.
 func split(numbers []chain.BlobNumber, together func(a, b chain.BlobNumber) bool) iter.Seq[[]chain.BlobNumber] {
@@ -78,20 +47,20 @@ func split(numbers []chain.BlobNumber, together func(a, b chain.BlobNumber) bool
 	}
 }
 
-func sameShard(a, b chain.BlobNumber) bool { return shardOf(a) == shardOf(b) }
+func sameShard(a, b chain.BlobNumber) bool { return snapstore.ShardOf(a) == snapstore.ShardOf(b) }
 func adjacent(a, b chain.BlobNumber) bool  { return b == a+1 }
 
 // overwrite changes slots of a folder in place: unlinking a file would leave its
 // secrets in free blocks. It writes zeros even over zeros, since an earlier sync
 // of those may have failed.
-func (v *visit) overwrite(folder bucket.Folder, numbers []chain.BlobNumber, destroy bool) error {
+func (kw *keysWriter) overwrite(folder bucket.Folder, numbers []chain.BlobNumber, destroy bool) error {
 	if !destroy {
-		if err := folder.Disk.MkdirAll(folder.Path(secretsFolder)); err != nil {
+		if err := folder.Disk.MkdirAll(folder.Path(snapstore.SecretsFolder)); err != nil {
 			return err
 		}
 	}
 	for some := range split(numbers, sameShard) {
-		path := folder.Path(shardOf(some[0]).name(false))
+		path := folder.Path(snapstore.ShardOf(some[0]).Name(false))
 		f, err := folder.Disk.Open(path, false)
 		if errors.Is(err, fs.ErrNotExist) && destroy {
 			continue
@@ -101,27 +70,28 @@ func (v *visit) overwrite(folder bucket.Folder, numbers []chain.BlobNumber, dest
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(v.overwriteIn(f, some, destroy), f.Close()); err != nil {
+		if err := errors.Join(kw.overwriteIn(f, some, destroy), f.Close()); err != nil {
 			return err
 		}
 	}
 	if destroy {
 		return nil
 	}
-	return folder.Settle(secretsFolder)
+	return folder.SyncNames(snapstore.SecretsFolder)
 }
 
-func (v *visit) overwriteIn(f *durable.File, numbers []chain.BlobNumber, destroy bool) error {
-	secrets := make([]byte, shardSize)
+func (kw *keysWriter) overwriteIn(f *durable.File, numbers []chain.BlobNumber, destroy bool) error {
+	secrets := make([]byte, snapstore.ShardSize)
 	defer clear(secrets)
 	if !destroy {
-		v.l.Blobs().ExportSecrets(secrets, shardOf(numbers[0]).first())
+		kw.blobs.ExportSecrets(secrets, snapstore.ShardOf(numbers[0]).First())
 		// Only a scrub writes zeros: what the keyring has lost, the store may still have.
-		numbers = slices.DeleteFunc(slices.Clone(numbers), func(number chain.BlobNumber) bool { return isZero(secrets, number) })
+		numbers = slices.DeleteFunc(slices.Clone(numbers), func(number chain.BlobNumber) bool { return snapstore.IsZero(secrets, number) })
 	}
 	for run := range split(numbers, adjacent) {
-		n, err := f.WriteAt(secrets[offset(run[0]):][:len(run)*secretSize], int64(offset(run[0])))
-		if v.written += int64(n); err != nil {
+		n, err := f.WriteAt(secrets[snapstore.Offset(run[0]):][:len(run)*snapstore.SecretSize], int64(snapstore.Offset(run[0])))
+		kw.written += int64(n)
+		if err != nil {
 			return err
 		}
 	}
@@ -130,24 +100,24 @@ func (v *visit) overwriteIn(f *durable.File, numbers []chain.BlobNumber, destroy
 
 // rewrite replaces shards on S3 with what the keyring has now. The daemon cannot
 // read them back, having only the recipients.
-func (v *visit) rewrite(ctx context.Context, shards []shard) error {
+func (kw *keysWriter) rewrite(ctx context.Context, shards []snapstore.Shard) error {
 	for some := range slices.Chunk(shards, shardsAtOnce) {
-		sealed, err := v.encryptAll(ctx, some)
+		sealed, err := kw.encryptAll(ctx, some)
 		if err != nil {
 			// A damaged keyring calls for a restore, which must know of the erasure.
-			return errors.Join(err, v.announce(ctx))
+			return errors.Join(err, kw.writeList(ctx))
 		}
 		// They lack what was shredded up to this moment, so that is listed first.
-		shredded, err := v.unlistedShredding(ctx)
+		shredded, err := kw.unlistedShredding(ctx)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(some, func(s shard) bool { return shredded[s] }) {
-			if err := v.announce(ctx); err != nil {
+		if slices.ContainsFunc(some, func(s snapstore.Shard) bool { return shredded[s] }) {
+			if err := kw.writeList(ctx); err != nil {
 				return err
 			}
 		}
-		if err := v.put(ctx, sealed); err != nil {
+		if err := kw.put(ctx, sealed); err != nil {
 			return err
 		}
 	}
@@ -155,17 +125,17 @@ func (v *visit) rewrite(ctx context.Context, shards []shard) error {
 }
 
 type sealedShard struct {
-	shard
+	snapstore.Shard
 	content []byte
 }
 
-func (v *visit) encryptAll(ctx context.Context, shards []shard) (sealed []sealedShard, _ error) {
-	recipients, err := parseRecipients(v.own.Recipients)
+func (kw *keysWriter) encryptAll(ctx context.Context, shards []snapstore.Shard) (sealed []sealedShard, _ error) {
+	recipients, err := parseRecipients(kw.own.Recipients)
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range shards {
-		content, err := v.encrypt(ctx, s, recipients)
+		content, err := kw.encrypt(ctx, s, recipients)
 		if err != nil {
 			return nil, err
 		}
@@ -174,12 +144,12 @@ func (v *visit) encryptAll(ctx context.Context, shards []shard) (sealed []sealed
 	return sealed, nil
 }
 
-func (v *visit) put(ctx context.Context, sealed []sealedShard) error {
+func (kw *keysWriter) put(ctx context.Context, sealed []sealedShard) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if v.newRecipients {
-		if err := v.sign(ctx); err != nil {
+	if kw.newRecipients {
+		if err := kw.sign(ctx); err != nil {
 			return err
 		}
 	}
@@ -190,30 +160,30 @@ func (v *visit) put(ctx context.Context, sealed []sealedShard) error {
 	var group errgroup.Group
 	group.SetLimit(parallelPuts)
 	for _, s := range sealed {
-		v.written += int64(len(s.content))
-		group.Go(func() error { return bucket.Write(putting, v.keys, s.name(true), s.content) })
+		kw.written += int64(len(s.content))
+		group.Go(func() error { return bucket.Write(putting, kw.keys, s.Name(true), s.content) })
 	}
 	return group.Wait()
 }
 
 // confirmSecrets holds each secret of a shard against the check that the chain has of it.
-func (v *visit) confirmSecrets(ctx context.Context, s shard, secrets []byte) error {
+func (kw *keysWriter) confirmSecrets(ctx context.Context, s snapstore.Shard, secrets []byte) error {
 	var numbers []chain.BlobNumber
-	for number := s.first(); number < (s + 1).first(); number++ {
-		if !isZero(secrets, number) {
+	for number := s.First(); number < (s + 1).First(); number++ {
+		if !snapstore.IsZero(secrets, number) {
 			numbers = append(numbers, number)
 		}
 	}
-	cited, err := v.l.FindBlobs(ctx, numbers)
+	cited, err := kw.state.FindBlobs(ctx, numbers)
 	if err != nil {
 		return err
 	}
 	for number, blob := range cited {
-		if blobstore.KeyCheck(secretIn(secrets, number)) == blob.KeyCheck {
+		if blobstore.KeyCheck(snapstore.SecretIn(secrets, number)) == blob.KeyCheck {
 			continue
 		}
 		// If the secret opens its blob, the damage is the entry's.
-		if _, _, err := v.l.Blobs().NewExporter().Append(nil, number); err != nil {
+		if _, _, err := kw.blobs.NewExporter().Append(nil, number); err != nil {
 			return fmt.Errorf("the secret of blob %d of entry %d is damaged in the keyring, and the store may have the last good copy; "+
 				"restore from the store, or erase that entry's fact", number, blob.Seq)
 		}
@@ -222,29 +192,32 @@ func (v *visit) confirmSecrets(ctx context.Context, s shard, secrets []byte) err
 }
 
 // export returns a shard as the keyring has it, to take the place of the store's.
-func (v *visit) export(ctx context.Context, s shard) ([]byte, error) {
-	secrets := make([]byte, shardSize)
-	for deadline := time.Now().Add(shreddingWait); !v.l.Blobs().ExportSecrets(secrets, s.first()); time.Sleep(shreddingWait / 500) {
+func (kw *keysWriter) export(ctx context.Context, s snapstore.Shard) ([]byte, error) {
+	secrets := make([]byte, snapstore.ShardSize)
+	deadline := time.Now().Add(shreddingWait)
+	for !kw.blobs.ExportSecrets(secrets, s.First()) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
-		} else if time.Now().After(deadline) {
-			return nil, fmt.Errorf("the keyring lacks a secret among blobs %d to %d, and the store may have the last copy; "+
-				"`lacuna verify --deep` names the fact", s.first(), (s+1).first()-1)
 		}
+		if time.Now().After(deadline) {
+			return nil, fmt.Errorf("the keyring lacks a secret among blobs %d to %d, and the store may have the last copy; "+
+				"`lacuna verify --deep` names the fact", s.First(), (s+1).First()-1)
+		}
+		time.Sleep(shreddingWait / 500)
 	}
 	return secrets, nil
 }
 
-func (v *visit) encrypt(ctx context.Context, s shard, recipients []age.Recipient) ([]byte, error) {
-	secrets, err := v.export(ctx, s)
+func (kw *keysWriter) encrypt(ctx context.Context, s snapstore.Shard, recipients []age.Recipient) ([]byte, error) {
+	secrets, err := kw.export(ctx, s)
 	if err != nil {
 		return nil, err
 	}
 	defer clear(secrets)
-	if err := v.confirmSecrets(ctx, s, secrets); err != nil {
+	if err := kw.confirmSecrets(ctx, s, secrets); err != nil {
 		return nil, err
 	}
-	used := (len(bytes.TrimRight(secrets, "\x00")) + secretSize - 1) / secretSize * secretSize
+	used := (len(bytes.TrimRight(secrets, "\x00")) + snapstore.SecretSize - 1) / snapstore.SecretSize * snapstore.SecretSize
 	sealed, err := age.EncryptReader(bytes.NewReader(secrets[:used]), recipients...)
 	if err != nil {
 		return nil, err
@@ -257,7 +230,7 @@ func parseRecipients(lines []string) ([]age.Recipient, error) {
 	if len(lines) == 0 {
 		return nil, errors.New("a keys half on S3 is encrypted, and needs at least one age recipient in snapshots.recipients")
 	}
-	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(lines, "\n"))) //nolint:staticcheck // which kind of key to use is the operator's choice
+	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(lines, "\n"))) //nolint:staticcheck // the operator chooses
 	if err != nil {
 		return nil, errors.New("snapshots.recipients holds something that is not an age public key (age1…)")
 	}
@@ -265,72 +238,4 @@ func parseRecipients(lines []string) ([]age.Recipient, error) {
 		return nil, fmt.Errorf("snapshots.recipients: %w", err)
 	}
 	return recipients, nil
-}
-
-// maxCachedShards bounds a secretReader at 8 MiB. Blobs are first cited in
-// nearly the order of their numbers, so it needs few.
-const maxCachedShards = 64
-
-// A secretReader looks secrets up in a keys half. It belongs to one goroutine.
-type secretReader struct {
-	keys       bucket.Bucket
-	encrypted  bool
-	identities []age.Identity
-	// blind does not decrypt, and gives each slot that an encrypted shard has room for a stand-in that is not zero.
-	blind  bool
-	shards map[shard][]byte
-}
-
-func (r *secretReader) secret(ctx context.Context, number chain.BlobNumber) (secret [secretSize]byte, err error) {
-	s := shardOf(number)
-	secrets, ok := r.shards[s]
-	if !ok {
-		if secrets, err = r.read(ctx, s); err != nil {
-			return secret, err
-		}
-		if r.shards == nil || len(r.shards) == maxCachedShards {
-			r.shards = map[shard][]byte{}
-		}
-		r.shards[s] = secrets
-	}
-	return secretIn(secrets, number), nil
-}
-
-// read gives no secrets for a shard that is missing or damaged, so that each blob in it is named.
-func (r *secretReader) read(ctx context.Context, s shard) ([]byte, error) {
-	stored, err := bucket.Read(ctx, r.keys, s.name(r.encrypted), int64(maxManifestSize))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrTooLarge) {
-		return nil, nil
-	} else if err != nil || !r.encrypted {
-		return stored, err
-	}
-	if r.blind {
-		return bytes.Repeat([]byte{1}, plainLength(stored)), nil
-	}
-	if len(r.identities) == 0 {
-		return nil, errors.New("the keys half is encrypted: give an age identity with --identity")
-	}
-	plain, err := age.Decrypt(bytes.NewReader(stored), r.identities...)
-	if _, locked := errors.AsType[*age.NoIdentityMatchError](err); locked {
-		return nil, fmt.Errorf("%s is not encrypted to any identity that was given", s.name(true))
-	} else if err != nil {
-		return nil, nil
-	}
-	secrets, _ := io.ReadAll(plain) // what came before any damage is authenticated
-	return secrets, nil
-}
-
-// plainLength returns how many bytes of secrets an encrypted shard holds, by
-// the layout of age's format, or 0 if it is cut in a place where none can end.
-func plainLength(sealed []byte) int {
-	const nonceSize, tagSize, chunkSize = 16, 16, 64 << 10
-	_, lastLine, _ := bytes.Cut(sealed, []byte("\n--- "))
-	_, payload, _ := bytes.Cut(lastLine, []byte("\n"))
-	length := len(payload) - nonceSize
-	chunks := (length + chunkSize + tagSize - 1) / (chunkSize + tagSize)
-	length -= chunks * tagSize
-	if length < 0 || length%secretSize != 0 {
-		return 0
-	}
-	return length
 }

@@ -20,15 +20,16 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // watchedSite is a site whose every change to its store goes through watch.
-func watchedSite(t *testing.T, watch func(durable.Op)) (*site, snapshot.Source) {
+func watchedSite(t *testing.T, watch func(durable.Op)) (*site, restore.Source) {
 	store := filepath.Join(t.TempDir(), "store")
 	disk := durable.Disk{Intercept: func(op durable.Op, do func() error) error { watch(op); return do() }}
-	return openSite(t, ledgertest.Options(t), snapshot.Options{Store: store, Access: bucket.Access{Disk: disk}}), snapshot.Source{Store: store}
+	return openSite(t, ledgertest.Options(t), snapshot.Options{Store: store, Access: bucket.Access{Disk: disk}}), restore.Source{Store: store}
 }
 
 func TestEachHalfHoldsOnlyWhatItShould(t *testing.T) {
@@ -176,7 +177,7 @@ func TestAnOldKeysHalfThatIsPutBackIsScrubbedAgain(t *testing.T) {
 	s.erase(subject("ada"))
 	s.snapshot()
 	check(errors.Join(os.RemoveAll(source.Store+"/keys"), os.Rename(old, source.Store+"/keys")))
-	if _, err := source.Restore(ctx, ledgertest.Options(t), snapshot.RestoreOptions{}); err == nil || !strings.Contains(err.Error(), "older than snapshot") {
+	if _, err := source.Restore(ctx, ledgertest.Options(t), restore.Options{}); err == nil || !strings.Contains(err.Error(), "older than snapshot") {
 		t.Errorf("a restore with it: %v", err)
 	}
 	if s.erase(subject("bob")); found(filesUnder(source.Store), secrets) > 0 {
@@ -227,17 +228,15 @@ func TestForget(t *testing.T) {
 
 func TestTheScheduleRestsWhileNothingHappens(t *testing.T) {
 	s, source := newSite(t)
-	running, stop := context.WithCancel(ctx)
-	var workers sync.WaitGroup
-	workers.Go(func() { s.RunSchedule(running, time.Millisecond) })
-	workers.Go(func() { s.RunFollower(running) })
-	defer workers.Wait()
-	defer stop()
-	newest := func() chain.Seq { found, _ := source.Find(ctx, ""); return found.Size }
 	seq := s.fill(1, 10, "ada")[0]
-	eventually(t, func() bool { return newest() > seq && s.Size() == newest()+1 })
+	must(s.CreateIfDue(ctx, time.Nanosecond))
 	size := s.Size()
-	if time.Sleep(50 * time.Millisecond); s.Size() != size {
+	if newest := must(source.Find(ctx, "")); newest.Size <= seq || size != newest.Size+1 {
+		t.Fatalf("the newest snapshot has %d entries of %d", newest.Size, size)
+	}
+	check(s.Follow(ctx))
+	must(s.CreateIfDue(ctx, time.Nanosecond))
+	if s.Size() != size {
 		t.Error("snapshots go on")
 	}
 }

@@ -71,8 +71,8 @@ func (s *State) nearBlob(ctx context.Context, number chain.BlobNumber) chain.Seq
 	}))
 }
 
-// eachBlob visits what the entries in a span cite, until visit returns false. It passes over entries that do not decode.
-func (s *State) eachBlob(ctx context.Context, from, to chain.Seq, visit func(CitedBlob) bool) error {
+// eachBlob yields what the entries in a span cite, until yield returns false. It passes over entries that do not decode.
+func (s *State) eachBlob(ctx context.Context, from, to chain.Seq, yield func(CitedBlob) bool) error {
 	var e chain.Entry
 	for entries, err := range s.Encoded(ctx, from, to) {
 		if err != nil {
@@ -83,7 +83,7 @@ func (s *State) eachBlob(ctx context.Context, from, to chain.Seq, visit func(Cit
 				continue
 			}
 			for ref := range e.Blobs() {
-				if !visit(CitedBlob{ref, e.Seq}) {
+				if !yield(CitedBlob{ref, e.Seq}) {
 					return nil
 				}
 			}

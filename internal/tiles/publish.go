@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
 const (
@@ -21,9 +21,17 @@ const (
 	parallelPuts = 4
 )
 
+// SignedLog is a Log that can check its entries, and tell its own checkpoints from others.
+type SignedLog interface {
+	Log
+	Key() string
+	CheckOwnCheckpoint(chain.Checkpoint) error
+	Entries(ctx context.Context, from, to chain.Seq) iter.Seq2[*chain.Entry, error]
+}
+
 // Publish brings a bucket up to a checkpoint of the ledger. The checkpoint goes
 // last, so a reader finds every tile that it needs, and a failure loses nothing.
-func Publish(ctx context.Context, l *ledger.Ledger, to bucket.Bucket, signed []byte) error {
+func Publish(ctx context.Context, l SignedLog, to bucket.Bucket, signed []byte) error {
 	next, err := chain.ReadCheckpoint(signed)
 	if err != nil {
 		return err
@@ -32,7 +40,8 @@ func Publish(ctx context.Context, l *ledger.Ledger, to bucket.Bucket, signed []b
 	published, err := bucket.Read(ctx, to, checkpointName, maxCheckpointSize)
 	if err == nil {
 		// Overwriting another log's tiles would show its auditors a fork.
-		if last, err = chain.OpenCheckpoint(published, l.Key()); err != nil {
+		last, err = chain.OpenCheckpoint(published, l.Key())
+		if err != nil {
 			return errors.New("the location holds the log of another origin; each ledger, and each restore of it, needs one of its own")
 		}
 		if err := l.CheckOwnCheckpoint(last); err != nil {

@@ -13,15 +13,22 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
 const (
 	height = 8
 	// tlog's paths differ from those of C2SP only in how they begin.
-	hashPrefix, tlogHashPrefix     = "tile/", "tile/8/"
-	bundlePrefix, tlogBundlePrefix = "tile/entries/", "tile/8/data/"
+	hashPrefix, tlogHashPrefix = "tile/", "tile/8/"
+	bundlePrefix               = "tile/entries/"
+	tlogBundlePrefix           = "tile/8/data/"
 )
+
+// Log is the chain that tiles are made of.
+type Log interface {
+	tlog.HashReader
+	Size() chain.Seq
+	Encoded(ctx context.Context, from, to chain.Seq) iter.Seq2[[][]byte, error]
+}
 
 // Added yields the paths that a reader of size entries needs, beyond those of
 // oldSize. Publish them before the checkpoint.
@@ -43,7 +50,7 @@ func Added(oldSize, size chain.Seq) iter.Seq[string] {
 
 // Read returns the tile or entry bundle at a path such as "tile/0/x001/234.p/17".
 // The error is [fault.ErrNotFound] if there is none, or none yet.
-func Read(ctx context.Context, l *ledger.Ledger, path string) ([]byte, error) {
+func Read(ctx context.Context, l Log, path string) ([]byte, error) {
 	tile, ok := parse(path)
 	nodes := int64(l.Size() >> (height * max(tile.L, 0)))
 	if !ok || tile.N < 0 || tile.N > nodes>>height || tile.N<<height+int64(tile.W) > nodes {
@@ -61,7 +68,8 @@ func Read(ctx context.Context, l *ledger.Ledger, path string) ([]byte, error) {
 		for _, encoded := range entries {
 			if len(encoded) == 0 {
 				return nil, fmt.Errorf("an entry of the tile is %w", fault.ErrDamaged)
-			} else if tile.L < 0 {
+			}
+			if tile.L < 0 {
 				data = chain.AppendBundled(data, encoded)
 			} else {
 				leaf := tlog.RecordHash(encoded)

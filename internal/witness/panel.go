@@ -11,9 +11,9 @@ import (
 
 	cosign "github.com/transparency-dev/formats/note"
 	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
 const (
@@ -24,9 +24,17 @@ const (
 	patience = 3 * time.Second
 )
 
+// Log is what a panel reads of a ledger.
+type Log interface {
+	tlog.HashReader
+	Size() chain.Seq
+	Checkpoint() (signed []byte, size chain.Seq, err error)
+	Prove(signed []byte, seqs ...chain.Seq) (*chain.Proof, error)
+}
+
 // Panel is the witnesses of one ledger. It is safe for concurrent use.
 type Panel struct {
-	ledger *ledger.Ledger
+	ledger Log
 	log    *slog.Logger
 	// turn is held for a round, and guards the seats.
 	turn  chan struct{}
@@ -67,7 +75,7 @@ type round struct {
 }
 
 // NewPanel returns a panel, which may have no witnesses.
-func NewPanel(l *ledger.Ledger, witnesses []Witness, log *slog.Logger) *Panel {
+func NewPanel(l Log, witnesses []Witness, log *slog.Logger) *Panel {
 	p := &Panel{ledger: l, log: log, turn: make(chan struct{}, 1)}
 	for _, w := range witnesses {
 		s := &seat{Witness: w}
@@ -121,7 +129,8 @@ func (p *Panel) Checkpoint(ctx context.Context, size chain.Seq) ([]byte, error) 
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	last, now := p.last.Load(), time.Now()
+	last := p.last.Load()
+	now := time.Now()
 	ready := slices.DeleteFunc(slices.Clone(p.seats), func(s *seat) bool { return now.Before(s.retryAt) })
 	if last.size >= size && last.cosignatures >= len(ready) {
 		return last.signed, nil
@@ -147,7 +156,8 @@ func (p *Panel) ask(caller context.Context, seats []*seat) (*round, error) {
 	}
 	ctx, cancel := context.WithTimeout(caller, patience)
 	defer cancel()
-	answers, failures := make([]note.Signature, len(seats)), make([]error, len(seats))
+	answers := make([]note.Signature, len(seats))
+	failures := make([]error, len(seats))
 	var asking sync.WaitGroup
 	for i, s := range seats {
 		asking.Go(func() { answers[i], failures[i] = s.cosign(ctx, p.ledger, signed, size, &s.known) })
@@ -162,9 +172,11 @@ func (p *Panel) ask(caller context.Context, seats []*seat) (*round, error) {
 			p.failed(s, failures[i])
 			continue
 		}
-		r.signed, r.cosignatures = fmt.Appendf(r.signed, "— %s %s\n", answers[i].Name, answers[i].Base64), r.cosignatures+1
+		r.signed = fmt.Appendf(r.signed, "— %s %s\n", answers[i].Name, answers[i].Base64)
+		r.cosignatures = r.cosignatures + 1
 		at, _ := cosign.CoSigV1Timestamp(answers[i]) // it verified, so it has a time
-		if old := s.status.Swap(&Status{Name: answers[i].Name, Size: size, Time: at}); old.Failure != "" {
+		old := s.status.Swap(&Status{Name: answers[i].Name, Size: size, Time: at})
+		if old.Failure != "" {
 			p.log.Info("a witness cosigns again", "witness", old.Name)
 		}
 	}
@@ -176,6 +188,7 @@ func (p *Panel) failed(s *seat, err error) {
 	if status.Failure == "" {
 		p.log.Warn("a witness did not cosign; proofs go out without it", "witness", status.Name, "error", err)
 	}
-	status.Failure, s.retryAt = err.Error(), time.Now().Add(interval)
+	status.Failure = err.Error()
+	s.retryAt = time.Now().Add(interval)
 	s.status.Store(&status)
 }

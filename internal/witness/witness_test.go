@@ -88,7 +88,7 @@ func wantCosigned(t *testing.T, p *Panel, seq chain.Seq, notaries ...*notary) {
 	for _, n := range notaries {
 		verifiers = append(verifiers, n.verifier)
 	}
-	proved, err := must(p.Prove(t.Context(), seq)).Check([]string{p.ledger.Key()}, verifiers...)
+	proved, err := must(p.Prove(t.Context(), seq)).Check([]string{p.ledger.(*ledger.Ledger).Key()}, verifiers...)
 	if err != nil || len(proved.Cosignatures) != len(notaries) {
 		t.Fatalf("%+v, %v; the witnesses: %+v", proved, err, p.Status())
 	}

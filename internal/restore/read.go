@@ -1,10 +1,11 @@
-package snapshot
+package restore
 
 import (
 	"cmp"
 	"context"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
 // Source says which store to read, with no daemon.
@@ -26,15 +28,15 @@ type Source struct {
 
 // A reading is one pass over one snapshot. It is the snapshot's [chain.Source].
 type reading struct {
-	*heading
+	*snapstore.Heading
 	data     bucket.Bucket
-	segments []span
+	segments []snapstore.Span
 	keys     *keysView // nil if there is no keys half
 
 	// blobs, if set, checks the blobs of each segment. earlier are snapshots
 	// whose checkpoints are checked on the way, shortest first.
 	blobs   *blobCheck
-	earlier []*heading
+	earlier []*snapstore.Heading
 	tree    chain.Tree
 
 	mu       sync.Mutex
@@ -42,19 +44,23 @@ type reading struct {
 	findings uint64
 }
 
-func (s Source) openData() (bucket.Bucket, error) { return openHalf(s.Access, s.Store, dataHalf) }
+func (s Source) openData() (bucket.Bucket, error) {
+	return snapstore.OpenHalf(s.Access, s.Store, snapstore.DataHalf)
+}
 
 func (s Source) errEmpty() error { return fmt.Errorf("%s holds no snapshot", s.Store) }
 
 // read prepares a reading. A store may lack its keys half, unless its secrets are needed.
-func (s Source) read(ctx context.Context, data bucket.Bucket, h *heading, secrets bool) (*reading, error) {
+func (s Source) read(ctx context.Context, data bucket.Bucket, h *snapstore.Heading, secrets bool) (*reading, error) {
 	location := cmp.Or(s.Keys, s.Store)
-	keys, err := openHalf(s.Access, location, keysHalf)
+	keys, err := snapstore.OpenHalf(s.Access, location, snapstore.KeysHalf)
 	if err != nil {
 		return nil, err
 	}
-	r := &reading{heading: h, data: data, keys: &keysView{secretReader: secretReader{keys: keys, identities: s.Identities}, of: h}}
-	if r.segments, err = listSegments(ctx, data, h.era()); err != nil {
+	view := &keysView{SecretReader: snapstore.SecretReader{Keys: keys, Identities: s.Identities}, of: h}
+	r := &reading{Heading: h, data: data, keys: view}
+	r.segments, err = snapstore.ListSegments(ctx, data, h.Era())
+	if err != nil {
 		return nil, err
 	}
 	if _, err := r.keys.refresh(ctx); err != nil {
@@ -66,7 +72,7 @@ func (s Source) read(ctx context.Context, data bucket.Bucket, h *heading, secret
 	case len(r.keys.lists) == 0:
 		return nil, fmt.Errorf("%s has no keys half, and the data half opens nothing without it; name its store with --keys", location)
 	case r.keys.covering() == nil:
-		return nil, fmt.Errorf("the keys half in %s is older than snapshot %s, and may lack erasures; use the current one", location, h.id())
+		return nil, fmt.Errorf("the keys half in %s is older than snapshot %s, and may lack erasures; use the current one", location, h.ID())
 	}
 	if secrets {
 		r.blobs = newBlobCheck(r)
@@ -76,16 +82,18 @@ func (s Source) read(ctx context.Context, data bucket.Bucket, h *heading, secret
 
 // verify runs a verifier over the snapshot, and adds the store's own findings.
 func (r *reading) verify(ctx context.Context, v chain.Verifier) (chain.Summary, error) {
-	r.report, v.Report = v.Report, r.find
+	r.report = v.Report
+	v.Report = r.find
 	v.Quick = v.Quick && r.blobs == nil
 	summary, err := v.Verify(ctx, r)
 	if err != nil {
 		return summary, err
 	}
-	if r.findings == 0 && (summary.Key != r.key() || !r.hasEras(summary.Restores)) {
+	if r.findings == 0 && (summary.Key != r.Key() || !r.hasEras(summary.Restores)) {
 		r.damaged(0, "its manifest names other keys than its chain does")
 	}
-	if summary.Findings = r.findings; r.findings > 0 {
+	summary.Findings = r.findings
+	if r.findings > 0 {
 		summary.Trust = nil
 	}
 	return summary, nil
@@ -93,7 +101,7 @@ func (r *reading) verify(ctx context.Context, v chain.Verifier) (chain.Summary, 
 
 func (r *reading) hasEras(restores []chain.Restore) bool {
 	return !slices.ContainsFunc(restores, func(restore chain.Restore) bool {
-		return r.Lineage.Reach(restore.OldKey, endless) != restore.Seq
+		return r.Lineage.Reach(restore.OldKey, math.MaxUint64) != restore.Seq
 	})
 }
 
@@ -105,18 +113,18 @@ func (r *reading) find(f chain.Finding) {
 }
 
 func (r *reading) damaged(seq chain.Seq, detail string) {
-	r.find(chain.Finding{Seq: seq, Damage: chain.DamageStore, Detail: fmt.Sprintf("snapshot %s: %s", r.id(), detail)})
+	r.find(chain.Finding{Seq: seq, Damage: chain.DamageStore, Detail: fmt.Sprintf("snapshot %s: %s", r.ID(), detail)})
 }
 
 // Checkpoint implements [chain.Source].
-func (r *reading) Checkpoint() []byte { return []byte(r.heading.Checkpoint) }
+func (r *reading) Checkpoint() []byte { return []byte(r.Heading.Checkpoint) }
 
 // Shreddings implements [chain.Source]. Without a keys half it takes a pass of its own.
 func (r *reading) Shreddings(ctx context.Context) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		if r.keys != nil {
 			for _, record := range r.keys.covering().records {
-				if record.Seq >= r.checkpoint.Size || !yield(record.entry, nil) {
+				if record.Seq >= r.Head.Size || !yield(record.Item.Entry, nil) {
 					return
 				}
 			}
@@ -129,7 +137,7 @@ func (r *reading) Shreddings(ctx context.Context) iter.Seq2[[]byte, error] {
 				return
 			}
 			for _, it := range segment.items {
-				if e.Decode(it.entry) == nil && !e.IsFact() && !yield(slices.Clone(it.entry), nil) {
+				if e.Decode(it.Entry) == nil && !e.IsFact() && !yield(slices.Clone(it.Entry), nil) {
 					return
 				}
 			}
@@ -149,7 +157,7 @@ func (r *reading) Entries(ctx context.Context, from chain.Seq) iter.Seq2[[][]byt
 			}
 			entries := make([][]byte, len(segment.items))
 			for i, it := range segment.items {
-				entries[i] = it.entry
+				entries[i] = it.Entry
 			}
 			if segment.err == nil && r.blobs != nil {
 				segment.err = r.blobs.segment(ctx, segment.items, entries)
@@ -173,10 +181,11 @@ func (r *reading) Entries(ctx context.Context, from chain.Seq) iter.Seq2[[][]byt
 func (r *reading) checkEarlier(entries [][]byte) {
 	for i := 0; i < len(entries) && len(r.earlier) > 0; i++ {
 		r.tree.Add(tlog.RecordHash(entries[i]), nil)
-		if h := r.earlier[0]; h.checkpoint.Size == r.tree.Size() {
-			if r.earlier = r.earlier[1:]; h.checkpoint.Root != r.tree.Root() {
+		if h := r.earlier[0]; h.Head.Size == r.tree.Size() {
+			r.earlier = r.earlier[1:]
+			if h.Head.Root != r.tree.Root() {
 				r.find(chain.Finding{Seq: r.tree.Size() - 1, Damage: chain.DamageCheckpoint,
-					Detail: fmt.Sprintf("the entries up to this one do not give the checkpoint of snapshot %s", h.id())})
+					Detail: fmt.Sprintf("the entries up to this one do not give the checkpoint of snapshot %s", h.ID())})
 			}
 		}
 	}
@@ -185,54 +194,44 @@ func (r *reading) checkEarlier(entries [][]byte) {
 // A fetched is the part of a segment that continues the entries before it.
 type fetched struct {
 	from    chain.Seq
-	items   []item
+	items   []snapstore.Item
 	problem string
 	err     error
 }
 
-// fetch reads one segment ahead of its caller.
+// fetch yields the snapshot's entries from a seq on, a segment at a time.
 func (r *reading) fetch(ctx context.Context, next chain.Seq) iter.Seq[fetched] {
-	return func(yield func(fetched) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		ahead := make(chan fetched)
-		defer func() {
-			cancel()
-			for range ahead {
+	return readAhead(ctx, func(ctx context.Context, yield func(fetched) bool) {
+		for _, s := range r.segments {
+			to := min(s.To, r.Head.Size)
+			if next >= to || s.From >= to {
+				continue
 			}
-		}()
-		go func() {
-			defer close(ahead)
-			for _, s := range r.segments {
-				if to := min(s.to, r.checkpoint.Size); next < to && s.from < to {
-					f := r.fetchOne(ctx, s, span{next, to})
-					if ahead <- f; f.err != nil {
-						return
-					}
-					next = to
-				}
-			}
-		}()
-		for f := range ahead {
-			if !yield(f) {
+			f := r.fetchOne(ctx, s, snapstore.Span{From: next, To: to})
+			if !yield(f) || f.err != nil {
 				return
 			}
+			next = to
 		}
-	}
+	})
 }
 
-func (r *reading) fetchOne(ctx context.Context, s, wanted span) fetched {
-	f, name := fetched{from: wanted.from}, s.name(r.era())
-	stored, sound, err := readSegment(ctx, r.data, r.era(), s)
-	if f.err = cmp.Or(ctx.Err(), err); f.err != nil {
+func (r *reading) fetchOne(ctx context.Context, s, wanted snapstore.Span) fetched {
+	f := fetched{from: wanted.From}
+	name := s.Name(r.Era())
+	stored, sound, err := snapstore.ReadSegment(ctx, r.data, r.Era(), s)
+	f.err = cmp.Or(ctx.Err(), err)
+	if f.err != nil {
 		return f
-	} else if !sound {
-		f.problem = fmt.Sprintf("segment %s does not match its checksum", name)
-	} else if s.from > wanted.from {
-		f.problem = fmt.Sprintf("no segment holds the entries from here up to %d", s.from)
 	}
-	seq := s.from
+	if !sound {
+		f.problem = fmt.Sprintf("segment %s does not match its checksum", name)
+	} else if s.From > wanted.From {
+		f.problem = fmt.Sprintf("no segment holds the entries from here up to %d", s.From)
+	}
+	seq := s.From
 	for _, it := range stored {
-		if seq >= wanted.from && seq < wanted.to {
+		if seq >= wanted.From && seq < wanted.To {
 			f.items = append(f.items, it)
 		}
 		seq++

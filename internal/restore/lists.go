@@ -1,20 +1,20 @@
-package snapshot
+package restore
 
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
+	"maps"
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
 // A list is the records that one era has put in a keys half.
 type list struct {
-	*keysManifest
+	*snapstore.KeysManifest
 	records []listed
 	// common is how many entries that era shares with the snapshot being read.
 	common chain.Seq
@@ -22,31 +22,30 @@ type list struct {
 
 type listed struct {
 	*chain.Entry
-	item
+	snapstore.Item
 }
 
 // readList takes memory in proportion to what was erased, as a verifier does.
-func readList(ctx context.Context, keys bucket.Bucket, m *keysManifest) (*list, error) {
+func readList(ctx context.Context, keys bucket.Bucket, m *snapstore.KeysManifest) (*list, error) {
 	var pages [][]byte
 	var hash []byte
 	for i := range m.Pages {
-		page, err := bucket.Read(ctx, keys, pageName(m.era(), i), maxManifestSize)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrTooLarge) {
-			return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
-		} else if err != nil {
+		page, err := snapstore.ReadPage(ctx, keys, m.Era(), i)
+		if err != nil {
 			return nil, err
 		}
-		pages, hash = append(pages, page), chainPage(hash, page)
+		pages = append(pages, page)
+		hash = snapstore.ChainPage(hash, page)
 	}
 	if !bytes.Equal(hash, m.PagesHash) {
-		return nil, fmt.Errorf("%w: records/%s does not match its manifest", ErrDamaged, m.era())
+		return nil, fmt.Errorf("%w: records/%s does not match its manifest", snapstore.ErrDamaged, m.Era())
 	}
-	l := &list{keysManifest: m}
+	l := &list{KeysManifest: m}
 	for _, page := range append(pages, m.Tail) {
-		for it := range items(page) {
-			e, err := chain.Decode(it.entry)
+		for it := range snapstore.Items(page) {
+			e, err := chain.Decode(it.Entry)
 			if err != nil || e.IsFact() || e.Validate() != nil {
-				return nil, fmt.Errorf("%w: the list of %s holds something that is not a record", ErrDamaged, m.era())
+				return nil, fmt.Errorf("%w: the list of %s holds something that is not a record", snapstore.ErrDamaged, m.Era())
 			}
 			l.records = append(l.records, listed{e, it})
 		}
@@ -66,8 +65,8 @@ const (
 
 // A keysView is a keys half as it bears on one snapshot.
 type keysView struct {
-	secretReader
-	of    *heading
+	snapstore.SecretReader
+	of    *snapstore.Heading
 	lists []*list // the snapshot's own era first, then by age
 	fates map[chain.BlobNumber]fate
 }
@@ -75,29 +74,34 @@ type keysView struct {
 // refresh reads the lists, unless they are as they were. A store that its
 // daemon still scrubs may change while it is read.
 func (k *keysView) refresh(ctx context.Context) (changed bool, _ error) {
-	manifests, err := readKeysManifests(ctx, k.keys, k.of.Ledger)
+	manifests, err := snapstore.ReadKeysManifests(ctx, k.Keys, k.of.Ledger)
 	if err != nil {
 		return false, err
 	}
-	slices.SortFunc(manifests, func(a, b *keysManifest) int {
-		if own := k.of.key(); a.key() == own {
+	slices.SortFunc(manifests, func(a, b *snapstore.KeysManifest) int {
+		switch k.of.Key() {
+		case a.Key():
 			return -1
-		} else if b.key() == own {
+		case b.Key():
 			return 1
 		}
-		return compareEras(&a.heading, &b.heading)
+		return snapstore.CompareEras(&a.Heading, &b.Heading)
 	})
-	if slices.EqualFunc(manifests, k.lists, func(m *keysManifest, l *list) bool { return m.Listed == l.Listed && m.key() == l.key() }) {
+	same := func(m *snapstore.KeysManifest, l *list) bool { return m.Listed == l.Listed && m.Key() == l.Key() }
+	if slices.EqualFunc(manifests, k.lists, same) {
 		return false, nil
 	}
-	k.lists, k.fates, k.shards = nil, map[chain.BlobNumber]fate{}, nil
+	k.lists = nil
+	k.fates = map[chain.BlobNumber]fate{}
+	k.ForgetShards()
 	for _, m := range manifests {
-		l, err := readList(ctx, k.keys, m)
+		l, err := readList(ctx, k.Keys, m)
 		if err != nil {
 			return false, err
 		}
-		l.common = k.of.Lineage.Common(m.Lineage, k.of.checkpoint.Size)
-		k.lists, k.encrypted = append(k.lists, l), k.encrypted || len(m.Recipients) > 0
+		l.common = k.of.Lineage.Common(m.Lineage, k.of.Head.Size)
+		k.lists = append(k.lists, l)
+		k.Encrypted = k.Encrypted || len(m.Recipients) > 0
 		k.learn(l)
 	}
 	return true, nil
@@ -118,7 +122,7 @@ func (k *keysView) learn(l *list) {
 // covering returns a list whose era has copied every secret of the snapshot, or nil.
 func (k *keysView) covering() *list {
 	for _, l := range k.lists {
-		if min(l.common, l.Covered, l.Listed) >= k.of.checkpoint.Size {
+		if min(l.common, l.Covered, l.Listed) >= k.of.Head.Size {
 			return l
 		}
 	}
@@ -128,20 +132,21 @@ func (k *keysView) covering() *list {
 // survivors reports the secrets that outlive a scrub which a manifest calls done.
 func (k *keysView) survivors(ctx context.Context, report func(chain.Finding)) error {
 	by := map[chain.BlobNumber]chain.Seq{}
-	var numbers []chain.BlobNumber
 	for _, l := range k.lists {
 		for _, r := range l.records {
-			if r.Kind() == chain.KindErasure && r.Seq < l.Settled {
+			if r.Kind() == chain.KindErasure && r.Seq < l.Scrubbed {
 				for id := range r.Shreds() {
-					by[id.Number], numbers = r.ErasureSeq(), append(numbers, id.Number)
+					by[id.Number] = r.ErasureSeq()
 				}
 			}
 		}
 	}
-	for _, number := range sorted(numbers) {
-		if secret, err := k.secret(ctx, number); err != nil {
+	for _, number := range slices.Sorted(maps.Keys(by)) {
+		secret, err := k.Secret(ctx, number)
+		if err != nil {
 			return err
-		} else if secret != [secretSize]byte{} {
+		}
+		if secret != [snapstore.SecretSize]byte{} {
 			report(chain.Finding{Seq: by[number], Damage: chain.DamageSecret,
 				Detail: fmt.Sprintf("the store was scrubbed, but its keys half still has the secret of blob %d", number)})
 		}

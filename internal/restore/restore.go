@@ -1,4 +1,4 @@
-package snapshot
+package restore
 
 import (
 	"cmp"
@@ -15,20 +15,18 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
 // After a restore, blob numbers go on from a random one of the next few thousand
-// multiples of eraBlobs. That is past any that the lost entries can have used,
+// multiples of EraBlobs. That is past any that the lost entries can have used,
 // and almost surely apart from another restore of the same snapshot.
-const (
-	eraBlobs = 1 << 34
-	maxJump  = 1 << 12
-)
+const maxJump = 1 << 12
 
-// RestoreOptions are all optional.
-type RestoreOptions struct {
+// Options are all optional.
+type Options struct {
 	// Snapshot is an id; the default is the newest.
 	Snapshot string
 	// Drill retires every store in the restored ledger, so that nothing done to
@@ -45,7 +43,7 @@ type RestoreOptions struct {
 
 // Restored describes a restored ledger.
 type Restored struct {
-	From        Snapshot
+	From        snapstore.Snapshot
 	Origin, Key string
 	Size        chain.Seq
 	// Lost is how many later entries the store knew of. How many there were is unknown.
@@ -54,7 +52,7 @@ type Restored struct {
 	LastHeard time.Time
 	// Overtaken says that the store has taken a later snapshot, with facts that no erasure here can list.
 	Overtaken bool
-	// Repeated counts, by kind, the later records that were applied.
+	// Repeated counts, by kind, the later records that were repeated.
 	Repeated map[chain.Kind]int
 	// Moot counts, by kind, those that concern nothing which was restored.
 	Moot map[chain.Kind]int
@@ -63,7 +61,7 @@ type Restored struct {
 	// Damaged counts the findings that AllowDamage let pass.
 	Damaged uint64
 	// Stores are those that the ledger's erasures must reach.
-	Stores []Store
+	Stores []snapstore.Store
 }
 
 // Omission is a later record of which a restore could not repeat everything.
@@ -79,27 +77,27 @@ type Omission struct {
 }
 
 // Find returns a snapshot of the store, or the newest if id is empty.
-func (s Source) Find(ctx context.Context, id string) (Snapshot, error) {
+func (s Source) Find(ctx context.Context, id string) (snapstore.Snapshot, error) {
 	h, err := s.find(ctx, id)
 	if err != nil {
-		return Snapshot{}, err
+		return snapstore.Snapshot{}, err
 	}
-	return h.snapshot(), nil
+	return h.Snapshot(), nil
 }
 
-func (s Source) find(ctx context.Context, name string) (*heading, error) {
+func (s Source) find(ctx context.Context, name string) (*snapstore.Heading, error) {
 	data, err := s.openData()
 	if err != nil {
 		return nil, err
 	}
 	if name != "" {
-		id, _, err := findID(ctx, data, name)
+		id, _, err := snapstore.FindID(ctx, data, name)
 		if err != nil {
 			return nil, err
 		}
-		return readSnapshot(ctx, data, id)
+		return snapstore.ReadSnapshot(ctx, data, id)
 	}
-	newest, err := newestSnapshots(ctx, data)
+	newest, err := snapstore.NewestSnapshots(ctx, data)
 	if err != nil {
 		return nil, err
 	} else if len(newest) == 0 {
@@ -111,7 +109,7 @@ func (s Source) find(ctx context.Context, name string) (*heading, error) {
 // Restore builds a ledger in folders that are empty, and leaves it closed. It
 // writes nothing to the store. After an error the folders are empty again; after
 // a crash the ledger does not open, and Restore can be called anew.
-func (s Source) Restore(ctx context.Context, into ledger.Options, o RestoreOptions) (_ Restored, err error) {
+func (s Source) Restore(ctx context.Context, into ledger.Options, o Options) (_ Restored, err error) {
 	h, err := s.find(ctx, o.Snapshot)
 	if err != nil {
 		return Restored{}, err
@@ -121,12 +119,13 @@ func (s Source) Restore(ctx context.Context, into ledger.Options, o RestoreOptio
 		return Restored{}, err
 	}
 	// These are listed first, so the keys half of a daemon that is alive has heard of them all.
-	ids, err := listSnapshots(ctx, data)
+	ids, err := snapstore.ListSnapshots(ctx, data)
 	if err != nil {
 		return Restored{}, err
 	}
-	r := &restore{options: o}
-	if r.reading, err = s.read(ctx, data, h, true); err != nil {
+	r := &restoration{options: o}
+	r.reading, err = s.read(ctx, data, h, true)
+	if err != nil {
 		return Restored{}, err
 	}
 	if !o.AllowOldKeys {
@@ -136,9 +135,10 @@ func (s Source) Restore(ctx context.Context, into ledger.Options, o RestoreOptio
 	}
 	id, err := hex.DecodeString(h.Ledger)
 	if err != nil || len(id) != len(chain.LedgerID{}) {
-		return Restored{}, fmt.Errorf("%w: snapshot %s names no ledger", ErrDamaged, h.id())
+		return Restored{}, fmt.Errorf("%w: snapshot %s names no ledger", snapstore.ErrDamaged, h.ID())
 	}
-	if r.target, err = ledger.BeginRestore(into, chain.LedgerID(id)); err != nil {
+	r.target, err = ledger.BeginRestore(into, chain.LedgerID(id))
+	if err != nil {
 		return Restored{}, err
 	}
 	restored, err := r.run(ctx)
@@ -148,18 +148,18 @@ func (s Source) Restore(ctx context.Context, into ledger.Options, o RestoreOptio
 	return restored, nil
 }
 
-type restore struct {
+type restoration struct {
 	*reading
-	options RestoreOptions
+	options Options
 	target  *ledger.Restorer
 	writing errgroup.Group
 }
 
 // checkKeysAreCurrent refuses a keys half that has not heard of some snapshot in the data half.
-func (r *restore) checkKeysAreCurrent(ctx context.Context, ids []snapshotID) error {
+func (r *restoration) checkKeysAreCurrent(ctx context.Context, ids []snapstore.ID) error {
 	listOf := func(era string) *list {
 		for _, l := range r.keys.lists {
-			if l.era() == era {
+			if l.Era() == era {
 				return l
 			}
 		}
@@ -167,44 +167,46 @@ func (r *restore) checkKeysAreCurrent(ctx context.Context, ids []snapshotID) err
 	}
 	seen := map[string]bool{}
 	for _, id := range slices.Backward(ids) {
-		if seen[id.era] {
+		if seen[id.Era] {
 			continue
 		}
 		var old bool
-		if l := listOf(id.era); l != nil {
-			old = l.checkpoint.Size < id.size
+		if l := listOf(id.Era); l != nil {
+			old = l.Head.Size < id.Size
 		} else {
-			h, err := readSnapshot(ctx, r.data, id)
-			if errors.Is(err, ErrDamaged) {
+			h, err := snapstore.ReadSnapshot(ctx, r.data, id)
+			if errors.Is(err, snapstore.ErrDamaged) {
 				continue
 			} else if err != nil {
 				return err
 			}
 			// A keys half that was started anew lacks the eras before it, but none that came after one of its own.
-			old = slices.ContainsFunc(h.Lineage, func(era state.Era) bool { return listOf(eraOf(era.Key)) != nil })
+			old = slices.ContainsFunc(h.Lineage, func(era state.Era) bool { return listOf(snapstore.EraOf(era.Key)) != nil })
 		}
 		if old {
 			return fmt.Errorf("the keys half is older than snapshot %s, and would bring back whatever was erased since; "+
 				"use the current one, or if that is lost give --allow-old-keys and order those erasures again", id)
 		}
-		seen[id.era] = true
+		seen[id.Era] = true
 	}
 	return nil
 }
 
-func (r *restore) run(ctx context.Context) (Restored, error) {
+func (r *restoration) run(ctx context.Context) (Restored, error) {
 	if err := r.copy(ctx); err != nil {
 		return Restored{}, err
 	}
 	// The store's daemon may be alive, and have erased something that was copied.
-	if changed, err := r.keys.refresh(ctx); err != nil {
+	changed, err := r.keys.refresh(ctx)
+	if err != nil {
 		return Restored{}, err
-	} else if changed && r.keys.covering() == nil {
+	}
+	if changed && r.keys.covering() == nil {
 		return Restored{}, errors.New("the keys half was replaced while it was read")
 	}
-	last := r.heading
-	if own := r.keys.lists[0]; own.key() == r.key() && own.checkpoint.Size > last.checkpoint.Size {
-		last = &own.heading
+	last := r.Heading
+	if own := r.keys.lists[0]; own.Key() == r.Key() && own.Head.Size > last.Head.Size {
+		last = &own.Heading
 	}
 	l, err := r.target.Continue(&entryv1.Restoration{
 		Checkpoint: r.Checkpoint(), LastCheckpoint: []byte(last.Checkpoint), FirstBlob: uint64(r.firstBlob()),
@@ -221,7 +223,7 @@ func (r *restore) run(ctx context.Context) (Restored, error) {
 		return Restored{}, err
 	}
 	return Restored{
-		From: r.snapshot(), Origin: l.Origin(), Key: l.Key(), Size: l.Size(), Lost: last.checkpoint.Size - r.checkpoint.Size,
+		From: r.Snapshot(), Origin: l.Origin(), Key: l.Key(), Size: l.Size(), Lost: last.Head.Size - r.Head.Size,
 		LastHeard: r.lastHeard(),
 		Overtaken: slices.ContainsFunc(r.keys.lists, func(l *list) bool { return l.Covered > l.common }),
 		Repeated:  repeated.counts, Moot: repeated.moot, Omitted: repeated.omissions(),
@@ -229,14 +231,15 @@ func (r *restore) run(ctx context.Context) (Restored, error) {
 	}, r.target.Finish()
 }
 
-func (r *restore) lastHeard() time.Time {
-	last := slices.MaxFunc(r.keys.lists, func(a, b *list) int { return compareEras(&a.heading, &b.heading) })
+func (r *restoration) lastHeard() time.Time {
+	last := slices.MaxFunc(r.keys.lists, func(a, b *list) int { return snapstore.CompareEras(&a.Heading, &b.Heading) })
 	return last.Time
 }
 
 // copy verifies the snapshot, writing each segment while the next is checked.
-func (r *restore) copy(ctx context.Context) error {
-	r.blobs.open, r.blobs.keep = r.importLarge, r.keep
+func (r *restoration) copy(ctx context.Context) error {
+	r.blobs.open = r.importLarge
+	r.blobs.keep = r.keep
 	inChain := false
 	_, err := r.verify(ctx, chain.Verifier{
 		Report: func(f chain.Finding) {
@@ -247,22 +250,24 @@ func (r *restore) copy(ctx context.Context) error {
 		},
 		Progress: func(done chain.Seq) {
 			if r.options.Progress != nil {
-				r.options.Progress(done, r.checkpoint.Size)
+				r.options.Progress(done, r.Head.Size)
 			}
 		},
 	})
-	switch waitErr := r.writing.Wait(); {
+	waitErr := r.writing.Wait()
+	switch {
 	case err != nil || waitErr != nil:
 		return cmp.Or(err, waitErr)
 	case inChain:
-		return fmt.Errorf("%w: the chain of snapshot %s does not verify, so nothing was restored; try an earlier snapshot or another copy", ErrDamaged, r.id())
+		return fmt.Errorf("%w: the chain of snapshot %s does not verify, so nothing was restored; "+
+			"try an earlier snapshot or another copy", snapstore.ErrDamaged, r.ID())
 	case r.findings > 0 && !r.options.AllowDamage:
-		return fmt.Errorf("%w, so nothing was restored; its chain is sound, and --allow-damage restores all that opens", ErrDamaged)
+		return fmt.Errorf("%w, so nothing was restored; its chain is sound, and --allow-damage restores all that opens", snapstore.ErrDamaged)
 	}
 	return nil
 }
 
-func (r *restore) keep(entries [][]byte, copies []blobstore.Copy) error {
+func (r *restoration) keep(entries [][]byte, copies []blobstore.Copy) error {
 	if err := r.writing.Wait(); err != nil || len(entries) == 0 {
 		return err
 	}
@@ -272,7 +277,7 @@ func (r *restore) keep(entries [][]byte, copies []blobstore.Copy) error {
 }
 
 // importLarge has a large blob checked as it lies in the new ledger.
-func (r *restore) importLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
+func (r *restoration) importLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
 	chunks, err := r.blobs.openLarge(ctx, number)
 	if err != nil {
 		return chunks, err
@@ -283,21 +288,22 @@ func (r *restore) importLarge(ctx context.Context, number chain.BlobNumber) (blo
 	return r.target.Blobs().ExportChunks(number)
 }
 
-func (r *restore) firstBlob() chain.BlobNumber {
+func (r *restoration) firstBlob() chain.BlobNumber {
 	highest := max(r.blobs.highest, r.Lineage.Current().FirstBlob)
 	for _, l := range r.keys.lists {
 		highest = max(highest, l.Lineage.Current().FirstBlob)
 	}
-	return (highest/eraBlobs + 2 + rand.N[chain.BlobNumber](maxJump)) * eraBlobs
+	return (highest/snapstore.EraBlobs + 2 + rand.N[chain.BlobNumber](maxJump)) * snapstore.EraBlobs
 }
 
-func (r *restore) stores(l *ledger.Ledger) ([]Store, error) {
-	stores, err := readStores(l)
-	if stores = inForce(stores); err != nil || !r.options.Drill {
+func (r *restoration) stores(l *state.State) ([]snapstore.Store, error) {
+	stores, err := snapstore.ReadStores(l)
+	stores = snapstore.InForce(stores)
+	if err != nil || !r.options.Drill {
 		return stores, err
 	}
 	for _, s := range stores {
-		if _, err := r.target.Repeat(chain.Daemon, retirement(s.Seq)); err != nil {
+		if _, err := r.target.Repeat(chain.Daemon, snapstore.Retirement(s.Seq)); err != nil {
 			return nil, err
 		}
 	}

@@ -7,18 +7,19 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/internal/committed"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
-// A survey is what a new snapshot finds in the data half.
-type survey struct {
-	listing
+// A existingData is what a new snapshot finds in the data half.
+type existingData struct {
+	snapstore.Listing
 	// trusted are the segments that it builds on unread. The suspect ones it reads first.
-	trusted, suspect []span
+	trusted, suspect []snapstore.Span
 }
 
-// survey makes sure that the data half is there and holds this ledger's history, and gives the snapshot its turn.
-func (c *creation) survey(ctx context.Context) (found survey, _ error) {
-	ids, err := listSnapshots(ctx, c.data)
+// inspectData makes sure that the data half is there and holds this ledger's history, and gives the snapshot its turn.
+func (c *creation) inspectData(ctx context.Context) (found existingData, _ error) {
+	ids, err := snapstore.ListSnapshots(ctx, c.data)
 	if err != nil {
 		return found, err
 	}
@@ -27,10 +28,10 @@ func (c *creation) survey(ctx context.Context) (found survey, _ error) {
 			return found, err
 		}
 	}
-	lastOf := map[string]*heading{}
+	lastOf := map[string]*snapstore.Heading{}
 	c.Turn = 1
 	for _, id := range slices.Backward(ids) {
-		if lastOf[id.era] != nil {
+		if lastOf[id.Era] != nil {
 			continue
 		}
 		h, err := c.readOwn(ctx, id)
@@ -38,24 +39,24 @@ func (c *creation) survey(ctx context.Context) (found survey, _ error) {
 			return found, err
 		}
 		if h != nil {
-			lastOf[id.era] = h
+			lastOf[id.Era] = h
 			c.Turn = max(c.Turn, h.Turn+1)
 		}
 	}
 
-	for _, folder := range []string{c.era(), largeFolder(c.era())} {
-		if err := settleNames(c.data, folder); err != nil {
+	for _, folder := range []string{c.Era(), snapstore.LargeFolder(c.Era())} {
+		if err := syncNames(c.data, folder); err != nil {
 			return found, err
 		}
 	}
-	found.listing, err = listEra(ctx, c.data, c.era())
+	found.Listing, err = snapstore.ListEra(ctx, c.data, c.Era())
 	if err != nil {
 		return found, err
 	}
-	last := lastOf[c.era()]
-	unchanged := found.isAsLeftBy(last)
-	for _, s := range spansOf(found.segments) {
-		if unchanged && s.to <= last.checkpoint.Size && !slices.Contains(last.Inventory.Lacking, s.from) {
+	last := lastOf[c.Era()]
+	unchanged := found.IsAsLeftBy(last)
+	for _, s := range snapstore.SpansOf(found.Segments) {
+		if unchanged && s.To <= last.Head.Size && !slices.Contains(last.Inventory.Lacking, s.From) {
 			found.trusted = append(found.trusted, s)
 		} else {
 			found.suspect = append(found.suspect, s)
@@ -66,7 +67,7 @@ func (c *creation) survey(ctx context.Context) (found survey, _ error) {
 	}
 	// Segments may be replaced now, and no snapshot of another history must lose its own unasked.
 	for _, id := range ids {
-		if id.era == c.era() {
+		if id.Era == c.Era() {
 			if _, err := c.readOwn(ctx, id); err != nil {
 				return found, err
 			}
@@ -81,8 +82,8 @@ func (c *creation) checkMayBeEmpty(ctx context.Context) error {
 	if c.store.Data == c.store.Keys {
 		return nil
 	}
-	last, err := c.lastSnapshot(ctx)
-	if err != nil || last == nil && !c.isInherited(c.store) {
+	taken, err := c.takenSnapshots(ctx)
+	if err != nil || len(taken) == 0 && !c.isInherited(c.store) {
 		return err
 	}
 	return c.checkEmptied(ctx, c.data, c.store.Data)
@@ -90,19 +91,19 @@ func (c *creation) checkMayBeEmpty(ctx context.Context) error {
 
 // readOwn reads a snapshot's manifest, and refuses one that this ledger's history
 // does not allow. It returns nil for a damaged one, on which nothing is built.
-func (c *creation) readOwn(ctx context.Context, id snapshotID) (*heading, error) {
-	h, err := readSnapshot(ctx, c.data, id)
+func (c *creation) readOwn(ctx context.Context, id snapstore.ID) (*snapstore.Heading, error) {
+	h, err := snapstore.ReadSnapshot(ctx, c.data, id)
 	switch {
-	case errors.Is(err, ErrDamaged):
+	case errors.Is(err, snapstore.ErrDamaged):
 		return nil, nil
 	case err != nil:
 		return nil, err
 	case h.Ledger != c.Ledger:
 		return nil, fmt.Errorf("it holds snapshots of ledger %q; each ledger needs a store of its own", h.Ledger)
-	case id.era != c.era():
+	case id.Era != c.Era():
 		return h, nil
 	}
-	err = c.l.CheckOwnCheckpoint(h.checkpoint)
+	err = c.state.CheckOwnCheckpoint(h.Head)
 	if errors.Is(err, committed.ErrOtherHistory) {
 		return nil, fmt.Errorf("%w; if this folder is the right one, run `lacuna snapshot forget %s`", err, id)
 	}

@@ -1,18 +1,17 @@
-package snapshot
+package restore
 
 import (
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
 // A blobCheck opens each blob of a snapshot where it is first cited.
@@ -24,8 +23,8 @@ type blobCheck struct {
 	gone    map[chain.BlobNumber]chain.BlobRef
 	highest chain.BlobNumber
 	opened  uint64
-	// glance, if set, takes the place of opening the blobs.
-	glance *glance
+	// presence, if set, takes the place of opening the blobs.
+	presence *presenceCheck
 
 	// open gives the chunks of a large blob, and keep, if set, takes a checked segment.
 	open func(context.Context, chain.BlobNumber) (blobstore.Chunks, error)
@@ -39,15 +38,7 @@ func newBlobCheck(r *reading) *blobCheck {
 }
 
 func (c *blobCheck) openLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
-	return openLarge(ctx, c.data, c.era(), number)
-}
-
-func openLarge(ctx context.Context, data bucket.Bucket, era string, number chain.BlobNumber) (blobstore.Chunks, error) {
-	r, size, err := data.Open(ctx, largeName(era, number))
-	if errors.Is(err, fs.ErrNotExist) {
-		err = blobstore.ErrMissing
-	}
-	return blobstore.Chunks{ReadCloser: r, Size: size}, err
+	return snapstore.OpenLarge(ctx, c.data, c.Era(), number)
 }
 
 // A citation says where a copy is first cited, and what became of it.
@@ -57,9 +48,9 @@ type citation struct {
 	loss   error
 }
 
-func (c *blobCheck) segment(ctx context.Context, items []item, entries [][]byte) error {
+func (c *blobCheck) segment(ctx context.Context, items []snapstore.Item, entries [][]byte) error {
 	if c.keys == nil {
-		c.glance.withoutKeys(items)
+		c.presence.withoutKeys(items)
 		return nil
 	}
 	copies, cited, err := c.gather(ctx, items)
@@ -86,24 +77,27 @@ func (c *blobCheck) segment(ctx context.Context, items []item, entries [][]byte)
 	return c.keep(entries, copies)
 }
 
-func (c *blobCheck) gather(ctx context.Context, items []item) (copies []blobstore.Copy, cited []citation, err error) {
-	copies, cited = make([]blobstore.Copy, 0, len(items)), make([]citation, 0, len(items))
+func (c *blobCheck) gather(ctx context.Context, items []snapstore.Item) (copies []blobstore.Copy, cited []citation, err error) {
+	copies = make([]blobstore.Copy, 0, len(items))
+	cited = make([]citation, 0, len(items))
 	var e chain.Entry
 	for _, it := range items {
-		if e.Decode(it.entry) != nil {
+		if e.Decode(it.Entry) != nil {
 			continue // the verifier names it
 		}
 		for ref := range e.Blobs() {
 			if c.metBefore(&e, ref) {
 				continue
 			}
-			b := blobstore.Copy{Ref: ref, Record: recordOf(it.records, ref.Number)}
+			b := blobstore.Copy{Ref: ref, Record: snapstore.EnvelopeOf(it.Envelopes, ref.Number)}
 			if c.keys.fates[ref.Number] != shredded {
-				if b.Secret, err = c.keys.secret(ctx, ref.Number); err != nil {
+				b.Secret, err = c.keys.Secret(ctx, ref.Number)
+				if err != nil {
 					return nil, nil, err
 				}
 			}
-			copies, cited = append(copies, b), append(cited, citation{seq: e.Seq, record: !e.IsFact()})
+			copies = append(copies, b)
+			cited = append(cited, citation{seq: e.Seq, record: !e.IsFact()})
 			c.highest = max(c.highest, ref.Number)
 		}
 	}
@@ -114,7 +108,8 @@ func (c *blobCheck) metBefore(e *chain.Entry, ref chain.BlobRef) bool {
 	start := binary.LittleEndian.Uint64(ref.Claim[:])
 	first, met := c.met[ref.Number]
 	if met && first != start {
-		c.find(chain.Finding{Seq: e.Seq, Damage: chain.DamageBlob, Detail: fmt.Sprintf("blob %d is cited under another claim than before", ref.Number)})
+		detail := fmt.Sprintf("blob %d is cited under another claim than before", ref.Number)
+		c.find(chain.Finding{Seq: e.Seq, Damage: chain.DamageBlob, Detail: detail})
 	} else if !met && (!e.IsFact() || ref.Sharing != chain.Own) {
 		c.met[ref.Number] = start
 	}
@@ -123,9 +118,9 @@ func (c *blobCheck) metBefore(e *chain.Entry, ref chain.BlobRef) bool {
 
 // check opens the copies on every core, and notes each loss.
 func (c *blobCheck) check(ctx context.Context, copies []blobstore.Copy, cited []citation) error {
-	if c.glance != nil {
+	if c.presence != nil {
 		for i := range copies {
-			cited[i].loss = c.glance.at(&copies[i])
+			cited[i].loss = c.presence.check(&copies[i])
 		}
 		return nil
 	}
@@ -157,14 +152,16 @@ func (c *blobCheck) judge(b *blobstore.Copy, at citation) {
 	number := b.Ref.Number
 	switch {
 	case c.keys.fates[number] == shredded || c.excused(number, at.loss):
-		if *b = (blobstore.Copy{Ref: b.Ref}); at.record {
+		*b = (blobstore.Copy{Ref: b.Ref})
+		if at.record {
 			c.gone[number] = b.Ref
 		}
 	case at.loss == nil:
 		c.opened++
 	default:
 		damage := chain.DamageBlob
-		if b.Record = nil; !errors.Is(at.loss, blobstore.ErrDamaged) {
+		b.Record = nil
+		if !errors.Is(at.loss, blobstore.ErrDamaged) {
 			damage = chain.DamageMissingBlob
 		}
 		c.find(chain.Finding{Seq: at.seq, Damage: damage, Detail: fmt.Sprintf("blob %d is not erased, but %v", number, at.loss)})

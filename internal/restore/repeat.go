@@ -1,6 +1,7 @@
-package snapshot
+package restore
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -9,18 +10,20 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
-// A repeater applies to a restored ledger the records that came after its
+// A repeater appends to a restored ledger the records that came after its
 // snapshot, each cut down to the entries that were restored.
 type repeater struct {
-	*restore
-	l      *ledger.Ledger
-	debuts *state.Debuts
-	// counts has the records that were applied, and moot those of which nothing was left to apply.
+	*restoration
+	state *state.State
+	// past is the ledger before the record at hand.
+	past   *state.Past
+	firsts *state.FirstCitations
+	// counts has the records that were repeated, and moot those of which nothing was left to repeat.
 	counts, moot map[chain.Kind]int
 	omitted      []Omission
 	// lostHolds has the place in omitted of each hold that could not be repeated, by its seq in the list.
@@ -30,7 +33,7 @@ type repeater struct {
 	placed   map[origin]chain.Seq
 	replaced map[chain.Seq]chain.Seq
 
-	// The list being applied, and the seq in this ledger of each of its later records.
+	// The list being repeated, and the seq in this ledger of each of its later records.
 	list  *list
 	moved map[chain.Seq]chain.Seq
 }
@@ -41,12 +44,13 @@ type origin struct {
 	seq  uint64
 }
 
-func (r *restore) repeat(ctx context.Context, l *ledger.Ledger) (_ *repeater, err error) {
+func (r *restoration) repeat(ctx context.Context, l *state.State) (_ *repeater, err error) {
 	p := &repeater{
-		restore: r, l: l, counts: map[chain.Kind]int{}, moot: map[chain.Kind]int{},
+		restoration: r, state: l, counts: map[chain.Kind]int{}, moot: map[chain.Kind]int{},
 		placed: map[origin]chain.Seq{}, replaced: map[chain.Seq]chain.Seq{},
 	}
-	if p.debuts, err = l.Debuts(ctx); err != nil {
+	p.firsts, err = l.FirstCitations(ctx)
+	if err != nil {
 		return nil, err
 	}
 	p.list = r.keys.covering()
@@ -55,8 +59,10 @@ func (r *restore) repeat(ctx context.Context, l *ledger.Ledger) (_ *repeater, er
 			p.placed[origin{first.GetOrigin(), first.GetSeq()}] = record.ErasureSeq()
 		}
 	}
-	for _, p.list = range r.keys.lists {
-		p.moved, p.lostHolds = map[chain.Seq]chain.Seq{}, map[chain.Seq]int{}
+	for _, list := range r.keys.lists {
+		p.list = list
+		p.moved = map[chain.Seq]chain.Seq{}
+		p.lostHolds = map[chain.Seq]int{}
 		for i, record := range p.list.records {
 			if record.Seq >= p.list.common && record.ErasureSeq() == record.Seq {
 				if err := p.record(ctx, p.list.records[i:]); err != nil {
@@ -86,7 +92,8 @@ func (p *repeater) first(record listed) *entryv1.Repeat {
 	if first := record.Record.GetRepeats(); first != nil {
 		return first
 	}
-	return &entryv1.Repeat{Origin: chain.OriginOf(p.list.Lineage.At(record.Seq).Key), Seq: uint64(record.Seq), RecordedAt: record.RecordedAt}
+	key := p.list.Lineage.At(record.Seq).Key
+	return &entryv1.Repeat{Origin: chain.OriginOf(key), Seq: uint64(record.Seq), RecordedAt: record.RecordedAt}
 }
 
 // here returns the seq in this ledger of a record of the list, or 0.
@@ -101,16 +108,18 @@ func (p *repeater) here(seq uint64) uint64 {
 	return uint64(at)
 }
 
-// record applies the first of records, with its other parts if it is an erasure.
+// record repeats the first of records, with its other parts if it is an erasure.
 func (p *repeater) record(ctx context.Context, records []listed) (err error) {
-	e, first := records[0], p.first(records[0])
+	e := records[0]
+	first := p.first(records[0])
 	id := origin{first.GetOrigin(), first.GetSeq()}
 	seq, placed := p.placed[id]
 	if !placed {
 		record := proto.CloneOf(e.Record)
 		record.Repeats = first
+		p.past = p.state.Past()
 		seq, err = p.place(ctx, record, records)
-		if err != nil {
+		if err := cmp.Or(err, p.past.Err()); err != nil {
 			return err
 		}
 		if _, lost := p.lostHolds[e.Seq]; seq != 0 {
@@ -119,7 +128,8 @@ func (p *repeater) record(ctx context.Context, records []listed) (err error) {
 			p.moot[e.Kind()]++
 		}
 	}
-	p.placed[id], p.moved[e.Seq] = seq, seq
+	p.placed[id] = seq
+	p.moved[e.Seq] = seq
 	return nil
 }
 
@@ -141,14 +151,13 @@ func (p *repeater) place(ctx context.Context, record *entryv1.Record, records []
 	}
 	seq, err := p.target.Repeat(e.Principal, record)
 	if err == nil && record.GetExpiry() != nil {
-		err = p.l.Shred(ctx, seq)
+		err = p.target.Shred(ctx, seq)
 	}
 	return seq, err
 }
 
 // adapt rewrites a record for this ledger, and reports whether anything is left of it.
 func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []listed) (bool, error) {
-	standing := p.l.Standing()
 	switch kind := record.GetKind().(type) {
 	case *entryv1.Record_Erasure:
 		parts := min(1+int(kind.Erasure.GetRemaining()), len(records))
@@ -157,7 +166,7 @@ func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []
 		return p.narrowExpiry(record), nil
 	case *entryv1.Record_Completion:
 		kind.Completion.Erasure = p.here(kind.Completion.GetErasure())
-		return slices.Contains(standing.Incomplete(), chain.Seq(kind.Completion.GetErasure())), nil
+		return p.endsSomething(record), nil
 	case *entryv1.Record_Hold:
 		if subject := kind.Hold.GetSubject(); subject != nil {
 			name, err := p.importBlob(ctx, records[0], subject)
@@ -175,10 +184,10 @@ func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []
 			p.omitted[i].Problem = ""
 		}
 		kind.Release.Hold = p.here(kind.Release.GetHold())
-		return hasSeq(standing.Holds(), kind.Release.GetHold()), nil
+		return p.endsSomething(record), nil
 	case *entryv1.Record_Revocation:
 		kind.Revocation.Credential = p.here(kind.Revocation.GetCredential())
-		return hasSeq(standing.Credentials(), kind.Revocation.GetCredential()), nil
+		return p.endsSomething(record), nil
 	case *entryv1.Record_Retirement:
 		kind.Retirement.Store = p.here(kind.Retirement.GetStore())
 		return kind.Retirement.GetStore() != 0, nil
@@ -186,33 +195,37 @@ func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []
 	return true, nil
 }
 
-func hasSeq(entries []*chain.Entry, seq uint64) bool {
-	return slices.ContainsFunc(entries, func(e *chain.Entry) bool { return uint64(e.Seq) == seq })
+// endsSomething reports whether the erasure, hold or credential that a record ends is in force here.
+func (p *repeater) endsSomething(record *entryv1.Record) bool {
+	rules := chain.Rules{History: p.past, Standing: p.state.Standing()}
+	return rules.Check(&chain.Entry{Seq: p.state.Size(), Record: &entryv1.Record{Kind: record.GetKind()}}) == nil
 }
 
 // isLost reports whether a blob that could not be imported is gone for no recorded reason.
 func (p *repeater) isLost(cited *entryv1.BlobRef) bool {
 	ref := chain.RefFromProto(cited)
-	return !ref.IsZero() && p.keys.fates[ref.Number] == retained && !p.l.Past().Shredded(ref.Number)
+	return !ref.IsZero() && p.keys.fates[ref.Number] == retained && !p.past.Shredded(ref.Number)
 }
 
 // importBlob makes a record's reason or name readable here, and returns what to
 // cite for it: nil if it has been erased or lost.
 func (p *repeater) importBlob(ctx context.Context, e listed, cited *entryv1.BlobRef) (_ *entryv1.BlobRef, err error) {
-	b, blobs := blobstore.Copy{Ref: chain.RefFromProto(cited)}, p.l.Blobs()
+	b := blobstore.Copy{Ref: chain.RefFromProto(cited)}
+	blobs := p.target.Blobs()
 	number := b.Ref.Number
 	switch {
-	case b.Ref.IsZero() || p.l.Past().Shredded(number):
+	case b.Ref.IsZero() || p.past.Shredded(number):
 		return nil, nil
-	case blobs.HasSecret(number) || p.debuts.Before(b.Ref, p.checkpoint.Size):
+	case blobs.HasSecret(number) || p.firsts.Before(b.Ref, p.Head.Size):
 		return cited, nil
 	case p.keys.fates[number] != retained:
 		return nil, nil
 	}
-	if b.Secret, err = p.keys.secret(ctx, number); err != nil {
+	b.Secret, err = p.keys.Secret(ctx, number)
+	if err != nil {
 		return nil, err
 	}
-	b.Record = recordOf(e.records, number)
+	b.Record = snapstore.EnvelopeOf(e.Envelopes, number)
 	checker := blobstore.Checker{Open: func(chain.BlobNumber) (blobstore.Chunks, error) { return blobstore.Chunks{}, blobstore.ErrMissing }}
 	if blobstore.IsLoss(checker.Check(&b)) {
 		return nil, nil

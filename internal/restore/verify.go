@@ -1,4 +1,4 @@
-package snapshot
+package restore
 
 import (
 	"context"
@@ -9,11 +9,12 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
 // IsStore reports whether a location is on S3, or a folder with a data half.
 func IsStore(location string) bool {
-	_, err := os.Stat(filepath.Join(location, dataHalf, snapshotsFolder))
+	_, err := os.Stat(filepath.Join(location, snapstore.DataHalf, snapstore.SnapshotsFolder))
 	return err == nil || bucket.IsRemote(location)
 }
 
@@ -24,9 +25,10 @@ func IsStore(location string) bool {
 func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (audit.DeepSummary, error) {
 	var summary audit.DeepSummary
 	err := s.verify(ctx, v, deep, &summary)
-	if errors.Is(err, ErrDamaged) {
+	if errors.Is(err, snapstore.ErrDamaged) {
 		v.Report(chain.Finding{Damage: chain.DamageStore, Detail: err.Error()})
-		summary.Findings, err = summary.Findings+1, nil
+		summary.Findings = summary.Findings + 1
+		err = nil
 	}
 	if summary.Findings > 0 {
 		summary.Trust = nil
@@ -39,7 +41,7 @@ func (s Source) verify(ctx context.Context, v chain.Verifier, deep bool, total *
 	if err != nil {
 		return err
 	}
-	newest, err := newestSnapshots(ctx, data)
+	newest, err := snapstore.NewestSnapshots(ctx, data)
 	if err != nil {
 		return err
 	} else if len(newest) == 0 {
@@ -50,17 +52,18 @@ func (s Source) verify(ctx context.Context, v chain.Verifier, deep bool, total *
 		if err != nil {
 			return err
 		}
-		if r.earlier, err = earlierSnapshots(ctx, data, h); err != nil {
+		r.earlier, err = earlierSnapshots(ctx, data, h)
+		if err != nil {
 			return err
 		}
 		if !deep && !v.Quick {
-			if err := r.addGlance(ctx); err != nil {
+			if err := r.checkPresence(ctx); err != nil {
 				return err
 			}
 		}
 		summary, err := r.verify(ctx, v)
 		if err == nil && r.blobs != nil && !deep {
-			err = r.blobs.glance.conclude(ctx, s)
+			err = r.blobs.presence.conclude(ctx, s)
 		}
 		if err == nil && deep && i == 0 {
 			err = r.keys.survivors(ctx, r.find)
@@ -69,24 +72,26 @@ func (s Source) verify(ctx context.Context, v chain.Verifier, deep bool, total *
 			return err
 		}
 		if i == 0 {
-			total.Summary, total.Findings = summary, 0
+			total.Summary = summary
+			total.Findings = 0
 			v = chain.Verifier{Report: v.Report}
 		}
-		if total.Findings += r.findings; deep {
+		total.Findings += r.findings
+		if deep {
 			total.Blobs += r.blobs.opened
 		}
 	}
 	return nil
 }
 
-func earlierSnapshots(ctx context.Context, data bucket.Bucket, newest *heading) (earlier []*heading, _ error) {
-	ids, err := listSnapshots(ctx, data)
+func earlierSnapshots(ctx context.Context, data bucket.Bucket, newest *snapstore.Heading) (earlier []*snapstore.Heading, _ error) {
+	ids, err := snapstore.ListSnapshots(ctx, data)
 	if err != nil {
 		return nil, err
 	}
 	for _, id := range ids {
-		if id.era == newest.era() && id.size < newest.checkpoint.Size {
-			h, err := readSnapshot(ctx, data, id)
+		if id.Era == newest.Era() && id.Size < newest.Head.Size {
+			h, err := snapstore.ReadSnapshot(ctx, data, id)
 			if err != nil {
 				return nil, err
 			}

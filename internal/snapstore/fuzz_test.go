@@ -1,4 +1,4 @@
-package snapshot
+package snapstore
 
 import (
 	"bytes"
@@ -15,9 +15,9 @@ import (
 
 func signedManifest(t testing.TB) []byte {
 	l, folder := ledgertest.New(t), bucket.Folder{Dir: t.TempDir()}
-	h, err := newHeading(l, "test")
+	h, err := NewHeading(l.State, l, "test")
 	if err == nil {
-		err = writeManifest(t.Context(), l, folder, "m", keysTitle, &keysManifest{heading: h, Covered: 1, Tail: []byte("tail")})
+		err = writeManifest(t.Context(), l, folder, "m", keysTitle, &KeysManifest{Heading: h, Covered: 1, Tail: []byte("tail")})
 	}
 	signed, readErr := bucket.Read(t.Context(), folder, "m", maxManifestSize)
 	if err := errors.Join(err, readErr); err != nil {
@@ -28,11 +28,11 @@ func signedManifest(t testing.TB) []byte {
 
 func TestAManifestIsOfItsKindAndFormatAndNoCheckpoint(t *testing.T) {
 	signed := signedManifest(t)
-	var m keysManifest
+	var m KeysManifest
 	if err := parseManifest(signed, keysTitle, &m); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := chain.OpenCheckpoint(signed, m.key()); err == nil || parseManifest(signed, snapshotTitle, new(heading)) == nil {
+	if _, err := chain.OpenCheckpoint(signed, m.Key()); err == nil || parseManifest(signed, snapshotTitle, new(Heading)) == nil {
 		t.Error("it passes for something else")
 	}
 	newer := bytes.Replace(signed, []byte("format 1"), []byte("format 2"), 1)
@@ -47,7 +47,7 @@ func FuzzManifest(f *testing.F) {
 	f.Add(signed)
 	f.Add([]byte(keysTitle + "\n{\"lineage\":[{}]}\n\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var m keysManifest
+		var m KeysManifest
 		if parseManifest(data, keysTitle, &m) != nil {
 			return
 		}
@@ -60,20 +60,20 @@ func FuzzManifest(f *testing.F) {
 
 // FuzzSegment checks that the items read from any bytes are the bytes that they start with.
 func FuzzSegment(f *testing.F) {
-	seed, _ := appendItem(nil, []byte("entry"), func(b []byte) ([]byte, error) { return append(b, make([]byte, 40)...), nil })
-	f.Add(closeSegment(seed))
+	seed, _ := AppendItem(nil, []byte("entry"), func(b []byte) ([]byte, error) { return append(b, make([]byte, 40)...), nil })
+	f.Add(CloseSegment(seed))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		body, sound := openSegment(data)
 		var again []byte
-		for it := range items(body) {
-			again, _ = appendItem(again, it.entry, func(b []byte) ([]byte, error) { return append(b, it.records...), nil })
-			for number, record := range blobstore.Records(it.records) {
+		for it := range Items(body) {
+			again, _ = AppendItem(again, it.Entry, func(b []byte) ([]byte, error) { return append(b, it.Envelopes...), nil })
+			for number, record := range blobstore.Records(it.Envelopes) {
 				if new(blobstore.Checker).Check(&blobstore.Copy{Ref: chain.BlobRef{BlobID: chain.BlobID{Number: number}}, Secret: [32]byte{1}, Record: record}) == nil {
 					t.Error("a record opens under a secret that did not seal it")
 				}
 			}
 		}
-		if !bytes.HasPrefix(body, again) || sound != bytes.Equal(closeSegment(bytes.Clone(body)), data) {
+		if !bytes.HasPrefix(body, again) || sound != bytes.Equal(CloseSegment(bytes.Clone(body)), data) {
 			t.Errorf("misread %x", data)
 		}
 	})

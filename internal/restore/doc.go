@@ -1,0 +1,8 @@
+// Package restore reads a snapshot store with no daemon, and never writes to it.
+// It verifies a store (verify.go), or makes a new ledger from it (restore.go):
+//
+//	read.go     gives a snapshot's entries to the chain's verifier
+//	check.go    opens each blob on the way; presence.go only looks that it is there
+//	lists.go    says which blobs were erased later
+//	repeat.go   appends the later erasures, holds, rules and revocations to the new ledger
+package restore
