@@ -100,6 +100,7 @@ func (tr *trial) askOfSubscriber(s *subscriber) {
 	for seq, e := range s.copies {
 		if f := tr.everyFact[e.GetId()]; f != nil {
 			tr.askOfEntry("the copy of subscriber "+s.String(), f, e)
+			tr.require(!tr.erased[f] || !isReadable(e), "subscriber %v has caught up, and keeps fact %d, which is erased", s, seq)
 			tr.require(slices.Contains(tr.history, f), "subscriber %v keeps fact %d, which a restore lost", s, seq)
 		}
 	}
