@@ -131,10 +131,7 @@ func contentSize(facts []*Fact) (size int) {
 }
 
 func (c *Client) send(ctx context.Context, ledger lacunav1.LedgerServiceClient, request *lacunav1.AppendRequest) (*lacunav1.AppendResponse, error) {
-	response, err := retry(ctx, c, func() (*lacunav1.AppendResponse, error) {
-		response, err := ledger.Append(ctx, request)
-		return response, fromRPC(err)
-	})
+	response, err := retry(ctx, c.retrier, ledger.Append, request)
 	// gRPC itself refuses a message that is too long, but does not say where.
 	if failure, ok := errors.AsType[*Error](err); ok && failure.Reason == "" {
 		return nil, cmp.Or(validate(request.GetFacts()), checkSize(request.GetFacts()), err)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/zeebo/blake3"
@@ -18,10 +17,8 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// A chunk leaves room for its message's other fields within a pooled buffer of gRPC's.
-type chunk [1<<20 - 8<<10]byte
-
-var chunks = sync.Pool{New: func() any { return new(chunk) }}
+// chunkSize leaves room for a message's other fields within 1 MiB.
+const chunkSize = 1<<20 - 8<<10
 
 // UploadOptions configure [Client.Upload].
 type UploadOptions struct {
@@ -44,24 +41,27 @@ func (c *Client) Upload(ctx context.Context, r io.Reader, o UploadOptions) (*Blo
 // upload returns a blob that the daemon stored even if it fails. Once all is sent, it waits
 // for the answer for grace after ctx has ended: an upload can be taken back only by its claim.
 func (c *Client) upload(ctx context.Context, r io.Reader, o UploadOptions, grace time.Duration) (*Blob, chain.Digest, error) {
-	hash, rewind, retrier := blake3.New(), rewinder(r), c.retrier
+	rewind := rewinder(r)
+	retrier := c.retrier
 	if rewind == nil {
 		retrier.limit = -1
 	} else if err := checkLength(r, rewind); err != nil {
 		return nil, chain.Digest{}, err
 	}
-	for ; ; hash.Reset() {
+	for {
+		hash := blake3.New()
 		blob, err := c.uploadOnce(ctx, io.TeeReader(r, hash), o, grace)
-		if digest := chain.Digest(hash.Sum(nil)); err == nil {
+		if err == nil {
+			digest := chain.Digest(hash.Sum(nil))
 			if !matches(blob.GetClaim(), blob.GetSalt(), digest) {
-				return blob, digest, damaged("the daemon's claim is not that of the content that was sent")
+				err = damaged("the daemon's claim is not that of the content that was sent")
 			}
-			return blob, digest, nil
+			return blob, digest, err
 		}
-		if err = retrier.wait(ctx, err); err == nil {
-			err = rewind()
+		if err := retrier.wait(ctx, err); err != nil {
+			return nil, chain.Digest{}, err
 		}
-		if err != nil {
+		if err := rewind(); err != nil {
 			return nil, chain.Digest{}, err
 		}
 	}
@@ -103,23 +103,26 @@ func (c *Client) uploadOnce(ctx context.Context, r io.Reader, o UploadOptions, g
 	if err != nil {
 		return nil, fromRPC(err)
 	}
-	buffer, _ := chunks.Get().(*chunk)
-	defer chunks.Put(buffer)
+	buffer := make([]byte, chunkSize)
 	request := &lacunav1.UploadRequest{Tenant: c.tenant, Shared: o.Shared, Ttl: durationpb.New(o.TTL)}
 	for more := true; more; request = new(lacunav1.UploadRequest) {
-		if request.Data, more, err = fill(r, buffer[:]); err != nil {
+		request.Data, more, err = fill(r, buffer)
+		if err != nil {
 			return nil, fmt.Errorf("read the content: %w", err)
 		}
-		if err := stream.Send(request); errors.Is(err, io.EOF) {
+		err := stream.Send(request)
+		if errors.Is(err, io.EOF) {
 			break // the daemon has answered
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fromRPC(err)
 		}
 	}
 	if !detach() {
 		return nil, ctx.Err()
 	}
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
+	stopGrace := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	defer stopGrace()
 	blob, err := stream.CloseAndRecv()
 	return blob, fromRPC(err)
 }
@@ -129,9 +132,11 @@ func (c *Client) uploadOnce(ctx context.Context, r io.Reader, o UploadOptions, g
 func fill(r io.Reader, buffer []byte) (data []byte, more bool, _ error) {
 	for size := 0; size < len(buffer); {
 		n, err := r.Read(buffer[size:])
-		if size += n; err == io.EOF {
+		size += n
+		if err == io.EOF {
 			return buffer[:size], false, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, false, err
 		}
 	}
@@ -148,15 +153,19 @@ func (c *Client) Download(ctx context.Context, claim []byte, w io.Writer) error 
 func (c *Client) download(ctx context.Context, claim []byte, w io.Writer) (chain.Digest, error) {
 	var salt []byte
 	var written int
-	hash, retrier := blake3.New(), c.retrier
-	for {
+	hash := blake3.New()
+	retrier := c.retrier
+	request := &lacunav1.DownloadRequest{Tenant: c.tenant, Claim: claim}
+	err := retrier.run(ctx, func() error {
 		skip := written // a new attempt starts over
-		err := receive(ctx, c.ledger.Download, &lacunav1.DownloadRequest{Tenant: c.tenant, Claim: claim}, func(r *lacunav1.DownloadResponse) error {
+		return receive(ctx, c.ledger.Download, request, func(r *lacunav1.DownloadResponse) error {
 			if salt == nil {
 				salt = r.GetSalt()
 			}
-			data := r.GetData()[min(skip, len(r.GetData())):]
-			if skip -= len(r.GetData()) - len(data); len(data) == 0 {
+			skipped := min(skip, len(r.GetData()))
+			skip -= skipped
+			data := r.GetData()[skipped:]
+			if len(data) == 0 {
 				return nil
 			}
 			retrier.progressed()
@@ -166,16 +175,12 @@ func (c *Client) download(ctx context.Context, claim []byte, w io.Writer) (chain
 			}
 			return nil
 		})
-		if digest := chain.Digest(hash.Sum(nil)); err == nil {
-			if !matches(claim, salt, digest) {
-				return digest, damaged("the content that arrived does not match its claim")
-			}
-			return digest, nil
-		}
-		if err := retrier.wait(ctx, err); err != nil {
-			return chain.Digest{}, err
-		}
+	})
+	digest := chain.Digest(hash.Sum(nil))
+	if err == nil && !matches(claim, salt, digest) {
+		err = damaged("the content that arrived does not match its claim")
 	}
+	return digest, err
 }
 
 // WriteContent writes an entry's payload, view or projection, of any size. It
@@ -186,7 +191,7 @@ func (c *Client) WriteContent(ctx context.Context, w io.Writer, content *Content
 	case content == nil:
 		return &Error{Fact: -1, Reason: lacunav1.ReasonNotFound, status: status.New(codes.NotFound, "the entry has no such content")}
 	case content.GetErased() != nil:
-		return erased(content.GetErased().GetErasure())
+		return newError(codes.NotFound, lacunav1.ReasonErased, &ErasedError{Erasure: content.GetErased().GetErasure()})
 	case content.GetDamaged():
 		return damaged("the content is damaged or missing, and no erasure explains it; `lacuna verify --deep` shows the extent")
 	case !inline(content):
@@ -198,9 +203,6 @@ func (c *Client) WriteContent(ctx context.Context, w io.Writer, content *Content
 
 // Bytes is [Client.WriteContent] into memory.
 func (c *Client) Bytes(ctx context.Context, content *Content) ([]byte, error) {
-	if inline(content) {
-		return content.GetData(), nil
-	}
 	var b bytes.Buffer
 	if err := c.WriteContent(ctx, &b, content); err != nil {
 		return nil, err

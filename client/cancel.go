@@ -38,10 +38,8 @@ func (e *UploadsLeftError) Error() string {
 // CancelUpload shreds now an upload that this credential made, and that is not
 // shared. It leaves one that a fact has cited, and reports that.
 func (c *Client) CancelUpload(ctx context.Context, claim []byte) (cited bool, _ error) {
-	return retry(ctx, c, func() (bool, error) {
-		response, err := c.ledger.CancelUpload(ctx, &lacunav1.CancelUploadRequest{Tenant: c.tenant, Claim: claim})
-		return response.GetCited(), fromRPC(err)
-	})
+	response, err := retry(ctx, c.retrier, c.ledger.CancelUpload, &lacunav1.CancelUploadRequest{Tenant: c.tenant, Claim: claim})
+	return response.GetCited(), err
 }
 
 // takeBack cancels the uploads of an append that failed, even if ctx has ended. It returns the append's error.

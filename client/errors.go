@@ -159,14 +159,9 @@ func overLimit(field string, n, limit int64, unit string) error {
 	return invalid(-1, chain.OverLimit(field, n, limit, unit))
 }
 
-func erased(erasure uint64) error {
-	cause := &ErasedError{Erasure: erasure}
-	return &Error{Reason: lacunav1.ReasonErased, Fact: -1, status: status.New(codes.NotFound, cause.Error()), cause: cause}
-}
-
-func damagedEntry(e *Entry) error {
-	cause := &DamagedEntryError{Entry: e}
-	return &Error{Reason: lacunav1.ReasonDamaged, Fact: -1, status: status.New(codes.DataLoss, cause.Error()), cause: cause}
+// newError is an error that the client found by itself, in the form that the daemon gives it.
+func newError(code codes.Code, reason string, cause error) error {
+	return &Error{Reason: reason, Fact: -1, status: status.New(code, cause.Error()), cause: cause}
 }
 
 func damaged(format string, args ...any) error {

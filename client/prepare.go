@@ -205,14 +205,13 @@ func (c *Client) identify(ctx context.Context) (chain.LedgerID, error) {
 	if id := c.ledgerID.Load(); id != nil {
 		return *id, nil
 	}
-	return retry(ctx, c, func() (id chain.LedgerID, _ error) {
-		s, err := lacunav1.NewAdminServiceClient(c.conn).GetStatus(ctx, &lacunav1.GetStatusRequest{Tenant: c.tenant})
-		if err != nil {
-			return id, fromRPC(err)
-		}
-		copy(id[:], s.GetLedgerId())
-		c.noteOrigin(s.GetOrigin())
-		c.ledgerID.Store(&id)
-		return id, nil
-	})
+	var id chain.LedgerID
+	s, err := retry(ctx, c.retrier, lacunav1.NewAdminServiceClient(c.conn).GetStatus, &lacunav1.GetStatusRequest{Tenant: c.tenant})
+	if err != nil {
+		return id, err
+	}
+	copy(id[:], s.GetLedgerId())
+	c.noteOrigin(s.GetOrigin())
+	c.ledgerID.Store(&id)
+	return id, nil
 }

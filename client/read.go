@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -43,10 +44,7 @@ func (c *Client) GetUnder(ctx context.Context, origin string, seq uint64, includ
 	if !utf8.ValidString(request.GetTenant()) || !utf8.ValidString(request.GetOrigin()) {
 		return nil, invalid(-1, &chain.FieldError{Field: "tenant or origin", Problem: "is not UTF-8"})
 	}
-	response, err := retry(ctx, c, func() (*lacunav1.GetResponse, error) {
-		response, err := c.piped.Get(ctx, request)
-		return response, fromRPC(err)
-	})
+	response, err := retry(ctx, c.retrier, c.piped.Get, request)
 	if err != nil {
 		return nil, adviseOrigin(err, origin, "GetUnder")
 	}
@@ -61,7 +59,7 @@ func (c *Client) GetUnder(ctx context.Context, origin string, seq uint64, includ
 func accept(e *Entry, origin string) (*Entry, error) {
 	e.Origin = origin
 	if e.GetDamaged() {
-		return nil, damagedEntry(e)
+		return nil, newError(codes.DataLoss, lacunav1.ReasonDamaged, &DamagedEntryError{Entry: e})
 	}
 	if err := checkEntry(e); err != nil {
 		return nil, err
@@ -87,16 +85,12 @@ func (c *Client) Read(ctx context.Context, query *Query) iter.Seq2[*Entry, error
 		proto.Merge(r.request, query)
 		r.request.Tenant = c.tenant
 		r.origin = query.GetOrigin()
-		for {
+		err := r.retrier.run(ctx, func() error {
 			r.request.Origin = cmp.Or(r.origin, c.firstOrigin())
-			err := receive(ctx, c.ledger.Read, r.request, r.deliver)
-			if err == nil || errors.Is(err, errDone) {
-				return
-			}
-			if err := r.retrier.wait(ctx, err); err != nil {
-				yield(nil, adviseOrigin(err, r.origin, "the query's Origin"))
-				return
-			}
+			return receive(ctx, c.ledger.Read, r.request, r.deliver)
+		})
+		if err != nil && !errors.Is(err, errDone) {
+			yield(nil, adviseOrigin(err, r.origin, "the query's Origin"))
 		}
 	}
 }

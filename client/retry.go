@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -66,18 +67,28 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 	}
 }
 
-// retry runs an attempt until it succeeds or fails for good.
-func retry[T any](ctx context.Context, c *Client, attempt func() (T, error)) (T, error) {
-	r := c.retrier
+// run makes attempts until one succeeds or fails for good.
+func (r *retrier) run(ctx context.Context, attempt func() error) error {
 	for {
-		result, err := attempt()
+		err := attempt()
 		if err == nil {
-			return result, nil
+			return nil
 		}
 		if err := r.wait(ctx, err); err != nil {
-			return result, err
+			return err
 		}
 	}
+}
+
+// retry calls a method of a stub until it has an answer that is final.
+func retry[Request, Response any](ctx context.Context, r retrier,
+	method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
+) (response Response, err error) {
+	err = r.run(ctx, func() error {
+		response, err = method(ctx, request)
+		return fromRPC(err)
+	})
+	return response, err
 }
 
 // errEnded stands for the clean end of a stream that should have gone on.

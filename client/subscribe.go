@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -61,18 +62,11 @@ func (c *Client) Subscribe(ctx context.Context, subscription *Subscription) iter
 		proto.Merge(s.request, subscription)
 		s.request.Tenant = c.tenant
 		s.retrier.limit = math.MaxInt64
-		for {
-			err := receive(ctx, c.ledger.Subscribe, s.request, s.deliver)
-			if errors.Is(err, errDone) {
-				return
-			}
-			if err == nil {
-				err = fromRPC(errEnded)
-			}
-			if err := s.retrier.wait(ctx, err); err != nil {
-				yield(Event{}, err)
-				return
-			}
+		err := s.retrier.run(ctx, func() error {
+			return cmp.Or(receive(ctx, c.ledger.Subscribe, s.request, s.deliver), fromRPC(errEnded))
+		})
+		if !errors.Is(err, errDone) {
+			yield(Event{}, err)
 		}
 	}
 }
