@@ -12,10 +12,8 @@ import (
 // or a folder that they must outlive. Those are given by what to call them.
 // No folder need exist yet, and nothing is written.
 func CheckPaths(ledgers, apart map[string]string) error {
-	others := maps.Clone(apart)
-	if others == nil {
-		others = map[string]string{}
-	}
+	others := map[string]string{}
+	maps.Copy(others, apart)
 	for _, tenant := range slices.Sorted(maps.Keys(ledgers)) {
 		path := ledgers[tenant]
 		for _, other := range slices.Sorted(maps.Keys(others)) {

@@ -67,7 +67,7 @@ func TestDefaultIDsIgnoreContentAndFolder(t *testing.T) {
 
 func TestRepeatedIDs(t *testing.T) {
 	// Enough rows that every partition reaches the temporary file.
-	const rows = 5 * idPartitions * sightingsPerBlock / 4
+	const rows = 5 * idPartitions * occurrencesPerBlock / 4
 	var text strings.Builder
 	for n := range rows {
 		fmt.Fprintf(&text, "{\"n\":%d}\n", n)

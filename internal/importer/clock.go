@@ -25,7 +25,7 @@ var unixUnits = map[string]time.Duration{
 
 // A clock reads the times of rows.
 type clock struct {
-	// layouts is kept with the latest match first.
+	// layouts is kept with the latest match first, or every row could try all of the thousand that are known.
 	layouts    []layout
 	number     func(text string) (reading, bool)
 	unreadable error

@@ -2,7 +2,6 @@ package importer
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -150,33 +149,14 @@ func sameBytes(a, b *input) bool {
 	return slices.EqualFunc(a.blocks, b.blocks, func(x, y block) bool { return x.digest == y.digest })
 }
 
-// A shape is a digest of the permanent fields of a pipe's rows, so it tells nothing that the chain does not.
-type shape struct {
-	hash *blake3.Hasher
-	text []byte
-}
-
-func newShape() *shape { return &shape{hash: blake3.New()} }
-
-func (s *shape) add(f *lacunav1.NewFact) {
-	s.text = fmt.Appendf(s.text, "%q %q %d %d", f.GetStream(), f.GetType(), f.GetValidFrom().GetSeconds(), f.GetValidFrom().GetNanos())
+// addToShape adds a row to the shape of a pipe. That is a digest of the permanent
+// fields of its rows, so it tells nothing that the chain does not.
+func addToShape(shape *blake3.Hasher, f *lacunav1.NewFact) {
+	fmt.Fprintf(shape, "%q %q %d %d", f.GetStream(), f.GetType(), f.GetValidFrom().GetSeconds(), f.GetValidFrom().GetNanos())
 	for _, key := range slices.Sorted(maps.Keys(f.GetLabels())) {
-		s.text = fmt.Appendf(s.text, " %q %q", key, f.GetLabels()[key])
+		fmt.Fprintf(shape, " %q %q", key, f.GetLabels()[key])
 	}
-	s.text = append(s.text, '\n')
-	if len(s.text) >= blockSize {
-		s.flush()
-	}
-}
-
-func (s *shape) flush() {
-	_, _ = s.hash.Write(s.text) // never fails
-	s.text = s.text[:0]
-}
-
-func (s *shape) sum() string {
-	s.flush()
-	return hex.EncodeToString(s.hash.Sum(nil))
+	fmt.Fprintln(shape)
 }
 
 // pipePrefix begins the ids of one of the pipes that have a shape. No file's name is empty, and no --source holds a NUL.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
-	"strconv"
 
 	"github.com/zeebo/blake3"
 )
@@ -18,12 +17,7 @@ func idPrefix(identity string) string {
 }
 
 // rowID pads the number, so that the ids of an input sort as its rows do.
-func rowID(prefix string, number int64) string {
-	const zeros = "0000000000"
-	var room [20]byte
-	digits := strconv.AppendInt(room[:0], number, 10)
-	return prefix + zeros[min(len(digits), len(zeros)):] + string(digits)
-}
+func rowID(prefix string, number int64) string { return fmt.Sprintf("%s%010d", prefix, number) }
 
 // checkDefaultIDs refuses different files whose rows would get the same ids.
 func checkDefaultIDs(inputs []*input) error {
@@ -47,9 +41,9 @@ type place struct{ input, line int }
 
 const (
 	idPartitions = 256
-	// A sighting is two digests of the id, one of the row, and the place.
-	sightingSize      = 5 * 8
-	sightingsPerBlock = 256
+	// An occurrence is two digests of the id, one of the row, and the place.
+	occurrenceSize      = 5 * 8
+	occurrencesPerBlock = 256
 )
 
 // An idSet finds ids that occur twice. It spreads them over partitions in the
@@ -75,47 +69,49 @@ func (s *idSet) add(id string, row []byte, at place) error {
 	} {
 		p.tail = binary.LittleEndian.AppendUint64(p.tail, word)
 	}
-	if len(p.tail) < sightingsPerBlock*sightingSize {
+	if len(p.tail) < occurrencesPerBlock*occurrenceSize {
 		return nil
 	}
 	e, err := s.scratch.put(p.tail)
-	p.spilled, p.tail = append(p.spilled, e), p.tail[:0]
+	p.spilled = append(p.spilled, e)
+	p.tail = p.tail[:0]
 	return err
 }
 
-type sighting struct {
+type occurrence struct {
 	id  [2]uint64
 	row uint64
 	at  place
 }
 
-// each visits the sightings of one partition in the order of the inputs.
-func (s *idSet) each(partition int, handle func(sighting)) (err error) {
+// each hands on the occurrences of one partition in the order of the inputs.
+func (s *idSet) each(partition int, handle func(occurrence)) (err error) {
 	p := &s.partitions[partition]
-	visitBlock := func(block []byte) {
-		for b := range slices.Chunk(block, sightingSize) {
+	handleBlock := func(block []byte) {
+		for b := range slices.Chunk(block, occurrenceSize) {
 			word := func(i int) uint64 { return binary.LittleEndian.Uint64(b[8*i:]) }
-			handle(sighting{[2]uint64{word(0), word(1)}, word(2), place{int(word(3)), int(word(4))}})
+			handle(occurrence{[2]uint64{word(0), word(1)}, word(2), place{int(word(3)), int(word(4))}})
 		}
 	}
 	var block []byte
 	for _, e := range p.spilled {
-		if block, err = s.scratch.get(block[:0], e); err != nil {
+		block, err = s.scratch.get(block[:0], e)
+		if err != nil {
 			return err
 		}
-		visitBlock(block)
+		handleBlock(block)
 	}
-	visitBlock(p.tail)
+	handleBlock(p.tail)
 	return nil
 }
 
 // check reports the first row that differs from an earlier one with its id. The ledger skips those that do not.
 func (s *idSet) check(inputs []*input) error {
 	var earlier, clash *place
-	firsts := map[[2]uint64]sighting{}
+	firsts := map[[2]uint64]occurrence{}
 	for partition := range idPartitions {
 		clear(firsts)
-		err := s.each(partition, func(seen sighting) {
+		err := s.each(partition, func(seen occurrence) {
 			switch first, ok := firsts[seen.id]; {
 			case !ok:
 				firsts[seen.id] = seen

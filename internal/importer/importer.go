@@ -9,10 +9,13 @@ package importer
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+
+	"github.com/zeebo/blake3"
 
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -133,7 +136,7 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 	in := p.inputs[index]
 	times := newTimeJudge(p.mapping)
 	m := mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: times.read}
-	shape := newShape()
+	shape := blake3.New()
 	err := scan(ctx, in.firstPass, func(c *chunk) error {
 		if err := m.bind(c.header); err != nil {
 			return err
@@ -153,7 +156,7 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 				}
 			}
 			if p.isNameless(in) {
-				shape.add(fact)
+				addToShape(shape, fact)
 			}
 			if p.First == nil {
 				fact.Payload = nil
@@ -168,7 +171,7 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 	}
 	in.rows = m.rows
 	if p.isNameless(in) {
-		in.shape = shape.sum()
+		in.shape = hex.EncodeToString(shape.Sum(nil))
 		in.idPrefix = pipePrefix(in.shape, 0)
 		if p.Rows == 0 && p.First != nil {
 			p.First.Id = rowID(in.idPrefix, 1)
