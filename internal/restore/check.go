@@ -5,9 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"runtime"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -116,7 +113,7 @@ func (c *blobCheck) metBefore(e *chain.Entry, ref chain.BlobRef) bool {
 	return met
 }
 
-// check opens the copies on every core, and notes each loss.
+// check opens the copies, and notes each loss.
 func (c *blobCheck) check(ctx context.Context, copies []blobstore.Copy, cited []citation) error {
 	if c.presence != nil {
 		for i := range copies {
@@ -124,22 +121,17 @@ func (c *blobCheck) check(ctx context.Context, copies []blobstore.Copy, cited []
 		}
 		return nil
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	share := len(copies)/runtime.GOMAXPROCS(0) + 1
-	for from := 0; from < len(copies); from += share {
-		group.Go(func() error {
-			checker := blobstore.Checker{Open: func(number chain.BlobNumber) (blobstore.Chunks, error) { return c.open(ctx, number) }}
-			for i := from; i < min(from+share, len(copies)); i++ {
-				if err := checker.Check(&copies[i]); blobstore.IsLoss(err) {
-					cited[i].loss = err
-				} else if err != nil {
-					return fmt.Errorf("blob %d: %w", copies[i].Ref.Number, err)
-				}
+	return onEveryCore(ctx, len(copies), func(ctx context.Context, from, to int) error {
+		checker := blobstore.Checker{Open: func(number chain.BlobNumber) (blobstore.Chunks, error) { return c.open(ctx, number) }}
+		for i := from; i < to; i++ {
+			err := checker.Check(&copies[i])
+			if err != nil && !blobstore.IsLoss(err) {
+				return fmt.Errorf("blob %d: %w", copies[i].Ref.Number, err)
 			}
-			return nil
-		})
-	}
-	return group.Wait()
+			cited[i].loss = err
+		}
+		return nil
+	})
 }
 
 // excused reports whether a list explains why a blob does not open.

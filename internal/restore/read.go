@@ -9,22 +9,12 @@ import (
 	"slices"
 	"sync"
 
-	"filippo.io/age"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
-
-// Source says which store to read, with no daemon.
-type Source struct {
-	// Store holds both halves, unless Keys names another store to take the keys half from.
-	Store, Keys string
-	// Identities open a keys half that is encrypted.
-	Identities []age.Identity
-	Access     bucket.Access
-}
 
 // A reading is one pass over one snapshot. It is the snapshot's [chain.Source].
 type reading struct {
@@ -43,12 +33,6 @@ type reading struct {
 	report   func(chain.Finding)
 	findings uint64
 }
-
-func (s Source) openData() (bucket.Bucket, error) {
-	return snapstore.OpenHalf(s.Access, s.Store, snapstore.DataHalf)
-}
-
-func (s Source) errEmpty() error { return fmt.Errorf("%s holds no snapshot", s.Store) }
 
 // read prepares a reading. A store may lack its keys half, unless its secrets are needed.
 func (s Source) read(ctx context.Context, data bucket.Bucket, h *snapstore.Heading, secrets bool) (*reading, error) {

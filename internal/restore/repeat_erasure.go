@@ -14,7 +14,8 @@ import (
 
 // narrow makes whole list what the parts of an erasure take from this ledger.
 func (p *repeater) narrow(whole *entryv1.Erasure, parts []listed) bool {
-	whole.Remaining, whole.Entries, whole.Uncited, whole.Named, whole.Surviving, whole.Withheld = 0, nil, nil, nil, nil, nil
+	whole.Remaining = 0
+	whole.Entries, whole.Uncited, whole.Named, whole.Surviving, whole.Withheld = nil, nil, nil, nil, nil
 	remains := erasure.Remains{Past: p.past}
 	var uncited, named []*entryv1.BlobRef
 	for _, part := range parts {

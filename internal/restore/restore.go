@@ -76,45 +76,11 @@ type Omission struct {
 	Problem string `json:"problem"`
 }
 
-// Find returns a snapshot of the store, or the newest if id is empty.
-func (s Source) Find(ctx context.Context, id string) (snapstore.Snapshot, error) {
-	h, err := s.find(ctx, id)
-	if err != nil {
-		return snapstore.Snapshot{}, err
-	}
-	return h.Snapshot(), nil
-}
-
-func (s Source) find(ctx context.Context, name string) (*snapstore.Heading, error) {
-	data, err := s.openData()
-	if err != nil {
-		return nil, err
-	}
-	if name != "" {
-		id, _, err := snapstore.FindID(ctx, data, name)
-		if err != nil {
-			return nil, err
-		}
-		return snapstore.ReadSnapshot(ctx, data, id)
-	}
-	newest, err := snapstore.NewestSnapshots(ctx, data)
-	if err != nil {
-		return nil, err
-	} else if len(newest) == 0 {
-		return nil, s.errEmpty()
-	}
-	return newest[0], nil
-}
-
 // Restore builds a ledger in folders that are empty, and leaves it closed. It
 // writes nothing to the store. After an error the folders are empty again; after
 // a crash the ledger does not open, and Restore can be called anew.
 func (s Source) Restore(ctx context.Context, into ledger.Options, o Options) (_ Restored, err error) {
-	h, err := s.find(ctx, o.Snapshot)
-	if err != nil {
-		return Restored{}, err
-	}
-	data, err := s.openData()
+	data, h, err := s.find(ctx, o.Snapshot)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -236,7 +202,7 @@ func (r *restoration) lastHeard() time.Time {
 	return last.Time
 }
 
-// copy verifies the snapshot, writing each segment while the next is checked.
+// copy verifies the snapshot, and stores each segment once it is checked.
 func (r *restoration) copy(ctx context.Context) error {
 	r.blobs.open = r.importLarge
 	r.blobs.keep = r.keep
@@ -264,15 +230,6 @@ func (r *restoration) copy(ctx context.Context) error {
 	case r.findings > 0 && !r.options.AllowDamage:
 		return fmt.Errorf("%w, so nothing was restored; its chain is sound, and --allow-damage restores all that opens", snapstore.ErrDamaged)
 	}
-	return nil
-}
-
-func (r *restoration) keep(entries [][]byte, copies []blobstore.Copy) error {
-	if err := r.writing.Wait(); err != nil || len(entries) == 0 {
-		return err
-	}
-	r.writing.Go(func() error { return r.target.Blobs().Import(copies) })
-	r.writing.Go(func() error { return r.target.Add(entries) })
 	return nil
 }
 

@@ -3,20 +3,12 @@ package restore
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
-
-// IsStore reports whether a location is on S3, or a folder with a data half.
-func IsStore(location string) bool {
-	_, err := os.Stat(filepath.Join(location, snapstore.DataHalf, snapstore.SnapshotsFolder))
-	return err == nil || bucket.IsRemote(location)
-}
 
 // Verify checks every snapshot in a store, and if deep every blob and secret.
 // The summary, and what v is told to trust, are of the newest snapshot. Without
@@ -27,7 +19,7 @@ func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (audit.
 	err := s.verify(ctx, v, deep, &summary)
 	if errors.Is(err, snapstore.ErrDamaged) {
 		v.Report(chain.Finding{Damage: chain.DamageStore, Detail: err.Error()})
-		summary.Findings = summary.Findings + 1
+		summary.Findings++
 		err = nil
 	}
 	if summary.Findings > 0 {
@@ -37,15 +29,9 @@ func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (audit.
 }
 
 func (s Source) verify(ctx context.Context, v chain.Verifier, deep bool, total *audit.DeepSummary) error {
-	data, err := s.openData()
+	data, newest, err := s.newest(ctx)
 	if err != nil {
 		return err
-	}
-	newest, err := snapstore.NewestSnapshots(ctx, data)
-	if err != nil {
-		return err
-	} else if len(newest) == 0 {
-		return s.errEmpty()
 	}
 	for i, h := range newest {
 		r, err := s.read(ctx, data, h, deep)

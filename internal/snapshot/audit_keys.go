@@ -132,8 +132,9 @@ func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bo
 	if err != nil {
 		return shardLacking, err
 	}
+	past := c.state.PastAt(c.Head.Size)
 	for number, blob := range cited {
-		needed := blob.Seq < c.Head.Size || c.aFactCites(blob.BlobRef, c.Head.Size)
+		needed := blob.Seq < c.Head.Size || blob.Sharing != chain.Own && past.IsCited(blob.BlobRef)
 		switch {
 		case !needed || !c.blobs.HasSecret(number) || blobstore.KeyCheck(snapstore.SecretIn(stored, number)) == blob.KeyCheck:
 		case c.blobs.SecretIsDamaged(blob.BlobID):
@@ -142,12 +143,7 @@ func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bo
 			return shardLacking, nil
 		}
 	}
-	return shardOpen, nil
-}
-
-// aFactCites reports whether one of the first size entries is a fact that cites a shared blob.
-func (k *Keeper) aFactCites(ref chain.BlobRef, size chain.Seq) bool {
-	return ref.Sharing != chain.Own && k.state.PastAt(size).IsCited(ref)
+	return shardOpen, past.Err()
 }
 
 // auditLists writes this era's list anew if it is not what the chain says. A

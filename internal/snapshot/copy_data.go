@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -25,17 +24,17 @@ import (
 // maxLarge ends a segment, so that an interruption costs few large blobs their copy.
 const maxLarge = 256
 
-// A segmentWriter brings the data half up to a snapshot. One segment is written while the next is filled.
+// A segmentWriter brings the data half up to a snapshot.
 type segmentWriter struct {
 	*creation
 	firsts   *state.FirstCitations
 	exporter *blobstore.Exporter
 	refs     []chain.BlobRef
 
-	span          snapstore.Span
-	filling, full []byte
-	large         []chain.BlobNumber
-	putting       errgroup.Group
+	span    snapstore.Span
+	filling []byte
+	large   []chain.BlobNumber
+	behind  writeBehind
 
 	// spoiled are the segments that are written anew. old is the one that was last searched for a blob.
 	spoiled []snapstore.Span
@@ -76,7 +75,7 @@ func (c *creation) copyData(ctx context.Context, found existingData) error {
 			break
 		}
 	}
-	if err := cmp.Or(w.putting.Wait(), err); err != nil {
+	if err := cmp.Or(w.behind.wait(), err); err != nil {
 		return err
 	}
 	if err := w.removeSpoiled(ctx); err != nil {
@@ -238,26 +237,24 @@ func (w *segmentWriter) writeSegment(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.putting.Wait(); err != nil {
-		return err
-	}
 	segment := snapstore.CloseSegment(w.filling)
 	done := w.span
-	w.filling = w.full[:0]
-	w.full = segment
 	w.large = w.large[:0]
 	w.span.From = w.span.To
 	w.changedSegments[path.Base(done.Name(w.Era()))] = int64(len(segment))
-	w.putting.Go(func() error {
-		if err := bucket.Write(ctx, w.data, done.Name(w.Era()), segment); err != nil {
-			return err
-		}
-		w.written.Add(int64(len(segment)))
-		if w.progress != nil {
-			w.progress(done.To, w.Head.Size)
-		}
-		return nil
-	})
+	var err error
+	w.filling, err = w.behind.start(segment, func() error { return w.putSegment(ctx, done, segment) })
+	return err
+}
+
+func (w *segmentWriter) putSegment(ctx context.Context, s snapstore.Span, segment []byte) error {
+	if err := bucket.Write(ctx, w.data, s.Name(w.Era()), segment); err != nil {
+		return err
+	}
+	w.written.Add(int64(len(segment)))
+	if w.progress != nil {
+		w.progress(s.To, w.Head.Size)
+	}
 	return nil
 }
 

@@ -93,7 +93,8 @@ func (kw *keysWriter) readManifests(ctx context.Context) (err error) {
 		kw.unfinished.Store(&kw.store)
 	}
 	if configured := kw.options.Recipients; kw.store.Keys == kw.configured.Keys && !slices.Equal(kw.own.Recipients, configured) {
-		kw.own.Recipients, kw.own.Fresh = configured, 0 // the next snapshot encrypts every shard anew
+		kw.own.Recipients = configured
+		kw.own.Fresh = 0 // the next snapshot encrypts every shard anew
 		kw.newRecipients = true
 	}
 	return nil
@@ -157,7 +158,7 @@ func (kw *keysWriter) extendList(ctx context.Context) error {
 			if err := bucket.Write(ctx, kw.keys, snapstore.PageName(snapstore.EraOf(kw.state.Key()), m.Pages), m.Tail); err != nil {
 				return err
 			}
-			m.Pages = m.Pages + 1
+			m.Pages++
 			m.PagesHash = snapstore.ChainPage(m.PagesHash, m.Tail)
 			m.Tail = nil
 		}
@@ -195,7 +196,7 @@ func (kw *keysWriter) addCopy(c *change, ref chain.BlobRef) {
 // addCopies adds the secrets of a record's reason and name, unless a snapshot has copied them.
 func (kw *keysWriter) addCopies(c *change, e *chain.Entry) {
 	for ref := range e.Blobs() {
-		if !kw.aFactCites(ref, kw.own.Covered) {
+		if ref.Sharing == chain.Own || !kw.state.PastAt(kw.own.Covered).IsCited(ref) {
 			kw.addCopy(c, ref)
 		}
 	}
@@ -262,14 +263,16 @@ func (kw *keysWriter) checkWritable() error {
 // secrets of later snapshots, which this keyring lacks and a rewrite would drop.
 func (kw *keysWriter) shards(ctx context.Context, copied, destroyed []chain.BlobNumber) (shards []snapstore.Shard, _ error) {
 	numbers := sorted(slices.Concat(copied, destroyed))
-	if first := kw.state.Lineage().Current().FirstBlob; numbers[0] < first {
+	first := kw.state.Lineage().Current().FirstBlob
+	if numbers[0] < first {
 		later, err := kw.later(ctx)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if len(later) > 0 && len(destroyed) > 0 && destroyed[0] < first {
+		case len(later) > 0 && len(destroyed) > 0 && destroyed[0] < first:
 			return nil, fmt.Errorf("it holds snapshot %s, which is later than the one this ledger was restored from "+
 				"and would lose secrets in a scrub; give it up with `lacuna snapshot forget`", later[len(later)-1])
-		} else if len(later) > 0 {
+		case len(later) > 0:
 			numbers = slices.DeleteFunc(numbers, func(n chain.BlobNumber) bool { return n < first })
 		}
 	}

@@ -85,7 +85,8 @@ func (k *Keeper) LastTime(ctx context.Context) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-// damagedIn returns how many damaged blobs a snapshot lacks. It returns when ctx ends, even if the store hangs.
+// damagedIn returns how many damaged blobs a snapshot lacks.
+// It returns when ctx ends, and leaves the read to go on for the next caller.
 func (k *Keeper) damagedIn(ctx context.Context, s takenSnapshot) (int64, error) {
 	id := s.id.String()
 	known, ok := k.outcomeOf(id)
@@ -94,7 +95,7 @@ func (k *Keeper) damagedIn(ctx context.Context, s takenSnapshot) (int64, error) 
 	}
 	var err error
 	select {
-	case read := <-k.reading.DoChan(id, func() (any, error) { return k.readDamaged(ctx, s) }):
+	case read := <-k.reading.DoChan(id, func() (any, error) { return k.readDamaged(context.WithoutCancel(ctx), s) }):
 		if read.Err == nil {
 			damaged, _ := read.Val.(int64)
 			return damaged, nil

@@ -173,7 +173,7 @@ func (p *Panel) ask(caller context.Context, seats []*seat) (*round, error) {
 			continue
 		}
 		r.signed = fmt.Appendf(r.signed, "— %s %s\n", answers[i].Name, answers[i].Base64)
-		r.cosignatures = r.cosignatures + 1
+		r.cosignatures++
 		at, _ := cosign.CoSigV1Timestamp(answers[i]) // it verified, so it has a time
 		old := s.status.Swap(&Status{Name: answers[i].Name, Size: size, Time: at})
 		if old.Failure != "" {

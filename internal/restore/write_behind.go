@@ -1,0 +1,15 @@
+package restore
+
+import "github.com/lacuna-ledger/lacuna/blobstore"
+
+// keep stores the entries and the blobs of a segment side by side, while the next is checked.
+//
+// Gain: not measured.
+func (r *restoration) keep(entries [][]byte, copies []blobstore.Copy) error {
+	if err := r.writing.Wait(); err != nil || len(entries) == 0 {
+		return err
+	}
+	r.writing.Go(func() error { return r.target.Blobs().Import(copies) })
+	r.writing.Go(func() error { return r.target.Add(entries) })
+	return nil
+}
