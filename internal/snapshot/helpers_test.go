@@ -63,7 +63,7 @@ func openSite(t *testing.T, where ledger.Options, o snapshot.Options) *site {
 	o.Tenant = "test"
 	s := &site{t: t, Ledger: must(ledger.Open(where)), where: where}
 	s.Keeper = must(snapshot.New(s.Ledger, o))
-	s.eraser = erasure.Start(s.Ledger.State, s.Ledger.Writer, erasure.Options{Copies: s.Keeper, Retry: 5 * time.Millisecond})
+	s.eraser = erasure.Start(s.State, s.Writer, erasure.Options{Copies: s.Keeper, Retry: 5 * time.Millisecond})
 	t.Cleanup(s.close)
 	return s
 }

@@ -2,7 +2,6 @@ package snapshot_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -184,17 +182,6 @@ func TestListingAHoldCostsTheSameAfterManyOthers(t *testing.T) {
 	if late := allocations(); late > 2*early {
 		t.Errorf("a hold took %d allocations at first, and %d after 500 others", early, late)
 	}
-}
-
-// runUntil runs work in the background until something holds.
-func runUntil(t *testing.T, work func(context.Context), holds func() bool) {
-	t.Helper()
-	running, stop := context.WithCancel(ctx)
-	var worker sync.WaitGroup
-	worker.Go(func() { work(running) })
-	defer worker.Wait()
-	defer stop()
-	eventually(t, holds)
 }
 
 func TestAnInterruptedForgetFinishesByItself(t *testing.T) {
