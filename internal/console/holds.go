@@ -6,26 +6,12 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-type holdsPage struct {
-	Holds []hold
-	Next  uint64
-}
-
-type hold struct {
-	*lacunav1.Hold
-	FirstFacts []uint64
-}
-
 func (r *pageRequest) holds() error {
 	list, err := r.compliance.ListHolds(r.ctx, &lacunav1.ListHoldsRequest{Tenant: r.tenant, After: r.fromOrZero(), Origin: r.origin()})
 	if err != nil {
 		return err
 	}
-	p := holdsPage{Next: list.GetNext()}
-	for _, h := range list.GetHolds() {
-		p.Holds = append(p.Holds, hold{h, head(h.GetFacts())})
-	}
-	return render(r, "holds", p)
+	return render(r, "holds", list)
 }
 
 func (r *pageRequest) placeHold() error {

@@ -14,7 +14,6 @@ const shownInList = 8
 type overviewPage struct {
 	Retained     uint64
 	Newest       chain.Seq
-	Incomplete   []uint64
 	Checkpoint   chain.Checkpoint
 	Verification *verification
 	Step         string
@@ -42,7 +41,7 @@ func (r *pageRequest) overview() error {
 		return err
 	}
 	p := overviewPage{
-		Retained: r.Status.GetFacts() - r.Status.GetErased(), Incomplete: head(r.Status.GetIncompleteErasures()),
+		Retained:     r.Status.GetFacts() - r.Status.GetErased(),
 		Verification: r.lastVerification(), Step: period(uint64(activity.GetStep().GetSeconds())),
 		Charts: []chart{
 			newChart("Facts recorded", "recorded", activity, (*lacunav1.GetActivityResponse_Period).GetFacts),
