@@ -136,7 +136,7 @@ func Parse(text []byte) (Config, error) {
 // Dir returns the data folder at a path, with the keys where c puts them.
 func (c Config) Dir(data string) datadir.Dir { return datadir.Dir{Path: data, Keys: c.Keys.Dir} }
 
-// Validate returns everything that is wrong with c, for a daemon on a data folder.
+// Validate returns every value that is wrong in c or, if none is, the places that overlap for a daemon on a data folder.
 func (c Config) Validate(data string) error {
 	errs := []error{
 		c.validateAddress("listen", c.Listen),
@@ -145,16 +145,26 @@ func (c Config) Validate(data string) error {
 		under("limits", c.Limits.validate()),
 		require(c.Verification.Share > 0 && c.Verification.Share <= 1, "verification.share must be above 0 and at most 1"),
 		require(c.Log.Format == "text" || c.Log.Format == "json", `log.format must be "text" or "json"`),
-		c.validateOIDC(),
-		c.validateDeletionLedgers(c.Dir(data)),
-		c.validateSnapshots(c.Dir(data)),
+		require(c.S3.CredentialsFile == "" || !c.S3.InstanceCredentials, "s3: give credentials_file or instance_credentials, not both"),
+	}
+	for i, issuer := range c.OIDC {
+		errs = append(errs, under(fmt.Sprintf("oidc[%d]", i), issuer.validate()))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
+		t := c.Tenants[name]
+		key := "tenants." + name
 		errs = append(errs,
-			under("tenants."+name, datadir.ValidateTenant(name)),
-			under("tenants."+name, validateWitnesses(c.Tenants[name].Witnesses)))
+			under(key, datadir.ValidateTenant(name)),
+			under(key, validateWitnesses(t.Witnesses)),
+			under(key+".deletion_ledger", t.DeletionLedger.validate()),
+			under(key+".snapshots", t.Snapshots.validate(c.S3.Access())),
+			under(key+".tiering", require(t.Tiering.Store != "" || t.Tiering == Tiering{}, "after and cache need a store")),
+			under(key+".publish", require(t.Publish.Store != "" || t.Publish.Every == 0, "every needs a store")))
 	}
-	return errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return errors.Join(c.validateDeletionLedgers(c.Dir(data)), c.validateStores(c.Dir(data)))
 }
 
 func (l Limits) validate() error {

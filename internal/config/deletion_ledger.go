@@ -2,13 +2,9 @@ package config
 
 import (
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 )
 
@@ -45,26 +41,4 @@ func (d DeletionLedger) validate() error {
 	}
 	return require(d.Storage == nil || d.Storage.Period == 0 || declared != nil && declared.RefusesChanges,
 		"storage.period needs refuses_changes: true")
-}
-
-func (c Config) validateDeletionLedgers(dir datadir.Dir) error {
-	var errs []error
-	ledgers := map[string]string{}
-	apart := map[string]string{"the data folder": dir.Path}
-	if dir.Keys != "" {
-		apart["the keys folder"] = dir.Keys
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
-		t := c.Tenants[name]
-		errs = append(errs, under("tenants."+name+".deletion_ledger", t.DeletionLedger.validate()))
-		if t.DeletionLedger.Path != "" {
-			ledgers[name] = t.DeletionLedger.Path
-		}
-		for what, location := range t.locations(name) {
-			if !bucket.IsRemote(location) {
-				apart[what] = location
-			}
-		}
-	}
-	return errors.Join(append(errs, deletionledger.CheckPaths(ledgers, apart))...)
 }

@@ -2,6 +2,7 @@ package config_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -32,6 +33,33 @@ tenants:
 		}
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %s", settings, err, want)
+		}
+	}
+}
+
+func TestADeletionLedgerOverlapsNothingByAnyPath(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.MkdirAll("data/keys", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for link, target := range map[string]string{"to-data": "data/keys", "to-future": "worm/a", "loop": "loop", "sly": "missing/../sly"} {
+		if err := os.Symlink(target, link); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for path, ok := range map[string]bool{
+		"worm/b": true, "worm/a2": true, "data2": true,
+		"worm/a": false, "worm/a/": false, "worm/b/../a": false, "worm/a/b": false, "worm": false, "to-future": false, "to-future/b": false,
+		"data": false, "data/new/deeper": false, "to-data/new": false, ".": false, "loop": false, "sly": false,
+	} {
+		c := config.Default()
+		c.Tenants = map[string]config.Tenant{
+			"a": {DeletionLedger: config.DeletionLedger{Path: "worm/a", Retention: 1}},
+			"b": {DeletionLedger: config.DeletionLedger{Path: path, Retention: 1}},
+		}
+		err := c.Validate("data")
+		if ok != (err == nil) {
+			t.Errorf("%s: got %v", path, err)
 		}
 	}
 }

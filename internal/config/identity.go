@@ -93,14 +93,6 @@ func (t TLS) validate() error {
 	return errors.Join(errs...)
 }
 
-func (c Config) validateOIDC() error {
-	var errs []error
-	for i, o := range c.OIDC {
-		errs = append(errs, under(fmt.Sprintf("oidc[%d]", i), o.validate()))
-	}
-	return errors.Join(errs...)
-}
-
 func (o OIDC) validate() error {
 	u, err := url.Parse(o.Issuer)
 	errs := []error{

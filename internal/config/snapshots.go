@@ -2,10 +2,7 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,7 +10,6 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
-	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
@@ -93,67 +89,10 @@ func (b *Bytes) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
-// locations returns, by what to call them, the places that a tenant writes to.
-func (t Tenant) locations(name string) map[string]string {
-	all := map[string]string{
-		"the snapshot store of tenant " + name: t.Snapshots.Store,
-		"the tier of tenant " + name:           t.Tiering.Store,
-		"the published log of tenant " + name:  t.Publish.Store,
-	}
-	if t.Snapshots.Keys != t.Snapshots.Store {
-		all["the snapshot keys of tenant "+name] = t.Snapshots.Keys
-	}
-	maps.DeleteFunc(all, func(_, location string) bool { return location == "" })
-	return all
-}
-
-func (c Config) validateSnapshots(dir datadir.Dir) error {
-	access := c.S3.Access()
-	oneWay := c.S3.CredentialsFile == "" || !c.S3.InstanceCredentials
-	errs := []error{require(oneWay, "s3: give credentials_file or instance_credentials, not both")}
-	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
-		t := c.Tenants[name]
-		errs = append(errs,
-			under("tenants."+name+".snapshots", t.Snapshots.validate(access)),
-			under("tenants."+name+".tiering", require(t.Tiering.Store != "" || t.Tiering == Tiering{}, "after and cache need a store")),
-			under("tenants."+name+".publish", require(t.Publish.Store != "" || t.Publish.Every == 0, "every needs a store")))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	return c.validateLocations(dir)
-}
-
 func (s Snapshots) validate(access bucket.Access) error {
 	if s.Store == "" {
 		return require(s.Every == 0 && s.Keys == "" && len(s.Recipients) == 0, "every, keys and recipients need a store")
 	}
 	_, err := s.Options(access).Resolve()
 	return err
-}
-
-// validateLocations keeps each place apart from every other. Secrets under a
-// published log would be public, and a store in the data folder is lost with it.
-func (c Config) validateLocations(dir datadir.Dir) error {
-	access := c.S3.Access()
-	taken := map[string]string{"the folder of the tenants' data": dir.TenantDir(""), "the keys folder": dir.KeysRoot()}
-	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
-		locations := c.Tenants[name].locations(name)
-		for _, what := range slices.Sorted(maps.Keys(locations)) {
-			if _, err := access.Open(locations[what]); err != nil {
-				return under(what, err)
-			}
-			for _, other := range slices.Sorted(maps.Keys(taken)) {
-				overlap, err := access.Overlap(locations[what], taken[other])
-				if err != nil {
-					return under(what, err)
-				}
-				if overlap {
-					return fmt.Errorf("%s (%s) overlaps %s (%s); give it a place of its own", what, locations[what], other, taken[other])
-				}
-			}
-			taken[what] = locations[what]
-		}
-	}
-	return nil
 }

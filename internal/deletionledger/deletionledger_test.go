@@ -169,21 +169,3 @@ func TestUnreadableLinesAreNamed(t *testing.T) {
 		}
 	}
 }
-
-func TestPaths(t *testing.T) {
-	t.Chdir(t.TempDir())
-	check(t, os.MkdirAll("data/keys", 0o700))
-	for link, target := range map[string]string{"to-data": "data/keys", "to-future": "worm/a", "loop": "loop", "sly": "missing/../sly"} {
-		check(t, os.Symlink(target, link))
-	}
-	for path, ok := range map[string]bool{
-		"worm/b": true, "worm/a2": true, "data2": true,
-		"worm/a": false, "worm/a/": false, "worm/b/../a": false, "worm/a/b": false, "worm": false, "to-future": false, "to-future/b": false,
-		"data": false, "data/new/deeper": false, "to-data/new": false, ".": false, "loop": false, "sly": false,
-	} {
-		err := deletionledger.CheckPaths(map[string]string{"a": "worm/a", "b": path}, map[string]string{"the data folder": "data"})
-		if ok != (err == nil) {
-			t.Errorf("%s: got %v", path, err)
-		}
-	}
-}
