@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"strconv"
@@ -13,31 +14,22 @@ import (
 	"golang.org/x/net/netutil"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/experimental"
-	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/test/bufconn"
 
-	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+	"github.com/lacuna-ledger/lacuna/internal/console"
+	"github.com/lacuna-ledger/lacuna/internal/server/admission"
+	"github.com/lacuna-ledger/lacuna/internal/server/httpport"
+	"github.com/lacuna-ledger/lacuna/internal/server/service"
 )
 
 const (
-	// maxRequestSize leaves room above a full batch, so that one just past
-	// the limit gets the ledger's refusal, which names the field.
-	maxRequestSize = lacunav1.MaxBatchSize + 1<<20
-	maxHeaderSize  = 32 << 10
-
-	// Fixed windows spare the pings with which gRPC sizes them.
-	streamWindow     = 1 << 20
-	connectionWindow = 16 << 20
-	socketBuffer     = 128 << 10
-	// streamWorkers keep the stacks that calls have grown. Further calls get a new goroutine.
-	streamWorkers = 128
-
 	handshakeTimeout = 10 * time.Second
 	idleTimeout      = 2 * time.Minute
+
+	// localWindow bounds what the HTTP port holds of a stream whose client is slow.
+	localWindow           = 128 << 10
+	localConnectionWindow = 16 << 20
 )
 
 type ports struct{ grpc, http net.Listener }
@@ -45,10 +37,12 @@ type ports struct{ grpc, http net.Listener }
 func (p ports) close() error { return errors.Join(p.grpc.Close(), p.http.Close()) }
 
 func (s *Server) listen() (p ports, err error) {
-	if p.grpc, s.addr, err = s.listenOn(s.config.Listen); err != nil {
+	p.grpc, s.addr, err = s.listenOn(s.options.Config.Listen)
+	if err != nil {
 		return p, fmt.Errorf("%w; --listen chooses another address", err)
 	}
-	if p.http, s.httpAddr, err = s.listenOn(s.config.HTTP); err != nil {
+	p.http, s.httpAddr, err = s.listenOn(s.options.Config.HTTP)
+	if err != nil {
 		return p, errors.Join(fmt.Errorf("%w; --http chooses another address", err), p.grpc.Close())
 	}
 	return p, nil
@@ -65,58 +59,76 @@ func (s *Server) listenOn(address string) (net.Listener, string, error) {
 	if bound.IP.IsUnspecified() {
 		address = net.JoinHostPort("127.0.0.1", strconv.Itoa(bound.Port))
 	}
-	return netutil.LimitListener(listener, s.config.Limits.Connections), address, nil
+	return netutil.LimitListener(listener, s.options.Config.Limits.Connections), address, nil
 }
 
+// serve puts the gate, the services and the HTTP port together, and starts them.
 func (s *Server) serve(p ports) (err error) {
-	inner := bufconn.Listen(socketBuffer)
-	s.local, err = grpc.NewClient("passthrough:///local",
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return inner.DialContext(ctx) }),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(s.relayWithRoom),
-		grpc.WithStaticStreamWindowSize(socketBuffer), grpc.WithStaticConnWindowSize(connectionWindow))
+	c := s.options.Config
+	metrics := s.newMetrics()
+	s.gate, err = admission.New(admission.Options{
+		Limits: c.Limits, Tenants: s.tenants, Tokens: s.tokens, Issuers: s.issuers, Clients: c.TLS.Clients, Metrics: metrics, Log: s.log,
+	})
 	if err != nil {
 		return err
 	}
-	if s.http, err = s.newHTTP(); err != nil {
+	inner := bufconn.Listen(localWindow)
+	s.local, err = admission.DialLocal(inner, grpc.WithUnaryInterceptor(s.gate.RelayWithRoom),
+		grpc.WithStaticStreamWindowSize(localWindow), grpc.WithStaticConnWindowSize(localConnectionWindow))
+	if err != nil {
 		return err
 	}
+	pages := console.New(s.ctx, s.local, s.log, s.options.Now)
+	s.workers.Go(pages.Sweep)
+	routes, err := httpport.New(s.ctx, httpport.Options{Config: c, Local: s.local, Gate: s.gate, Console: pages, Metrics: metrics})
+	if err != nil {
+		return err
+	}
+	slowClient := time.Duration(c.Limits.SlowClient)
+	s.http = &http.Server{
+		Handler: routes, ReadHeaderTimeout: min(handshakeTimeout, slowClient), IdleTimeout: idleTimeout,
+		MaxHeaderBytes: admission.MaxHeaderSize / 2, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	}
+
+	daemon := &service.Daemon{
+		Addr: s.addr, HTTPAddr: s.httpAddr, Version: Version(), ConsoleURL: "http://" + s.httpAddr,
+		Console: pages, Tenants: s.tenants, Gate: s.gate, Checks: s.checks,
+		Ready: func() bool { return s.ctx.Err() == nil && s.tenants.Writable() },
+	}
 	public := []grpc.ServerOption{
-		grpc.NumStreamWorkers(streamWorkers),
+		streamWorkers(),
 		// Calls past the limit are refused with a hint. Only far past it does HTTP/2 make them wait.
-		grpc.MaxConcurrentStreams(2 * uint32(s.config.Limits.Calls)),
+		grpc.MaxConcurrentStreams(2 * uint32(c.Limits.Calls)),
 		grpc.ConnectionTimeout(handshakeTimeout),
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: time.Minute, Timeout: time.Duration(s.config.Limits.SlowClient)}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: time.Minute, Timeout: slowClient}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
 	if s.tls != nil {
+		daemon.ConsoleURL = "https://" + s.httpAddr
 		public = append(public, grpc.Creds(credentials.NewTLS(s.tls.serving("h2"))))
 		// Without HTTP/2, the bound on connections is a bound on requests too.
 		p.http = tls.NewListener(p.http, s.tls.serving("http/1.1"))
 	}
-	s.public, s.inner = s.newGRPC(public...), s.newGRPC()
-	s.run(func() error { return s.inner.Serve(listener{inner, s.bounds, true}) })
-	s.run(func() error { return s.public.Serve(listener{p.grpc, s.bounds, false}) })
+	s.public = s.newGRPC(daemon, public...)
+	s.inner = s.newGRPC(daemon)
+	s.run(func() error { return s.inner.Serve(s.gate.Listener(inner, true)) })
+	s.run(func() error { return s.public.Serve(s.gate.Listener(p.grpc, false)) })
 	s.run(func() error { return s.http.Serve(p.http) })
 	return nil
 }
 
-func (s *Server) newGRPC(options ...grpc.ServerOption) *grpc.Server {
-	g := grpc.NewServer(append(options,
-		grpc.ForceServerCodecV2(codec{}), experimental.BufferPool(lacunav1.Buffers{}),
-		grpc.MaxRecvMsgSize(maxRequestSize), grpc.MaxHeaderListSize(maxHeaderSize),
-		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
-		grpc.ReadBufferSize(socketBuffer/2), grpc.WriteBufferSize(socketBuffer),
-		grpc.WaitForHandlers(true))...)
-	guarded := registrar{g, s}
-	s.register(guarded)
-	grpc_health_v1.RegisterHealthServer(guarded, healthService{s: s})
-	reflection.Register(guarded)
-	return g
+func (s *Server) newGRPC(daemon *service.Daemon, options ...grpc.ServerOption) *grpc.Server {
+	options = append(options, bufferPool())
+	options = append(options, staticWindows()...)
+	guarded := s.gate.NewServer(options...)
+	service.Register(guarded, daemon)
+	return guarded.Server
 }
 
 func (s *Server) run(serve func() error) {
 	s.workers.Go(func() {
-		if err := serve(); s.ctx.Err() == nil && !errors.Is(err, http.ErrServerClosed) {
+		err := serve()
+		if s.ctx.Err() == nil && !errors.Is(err, http.ErrServerClosed) {
 			select {
 			case s.failed <- err:
 			default:
@@ -130,7 +142,7 @@ func (s *Server) closePorts() {
 	if s.public == nil {
 		return
 	}
-	s.bounds.endStreams(errStopping)
+	s.gate.Stop()
 	grace, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
 	defer context.AfterFunc(grace, s.public.Stop)()

@@ -1,16 +1,11 @@
-// Package server is the daemon: the tenants of one data folder behind a gRPC
-// port and an HTTP port.
+// Package server is the daemon's life: it locks a data folder, opens the ports, puts
+// these parts together, and stops them in order.
 //
-// A call goes through these steps, each in the file of that name:
-//
-//	identify   a token or a certificate becomes an identity
-//	call       the method's rule and the tenant are checked
-//	bounds     its request is let in, held back or shed
-//	ledger, …  a handler asks the tenant's ledger
-//	errors     a failure becomes a status
-//
-// The HTTP port is a gRPC client inside the process, so it takes the same steps.
-// wiring.go lists what each tenant and each port is made of.
+//	httpport    turns an HTTP request into a call, inside the process
+//	admission   identifies a call's caller, checks role and tenant, and bounds memory
+//	service     has the handlers, which ask the call's tenant
+//	tenant      runs each ledger, and the jobs that work on it
+//	refusal     turns a failure into a status
 package server
 
 import (
@@ -28,15 +23,15 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
 	"github.com/lacuna-ledger/lacuna/internal/config"
-	"github.com/lacuna-ledger/lacuna/internal/console"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/server/admission"
+	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
 )
 
 // stopGrace is how long calls that are under way get to finish.
@@ -69,7 +64,6 @@ type Options struct {
 // Server is a daemon that is serving.
 type Server struct {
 	options    Options
-	config     config.Config
 	dir        datadir.Dir
 	log        *slog.Logger
 	lock       io.Closer
@@ -80,16 +74,12 @@ type Server struct {
 	tokens  *auth.Tokens
 	issuers *auth.Issuers
 	tls     *certificates // nil without TLS
-	tenants tenants
-	bounds  *bounds
-	// largePlans lets one large erasure at a time, of all tenants, be planned.
-	largePlans *semaphore.Weighted
-	metrics    *metrics
-	console    *console.Console
+	tenants *tenant.Set
+	gate    *admission.Gate
 
 	addr, httpAddr string
 	public, inner  *grpc.Server
-	// local is how the HTTP port reaches the services. See [forward].
+	// local is how the HTTP port reaches the services.
 	local *grpc.ClientConn
 	http  *http.Server
 
@@ -109,13 +99,14 @@ func Start(o Options) (*Server, error) {
 		o.Now = time.Now
 	}
 	s := &Server{
-		options: o, config: o.Config, dir: o.Config.Dir(o.Data), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		bounds: newBounds(o.Config.Limits), largePlans: semaphore.NewWeighted(1), failed: make(chan error, 1),
+		options: o, dir: o.Config.Dir(o.Data), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		failed: make(chan error, 1),
 	}
 	s.reserve = durable.NewReserve(o.Disk, s.dir.ReservePath())
-	s.metrics = newMetrics(s)
-	s.metrics.registry.MustRegister(daemonTroubles{s})
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.tenants = tenant.NewSet(s.ctx, tenant.Options{
+		Dir: s.dir, Config: o.Config, New: o.New, Reserve: s.reserve, Disk: o.Disk, Now: o.Now, Log: s.log,
+	})
 	if err := s.start(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -123,10 +114,12 @@ func Start(o Options) (*Server, error) {
 }
 
 func (s *Server) start() (err error) {
-	if s.issuers, err = auth.NewIssuers(s.config.OIDC, s.log); err != nil {
+	s.issuers, err = auth.NewIssuers(s.options.Config.OIDC, s.log)
+	if err != nil {
 		return err
 	}
-	if s.tls, err = loadCertificates(s.config.TLS, s.log); err != nil {
+	s.tls, err = loadCertificates(s.options.Config.TLS, s.log)
+	if err != nil {
 		return err
 	}
 	if err := s.lockFolder(); err != nil {
@@ -143,9 +136,9 @@ func (s *Server) start() (err error) {
 	if err := s.serve(ports); err != nil {
 		return errors.Join(err, ports.close())
 	}
-	s.workers.Go(func() { s.bounds.patrol(s.ctx) })
+	s.workers.Go(func() { s.gate.Patrol(s.ctx) })
 	s.workers.Go(func() { s.issuers.Run(s.ctx) })
-	s.workers.Go(func() { s.verifyInBackground(s.ctx) })
+	s.workers.Go(func() { s.tenants.VerifyInBackground(s.ctx) })
 	s.announce()
 	return nil
 }
@@ -157,7 +150,8 @@ func (s *Server) lockFolder() (err error) {
 	s.lock, err = durable.Lock(s.dir.Path, false)
 	if other, unknown := s.dir.Daemon(); unknown == nil && errors.Is(err, durable.ErrLocked) {
 		return fmt.Errorf("%w: process %d serves it at %s", err, other.PID, other.Addr)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return s.dir.Withdraw(s.options.Disk) // what a killed daemon left
@@ -175,7 +169,7 @@ func (s *Server) open() error {
 	anyLedger := slices.ContainsFunc(names, func(name string) bool { return ledger.Exists(s.dir.TenantDir(name)) })
 	// This comes before the first file, so that a refusal leaves a folder that a restore takes.
 	if !anyLedger && !s.options.New {
-		if err := s.checkFirstStart(); err != nil {
+		if err := s.tenants.CheckFirstStart(); err != nil {
 			return err
 		}
 	}
@@ -187,7 +181,7 @@ func (s *Server) open() error {
 		return err
 	}
 	s.tokens = auth.NewTokens(token)
-	return s.openTenants(names)
+	return s.tenants.Open(names, s.tokens)
 }
 
 // firstAdminToken makes the token whenever its file is missing, which is the way back in.
@@ -224,6 +218,12 @@ func (s *Server) announce() {
 	s.log.Info("serving", "addr", s.addr, "http_addr", s.httpAddr, "tls", s.tls != nil, "data", s.dir.Path, "version", Version())
 }
 
+// checks lists the troubles that belong to no tenant.
+func (s *Server) checks() []tenant.Check {
+	issuerFailed := tenant.Trouble{Kind: "oidc", Summary: "an OIDC issuer does not give its keys"}
+	return []tenant.Check{s.tenants.Check(), {Trouble: tlsFailed, Cause: s.tls.failure()}, {Trouble: issuerFailed, Cause: s.issuers.Failure()}}
+}
+
 // Addr returns where to dial the gRPC port.
 func (s *Server) Addr() string { return s.addr }
 
@@ -242,7 +242,7 @@ func (s *Server) Close() error {
 	s.closePorts()
 	s.workers.Wait()
 	// No call is under way now, so the ledgers may unmap their files.
-	errs := []error{s.tenants.close()}
+	errs := []error{s.tenants.Close()}
 	if s.announced != nil {
 		errs = append(errs, s.announced.Close())
 	}

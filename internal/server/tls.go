@@ -10,7 +10,10 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
 	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
 )
+
+var tlsFailed = tenant.Trouble{Kind: "tls", Summary: "the TLS files changed and do not load, so the earlier ones stay in use"}
 
 // certificates serves what is in the TLS files now. Each handshake looks at
 // their sizes and times, which costs far less than its signature.
@@ -30,7 +33,8 @@ func loadCertificates(files config.TLS, log *slog.Logger) (c *certificates, err 
 		return nil, nil
 	}
 	c = &certificates{files: files, log: log}
-	if c.certFile, err = filepath.Abs(files.Cert); err != nil {
+	c.certFile, err = filepath.Abs(files.Cert)
+	if err != nil {
 		return nil, err
 	}
 	c.stamp = c.stampNow()
@@ -54,7 +58,8 @@ func (c *certificates) load() error {
 	loaded := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}}
 	if c.files.ClientCA != "" {
 		loaded.ClientAuth = tls.VerifyClientCertIfGiven
-		if loaded.ClientCAs, err = auth.LoadAuthorities(c.files.ClientCA); err != nil {
+		loaded.ClientCAs, err = auth.LoadAuthorities(c.files.ClientCA)
+		if err != nil {
 			return fmt.Errorf("tls.client_ca: %w", err)
 		}
 	}
@@ -70,7 +75,7 @@ func (c *certificates) latest() *tls.Config {
 		c.stamp = stamp
 		c.unloaded = c.load()
 		if c.unloaded != nil {
-			c.log.Warn(tlsFailed.summary, "error", c.unloaded)
+			c.log.Warn(tlsFailed.Summary, "error", c.unloaded)
 		} else {
 			c.log.Info("loaded the changed TLS files")
 		}

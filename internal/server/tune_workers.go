@@ -1,0 +1,7 @@
+package server
+
+import "google.golang.org/grpc"
+
+// streamWorkers keep the stacks that calls have grown. Further calls get a new goroutine.
+// Gain: not measured.
+func streamWorkers() grpc.ServerOption { return grpc.NumStreamWorkers(128) }
