@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 )
 
@@ -45,9 +46,9 @@ func TestAFileThatCheckCannotUnderstandIsNoFinding(t *testing.T) {
 	key := u.key()
 	for _, text := range []string{"plain text", "\xff\x00", "[1]", `{"seq": "many"}`, proof[:len(proof)/2]} {
 		file := u.saves(text)
-		u.says(file, exitFailure, "", "check", file, "--key", key)
-		u.says(file, exitFailure, "", "check", u.saves(proof), "--key", key, "--receipt", file)
+		u.says(file, cmdline.ExitFailure, "", "check", file, "--key", key)
+		u.says(file, cmdline.ExitFailure, "", "check", u.saves(proof), "--key", key, "--receipt", file)
 	}
-	u.runs(exitFailure, "", "check - --key", key)
-	u.says("NOT PROVED", exitFindings, strings.Replace(proof, "index 1", "index 0", 1), "check - --key", key)
+	u.runs(cmdline.ExitFailure, "", "check - --key", key)
+	u.says("NOT PROVED", cmdline.ExitFindings, strings.Replace(proof, "index 1", "index 0", 1), "check - --key", key)
 }

@@ -1,8 +1,9 @@
-// Package cli is the lacuna command. Each command has a file, and a line in commands.go.
+// Package cli is the lacuna command. Each group of commands that help shows has a package
+// below this one, and each command a line in commands.go. They share four packages: terminal
+// for input and output, present for wording, cmdline for flags and connect for the daemon.
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -16,28 +17,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/lacuna-ledger/lacuna/client"
-	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 )
-
-const defaultData = "./lacuna-data"
-
-// An app is one run of the command: its streams, its global flags and its connection.
-type app struct {
-	stdin io.Reader
-	// stdout is buffered, and flushed when the command ends or writes a notice.
-	// It keeps its first error, which fails the command then.
-	stdout *bufio.Writer
-	stderr io.Writer
-	// terminal says that stdout is one.
-	terminal bool
-
-	data, tenant string
-	json         bool
-	remote
-
-	client *client.Client
-}
 
 // Main runs the process's command line, and returns its exit status.
 func Main() int {
@@ -48,26 +31,38 @@ func Main() int {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr, terminal: isTerminal(stdout)}
-	root, began := a.root(), false
+	out := terminal.New(stdin, stdout, stderr)
+	conn := connect.New(stderr)
+	defer conn.Close()
+	root := newRoot(out, conn)
+	began := false
 	prepare(root, &began)
 	root.SetArgs(args)
-	root.SetOut(a.stdout)
+	root.SetOut(out.Stdout)
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !began {
-		err = usageError{err}
+		err = cmdline.Usagef("%w", err)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
-	if a.client != nil {
-		_ = a.client.Close() // every call has had its answer
+	err = cmp.Or(err, out.Stdout.Flush())
+	if err == nil {
+		return 0
 	}
-	return a.exit(cmd, cmp.Or(err, a.stdout.Flush()))
+	out.Noticef("lacuna: %s", terminal.SafeLines(conn.Explain(err)))
+	if errors.As(err, new(cmdline.UsageError)) {
+		out.Noticef("See `%s --help`.", cmd.CommandPath())
+		return cmdline.ExitUsage
+	}
+	if errors.As(err, new(cmdline.FindingsError)) {
+		return cmdline.ExitFindings
+	}
+	return cmdline.ExitFailure
 }
 
-func (a *app) root() *cobra.Command {
+func newRoot(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "lacuna",
 		Short: "A ledger that can forget",
@@ -82,20 +77,18 @@ func (a *app) root() *cobra.Command {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return fromEnvironment(cmd.Root().PersistentFlags()) },
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.data, "data", defaultData, "the daemon's data folder `DIR`")
-	flags.StringVar(&a.tenant, "tenant", datadir.DefaultTenant, "the tenant's `NAME`")
-	flags.BoolVar(&a.json, "json", false, "print one JSON object a line")
-	a.registerRemote(flags)
+	flags.BoolVar(&out.JSON, "json", false, "print one JSON object a line")
+	conn.RegisterFlags(flags)
 	flags.VisitAll(func(f *pflag.Flag) { f.Usage += " [$" + variable(f) + "]" })
 
-	for _, group := range a.commands() {
+	for _, group := range commands(out, conn) {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, cmd := range group.commands {
 			cmd.GroupID = group.title
 			root.AddCommand(cmd)
 		}
 	}
-	refuseSecondValues(root)
+	cmdline.RefuseSecondValues(root)
 	return root
 }
 
@@ -107,30 +100,26 @@ func variable(f *pflag.Flag) string {
 
 func fromEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
-		if value := os.Getenv(variable(f)); value != "" && !f.Changed && f.Value.Set(value) != nil {
+		value := os.Getenv(variable(f))
+		if value == "" || f.Changed {
+			return
+		}
+		if f.Value.Set(value) != nil {
 			err = fmt.Errorf("%s is not a %s", variable(f), f.Value.Type())
 		}
 	})
 	return err
 }
 
-// prepare notes when a command's own code begins, since whatever cobra refuses
-// before that is wrong usage. It also makes a group such as `blob` refuse an
-// unknown subcommand, where cobra would print help and succeed.
+// prepare notes when a command's own code begins, since whatever is refused before that is wrong usage.
 func prepare(cmd *cobra.Command, began *bool) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			if err := cmdline.CheckBlanks(cmd); err != nil {
+				return err
+			}
 			*began = true
 			return run(cmd, args)
-		}
-	} else if cmd.HasParent() && cmd.HasSubCommands() {
-		cmd.Args = cobra.NoArgs
-		cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-			var names []string
-			for _, sub := range cmd.Commands() {
-				names = append(names, sub.Name())
-			}
-			return usagef("%s needs one of: %s", cmd.Name(), strings.Join(names, ", "))
 		}
 	}
 	for _, sub := range cmd.Commands() {

@@ -1,6 +1,18 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/internal/cli/admincmd"
+	"github.com/lacuna-ledger/lacuna/internal/cli/auditcmd"
+	"github.com/lacuna-ledger/lacuna/internal/cli/backupcmd"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/forgetcmd"
+	"github.com/lacuna-ledger/lacuna/internal/cli/readcmd"
+	"github.com/lacuna-ledger/lacuna/internal/cli/runcmd"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/cli/writecmd"
+)
 
 type commandGroup struct {
 	title    string
@@ -8,50 +20,50 @@ type commandGroup struct {
 }
 
 // commands lists every command, in the order that help shows them.
-func (a *app) commands() []commandGroup {
+func commands(out *terminal.Terminal, conn *connect.Connection) []commandGroup {
 	return []commandGroup{
 		{"Run", []*cobra.Command{
-			a.serveCommand(),
-			a.statusCommand(),
-			a.demoCommand(),
-			a.consoleCommand(),
+			runcmd.ServeCommand(out, conn),
+			runcmd.StatusCommand(out, conn),
+			runcmd.DemoCommand(out, run),
+			runcmd.ConsoleCommand(out, conn),
 		}},
 		{"Write", []*cobra.Command{
-			a.appendCommand(),
-			a.importCommand(),
-			a.blobCommand(),
+			writecmd.AppendCommand(out, conn),
+			writecmd.ImportCommand(out, conn),
+			writecmd.BlobCommand(out, conn),
 		}},
 		{"Read", []*cobra.Command{
-			a.catCommand(),
-			a.showCommand(),
-			a.logCommand(),
-			a.findCommand(),
+			readcmd.CatCommand(out, conn),
+			readcmd.ShowCommand(out, conn),
+			readcmd.LogCommand(out, conn),
+			readcmd.FindCommand(out, conn),
 		}},
 		{"Audit", []*cobra.Command{
-			a.verifyCommand(),
-			a.checkpointCommand(),
-			a.proveCommand(),
-			a.checkCommand(),
-			a.exportCommand(),
+			auditcmd.VerifyCommand(out, conn),
+			auditcmd.CheckpointCommand(out, conn),
+			auditcmd.ProveCommand(out, conn),
+			auditcmd.CheckCommand(out),
+			auditcmd.ExportCommand(out, conn),
 		}},
 		{"Forget", []*cobra.Command{
-			a.eraseCommand(),
-			a.erasuresCommand(),
-			a.certificateCommand(),
-			a.holdCommand(),
-			a.retentionCommand(),
-			a.deletionLedgerCommand(),
+			forgetcmd.EraseCommand(out, conn),
+			forgetcmd.ErasuresCommand(out, conn),
+			forgetcmd.CertificateCommand(out, conn),
+			forgetcmd.HoldCommand(out, conn),
+			forgetcmd.RetentionCommand(out, conn),
+			forgetcmd.DeletionLedgerCommand(out),
 		}},
 		{"Back up", []*cobra.Command{
-			a.snapshotCommand(),
-			a.restoreCommand(),
+			backupcmd.SnapshotCommand(out, conn),
+			backupcmd.RestoreCommand(out, conn),
 		}},
 		{"Administer", []*cobra.Command{
-			a.tokenCommand(),
-			a.tenantCommand(),
-			a.adoptCommand(),
-			a.reindexCommand(),
-			a.versionCommand(),
+			admincmd.TokenCommand(out, conn),
+			admincmd.TenantCommand(out, conn),
+			admincmd.AdoptCommand(out, conn),
+			admincmd.ReindexCommand(out, conn),
+			admincmd.VersionCommand(out),
 		}},
 	}
 }

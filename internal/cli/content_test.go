@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -73,7 +74,7 @@ func TestDamageIsNotReportedAsErasure(t *testing.T) {
 		}
 	}
 	d.Restart()
-	for command, want := range map[string]int{"cat 1": exitFailure, "log --payloads": exitFailure, "show 1": 0} {
+	for command, want := range map[string]int{"cat 1": cmdline.ExitFailure, "log --payloads": cmdline.ExitFailure, "show 1": 0} {
 		status, output := lacuna(strings.Fields(command)...)
 		if output = strings.ToLower(output); status != want || !strings.Contains(output, "damaged") || strings.Contains(output, "erased") {
 			t.Errorf("%s exits %d: %s", command, status, output)

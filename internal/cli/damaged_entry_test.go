@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 )
 
@@ -43,7 +44,7 @@ func TestADamagedEntryIsNeverShownAsAFact(t *testing.T) {
 		"cat 2":                 `^lacuna: entry 2 is damaged`,
 		"blob get " + claim:     `^lacuna: .*damaged`,
 	} {
-		if got := u.runs(exitFailure, "", command); !regexp.MustCompile(want).MatchString(got) || bytes.Contains([]byte(got), []byte("forged")) {
+		if got := u.runs(cmdline.ExitFailure, "", command); !regexp.MustCompile(want).MatchString(got) || bytes.Contains([]byte(got), []byte("forged")) {
 			t.Errorf("%s prints %.600s", command, got)
 		}
 	}

@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 )
 
 var (
@@ -41,7 +44,7 @@ func TestTheDocsNameOnlyCommandsAndFlagsThatExist(t *testing.T) {
 }
 
 func checkNames(words []string) error {
-	root := new(app).root()
+	root := newRoot(new(terminal.Terminal), new(connect.Connection))
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	cmd, args, err := root.Find(words)

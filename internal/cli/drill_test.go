@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/server"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
@@ -55,7 +56,7 @@ func TestADrillWithTheRealConfigurationLeavesTheRealStoresAlone(t *testing.T) {
 	})}
 	drill.says("content", 0, "", "log --payloads")
 	drill.says("It is complete", 0, "", "erase --subject Ada --reason drill --yes")
-	drill.says("this folder is a copy", exitFailure, "", "snapshot create")
+	drill.says("this folder is a copy", cmdline.ExitFailure, "", "snapshot create")
 	drill.runs(0, "", "verify --deep")
 	drill.daemon.Stop()
 	if !maps.Equal(before, filesIn(t, stores)) {

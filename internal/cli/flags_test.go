@@ -10,6 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 )
 
@@ -29,7 +32,7 @@ var valuePairs = [][2]string{
 // parseFlag gives a flag of a command each of the values, and returns what the flag then holds.
 func parseFlag(t *testing.T, path []string, name string, values ...string) (string, error) {
 	t.Helper()
-	cmd, _, err := new(app).root().Find(path)
+	cmd, _, err := newRoot(new(terminal.Terminal), new(connect.Connection)).Find(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +75,7 @@ func TestNoFlagDropsAValue(t *testing.T) {
 			walk(sub, strings.Fields(sub.CommandPath())[1:])
 		}
 	}
-	walk(new(app).root(), nil)
+	walk(newRoot(new(terminal.Terminal), new(connect.Connection)), nil)
 }
 
 func TestAKeyGivenTwiceIsRefused(t *testing.T) {
@@ -86,7 +89,7 @@ func TestAKeyGivenTwiceIsRefused(t *testing.T) {
 		var output bytes.Buffer
 		args := append(strings.Fields(command), rows, "--stream", "s", "--type", "t", "--data", d.Dir.Path)
 		status := run(t.Context(), args, nil, &output, &output)
-		if status != exitUsage || !strings.Contains(output.String(), "twice") {
+		if status != cmdline.ExitUsage || !strings.Contains(output.String(), "twice") {
 			t.Errorf("%s exits %d: %s", command, status, &output)
 		}
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/writecmd"
 	"github.com/lacuna-ledger/lacuna/internal/importer"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -86,7 +88,7 @@ func TestANewRowIsNotTakenForAnErasedOne(t *testing.T) {
 	u.runs(0, "", importPeople, first)
 	u.runs(0, "", "erase --subject Ada --reason asked --yes")
 	for _, text := range []string{bobsRow, bobsRow + cysRow} {
-		u.says("nothing is left to tell", exitFailure, "", importPeople, u.twin(text))
+		u.says("nothing is left to tell", cmdline.ExitFailure, "", importPeople, u.twin(text))
 	}
 	u.says(`"imported":0,"skipped":1,"rows":1,"erased":1`, 0, "", importPeople, first, "--skip-erased", "--json")
 	u.says("Imported: 2", 0, "", importPeople, u.twin(bobsRow+cysRow), "--source", "second")
@@ -102,7 +104,7 @@ func TestARetainedRowShowsThatAFileIsTheSame(t *testing.T) {
 	u.runs(0, "", importPeople, u.twin(erased+bobsRow))
 	u.runs(0, "", "erase --subject Ada --reason asked --yes")
 	u.says(`"imported":1,"skipped":2501,"rows":2502,"erased":2500`, 0, "", importPeople, u.twin(erased+bobsRow+cysRow), "--json")
-	u.says("line 2501", exitFailure, "", importPeople, u.twin(erased+cysRow))
+	u.says("line 2501", cmdline.ExitFailure, "", importPeople, u.twin(erased+cysRow))
 }
 
 func TestEachPipeLandsOnce(t *testing.T) {
@@ -115,7 +117,7 @@ func TestEachPipeLandsOnce(t *testing.T) {
 	}
 	u.runs(0, "", "erase --subject Ada --reason asked --yes")
 	u.says("Imported: 0", 0, cysRow, importPeople, "-")
-	u.says("nothing is left to tell", exitFailure, adasRow, importPeople, "-")
+	u.says("nothing is left to tell", cmdline.ExitFailure, adasRow, importPeople, "-")
 	u.says("Imported: 0", 0, adasRow, importPeople, "-", "--skip-erased")
 	if got := u.payloads(); !slices.Equal(got, strings.Fields(bobsRow+cysRow)) {
 		t.Errorf("the ledger holds %q", got)
@@ -129,13 +131,13 @@ func TestARefusedCommandLeavesNoUpload(t *testing.T) {
 		return fmt.Sprintf(`{"id":%d,"text":"%s"}`+"\n", id, strings.Repeat("x", lacunav1.MaxInline))
 	}
 	u.runs(0, "taken", "append --stream s --type t --id 1")
-	u.says("revision", exitFailure, large(0), "append --stream s --type t --subject Lee --expect 7")
-	u.says("line 1", exitFailure, `{"id":1}`+"\n"+large(2)+large(3)+large(4), "import - --stream s --type t --id-from id")
+	u.says("revision", cmdline.ExitFailure, large(0), "append --stream s --type t --subject Lee --expect 7")
+	u.says("line 1", cmdline.ExitFailure, `{"id":1}`+"\n"+large(2)+large(3)+large(4), "import - --stream s --type t --id-from id")
 	uploads := 0
 	for line := range strings.Lines(u.runs(0, "", "log --all --json")) {
 		if claim := gjson.Get(line, "record.upload.blob.claim"); claim.Exists() {
 			uploads++
-			u.runs(exitFailure, "", "blob get", claim.String())
+			u.runs(cmdline.ExitFailure, "", "blob get", claim.String())
 		}
 	}
 	if uploads != 2 {
@@ -153,7 +155,7 @@ func numberedRows(from, to int) string {
 
 // A steeredTarget lets a test act before each batch is sent.
 type steeredTarget struct {
-	*importTarget
+	*writecmd.ImportTarget
 	// redial keeps the target's client with a daemon that has moved to another port.
 	redial func()
 	calls  int
@@ -166,12 +168,12 @@ func (s *steeredTarget) Begin(ctx context.Context, facts []*client.Fact, after s
 	s.calls++
 	return s.begin(s.calls, func() outcome {
 		s.redial()
-		return s.importTarget.Begin(ctx, facts, after)
+		return s.ImportTarget.Begin(ctx, facts, after)
 	})
 }
 
 func (u typist) steerImport(idFrom, rows string, begin func(call int, begin func() outcome) outcome) error {
-	target := &steeredTarget{importTarget: new(importTarget), begin: begin}
+	target := &steeredTarget{ImportTarget: new(writecmd.ImportTarget), begin: begin}
 	var dialed string
 	target.redial = func() {
 		if dialed == u.daemon.Addr {
@@ -183,7 +185,7 @@ func (u typist) steerImport(idFrom, rows string, begin func(call int, begin func
 			u.t.Fatal(err)
 		}
 		u.t.Cleanup(func() { _ = c.Close() })
-		target.client = c
+		target.Client = c
 	}
 	target.redial()
 	plan, err := importer.NewPlan([]string{"-"}, importer.Options{Stream: "s", Type: "t", IDFrom: idFrom, Stdin: strings.NewReader(rows)})

@@ -1,0 +1,59 @@
+package admincmd
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/server"
+)
+
+func ReindexCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	var where cmdline.FolderFlags
+	cmd := &cobra.Command{
+		Use:   "reindex",
+		Short: "Rebuild a stopped ledger's indexes",
+		Long: "Rebuilds all that a tenant derives from its entries and packs: the index, the Merkle tree\n" +
+			"and the places of blobs. It changes no entry and no content, and can be interrupted.\n" +
+			"The daemon must be stopped, and the disk needs room for a second copy of chain.db.",
+		Example: `  lacuna reindex
+  lacuna reindex --data /var/lib/lacuna --config /etc/lacuna/lacuna.yaml --tenant loans`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dir, err := where.Folder(conn.Data)
+			if err != nil {
+				return err
+			}
+			o := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant)}
+			if !ledger.Exists(o.Dir) {
+				return fmt.Errorf("%s has no tenant %q", conn.Data, conn.Tenant)
+			}
+			bar := out.Progress("reindexing")
+			done, err := ledger.Reindex(cmd.Context(), o, bar.Set)
+			bar.Close()
+			if err != nil {
+				return err
+			}
+			return out.PrintResult(map[string]uint64{"size": uint64(done.Size), "relocated": uint64(done.Relocated)},
+				"Rebuilt the indexes of %d entries, and found %d blobs again.\n", done.Size, done.Relocated)
+		},
+	}
+	where.Register(cmd)
+	return cmd
+}
+
+func VersionCommand(out *terminal.Terminal) *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print this program's version",
+		Example: "  lacuna version",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return out.PrintResult(map[string]string{"version": server.Version()}, "lacuna %s\n", server.Version())
+		},
+	}
+}

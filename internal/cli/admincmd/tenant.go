@@ -1,0 +1,58 @@
+package admincmd
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+func TenantCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	return cmdline.Parent("tenant", "Make and list tenants, with the first admin token",
+		tenantCreateCommand(out, conn), tenantListCommand(out, conn))
+}
+
+func tenantCreateCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	var anew bool
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Make a tenant, with a chain, keys and tokens of its own",
+		Example: `  lacuna tenant create lending
+  lacuna token create --tenant lending --name lending-admin --role admin`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			made, err := conn.Admin().CreateTenant(cmd.Context(), &lacunav1.CreateTenantRequest{Tenant: args[0], New: anew})
+			if err != nil {
+				return err
+			}
+			return out.PrintResult(made.GetTenant(), "Made the tenant %s. Other commands reach it with --tenant %[1]s.\n", terminal.Safe(args[0]))
+		},
+	}
+	cmd.Flags().BoolVar(&anew, "new", false, "begin a ledger although the tenant's configured stores hold another")
+	return cmd
+}
+
+func tenantListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "List the tenants, and what is wrong with any",
+		Example: "  lacuna tenant list",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			listed, err := conn.Admin().ListTenants(cmd.Context(), new(lacunav1.ListTenantsRequest))
+			if err != nil {
+				return err
+			}
+			return terminal.PrintList(out, listed.GetTenants(), []string{"NAME", "ENTRIES", "FACTS", "STATE"}, func(t *lacunav1.Tenant) []string {
+				state := cmp.Or(t.GetProblem(), strings.Join(t.GetTroubles(), ", "), "ok")
+				return []string{t.GetName(), fmt.Sprint(t.GetSize()), fmt.Sprint(t.GetFacts()), state}
+			})
+		},
+	}
+}

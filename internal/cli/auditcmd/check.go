@@ -1,0 +1,316 @@
+package auditcmd
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/present"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+)
+
+type checkOptions struct {
+	keys            []string
+	witnesses       cmdline.WitnessesFlag
+	receipt, unpack string
+	// originals are the files to compare with the payload, view and projection.
+	originals [3]string
+}
+
+var originalNames = [3]string{"payload", "view", "projection"}
+
+func CheckCommand(out *terminal.Terminal) *cobra.Command {
+	var o checkOptions
+	cmd := &cobra.Command{
+		Use:   "check FILE --key KEY",
+		Short: "Verify a proof, a certificate or a checkpoint, offline",
+		Long: "Verifies a file from `prove`, `certificate` or `checkpoint`, or a receipt that carries its proof,\n" +
+			"and says what is proved and what is not. It needs no daemon. Exit status 3 means that it does not hold.\n\n" +
+			"With the receipt of the append, it also tells whether a file is the fact's payload, view or\n" +
+			"projection, even after they were erased.",
+		Example: `  lacuna check 42.proof --key "$KEY"
+  lacuna check 42.proof --key "$KEY" --receipt 42.receipt --view screen.html
+  lacuna check 42.disclosed --key "$KEY" --unpack 42/`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return check(out, o, args[0])
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&o.keys, "key", nil, "the ledger's `KEY`, as status prints it; repeat it for the keys from before a restore")
+	flags.Var(&o.witnesses, "witness", "the key of a witness that must have cosigned; may be repeated")
+	flags.StringVar(&o.receipt, "receipt", "", "`FILE` with what append --json printed, which has the salts")
+	for i, name := range originalNames {
+		flags.StringVar(&o.originals[i], name, "", "`FILE` that must be the fact's "+name)
+	}
+	flags.StringVar(&o.unpack, "unpack", "", "write what is disclosed into the new folder `DIR`")
+	_ = cmd.MarkFlagRequired("key")
+	cmdline.RefuseBlank(cmd, "receipt", "payload", "view", "projection", "unpack")
+	return cmd
+}
+
+func check(out *terminal.Terminal, o checkOptions, path string) (err error) {
+	for i, key := range o.keys {
+		if o.keys[i], err = parseKey(key); err != nil {
+			return err
+		}
+	}
+	file, err := readProof(out, &o, path)
+	if err != nil {
+		return err
+	}
+	if signed, ok := signedCheckpoint(file); ok {
+		return checkCheckpoint(out, o, signed)
+	}
+	report, err := o.examine(file)
+	if err == nil {
+		return concludeCheck(out, o, report)
+	}
+	if errors.Is(err, chain.ErrNotProof) {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	// Whatever is not the fault of the command line, the disk or a file's format is the proof's.
+	unreadable := errors.As(err, new(*fs.PathError)) || errors.Is(err, chain.ErrUnsupported) || errors.Is(err, errNotReceipts)
+	if unreadable || errors.As(err, new(cmdline.UsageError)) {
+		return err
+	}
+	return notProved(out, err)
+}
+
+func notProved(out *terminal.Terminal, err error) error {
+	if out.JSON {
+		_ = out.PrintJSON(struct { // stdout keeps its error
+			OK      bool   `json:"ok"`
+			Finding string `json:"finding"`
+		}{false, err.Error()})
+	}
+	return cmdline.Findingsf("NOT PROVED: %w", err)
+}
+
+// readProof reads a proof, or takes it out of a receipt, which then also gives the salts.
+func readProof(out *terminal.Terminal, o *checkOptions, path string) ([]byte, error) {
+	if path == "-" {
+		return io.ReadAll(out.Stdin)
+	}
+	file, err := os.ReadFile(path)
+	var receipt present.ReceiptJSON
+	if err != nil || json.Unmarshal(file, &receipt) != nil || len(receipt.Hash) == 0 {
+		return file, err
+	}
+	if receipt.Proof == "" {
+		return nil, cmdline.Usagef("%s is a receipt that carries no proof; get one with `lacuna prove %d`, and give this file as --receipt",
+			path, receipt.Seq)
+	}
+	if o.receipt == "" {
+		o.receipt = path
+	}
+	return []byte(receipt.Proof), nil
+}
+
+func (o checkOptions) examine(file []byte) (*checkReport, error) {
+	proof, err := chain.ParseProof(file)
+	if err != nil {
+		return nil, err
+	}
+	proved, err := proof.Check(o.keys, o.witnesses...)
+	if err != nil {
+		return nil, err
+	}
+	r := newCheckReport(proof, proved)
+	if proof.Disclosure != nil {
+		signer, err := proof.Disclosure.Check(proved)
+		if err != nil {
+			return nil, err
+		}
+		r.Signer = terminal.HexBytes(signer)
+	} else if o.unpack != "" {
+		return nil, cmdline.Usagef("--unpack: the file discloses nothing; `lacuna prove --disclose` writes one that does")
+	}
+	if proof.Certificate {
+		certificate, err := checkCertificate(proved)
+		if err != nil {
+			return nil, err
+		}
+		r.Certificate = &certificate
+	}
+	return r, o.compare(r)
+}
+
+// compare holds the receipt and the originals against the proved entry.
+func (o checkOptions) compare(r *checkReport) error {
+	if (o.receipt != "" || o.originals != [3]string{}) && !r.entry.IsFact() {
+		return fmt.Errorf("entry %d is not a fact, so it has no receipt or content; `lacuna prove` proves a fact, erased or not", r.Seq)
+	}
+	var salts [3]terminal.HexBytes
+	if o.receipt != "" {
+		receipt, err := readReceiptOf(o.receipt, uint64(r.Seq), r.Hash)
+		if err != nil {
+			return err
+		}
+		differs := func(given terminal.HexBytes, proved []byte) bool {
+			return len(given) > 0 && !bytes.Equal(given, proved)
+		}
+		if differs(receipt.Hash, r.Hash) || differs(receipt.Claim, r.entry.Fact.Payload.Claim[:]) {
+			return fmt.Errorf("the receipt is of another entry than the one that is proved as seq %d", r.Seq)
+		}
+		salts = [3]terminal.HexBytes{receipt.Salt, receipt.ViewSalt, receipt.ProjectionSalt}
+	}
+	for i, path := range o.originals {
+		if path != "" {
+			if err := r.compare(originalNames[i], path, salts[i], o.receipt != ""); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *checkReport) compare(name, path string, salt []byte, receipt bool) error {
+	p := r.part(name)
+	switch {
+	case p == nil:
+		return fmt.Errorf("fact %d has no %s", r.Seq, name)
+	case !receipt && p.opened != nil:
+		salt = p.opened.Salt
+	case !receipt:
+		return cmdline.Usagef("--%s needs --receipt: without the salt in it, nobody can test content against a claim", name)
+	case len(salt) != len(chain.Salt{}):
+		return fmt.Errorf("the receipt has no salt for the %s", name)
+	}
+	if fingerprint, err := chain.ParseFingerprint(path); err == nil {
+		if !p.ref.MatchesFingerprint(chain.Salt(salt), fingerprint) {
+			return fmt.Errorf("%s is not a digest that was given as the %s of fact %d", path, name, r.Seq)
+		}
+		p.Matches = path
+		p.byDigest = true
+		return nil
+	}
+	original, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	same, err := p.ref.Matches(chain.Salt(salt), original)
+	if err != nil {
+		return err
+	}
+	if !same {
+		return fmt.Errorf("%s is not the %s of fact %d: it does not match the claim under this salt", path, name, r.Seq)
+	}
+	p.Matches = path
+	return nil
+}
+
+func concludeCheck(out *terminal.Terminal, o checkOptions, r *checkReport) error {
+	if o.unpack != "" {
+		if err := r.unpack(o.unpack); err != nil {
+			return fmt.Errorf("the proof holds, but was not unpacked: %w", err)
+		}
+	}
+	r.explain()
+	if out.JSON {
+		return out.PrintJSON(r)
+	}
+	return printCheckReport(out, r)
+}
+
+// unpack takes no file name from the proof, and overwrites nothing.
+func (r *checkReport) unpack(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if files, err := os.ReadDir(dir); err != nil || len(files) > 0 {
+		return errors.Join(err, fmt.Errorf("%s must be new or empty", dir))
+	}
+	for i, p := range r.Parts {
+		if !p.Disclosed {
+			continue
+		}
+		path := filepath.Join(dir, p.Name)
+		if p.DigestOnly {
+			path += ".digest"
+		}
+		if err := os.WriteFile(path, p.opened.Content, 0o600); err != nil {
+			return err
+		}
+		r.Parts[i].File = path
+	}
+	return nil
+}
+
+var errNotReceipts = errors.New("not what `lacuna append --json` or `import --receipts` writes")
+
+// readReceiptOf returns the receipt of a seq from a file of one or more. It prefers
+// the one with the hash, since a file that outlives a restore can have a seq twice.
+func readReceiptOf(path string, seq uint64, hash []byte) (present.ReceiptJSON, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return present.ReceiptJSON{}, err
+	}
+	defer f.Close()
+	var first *present.ReceiptJSON
+	decoder := jsontext.NewDecoder(f)
+	for {
+		var r present.ReceiptJSON
+		err := json.UnmarshalDecode(decoder, &r)
+		switch {
+		case errors.Is(err, io.EOF) && first != nil:
+			return *first, nil
+		case errors.Is(err, io.EOF):
+			return r, fmt.Errorf("%s holds no receipt of seq %d", path, seq)
+		case err != nil:
+			return r, fmt.Errorf("%s is %w: %w", path, errNotReceipts, err)
+		case r.Seq != seq:
+		case bytes.Equal(r.Hash, hash):
+			return r, nil
+		case first == nil:
+			first = &r
+		}
+	}
+}
+
+// signedCheckpoint returns the signed note in what `lacuna checkpoint` printed, with or without --json.
+func signedCheckpoint(file []byte) (signed []byte, ok bool) {
+	if gjson.ValidBytes(file) {
+		if gjson.GetBytes(file, "entries").Exists() {
+			return nil, false // a proof, whatever else it holds
+		}
+		file = []byte(gjson.GetBytes(file, "checkpoint").String())
+	}
+	_, err := chain.ReadCheckpoint(file)
+	return file, err == nil
+}
+
+func checkCheckpoint(out *terminal.Terminal, o checkOptions, signed []byte) error {
+	if o.receipt != "" || o.unpack != "" || o.originals != [3]string{} {
+		return cmdline.Usagef("a checkpoint holds no entry, so it takes only --key and --witness; `lacuna prove` proves a fact")
+	}
+	proved, err := chain.CheckCheckpoint(signed, o.keys, o.witnesses...)
+	if err != nil {
+		return notProved(out, err)
+	}
+	r := checkpointReport{
+		OK: true, Kind: "checkpoint", Origin: proved.Origin, Size: proved.Size, Root: proved.Root[:],
+		Key: proved.Key, Cosignatures: proved.Cosignatures,
+	}
+	r.proves("The holder of the key signed a chain of %s with the root %x.", present.Entries(r.Size), proved.Root[:])
+	r.explainWitnesses("chain", r.Cosignatures)
+	r.leavesOpen("What is in that chain, or that the ledger still extends it. `lacuna verify --since` checks that.")
+	if out.JSON {
+		return out.PrintJSON(r)
+	}
+	out.Printf("OK: the checkpoint is of the ledger %s.\n", terminal.Safe(r.Origin))
+	printExplanation(out, r.explanation)
+	return nil
+}

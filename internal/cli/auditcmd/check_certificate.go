@@ -1,0 +1,119 @@
+package auditcmd
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/certificate"
+	"github.com/lacuna-ledger/lacuna/internal/cli/present"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+)
+
+// certificateReport is a certificate as `check` shows it.
+type certificateReport struct {
+	present.ErasureCounts
+	Completion  chain.Seq             `json:"completion"`
+	OrderedAt   time.Time             `json:"ordered_at"`
+	CompletedAt time.Time             `json:"completed_at"`
+	OrderedBy   present.PrincipalJSON `json:"ordered_by"`
+	DecidedBy   present.PrincipalJSON `json:"decided_by"`
+	Target      string                `json:"target"`
+	Policy      string                `json:"policy"`
+	Facts       []chain.Seq           `json:"facts"`
+	Cascaded    []cascadedJSON        `json:"cascaded"`
+	Reasons     []chain.Seq           `json:"reasons"`
+	Names       []chain.BlobNumber    `json:"names"`
+	Blobs       []chain.BlobNumber    `json:"blobs"`
+	Surviving   []chain.BlobNumber    `json:"surviving"`
+	Withheld    []*entryv1.Withheld   `json:"withheld"`
+	Stores      []string              `json:"stores"`
+	Retired     []string              `json:"retired_stores"`
+	Recorded    bool                  `json:"recorded"`
+	Repeats     string                `json:"repeats,omitempty"`
+	RepeatedAt  time.Time             `json:"repeated_at,omitzero"`
+	Limits      []string              `json:"limits"`
+
+	certificate *certificate.Certificate
+}
+
+type cascadedJSON struct {
+	Seq  uint64 `json:"seq"`
+	From uint64 `json:"from"`
+}
+
+// checkCertificate fails unless what was proved is one whole erasure and its completion.
+func checkCertificate(proved *chain.Proved) (certificateReport, error) {
+	c, err := certificate.Read(proved.Entries)
+	if err != nil {
+		return certificateReport{}, err
+	}
+	r := certificateReport{
+		ErasureCounts: present.ErasureCounts{Erasure: uint64(c.Erasure), Erased: uint64(len(c.Facts)), Complete: true}, certificate: c,
+		Completion: c.Completion, OrderedAt: c.OrderedAt, CompletedAt: c.CompletedAt,
+		OrderedBy: present.NewPrincipalJSON(c.OrderedBy.Proto()), DecidedBy: present.NewPrincipalJSON(c.DecidedBy.Proto()),
+		Target: terminal.EnumName(c.Target.Descriptor(), c.Target.Number()), Policy: c.Policy,
+		Facts: c.Facts, Reasons: c.Reasons, Names: c.Names, Blobs: c.Blobs, Surviving: c.Surviving, Withheld: c.Withheld,
+		Stores: c.Stores, Retired: c.Retired, Recorded: c.Recorded, Limits: certificate.Limits,
+	}
+	for _, erased := range c.Cascaded {
+		r.Cascaded = append(r.Cascaded, cascadedJSON{erased.GetSeq(), erased.GetCascadeFrom()})
+	}
+	if c.Repeats != nil {
+		r.Repeats = fmt.Sprintf("entry %d of %s, at %s, before a restore",
+			c.Repeats.GetSeq(), c.Repeats.GetOrigin(), time.Unix(0, c.Repeats.GetRecordedAt()).UTC().Format(time.RFC3339))
+		r.RepeatedAt = c.RepeatedAt
+	}
+	return r, nil
+}
+
+func (r certificateReport) print(out *terminal.Terminal) {
+	out.Printf("Certificate of erasure %d\n", r.Erasure)
+	out.PrintTable(r.rows().Indented())
+	out.Printf("Where the guarantee ends\n  %s\n", strings.Join(r.Limits, "\n  "))
+}
+
+func (r certificateReport) rows() (rows terminal.Fields) {
+	rows.Add("facts removed", strings.TrimSuffix(fmt.Sprint(r.Erased, ": ", present.Runs(r.Facts)), ": "))
+	if len(r.Cascaded) > 0 {
+		rows.Add("by cascade", fmt.Sprint(len(r.Cascaded), " of those"))
+	}
+	rows.Add("reasons removed, by entry", present.Runs(r.Reasons))
+	rows.Add("names removed, by number", present.Runs(r.Names))
+	rows.Add("other blobs removed, by number", present.Runs(r.Blobs))
+	rows.Add("removed from the stores", strings.Join(r.Stores, ", "))
+	rows.Add("NOT removed from retired stores", strings.Join(r.Retired, ", "))
+	rows.Add("chosen by", r.Target)
+	rows.Add("policy", r.Policy)
+	rows.Add("ordered", r.OrderedAt.Format(time.RFC3339)+" by "+describeIdentity(r.certificate.OrderedBy))
+	rows.Add("decided by", describeIdentity(r.certificate.DecidedBy))
+	if r.Repeats != "" {
+		rows.Add("first ordered as", r.Repeats)
+		rows.Add("repeated", r.RepeatedAt.Format(time.RFC3339)+", by that restore")
+	}
+	rows.Add("completed", fmt.Sprintf("%s, in entry %d", r.CompletedAt.Format(time.RFC3339), r.Completion))
+	if len(r.Withheld) == 0 {
+		rows.Add("withheld", "nothing")
+	}
+	for _, w := range r.Withheld {
+		rows.Add("withheld", fmt.Sprintf("%s, under the hold or retention rule of entry %d", present.Kept(w.GetFacts()), w.GetBy()))
+	}
+	rows.Add("shared blobs kept, by number", present.Runs(r.Surviving))
+	if r.Recorded {
+		rows.Add("deletion ledger", "recorded")
+	} else {
+		rows.Add("deletion ledger", "not recorded: none was configured")
+	}
+	return rows
+}
+
+// describeIdentity says who a principal is, and how the daemon knew.
+func describeIdentity(p chain.Principal) string {
+	if p.Issuer != "" {
+		return fmt.Sprintf("%s (%s: %s)", p.Name, deletionledger.SourceOf(p), p.Issuer)
+	}
+	return fmt.Sprintf("%s (%s)", p.Name, deletionledger.SourceOf(p))
+}

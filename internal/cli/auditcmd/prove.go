@@ -1,0 +1,79 @@
+package auditcmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+func CheckpointCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	return &cobra.Command{
+		Use:   "checkpoint",
+		Short: "Print the signed statement of the chain's size and root",
+		Long:  "Prints a C2SP checkpoint, with the cosignatures of the tenant's witnesses that can be reached.",
+		Example: `  lacuna checkpoint > 2026-03-01.checkpoint
+  lacuna checkpoint --json | jq .size`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			d, err := newDaemonChain(cmd.Context(), conn, true)
+			if err != nil {
+				return err
+			}
+			c, err := chain.OpenCheckpoint(d.Checkpoint(), d.head.GetKey())
+			if err != nil {
+				return err
+			}
+			return out.PrintResult(struct {
+				Origin     string            `json:"origin"`
+				Size       chain.Seq         `json:"size"`
+				Root       terminal.HexBytes `json:"root"`
+				Key        string            `json:"key"`
+				Checkpoint string            `json:"checkpoint"`
+			}{c.Origin, c.Size, c.Root[:], d.head.GetKey(), string(d.Checkpoint())}, "%s", terminal.SafeLines(string(d.Checkpoint())))
+		},
+	}
+}
+
+func ProveCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	var disclose bool
+	var origin string
+	cmd := &cobra.Command{
+		Use:   "prove SEQ",
+		Short: "Write a proof that an entry is in the chain",
+		Long: "Writes one file that `lacuna check` verifies with nothing but the ledger's key. It holds no\n" +
+			"content, name or salt, and stays valid after an erasure.\n\n" +
+			"--disclose adds all three, and the actor's signature. It needs the compliance role, and\n" +
+			"an entry records it. No later erasure can reach that file.",
+		Example: `  lacuna prove 42 > 42.proof
+  lacuna prove 42 --disclose > 42.disclosed`,
+		Args: cobra.ExactArgs(1),
+		RunE: cmdline.WithSeq(func(ctx context.Context, seq uint64) error {
+			return prove(ctx, out, conn, seq, origin, disclose)
+		}),
+	}
+	cmd.Flags().BoolVar(&disclose, "disclose", false, "add payload, view, projection, names, signature and salts")
+	cmdline.RegisterSeqOrigin(cmd, &origin)
+	return cmd
+}
+
+func prove(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, seq uint64, origin string, disclose bool) error {
+	if !disclose {
+		resp, err := conn.Audit().Prove(ctx, &lacunav1.ProveRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin})
+		_, _ = out.Stdout.Write(resp.GetProof())
+		return err
+	}
+	req := &lacunav1.DiscloseRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin}
+	for part, err := range lacunav1.Responses(ctx, conn.Audit().Disclose, req) {
+		if err != nil {
+			return err
+		}
+		_, _ = out.Stdout.Write(part.GetData())
+	}
+	return nil
+}

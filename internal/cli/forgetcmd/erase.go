@@ -1,0 +1,212 @@
+// Package forgetcmd has the commands for erasures, holds, retention rules and the deletion ledger.
+package forgetcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/present"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// eraseFlags are those of `erase`, and in part of `retention run`.
+type eraseFlags struct {
+	request lacunav1.ErasureRequest
+	targetFlags
+	blob, token string
+	dryRun, yes bool
+}
+
+func EraseCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	f := new(eraseFlags)
+	cmd := &cobra.Command{
+		Use:   "erase (--fact SEQ… | --stream S… | --subject NAME… | --containing TEXT | --blob CLAIM) --reason TEXT",
+		Short: "Destroy the content of facts, and record that",
+		Long: `Shows what would go, asks, and then destroys it for good. The entries stay, with a marker
+in place of their content, so every proof stays valid. Erasing what is erased succeeds.
+
+The reason is sealed, and must not name the subject: give a case number. --policy and
+--decided-by are permanent.
+
+If damage keeps part of the ledger from being searched, the rest is erased and the status is 1.`,
+		Example: `  lacuna erase --subject "Ada Byron" --dry-run
+  lacuna erase --subject "Ada Byron" --reason "request 2031-044" --policy gdpr-17
+  lacuna erase --fact 12 13 --cascade --reason "card number pasted by mistake" --yes`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.complete(cmd, args); err != nil {
+				return err
+			}
+			return erase(cmd.Context(), out, conn, f)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.Var(&f.facts, "fact", "these facts; of an erasure or a hold, its reason")
+	flags.StringArrayVar(&f.streams, "stream", nil, "every fact of the stream `S`; may be repeated")
+	flags.StringArrayVar(&f.subjects, "subject", nil, "every fact about `NAME`, and the name itself; repeat it for each name of the person")
+	flags.StringVar(&f.request.Containing, "containing", "", "every fact that `TEXT` is found in, as by find")
+	flags.StringVar(&f.blob, "blob", "", "the content with this `CLAIM`, in every fact that cites it")
+	flags.StringVar(&f.request.Reason, "reason", "", "why, as `TEXT`")
+	flags.StringVar(&f.request.Policy, "policy", "", "the rule `P` that the erasure is made under")
+	flags.StringVar(&f.request.DecidedBy, "decided-by", "", "`WHO` decided, if not you; recorded as merely stated")
+	flags.BoolVar(&f.request.Cascade, "cascade", false, "also whatever derives from the facts or supersedes them")
+	flags.BoolVar(&f.request.SkipHeld, "skip-held", false, "leave what a hold or retention rule keeps, and erase the rest")
+	cmdline.RegisterSeqOrigin(cmd, &f.request.Origin)
+	f.registerConsent(cmd)
+	cmdline.RefuseBlank(cmd, "stream", "subject", "containing", "blob")
+	targets := []string{"fact", "stream", "subject", "containing", "blob"}
+	cmd.MarkFlagsOneRequired(targets...)
+	cmd.MarkFlagsMutuallyExclusive(targets...)
+	return cmd
+}
+
+func (f *eraseFlags) registerConsent(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the plan, and change nothing")
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().StringVar(&f.token, "plan", "", "erase exactly what the dry run with this `TOKEN` showed, or nothing")
+	cmd.MarkFlagsMutuallyExclusive("plan", "dry-run")
+	cmdline.RefuseBlank(cmd, "plan")
+}
+
+// complete moves into the request what flags could not set there directly.
+func (f *eraseFlags) complete(cmd *cobra.Command, args []string) error {
+	if err := f.takeArgs(cmd, args); err != nil {
+		return err
+	}
+	f.request.Facts = f.facts
+	f.request.Subject, f.request.Subjects = cmdline.OneOrMany(f.subjects)
+	f.request.Stream, f.request.Streams = cmdline.OneOrMany(f.streams)
+	if !f.dryRun && strings.TrimSpace(f.request.GetReason()) == "" {
+		return cmdline.Usagef("--reason is required, but for a --dry-run")
+	}
+	if f.blob != "" {
+		claim, err := chain.ParseClaim(strings.TrimPrefix(f.blob, lacunav1.ClaimPrefix))
+		if err != nil {
+			return cmdline.Usagef("--blob: %w", err)
+		}
+		f.request.Blob = claim[:]
+	}
+	return nil
+}
+
+// targetFlags say which facts an erasure or a hold is for.
+type targetFlags struct {
+	facts             cmdline.SeqsFlag
+	subjects, streams []string
+}
+
+// takeArgs lets --fact be followed by more seqs, which are the only ones that --origin can be for.
+func (f *targetFlags) takeArgs(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 && len(f.facts) == 0 {
+		return cmdline.Usagef("only --fact takes several values at once; " +
+			"repeat --subject or --stream for each, and put quotes around a value that has spaces")
+	}
+	for _, arg := range args {
+		if err := f.facts.Set(arg); err != nil {
+			return err
+		}
+	}
+	if cmd.Flags().Changed("origin") && len(f.facts) == 0 {
+		return cmdline.Usagef("--origin says where the seqs of --fact came from, and goes only with that")
+	}
+	return nil
+}
+
+type erasedJSON struct {
+	present.ErasureCounts                // a dry run gives the facts that would be erased
+	Origin                string         `json:"origin"`
+	Withheld              uint64         `json:"withheld"`
+	DryRun                bool           `json:"dry_run,omitzero"`
+	Repeated              bool           `json:"repeated,omitzero"`
+	Recorded              bool           `json:"recorded"`
+	Notices               []string       `json:"notices,omitempty"`
+	Plan                  *lacunav1.Plan `json:"plan"`
+}
+
+func erase(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, f *eraseFlags) error {
+	if f.dryRun || !f.yes {
+		if err := consent(ctx, out, conn, f); err != nil || f.dryRun {
+			return err
+		}
+	}
+	done := out.CountSeconds("Erasing")
+	resp, err := conn.Compliance().ErasePayload(ctx, &lacunav1.ErasePayloadRequest{Tenant: conn.Tenant, Erasure: &f.request, PlanToken: f.token})
+	done()
+	if ctx.Err() != nil {
+		out.Noticef("If the erasure was ordered by then, it finishes by itself; `lacuna erasures` shows it.")
+	}
+	if err != nil {
+		return err
+	}
+	e := resp.GetErasure()
+	err = out.PrintResult(erasedJSON{
+		ErasureCounts: present.ErasureCounts{Erasure: e.GetSeq(), Erased: e.GetFacts(), Complete: resp.GetComplete()}, Withheld: resp.GetPlan().GetWithheld(),
+		Repeated: resp.GetRepeated(), Recorded: e.GetRecorded(), Notices: resp.GetNotices(), Plan: resp.GetPlan(),
+		Origin: resp.GetPlan().GetOrigin(),
+	}, "%s", describeErased(resp, f.yes))
+	for _, notice := range resp.GetNotices() {
+		out.Noticef("%s", terminal.Safe(notice))
+	}
+	return cmp.Or(err, unreadError(resp.GetPlan()))
+}
+
+// consent shows the plan and, unless this is a dry run, asks. What is then erased is that plan.
+func consent(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, f *eraseFlags) error {
+	done := out.CountSeconds("Planning")
+	resp, err := conn.Compliance().PlanErasure(ctx, &lacunav1.PlanErasureRequest{Tenant: conn.Tenant, Erasure: &f.request})
+	done()
+	if err != nil {
+		return err
+	}
+	plan := resp.GetPlan()
+	if out.JSON && !f.dryRun {
+		out.Noticef("%s", strings.TrimSpace(describePlan(plan))) // stdout is for the one line of the result
+	} else {
+		err = out.PrintResult(erasedJSON{
+			ErasureCounts: present.ErasureCounts{Erased: plan.GetFacts()}, Origin: plan.GetOrigin(),
+			Withheld: plan.GetWithheld(), DryRun: true, Plan: plan,
+		}, "%s", describePlan(plan))
+	}
+	switch {
+	case plan.GetRefusal() != "":
+		return errors.New(plan.GetRefusal())
+	case f.dryRun:
+		out.Noticef("Nothing was changed. To erase exactly this, give --plan %s in place of --dry-run.", terminal.Safe(plan.GetToken()))
+		return cmp.Or(err, unreadError(plan))
+	case f.token == "":
+		f.token = plan.GetToken()
+	}
+	return out.Confirm(ctx, false, "Erase for good?")
+}
+
+func describeErased(resp *lacunav1.ErasePayloadResponse, planUnseen bool) string {
+	e := resp.GetErasure()
+	plan := resp.GetPlan()
+	var text string
+	switch {
+	case e == nil:
+		text = "Nothing was erased.\n"
+	case resp.GetRepeated() && unreadError(plan) != nil:
+		text = fmt.Sprintf("Nothing more was erased. Erasure %d came first, and removed %s.\n", e.GetSeq(), present.Counted(e.GetFacts(), "fact"))
+	case resp.GetRepeated():
+		text = fmt.Sprintf("Nothing is left to erase: erasure %d came first, and removed %s.\n", e.GetSeq(), present.Counted(e.GetFacts(), "fact"))
+	default:
+		text = fmt.Sprintf("Erasure %d removed %s from this store.\n", e.GetSeq(), describeRemoved(plan))
+	}
+	if planUnseen {
+		text += describeRemains(plan)
+	}
+	if e != nil && resp.GetComplete() {
+		text += fmt.Sprintf("It is complete, and `lacuna certificate %d` proves it.\n", e.GetSeq())
+	}
+	return text
+}

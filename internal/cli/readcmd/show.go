@@ -1,0 +1,188 @@
+// Package readcmd has the commands that read entries and their content.
+package readcmd
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/present"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+func ShowCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	var origin string
+	cmd := &cobra.Command{
+		Use:   "show SEQ",
+		Short: "Describe one entry",
+		Long: "Describes a fact or any other entry. An erased fact keeps its permanent fields, and names its erasure.\n" +
+			"Of an entry that fails its check it gives only the seq, and exits 1.",
+		Example: `  lacuna show 1
+  lacuna show 1 --json | jq .erased`,
+		Args: cobra.ExactArgs(1),
+		RunE: cmdline.WithSeq(func(ctx context.Context, seq uint64) error {
+			e, err := getEntry(ctx, conn, seq, origin, client.WithPayload, client.WithContext)
+			if damage, ok := errors.AsType[*client.DamagedEntryError](err); ok {
+				return errors.Join(err, present.PrintEntry(out, damage.Entry))
+			}
+			if err != nil {
+				return err
+			}
+			return printEntryInFull(out, e)
+		}),
+	}
+	cmdline.RegisterSeqOrigin(cmd, &origin)
+	return cmd
+}
+
+func getEntry(ctx context.Context, conn *connect.Connection, seq uint64, origin string, include ...client.Include) (*client.Entry, error) {
+	c, err := conn.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e, err := c.GetUnder(ctx, origin, seq, include...)
+	return e, connect.ExplainRestore(err, "its origin is now %[2]s")
+}
+
+func CatCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	var view, projection bool
+	var origin string
+	cmd := &cobra.Command{
+		Use:   "cat SEQ",
+		Short: "Write a fact's payload, view or projection",
+		Long: `Writes the exact bytes to standard output, and checks them against their claim. If they
+were erased it exits 1 and names the erasure. On a terminal, control characters are escaped.`,
+		Example: `  lacuna cat 1
+  lacuna cat 2 --view > screen.html`,
+		Args: cobra.ExactArgs(1),
+		RunE: cmdline.WithSeq(func(ctx context.Context, seq uint64) error {
+			include := client.WithPayload
+			if view || projection {
+				include = client.WithContext
+			}
+			e, err := getEntry(ctx, conn, seq, origin, include)
+			switch {
+			case err != nil:
+				return err
+			case view:
+				return cat(ctx, out, conn, e, "view", e.GetView())
+			case projection:
+				return cat(ctx, out, conn, e, "projection", e.GetProjection())
+			}
+			return cat(ctx, out, conn, e, "payload", e.GetPayload())
+		}),
+	}
+	cmd.Flags().BoolVar(&view, "view", false, "write what the actor was shown")
+	cmd.Flags().BoolVar(&projection, "projection", false, "write the data that the view was rendered from")
+	cmdline.RegisterSeqOrigin(cmd, &origin)
+	cmd.MarkFlagsMutuallyExclusive("view", "projection")
+	return cmd
+}
+
+func cat(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, e *client.Entry, part string, content *client.Content) error {
+	switch {
+	case e.GetRecord() != nil:
+		return fmt.Errorf("entry %d is of the kind %s, and only a fact has content; see `lacuna show %[1]d`", e.GetSeq(), e.GetKind())
+	case content == nil:
+		return fmt.Errorf("fact %d has no %s", e.GetSeq(), part)
+	case content.GetErased() != nil:
+		return fmt.Errorf("the %s of fact %d was %s", part, e.GetSeq(), present.Marker(content.GetErased()))
+	case content.GetDigestOnly() && present.Opened(content):
+		out.Noticef("The ledger was given only this digest of the %s.", part)
+	}
+	err := out.WriteContent(int64(content.GetSize()), func(w io.Writer) error { return conn.Client.WriteContent(ctx, w, content) })
+	if err != nil {
+		return fmt.Errorf("the %s of fact %d: %w", part, e.GetSeq(), err)
+	}
+	return nil
+}
+
+// printEntryInFull prints every field of an entry but its content.
+func printEntryInFull(out *terminal.Terminal, e *lacunav1.Entry) error {
+	j := present.NewEntryJSON(e)
+	if out.JSON {
+		j.Payload = nil
+		j.PayloadBase64 = ""
+		return out.PrintJSON(j)
+	}
+	var rows terminal.Fields
+	rows.Add("seq", fmt.Sprint(j.Seq))
+	rows.Add("origin", j.Origin)
+	rows.Add("kind", j.Kind)
+	if marker := present.EntryMarker(e); marker != nil {
+		rows.Add("state", present.Marker(marker))
+	}
+	rows.Add("recorded", terminal.FormatTime(e.GetRecordedAt()))
+	rows.Add("principal", strings.TrimSpace(fmt.Sprintf("%s (%s) %s", j.Principal.Name, j.Principal.Source, j.Principal.Issuer)))
+	rows.Add("hash", hex.EncodeToString(j.Hash))
+	if e.GetRecord() == nil {
+		addFact(&rows, e)
+	} else {
+		record, err := terminal.MarshalJSON(e.GetRecord())
+		if err != nil {
+			return err
+		}
+		rows.Add("record", string(record))
+	}
+	out.PrintTable(rows)
+	return nil
+}
+
+func addFact(f *terminal.Fields, e *lacunav1.Entry) {
+	f.Add("id", e.GetId())
+	f.Add("stream", e.GetStream())
+	f.Add("revision", fmt.Sprint(e.GetRevision()))
+	f.Add("type", e.GetType())
+	f.Add("media type", e.GetMediaType())
+	f.Add("labels", present.Labels(e.GetLabels()))
+	if e.GetErased() == nil {
+		f.Add("subjects", present.Names(e.GetSubjects()...))
+		f.Add("actor", present.Names(e.GetActor()))
+	}
+	f.Add("valid from", terminal.FormatTime(e.GetValidFrom()))
+	f.Add("valid to", terminal.FormatTime(e.GetValidTo()))
+	f.Add("derived from", present.Seqs(e.GetDerivedFrom()))
+	if e.GetSupersedes() != 0 {
+		f.Add("supersedes", fmt.Sprint(e.GetSupersedes()))
+	}
+	f.Add("payload", describeContent(e.GetPayload()))
+	f.Add("view", describeContent(e.GetView()))
+	f.Add("projection", describeContent(e.GetProjection()))
+	f.Add("engine commit", e.GetEngineCommit())
+	if data := e.GetSignature().GetData(); len(data) > ed25519.PublicKeySize {
+		f.Add("signed by", "ed25519:"+hex.EncodeToString(data[:ed25519.PublicKeySize]))
+	} else {
+		f.Add("signature", describeContent(e.GetSignature()))
+	}
+}
+
+func describeContent(c *lacunav1.Content) string {
+	if c == nil {
+		return ""
+	}
+	text := lacunav1.ClaimPrefix + hex.EncodeToString(c.GetClaim())
+	if c.GetShared() {
+		text += ", shared"
+	}
+	switch {
+	case c.GetErased() != nil:
+		return fmt.Sprintf("%s, erased by erasure %d", text, c.GetErased().GetErasure())
+	case c.GetDamaged():
+		return text + ", DAMAGED"
+	case c.GetDigestOnly():
+		return strings.TrimSpace(text + ", only the digest " + string(c.GetData()))
+	case present.Opened(c):
+		return fmt.Sprintf("%s, %d bytes", text, c.GetSize())
+	}
+	return text
+}

@@ -1,0 +1,65 @@
+package runcmd
+
+import (
+	"net"
+	"net/url"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+func ConsoleCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	var public string
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Print a one-time link to the web console",
+		Long: "Prints a link that signs one browser in to the console, with the token that this command uses.\n" +
+			"It works once, within 5 minutes.",
+		Example: `  lacuna console
+  lacuna console --token-file auditor.token --url https://ledger.example.com`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			base, err := url.Parse(public)
+			if public != "" && (err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https") {
+				return cmdline.Usagef("--url is the address that a browser uses, such as https://ledger.example.com")
+			}
+			req := &lacunav1.CreateSignInLinkRequest{Tenant: conn.Tenant}
+			made, err := lacunav1.NewConsoleServiceClient(conn).CreateSignInLink(cmd.Context(), req)
+			if err != nil {
+				return err
+			}
+			made.Url, err = reachable(made.GetUrl(), base, conn.Addr)
+			if err != nil {
+				return err
+			}
+			if out.JSON {
+				return out.PrintJSON(made)
+			}
+			out.Printf("%s\n", terminal.Safe(made.GetUrl()))
+			out.Noticef("It works once, within 5 minutes, and gives whoever opens it the roles of your token.")
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&public, "url", "", "the `URL` that browsers reach the HTTP port at, if a proxy or a name stands before it")
+	return cmd
+}
+
+// reachable moves a link from the daemon's own idea of its address to one that works from here.
+func reachable(link string, public *url.URL, addr string) (string, error) {
+	u, err := url.Parse(link)
+	if err != nil {
+		return "", err
+	}
+	if public.Host != "" {
+		u.Scheme = public.Scheme
+		u.Host = public.Host
+	} else if host, _, err := net.SplitHostPort(addr); err == nil && !client.IsLoopback(addr) {
+		u.Host = net.JoinHostPort(host, u.Port())
+	}
+	return u.String(), nil
+}

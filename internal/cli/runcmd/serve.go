@@ -1,0 +1,102 @@
+// Package runcmd has the commands that start a daemon and look in on it.
+package runcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/server"
+)
+
+func ServeCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	var file, listen, http string
+	var check, anew bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon",
+		Long: "Serves the data folder, making it if it is new, until SIGTERM or Ctrl-C. It needs no\n" +
+			"configuration on loopback. docs/configuration.md describes the file.",
+		Example: `  lacuna serve
+  lacuna serve --data /var/lib/lacuna --config /etc/lacuna/lacuna.yaml
+  lacuna serve --listen 127.0.0.1:0 --http 127.0.0.1:0     # on free ports`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			c := config.Default()
+			if cmd.Flags().Changed("config") || file != "" {
+				c, err = config.Load(file)
+				if err != nil {
+					return err
+				}
+			}
+			c.Listen = cmp.Or(listen, c.Listen)
+			c.HTTP = cmp.Or(http, c.HTTP)
+			if check {
+				return c.Validate(conn.Data)
+			}
+			return serve(cmd.Context(), out, conn, c, anew)
+		},
+	}
+	defaults := config.Default()
+	cmd.Flags().StringVar(&file, "config", os.Getenv("LACUNA_CONFIG"), "YAML `FILE` of settings [$LACUNA_CONFIG]")
+	cmd.Flags().StringVar(&listen, "listen", "", "`HOST:PORT` for gRPC; port 0 picks a free one (default "+defaults.Listen+")")
+	cmd.Flags().StringVar(&http, "http", "", "`HOST:PORT` for HTTP (default "+defaults.HTTP+")")
+	cmd.Flags().BoolVar(&anew, "new", false, "begin a ledger although the configured stores hold another")
+	cmd.Flags().BoolVar(&check, "check", false, "check the settings, and start nothing")
+	return cmd
+}
+
+func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, c config.Config, anew bool) error {
+	go server.TuneRuntime(ctx)
+	log := daemonLog(out, c.Log)
+	s, err := server.Start(server.Options{Data: conn.Data, Config: c, Log: log, New: anew})
+	if err != nil {
+		return err
+	}
+	if s.FirstStart() && c.Log.Format == "text" {
+		welcome(out, conn)
+	}
+	select {
+	case <-ctx.Done():
+	case err = <-s.Failed():
+	}
+	log.Info("stopping")
+	err = errors.Join(err, s.Close())
+	if err != nil {
+		log.Error("did not stop cleanly; the next start recovers", "error", err)
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}
+
+func daemonLog(out *terminal.Terminal, c config.Log) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.Level}
+	if c.Format == "json" {
+		return slog.New(slog.NewJSONHandler(out.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(out.Stderr, options))
+}
+
+func welcome(out *terminal.Terminal, conn *connect.Connection) {
+	lacuna := "lacuna"
+	if conn.Data != connect.DefaultData {
+		lacuna += " --data '" + terminal.Safe(strings.ReplaceAll(conn.Data, "'", `'\''`)) + "'"
+	}
+	out.Noticef(`
+This is a new ledger. In another terminal, try:
+
+  echo '{"amount": 120}' | %[1]s append --stream loan-17 --type loan.requested --subject ada
+  %[1]s log --payloads
+  %[1]s erase --subject ada --reason 'request 41'
+  %[1]s verify --deep
+`, lacuna)
+}

@@ -1,0 +1,86 @@
+package runcmd
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/present"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+func StatusCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Describe the running daemon and its ledger",
+		Long:  "Describes the ledger, and whatever needs an operator. It exits 0 once the daemon serves.",
+		Example: `  lacuna status
+  lacuna status --json | jq -r .key     # the key that checks proofs`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := conn.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if out.JSON {
+				return out.PrintJSON(s)
+			}
+			out.PrintTable(describeStatus(s))
+			return nil
+		},
+	}
+}
+
+func describeStatus(s *lacunav1.GetStatusResponse) terminal.Fields {
+	var rows terminal.Fields
+	rows.Add("tenant", s.GetTenant())
+	rows.Add("entries", fmt.Sprint(s.GetSize()))
+	rows.Add("facts", fmt.Sprintf("%d, of which %d erased", s.GetFacts(), s.GetErased()))
+	rows.Add("origin", s.GetOrigin())
+	rows.Add("key", s.GetKey())
+	rows.Add("gRPC", s.GetAddr())
+	rows.Add("HTTP", s.GetHttpAddr())
+	rows.Add("version", s.GetVersion())
+	var roles []string
+	for _, role := range s.GetCaller().GetRoles() {
+		roles = append(roles, role.Name())
+	}
+	rows.Add("you are", fmt.Sprintf("%s (%s)", s.GetCaller().GetPrincipal().GetName(), strings.Join(roles, ", ")))
+	for _, w := range s.GetWitnesses() {
+		rows.Add("witness", describeWitness(w))
+	}
+	if v := s.GetVerification(); v.GetFindingCount() > 0 {
+		rows.Add("FINDINGS", fmt.Sprintf("%d in the last verification; `lacuna verify --deep` lists them all", v.GetFindingCount()))
+		for _, finding := range v.GetFindings()[:min(5, len(v.GetFindings()))] {
+			rows.Add(" ", fmt.Sprintf("seq %d: %s: %s", finding.GetSeq(), finding.GetDamage(), finding.GetDetail()))
+		}
+	} else if v != nil {
+		rows.Add("verified", fmt.Sprintf("%d entries at %s, with no finding", v.GetSize(), terminal.FormatTime(v.GetFinishedAt())))
+	} else {
+		rows.Add("verified", "not yet")
+	}
+	if s.GetCopy() {
+		rows.Add("folder", "a copy, which leaves the original's stores and witnesses alone")
+	}
+	for _, trouble := range s.GetTroubles() {
+		rows.Add("TROUBLE", trouble.GetKind()+": "+trouble.GetSummary())
+		rows.Add(" ", trouble.GetCause())
+	}
+	rows.Add("INCOMPLETE ERASURES", present.Seqs(s.GetIncompleteErasures()))
+	rows.Add("APPENDS ARE REFUSED", s.GetUnwritableReason())
+	return rows
+}
+
+func describeWitness(w *lacunav1.WitnessStatus) string {
+	text := w.GetName() + " has cosigned nothing yet"
+	if w.GetCosignedAt() != nil {
+		text = fmt.Sprintf("%s cosigned %d entries at %s", w.GetName(), w.GetSize(), terminal.FormatTime(w.GetCosignedAt()))
+	}
+	if w.GetError() != "" {
+		text += "; its last attempt failed: " + w.GetError()
+	}
+	return text
+}
