@@ -88,7 +88,8 @@ func (o object) ReadAt(p []byte, offset int64) (n int, _ error) {
 		return 0, io.EOF
 	}
 	for n < len(p) {
-		at, within := block{o.name, offset / cacheBlock}, offset%cacheBlock
+		at := block{o.name, offset / cacheBlock}
+		within := offset % cacheBlock
 		part := p[n:min(len(p), n+int(cacheBlock-within))]
 		if !o.cache.read(at, part, within) {
 			fetched, err, _ := o.cache.fetches.Do(fmt.Sprint(at), func() (any, error) { return o.fetch(at) })
@@ -97,14 +98,17 @@ func (o object) ReadAt(p []byte, offset int64) (n int, _ error) {
 			}
 			copy(part, fetched.([]byte)[within:])
 		}
-		n, offset = n+len(part), offset+int64(len(part))
+		n += len(part)
+		offset += int64(len(part))
 	}
 	return n, nil
 }
 
 // fetch returns the bytes from the start of a block, and caches them.
 func (o object) fetch(at block) ([]byte, error) {
-	c, ctx, count := o.cache, context.Background(), int64(1)
+	c := o.cache
+	ctx := context.Background()
+	count := int64(1)
 	if c.read(block{o.name, at.index - 1}, nil, 0) && c.read(block{o.name, at.index - 2}, nil, 0) {
 		count = readAhead
 	}
@@ -145,7 +149,8 @@ func (c *cache) keep(at block, data []byte) {
 	delete(c.slots, c.blocks[c.next])
 	c.blocks[c.next] = block{}
 	if _, err := c.file.WriteAt(data, int64(c.next)*cacheBlock); err == nil {
-		c.slots[at], c.blocks[c.next] = c.next, at
+		c.slots[at] = c.next
+		c.blocks[c.next] = at
 	}
 	c.next = (c.next + 1) % len(c.blocks)
 }

@@ -8,10 +8,11 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 )
 
 // SecretSize is the length of a secret.
-const SecretSize = len(secret{})
+const SecretSize = len(keyring.Secret{})
 
 // Copy is a blob outside any store, as a backup has it.
 type Copy struct {
@@ -21,66 +22,31 @@ type Copy struct {
 	Record []byte
 }
 
-// Exporter copies sealed records out of a store, and reads ahead while they come
-// in the order that they were staged in. It belongs to one goroutine.
+// Exporter copies envelopes out of a store, with memory that it reuses. It belongs to one goroutine.
 type Exporter struct {
 	store   *Store
-	last    location // of the last blob that was not shared
-	start   location // of ahead
-	ahead   []byte
-	scratch record
+	scratch []byte
 }
 
 // NewExporter starts a copy.
-func (s *Store) NewExporter() *Exporter { return &Exporter{store: s} }
+func (s *Store) NewExporter() *Exporter { return &Exporter{store: s, scratch: make([]byte, 64<<10)} }
 
-// Append appends a blob's record to records, after making sure that it opens. It
+// Append appends a blob's envelope to envelopes, after making sure that it opens. It
 // fails as Get does. A large blob needs [Store.ExportChunks] too.
-func (x *Exporter) Append(records []byte, number chain.BlobNumber) (_ []byte, large bool, err error) {
-	secret := x.store.keys.secret(number)
-	if secret.isZero() {
-		return records, false, ErrNoSecret
+func (x *Exporter) Append(envelopes []byte, number chain.BlobNumber) (_ []byte, large bool, err error) {
+	secret := x.store.keys.Secret(number)
+	if secret.IsZero() {
+		return envelopes, false, ErrNoSecret
 	}
-	r := x.readAhead(number)
-	if r == nil || !x.opens(r, secret) { // what was read ahead may have been half written
-		if r, err = x.store.record(number); err != nil {
-			return records, false, err
-		} else if !x.opens(r, secret) {
-			return records, false, ErrDamaged
-		}
+	r, err := x.store.envelopeInto(x.scratch, number)
+	if err != nil {
+		return envelopes, false, err
 	}
-	return append(records, r...), r.flags()&largeFlag != 0, nil
-}
-
-func (x *Exporter) opens(r record, secret secret) bool {
-	x.scratch = append(x.scratch[:0], r...)
-	_, err := x.scratch.unseal(secret)
-	return err == nil
-}
-
-// readAhead returns nil unless the record is close behind the one before it.
-func (x *Exporter) readAhead(number chain.BlobNumber) record {
-	p := x.store.packs
-	at, located := p.locate(number)
-	if !located || at.flags.sharing() != chain.Own {
-		return nil
+	extended := append(envelopes, r...) // before unseal overwrites r
+	if _, err := r.unseal(secret); err != nil {
+		return envelopes, false, err
 	}
-	last := x.last
-	x.last = at
-	if at.pack != x.start.pack || at.offset < x.start.offset || int(at.offset-x.start.offset)+int(at.length) > len(x.ahead) {
-		if at.pack != last.pack || at.offset-last.offset > writeSize/8 {
-			return nil
-		}
-		x.start, x.ahead = at, slices.Grow(x.ahead[:0], writeSize)
-		p.mu.RLock()
-		if f := p.files[at.pack]; f != nil {
-			n, _ := f.ReadAt(x.ahead[:writeSize], int64(at.offset)) // the ordinary read reports any error
-			x.ahead = x.ahead[:n]
-		}
-		p.mu.RUnlock()
-	}
-	r, _ := nextRecord(x.ahead[at.offset-x.start.offset:])
-	return r
+	return extended, r.isLarge(), nil
 }
 
 // ExportChunks opens the sealed bytes of a large blob.
@@ -89,8 +55,8 @@ func (s *Store) ExportChunks(number chain.BlobNumber) (Chunks, error) { return s
 // ExportChecked is ExportChunks for a backup, which must not take damage for
 // content. Reading fails with ErrDamaged at the first chunk that does not open.
 func (s *Store) ExportChecked(number chain.BlobNumber) (Chunks, error) {
-	secret := s.keys.secret(number)
-	if secret.isZero() {
+	secret := s.keys.Secret(number)
+	if secret.IsZero() {
 		return Chunks{}, ErrNoSecret
 	}
 	file, err := s.large.chunks(number)
@@ -102,7 +68,7 @@ func (s *Store) ExportChecked(number chain.BlobNumber) (Chunks, error) {
 	}
 	r := &checkedChunks{Closer: file}
 	file.ReadCloser = io.NopCloser(io.TeeReader(file.ReadCloser, &r.sealed))
-	r.opener = &chunkReader{file: file, aead: secret.cipher(), buffer: make([]byte, min(file.Size, chunkSize+tagSize))}
+	r.opener = newChunkReader(file, secret)
 	return Chunks{r, file.Size}, nil
 }
 
@@ -124,12 +90,12 @@ func (r *checkedChunks) Read(p []byte) (int, error) {
 }
 
 // KeyCheck returns what an entry holds of a blob's secret.
-func KeyCheck(of [SecretSize]byte) uint64 { return secret(of).keyCheck() }
+func KeyCheck(of [SecretSize]byte) uint64 { return keyring.Secret(of).KeyCheck() }
 
 // SecretIsDamaged reports whether a blob's slot holds something other than its secret or zeros.
 func (s *Store) SecretIsDamaged(id chain.BlobID) bool {
-	secret := s.keys.secret(id.Number)
-	return !secret.isZero() && secret.keyCheck() != id.KeyCheck
+	secret := s.keys.Secret(id.Number)
+	return !secret.IsZero() && secret.KeyCheck() != id.KeyCheck
 }
 
 // LastExported divides the blob numbers into groups of a size, and returns of
@@ -137,17 +103,15 @@ func (s *Store) SecretIsDamaged(id chain.BlobID) bool {
 func (s *Store) LastExported(group chain.BlobNumber) (lasts []chain.BlobNumber) {
 	var one [SecretSize]byte
 	defer clear(one[:])
-	for index, f := range *s.keys.slots.files.Load() {
-		start := chain.BlobNumber(index * slotsPerFile)
-		end := start + chain.BlobNumber(min(f.size.Load()/int64(SecretSize), slotsPerFile))
-		for first := start; first < end; first += group {
-			for number := min(first+group, end); number > first; {
+	for _, file := range s.keys.Ranges() {
+		for first := file.First; first < file.End; first += group {
+			for number := min(first+group, file.End); number > first; {
 				number--
 				if !s.HasSecret(number) {
 					continue
 				}
 				s.ExportSecrets(one[:], number)
-				if !secret(one).isZero() {
+				if !keyring.Secret(one).IsZero() {
 					lasts = append(lasts, number)
 					break
 				}
@@ -164,32 +128,35 @@ func (s *Store) LastExported(group chain.BlobNumber) (lasts []chain.BlobNumber) 
 // being shredded, or if the keyring is damaged.
 func (s *Store) ExportSecrets(secrets []byte, first chain.BlobNumber) (whole bool) {
 	clear(secrets)
-	whole, settled := true, s.keys.settled()
+	whole = true
+	floor := s.keys.Floor()
 	s.mu.RLock() // a blob leaves staged only once it has a location
 	defer s.mu.RUnlock()
 	for i := range len(secrets) / SecretSize {
 		number := first + chain.BlobNumber(i)
 		_, located := s.packs.locate(number)
-		if located || number < settled || s.staged[number] != nil {
-			secret := s.keys.secret(number)
+		if located || number < floor || s.staged[number] != nil {
+			secret := s.keys.Secret(number)
 			copy(secrets[i*SecretSize:], secret[:])
-			whole = whole && (!located || !secret.isZero())
+			whole = whole && (!located || !secret.IsZero())
 		}
 	}
 	return whole
 }
 
-// Records yields the records that an Exporter appended, up to any that is cut short.
-func Records(records []byte) iter.Seq2[chain.BlobNumber, []byte] {
+// AliasedEnvelopes yields the envelopes that an Exporter appended, up to any that is cut short. Each is a part of envelopes.
+func AliasedEnvelopes(envelopes []byte) iter.Seq2[chain.BlobNumber, []byte] {
 	return func(yield func(chain.BlobNumber, []byte) bool) {
-		for r, ok := nextRecord(records); ok && yield(r.number(), r); r, ok = nextRecord(records) {
-			records = records[len(r):]
+		for _, r := range walk(0, envelopes) {
+			if !yield(r.number(), r) {
+				return
+			}
 		}
 	}
 }
 
-// IsLarge reports whether a record from [Records] is that of a large blob, whose content is in a file of its own.
-func IsLarge(sealed []byte) bool { return record(sealed).flags()&largeFlag != 0 }
+// IsLarge reports whether an envelope is that of a large blob, whose content is in a file of its own.
+func IsLarge(sealed []byte) bool { return envelope(sealed).isLarge() }
 
 // Checker checks copies, with memory that it reuses. It belongs to one goroutine.
 type Checker struct {
@@ -203,13 +170,13 @@ type Checker struct {
 
 // Check reads the whole of a copy, and fails as [Store.Check] does.
 func (k *Checker) Check(c *Copy) error {
-	if secret(c.Secret).isZero() {
+	if keyring.Secret(c.Secret).IsZero() {
 		return ErrNoSecret
 	} else if len(c.Record) == 0 {
 		return ErrMissing
 	}
 	k.scratch = append(k.scratch[:0], c.Record...)
-	r, ok := nextRecord(k.scratch)
+	r, ok := nextEnvelope(k.scratch)
 	if !ok || len(r) != len(c.Record) || r.number() != c.Ref.Number {
 		return ErrDamaged
 	}
@@ -226,32 +193,20 @@ func (k *Checker) Check(c *Copy) error {
 // Import makes copies durable under their own numbers, which this store must
 // never hand out: see SkipTo. They have passed a Checker, or have no Record.
 func (s *Store) Import(copies []Copy) error {
-	if err := s.keys.adopt(copies); err != nil {
-		return err
-	}
-	records := make([]record, 0, len(copies))
+	numbers := make([]chain.BlobNumber, len(copies))
+	envelopes := make([]envelope, 0, len(copies))
 	for i := range copies {
+		numbers[i] = copies[i].Ref.Number
 		if r := copies[i].Record; len(r) > 0 {
-			records = append(records, r)
+			envelopes = append(envelopes, r)
 		}
+	}
+	if err := s.keys.Import(numbers, func(i int) []byte { return copies[i].Secret[:] }); err != nil {
+		return err
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return s.packs.put(records)
-}
-
-func (k *keyring) adopt(copies []Copy) error {
-	k.writing.Lock()
-	defer k.writing.Unlock()
-	// Blobs are cited in nearly the order of their numbers, so few writes cover them.
-	numbers := make([]chain.BlobNumber, len(copies))
-	for i := range copies {
-		numbers[i] = copies[i].Ref.Number
-	}
-	if err := k.slots.scatter(numbers, func(i int, slot []byte) { copy(slot, copies[i].Secret[:]) }); err != nil {
-		return err
-	}
-	return k.slots.sync()
+	return s.packs.put(envelopes)
 }
 
 // ImportChunks durably stores the sealed bytes of a large blob.
@@ -268,10 +223,4 @@ func (s *Store) ImportChunks(number chain.BlobNumber, chunks io.Reader) error {
 }
 
 // SkipTo makes first the number of the next blob, in a store that has sealed nothing.
-func (s *Store) SkipTo(first chain.BlobNumber) error {
-	if len(s.keys.leases) > 0 || first < s.keys.end {
-		return errors.New("skip blob numbers: the store has used some")
-	}
-	s.keys.next, s.keys.end = first, first
-	return s.keys.pair.advance(first, first, s.keys.pair.position())
-}
+func (s *Store) SkipTo(first chain.BlobNumber) error { return s.keys.SkipTo(first) }

@@ -71,21 +71,21 @@ func (r *rig) close() {
 func (r *rig) reopen() { r.close(); r.open() }
 
 func (r *rig) seal(content []byte, sharing chain.Sharing) chain.BlobRef {
-	record, sealed, err := r.Seal(nil, content, chain.DigestOf(content), sharing)
+	envelope, sealed, err := r.Seal(nil, content, chain.DigestOf(content), sharing)
 	check(err)
-	return r.stage(record, sealed, content)
+	return r.stage(envelope, sealed, content)
 }
 
 func (r *rig) write(content []byte, sharing chain.Sharing) chain.BlobRef {
 	w := r.NewWriter(sharing)
 	must(io.CopyBuffer(w, struct{ io.Reader }{bytes.NewReader(content)}, make([]byte, 10_000)))
-	record, sealed, err := w.Finish()
+	envelope, sealed, err := w.Finish()
 	check(err)
-	return r.stage(record, sealed, content)
+	return r.stage(envelope, sealed, content)
 }
 
-func (r *rig) stage(record []byte, sealed Sealed, content []byte) chain.BlobRef {
-	check(r.Stage(record))
+func (r *rig) stage(envelope []byte, sealed Sealed, content []byte) chain.BlobRef {
+	check(r.Stage(envelope))
 	if r.stored[sealed.Ref] = content; sealed.Ref.Sharing != chain.Own {
 		r.Share(sealed)
 	}
@@ -134,6 +134,8 @@ func (r *rig) verify() {
 }
 
 func (r *rig) path(name string) string { return filepath.Join(r.options.Dir, name) }
+
+func (r *rig) keyringPath() string { return filepath.Join(r.options.KeysDir, "keyring.000000") }
 
 func filesUnder(dirs ...string) map[string]string {
 	all := map[string]string{}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 )
 
 // A large blob's file is its content as one S2 stream, padded with zeros and
@@ -30,7 +31,7 @@ const (
 
 // chunkNonce binds a chunk to its place, and says whether the file ends with it.
 func chunkNonce(index int64, last bool) []byte {
-	nonce := make([]byte, len(recordNonce))
+	nonce := make([]byte, len(envelopeNonce))
 	binary.LittleEndian.PutUint64(nonce, uint64(index)+1)
 	if last {
 		nonce[len(nonce)-1] = 1
@@ -106,7 +107,8 @@ func (w *chunkWriter) Write(p []byte) (int, error) {
 			}
 		}
 		n := min(len(rest), chunkSize-len(w.buffer))
-		w.buffer, rest = append(w.buffer, rest[:n]...), rest[n:]
+		w.buffer = append(w.buffer, rest[:n]...)
+		rest = rest[n:]
 	}
 	return len(p), nil
 }
@@ -114,7 +116,8 @@ func (w *chunkWriter) Write(p []byte) (int, error) {
 func (w *chunkWriter) seal(last bool) error {
 	sealed := w.aead.Seal(w.buffer[:0], chunkNonce(w.index, last), w.buffer, nil)
 	_, err := w.file.WriteAt(sealed, w.index*(chunkSize+tagSize))
-	w.buffer, w.index = sealed[:0], w.index+1
+	w.buffer = sealed[:0]
+	w.index++
 	return err
 }
 
@@ -139,6 +142,10 @@ type chunkReader struct {
 	index         int64
 	buffer, ready []byte
 	diskErr       error
+}
+
+func newChunkReader(file Chunks, secret keyring.Secret) *chunkReader {
+	return &chunkReader{file: file, aead: secret.Cipher(), buffer: make([]byte, min(file.Size, chunkSize+tagSize))}
 }
 
 func (r *chunkReader) Read(p []byte) (int, error) {
@@ -206,7 +213,7 @@ func (l largeFiles) chunks(number chain.BlobNumber) (Chunks, error) {
 }
 
 func newLargeReader(b Blob, file Chunks) *largeReader {
-	chunks := &chunkReader{file: file, aead: b.secret.cipher(), buffer: make([]byte, min(file.Size, chunkSize+tagSize))}
+	chunks := newChunkReader(file, b.secret)
 	// The chunks are authenticated, so S2's own checksums add nothing.
 	content := s2.NewReader(chunks, s2.ReaderMaxBlockSize(blockSize), s2.ReaderAllocBlock(16<<10), s2.ReaderIgnoreCRC())
 	return &largeReader{chunks, content, blake3.New(), b.Digest, b.Size}

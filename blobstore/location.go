@@ -7,7 +7,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 )
 
-// A location is a slot that says where a blob's record is. All zeros is nowhere.
+// A location is a slot that says where a blob's envelope is. All zeros is nowhere.
 //
 //	pack (4 bytes) ‖ offset (4) ‖ length (4) ‖ flags (1) ‖ check (3), little-endian
 type location struct {
@@ -20,7 +20,8 @@ const locationSize = 16
 
 // words returns the slot. Its check tells one that a power cut left part old and part new.
 func (at location) words() (low, high uint64) {
-	low, high = uint64(at.pack)|uint64(at.offset)<<32, uint64(at.length)|uint64(at.flags)<<32
+	low = uint64(at.pack) | uint64(at.offset)<<32
+	high = uint64(at.length) | uint64(at.flags)<<32
 	check := low * 0x9e3779b97f4a7c15
 	check = (check ^ check>>32 ^ high) * 0xbf58476d1ce4e5b9
 	return low, high | check>>40<<40
@@ -36,7 +37,8 @@ func decodeLocation(b []byte) (_ location, located bool) {
 	if len(b) != locationSize {
 		return location{}, false
 	}
-	low, high := binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[8:])
+	low := binary.LittleEndian.Uint64(b)
+	high := binary.LittleEndian.Uint64(b[8:])
 	at := location{packID(low), uint32(low >> 32), uint32(high), flags(high >> 32)}
 	if _, want := at.words(); high != want || at.pack == 0 {
 		return location{}, false
@@ -45,7 +47,7 @@ func decodeLocation(b []byte) (_ location, located bool) {
 }
 
 func (p *packs) locate(number chain.BlobNumber) (location, bool) {
-	return decodeLocation(p.locations.get(number))
+	return decodeLocation(p.locations.Get(number))
 }
 
 // isTorn reports whether a slot is neither a location nor zeros.
@@ -54,11 +56,11 @@ func isTorn(slot []byte) bool {
 	return !located && len(slot) == locationSize && [locationSize]byte(slot) != [locationSize]byte{}
 }
 
-// each visits every location, and returns the slots that are torn.
-func (p *packs) each(visit func(chain.BlobNumber, location)) (torn []chain.BlobNumber) {
-	p.locations.each(func(number chain.BlobNumber, slot []byte) {
+// each calls use with every location, and returns the slots that are torn.
+func (p *packs) each(use func(chain.BlobNumber, location)) (torn []chain.BlobNumber) {
+	p.locations.Each(func(number chain.BlobNumber, slot []byte) {
 		if at, ok := decodeLocation(slot); ok {
-			visit(number, at)
+			use(number, at)
 		} else if isTorn(slot) {
 			torn = append(torn, number)
 		}
@@ -66,21 +68,22 @@ func (p *packs) each(visit func(chain.BlobNumber, location)) (torn []chain.BlobN
 	return torn
 }
 
-// A placement is where a record has just been written.
+// A placement is where an envelope has just been written.
 type placement struct {
 	number chain.BlobNumber
 	at     location
 }
 
-// place points locations at records that are durable, and syncs them.
+// place points locations at envelopes that are durable, and syncs them.
 func (p *packs) place(placed []placement) error {
-	numbers, old := make([]chain.BlobNumber, len(placed)), make([]location, len(placed))
+	numbers := make([]chain.BlobNumber, len(placed))
+	old := make([]location, len(placed))
 	for i, b := range placed {
 		numbers[i] = b.number
 		old[i], _ = p.locate(b.number)
 	}
 	p.mu.Lock()
-	err := p.locations.scatter(numbers, func(i int, slot []byte) { placed[i].at.encode(slot) })
+	err := p.locations.Scatter(numbers, func(i int, slot []byte) { placed[i].at.encode(slot) })
 	p.mu.Unlock()
 	// A write that failed may have landed, whole or in part.
 	for i, b := range placed {
@@ -92,10 +95,10 @@ func (p *packs) place(placed []placement) error {
 	if err != nil {
 		return err
 	}
-	return p.locations.sync()
+	return p.locations.Sync()
 }
 
-// mend finds the records whose locations were torn, and clears the slots of any that it cannot.
+// mend finds the envelopes whose locations were torn, and clears the slots of any that it cannot.
 func (s *Store) mend() error {
 	p := s.packs
 	if len(p.torn) == 0 {

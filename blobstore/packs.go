@@ -13,6 +13,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/slots"
 )
 
 const (
@@ -23,13 +24,13 @@ const (
 
 type packID uint32
 
-// packs holds records in files that are only appended to, but for shredding.
-// A record is synced before its location is written, so a location never points
+// packs holds envelopes in files that are only appended to, but for shredding.
+// An envelope is synced before its location is written, so a location never points
 // at a torn write. The store's writing lock covers everything but get and locate.
 type packs struct {
 	disk      durable.Disk
 	dir       string
-	locations *slots
+	locations *slots.Array
 	tier      *tier
 	scans     scans
 
@@ -40,7 +41,7 @@ type packs struct {
 	torn   []chain.BlobNumber // the slots that Open found half written
 
 	// mu is held for reading while a file is read, and for writing to close
-	// one or to move a record.
+	// one or to move an envelope.
 	mu    sync.RWMutex
 	files map[packID]*durable.File
 	// away has the size of each pack that only the tier holds. Changing it takes the writing lock too.
@@ -62,25 +63,39 @@ func openPacks(o Options, tier *tier) (*packs, error) {
 		return nil, err
 	}
 	for _, id := range ids {
-		var size int64
-		if info, err := os.Stat(p.path(id)); err == nil {
-			size = info.Size()
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		} else if size, err = readStub(p.path(id)); err == nil {
-			p.away[id] = size
-		} else if !IsLoss(err) {
+		size, err := p.sizeOf(id)
+		if err != nil {
 			return nil, err
 		}
-		p.usage[id], p.last = &usage{size: size}, id
+		p.usage[id] = &usage{size: size}
+		p.last = id
 	}
-	if p.locations, err = openSlots(o.Disk, o.Dir, "locations", locationSize, o.ReadOnly); err != nil {
+	p.locations, err = slots.Open(o.Disk, o.Dir, "locations", locationSize, o.ReadOnly)
+	if err != nil {
 		return nil, err
 	}
 	if !o.ReadOnly {
 		p.torn = p.each(func(_ chain.BlobNumber, at location) { p.count(at, 1) })
 	}
 	return p, nil
+}
+
+// sizeOf finds a pack's size in its file, or else in its stub, and then notes that the pack is away.
+func (p *packs) sizeOf(id packID) (int64, error) {
+	info, err := os.Stat(p.path(id))
+	if err == nil {
+		return info.Size(), nil
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	size, err := readStub(p.path(id))
+	if IsLoss(err) {
+		return 0, nil // each read of the pack reports the loss
+	} else if err != nil {
+		return 0, err
+	}
+	p.away[id] = size
+	return size, nil
 }
 
 // list returns the packs that have a file or a stub, in order.
@@ -108,42 +123,39 @@ func (p *packs) count(at location, sign int64) {
 	}
 }
 
-// get reads a record, and checks only that it is the one asked for.
-func (p *packs) get(number chain.BlobNumber) (record, error) { return p.getInto(nil, number) }
-
-// getInto may use room for what it returns.
-func (p *packs) getInto(room []byte, number chain.BlobNumber) (record, error) {
+// get reads an envelope, into room if it fits, and checks only that it is the one asked for.
+func (p *packs) get(room []byte, number chain.BlobNumber) (envelope, error) {
 	for {
 		p.mu.RLock()
 		at, located := p.locate(number)
 		f := p.files[at.pack]
 		if f != nil {
 			defer p.mu.RUnlock()
-			return readRecord(room, scanned{f, &p.scans}, number, at)
+			return readEnvelope(room, scanned{f, &p.scans}, number, at)
 		}
 		size, away := p.away[at.pack]
 		p.mu.RUnlock()
-		var r record
+		var r envelope
 		var err error
 		switch {
-		case !located && isTorn(p.locations.get(number)):
+		case !located && isTorn(p.locations.Get(number)):
 			return nil, ErrMislaid
 		case !located:
 			return nil, ErrMissing
 		case away:
-			r, err = readRecord(room, p.tier.object(fmt.Sprintf(packName, at.pack), size), number, at)
+			r, err = readEnvelope(room, p.tier.object(fmt.Sprintf(packName, at.pack), size), number, at)
 		default:
 			err = p.openFile(at.pack)
 		}
-		// After a failure, the record may just have moved.
+		// After a failure, the envelope may just have moved.
 		if now, _ := p.locate(number); r != nil || err != nil && now == at {
 			return r, err
 		}
 	}
 }
 
-func readRecord(room []byte, f io.ReaderAt, number chain.BlobNumber, at location) (record, error) {
-	if at.length > maxRecordSize {
+func readEnvelope(room []byte, f io.ReaderAt, number chain.BlobNumber, at location) (envelope, error) {
+	if at.length > maxEnvelopeSize {
 		return nil, ErrDamaged
 	}
 	b := slices.Grow(room[:0], int(at.length))[:at.length]
@@ -152,7 +164,7 @@ func readRecord(room []byte, f io.ReaderAt, number chain.BlobNumber, at location
 	} else if err != nil {
 		return nil, err
 	}
-	r, ok := nextRecord(b)
+	r, ok := nextEnvelope(b)
 	if !ok || len(r) != len(b) || r.number() != number || r.flags() != at.flags {
 		return nil, ErrDamaged
 	}

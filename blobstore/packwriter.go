@@ -9,7 +9,7 @@ import (
 
 const (
 	writeSize = 256 << 10
-	// maxPut is how many records are placed at a time, which bounds the memory of a Flush.
+	// maxPut is how many envelopes are placed at a time, which bounds the memory of a Flush.
 	maxPut = 1 << 16
 )
 
@@ -29,22 +29,23 @@ func (w *packWriter) close() (err error) {
 	return err
 }
 
-// put makes records durable. One that has a location already, as after a
+// put makes envelopes durable. One that has a location already, as after a
 // crash, is not stored twice.
-func (p *packs) put(records []record) error {
-	for len(records) > maxPut {
-		if err := p.putSome(records[:maxPut]); err != nil {
+func (p *packs) put(envelopes []envelope) error {
+	for len(envelopes) > maxPut {
+		if err := p.putSome(envelopes[:maxPut]); err != nil {
 			return err
 		}
-		records = records[maxPut:]
+		envelopes = envelopes[maxPut:]
 	}
-	return p.putSome(records)
+	return p.putSome(envelopes)
 }
 
-func (p *packs) putSome(records []record) error {
-	placed := make([]placement, 0, len(records))
-	own, shared := make([]record, 0, len(records)), []record(nil)
-	for _, r := range records {
+func (p *packs) putSome(envelopes []envelope) error {
+	placed := make([]placement, 0, len(envelopes))
+	own := make([]envelope, 0, len(envelopes))
+	var shared []envelope
+	for _, r := range envelopes {
 		if at, ok := p.locate(r.number()); ok && p.holds(r.number(), at) == nil {
 			placed = append(placed, placement{r.number(), at})
 		} else if r.flags().sharing() == chain.Own {
@@ -62,33 +63,35 @@ func (p *packs) putSome(records []record) error {
 	return errors.Join(err, p.place(placed))
 }
 
-// holds makes sure that a location leads to a blob's record. It takes the
+// holds makes sure that a location leads to a blob's envelope. It takes the
 // tier's word for it, since appends would wait for an answer.
 func (p *packs) holds(number chain.BlobNumber, at location) error {
 	if _, away := p.away[at.pack]; away {
 		return nil
 	}
-	_, err := p.get(number)
+	_, err := p.get(nil, number)
 	return err
 }
 
-// append writes and syncs records, and adds their places to placed.
-func (p *packs) append(w *packWriter, placed []placement, records []record) ([]placement, error) {
-	for len(records) > 0 {
+// append writes and syncs envelopes, and adds their places to placed.
+func (p *packs) append(w *packWriter, placed []placement, envelopes []envelope) ([]placement, error) {
+	for len(envelopes) > 0 {
 		if err := p.ready(w); err != nil {
 			return placed, err
 		}
 		before := len(placed)
-		end, n := w.size, 0
-		for ; n < len(records) && end < packSize; n++ {
-			r := records[n]
+		end := w.size
+		n := 0
+		for ; n < len(envelopes) && end < packSize; n++ {
+			r := envelopes[n]
 			placed = append(placed, placement{r.number(), location{w.id, uint32(end), uint32(len(r)), r.flags()}})
 			end += int64(len(r))
 		}
-		if err := w.write(records[:n], end); err != nil {
+		if err := w.write(envelopes[:n], end); err != nil {
 			return placed[:before], errors.Join(err, p.abandon(w))
 		}
-		p.usage[w.id].size, records = end, records[n:]
+		p.usage[w.id].size = end
+		envelopes = envelopes[n:]
 	}
 	return placed, nil
 }
@@ -105,22 +108,25 @@ func (p *packs) ready(w *packWriter) error {
 		return err
 	}
 	p.last++
-	*w, p.usage[p.last] = packWriter{id: p.last, file: f}, &usage{}
+	*w = packWriter{id: p.last, file: f}
+	p.usage[p.last] = &usage{}
 	if err := p.disk.SyncDir(p.dir); err != nil {
 		return errors.Join(err, p.abandon(w))
 	}
 	return nil
 }
 
-func (w *packWriter) write(records []record, end int64) error {
-	buffer, offset := make([]byte, 0, min(end-w.size, writeSize)), w.size
-	for i, r := range records {
+func (w *packWriter) write(envelopes []envelope, end int64) error {
+	buffer := make([]byte, 0, min(end-w.size, writeSize))
+	offset := w.size
+	for i, r := range envelopes {
 		buffer = append(buffer, r...)
-		if i+1 == len(records) || len(buffer)+len(records[i+1]) > cap(buffer) {
+		if i+1 == len(envelopes) || len(buffer)+len(envelopes[i+1]) > cap(buffer) {
 			if _, err := w.file.WriteAt(buffer, offset); err != nil {
 				return err
 			}
-			buffer, offset = buffer[:0], offset+int64(len(buffer))
+			offset += int64(len(buffer))
+			buffer = buffer[:0]
 		}
 	}
 	if err := w.file.Sync(); err != nil {
@@ -132,7 +138,8 @@ func (w *packWriter) write(records []record, end int64) error {
 
 // abandon leaves a pack whose last write failed, and gives that room back.
 func (p *packs) abandon(w *packWriter) error {
-	id, size := w.id, w.size
+	id := w.id
+	size := w.size
 	err := errors.Join(w.file.Truncate(size), w.close())
 	if size == 0 {
 		delete(p.usage, id)

@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 )
 
 // Blob is a blob that was opened, and found to match its claim.
@@ -20,13 +20,8 @@ type Blob struct {
 	Large bool
 
 	number chain.BlobNumber
-	secret secret
+	secret keyring.Secret
 }
-
-// roomSize is the most that is opened in memory that is used again, and so is in the processor's cache.
-const roomSize = 16 << 10
-
-var recordRooms = sync.Pool{New: func() any { return new([roomSize]byte) }}
 
 // Get opens a blob. It fails with ErrNoSecret, ErrMissing or ErrDamaged, or an error of the disk.
 func (s *Store) Get(ref chain.BlobRef) (Blob, error) {
@@ -45,13 +40,13 @@ func (b *Blob) matches(ref chain.BlobRef, flags flags) bool {
 }
 
 func (s *Store) open(number chain.BlobNumber) (Blob, flags, error) {
-	secret := s.keys.secret(number)
-	if secret.isZero() {
+	secret := s.keys.Secret(number)
+	if secret.IsZero() {
 		return Blob{}, 0, ErrNoSecret
 	}
-	sealed, _ := recordRooms.Get().(*[roomSize]byte)
-	defer recordRooms.Put(sealed)
-	r, err := s.recordInto(sealed[:], number)
+	buffer := takeReadBuffer()
+	defer buffer.release()
+	r, err := s.envelopeInto(buffer[:], number)
 	if err != nil {
 		return Blob{}, 0, err
 	}
@@ -59,34 +54,36 @@ func (s *Store) open(number chain.BlobNumber) (Blob, flags, error) {
 }
 
 // blob opens r, and overwrites it.
-func (r record) blob(secret secret) (Blob, flags, error) {
-	b := Blob{number: r.number(), secret: secret, Salt: secret.salt()}
+func (r envelope) blob(secret keyring.Secret) (Blob, flags, error) {
+	b := Blob{number: r.number(), secret: secret, Salt: secret.Salt()}
 	data, err := r.open(secret)
 	if err != nil {
 		return Blob{}, 0, err
 	}
-	if b.Large = r.flags()&largeFlag != 0; !b.Large {
-		b.Data, b.Size = data, int64(len(data))
+	switch {
+	case !r.isLarge():
+		b.Data = data
+		b.Size = int64(len(data))
 		b.Digest = chain.DigestOf(data)
-	} else if len(data) == 8+len(b.Digest) {
-		b.Size, b.Digest = int64(binary.LittleEndian.Uint64(data)), chain.Digest(data[8:])
-	} else {
+	case len(data) == 8+len(b.Digest):
+		b.Large = true
+		b.Size = int64(binary.LittleEndian.Uint64(data))
+		b.Digest = chain.Digest(data[8:])
+	default:
 		return Blob{}, 0, ErrDamaged
 	}
 	return b, r.flags(), nil
 }
 
-// record returns a copy of a blob's sealed bytes.
-func (s *Store) record(number chain.BlobNumber) (record, error) { return s.recordInto(nil, number) }
-
-func (s *Store) recordInto(room []byte, number chain.BlobNumber) (record, error) {
+// envelopeInto returns a copy of a blob's envelope, in room if it fits.
+func (s *Store) envelopeInto(room []byte, number chain.BlobNumber) (envelope, error) {
 	s.mu.RLock()
 	r, ok := s.staged[number]
 	s.mu.RUnlock()
 	if ok {
 		return append(room[:0], r...), nil
 	}
-	return s.packs.getInto(room, number)
+	return s.packs.get(room, number)
 }
 
 // Reader streams a blob's content. A large blob has matched its claim only
@@ -113,7 +110,7 @@ func (s *Store) Check(ref chain.BlobRef) error {
 
 // check does the rest of a Check, on a blob that matches ref.
 func (b *Blob) check(ref chain.BlobRef, open func(chain.BlobNumber) (Chunks, error)) error {
-	if b.secret.keyCheck() != ref.KeyCheck {
+	if b.secret.KeyCheck() != ref.KeyCheck {
 		return ErrDamaged
 	}
 	if !b.Large {
@@ -128,4 +125,4 @@ func (b *Blob) check(ref chain.BlobRef, open func(chain.BlobNumber) (Chunks, err
 }
 
 // HasSecret reports whether anything is left in a blob's slot of the keyring.
-func (s *Store) HasSecret(number chain.BlobNumber) bool { return !s.keys.secret(number).isZero() }
+func (s *Store) HasSecret(number chain.BlobNumber) bool { return !s.keys.Secret(number).IsZero() }

@@ -19,13 +19,13 @@ const (
 	minDead      = 32 << 10
 )
 
-var errAstray = fmt.Errorf("a record is not where the locations say, so %w", ErrMissing)
+var errWrongLocation = fmt.Errorf("a record is not where the locations say, so %w", ErrMissing)
 
 // Reclaim gives the room of shredded blobs back to the file system, by moving
-// the live records out of packs that are dead enough. A crash leaves a record
+// the live envelopes out of packs that are dead enough. A crash leaves an envelope
 // in both packs, and its location says which copy counts.
 //
-// A pack stays if the disk has no room for its live records. The packs with the
+// A pack stays if the disk has no room for its live envelopes. The packs with the
 // least to move go first, so on a full disk each makes room for the next.
 func (s *Store) Reclaim(ctx context.Context) (err error) {
 	s.writing.Lock()
@@ -48,7 +48,8 @@ func (s *Store) reclaim(id packID, force bool) error {
 	defer s.rewriting.Unlock()
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	p, u := s.packs, s.packs.usage[id]
+	p := s.packs
+	u := p.usage[id]
 	if _, away := p.away[id]; away || u == nil || !force && u.live > 0 && u.size-u.live < max(u.size/deadFraction, minDead) {
 		return nil
 	}
@@ -64,7 +65,7 @@ func (s *Store) reclaim(id packID, force bool) error {
 			}
 		}
 	}
-	if err := p.withPack(id, func(pack []byte) error { return s.evacuate(id, pack) }); err != nil {
+	if err := p.withPack(id, func(pack []byte) error { return s.moveLive(id, pack) }); err != nil {
 		return fmt.Errorf("reclaim %s: %w", p.path(id), err)
 	}
 	delete(p.usage, id)
@@ -83,9 +84,9 @@ func (p *packs) hasRoomToMove(size int64) (bool, error) {
 	return unknown || uint64(size) <= free/4*3, nil
 }
 
-func (s *Store) evacuate(id packID, pack []byte) error {
+func (s *Store) moveLive(id packID, pack []byte) error {
 	p := s.packs
-	var live []record
+	var live []envelope
 	var liveBytes int64
 	var doubtful []placement
 	walked := 0
@@ -94,10 +95,11 @@ func (s *Store) evacuate(id packID, pack []byte) error {
 		current, located := p.locate(r.number())
 		switch {
 		case current == at:
-			live, liveBytes = append(live, r), liveBytes+int64(len(r))
+			live = append(live, r)
+			liveBytes += int64(len(r))
 		case current.pack == id || !s.HasSecret(r.number()): // written twice after a failure, or dead
 		case !located:
-			return errAstray
+			return errWrongLocation
 		default:
 			// A copy elsewhere counts, but the sync of its location may have failed.
 			if err := p.holds(r.number(), current); err != nil {
@@ -107,11 +109,11 @@ func (s *Store) evacuate(id packID, pack []byte) error {
 		}
 	}
 	if liveBytes != p.usage[id].live {
-		return errAstray
+		return errWrongLocation
 	}
-	// What cannot be walked is mostly a write that a crash tore, but it may be records behind a damaged header.
-	if walked < len(pack) && s.anyBlobIsAstray() {
-		return errAstray
+	// What cannot be walked is mostly a write that a crash tore, but it may be envelopes behind a damaged header.
+	if walked < len(pack) && s.anyBlobLacksLocation() {
+		return errWrongLocation
 	}
 	w := &p.own
 	if len(live) > 0 && live[0].flags().sharing() != chain.Own {
@@ -121,9 +123,9 @@ func (s *Store) evacuate(id packID, pack []byte) error {
 	return errors.Join(err, p.place(placed))
 }
 
-// anyBlobIsAstray reports whether a blob has a secret, and no known place. It is called with writing held.
-func (s *Store) anyBlobIsAstray() bool {
-	for number := range s.keys.settled() {
+// anyBlobLacksLocation reports whether a blob has a secret, and no known place. It is called with writing held.
+func (s *Store) anyBlobLacksLocation() bool {
+	for number := range s.keys.Floor() {
 		if _, located := s.packs.locate(number); located || !s.HasSecret(number) {
 			continue
 		}
@@ -149,7 +151,8 @@ func (p *packs) withPack(id packID, use func(pack []byte) error) (err error) {
 	}
 	var pack durable.Mapping
 	if size > 0 {
-		if pack, err = f.Map(int(size)); err != nil {
+		pack, err = f.Map(int(size))
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, pack.Close()) }()
@@ -157,11 +160,11 @@ func (p *packs) withPack(id packID, use func(pack []byte) error) (err error) {
 	return use(pack)
 }
 
-// walk yields a pack's records up to its end, or to a torn or damaged header.
-func walk(id packID, pack []byte) iter.Seq2[location, record] {
-	return func(yield func(location, record) bool) {
+// walk yields a pack's envelopes up to its end, or to a torn or damaged header.
+func walk(id packID, pack []byte) iter.Seq2[location, envelope] {
+	return func(yield func(location, envelope) bool) {
 		for offset := 0; ; {
-			r, ok := nextRecord(pack[offset:])
+			r, ok := nextEnvelope(pack[offset:])
 			if !ok || !yield(location{id, uint32(offset), uint32(len(r)), r.flags()}, r) {
 				return
 			}
@@ -170,7 +173,7 @@ func walk(id packID, pack []byte) iter.Seq2[location, record] {
 	}
 }
 
-// Relocate finds again, in the packs, the records whose locations were lost or
+// Relocate finds again, in the packs, the envelopes whose locations were lost or
 // damaged, and returns how many it found. It does not search the tier.
 func (s *Store) Relocate() (found int, err error) {
 	s.writing.Lock()
@@ -193,7 +196,7 @@ func (s *Store) Relocate() (found int, err error) {
 				if _, _, err := s.open(r.number()); !IsLoss(err) {
 					continue
 				}
-				if _, err := slices.Clone(r).open(s.keys.secret(r.number())); err == nil {
+				if _, err := slices.Clone(r).open(s.keys.Secret(r.number())); err == nil {
 					lost[r.number()] = placement{r.number(), at}
 				}
 			}

@@ -13,7 +13,7 @@ func TestReclaimKeepsWhatLiesBehindADamagedHeader(t *testing.T) {
 	path := r.path("00000001.pack")
 	pack, locations := must(os.ReadFile(path)), must(os.ReadFile(r.path("locations.000000")))
 	damaged := slices.Clone(pack)
-	damaged[headerSize-1] = 0xff // the first record's length
+	damaged[headerSize-1] = 0xff // the first envelope's length
 	check(os.WriteFile(path, damaged, 0o600))
 	check(os.Remove(r.path("locations.000000")))
 

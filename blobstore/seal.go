@@ -10,23 +10,24 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 )
 
 // MaxSealSize is the most content that Seal takes. A Writer takes more.
 const MaxSealSize = 1 << 20
 
-// A record is a blob as a pack holds it. The header is authenticated.
+// An envelope is a blob as a pack holds it. The header is authenticated.
 //
-//	header   number (7 bytes) ‖ flags (1) ‖ length of the whole record (4), little-endian
+//	header   number (7 bytes) ‖ flags (1) ‖ length of the whole envelope (4), little-endian
 //	sealed   codec (1) ‖ length of the data (4) ‖ data ‖ zeros
 //	tag      16 bytes
-type record []byte
+type envelope []byte
 
 const (
-	headerSize    = 12
-	prefixSize    = 5
-	tagSize       = chacha20poly1305.Overhead
-	maxRecordSize = 2 * MaxSealSize
+	headerSize      = 12
+	prefixSize      = 5
+	tagSize         = chacha20poly1305.Overhead
+	maxEnvelopeSize = 2 * MaxSealSize
 )
 
 type flags uint8
@@ -43,20 +44,21 @@ const (
 	codecS2
 )
 
-// A key seals one record, so its nonce is fixed. Chunks count from 1.
-var recordNonce [chacha20poly1305.NonceSize]byte
+// A key seals one envelope, so its nonce is fixed. Chunks count from 1.
+var envelopeNonce [chacha20poly1305.NonceSize]byte
 
-func (r record) number() chain.BlobNumber {
+func (r envelope) number() chain.BlobNumber {
 	return chain.BlobNumber(binary.LittleEndian.Uint64(r) & (1<<56 - 1))
 }
-func (r record) flags() flags { return flags(r[7]) }
-func (r record) length() int  { return int(binary.LittleEndian.Uint32(r[8:])) }
+func (r envelope) flags() flags  { return flags(r[7]) }
+func (r envelope) isLarge() bool { return r.flags()&largeFlag != 0 }
+func (r envelope) length() int   { return int(binary.LittleEndian.Uint32(r[8:])) }
 
-func nextRecord(b []byte) (record, bool) {
+func nextEnvelope(b []byte) (envelope, bool) {
 	if len(b) < headerSize {
 		return nil, false
 	}
-	length := record(b).length()
+	length := envelope(b).length()
 	if length < headerSize+prefixSize+tagSize || length > len(b) {
 		return nil, false
 	}
@@ -70,31 +72,33 @@ type Sealed struct {
 	Digest chain.Digest
 }
 
-// Seal appends to records the content, which has that digest, sealed under a
-// new secret. The record must go to Stage, or the blob to Discard.
-func (s *Store) Seal(records, content []byte, digest chain.Digest, sharing chain.Sharing) ([]byte, Sealed, error) {
+// Seal appends to envelopes the content, which has that digest, sealed under a
+// new secret. The envelope must go to Stage, or the blob to Discard.
+func (s *Store) Seal(envelopes, content []byte, digest chain.Digest, sharing chain.Sharing) ([]byte, Sealed, error) {
 	if len(content) > MaxSealSize {
-		return records, Sealed{}, fmt.Errorf("seal %d bytes: the limit is %d", len(content), MaxSealSize)
+		return envelopes, Sealed{}, fmt.Errorf("seal %d bytes: the limit is %d", len(content), MaxSealSize)
 	}
-	number, secret, err := s.keys.take()
+	number, secret, err := s.keys.Take()
 	if err != nil {
-		return records, Sealed{}, err
+		return envelopes, Sealed{}, err
 	}
-	ref, salt := secret.ref(number, sharing, digest)
-	return appendRecord(records, number, secret, flags(sharing), content), Sealed{ref, salt, digest}, nil
+	ref, salt := secret.Ref(number, sharing, digest)
+	return appendEnvelope(envelopes, number, secret, flags(sharing), content), Sealed{ref, salt, digest}, nil
 }
 
-func appendRecord(b []byte, number chain.BlobNumber, secret secret, flags flags, data []byte) []byte {
+func appendEnvelope(b []byte, number chain.BlobNumber, secret keyring.Secret, flags flags, data []byte) []byte {
 	b = slices.Grow(b, headerSize+int(padded(int64(prefixSize+s2.MaxEncodedLen(len(data)))))+tagSize)
 	r := b[len(b):cap(b)]
 	plain := r[headerSize:]
 
-	codec, size := codecS2, len(data)
+	codec := codecS2
+	size := len(data)
 	if prefixSize+size > minPadding {
 		size = len(s2.Encode(plain[prefixSize:], data))
 	}
 	if size >= len(data) {
-		codec, size = codecPlain, copy(plain[prefixSize:], data)
+		codec = codecPlain
+		size = copy(plain[prefixSize:], data)
 	}
 	plain = plain[:padded(int64(prefixSize+size))]
 	plain[0] = codec
@@ -104,14 +108,14 @@ func appendRecord(b []byte, number chain.BlobNumber, secret secret, flags flags,
 	length := headerSize + len(plain) + tagSize
 	binary.LittleEndian.PutUint64(r, uint64(number)|uint64(flags)<<56)
 	binary.LittleEndian.PutUint32(r[8:], uint32(length))
-	secret.cipher().Seal(plain[:0], recordNonce[:], plain, r[:headerSize])
+	secret.Cipher().Seal(plain[:0], envelopeNonce[:], plain, r[:headerSize])
 	return b[:len(b)+length]
 }
 
 // unseal overwrites r, and returns a part of it.
-func (r record) unseal(secret secret) ([]byte, error) {
+func (r envelope) unseal(secret keyring.Secret) ([]byte, error) {
 	sealed := r[headerSize:]
-	plain, err := secret.cipher().Open(sealed[:0], recordNonce[:], sealed, r[:headerSize])
+	plain, err := secret.Cipher().Open(sealed[:0], envelopeNonce[:], sealed, r[:headerSize])
 	if err != nil || len(plain) < prefixSize {
 		return nil, ErrDamaged
 	}
@@ -119,7 +123,7 @@ func (r record) unseal(secret secret) ([]byte, error) {
 }
 
 // open overwrites r, and returns the data in memory of its own.
-func (r record) open(secret secret) ([]byte, error) {
+func (r envelope) open(secret keyring.Secret) ([]byte, error) {
 	plain, err := r.unseal(secret)
 	if err != nil {
 		return nil, err
@@ -135,7 +139,8 @@ func (r record) open(secret secret) ([]byte, error) {
 	if full, err := s2.DecodedLen(data); plain[0] != codecS2 || err != nil || full > MaxSealSize {
 		return nil, ErrDamaged
 	}
-	if data, err = s2.Decode(nil, data); err != nil {
+	data, err = s2.Decode(nil, data)
+	if err != nil {
 		return nil, ErrDamaged
 	}
 	return data, nil

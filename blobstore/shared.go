@@ -17,8 +17,9 @@ type sharedBlobs struct {
 	mu      sync.RWMutex
 	numbers map[sharedKey]chain.BlobNumber
 	// twins are further blobs with the same content. One comes to be when the first cannot be read for a time.
-	twins  map[sharedKey][]chain.BlobNumber
-	doomed map[chain.BlobNumber]bool
+	twins map[sharedKey][]chain.BlobNumber
+	// unshared are hidden from Lookup, and about to be shredded.
+	unshared map[chain.BlobNumber]bool
 }
 
 // A sharedKey is half the size of a digest. Its seeds are secret and random,
@@ -27,7 +28,8 @@ type sharedKey [2]uint64
 
 func (t *sharedBlobs) init() {
 	t.seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-	t.numbers, t.doomed = map[sharedKey]chain.BlobNumber{}, map[chain.BlobNumber]bool{}
+	t.numbers = map[sharedKey]chain.BlobNumber{}
+	t.unshared = map[chain.BlobNumber]bool{}
 	t.twins = map[sharedKey][]chain.BlobNumber{}
 }
 
@@ -35,10 +37,10 @@ func (t *sharedBlobs) key(sharing chain.Sharing, d chain.Digest) sharedKey {
 	return sharedKey{maphash.Bytes(t.seeds[0], d[:]), maphash.Bytes(t.seeds[1], d[:]) + uint64(sharing)}
 }
 
-func (t *sharedBlobs) isDoomed(number chain.BlobNumber) bool {
+func (t *sharedBlobs) isUnshared(number chain.BlobNumber) bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.doomed[number]
+	return t.unshared[number]
 }
 
 // get returns the blobs that have a key, in a new slice. The caller holds mu.
@@ -73,7 +75,7 @@ func (t *sharedBlobs) forget(keys []sharedKey, shredded []chain.BlobNumber) {
 		t.set(key, slices.DeleteFunc(t.get(key), isShredded))
 	}
 	for _, number := range shredded {
-		delete(t.doomed, number)
+		delete(t.unshared, number)
 	}
 }
 
@@ -91,8 +93,8 @@ func (s *Store) LookupAll(sharing chain.Sharing, digest chain.Digest) (all []Sea
 	s.shared.mu.RLock() // so that no shredding is half done
 	defer s.shared.mu.RUnlock()
 	for _, number := range s.shared.get(s.shared.key(sharing, digest)) {
-		if secret := s.keys.secret(number); !secret.isZero() && !s.shared.doomed[number] {
-			ref, salt := secret.ref(number, sharing, digest)
+		if secret := s.keys.Secret(number); !secret.IsZero() && !s.shared.unshared[number] {
+			ref, salt := secret.Ref(number, sharing, digest)
 			all = append(all, Sealed{ref, salt, digest})
 		}
 	}
@@ -112,11 +114,11 @@ func (s *Store) Twins() (numbers []chain.BlobNumber) {
 // Holds reports whether a blob's content has the digest. It needs the secret, and
 // no sealed bytes. The answer is not known if the secret is gone or damaged.
 func (s *Store) Holds(ref chain.BlobRef, digest chain.Digest) (holds, known bool) {
-	secret := s.keys.secret(ref.Number)
-	if secret.isZero() || secret.keyCheck() != ref.KeyCheck {
+	secret := s.keys.Secret(ref.Number)
+	if secret.IsZero() || secret.KeyCheck() != ref.KeyCheck {
 		return false, false
 	}
-	return secret.salt().Claim(digest) == ref.Claim, true
+	return secret.Salt().Claim(digest) == ref.Claim, true
 }
 
 // Share lets Lookup find a blob by its content.
@@ -126,16 +128,16 @@ func (s *Store) share(number chain.BlobNumber, sharing chain.Sharing, digest cha
 	key := s.shared.key(sharing, digest)
 	s.shared.mu.Lock()
 	defer s.shared.mu.Unlock()
-	if known := s.shared.get(key); !s.shared.doomed[number] && !slices.Contains(known, number) {
+	if known := s.shared.get(key); !s.shared.unshared[number] && !slices.Contains(known, number) {
 		s.shared.set(key, append(known, number))
 	}
 }
 
-// Doom hides a shared blob from Lookup. It must come before the blob's Shred.
-func (s *Store) Doom(number chain.BlobNumber) {
+// Unshare hides a shared blob from Lookup. It must come before the blob's Shred.
+func (s *Store) Unshare(number chain.BlobNumber) {
 	s.shared.mu.Lock()
 	defer s.shared.mu.Unlock()
-	s.shared.doomed[number] = true
+	s.shared.unshared[number] = true
 }
 
 // openShared lets Lookup find a blob, if it opens.

@@ -21,19 +21,19 @@ func (s *Store) Shred(ids []chain.BlobID) error {
 			refusal = fmt.Errorf("shred blob %d: %w", id.Number, err)
 			continue
 		}
-		if s.shared.isDoomed(id.Number) {
+		if s.shared.isUnshared(id.Number) {
 			if b, flags, err := s.open(id.Number); err == nil {
 				forget = append(forget, s.shared.key(flags.sharing(), b.Digest))
 			}
 		}
 		numbers = append(numbers, id.Number)
 	}
-	if err := s.keys.destroy(numbers); err != nil {
+	if err := s.keys.Destroy(numbers); err != nil {
 		return err
 	}
 	s.shared.forget(forget, numbers)
 
-	for some := range slices.Chunk(numbers, shredBatch) {
+	for some := range slices.Chunk(numbers, wipeBatch) {
 		if err := s.wipe(some); err != nil {
 			return err
 		}
@@ -41,15 +41,15 @@ func (s *Store) Shred(ids []chain.BlobID) error {
 	return refusal
 }
 
-// shredBatch is how many blobs are shredded before a lease or a Flush that waits has its turn.
-const shredBatch = 1 << 14
+// wipeBatch is how many blobs are wiped before a Flush that waits has its turn.
+const wipeBatch = 1 << 14
 
 // confirm makes sure that overwriting a blob's slot costs no other blob its secret.
 func (s *Store) confirm(id chain.BlobID) error {
-	if s.keys.slots.get(id.Number) == nil {
+	if !s.keys.HasSlot(id.Number) {
 		return errors.New("the keyring has no such slot, so a file of it is missing or cut short")
 	}
-	if secret := s.keys.secret(id.Number); secret.isZero() || secret.keyCheck() == id.KeyCheck {
+	if secret := s.keys.Secret(id.Number); secret.IsZero() || secret.KeyCheck() == id.KeyCheck {
 		return nil
 	}
 	// A secret that fails its check and opens nothing is this blob's, damaged or
@@ -63,11 +63,14 @@ func (s *Store) confirm(id chain.BlobID) error {
 	return err
 }
 
-// Discard gives up blobs from Seal whose records reached no disk.
-func (s *Store) Discard(numbers ...chain.BlobNumber) { s.keys.orphan(numbers) }
+// Discard gives up blobs from Seal whose envelopes reached no disk.
+func (s *Store) Discard(numbers ...chain.BlobNumber) { s.keys.Discard(numbers) }
 
 // Unswept returns the position from which Sweep must be told of blobs.
-func (s *Store) Unswept() (since uint64) { return s.keys.pair.keys.state.Since }
+func (s *Store) Unswept() (since uint64) {
+	_, _, since = s.keys.LeftPending()
+	return since
+}
 
 // Sweep destroys the secrets that the last run leased and nothing owns, such
 // as those of a torn write. It is for a store that has sealed nothing since
@@ -76,23 +79,23 @@ func (s *Store) Sweep(owned iter.Seq2[chain.BlobNumber, error]) error {
 	if err := s.mend(); err != nil {
 		return err
 	}
-	state := s.keys.pair.keys.state
-	if state.Floor == state.End {
+	first, end, _ := s.keys.LeftPending()
+	if first == end {
 		return nil
 	}
-	isOwned := make([]bool, state.End-state.Floor)
+	isOwned := make([]bool, end-first)
 	for number, err := range owned {
 		if err != nil {
 			return err
 		}
-		if number >= state.Floor && number < state.End {
-			isOwned[number-state.Floor] = true
+		if number >= first && number < end {
+			isOwned[number-first] = true
 		}
 	}
 	var unowned []chain.BlobNumber
-	for number := state.Floor; number < state.End; number++ {
+	for number := first; number < end; number++ {
 		// A blob that reached the packs has an owner, even if damage hides it.
-		if _, located := s.packs.locate(number); !isOwned[number-state.Floor] && !located {
+		if _, located := s.packs.locate(number); !isOwned[number-first] && !located {
 			unowned = append(unowned, number)
 		}
 	}
@@ -103,28 +106,19 @@ func (s *Store) Sweep(owned iter.Seq2[chain.BlobNumber, error]) error {
 // destroys the secrets that went unused, so that the next Sweep has no work.
 // Only Close may follow.
 func (s *Store) Retire() error {
-	k := s.keys
-	k.quiesce()
-	unused := k.orphans
-	for number := k.next; number < k.end; number++ {
-		unused = append(unused, number)
-	}
-	unsettled := 0
-	for _, l := range k.leases {
-		unsettled += l.unsettled
-	}
-	if len(k.leases) == 0 || unsettled != len(unused) {
+	unused, ok := s.keys.Unused()
+	if !ok {
 		return nil // nothing to do, or a blob's fate is unknown until the next Sweep
 	}
 	return s.retire(unused)
 }
 
 func (s *Store) retire(unowned []chain.BlobNumber) error {
-	if err := s.keys.destroy(unowned); err != nil {
+	if err := s.keys.Destroy(unowned); err != nil {
 		return err
 	}
 	if err := s.large.remove(unowned); err != nil {
 		return err
 	}
-	return s.keys.pair.advance(s.keys.end, s.keys.end, s.keys.pair.position())
+	return s.keys.EndLeases()
 }

@@ -2,11 +2,11 @@
 // secret of its own, so that destroying 32 bytes erases every copy of a blob.
 //
 // Secrets sit in a keyring, apart from the packs that hold the sealed bytes.
-// A blob's life is:
+// A blob's sealed bytes, with their header, are its envelope. A blob's life is:
 //
 //	Seal     take a secret, and compress and seal the content in memory
-//	Stage    the caller has made the record durable itself, and owns the blob
-//	Flush    write staged records to packs, so the caller can drop its copy
+//	Stage    the caller has made the envelope durable itself, and owns the blob
+//	Flush    write staged envelopes to packs, so the caller can drop its copy
 //	Shred    destroy the secret, then the sealed bytes
 //
 // A sealed blob that will not be staged is given to Discard. The store knows
@@ -17,13 +17,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 )
 
 var (
@@ -37,7 +36,7 @@ var (
 	// ErrDamaged reports a blob that does not open, or does not match its claim.
 	ErrDamaged = errors.New("it does not match its claim")
 	// ErrMismatch reports keys and data that do not belong together.
-	ErrMismatch = errors.New("the keys and the data are not a pair")
+	ErrMismatch = keyring.ErrMismatch
 )
 
 // IsLoss reports whether err says that a blob is gone or damaged, rather than out of reach.
@@ -59,21 +58,21 @@ type Options struct {
 
 // Store is safe for concurrent use.
 type Store struct {
-	keys   *keyring
+	keys   *keyring.Keyring
 	packs  *packs
 	shared sharedBlobs
 	large  largeFiles
 	tier   *tier
 	locks  []io.Closer
 
-	// rewriting lets one caller at a time wipe or move stored records. It is taken before writing.
+	// rewriting lets one caller at a time wipe or move stored envelopes. It is taken before writing.
 	rewriting sync.Mutex
 	// writing orders every change to packs and locations.
 	writing sync.Mutex
 
 	mu     sync.RWMutex
-	staged map[chain.BlobNumber]record
-	queue  []record // staged, in order
+	staged map[chain.BlobNumber]envelope
+	queue  []envelope // staged, in order
 }
 
 // Create makes an empty store. It refuses folders that hold anything but an
@@ -86,7 +85,7 @@ func Create(o Options) error {
 	}
 	locks, err := lock(o)
 	if err == nil {
-		err = createPair(o)
+		err = keyring.Create(keyring.Options(o))
 	}
 	return errors.Join(err, closeAll(locks))
 }
@@ -94,7 +93,7 @@ func Create(o Options) error {
 // Open locks and checks both folders, and writes nothing. Before it seals, a
 // writer stages what it had not flushed, and calls Sweep and LoadShared.
 func Open(o Options) (_ *Store, err error) {
-	s := &Store{staged: map[chain.BlobNumber]record{}, tier: new(tier)}
+	s := &Store{staged: map[chain.BlobNumber]envelope{}, tier: new(tier)}
 	s.large = largeFiles{o.Disk, filepath.Join(o.Dir, largeName), s.tier}
 	s.shared.init()
 	defer func() {
@@ -102,16 +101,19 @@ func Open(o Options) (_ *Store, err error) {
 			err = errors.Join(err, s.Close())
 		}
 	}()
-	if _, err := os.Stat(filepath.Join(o.KeysDir, pairName)); errors.Is(err, fs.ErrNotExist) {
+	if !keyring.Exists(o.KeysDir) {
 		return nil, fmt.Errorf("%w: %s holds no keys; is its volume mounted?", ErrMismatch, o.KeysDir)
 	}
-	if s.locks, err = lock(o); err != nil {
+	s.locks, err = lock(o)
+	if err != nil {
 		return nil, err
 	}
-	if s.keys, err = openKeyring(o); err != nil {
+	s.keys, err = keyring.Open(keyring.Options(o))
+	if err != nil {
 		return nil, err
 	}
-	if s.packs, err = openPacks(o, s.tier); err != nil {
+	s.packs, err = openPacks(o, s.tier)
+	if err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -134,7 +136,7 @@ func (s *Store) Close() (err error) {
 		err = s.packs.close()
 	}
 	if s.keys != nil {
-		err = errors.Join(err, s.keys.close())
+		err = errors.Join(err, s.keys.Close())
 	}
 	return errors.Join(err, s.tier.close(), closeAll(s.locks))
 }
@@ -146,11 +148,11 @@ func closeAll(closers []io.Closer) (err error) {
 	return err
 }
 
-// Stage makes blobs readable. It takes records from Seal, one after another,
+// Stage makes blobs readable. It takes envelopes from Seal, one after another,
 // that are durable in the caller's hands, and keeps the memory until Flush.
 // Lookup then finds the shared ones.
-func (s *Store) Stage(records []byte) error {
-	staged, err := s.enqueue(records)
+func (s *Store) Stage(envelopes []byte) error {
+	staged, err := s.enqueue(envelopes)
 	for _, r := range staged {
 		if r.flags().sharing() != chain.Own {
 			s.openShared(r.number())
@@ -159,19 +161,26 @@ func (s *Store) Stage(records []byte) error {
 	return err
 }
 
-func (s *Store) enqueue(records []byte) ([]record, error) {
+func (s *Store) enqueue(envelopes []byte) ([]envelope, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	first := len(s.queue)
-	for len(records) > 0 {
-		r, ok := nextRecord(records)
+	for len(envelopes) > 0 {
+		r, ok := nextEnvelope(envelopes)
 		if !ok {
-			return nil, errors.New("stage blobs: the bytes are not sealed records")
+			return nil, errors.New("stage blobs: the bytes are not envelopes")
 		}
-		s.staged[r.number()], s.queue, records = r, append(s.queue, r), records[len(r):]
+		s.staged[r.number()] = r
+		s.queue = append(s.queue, r)
+		envelopes = envelopes[len(r):]
 	}
-	s.keys.settle(len(s.queue)-first, func(i int) chain.BlobNumber { return s.queue[first+i].number() })
-	return s.queue[first:], nil
+	added := s.queue[first:]
+	numbers := make([]chain.BlobNumber, len(added))
+	for i, r := range added {
+		numbers[i] = r.number()
+	}
+	s.keys.Resolve(numbers...)
+	return added, nil
 }
 
 // Flush makes every blob staged so far durable in the packs.
@@ -182,9 +191,9 @@ func (s *Store) Flush() error {
 	queue := s.queue
 	s.mu.RUnlock()
 
-	live := make([]record, 0, len(queue))
+	live := make([]envelope, 0, len(queue))
 	for _, r := range queue {
-		if !s.keys.secret(r.number()).isZero() {
+		if s.HasSecret(r.number()) {
 			live = append(live, r)
 		}
 	}
@@ -193,13 +202,13 @@ func (s *Store) Flush() error {
 	}
 
 	s.mu.Lock()
-	s.queue = append(make([]record, 0, len(s.queue)), s.queue[len(queue):]...)
+	s.queue = append(make([]envelope, 0, len(s.queue)), s.queue[len(queue):]...)
 	clear(s.staged)
 	for _, r := range s.queue {
 		s.staged[r.number()] = r
 	}
 	s.mu.Unlock()
-	return s.keys.pair.mark()
+	return s.keys.MarkPosition()
 }
 
 // Rest gives back the memory that a busy spell needed.
@@ -207,6 +216,7 @@ func (s *Store) Rest() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.queue) == 0 {
-		s.staged, s.queue = map[chain.BlobNumber]record{}, nil
+		s.staged = map[chain.BlobNumber]envelope{}
+		s.queue = nil
 	}
 }

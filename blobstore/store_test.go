@@ -15,6 +15,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 )
 
 func TestRoundTripsAtEveryBoundary(t *testing.T) {
@@ -53,7 +54,7 @@ func TestTheDiskShowsNeitherContentNorItsSize(t *testing.T) {
 	}
 	lengths := map[int]bool{}
 	for size := 1000; size < 2000; size++ {
-		lengths[len(appendRecord(nil, 1, secret{1}, 0, noise(size, size)))] = true
+		lengths[len(appendEnvelope(nil, 1, keyring.Secret{1}, 0, noise(size, size)))] = true
 	}
 	if len(lengths) > 1000/minPadding+2 {
 		t.Errorf("1,000 sizes give %d lengths", len(lengths))
@@ -78,8 +79,8 @@ func TestEveryFlippedByteIsDamage(t *testing.T) {
 		at, _ := r.packs.locate(ref.Number)
 		try(ref, r.packs.path(at.pack), int64(at.offset), int64(at.offset+at.length), 1)
 	}
-	try(small, r.keys.slots.path(0), 32, 64, 1)
-	try(small, r.packs.locations.path(0), locationSize, 2*locationSize, 1)
+	try(small, r.keyringPath(), 32, 64, 1)
+	try(small, r.packs.locations.Path(0), locationSize, 2*locationSize, 1)
 	try(large, r.large.path(large.Number), 0, must(os.Stat(r.large.path(large.Number))).Size(), 1)
 	path := r.large.path(long.Number)
 	whole := must(os.ReadFile(path))
@@ -105,13 +106,13 @@ func TestShredTakesItsBlobsAndNoOthers(t *testing.T) {
 	gone := []chain.BlobRef{packed, large, name, r.seal([]byte("only staged"), chain.Own)}
 	var traces [][]byte
 	for _, ref := range gone {
-		secret := r.keys.secret(ref.Number)
-		traces = append(traces, secret[:], must(r.record(ref.Number))[headerSize:])
+		secret := r.keys.Secret(ref.Number)
+		traces = append(traces, secret[:], must(r.envelopeInto(nil, ref.Number))[headerSize:])
 	}
 	if _, ok := r.Lookup(chain.SharedName, chain.DigestOf([]byte("ada"))); !ok {
 		t.Error("the name is not found")
 	}
-	r.Doom(name.Number)
+	r.Unshare(name.Number)
 	for range 2 {
 		r.shred(gone...)
 		check(r.Flush())
@@ -127,7 +128,7 @@ func TestShredTakesItsBlobsAndNoOthers(t *testing.T) {
 func TestShredRefusesAnotherBlobsSecretAndGoesOn(t *testing.T) {
 	r := newRig(t)
 	refs := r.fill(3)
-	flip(r.keys.slots.path(0), 32*int64(refs[2].Number))
+	flip(r.keyringPath(), 32*int64(refs[2].Number))
 	wrong := chain.BlobID{Number: refs[0].Number, KeyCheck: refs[0].KeyCheck + 1}
 	if err := r.Shred([]chain.BlobID{wrong, {Number: 1 << 30}, refs[1].BlobID, refs[2].BlobID}); err == nil {
 		t.Error("no refusal")
@@ -139,24 +140,27 @@ func TestShredRefusesAnotherBlobsSecretAndGoesOn(t *testing.T) {
 
 func TestOnlyOwnedSecretsOutliveARun(t *testing.T) {
 	r := newRig(t)
-	r.fill(minLease + 1)
+	r.fill(keyring.MinLease + 1)
 	_, unstaged, err := r.Seal(nil, nil, chain.DigestOf(nil), chain.Own)
 	w := r.NewWriter(chain.Own)
 	must(w.Write(noise(1, 600_000)))
 	check(errors.Join(err, w.closeFile()))
 	last := r.fill(1)[0].Number
 
-	exported := make([]byte, 4*minLease*SecretSize)
-	if r.ExportSecrets(exported, unstaged.Ref.Number); !bytes.Equal(bytes.Trim(exported, "\x00"), bytes.Trim(r.keys.slots.get(last), "\x00")) {
+	owned := r.keys.Secret(last)
+	exported := make([]byte, 4*keyring.MinLease*SecretSize)
+	if r.ExportSecrets(exported, unstaged.Ref.Number); !bytes.Equal(bytes.Trim(exported, "\x00"), bytes.Trim(owned[:], "\x00")) {
 		t.Error("secrets that no blob owns are exported")
 	}
 	r.reopen()
 	held := 0
-	r.keys.slots.each(func(number chain.BlobNumber, _ []byte) {
-		if r.HasSecret(number) {
-			held++
+	for _, file := range r.keys.Ranges() {
+		for number := file.First; number < file.End; number++ {
+			if r.HasSecret(number) {
+				held++
+			}
 		}
-	})
+	}
 	if held != len(r.stored) || r.bytesIn("large/*/*") > 0 || r.fill(1)[0].Number <= last {
 		t.Errorf("%d secrets are left for %d blobs, or a number is used again", held, len(r.stored)-1)
 	}
@@ -201,13 +205,13 @@ func TestKeysAndDataThatAreNoPairAreRefusedUntouched(t *testing.T) {
 func TestATornLocationIsMended(t *testing.T) {
 	r := newRig(t)
 	refs := r.fill(100)
-	slot := slices.Clone(r.packs.locations.get(refs[99].Number))
+	slot := slices.Clone(r.packs.locations.Get(refs[99].Number))
 	r.shred(refs[:50]...)
 	check(r.Reclaim(t.Context()))
 	for cut := 1; cut < locationSize; cut++ {
-		check(r.packs.locations.put(refs[99].Number, slices.Concat(slot[:cut], r.packs.locations.get(refs[99].Number)[cut:])))
+		check(r.packs.locations.Put(refs[99].Number, slices.Concat(slot[:cut], r.packs.locations.Get(refs[99].Number)[cut:])))
 		if cut < locationSize-1 { // the last byte of two checks may agree
-			if err := r.Check(refs[99]); isTorn(r.packs.locations.get(refs[99].Number)) && !errors.Is(err, ErrMislaid) {
+			if err := r.Check(refs[99]); isTorn(r.packs.locations.Get(refs[99].Number)) && !errors.Is(err, ErrMislaid) {
 				t.Errorf("torn after %d bytes: %v", cut, err)
 			}
 			r.reopen()
@@ -255,9 +259,9 @@ func TestAFailureAtAnyStepOfMovingBlobsLosesNone(t *testing.T) {
 			}
 			return faultdisk.Fault{}
 		})
-		doomed := append(refs[5:], large)
+		unshared := append(refs[5:], large)
 		var ids []chain.BlobID
-		for _, ref := range doomed {
+		for _, ref := range unshared {
 			ids = append(ids, ref.BlobID)
 		}
 		_, _, _ = r.offload(), r.Shred(ids), r.offload() // they may fail, and are repeated below
@@ -267,7 +271,7 @@ func TestAFailureAtAnyStepOfMovingBlobsLosesNone(t *testing.T) {
 
 		r.open()
 		r.useTier(tier)
-		r.shred(doomed...)
+		r.shred(unshared...)
 		r.reopen()
 		r.useTier(tier)
 		check(errors.Join(r.offload(), r.offload()))
@@ -291,8 +295,8 @@ func FuzzPack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, pack []byte) {
 		check(os.WriteFile(path, pack, 0o600))
 		var walked []byte
-		for _, record := range walk(1, pack) {
-			walked = append(walked, record...)
+		for _, envelope := range walk(1, pack) {
+			walked = append(walked, envelope...)
 		}
 		if _, err := r.Relocate(); err != nil || !bytes.HasPrefix(pack, walked) || r.Check(elsewhere) != nil {
 			t.Errorf("the walk went astray: %v", err)
@@ -312,8 +316,8 @@ func TestExportedBlobsImportUnderTheirNumbers(t *testing.T) {
 	x, damaged := r.NewExporter(), 0
 	copies := make([]Copy, len(refs))
 	for i, ref := range refs {
-		record, large, err := x.Append(nil, ref.Number)
-		if copies[i] = (Copy{ref, r.keys.secret(ref.Number), record}); errors.Is(err, ErrDamaged) {
+		envelope, large, err := x.Append(nil, ref.Number)
+		if copies[i] = (Copy{ref, r.keys.Secret(ref.Number), envelope}); errors.Is(err, ErrDamaged) {
 			damaged++
 			continue
 		}

@@ -101,10 +101,12 @@ type offload struct {
 }
 
 func (o offload) pack(ctx context.Context, id packID) error {
-	p, name := o.packs, fmt.Sprintf(packName, id)
+	p := o.packs
+	name := fmt.Sprintf(packName, id)
 	o.writing.Lock()
 	_, away := p.away[id]
-	u, kept := usage{}, p.usage[id] != nil
+	var u usage
+	kept := p.usage[id] != nil
 	if kept {
 		u = *p.usage[id]
 	}
@@ -140,7 +142,7 @@ func (o offload) pack(ctx context.Context, id packID) error {
 	return errors.Join(err, o.disk.Remove(p.path(id)))
 }
 
-// rewrite moves a local pack's live records on, and then drops its object.
+// rewrite moves a local pack's live envelopes on, and then drops its object.
 func (o offload) rewrite(ctx context.Context, id packID) error {
 	if err := o.reclaim(id, true); err != nil {
 		return err
@@ -148,7 +150,7 @@ func (o offload) rewrite(ctx context.Context, id packID) error {
 	return o.drop(ctx, o.packs.path(id), fmt.Sprintf(packName, id))
 }
 
-// recall brings a pack back, even one that seems all dead: only its records can
+// recall brings a pack back, even one that seems all dead: only its envelopes can
 // show that it was not their locations that were lost.
 func (o offload) recall(ctx context.Context, id packID, u usage) error {
 	p := o.packs

@@ -53,7 +53,8 @@ func (o offload) movedObjects() (names []string, _ error) {
 func (o offload) readBack(ctx context.Context, f *os.File, name string, size int64) error {
 	const length = 64
 	from := max(size-length, 0)
-	here, there := make([]byte, size-from), make([]byte, size-from)
+	here := make([]byte, size-from)
+	there := make([]byte, size-from)
 	if _, err := f.ReadAt(here, from); err != nil {
 		return err
 	}

@@ -51,13 +51,13 @@ func (r *rig) wantWiped(cold bool, refs []chain.BlobRef, spared ...chain.BlobRef
 	r.shred(append(refs, spared...)...)
 	for id, pack := range want {
 		if !bytes.Equal(must(os.ReadFile(r.packs.path(id))), pack) {
-			r.t.Errorf("pack %d has other changes than zeros over the shredded records", id)
+			r.t.Errorf("pack %d has other changes than zeros over the shredded envelopes", id)
 		}
 	}
 	r.verify()
 }
 
-func TestWipingZeroesItsRecordsHoweverCloseTheyLie(t *testing.T) {
+func TestWipingZeroesItsEnvelopesHoweverCloseTheyLie(t *testing.T) {
 	for _, oneIn := range []int{1, 2, 10, 30, 200} {
 		for _, pack := range []struct{ closed, cold bool }{{}, {cold: true}, {closed: true, cold: true}} {
 			t.Run(fmt.Sprintf("%d %+v", oneIn, pack), func(t *testing.T) {
@@ -112,7 +112,7 @@ func TestShredsAndReclaimsAtOnceLeaveNoSealedBytes(t *testing.T) {
 	var gone [][]byte
 	for i, ref := range refs {
 		if i%4 < len(ids) {
-			ids[i%4], gone = append(ids[i%4], ref.BlobID), append(gone, must(r.record(ref.Number))[headerSize:])
+			ids[i%4], gone = append(ids[i%4], ref.BlobID), append(gone, must(r.envelopeInto(nil, ref.Number))[headerSize:])
 			delete(r.stored, ref)
 		}
 	}
@@ -127,7 +127,7 @@ func TestShredsAndReclaimsAtOnceLeaveNoSealedBytes(t *testing.T) {
 	for path, content := range filesUnder(r.options.Dir) {
 		for _, sealed := range gone {
 			if strings.Contains(content, string(sealed)) {
-				t.Fatalf("%s holds a shredded record", path)
+				t.Fatalf("%s holds a shredded envelope", path)
 			}
 		}
 	}
@@ -154,7 +154,7 @@ func TestAPackMayLeaveForTheTierWhileItIsWiped(t *testing.T) {
 	check(os.Remove(again))
 
 	stretches, _ := divide(placed, int64(len(content)))
-	if err := r.packs.wipeStretches(f, stretches); err != nil || len(stretches) == 0 {
+	if err := r.packs.wipePastCache(f, stretches); err != nil || len(stretches) == 0 {
 		t.Errorf("wiping %d stretches: %v", len(stretches), err)
 	}
 	r.verify()

@@ -8,6 +8,7 @@ import (
 	"github.com/zeebo/blake3"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 )
 
 // maxPackedUpload is the most content that a Writer puts in a pack. It also
@@ -24,7 +25,7 @@ type Writer struct {
 	small   []byte
 
 	number chain.BlobNumber // 0 until a secret is taken
-	secret secret
+	secret keyring.Secret
 	chunks *chunkWriter
 	stream *s2.Writer
 }
@@ -47,7 +48,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 		return w.hasher.Write(p)
 	}
 	if w.stream == nil {
-		if err := w.spill(); err != nil {
+		if err := w.startFile(); err != nil {
 			return 0, err
 		}
 	}
@@ -57,27 +58,29 @@ func (w *Writer) Write(p []byte) (int, error) {
 	return w.hasher.Write(p)
 }
 
-func (w *Writer) spill() (err error) {
-	if w.number, w.secret, err = w.store.keys.take(); err != nil {
+// startFile makes the blob a large one.
+func (w *Writer) startFile() (err error) {
+	w.number, w.secret, err = w.store.keys.Take()
+	if err != nil {
 		return err
 	}
 	file, err := w.store.large.create(w.number)
 	if err != nil {
 		return err
 	}
-	w.chunks = &chunkWriter{file: file, aead: w.secret.cipher(), buffer: make([]byte, 0, chunkSize+tagSize)}
+	w.chunks = &chunkWriter{file: file, aead: w.secret.Cipher(), buffer: make([]byte, 0, chunkSize+tagSize)}
 	w.stream = s2.NewWriter(w.chunks, s2.WriterConcurrency(1), s2.WriterBlockSize(blockSize))
 	_, err = w.stream.Write(w.small)
 	return err
 }
 
-// Finish returns the blob's record. A large blob's own file is durable by then.
+// Finish returns the blob's envelope. A large blob's own file is durable by then.
 func (w *Writer) Finish() ([]byte, Sealed, error) {
 	digest := w.Digest()
 	if w.stream == nil {
-		record, sealed, err := w.store.Seal(nil, w.small, digest, w.sharing)
+		envelope, sealed, err := w.store.Seal(nil, w.small, digest, w.sharing)
 		w.number = sealed.Ref.Number
-		return record, sealed, err
+		return envelope, sealed, err
 	}
 	if err := w.stream.Close(); err != nil {
 		return nil, Sealed{}, err
@@ -89,13 +92,14 @@ func (w *Writer) Finish() ([]byte, Sealed, error) {
 		return nil, Sealed{}, err
 	}
 	head := append(binary.LittleEndian.AppendUint64(nil, uint64(w.size)), digest[:]...)
-	ref, salt := w.secret.ref(w.number, w.sharing, digest)
-	return appendRecord(nil, w.number, w.secret, flags(w.sharing)|largeFlag, head), Sealed{ref, salt, digest}, nil
+	ref, salt := w.secret.Ref(w.number, w.sharing, digest)
+	return appendEnvelope(nil, w.number, w.secret, flags(w.sharing)|largeFlag, head), Sealed{ref, salt, digest}, nil
 }
 
 func (w *Writer) closeFile() (err error) {
 	if w.chunks != nil {
-		err, w.chunks = w.chunks.file.Close(), nil
+		err = w.chunks.file.Close()
+		w.chunks = nil
 	}
 	return err
 }
@@ -107,9 +111,9 @@ func (w *Writer) Abort() error {
 	}
 	numbers := []chain.BlobNumber{w.number}
 	w.number = 0
-	if err := errors.Join(w.closeFile(), w.store.keys.destroy(numbers), w.store.large.remove(numbers)); err != nil {
+	if err := errors.Join(w.closeFile(), w.store.keys.Destroy(numbers), w.store.large.remove(numbers)); err != nil {
 		return err
 	}
-	w.store.keys.settle(1, func(int) chain.BlobNumber { return numbers[0] })
+	w.store.keys.Resolve(numbers...)
 	return nil
 }

@@ -1,4 +1,5 @@
-package blobstore
+// Package slots keeps a few bytes for each blob in files that are mapped for reading and overwritten in place.
+package slots
 
 import (
 	"cmp"
@@ -16,13 +17,14 @@ import (
 )
 
 const (
-	slotsPerFile = 1 << 22
-	maxRun       = 256 << 10 // bytes in one write of scattered slots
+	// PerFile is how many slots a file holds.
+	PerFile = 1 << 22
+	maxRun  = 256 << 10 // bytes in one write of scattered slots
 )
 
-// A slots is an array on disk, indexed by blob number and overwritten in
+// Array is an array on disk, indexed by blob number and overwritten in
 // place. A slot that was never written reads as nil or as zeros.
-type slots struct {
+type Array struct {
 	disk      durable.Disk
 	dir, name string
 	width     int64
@@ -39,8 +41,9 @@ type slotFile struct {
 	size atomic.Int64 // how much of view may be touched
 }
 
-func openSlots(disk durable.Disk, dir, name string, width int64, readOnly bool) (*slots, error) {
-	s := &slots{disk: disk, dir: dir, name: name, width: width, dirty: map[*slotFile]bool{}}
+// Open opens the files in dir whose names start with name. Each slot has width bytes.
+func Open(disk durable.Disk, dir, name string, width int64, readOnly bool) (*Array, error) {
+	s := &Array{disk: disk, dir: dir, name: name, width: width, dirty: map[*slotFile]bool{}}
 	s.files.Store(&map[uint64]*slotFile{})
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -48,16 +51,16 @@ func openSlots(disk durable.Disk, dir, name string, width int64, readOnly bool) 
 	}
 	for _, entry := range entries {
 		var index uint64
-		if _, err := fmt.Sscanf(entry.Name(), name+".%d", &index); err != nil || filepath.Base(s.path(index)) != entry.Name() {
+		if _, err := fmt.Sscanf(entry.Name(), name+".%d", &index); err != nil || filepath.Base(s.Path(index)) != entry.Name() {
 			continue
 		}
 		// A file's name is synced before it is written to, so only an empty one may lack that. It is made anew.
 		if info, err := entry.Info(); err == nil && info.Size() == 0 {
 			continue
 		}
-		f, err := disk.Open(s.path(index), readOnly)
+		f, err := disk.Open(s.Path(index), readOnly)
 		if err == nil {
-			_, err = s.adopt(index, f)
+			_, err = s.mapFile(index, f)
 		}
 		if err != nil {
 			return nil, errors.Join(err, s.Close())
@@ -66,16 +69,17 @@ func openSlots(disk durable.Disk, dir, name string, width int64, readOnly bool) 
 	return s, nil
 }
 
-func (s *slots) path(index uint64) string {
+// Path names the file that holds the slots from index × PerFile on.
+func (s *Array) Path(index uint64) string {
 	return filepath.Join(s.dir, fmt.Sprintf("%s.%06d", s.name, index))
 }
 
-func (s *slots) adopt(index uint64, f *durable.File) (*slotFile, error) {
+func (s *Array) mapFile(index uint64, f *durable.File) (*slotFile, error) {
 	size, err := f.Size()
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	view, err := f.Map(int(slotsPerFile * s.width))
+	view, err := f.Map(int(PerFile * s.width))
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
@@ -87,64 +91,82 @@ func (s *slots) adopt(index uint64, f *durable.File) (*slotFile, error) {
 	return file, nil
 }
 
-// get returns the slot itself, which a write may change under the caller.
-func (s *slots) get(number chain.BlobNumber) []byte {
-	f, offset := (*s.files.Load())[uint64(number)/slotsPerFile], int64(number%slotsPerFile)*s.width
+// Get returns the slot itself, which a write may change under the caller.
+func (s *Array) Get(number chain.BlobNumber) []byte {
+	f := (*s.files.Load())[uint64(number)/PerFile]
+	offset := int64(number%PerFile) * s.width
 	if f == nil || offset+s.width > f.size.Load() {
 		return nil
 	}
 	return f.view[offset : offset+s.width]
 }
 
-// each visits every slot that a file holds.
-func (s *slots) each(visit func(chain.BlobNumber, []byte)) {
+// Range is the slots from First up to End.
+type Range struct{ First, End chain.BlobNumber }
+
+// Ranges returns the slots that each file holds, in no order.
+func (s *Array) Ranges() (ranges []Range) {
 	for index, f := range *s.files.Load() {
-		for i := range min(f.size.Load()/s.width, slotsPerFile) {
-			visit(chain.BlobNumber(index*slotsPerFile+uint64(i)), f.view[i*s.width:][:s.width])
+		first := chain.BlobNumber(index * PerFile)
+		ranges = append(ranges, Range{first, first + chain.BlobNumber(min(f.size.Load()/s.width, PerFile))})
+	}
+	return ranges
+}
+
+// Each calls use with every slot that a file holds.
+func (s *Array) Each(use func(chain.BlobNumber, []byte)) {
+	for _, r := range s.Ranges() {
+		view := (*s.files.Load())[uint64(r.First)/PerFile].view
+		for i := range r.End - r.First {
+			use(r.First+i, view[int64(i)*s.width:][:s.width])
 		}
 	}
 }
 
-// put overwrites the slots from first on.
-func (s *slots) put(first chain.BlobNumber, data []byte) error {
+// Put overwrites the slots from first on.
+func (s *Array) Put(first chain.BlobNumber, data []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(data) > 0 {
-		f, err := s.file(uint64(first) / slotsPerFile)
+		f, err := s.file(uint64(first) / PerFile)
 		if err != nil {
 			return err
 		}
-		offset := int64(first%slotsPerFile) * s.width
-		part := data[:min(int64(len(data)), slotsPerFile*s.width-offset)]
+		offset := int64(first%PerFile) * s.width
+		part := data[:min(int64(len(data)), PerFile*s.width-offset)]
 		s.dirty[f] = true
 		if _, err := f.WriteAt(part, offset); err != nil {
 			return err
 		}
 		f.size.Store(max(f.size.Load(), offset+int64(len(part))))
-		first, data = first+chain.BlobNumber(int64(len(part))/s.width), data[len(part):]
+		first += chain.BlobNumber(int64(len(part)) / s.width)
+		data = data[len(part):]
 	}
 	return nil
 }
 
-// scatter overwrites slots, given in any order. One write covers neighbours less
+// Scatter overwrites slots, given in any order. One write covers neighbours less
 // than a block apart and repeats the slots between them, as the disk would have
 // to anyway, so no other may be under way.
-func (s *slots) scatter(numbers []chain.BlobNumber, fill func(i int, slot []byte)) error {
+func (s *Array) Scatter(numbers []chain.BlobNumber, fill func(i int, slot []byte)) error {
 	order := make([]int, len(numbers))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(numbers[a], numbers[b]) })
-	near, longest := chain.BlobNumber(durable.BlockSize/s.width), chain.BlobNumber(maxRun/s.width)
+	near := chain.BlobNumber(durable.BlockSize / s.width)
+	longest := chain.BlobNumber(maxRun / s.width)
 	var room []byte
 	defer func() { clear(room) }() // the slots may be secrets
 	for len(order) > 0 {
-		first, n := numbers[order[0]], 1
+		first := numbers[order[0]]
+		n := 1
 		for n < len(order) && numbers[order[n]]-numbers[order[n-1]] < near && numbers[order[n]]-first < longest {
 			n++
 		}
 		size := int64(numbers[order[n-1]]-first+1) * s.width
-		if clear(room); size > int64(cap(room)) {
+		clear(room)
+		if size > int64(cap(room)) {
 			room = make([]byte, size)
 		}
 		room = room[:size]
@@ -152,7 +174,7 @@ func (s *slots) scatter(numbers []chain.BlobNumber, fill func(i int, slot []byte
 		for _, i := range order[:n] {
 			fill(i, room[int64(numbers[i]-first)*s.width:][:s.width])
 		}
-		if err := s.put(first, room); err != nil {
+		if err := s.Put(first, room); err != nil {
 			return err
 		}
 		order = order[n:]
@@ -161,32 +183,34 @@ func (s *slots) scatter(numbers []chain.BlobNumber, fill func(i int, slot []byte
 }
 
 // read copies the slots from first on, as far as files hold them.
-func (s *slots) read(first chain.BlobNumber, data []byte) {
+func (s *Array) read(first chain.BlobNumber, data []byte) {
 	for len(data) > 0 {
-		offset := int64(first%slotsPerFile) * s.width
-		part := data[:min(int64(len(data)), slotsPerFile*s.width-offset)]
-		if f := (*s.files.Load())[uint64(first)/slotsPerFile]; f != nil {
+		offset := int64(first%PerFile) * s.width
+		part := data[:min(int64(len(data)), PerFile*s.width-offset)]
+		if f := (*s.files.Load())[uint64(first)/PerFile]; f != nil {
 			copy(part, f.view[offset:max(offset, min(f.size.Load(), int64(len(f.view))))])
 		}
-		first, data = first+chain.BlobNumber(int64(len(part))/s.width), data[len(part):]
+		first += chain.BlobNumber(int64(len(part)) / s.width)
+		data = data[len(part):]
 	}
 }
 
-func (s *slots) file(index uint64) (*slotFile, error) {
+func (s *Array) file(index uint64) (*slotFile, error) {
 	if f := (*s.files.Load())[index]; f != nil {
 		return f, nil
 	}
-	f, err := s.disk.Create(s.path(index))
+	f, err := s.disk.Create(s.Path(index))
 	if err != nil {
 		return nil, err
 	}
 	if err := s.disk.SyncDir(s.dir); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return s.adopt(index, f)
+	return s.mapFile(index, f)
 }
 
-func (s *slots) sync() error {
+// Sync makes every write so far durable.
+func (s *Array) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for f := range s.dirty {
@@ -198,7 +222,8 @@ func (s *slots) sync() error {
 	return nil
 }
 
-func (s *slots) Close() (err error) {
+// Close does not sync.
+func (s *Array) Close() (err error) {
 	for _, f := range *s.files.Load() {
 		err = errors.Join(err, f.view.Close(), f.Close())
 	}

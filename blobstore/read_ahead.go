@@ -7,18 +7,20 @@ import (
 
 const (
 	scanSize = 128 << 10
-	// maxSkip is how far past the last record a read still counts as following it.
+	// maxSkip is how far past the last envelope a read still counts as following it.
 	maxSkip = 8 << 10
 	// patience is how many reads in a row start reading ahead, or end it.
 	patience = 4
 )
 
-// A scan reads ahead, to spare a system call for each record. It only moves
-// forward, so reading a record again always goes to the file. What it holds is
+// A scan reads ahead, to spare a system call for each envelope. It only moves
+// forward, so reading an envelope again always goes to the file. What it holds is
 // sealed, and of no use once the secret is gone.
+//
+// Gain: not measured.
 type scan struct {
 	file        io.ReaderAt
-	next        int64 // where the last record ended
+	next        int64 // where the last envelope ended
 	streak      int
 	misses      int
 	ahead, room []byte // ahead is the file's bytes from next on
@@ -49,7 +51,8 @@ func (s scanned) ReadAt(p []byte, offset int64) (int, error) {
 	if r.misses > 0 {
 		return s.file.ReadAt(p, offset)
 	}
-	if r.next = offset + int64(len(p)); len(r.ahead) < len(p) {
+	r.next = offset + int64(len(p))
+	if len(r.ahead) < len(p) {
 		r.ahead = nil
 		return s.file.ReadAt(p, offset)
 	}
@@ -61,11 +64,14 @@ func (s scanned) ReadAt(p []byte, offset int64) (int, error) {
 func (r *scan) follow(file io.ReaderAt, offset int64, size int) bool {
 	skip := offset - r.next
 	if file == r.file && skip >= 0 && skip <= max(maxSkip, int64(len(r.ahead)-size)) {
-		r.ahead, r.streak, r.misses = r.ahead[min(int(skip), len(r.ahead)):], r.streak+1, 0
+		r.ahead = r.ahead[min(int(skip), len(r.ahead)):]
+		r.streak++
+		r.misses = 0
 		return r.streak >= patience
 	}
 	// A scan of facts turns aside to their names, which are in another pack.
-	if r.misses++; r.misses > min(r.streak, patience) {
+	r.misses++
+	if r.misses > min(r.streak, patience) {
 		*r = scan{file: file, room: r.room}
 	}
 	return false

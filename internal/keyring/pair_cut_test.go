@@ -1,4 +1,4 @@
-package blobstore
+package keyring
 
 import (
 	"bytes"
@@ -15,7 +15,7 @@ func TestAfterAKillOneStateOfEachPairFileStaysSynced(t *testing.T) {
 	for killAt := range 5 { // the syncs of a first advance
 		root, killed, syncs := t.TempDir(), errors.New("killed"), -1
 		o := Options{Dir: filepath.Join(root, "data"), KeysDir: filepath.Join(root, "keys"), Position: func() uint64 { return 0 }}
-		check(Create(o))
+		check(errors.Join(o.Disk.MkdirAll(o.KeysDir), o.Disk.MkdirAll(o.Dir), Create(o)))
 		synced := map[string][]byte{}
 		for _, dir := range []string{o.Dir, o.KeysDir} {
 			synced[filepath.Join(dir, pairName)] = must(os.ReadFile(filepath.Join(dir, pairName)))
@@ -40,5 +40,16 @@ func TestAfterAKillOneStateOfEachPairFileStaysSynced(t *testing.T) {
 			}
 			check(p.Close())
 		}
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
 	}
 }

@@ -1,4 +1,4 @@
-package blobstore
+package keyring
 
 import (
 	"bytes"
@@ -7,11 +7,15 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 )
+
+// ErrMismatch reports keys and data that do not belong together.
+var ErrMismatch = errors.New("the keys and the data are not a pair")
 
 // A pair is the two small files by which keys and data know each other. Both
 // carry the ledger's id and the lease number. A new lease is offered in the
@@ -54,7 +58,14 @@ func (s pairState) encode() []byte {
 	return binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 }
 
-func createPair(o Options) error {
+// Exists reports whether a folder may hold a keyring: it does unless its pair file is known to be absent.
+func Exists(keysDir string) bool {
+	_, err := os.Stat(filepath.Join(keysDir, pairName))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Create makes an empty keyring. It refuses folders that belong to another ledger, or to one that has used them.
+func Create(o Options) error {
 	paths := []string{filepath.Join(o.KeysDir, pairName), filepath.Join(o.Dir, pairName)}
 	for _, path := range paths {
 		old, err := openPairFile(o.Disk, path, true)
@@ -81,7 +92,8 @@ func openPairFile(disk durable.Disk, path string, readOnly bool) (*pairFile, err
 	f := &pairFile{File: file}
 	first, firstOK := f.read(0)
 	second, secondOK := f.read(1)
-	if f.state = first; !firstOK || secondOK && second.Write > first.Write {
+	f.state = first
+	if !firstOK || secondOK && second.Write > first.Write {
 		f.state = second
 	}
 	if !firstOK && !secondOK {
@@ -119,7 +131,8 @@ func (f *pairFile) put(s pairState) error {
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	f.state, f.synced = s, true
+	f.state = s
+	f.synced = true
 	return nil
 }
 
@@ -141,7 +154,8 @@ func openPair(o Options) (*pair, error) {
 }
 
 func (p *pair) check(ledger chain.LedgerID) (problem string) {
-	keys, data := p.keys.state, p.data.state
+	keys := p.keys.state
+	data := p.data.state
 	mark, _ := p.keys.read(markSector)
 	switch {
 	case keys.Ledger != ledger:
@@ -159,7 +173,9 @@ func (p *pair) check(ledger chain.LedgerID) (problem string) {
 // advance moves both halves to the next lease. It may be tried again after a failure.
 func (p *pair) advance(floor, end chain.BlobNumber, since uint64) error {
 	next := p.keys.state
-	next.Offer, next.Floor, next.End, next.Since = next.Offer+1, floor, end, since
+	next.Offer++
+	next.Floor, next.End = floor, end
+	next.Since = since
 	if err := p.keys.write(next); err != nil {
 		return err
 	}
@@ -170,10 +186,10 @@ func (p *pair) advance(floor, end chain.BlobNumber, since uint64) error {
 	return p.keys.write(next)
 }
 
-// mark tells the keys how far the data has come, so that they also refuse an
+// MarkPosition tells the keys how far the data has come, so that they also refuse an
 // older copy of it that was taken during the same lease.
-func (p *pair) mark() error {
-	_, err := p.keys.WriteAt(pairState{Since: p.position()}.encode(), markSector*sectorSize)
+func (k *Keyring) MarkPosition() error {
+	_, err := k.pair.keys.WriteAt(pairState{Since: k.pair.position()}.encode(), markSector*sectorSize)
 	return err
 }
 

@@ -1,0 +1,199 @@
+package keyring
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// Leases start small, so that an idle store stays small, and double from there.
+const (
+	MinLease = 1 << 8
+	maxLease = 1 << 16
+)
+
+// A lease is a range of slots that were filled with one sync.
+type lease struct {
+	first, end chain.BlobNumber
+	since      uint64 // the data's position when it was made
+	pending    int    // how many of its slots are neither owned nor destroyed
+}
+
+// A refill makes the next lease in the background.
+type refill struct {
+	done chan struct{}
+	err  error
+}
+
+// Take returns an unused secret that is already durable. Its slot is pending until Resolve or Discard.
+func (k *Keyring) Take() (chain.BlobNumber, Secret, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for k.next == k.end {
+		r := k.startRefill()
+		k.mu.Unlock()
+		<-r.done
+		k.mu.Lock()
+		if r.err != nil {
+			return 0, Secret{}, fmt.Errorf("lease secrets: %w", r.err)
+		}
+	}
+	number := k.next
+	k.next++
+	if last := k.leases[len(k.leases)-1]; number == last.first+(last.end-last.first)/2 {
+		k.startRefill()
+	}
+	s := k.Secret(number)
+	if s.IsZero() {
+		return 0, s, fmt.Errorf("slot %d of the keyring has lost its secret", number)
+	}
+	return number, s, nil
+}
+
+// startRefill is called with mu held.
+func (k *Keyring) startRefill() *refill {
+	if k.refill != nil {
+		return k.refill
+	}
+	size := chain.BlobNumber(MinLease)
+	if len(k.leases) > 0 {
+		last := k.leases[len(k.leases)-1]
+		size = min(2*(last.end-last.first), maxLease)
+	}
+	fresh := lease{first: k.end, end: k.end + size, since: k.pair.position(), pending: int(size)}
+	r := &refill{done: make(chan struct{})}
+	k.refill = r
+	go func() {
+		defer close(r.done)
+		r.err = k.fill(fresh)
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.refill = nil
+		if r.err == nil {
+			k.leases = append(k.leases, fresh)
+			k.end = fresh.end
+		}
+	}()
+	return r
+}
+
+func (k *Keyring) fill(fresh lease) error {
+	if err := k.destroyDiscarded(); err != nil {
+		return err
+	}
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	secrets := make([]byte, fresh.pending*len(Secret{}))
+	defer clear(secrets)
+	if _, err := rand.Read(secrets); err != nil {
+		return err
+	}
+	if err := k.slots.Put(fresh.first, secrets); err != nil {
+		return err
+	}
+	if err := k.slots.Sync(); err != nil {
+		return err
+	}
+
+	k.mu.Lock()
+	oldest := fresh
+	if i := slices.IndexFunc(k.leases, func(l lease) bool { return l.pending > 0 }); i >= 0 {
+		oldest = k.leases[i]
+		k.leases = k.leases[i:]
+	}
+	k.mu.Unlock()
+	return k.pair.advance(oldest.first, fresh.end, oldest.since)
+}
+
+// awaitRefill waits for a refill under way. Nothing may call Take meanwhile.
+func (k *Keyring) awaitRefill() {
+	k.mu.Lock()
+	r := k.refill
+	k.mu.Unlock()
+	if r != nil {
+		<-r.done
+	}
+}
+
+// Resolve notes that slots are no longer pending: a stored blob owns each, or it was destroyed.
+func (k *Keyring) Resolve(numbers ...chain.BlobNumber) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, number := range numbers {
+		for i := len(k.leases) - 1; i >= 0; i-- {
+			if number >= k.leases[i].first {
+				k.leases[i].pending--
+				break
+			}
+		}
+	}
+}
+
+// Floor returns a number before which no slot is pending.
+func (k *Keyring) Floor() chain.BlobNumber {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.leases) > 0 {
+		return k.leases[0].first
+	}
+	return k.end
+}
+
+// Discard gives up secrets that sealed nothing on any disk. They are destroyed
+// with the next lease, so that a refused call costs no sync.
+func (k *Keyring) Discard(numbers []chain.BlobNumber) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.discarded = append(k.discarded, numbers...)
+}
+
+func (k *Keyring) destroyDiscarded() error {
+	k.mu.Lock()
+	numbers := k.discarded
+	k.discarded = nil
+	k.mu.Unlock()
+	if err := k.Destroy(numbers); err != nil {
+		k.Discard(numbers)
+		return err
+	}
+	k.Resolve(numbers...)
+	return nil
+}
+
+// LeftPending returns the range of slots that the last run may have left pending,
+// and the position from which blobs may own them. It must come before any Take.
+func (k *Keyring) LeftPending() (first, end chain.BlobNumber, since uint64) {
+	state := k.pair.keys.state
+	return state.Floor, state.End, state.Since
+}
+
+// Unused returns the slots that were discarded or never taken, and reports whether this
+// run has leases in which no other slot is pending. No Take may be under way or follow.
+func (k *Keyring) Unused() (numbers []chain.BlobNumber, ok bool) {
+	k.awaitRefill()
+	numbers = slices.Clone(k.discarded)
+	for number := k.next; number < k.end; number++ {
+		numbers = append(numbers, number)
+	}
+	pending := 0
+	for _, l := range k.leases {
+		pending += l.pending
+	}
+	return numbers, len(k.leases) > 0 && pending == len(numbers)
+}
+
+// EndLeases stores durably that no slot is pending. The caller has destroyed all that were.
+func (k *Keyring) EndLeases() error { return k.pair.advance(k.end, k.end, k.pair.position()) }
+
+// SkipTo makes first the number that Take gives next, in a keyring that has given none.
+func (k *Keyring) SkipTo(first chain.BlobNumber) error {
+	if len(k.leases) > 0 || first < k.end {
+		return errors.New("skip blob numbers: the store has used some")
+	}
+	k.next = first
+	k.end = first
+	return k.pair.advance(first, first, k.pair.position())
+}
