@@ -135,7 +135,7 @@ func TestDecodingAPlainFactDoesNotAllocate(t *testing.T) {
 	o.fact("loan-0").Subjects = []chain.BlobRef{o.blob("Ada", chain.SharedName)}
 	encoded := o.publish().entries[1]
 	var e chain.Entry
-	if allocations := testing.AllocsPerRun(10, func() { must(must(0, e.Decode(encoded)), e.Validate()) }); allocations > 0 {
+	if allocations := testing.AllocsPerRun(10, func() { must(must(0, e.DecodeAliased(encoded)), e.Validate()) }); allocations > 0 {
 		t.Errorf("%v allocations", allocations)
 	}
 }

@@ -23,17 +23,20 @@ var (
 
 // Decode parses an entry, and refuses every encoding but the canonical one.
 // It checks no limit or rule: see [Entry.Validate] and [Rules].
-//
-// The entry's strings share memory with b, which must not change while they are in use.
 func Decode(b []byte) (*Entry, error) {
 	e := new(Entry)
 	return e, e.Decode(b)
 }
 
 // Decode is like the function [Decode], but overwrites e and reuses its slices.
-func (e *Entry) Decode(b []byte) error {
+func (e *Entry) Decode(b []byte) error { return e.DecodeAliased(bytes.Clone(b)) }
+
+// DecodeAliased is [Entry.Decode] without the copy: the entry's strings
+// share memory with b, which must not change while they are in use.
+func (e *Entry) DecodeAliased(b []byte) error {
 	d := decoder{rest: b}
-	if format := d.varint(1); format > Format && !d.bad {
+	format := d.varint(1)
+	if format > Format && !d.bad {
 		return fmt.Errorf("%w: the entry has format %d, and this build reads format %d", ErrUnsupported, format, Format)
 	} else if format != Format || len(b) > MaxEntrySize {
 		return ErrMalformed
@@ -58,7 +61,8 @@ func (e *Entry) Decode(b []byte) error {
 		d.require(fact.done())
 	} else {
 		record, ok := d.message(7)
-		e.Fact, e.Record = Fact{}, new(entryv1.Record)
+		e.Fact = Fact{}
+		e.Record = new(entryv1.Record)
 		d.require(ok && decodeRecord(record.rest, e.Record))
 	}
 	if !d.done() {
@@ -120,13 +124,15 @@ func (d *decoder) done() bool { return !d.bad && len(d.rest) == 0 }
 
 func (d *decoder) require(ok bool) {
 	if !ok {
-		d.rest, d.bad = nil, true
+		d.rest = nil
+		d.bad = true
 	}
 }
 
 // tag consumes the field's tag if it comes next.
 func (d *decoder) tag(field protowire.Number, wire protowire.Type) bool {
-	tag, b := uint(field)<<3|uint(wire), d.rest
+	tag := uint(field)<<3 | uint(wire)
+	b := d.rest
 	switch {
 	case tag < 0x80 && len(b) > 0 && b[0] == byte(tag):
 		d.rest = b[1:]
@@ -188,12 +194,8 @@ func (d *decoder) fixed(field protowire.Number) (v uint64) {
 }
 
 func (d *decoder) message(field protowire.Number) (decoder, bool) {
-	// Nearly every field has a tag and a length of one byte each.
-	if b := d.rest; field < 16 && len(b) > 1 && b[0] == byte(field)<<3|byte(protowire.BytesType) && b[1] < 0x80 {
-		if end := 2 + int(b[1]); end <= len(b) {
-			d.rest = b[end:]
-			return decoder{rest: b[2:end]}, true
-		}
+	if m, ok := d.shortMessage(field); ok {
+		return m, true
 	}
 	if !d.tag(field, protowire.BytesType) {
 		return decoder{}, false

@@ -31,7 +31,8 @@ func (e *Entry) Append(b []byte) ([]byte, error) {
 	} else {
 		b, body = beginMessage(b, 7)
 		var err error
-		if b, err = recordEncoding.MarshalAppend(b, e.Record); err != nil {
+		b, err = recordEncoding.MarshalAppend(b, e.Record)
+		if err != nil {
 			return nil, fmt.Errorf("encode entry %d: %w", e.Seq, err)
 		}
 	}

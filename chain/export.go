@@ -39,7 +39,8 @@ func WriteExport(ctx context.Context, w io.Writer, source Source, progress func(
 		if _, err := w.Write(b); err != nil {
 			return err
 		}
-		b, size = AppendBundled(b[:0], entries...), size+Seq(len(entries))
+		b = AppendBundled(b[:0], entries...)
+		size += Seq(len(entries))
 		progress(size)
 	}
 	_, err := w.Write(b)
@@ -100,22 +101,31 @@ func (x *Export) Checkpoint() []byte { return x.signed }
 func (x *Export) Entries(ctx context.Context, from Seq) iter.Seq2[[][]byte, error] {
 	const most = 1024 // bounds a batch of tiny entries
 	return func(yield func([][]byte, error) bool) {
-		for offset, skip := x.start, from; ; {
+		offset := x.start
+		skip := from
+		for {
 			chunk, err := readChunk(x.file, offset)
-			if err = errors.Join(err, ctx.Err()); err != nil {
+			err = errors.Join(err, ctx.Err())
+			if err != nil {
 				yield(nil, err)
 				return
 			}
 			entries := make([][]byte, 0, most)
 			entry, rest, ok := cutBundled(chunk)
 			if !ok {
-				_ = len(chunk) == 0 || yield([][]byte{nil}, nil)
+				if len(chunk) > 0 {
+					yield([][]byte{nil}, nil)
+				}
 				return
 			}
 			for ; ok; entry, rest, ok = cutBundled(rest) {
-				if offset += 2 + int64(len(entry)); skip > 0 {
+				offset += 2 + int64(len(entry))
+				if skip > 0 {
 					skip--
-				} else if entries = append(entries, entry); len(entries) == most {
+					continue
+				}
+				entries = append(entries, entry)
+				if len(entries) == most {
 					if !yield(entries, nil) {
 						return
 					}
@@ -136,9 +146,10 @@ func (x *Export) Shreddings(ctx context.Context) iter.Seq2[[]byte, error] {
 		for entries, err := range x.Entries(ctx, 0) {
 			if err != nil {
 				yield(nil, err)
+				return
 			}
 			for _, encoded := range entries {
-				if e.Decode(encoded) == nil && e.IsShredding() && !yield(encoded, nil) {
+				if e.DecodeAliased(encoded) == nil && e.IsShredding() && !yield(encoded, nil) {
 					return
 				}
 			}

@@ -60,7 +60,7 @@ func (p *Proof) AddPath(seq Seq, encoded, signed []byte, path tlog.RecordProof) 
 	for i, hash := range path {
 		text.Hashes[i] = hash
 	}
-	p.Entries = append(p.Entries, Inclusion{encoded, string(text.Marshal())})
+	p.Entries = append(p.Entries, Inclusion{bytes.Clone(encoded), string(text.Marshal())})
 }
 
 // Marshal returns the file: one line of JSON.
@@ -113,7 +113,8 @@ func (p *Proof) Check(keys []string, witnesses ...note.Verifier) (*Proved, error
 		}
 		if proved == nil {
 			signed = path.Checkpoint
-			if proved, err = CheckCheckpoint(signed, keys, witnesses...); err != nil {
+			proved, err = CheckCheckpoint(signed, keys, witnesses...)
+			if err != nil {
 				return nil, err
 			}
 		} else if !bytes.Equal(signed, path.Checkpoint) {
@@ -143,7 +144,8 @@ func CheckCheckpoint(signed []byte, keys []string, witnesses ...note.Verifier) (
 			"it is from another ledger, or from the other side of a restore", origin)
 	}
 	p = &Proved{Key: keys[i]}
-	if p.Checkpoint, err = OpenCheckpoint(signed, p.Key); err != nil {
+	p.Checkpoint, err = OpenCheckpoint(signed, p.Key)
+	if err != nil {
 		return nil, err
 	}
 	p.Cosignatures, err = Cosignatures(signed, p.Key, witnesses...)

@@ -40,7 +40,8 @@ func (t *Tree) Add(leaf tlog.Hash, completed func(level int, root tlog.Hash)) {
 	node := leaf
 	for level := 1; level <= bits.TrailingZeros64(^uint64(t.size)); level++ {
 		last := len(t.peaks) - 1
-		node, t.peaks = tlog.NodeHash(t.peaks[last], node), t.peaks[:last]
+		node = tlog.NodeHash(t.peaks[last], node)
+		t.peaks = t.peaks[:last]
 		if completed != nil {
 			completed(level, node)
 		}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lacuna-ledger/lacuna/internal/keytable"
+	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
 // Source gives a verifier a chain. Nothing that it says is trusted.
@@ -91,18 +91,20 @@ func (r Restore) describe() string {
 // Verify reads the chain. What is wrong with the chain is a finding; an error
 // means that the source failed, or that ctx ended.
 func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
-	replay, shreddings := newReplay(v, source.Checkpoint()), new(Shreddings)
+	replay := newReplay(v, source.Checkpoint())
+	shreddings := new(Shreddings)
 	from := replay.summary.From
 	if from == 0 {
 		if err := shreddings.read(ctx, source); err != nil {
 			return Summary{}, err
 		}
-		replay.obeyRules(shreddings)
+		replay.checkRules(shreddings)
 	}
 
 	// Batches are examined in parallel, and replayed in order.
 	width := runtime.GOMAXPROCS(0) + 1
-	examining, spare := make(chan *batch, width), make(chan *batch, width+2)
+	examining := make(chan *batch, width)
+	spare := make(spareBatches, width+2)
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
 		// Even if a callback panics, nothing reads the source once the caller may close it.
@@ -118,11 +120,7 @@ func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
 			if err := errors.Join(err, ctx.Err()); err != nil {
 				return err
 			}
-			b := new(batch)
-			select {
-			case b = <-spare:
-			default:
-			}
+			b := spare.take()
 			b.done = make(chan struct{})
 			go b.examine(encoded, v, shreddings)
 			examining <- b
@@ -143,7 +141,7 @@ func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
 // A batch holds what can be learnt of some entries without the ones before.
 type batch struct {
 	entries  []examined
-	streams  []keytable.Key // of each entry
+	streams  []textkey.Key // of each entry
 	sound    []*Entry
 	findings []Finding
 	done     chan struct{}
@@ -162,15 +160,17 @@ func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
 		b.entries = make([]examined, len(encoded))
 	}
 	b.entries = b.entries[:len(encoded)]
-	b.sound, b.streams = b.sound[:0], b.streams[:0]
+	b.sound = b.sound[:0]
+	b.streams = b.streams[:0]
 	for i, raw := range encoded {
 		e := &b.entries[i]
 		e.hash = HashEntry(raw)
 		e.leaf = tlog.RecordHash(raw)
-		if e.err = e.Decode(raw); e.err == nil {
+		e.err = e.DecodeAliased(raw)
+		if e.err == nil {
 			e.err = e.Validate()
 		}
-		b.streams = append(b.streams, keytable.Text(e.Fact.Stream))
+		b.streams = append(b.streams, textkey.Of(e.Fact.Stream))
 		if e.err == nil && v.Inspect != nil {
 			b.sound = append(b.sound, &e.Entry)
 		}

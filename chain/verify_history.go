@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lacuna-ledger/lacuna/internal/keytable"
+	"github.com/lacuna-ledger/lacuna/internal/textkey"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -30,7 +30,9 @@ type listing struct {
 }
 
 func (s *Shreddings) read(ctx context.Context, source Source) error {
-	s.records, s.entries, s.blobs = map[Seq]Hash{}, map[Seq]bool{}, map[BlobNumber]listing{}
+	s.records = map[Seq]Hash{}
+	s.entries = map[Seq]bool{}
+	s.blobs = map[BlobNumber]listing{}
 	for encoded, err := range source.Shreddings(ctx) {
 		if err != nil {
 			return err
@@ -55,7 +57,8 @@ func (s *Shreddings) add(e *Entry) {
 	}
 	for _, blob := range e.ShredsByRef() {
 		l := s.blobs[BlobNumber(blob.GetNumber())]
-		l.byRef, l.expiry = true, e.Record.GetExpiry() != nil
+		l.byRef = true
+		l.expiry = e.Record.GetExpiry() != nil
 		s.blobs[BlobNumber(blob.GetNumber())] = l
 	}
 }
@@ -76,15 +79,15 @@ func hashRecord(r *entryv1.Record) Hash {
 	return HashEntry(encoded)
 }
 
-// A recollection is the verifier's History. It keeps a few bytes for each
+// A verifierHistory is the verifier's History. It keeps a few bytes for each
 // stream and record, and more only about what will be erased.
-type recollection struct {
+type verifierHistory struct {
 	ahead *Shreddings
 	met   map[Seq]bool
 	size  Seq
 
-	stream    keytable.Key // of the entry being checked
-	revisions keytable.Table[uint64]
+	stream    textkey.Key // of the entry being checked
+	revisions revisionTable
 	records   []Seq
 	// erasure is the erasure whose next part must come now, if remaining is not 0.
 	erasure   Seq
@@ -96,16 +99,16 @@ type recollection struct {
 	shredded   map[BlobNumber]bool
 }
 
-func newRecollection(ahead *Shreddings) *recollection {
-	return &recollection{
+func newVerifierHistory(ahead *Shreddings) *verifierHistory {
+	return &verifierHistory{
 		ahead: ahead, met: map[Seq]bool{},
 		footprints: map[Seq]Footprint{}, citing: map[BlobNumber][]Seq{},
 		cascaded: map[Seq]bool{}, shredded: map[BlobNumber]bool{},
 	}
 }
 
-// foretold reports whether e, if it shreds anything, was announced as it is.
-func (r *recollection) foretold(e *Entry) bool {
+// wasAnnounced reports whether e, if it shreds anything, was announced as it is.
+func (r *verifierHistory) wasAnnounced(e *Entry) bool {
 	if e.IsFact() || !e.IsShredding() {
 		return true
 	}
@@ -114,28 +117,31 @@ func (r *recollection) foretold(e *Entry) bool {
 }
 
 // unmet returns what was announced and never came.
-func (r *recollection) unmet() []Seq {
+func (r *verifierHistory) unmet() []Seq {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.ahead.records)), func(seq Seq) bool { return r.met[seq] })
 }
 
 // continues checks that the parts of an erasure come in a row, and are all there.
-func (r *recollection) continues(e *Entry) error {
+func (r *verifierHistory) continues(e *Entry) error {
 	erasure := e.Record.GetErasure()
-	first, due := Seq(erasure.GetFirst()), r.remaining
+	first := Seq(erasure.GetFirst())
+	due := r.remaining
 	if due == 0 && first == 0 || due > 0 && first == r.erasure && erasure.GetRemaining() == due-1 {
-		r.erasure, r.remaining = e.ErasureSeq(), erasure.GetRemaining()
+		r.erasure = e.ErasureSeq()
+		r.remaining = erasure.GetRemaining()
 		return nil
 	}
-	if r.remaining = 0; due > 0 {
+	r.remaining = 0
+	if due > 0 {
 		return &RuleError{RuleErasure, fmt.Sprintf("the next part of erasure %d belongs here", r.erasure)}
 	}
 	return &RuleError{RuleErasure, fmt.Sprintf("erasure %d announced no further part", first)}
 }
 
-// cite notes the doomed blobs that e cites, and reports whether an erasure will
+// cite notes the blobs that e cites and a later entry shreds, and reports whether an erasure will
 // ask about e. A sequencer never gives a number out twice. An operator who did
 // could take one entry's blob by erasing another, so that is a broken rule.
-func (r *recollection) cite(e *Entry) (remember bool, err error) {
+func (r *verifierHistory) cite(e *Entry) (remember bool, err error) {
 	if len(r.ahead.records) == 0 {
 		return false, nil
 	}
@@ -149,21 +155,22 @@ func (r *recollection) cite(e *Entry) (remember bool, err error) {
 		case l.expiry && !e.IsFact():
 			err = &RuleError{RuleErasure, fmt.Sprintf("it cites blob %d, which is shredded as an upload that nothing cites", ref.Number)}
 		case l.byRef && e.IsFact():
-			r.citing[ref.Number], remember = append(r.citing[ref.Number], e.Seq), true
+			r.citing[ref.Number] = append(r.citing[ref.Number], e.Seq)
+			remember = true
 		}
 	}
 	return remember || r.ahead.entries[e.Seq], err
 }
 
 // add takes in the next entry, and checks what only a reader of the whole chain can.
-func (r *recollection) add(e *Entry) error {
+func (r *verifierHistory) add(e *Entry) error {
 	r.size = e.Seq + 1
 	remember, err := r.cite(e)
 	if remember {
 		r.footprints[e.Seq] = e.Footprint()
 	}
 	if e.IsFact() {
-		r.revisions.Set(r.stream, e.Fact.Revision)
+		r.revisions.set(r.stream, e.Fact.Revision)
 	} else {
 		r.addRecord(e)
 	}
@@ -173,7 +180,7 @@ func (r *recollection) add(e *Entry) error {
 	return err
 }
 
-func (r *recollection) addRecord(e *Entry) {
+func (r *verifierHistory) addRecord(e *Entry) {
 	r.records = append(r.records, e.Seq)
 	for _, erased := range e.Record.GetErasure().GetEntries() {
 		r.cascaded[Seq(erased.GetSeq())] = e.Record.GetErasure().GetCascade()
@@ -186,26 +193,27 @@ func (r *recollection) addRecord(e *Entry) {
 }
 
 // Revision is asked only about the entry being checked, whose stream was hashed in parallel.
-func (r *recollection) Revision(string) uint64 {
-	revision, _ := r.revisions.Get(r.stream)
-	return revision
+func (r *verifierHistory) Revision(string) uint64 {
+	return r.revisions.get(r.stream)
 }
 
-func (r *recollection) IsFact(seq Seq) bool {
+func (r *verifierHistory) IsFact(seq Seq) bool {
 	_, record := slices.BinarySearch(r.records, seq)
 	return seq < r.size && !record
 }
 
-func (r *recollection) Erased(seq Seq) (erased, cascade bool) {
+func (r *verifierHistory) Erased(seq Seq) (erased, cascade bool) {
 	cascade, erased = r.cascaded[seq]
 	return erased, cascade
 }
 
-func (r *recollection) Shredded(number BlobNumber) bool { return r.shredded[number] }
+func (r *verifierHistory) Shredded(number BlobNumber) bool { return r.shredded[number] }
 
-func (r *recollection) Footprint(seq Seq) (Footprint, bool) {
+func (r *verifierHistory) Footprint(seq Seq) (Footprint, bool) {
 	footprint, ok := r.footprints[seq]
 	return footprint, ok
 }
 
-func (r *recollection) Citing(ref BlobRef) iter.Seq[Seq] { return slices.Values(r.citing[ref.Number]) }
+func (r *verifierHistory) Citing(ref BlobRef) iter.Seq[Seq] {
+	return slices.Values(r.citing[ref.Number])
+}

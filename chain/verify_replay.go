@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/lacuna-ledger/lacuna/internal/keytable"
+	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
 // A replay checks each entry against the ones before it.
@@ -16,7 +16,7 @@ type replay struct {
 	summary Summary
 	tree    Tree
 	rules   Rules
-	past    *recollection // nil in a quick run
+	history *verifierHistory // nil in a quick run
 
 	signed []byte
 	stated Checkpoint // what signed says, before anything vouches for it
@@ -37,7 +37,8 @@ type replay struct {
 func newReplay(v Verifier, signed []byte) *replay {
 	r := &replay{Verifier: v, signed: signed}
 	var err error
-	if r.stated, err = ReadCheckpoint(signed); err != nil {
+	r.stated, err = ReadCheckpoint(signed)
+	if err != nil {
 		r.find(0, DamageCheckpoint, err.Error())
 	}
 	if t := v.Trust; t != nil && v.Quick && v.Since == nil && r.stated.Origin == OriginOf(t.Key) && r.stated.Size >= t.Size() {
@@ -46,9 +47,9 @@ func newReplay(v Verifier, signed []byte) *replay {
 	return r
 }
 
-func (r *replay) obeyRules(shreddings *Shreddings) {
-	r.past = newRecollection(shreddings)
-	r.rules = Rules{History: r.past, Standing: NewStanding()}
+func (r *replay) checkRules(shreddings *Shreddings) {
+	r.history = newVerifierHistory(shreddings)
+	r.rules = Rules{History: r.history, Standing: NewStanding()}
 }
 
 func (r *replay) find(seq Seq, damage Damage, detail string) {
@@ -57,10 +58,9 @@ func (r *replay) find(seq Seq, damage Damage, detail string) {
 }
 
 func (r *replay) batch(b *batch) {
-	const ahead = 64
 	for i := range b.entries {
-		if r.past != nil && i%ahead == 0 {
-			r.past.revisions.Prefetch(b.streams[i:min(i+ahead, len(b.streams))])
+		if r.history != nil {
+			r.history.revisions.prefetch(b.streams, i)
 		}
 		r.entry(&b.entries[i], b.streams[i])
 	}
@@ -72,10 +72,10 @@ func (r *replay) batch(b *batch) {
 	}
 }
 
-func (r *replay) entry(e *examined, stream keytable.Key) {
+func (r *replay) entry(e *examined, stream textkey.Key) {
 	unsupported := e.err != nil && errors.Is(e.err, ErrUnsupported)
 	if e.err != nil {
-		r.settleLink(false)
+		r.blameLink(false)
 		damage := DamageMalformed
 		if unsupported {
 			damage = DamageUnsupported
@@ -84,7 +84,7 @@ func (r *replay) entry(e *examined, stream keytable.Key) {
 		r.broken = true
 	} else {
 		r.place(e)
-		r.obey(e, stream)
+		r.checkEntryRules(e, stream)
 	}
 	r.malformed = e.err != nil && !unsupported // the next link tells a newer entry from an altered one
 	r.previous = e.hash
@@ -104,7 +104,7 @@ func (r *replay) place(e *examined) {
 	linked := e.Seq == 0 || e.Previous == r.previous
 	switch {
 	case e.Seq != r.next:
-		r.settleLink(false)
+		r.blameLink(false)
 		r.find(r.next, DamageSequence, fmt.Sprintf("entry %d stands where entry %d belongs", e.Seq, r.next))
 		r.broken = true
 		if !linked {
@@ -117,7 +117,7 @@ func (r *replay) place(e *examined) {
 		r.find(e.Seq, DamageAltered, "its link to the entry before it is not the one that was signed")
 		r.broken = true
 	case !r.malformed:
-		r.settleLink(!linked)
+		r.blameLink(!linked)
 	}
 	if e.RecordedAt < r.recordedAt {
 		r.find(r.next, DamageTime, "it was recorded before the entry that it follows")
@@ -125,9 +125,9 @@ func (r *replay) place(e *examined) {
 	r.recordedAt = e.RecordedAt
 }
 
-// settleLink blames a broken link one entry late. An entry whose own link was
+// blameLink blames a broken link one entry late. An entry whose own link was
 // altered breaks the next link too, and then its predecessor is not to blame.
-func (r *replay) settleLink(unlinked bool) {
+func (r *replay) blameLink(unlinked bool) {
 	if r.unlinked && !unlinked {
 		r.find(r.next-2, DamageAltered, "its hash is not the one that the next entry holds")
 	} else if r.unlinked && unlinked {
@@ -141,30 +141,32 @@ func (r *replay) settleLink(unlinked bool) {
 // relinks reports whether mending the link of the last entry, which no later one
 // vouches for, gives the root that was signed.
 func (r *replay) relinks(last *examined) bool {
-	mended, tree := last.Entry, r.tree.Clone()
+	mended := last.Entry
+	tree := r.tree.Clone()
 	mended.Previous = r.previous
 	encoded, err := mended.Append(nil)
 	tree.Add(tlog.RecordHash(encoded), nil)
 	return err == nil && tree.Root() == r.stated.Root
 }
 
-func (r *replay) obey(e *examined, stream keytable.Key) {
+func (r *replay) checkEntryRules(e *examined, stream textkey.Key) {
 	if e.IsFact() {
 		r.summary.Facts++
 	} else {
 		r.record(&e.Entry)
 	}
-	if r.past == nil {
+	if r.history == nil {
 		return
 	}
-	r.past.stream = stream
+	r.history.stream = stream
 	var err error
-	if r.past.foretold(&e.Entry) {
+	if r.history.wasAnnounced(&e.Entry) {
 		err = r.rules.Check(&e.Entry)
 	} else {
 		r.find(r.next, DamageIndex, "the list of erasures that came with the chain does not hold this entry as it stands")
 	}
-	if err = cmp.Or(err, r.past.add(&e.Entry)); err != nil {
+	err = cmp.Or(err, r.history.add(&e.Entry))
+	if err != nil {
 		r.find(r.next, DamageRule, err.Error())
 	}
 	if !e.IsFact() {
@@ -190,7 +192,8 @@ func (r *replay) record(e *Entry) {
 func (r *replay) checkCheckpoint() {
 	last := r.next - 1
 	checkpoint, err := OpenCheckpoint(r.signed, r.key)
-	r.summary.Key, r.summary.Checkpoint = r.key, checkpoint
+	r.summary.Key = r.key
+	r.summary.Checkpoint = checkpoint
 	switch {
 	case r.broken:
 	case err != nil:
@@ -209,24 +212,26 @@ func (r *replay) checkCheckpoint() {
 }
 
 func (r *replay) finish() Summary {
-	r.settleLink(false)
-	size, signed := r.tree.Size(), r.stated.Size
+	r.blameLink(false)
+	size := r.tree.Size()
+	signed := r.stated.Size
 	switch {
 	case size < signed && r.next < signed:
 		r.find(r.next, DamageSequence, fmt.Sprintf("the chain ends after %d entries, but its checkpoint has %d", size, signed))
 	case size > signed && signed > 0 && !r.UnsignedTail && !r.broken:
 		r.find(signed, DamageCheckpoint, "the checkpoint does not cover the entries from this one on")
 	}
-	if r.past != nil {
+	if r.history != nil {
 		r.summary.Incomplete = r.rules.Standing.Incomplete()
-		for _, seq := range r.past.unmet() {
+		for _, seq := range r.history.unmet() {
 			if !r.broken {
 				r.find(seq, DamageIndex, "the list of erasures that came with the chain holds an entry that the chain does not")
 			}
 		}
 	}
 	r.judgeTrust()
-	if r.summary.Size = size; r.summary.Findings > 0 {
+	r.summary.Size = size
+	if r.summary.Findings > 0 {
 		r.summary.Trust = nil
 	}
 	return r.summary

@@ -10,7 +10,8 @@ func (r *replay) judgeSince() {
 	if r.broken {
 		return
 	}
-	since, size := r.Since, r.tree.Size()
+	since := r.Since
+	size := r.tree.Size()
 	// The restores from the one that replaced the caller's key on.
 	var later []Restore
 	if i := slices.IndexFunc(r.summary.Restores, func(restore Restore) bool { return restore.OldKey == r.Key }); i >= 0 {

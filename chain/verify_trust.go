@@ -39,7 +39,8 @@ func (r *replay) mark(hash Hash) {
 		return
 	}
 	if mark := &r.Trust.Marks[c.next]; mark.Hash == hash {
-		c.next, c.agreed = c.next+1, seq+1
+		c.next++
+		c.agreed = seq + 1
 	} else {
 		c.differs = mark
 	}
@@ -69,7 +70,8 @@ func (r *replay) restore(seq Seq, restoration *entryv1.Restoration) {
 	}
 	signed := max(last.Size, seq)
 	if r.Trust != nil && r.Trust.Key == r.key {
-		signed, r.held.restored = max(signed, r.Trust.Size()), seq
+		signed = max(signed, r.Trust.Size())
+		r.held.restored = seq
 	}
 	r.summary.Restores[len(r.summary.Restores)-1].Lost, r.key = uint64(signed-seq), restore.NewKey
 }
@@ -84,7 +86,9 @@ func (r *replay) judgeTrust() {
 	if r.Trust == nil || r.broken {
 		return
 	}
-	c, trusted, size := r.held, r.Trust.Size(), r.tree.Size()
+	c := r.held
+	trusted := r.Trust.Size()
+	size := r.tree.Size()
 	switch {
 	case r.key != r.Trust.Key && c.restored == 0:
 		r.changedKey()
@@ -110,7 +114,8 @@ func (r *replay) changedKey() {
 // reportRestores reports each restoration since the trusted key that the caller has
 // not accepted. The old key signs nothing about it, so it is never taken for granted.
 func (r *replay) reportRestores() {
-	c, trusted := r.held, r.Trust.Size()
+	c := r.held
+	trusted := r.Trust.Size()
 	for _, restore := range r.summary.Restores {
 		if restore.Seq < c.restored || slices.Contains(r.AcceptRestores, restore.Seq) {
 			continue

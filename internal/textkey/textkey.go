@@ -1,0 +1,14 @@
+// Package textkey turns a text of any length into 16 bytes, for a map that should not keep the text.
+package textkey
+
+import "hash/maphash"
+
+// Key stands for a text until the process ends. Its first word is never zero.
+type Key [2]uint64
+
+var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+// Of returns a text's key. The seeds are secret and random, so nobody can choose two texts that collide.
+func Of(text string) Key {
+	return Key{maphash.String(seeds[0], text) | 1, maphash.String(seeds[1], text)}
+}
