@@ -132,7 +132,8 @@ func Open(disk durable.Disk, path string, readOnly bool) (*DB, Head, error) {
 	if err := db.Close(); err != nil {
 		return nil, Head{}, err
 	}
-	if db, err = open(disk, path, false); err != nil {
+	db, err = open(disk, path, false)
+	if err != nil {
 		return nil, Head{}, err
 	}
 	db.doubted = true
@@ -219,10 +220,10 @@ func (db *DB) Append(batch Batch) error {
 	return db.commit(fill)
 }
 
-// Settle commits nothing new. That makes the head durable if the last run was
+// Recommit commits nothing new. That makes the head durable if the last run was
 // killed in its commit, and puts it in both of bbolt's meta pages, so that
 // damage to one cannot take the file back to an earlier head.
-func (db *DB) Settle() error { return db.commit(func(*bolt.Tx) error { return nil }) }
+func (db *DB) Recommit() error { return db.commit(func(*bolt.Tx) error { return nil }) }
 
 func (db *DB) commit(fill func(*bolt.Tx) error) error {
 	db.committing.Lock()
@@ -252,7 +253,8 @@ func (db *DB) rewriteMetaPages() error {
 		return err
 	}
 	pages := make([]byte, 2*pageSize)
-	if _, err = f.ReadAt(pages, 0); err == nil {
+	_, err = f.ReadAt(pages, 0)
+	if err == nil {
 		_, err = f.WriteAt(pages, 0)
 	}
 	if err == nil {

@@ -37,7 +37,7 @@ func specimen(t *testing.T) (path string, root uint64) {
 		batch.Entries = append(batch.Entries, entry(seq))
 	}
 	check(t, Create(durable.Disk{}, path, batch, func(db *DB) error {
-		return errors.Join(db.Settle(), db.view(entriesBucket, func(b *bolt.Bucket) error {
+		return errors.Join(db.Recommit(), db.view(entriesBucket, func(b *bolt.Bucket) error {
 			root = uint64(b.Root())
 			return nil
 		}))
@@ -112,17 +112,17 @@ func TestTheCommitAfterAFailedOneWaitsForOpenReads(t *testing.T) {
 		return errors.Join(do(), failure)
 	}}, path, false)
 	check(t, err)
-	check(t, db.Settle())
+	check(t, db.Recommit())
 
 	next := make(chan error)
 	check(t, db.view(entriesBucket, func(*bolt.Bucket) error {
 		reading.Store(true)
 		defer reading.Store(false)
-		if failure = landed; !errors.Is(db.Settle(), landed) {
+		if failure = landed; !errors.Is(db.Recommit(), landed) {
 			t.Fatal("the commit did not fail")
 		}
 		failure = nil
-		go func() { next <- db.Settle() }()
+		go func() { next <- db.Recommit() }()
 		for !t.Failed() && db.reading.TryRLock() { // until the commit waits, or has not
 			db.reading.RUnlock()
 			runtime.Gosched()

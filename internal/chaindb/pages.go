@@ -8,22 +8,54 @@ import (
 	"os"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/lacuna-ledger/lacuna/chain"
 )
 
-// bbolt checksums only its meta pages, and trusts the rest. A damaged pointer
-// that forms a loop overflows the stack, which no program survives, and a
-// damaged free list has it write over entries. Its own Check reads every page
-// and follows such loops too, so checkPages reads the few pages that point.
+// This is the only file that knows how bbolt lays out its pages.
 //
-// The offsets are those of bbolt's file format 2, in the machine's byte order.
+// bbolt checksums only its meta pages, and trusts the rest. A damaged pointer that forms a loop
+// overflows the stack, which no program survives, and a damaged free list has it write over entries.
+// Its public calls cannot find either: Tx.Check, Bucket.Stats and Bucket.Inspect follow such loops
+// themselves and read every leaf, and Tx.Page gives no pointers. So checkPages reads the few pages that point.
+//
+// The offsets are those of bbolt's file format 2, in the machine's byte order. checkLayout confirms them at each start.
 const (
+	boltMagic   = 0xed0cdaed
+	boltVersion = 2
+
 	pageHeaderSize = 16 // id (8) ‖ flags (2) ‖ count (2) ‖ overflow (4)
 	branchFlag     = 0x01
 	freeListFlag   = 0x10
-	elementSize    = 16 // of a branch: position (4) ‖ key size (4) ‖ page (8)
-	metaFreeList   = pageHeaderSize + 32
+	elementSize    = 16     // of a branch: position (4) ‖ key size (4) ‖ page (8)
 	longFreeList   = 0xffff // the count is then the first element
+
+	metaMagic    = pageHeaderSize
+	metaVersion  = pageHeaderSize + 4
+	metaPageSize = pageHeaderSize + 8
+	metaRoot     = pageHeaderSize + 16
+	metaFreeList = pageHeaderSize + 32
+	metaPages    = pageHeaderSize + 40
+	metaTx       = pageHeaderSize + 48
+	metaSize     = pageHeaderSize + 56
 )
+
+// checkLayout compares the meta page that tx began from, as this file reads it, with what bbolt says of it.
+func checkLayout(tx *bolt.Tx, meta []byte) error {
+	order := binary.NativeEndian
+	size := uint64(tx.DB().Info().PageSize)
+	matches := order.Uint32(meta[metaMagic:]) == boltMagic &&
+		order.Uint32(meta[metaVersion:]) == boltVersion &&
+		uint64(order.Uint32(meta[metaPageSize:])) == size &&
+		order.Uint64(meta[metaRoot:]) == uint64(tx.Cursor().Bucket().Root()) &&
+		order.Uint64(meta[metaPages:])*size == uint64(tx.Size()) &&
+		order.Uint64(meta[metaTx:]) == uint64(tx.ID())
+	if !matches {
+		return fmt.Errorf("%w: its pages are not laid out as in bbolt's format %d, the only one that this build can check",
+			chain.ErrUnsupported, boltVersion)
+	}
+	return nil
+}
 
 var errFreeList = fmt.Errorf("%w: its list of free pages is wrong; `lacuna reindex` rebuilds the file", ErrDamaged)
 
@@ -49,13 +81,20 @@ func checkPages(db *bolt.DB) (readErr, writeErr error) {
 		return err, nil
 	}
 	c := pageCheck{file: file, pageSize: uint64(db.Info().PageSize), free: map[uint64]bool{}}
-	return db.View(func(tx *bolt.Tx) error {
+	readErr = db.View(func(tx *bolt.Tx) error {
 		if tx.Size() > info.Size() {
 			return fmt.Errorf("%w: it is cut short", ErrDamaged)
 		}
 		c.pages = uint64(tx.Size()) / c.pageSize
 		c.used = make([]bool, c.pages)
-		c.freeErr = c.readFreeList(uint64(tx.ID()) % 2)
+		meta, err := c.read(uint64(tx.ID())%2, metaSize)
+		if err != nil {
+			return err
+		}
+		if err := checkLayout(tx, meta); err != nil {
+			return err
+		}
+		c.freeErr = c.readFreeList(binary.NativeEndian.Uint64(meta[metaFreeList:]))
 		if err := c.tree(uint64(tx.Cursor().Bucket().Root())); err != nil {
 			return err
 		}
@@ -67,7 +106,8 @@ func checkPages(db *bolt.DB) (readErr, writeErr error) {
 			}
 		}
 		return nil
-	}), c.freeErr
+	})
+	return readErr, c.freeErr
 }
 
 func (c *pageCheck) read(page, size uint64) ([]byte, error) {
@@ -84,12 +124,7 @@ func pageHeader(b []byte) (flags, count, overflow uint64) {
 	return uint64(order.Uint16(b[8:])), uint64(order.Uint16(b[10:])), uint64(order.Uint32(b[12:]))
 }
 
-func (c *pageCheck) readFreeList(metaPage uint64) error {
-	meta, err := c.read(metaPage, metaFreeList+8)
-	if err != nil {
-		return err
-	}
-	page := binary.NativeEndian.Uint64(meta[metaFreeList:])
+func (c *pageCheck) readFreeList(page uint64) error {
 	b, err := c.read(page, pageHeaderSize+8)
 	if err != nil {
 		return errors.Join(errFreeList, err)
@@ -97,12 +132,14 @@ func (c *pageCheck) readFreeList(metaPage uint64) error {
 	flags, count, overflow := pageHeader(b)
 	start := uint64(pageHeaderSize)
 	if count == longFreeList {
-		count, start = binary.NativeEndian.Uint64(b[start:]), start+8
+		count = binary.NativeEndian.Uint64(b[start:])
+		start += 8
 	}
 	if flags != freeListFlag || count > c.pages || binary.NativeEndian.Uint64(b) != page || overflow > (start+8*count)/c.pageSize+1 {
 		return errFreeList
 	}
-	if b, err = c.read(page, start+8*count); err != nil {
+	b, err = c.read(page, start+8*count)
+	if err != nil {
 		return errors.Join(errFreeList, err)
 	}
 	for own := range overflow + 1 { // the list's own pages are freed by the next commit
@@ -120,11 +157,11 @@ func (c *pageCheck) readFreeList(metaPage uint64) error {
 
 func (c *pageCheck) tree(root uint64) error {
 	c.leafDepth = -1
-	return c.visit(root, 0)
+	return c.descend(root, 0)
 }
 
-// visit reads no leaf but the first, since all lie at the same depth.
-func (c *pageCheck) visit(page uint64, depth int) error {
+// descend reads no leaf but the first, since all lie at the same depth.
+func (c *pageCheck) descend(page uint64, depth int) error {
 	if page < 2 || page >= c.pages || c.used[page] {
 		return fmt.Errorf("%w: a pointer to page %d is wrong", ErrDamaged, page)
 	}
@@ -150,7 +187,7 @@ func (c *pageCheck) visit(page uint64, depth int) error {
 		return err
 	}
 	for b = b[pageHeaderSize:]; len(b) > 0; b = b[elementSize:] {
-		if err := c.visit(binary.NativeEndian.Uint64(b[8:]), depth+1); err != nil {
+		if err := c.descend(binary.NativeEndian.Uint64(b[8:]), depth+1); err != nil {
 			return err
 		}
 	}

@@ -5,11 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"unsafe"
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/mod/sumdb/tlog"
-	"golang.org/x/sys/unix"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 )
@@ -22,15 +20,14 @@ func (db *DB) Entries(entries [][]byte, seqs []chain.Seq, budget int) ([][]byte,
 	done := 0
 	for done < len(seqs) && budget > 0 {
 		err := db.view(entriesBucket, func(b *bolt.Bucket) error {
-			c := cursor{Cursor: b.Cursor(), tx: b.Tx(), mapped: db.bolt.Info().Data}
+			c := cursor{Cursor: b.Cursor()}
+			var ahead readAhead
 			for ; done < len(seqs) && budget > 0; done++ {
 				value := c.get(uint64(seqs[done]))
 				if len(value) > chain.MaxEntrySize {
 					value = nil
 				}
-				if len(seqs) >= minScan && seqs[len(seqs)-1]-seqs[0] < chain.Seq(2*len(seqs)) {
-					c.readAhead(value)
-				}
+				ahead.passed(db, seqs, value)
 				if len(value) > cap(arena)-len(arena) {
 					arena = make([]byte, 0, min((len(value)+8)*(len(seqs)-done), budget+len(value)))
 				}
@@ -41,7 +38,8 @@ func (db *DB) Entries(entries [][]byte, seqs []chain.Seq, budget int) ([][]byte,
 			return nil
 		})
 		if errors.Is(err, ErrDamaged) {
-			entries, done = append(entries, nil), done+1
+			entries = append(entries, nil)
+			done++
 		} else if err != nil {
 			return nil, err
 		}
@@ -73,10 +71,6 @@ type cursor struct {
 	*bolt.Cursor
 	follows uint64 // the key after the one that it stands on, or 0
 	key     [8]byte
-
-	tx      *bolt.Tx
-	mapped  uintptr // where the file is in memory
-	stretch uintptr // of the file, by number, that it was last in
 }
 
 func (c *cursor) get(want uint64) []byte {
@@ -96,32 +90,4 @@ func (c *cursor) get(want uint64) []byte {
 	}
 	c.follows = want + 1
 	return value
-}
-
-const (
-	// minScan is how many entries, close together, make a scan.
-	minScan     = 256
-	stretchSize = 512 << 10
-	aheadSize   = 4 << 20
-)
-
-// readAhead asks for the part of the file some way past a value. bbolt tells the
-// kernel that its reads are random, so a scan of a file that is not in memory
-// would wait for the disk at every 4 KiB. Entries lie nearly in order.
-func (c *cursor) readAhead(value []byte) {
-	if len(value) == 0 {
-		return
-	}
-	at := uintptr(unsafe.Pointer(&value[0])) - c.mapped
-	if at/stretchSize == c.stretch || at >= uintptr(c.tx.Size()) {
-		return
-	}
-	c.stretch = at / stretchSize
-	file := unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(&value[0]), -int(at))), c.tx.Size())
-	start := c.stretch * stretchSize
-	for _, from := range [...]uintptr{start, start + aheadSize} {
-		if from < uintptr(len(file)) {
-			_ = unix.Madvise(file[from:min(from+stretchSize, uintptr(len(file)))], unix.MADV_WILLNEED) // it is only advice
-		}
-	}
 }

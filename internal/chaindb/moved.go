@@ -1,0 +1,4 @@
+package chaindb
+
+// Settle is the old name of [DB.Recommit].
+func (db *DB) Settle() error { return db.Recommit() }
