@@ -48,7 +48,8 @@ func Open(disk durable.Disk, dir string, ledger chain.LedgerID, size chain.Seq) 
 			x.Damaged = append(x.Damaged, span)
 			continue
 		}
-		x.runs, next = append(x.runs, r), span.To
+		x.runs = append(x.runs, r)
+		next = span.To
 	}
 	x.tables = []*table{newTable(next, false)}
 	return x, nil
@@ -73,7 +74,8 @@ func (x *Index) Tidy() error {
 func (x *Index) Persist() (wrote bool, _ error) {
 	for {
 		x.mu.RLock()
-		t, frozen := x.tables[0], len(x.tables) > 1
+		t := x.tables[0]
+		frozen := len(x.tables) > 1
 		x.mu.RUnlock()
 		if !frozen {
 			return wrote, nil
@@ -83,7 +85,9 @@ func (x *Index) Persist() (wrote bool, _ error) {
 			return wrote, err
 		}
 		x.mu.Lock()
-		x.runs, x.tables, wrote = append(x.runs, r), slices.Delete(x.tables, 0, 1), true
+		x.runs = append(x.runs, r)
+		x.tables = slices.Delete(x.tables, 0, 1)
+		wrote = true
 		x.mu.Unlock()
 	}
 }
@@ -152,16 +156,18 @@ func merge(ctx context.Context, w *runWriter, inputs []*run) error {
 		if step%(1<<16) == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		least, term := 0, cursors[0].term // the oldest run wins a tie, which keeps seqs in order
+		least := 0 // the oldest run wins a tie, which keeps seqs in order
 		for i := 1; i < len(cursors); i++ {
-			if cursors[i].term < term {
-				least, term = i, cursors[i].term
+			if cursors[i].term < cursors[least].term {
+				least = i
 			}
 		}
 		c := &cursors[least]
+		term := c.term
 		for ; c.at < c.run.len(); c.at++ {
 			p := c.run.at(c.at)
-			if c.term = p.Term; p.Term != term {
+			c.term = p.Term
+			if p.Term != term {
 				break
 			}
 			w.add(term, uint32(p.Seq-inputs[0].From))

@@ -12,7 +12,6 @@ package index
 import (
 	"errors"
 	"iter"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -100,31 +99,12 @@ func (x *Index) Find(seqs []chain.Seq, term Term, in Span, reverse bool, limit i
 	return seqs
 }
 
-// Prefetch draws what a lookup of some terms reads first into the processor's
-// cache, with all the waits under way at once.
-func (x *Index) Prefetch(terms []Term, in Span) {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	var sum uint32
-	for _, r := range x.runs {
-		for i := 0; i < len(terms) && r.overlaps(in); i++ {
-			word, _ := filterBits(terms[i], r.filter)
-			sum += uint32(word[0])
-		}
-	}
-	for _, t := range x.tables {
-		for i := 0; i < len(terms) && t.overlaps(in); i++ {
-			sum += t.buckets[terms[i]>>t.shift].filter
-		}
-	}
-	runtime.KeepAlive(sum)
-}
-
 // Each yields the seqs in a span that have the term, each once, and holds no lock meanwhile.
 func (x *Index) Each(term Term, in Span, reverse bool) iter.Seq[chain.Seq] {
 	return func(yield func(chain.Seq) bool) {
 		var first [4]chain.Seq
-		seqs, rest := first[:0], in
+		seqs := first[:0]
+		rest := in
 		for limit := len(first); rest.From < rest.To; limit = min(8*limit, 4096) {
 			seqs = x.Find(seqs[:0], term, rest, reverse, limit)
 			for i, seq := range seqs {
@@ -170,9 +150,9 @@ func (x *Index) Last(term Term, in Span) (chain.Seq, bool) {
 
 func (s Span) overlaps(other Span) bool { return s.From < other.To && other.From < s.To }
 
-// Audit calls visit with every posting that Find can reach, and returns the
+// Audit calls use with every posting that Find can reach, and returns the
 // runs whose files no longer match their checksums.
-func (x *Index) Audit(visit func(Posting)) (damaged []Span) {
+func (x *Index) Audit(use func(Posting)) (damaged []Span) {
 	x.retire.RLock()
 	defer x.retire.RUnlock()
 	x.mu.RLock()
@@ -184,13 +164,13 @@ func (x *Index) Audit(visit func(Posting)) (damaged []Span) {
 	x.mu.RUnlock()
 
 	for _, r := range runs {
-		if !r.intact() || !r.audit(visit) {
+		if !r.intact() || !r.audit(use) {
 			damaged = append(damaged, r.Span)
 		}
 	}
 	for _, t := range tables {
 		for _, p := range t.postings {
-			visit(Posting{p.term, t.From + chain.Seq(p.offset)})
+			use(Posting{p.term, t.From + chain.Seq(p.offset)})
 		}
 	}
 	return damaged

@@ -109,9 +109,11 @@ func (r *run) search(p Posting) int {
 func (r *run) find(seqs []chain.Seq, term Term, in Span, reverse bool, limit int) []chain.Seq {
 	var i, step int
 	if reverse {
-		i, step = r.search(Posting{term, in.To})-1, -1
+		i = r.search(Posting{term, in.To}) - 1
+		step = -1
 	} else {
-		i, step = r.search(Posting{term, in.From}), 1
+		i = r.search(Posting{term, in.From})
+		step = 1
 	}
 	for ; i >= 0 && i < r.len() && len(seqs) < limit; i += step {
 		p := r.at(i)
@@ -124,13 +126,13 @@ func (r *run) find(seqs []chain.Seq, term Term, in Span, reverse bool, limit int
 }
 
 // audit reports whether find would reach every posting.
-func (r *run) audit(visit func(Posting)) bool {
+func (r *run) audit(use func(Posting)) bool {
 	for i := range r.len() {
 		p := r.at(i)
 		if p.Seq >= r.To || !r.mayHave(p.Term) || i > 0 && p.before(r.at(i-1)) {
 			return false
 		}
-		visit(p)
+		use(p)
 	}
 	return true
 }
@@ -167,7 +169,8 @@ func (x *Index) writeRun(span Span, terms uint64, fill func(*runWriter) error) (
 }
 
 func (w *runWriter) add(term Term, offset uint32) {
-	if w.trailer.Postings++; term != w.last || w.trailer.Terms == 0 {
+	w.trailer.Postings++
+	if term != w.last || w.trailer.Terms == 0 {
 		word, mask := filterBits(term, w.filter)
 		binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|mask)
 		w.last = term

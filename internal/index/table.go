@@ -45,7 +45,8 @@ func newTable(from chain.Seq, busy bool) *table {
 }
 
 func (t *table) rehash(bits uint) {
-	t.buckets, t.shift = make([]bucket, 1<<bits), 64-bits
+	t.buckets = make([]bucket, 1<<bits)
+	t.shift = 64 - bits
 	for i := range t.postings {
 		t.link(i)
 	}
@@ -54,7 +55,9 @@ func (t *table) rehash(bits uint) {
 func (t *table) link(i int) {
 	p := &t.postings[i]
 	b := &t.buckets[p.term>>t.shift]
-	p.older, b.newest, b.filter = b.newest, uint32(i+1), b.filter|bucketBits(p.term)
+	p.older = b.newest
+	b.newest = uint32(i + 1)
+	b.filter |= bucketBits(p.term)
 }
 
 func (t *table) add(postings []Posting, next chain.Seq) {
@@ -94,7 +97,8 @@ func (t *table) backward(term Term, in Span) iter.Seq[chain.Seq] {
 func (t *table) find(seqs []chain.Seq, term Term, in Span, reverse bool, limit int) []chain.Seq {
 	start := len(seqs)
 	for seq := range t.backward(term, in) {
-		if seqs = append(seqs, seq); reverse && len(seqs) == limit {
+		seqs = append(seqs, seq)
+		if reverse && len(seqs) == limit {
 			break
 		}
 	}
@@ -115,7 +119,8 @@ func (t *table) writeTo(w *runWriter) error {
 	}
 	sorted := make([]chained, min(len(t.postings), maxPart))
 	for first := 0; first < len(counts); {
-		end, size := first+1, int(counts[first])
+		end := first + 1
+		size := int(counts[first])
 		for end < len(counts) && size+int(counts[end]) <= maxPart {
 			size += int(counts[end])
 			end++

@@ -79,7 +79,8 @@ func Intersect(seekers []Seeker) iter.Seq[chain.Seq] {
 				return
 			}
 			if seq > at {
-				at, agreed = seq, 0
+				at = seq
+				agreed = 0
 			}
 			agreed++
 			if agreed < len(seekers) {
@@ -88,27 +89,28 @@ func Intersect(seekers []Seeker) iter.Seq[chain.Seq] {
 			if !yield(at) {
 				return
 			}
-			at, agreed = at+1, 0
+			at++
+			agreed = 0
 		}
 	}
 }
 
-// Terms calls visit with every term, and with some more than once.
-func (x *Index) Terms(visit func(Term)) {
+// Terms calls use with every term, and with some more than once.
+func (x *Index) Terms(use func(Term)) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for _, r := range x.runs {
 		var last Term
 		for i := range r.len() {
 			if term := r.at(i).Term; i == 0 || term != last {
-				visit(term)
+				use(term)
 				last = term
 			}
 		}
 	}
 	for _, t := range x.tables {
 		for _, p := range t.postings {
-			visit(p.term)
+			use(p.term)
 		}
 	}
 }

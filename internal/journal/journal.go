@@ -2,13 +2,13 @@
 //
 // It fills two files in turn. They are overwritten rather than appended to,
 // since that spares the sync a change of metadata, and one is reused once
-// everything in it has been released. Each record starts on a 512-byte boundary:
+// everything in it has been released. Each frame starts on a 512-byte boundary:
 //
 //	first   8 bytes   the seq of its first entry
 //	next    8 bytes   the seq after its last
 //	length  4 bytes   of the body
 //	crc     4 bytes   CRC-32C of the body
-//	check   4 bytes   CRC-32C of the ledger's id, the record's offset and the above
+//	check   4 bytes   CRC-32C of the ledger's id, the frame's offset and the above
 //	body
 package journal
 
@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// HeaderSize is the room that a record's Frame leaves before its body.
+	// HeaderSize is the room that a frame leaves before its body.
 	HeaderSize = 28
 	// RestingSize is the size of a file of an idle journal.
 	RestingSize = 256 << 10
@@ -39,15 +39,15 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// Record holds the entries from First up to Next.
-type Record struct {
+// Frame is one write of the journal. It holds the entries from First up to Next.
+type Frame struct {
 	First, Next chain.Seq
 	// Frame is HeaderSize bytes that belong to the journal, and then the body.
 	Frame []byte
 }
 
-// Body returns what the record holds.
-func (r Record) Body() []byte { return r.Frame[HeaderSize:] }
+// Body returns what the frame holds.
+func (r Frame) Body() []byte { return r.Frame[HeaderSize:] }
 
 // Journal belongs to one goroutine at a time, but for Release.
 type Journal struct {
@@ -60,7 +60,7 @@ type Journal struct {
 type file struct {
 	*durable.File
 	size int64     // how much is allocated
-	end  int64     // where the next record goes
+	end  int64     // where the next frame goes
 	next chain.Seq // the seq after the last entry that it holds
 }
 
@@ -74,15 +74,16 @@ func Create(disk durable.Disk, dir string) error {
 	return nil
 }
 
-// Turn moves on to the other file if it is time to. Call it between records.
+// Turn moves on to the other file if it is time to. Call it between frames.
 func (j *Journal) Turn() {
 	other := &j.files[1-j.current]
 	if j.files[j.current].end >= turnSize && other.next <= chain.Seq(j.released.Load()) {
-		j.current, other.end = 1-j.current, 0
+		j.current = 1 - j.current
+		other.end = 0
 	}
 }
 
-// Reserve allocates room for a record of up to size bytes, so that a full disk
+// Reserve allocates room for a frame of up to size bytes, so that a full disk
 // is met while the entries can still be refused.
 func (j *Journal) Reserve(size int) error {
 	f := &j.files[j.current]
@@ -98,9 +99,9 @@ func (j *Journal) Reserve(size int) error {
 	return nil
 }
 
-// Append writes a record and syncs it. After a failure the record may or may
+// Append writes a frame and syncs it. After a failure the frame may or may
 // not be on disk, and nothing else may be appended before it is appended again.
-func (j *Journal) Append(r Record) error {
+func (j *Journal) Append(r Frame) error {
 	f := &j.files[j.current]
 	binary.LittleEndian.PutUint64(r.Frame, uint64(r.First))
 	binary.LittleEndian.PutUint64(r.Frame[8:], uint64(r.Next))
@@ -114,7 +115,8 @@ func (j *Journal) Append(r Record) error {
 		return err
 	}
 	f.end += align(int64(len(r.Frame)))
-	f.size, f.next = max(f.size, f.end), r.Next
+	f.size = max(f.size, f.end)
+	f.next = r.Next
 	return nil
 }
 
@@ -130,7 +132,7 @@ func (j *Journal) check(header []byte, offset int64) uint32 {
 func (j *Journal) Release(next chain.Seq) { j.released.Store(uint64(next)) }
 
 // Rest gives back the room of a journal that holds nothing unreleased, and
-// wipes the sealed bytes of the records that it held.
+// wipes the sealed bytes of the frames that it held.
 func (j *Journal) Rest() error {
 	if max(j.files[0].next, j.files[1].next) > chain.Seq(j.released.Load()) {
 		return nil
@@ -138,7 +140,8 @@ func (j *Journal) Rest() error {
 	j.current = 0
 	for i, keep := range []int64{RestingSize, 0} {
 		f := &j.files[i]
-		f.size, f.end = min(f.size, keep), 0
+		f.size = min(f.size, keep)
+		f.end = 0
 		if err := errors.Join(f.Truncate(f.size), f.Zero(0, f.size)); err != nil {
 			return err
 		}
@@ -146,7 +149,7 @@ func (j *Journal) Rest() error {
 	return nil
 }
 
-// Close does not sync: every record already is.
+// Close does not sync: every frame already is.
 func (j *Journal) Close() (err error) {
 	for _, f := range j.files {
 		if f.File != nil {

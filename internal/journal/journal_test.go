@@ -21,8 +21,8 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func record(seq chain.Seq, size int) Record {
-	return Record{seq, seq + 1, append(make([]byte, HeaderSize), bytes.Repeat([]byte{byte(seq)}, size)...)}
+func frame(seq chain.Seq, size int) Frame {
+	return Frame{seq, seq + 1, append(make([]byte, HeaderSize), bytes.Repeat([]byte{byte(seq)}, size)...)}
 }
 
 func create(t testing.TB) (*Journal, string) {
@@ -34,20 +34,20 @@ func create(t testing.TB) (*Journal, string) {
 	return j, dir
 }
 
-func write(t testing.TB, j *Journal, r Record) {
+func write(t testing.TB, j *Journal, r Frame) {
 	j.Turn()
 	check(t, j.Reserve(len(r.Frame)))
 	check(t, j.Append(r))
 }
 
 func recovered(t testing.TB, dir string, id chain.LedgerID, from chain.Seq) (seqs []chain.Seq, _ error) {
-	j, records, err := Open(durable.Disk{}, dir, id, from, true)
+	j, frames, err := Open(durable.Disk{}, dir, id, from, true)
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range records {
-		if !bytes.Equal(r.Body(), record(r.First, len(r.Body())).Body()) {
-			t.Fatalf("record %d came back changed", r.First)
+	for _, r := range frames {
+		if !bytes.Equal(r.Body(), frame(r.First, len(r.Body())).Body()) {
+			t.Fatalf("frame %d came back changed", r.First)
 		}
 		seqs = append(seqs, r.First)
 	}
@@ -57,14 +57,14 @@ func recovered(t testing.TB, dir string, id chain.LedgerID, from chain.Seq) (seq
 func TestFilesAreReusedOnlyOnceReleased(t *testing.T) {
 	j, dir := create(t)
 	for seq := chain.Seq(1); seq <= 14; seq++ {
-		write(t, j, record(seq, turnSize/2))
+		write(t, j, frame(seq, turnSize/2))
 		released := chain.Seq(1)
 		if seq > 5 { // until then nothing is released, and a file grows past its turn
 			released = seq
 			j.Release(released)
 		}
 		if seqs, err := recovered(t, dir, ledger, released); err != nil || len(seqs) != int(seq+1-released) {
-			t.Fatalf("after record %d, recovery from %d gave %v, %v", seq, released, seqs, err)
+			t.Fatalf("after frame %d, recovery from %d gave %v, %v", seq, released, seqs, err)
 		}
 	}
 	if size := j.files[0].size + j.files[1].size; size > 4*turnSize {
@@ -72,20 +72,20 @@ func TestFilesAreReusedOnlyOnceReleased(t *testing.T) {
 	}
 	check(t, j.Rest())
 	if seqs, _ := recovered(t, dir, ledger, 14); len(seqs) != 1 {
-		t.Error("Rest dropped a record that was not released")
+		t.Error("Rest dropped a frame that was not released")
 	}
 	j.Release(15)
 	check(t, j.Rest())
 	if seqs, err := recovered(t, dir, ledger, 1); seqs != nil || err != nil || j.files[0].size+j.files[1].size > RestingSize {
-		t.Errorf("Rest left records %v, %v", seqs, err)
+		t.Errorf("Rest left frames %v, %v", seqs, err)
 	}
 }
 
-func TestABadRecordIsTornOnlyIfItIsTheLast(t *testing.T) {
+func TestABadFrameIsTornOnlyIfItIsTheLast(t *testing.T) {
 	j, dir := create(t)
 	const size = 40
 	for seq := range chain.Seq(3) {
-		write(t, j, record(seq+1, size))
+		write(t, j, frame(seq+1, size))
 	}
 	path := filepath.Join(dir, fileNames[0])
 	sound, err := os.ReadFile(path)
@@ -97,7 +97,7 @@ func TestABadRecordIsTornOnlyIfItIsTheLast(t *testing.T) {
 			check(t, os.WriteFile(path, damaged, 0o600))
 			seqs, err := recovered(t, dir, ledger, 1)
 			if n < 2 && !errors.Is(err, ErrDamaged) || n == 2 && (err != nil || len(seqs) != 2) {
-				t.Fatalf("byte %d of record %d: recovered %v, %v", i, n+1, seqs, err)
+				t.Fatalf("byte %d of frame %d: recovered %v, %v", i, n+1, seqs, err)
 			}
 		}
 	}
@@ -109,8 +109,8 @@ func TestABadRecordIsTornOnlyIfItIsTheLast(t *testing.T) {
 
 func FuzzRecover(f *testing.F) {
 	j, dir := create(f)
-	write(f, j, record(1, 10))
-	write(f, j, record(2, 600))
+	write(f, j, frame(1, 10))
+	write(f, j, frame(2, 600))
 	sound, err := os.ReadFile(filepath.Join(dir, fileNames[0]))
 	check(f, err)
 	f.Add(sound[:3*alignment], uint64(1))

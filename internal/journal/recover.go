@@ -15,40 +15,43 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
-// ErrDamaged reports a bad record before a good one. Each record is synced
+// ErrDamaged reports a bad frame before a good one. Each frame is synced
 // before the next is written, so no crash can leave that.
 var ErrDamaged = fmt.Errorf("the journal is %w", fault.ErrDamaged)
 
-// Recovered is a record that was found on disk.
+// Recovered is a frame that was found on disk.
 type Recovered struct {
 	Record
 	file   int
 	offset int64
 }
 
-// Open returns the journal in dir with its records from a seq on, in order. A
-// torn last record is left out. It writes nothing: call Resume before Append.
+// Open returns the journal in dir with its frames from a seq on, in order. A
+// torn last frame is left out. It writes nothing: call Resume before Append.
 func Open(disk durable.Disk, dir string, ledger chain.LedgerID, from chain.Seq, readOnly bool) (*Journal, []Recovered, error) {
 	j := &Journal{ledger: ledger}
 	j.Release(from)
-	var records []Recovered
+	var frames []Recovered
 	for i, name := range fileNames {
 		found, err := j.open(disk, filepath.Join(dir, name), i, from, readOnly)
 		if err != nil {
 			return nil, nil, errors.Join(err, j.Close())
 		}
-		records = append(records, found...)
+		frames = append(frames, found...)
 	}
-	slices.SortFunc(records, func(a, b Recovered) int { return cmp.Compare(a.First, b.First) })
-	for _, r := range records {
+	slices.SortFunc(frames, func(a, b Recovered) int { return cmp.Compare(a.First, b.First) })
+	for _, r := range frames {
 		if r.First != from {
 			err := fmt.Errorf("%w: entry %d cannot be read in %s, but entry %d can", ErrDamaged, from, dir, r.First)
 			return nil, nil, errors.Join(err, j.Close())
 		}
 		f := &j.files[r.file]
-		j.current, f.end, f.next, from = r.file, r.offset+align(int64(len(r.Frame))), r.Next, r.Next
+		j.current = r.file
+		f.end = r.offset + align(int64(len(r.Frame)))
+		f.next = r.Next
+		from = r.Next
 	}
-	return j, records, nil
+	return j, frames, nil
 }
 
 func (j *Journal) open(disk durable.Disk, path string, index int, from chain.Seq, readOnly bool) ([]Recovered, error) {
@@ -69,7 +72,7 @@ func (j *Journal) open(disk durable.Disk, path string, index int, from chain.Seq
 	return found, nil
 }
 
-// scan tries every boundary, so that a bad record cannot hide a good one.
+// scan tries every boundary, so that a bad frame cannot hide a good one.
 func (j *Journal) scan(data []byte, from chain.Seq) (found []Recovered) {
 	for offset := int64(0); offset+HeaderSize <= int64(len(data)); offset += alignment {
 		if r, ok := j.parse(data[offset:], offset, from); ok {
@@ -80,8 +83,8 @@ func (j *Journal) scan(data []byte, from chain.Seq) (found []Recovered) {
 	return found
 }
 
-func (j *Journal) parse(b []byte, offset int64, from chain.Seq) (Record, bool) {
-	r := Record{First: chain.Seq(binary.LittleEndian.Uint64(b)), Next: chain.Seq(binary.LittleEndian.Uint64(b[8:]))}
+func (j *Journal) parse(b []byte, offset int64, from chain.Seq) (Frame, bool) {
+	r := Frame{First: chain.Seq(binary.LittleEndian.Uint64(b)), Next: chain.Seq(binary.LittleEndian.Uint64(b[8:]))}
 	size := HeaderSize + int(binary.LittleEndian.Uint32(b[16:]))
 	if r.Next <= from || size > len(b) || binary.LittleEndian.Uint32(b[24:]) != j.check(b, offset) {
 		return r, false
@@ -90,13 +93,13 @@ func (j *Journal) parse(b []byte, offset int64, from chain.Seq) (Record, bool) {
 	return r, binary.LittleEndian.Uint32(b[20:]) == crc32.Checksum(r.Body(), castagnoli)
 }
 
-// Resume makes sure that the recovered records are durable. The last may have
+// Resume makes sure that the recovered frames are durable. The last may have
 // been read from the kernel's cache, after a sync that failed or never ran.
-func (j *Journal) Resume(records []Recovered) error {
-	if len(records) == 0 {
+func (j *Journal) Resume(frames []Recovered) error {
+	if len(frames) == 0 {
 		return nil
 	}
-	last := records[len(records)-1]
+	last := frames[len(frames)-1]
 	j.files[last.file].end = last.offset
 	return j.Append(last.Record)
 }

@@ -1,0 +1,4 @@
+package journal
+
+// Record is the old name of [Frame].
+type Record = Frame
