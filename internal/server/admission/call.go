@@ -117,7 +117,8 @@ func (c *Call) TenantNamed(name string) (*tenant.Tenant, error) {
 	case !c.Caller.SpansTenants && (t == nil || name != c.Caller.Tenant):
 		return nil, errWrongTenant
 	case t == nil:
-		return nil, refusal.New(codes.NotFound, lacunav1.ReasonNotFound, fmt.Sprintf("there is no tenant %.64q; `lacuna tenant list` shows them", name))
+		return nil, refusal.New(codes.NotFound, lacunav1.ReasonNotFound,
+			fmt.Sprintf("there is no tenant %.64q; `lacuna tenant list` shows them", name))
 	case t.Failure != nil:
 		return nil, refusal.New(codes.FailedPrecondition, lacunav1.ReasonTenantClosed, fmt.Sprintf("tenant %s did not open: %v", name, t.Failure))
 	}

@@ -126,7 +126,7 @@ func (p *port) jsonRoute(next route) route {
 	}
 }
 
-// wholeBody spares the decoder a second copy.
+// wholeBody gives the decoder the bytes that the budget has counted, and so spares a copy that it has not.
 type wholeBody struct {
 	io.Reader
 	bytes []byte

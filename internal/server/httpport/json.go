@@ -25,7 +25,10 @@ type strictJSON struct{ *runtime.JSONPb }
 func (strictJSON) NewDecoder(r io.Reader) runtime.Decoder {
 	return runtime.DecoderFunc(func(v any) error {
 		message, _ := v.(proto.Message)
-		body, _ := r.(wholeBody)
+		body, isWhole := r.(wholeBody)
+		if !isWhole { // it must never pass for an empty request
+			return fmt.Errorf("the gateway handed on the body as a %T", r)
+		}
 		return decodeJSON(body.bytes, message)
 	})
 }

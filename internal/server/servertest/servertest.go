@@ -57,7 +57,8 @@ func Start(t testing.TB, changes ...func(*server.Options)) *Daemon {
 	}
 	d.Restart()
 	t.Cleanup(func() {
-		if d.Stop(); !d.Damaged {
+		d.Stop()
+		if !d.Damaged {
 			d.verify()
 		}
 		if t.Failed() {
@@ -84,12 +85,16 @@ func (d *Daemon) Restart() {
 	d.t.Helper()
 	d.Stop()
 	var err error
-	if d.server, err = server.Start(d.Options); err != nil {
+	d.server, err = server.Start(d.Options)
+	if err != nil {
 		d.t.Fatal(err)
 	}
-	d.Addr, d.HTTPAddr, d.Dir = d.server.Addr(), d.server.HTTPAddr(), d.Options.Config.Dir(d.Options.Data)
+	d.Addr = d.server.Addr()
+	d.HTTPAddr = d.server.HTTPAddr()
+	d.Dir = d.Options.Config.Dir(d.Options.Data)
 	d.Options.Config.Listen, d.Options.Config.HTTP = d.Addr, d.HTTPAddr
-	if d.AdminToken, err = d.Dir.AdminToken(); err != nil {
+	d.AdminToken, err = d.Dir.AdminToken()
+	if err != nil {
 		d.t.Fatal(err)
 	}
 }

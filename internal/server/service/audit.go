@@ -25,7 +25,7 @@ func (auditService) GetCheckpoint(ctx context.Context, req *lacunav1.GetCheckpoi
 	t := tenantOf(ctx)
 	signed, size, err := t.Ledger.Checkpoint()
 	if err == nil && req.GetWitnessed() {
-		signed, err = t.Witnesses.Checkpoint(ctx, size)
+		signed, err = t.Witnesses().Checkpoint(ctx, size)
 	}
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (auditService) Prove(ctx context.Context, req *lacunav1.ProveRequest) (*lac
 	if erasure, erased := past.ErasedBy(seqs[0]); erased {
 		seqs = append(seqs, erasure)
 	}
-	proof, err := t.Witnesses.Prove(ctx, seqs...)
+	proof, err := t.Witnesses().Prove(ctx, seqs...)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (auditService) Disclose(req *lacunav1.DiscloseRequest, stream lacunav1.Audi
 	if err := c.Tenant.Ledger.CheckSeqs(req.GetOrigin(), req.GetSeq()); err != nil {
 		return err
 	}
-	proof, err := c.Tenant.Ledger.Disclose(stream.Context(), c.Caller.Principal, chain.Seq(req.GetSeq()), c.Tenant.Witnesses.Prove)
+	proof, err := c.Tenant.Ledger.Disclose(stream.Context(), c.Caller.Principal, chain.Seq(req.GetSeq()), c.Tenant.Witnesses().Prove)
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func (complianceService) GetCertificate(req *lacunav1.GetCertificateRequest, str
 	if err != nil {
 		return err
 	}
-	proof, err := t.Witnesses.Prove(stream.Context(), seqs...)
+	proof, err := t.Witnesses().Prove(stream.Context(), seqs...)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,8 @@ type consoleService struct {
 func (k consoleService) CreateSignInLink(ctx context.Context, _ *lacunav1.CreateSignInLinkRequest) (*lacunav1.CreateSignInLinkResponse, error) {
 	bearer := metadata.ValueFromIncomingContext(ctx, admission.AuthorizationKey)
 	if len(bearer) == 0 {
-		return nil, &chain.FieldError{Field: admission.AuthorizationKey, Problem: "must be a token: a browser cannot be signed in with a client certificate"}
+		const problem = "must be a token: a browser cannot be signed in with a client certificate"
+		return nil, &chain.FieldError{Field: admission.AuthorizationKey, Problem: problem}
 	}
 	_, token, _ := strings.Cut(bearer[0], " ")
 	path, expires, err := k.Console.NewLink(strings.TrimSpace(token), tenantOf(ctx).Name)

@@ -118,7 +118,8 @@ func (ledgerService) Upload(stream lacunav1.LedgerService_UploadServer) error {
 		return err
 	}
 	defer upload.End()
-	response, err := c.Tenant.Ledger.Upload(c.Context(), c.Caller.Principal, upload.First.GetShared(), upload.First.GetTtl().AsDuration(), upload.CopyTo)
+	ttl := upload.First.GetTtl().AsDuration()
+	response, err := c.Tenant.Ledger.Upload(c.Context(), c.Caller.Principal, upload.First.GetShared(), ttl, upload.CopyTo)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package tenant
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
-
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {

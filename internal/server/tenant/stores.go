@@ -50,7 +50,7 @@ func (s *Set) startPublishing(t *Tenant) error {
 		return err
 	}
 	t.repeatWrite(publishingFailed, c.Period(), func(ctx context.Context) error {
-		signed, err := t.Witnesses.Checkpoint(ctx, t.Ledger.Size())
+		signed, err := t.Witnesses().Checkpoint(ctx, t.Ledger.Size())
 		if err != nil {
 			return err
 		}

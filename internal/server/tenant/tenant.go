@@ -17,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/witness"
 )
 
 // A Tenant is one perimeter, and the work that goes on in it.
@@ -27,15 +28,15 @@ type Tenant struct {
 	Ledger    *ledger.Ledger
 	Eraser    *erasure.Eraser
 	Snapshots *snapshot.Keeper
-	Witnesses Witnesses
 
-	config           config.Tenant
-	log              *slog.Logger
-	folder           folder
-	verification     *verifications
-	recordsDeletions bool       // the eraser has a deletion ledger
-	credentials      sync.Mutex // held from a change of its tokens until they are in force
-	failures         sync.Map   // by trouble, the error of its job's last run
+	config                 config.Tenant
+	log                    *slog.Logger
+	folder                 folder
+	witnesses, noWitnesses *witness.Panel
+	verification           *verifications
+	recordsDeletions       bool       // the eraser has a deletion ledger
+	credentials            sync.Mutex // held from a change of its tokens until they are in force
+	failures               sync.Map   // by trouble, the error of its job's last run
 
 	ctx     context.Context
 	stop    context.CancelFunc

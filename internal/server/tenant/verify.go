@@ -76,7 +76,8 @@ func (t *Tenant) VerifyDeep(ctx context.Context, source audit.Source, v chain.Ve
 		count++
 		if count <= maxFindings {
 			t.log.Error("verification found damage", "seq", f.Seq, "damage", f.Damage, "detail", f.Detail)
-			findings = append(findings, &lacunav1.Verification_Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: refusal.ValidText(f.Detail)})
+			finding := &lacunav1.Verification_Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: refusal.ValidText(f.Detail)}
+			findings = append(findings, finding)
 			t.verification.found(outcome())
 		}
 		report(f)
