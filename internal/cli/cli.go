@@ -35,8 +35,13 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	conn := connect.New(stderr)
 	defer conn.Close()
 	root := newRoot(out, conn)
-	began := false
-	prepare(root, &began)
+	began := false // whatever is refused before a command's own code begins is wrong usage
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		// Cobra would check the required flags only after this.
+		err := cmp.Or(fromEnvironment(root.PersistentFlags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), cmdline.CheckBlanks(cmd))
+		began = err == nil
+		return err
+	}
 	root.SetArgs(args)
 	root.SetOut(out.Stdout)
 	root.SetErr(stderr)
@@ -72,9 +77,8 @@ func newRoot(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
   lacuna serve &               # keeps its data in ./lacuna-data
   echo '{"amount": 120}' | lacuna append --stream loan-17 --type loan.requested
   lacuna log --payloads`,
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return fromEnvironment(cmd.Root().PersistentFlags()) },
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
 	flags := root.PersistentFlags()
 	flags.BoolVar(&out.JSON, "json", false, "print one JSON object a line")
@@ -109,20 +113,4 @@ func fromEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
-}
-
-// prepare notes when a command's own code begins, since whatever is refused before that is wrong usage.
-func prepare(cmd *cobra.Command, began *bool) {
-	if run := cmd.RunE; run != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			if err := cmdline.CheckBlanks(cmd); err != nil {
-				return err
-			}
-			*began = true
-			return run(cmd, args)
-		}
-	}
-	for _, sub := range cmd.Commands() {
-		prepare(sub, began)
-	}
 }

@@ -1,17 +1,21 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/lacuna-ledger/lacuna/internal/cli/admincmd"
 	"github.com/lacuna-ledger/lacuna/internal/cli/auditcmd"
 	"github.com/lacuna-ledger/lacuna/internal/cli/backupcmd"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/forgetcmd"
 	"github.com/lacuna-ledger/lacuna/internal/cli/readcmd"
 	"github.com/lacuna-ledger/lacuna/internal/cli/runcmd"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	"github.com/lacuna-ledger/lacuna/internal/cli/writecmd"
+	"github.com/lacuna-ledger/lacuna/internal/server"
 )
 
 type commandGroup struct {
@@ -63,7 +67,13 @@ func commands(out *terminal.Terminal, conn *connect.Connection) []commandGroup {
 			admincmd.TenantCommand(out, conn),
 			admincmd.AdoptCommand(out, conn),
 			admincmd.ReindexCommand(out, conn),
-			admincmd.VersionCommand(out),
+			versionCommand(out),
 		}},
 	}
+}
+
+func versionCommand(out *terminal.Terminal) *cobra.Command {
+	return cmdline.Bare("version", "Print this program's version", func(context.Context) error {
+		return out.PrintResult(map[string]string{"version": server.Version()}, "lacuna %s\n", server.Version())
+	})
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
-	"github.com/lacuna-ledger/lacuna/internal/server"
 )
 
 func ReindexCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
@@ -44,16 +43,4 @@ func ReindexCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 	}
 	where.Register(cmd)
 	return cmd
-}
-
-func VersionCommand(out *terminal.Terminal) *cobra.Command {
-	return &cobra.Command{
-		Use:     "version",
-		Short:   "Print this program's version",
-		Example: "  lacuna version",
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return out.PrintResult(map[string]string{"version": server.Version()}, "lacuna %s\n", server.Version())
-		},
-	}
 }

@@ -2,6 +2,7 @@ package admincmd
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
@@ -39,20 +40,14 @@ func tenantCreateCommand(out *terminal.Terminal, conn *connect.Connection) *cobr
 }
 
 func tenantListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
-		Use:     "list",
-		Short:   "List the tenants, and what is wrong with any",
-		Example: "  lacuna tenant list",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			listed, err := conn.Admin().ListTenants(cmd.Context(), new(lacunav1.ListTenantsRequest))
-			if err != nil {
-				return err
-			}
-			return terminal.PrintList(out, listed.GetTenants(), []string{"NAME", "ENTRIES", "FACTS", "STATE"}, func(t *lacunav1.Tenant) []string {
-				state := cmp.Or(t.GetProblem(), strings.Join(t.GetTroubles(), ", "), "ok")
-				return []string{t.GetName(), fmt.Sprint(t.GetSize()), fmt.Sprint(t.GetFacts()), state}
-			})
-		},
-	}
+	return cmdline.Bare("tenant list", "List the tenants, and what is wrong with any", func(ctx context.Context) error {
+		listed, err := conn.Admin().ListTenants(ctx, new(lacunav1.ListTenantsRequest))
+		if err != nil {
+			return err
+		}
+		return terminal.PrintList(out, listed.GetTenants(), []string{"NAME", "ENTRIES", "FACTS", "STATE"}, func(t *lacunav1.Tenant) []string {
+			state := cmp.Or(t.GetProblem(), strings.Join(t.GetTroubles(), ", "), "ok")
+			return []string{t.GetName(), fmt.Sprint(t.GetSize()), fmt.Sprint(t.GetFacts()), state}
+		})
+	})
 }

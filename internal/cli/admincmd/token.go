@@ -3,6 +3,7 @@ package admincmd
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,23 +74,17 @@ type createdToken struct {
 }
 
 func tokenListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
-		Use:     "list",
-		Short:   "List the tokens that have not been revoked",
-		Example: "  lacuna token list",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			listed, err := conn.Admin().ListTokens(cmd.Context(), &lacunav1.ListTokensRequest{Tenant: conn.Tenant})
-			if err != nil {
-				return err
-			}
-			if len(listed.GetTokens()) == 0 && !out.JSON {
-				out.Noticef("This tenant has no tokens; `lacuna token create` makes one.")
-				return nil
-			}
-			return terminal.PrintList(out, listed.GetTokens(), []string{"NAME", "ROLES", "MADE", "BY", "EXPIRES"}, tokenRow)
-		},
-	}
+	return cmdline.Bare("token list", "List the tokens that have not been revoked", func(ctx context.Context) error {
+		listed, err := conn.Admin().ListTokens(ctx, &lacunav1.ListTokensRequest{Tenant: conn.Tenant})
+		if err != nil {
+			return err
+		}
+		if len(listed.GetTokens()) == 0 && !out.JSON {
+			out.Noticef("This tenant has no tokens; `lacuna token create` makes one.")
+			return nil
+		}
+		return terminal.PrintList(out, listed.GetTokens(), []string{"NAME", "ROLES", "MADE", "BY", "EXPIRES"}, tokenRow)
+	})
 }
 
 func tokenRow(t *lacunav1.Token) []string {

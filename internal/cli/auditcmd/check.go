@@ -62,7 +62,8 @@ func CheckCommand(out *terminal.Terminal) *cobra.Command {
 
 func check(out *terminal.Terminal, o checkOptions, path string) (err error) {
 	for i, key := range o.keys {
-		if o.keys[i], err = parseKey(key); err != nil {
+		o.keys[i], err = parseKey(key)
+		if err != nil {
 			return err
 		}
 	}

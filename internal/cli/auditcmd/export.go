@@ -36,7 +36,6 @@ func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
   lacuna export --out ada.jsonl --subject "Ada Example"`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// An unset variable in a script must not turn one kind of export into the other.
 			if len(subjects)+len(streams) == 0 {
 				return exportChain(cmd.Context(), out, conn, path)
 			}
@@ -51,7 +50,7 @@ func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 	cmd.Flags().StringArrayVar(&streams, "stream", nil, "export the facts of stream `S`, with their content; may be repeated")
 	_ = cmd.MarkFlagRequired("out")
 	cmd.MarkFlagsMutuallyExclusive("subject", "stream")
-	cmdline.RefuseBlank(cmd, "subject", "stream")
+	cmdline.RefuseBlank(cmd, "subject", "stream") // or an unset variable would turn one kind of export into the other
 	return cmd
 }
 
@@ -83,7 +82,8 @@ func exportChain(ctx context.Context, out *terminal.Terminal, conn *connect.Conn
 		Key    string `json:"key"`
 		Origin string `json:"origin"`
 	}{path, size, d.head.GetKey(), chain.OriginOf(d.head.GetKey())}
-	return out.PrintResult(summary, "Wrote %s, without content, to %s. `lacuna verify %[2]s` checks it.\n", present.Entries(size), terminal.Safe(path))
+	return out.PrintResult(summary, "Wrote %s, without content, to %s. `lacuna verify %[2]s` checks it.\n",
+		present.Entries(size), terminal.Safe(path))
 }
 
 // exportSummary is what an export of facts wrote. Damaged counts among Facts.
@@ -102,15 +102,13 @@ func exportFacts(ctx context.Context, out *terminal.Terminal, conn *connect.Conn
 		return err
 	}
 	summary.Complete = summary.Damaged == 0
-	err = out.PrintResult(summary, "Wrote %s to %s. An erasure cannot reach that file.\n", present.Counted(summary.Facts, "fact"), terminal.Safe(path))
-	if err != nil {
-		return err
-	}
-	if !summary.Complete {
+	err = out.PrintResult(summary, "Wrote %s to %s. An erasure cannot reach that file.\n",
+		present.Counted(summary.Facts, "fact"), terminal.Safe(path))
+	if err == nil && !summary.Complete {
 		return fmt.Errorf(`NOT COMPLETE: the file marks %s as "damaged", and lacks what could not be read; `+
 			"`lacuna verify --deep` lists the damage", present.Counted(summary.Damaged, "fact"))
 	}
-	return nil
+	return err
 }
 
 // writeWhole leaves a file that fill wrote to its end, or what was there before.
@@ -154,9 +152,6 @@ func exportContent(ctx context.Context, conn *connect.Connection, req *lacunav1.
 
 func exportFact(ctx context.Context, c *client.Client, w io.Writer, e *lacunav1.Entry) error {
 	var streamed []present.KeyedContent
-	if present.LeftOut(e.GetPayload()) {
-		streamed = append(streamed, present.KeyedContent{Key: "payload_base64", Content: e.GetPayload()})
-	}
 	// asText returns content that came whole and is text. Any other is streamed under the key.
 	asText := func(key string, content *lacunav1.Content) *string {
 		if present.LeftOut(content) || !utf8.Valid(content.GetData()) {
@@ -167,5 +162,5 @@ func exportFact(ctx context.Context, c *client.Client, w io.Writer, e *lacunav1.
 		return nil
 	}
 	line := exportedJSON{present.NewEntryJSON(e), asText("view_base64", e.GetView()), asText("projection_base64", e.GetProjection())}
-	return present.WriteWithContent(ctx, c, w, e.GetSeq(), line, streamed...)
+	return present.WriteWithContent(ctx, c, w, e, line, streamed...)
 }

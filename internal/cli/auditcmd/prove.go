@@ -42,7 +42,6 @@ func CheckpointCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.
 
 func ProveCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
 	var disclose bool
-	var origin string
 	cmd := &cobra.Command{
 		Use:   "prove SEQ",
 		Short: "Write a proof that an entry is in the chain",
@@ -52,14 +51,11 @@ func ProveCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 			"an entry records it. No later erasure can reach that file.",
 		Example: `  lacuna prove 42 > 42.proof
   lacuna prove 42 --disclose > 42.disclosed`,
-		Args: cobra.ExactArgs(1),
-		RunE: cmdline.WithSeq(func(ctx context.Context, seq uint64) error {
-			return prove(ctx, out, conn, seq, origin, disclose)
-		}),
 	}
 	cmd.Flags().BoolVar(&disclose, "disclose", false, "add payload, view, projection, names, signature and salts")
-	cmdline.RegisterSeqOrigin(cmd, &origin)
-	return cmd
+	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
+		return prove(ctx, out, conn, seq, origin, disclose)
+	})
 }
 
 func prove(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, seq uint64, origin string, disclose bool) error {
@@ -69,11 +65,5 @@ func prove(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 		return err
 	}
 	req := &lacunav1.DiscloseRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin}
-	for part, err := range lacunav1.Responses(ctx, conn.Audit().Disclose, req) {
-		if err != nil {
-			return err
-		}
-		_, _ = out.Stdout.Write(part.GetData())
-	}
-	return nil
+	return terminal.WriteParts(out, lacunav1.Responses(ctx, conn.Audit().Disclose, req))
 }

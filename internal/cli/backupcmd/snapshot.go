@@ -37,15 +37,14 @@ func snapshotCreateCommand(out *terminal.Terminal, conn *connect.Connection) *co
 				return err
 			}
 			s := made.GetSnapshot()
-			err = out.PrintResult(createdJSON{s.GetId(), s.GetSize(), s.GetTakenAt().AsTime(), s.GetOrigin(), made.GetWritten(), made.GetDamaged()},
-				"Took snapshot %s of %d entries, writing %s.\n", terminal.Safe(s.GetId()), s.GetSize(), humanize.IBytes(made.GetWritten()))
-			if err != nil {
-				return err
+			created := createdJSON{s.GetId(), s.GetSize(), s.GetTakenAt().AsTime(), s.GetOrigin(), made.GetWritten(), made.GetDamaged()}
+			err = out.PrintResult(created, "Took snapshot %s of %d entries, writing %s.\n",
+				terminal.Safe(s.GetId()), s.GetSize(), humanize.IBytes(made.GetWritten()))
+			if err == nil && made.GetDamaged() > 0 {
+				return fmt.Errorf("the snapshot lacks %s that the ledger cannot open; `lacuna verify --deep` names the facts",
+					present.Counted(made.GetDamaged(), "blob"))
 			}
-			if made.GetDamaged() > 0 {
-				return fmt.Errorf("the snapshot lacks %s that the ledger cannot open; `lacuna verify --deep` names the facts", present.Counted(made.GetDamaged(), "blob"))
-			}
-			return nil
+			return err
 		},
 	}
 }
@@ -76,30 +75,24 @@ func createSnapshot(ctx context.Context, out *terminal.Terminal, conn *connect.C
 }
 
 func snapshotListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
-		Use:     "list",
-		Short:   "List the snapshots in the tenant's store",
-		Example: "  lacuna snapshot list",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			var all []*lacunav1.Snapshot
-			req := &lacunav1.ListSnapshotsRequest{Tenant: conn.Tenant}
-			for {
-				page, err := conn.Admin().ListSnapshots(cmd.Context(), req)
-				if err != nil {
-					return err
-				}
-				all = append(all, page.GetSnapshots()...)
-				if !page.GetMore() {
-					break
-				}
-				req.After = all[len(all)-1].GetId()
+	return cmdline.Bare("snapshot list", "List the snapshots in the tenant's store", func(ctx context.Context) error {
+		var all []*lacunav1.Snapshot
+		req := &lacunav1.ListSnapshotsRequest{Tenant: conn.Tenant}
+		for {
+			page, err := conn.Admin().ListSnapshots(ctx, req)
+			if err != nil {
+				return err
 			}
-			return terminal.PrintList(out, all, []string{"ID", "TAKEN", "ENTRIES"}, func(s *lacunav1.Snapshot) []string {
-				return []string{s.GetId(), present.Time(s.GetTakenAt()), fmt.Sprint(s.GetSize())}
-			})
-		},
-	}
+			all = append(all, page.GetSnapshots()...)
+			if !page.GetMore() {
+				break
+			}
+			req.After = all[len(all)-1].GetId()
+		}
+		return terminal.PrintList(out, all, []string{"ID", "TAKEN", "ENTRIES"}, func(s *lacunav1.Snapshot) []string {
+			return []string{s.GetId(), present.Time(s.GetTakenAt()), fmt.Sprint(s.GetSize())}
+		})
+	})
 }
 
 func snapshotForgetCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
@@ -128,25 +121,19 @@ func snapshotForgetCommand(out *terminal.Terminal, conn *connect.Connection) *co
 }
 
 func snapshotStoresCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
-		Use:     "stores",
-		Short:   "List the stores that the chain records, which every erasure must reach",
-		Example: "  lacuna snapshot stores",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			listed, err := conn.Admin().ListStores(cmd.Context(), &lacunav1.ListStoresRequest{Tenant: conn.Tenant})
-			if err != nil {
-				return err
+	return cmdline.Bare("snapshot stores", "List the stores that the chain records, which every erasure must reach", func(ctx context.Context) error {
+		listed, err := conn.Admin().ListStores(ctx, &lacunav1.ListStoresRequest{Tenant: conn.Tenant})
+		if err != nil {
+			return err
+		}
+		return terminal.PrintList(out, listed.GetStores(), []string{"SEQ", "STATE", "KEYS", "DATA"}, func(s *lacunav1.SnapshotStore) []string {
+			state := "in force"
+			if s.GetRetired() != 0 {
+				state = fmt.Sprint("retired by entry ", s.GetRetired())
 			}
-			return terminal.PrintList(out, listed.GetStores(), []string{"SEQ", "STATE", "KEYS", "DATA"}, func(s *lacunav1.SnapshotStore) []string {
-				state := "in force"
-				if s.GetRetired() != 0 {
-					state = fmt.Sprint("retired by entry ", s.GetRetired())
-				}
-				return []string{fmt.Sprint(s.GetSeq()), state, s.GetKeys(), s.GetData()}
-			})
-		},
-	}
+			return []string{fmt.Sprint(s.GetSeq()), state, s.GetKeys(), s.GetData()}
+		})
+	})
 }
 
 func snapshotRetireCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
@@ -165,12 +152,13 @@ func snapshotRetireCommand(out *terminal.Terminal, conn *connect.Connection) *co
 			if err := connectAndConfirm(cmd.Context(), out, conn, yes, question); err != nil {
 				return err
 			}
-			resp, err := conn.Admin().RetireStore(cmd.Context(), &lacunav1.RetireStoreRequest{Tenant: conn.Tenant, Store: args[0], Reason: reason})
+			req := &lacunav1.RetireStoreRequest{Tenant: conn.Tenant, Store: args[0], Reason: reason}
+			resp, err := conn.Admin().RetireStore(cmd.Context(), req)
 			if err != nil {
 				return err
 			}
-			return out.PrintResult(resp.GetStore(),
-				"Retired %s in entry %d. Erasures that waited for it complete by themselves.\n", terminal.Safe(resp.GetStore().GetKeys()), resp.GetStore().GetRetired())
+			return out.PrintResult(resp.GetStore(), "Retired %s in entry %d. Erasures that waited for it complete by themselves.\n",
+				terminal.Safe(resp.GetStore().GetKeys()), resp.GetStore().GetRetired())
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "why, in `TEXT` that is sealed like any content")

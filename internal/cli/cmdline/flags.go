@@ -38,17 +38,6 @@ func CheckBlanks(cmd *cobra.Command) (err error) {
 	return err
 }
 
-// WithSeq makes the RunE of a command whose one argument is a seq.
-func WithSeq(run func(ctx context.Context, seq uint64) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		seq, err := parseSeq(args[0])
-		if err != nil {
-			return err
-		}
-		return run(cmd.Context(), seq)
-	}
-}
-
 // Parent makes a command such as `blob`, which only has subcommands. It
 // refuses an unknown one, where cobra would print help and succeed.
 func Parent(name, short string, subcommands ...*cobra.Command) *cobra.Command {
@@ -122,4 +111,31 @@ func RefuseSecondValues(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
 		RefuseSecondValues(sub)
 	}
+}
+
+// Bare makes a command that takes no flags or arguments, from its path, such as "hold list".
+func Bare(path, short string, run func(context.Context) error) *cobra.Command {
+	words := strings.Fields(path)
+	return &cobra.Command{
+		Use:     words[len(words)-1],
+		Short:   short,
+		Example: "  lacuna " + path,
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd.Context()) },
+	}
+}
+
+// WithSeq completes a command whose one argument is a seq, and gives it --origin.
+func WithSeq(cmd *cobra.Command, run func(ctx context.Context, seq uint64, origin string) error) *cobra.Command {
+	var origin string
+	RegisterSeqOrigin(cmd, &origin)
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		seq, err := parseSeq(args[0])
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), seq, origin)
+	}
+	return cmd
 }

@@ -22,8 +22,7 @@ type TimeFlag struct {
 	Stamp *timestamppb.Timestamp
 }
 
-func (f *TimeFlag) Type() string { return "TIME" }
-
+func (f *TimeFlag) Type() string   { return "TIME" }
 func (f *TimeFlag) String() string { return terminal.FormatTime(f.Stamp) }
 
 func (f *TimeFlag) Set(text string) error {
@@ -41,8 +40,7 @@ func (f *TimeFlag) Set(text string) error {
 // A SeqsFlag takes seqs, repeated or with commas between them.
 type SeqsFlag []uint64
 
-func (f *SeqsFlag) Type() string { return "SEQ" }
-
+func (f *SeqsFlag) Type() string   { return "SEQ" }
 func (f *SeqsFlag) String() string { return present.Seqs(*f) }
 
 func (f *SeqsFlag) Set(text string) error {
@@ -59,8 +57,7 @@ func (f *SeqsFlag) Set(text string) error {
 // A RolesFlag takes roles, repeated or with commas between them.
 type RolesFlag []lacunav1.Role
 
-func (f *RolesFlag) Type() string { return "ROLE" }
-
+func (f *RolesFlag) Type() string   { return "ROLE" }
 func (f *RolesFlag) String() string { return strings.Join(auth.RolesOf(*f...).Names(), ",") }
 
 func (f *RolesFlag) Set(text string) error {

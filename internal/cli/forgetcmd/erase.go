@@ -149,9 +149,9 @@ func erase(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	}
 	e := resp.GetErasure()
 	err = out.PrintResult(erasedJSON{
-		ErasureCounts: present.ErasureCounts{Erasure: e.GetSeq(), Erased: e.GetFacts(), Complete: resp.GetComplete()}, Withheld: resp.GetPlan().GetWithheld(),
-		Repeated: resp.GetRepeated(), Recorded: e.GetRecorded(), Notices: resp.GetNotices(), Plan: resp.GetPlan(),
-		Origin: resp.GetPlan().GetOrigin(),
+		ErasureCounts: present.ErasureCounts{Erasure: e.GetSeq(), Erased: e.GetFacts(), Complete: resp.GetComplete()},
+		Repeated:      resp.GetRepeated(), Recorded: e.GetRecorded(), Notices: resp.GetNotices(), Plan: resp.GetPlan(),
+		Origin: resp.GetPlan().GetOrigin(), Withheld: resp.GetPlan().GetWithheld(),
 	}, "%s", describeErased(resp, f.yes))
 	for _, notice := range resp.GetNotices() {
 		out.Noticef("%s", terminal.Safe(notice))
@@ -191,14 +191,15 @@ func consent(ctx context.Context, out *terminal.Terminal, conn *connect.Connecti
 func describeErased(resp *lacunav1.ErasePayloadResponse, planUnseen bool) string {
 	e := resp.GetErasure()
 	plan := resp.GetPlan()
+	removed := present.Counted(e.GetFacts(), "fact")
 	var text string
 	switch {
 	case e == nil:
 		text = "Nothing was erased.\n"
 	case resp.GetRepeated() && unreadError(plan) != nil:
-		text = fmt.Sprintf("Nothing more was erased. Erasure %d came first, and removed %s.\n", e.GetSeq(), present.Counted(e.GetFacts(), "fact"))
+		text = fmt.Sprintf("Nothing more was erased. Erasure %d came first, and removed %s.\n", e.GetSeq(), removed)
 	case resp.GetRepeated():
-		text = fmt.Sprintf("Nothing is left to erase: erasure %d came first, and removed %s.\n", e.GetSeq(), present.Counted(e.GetFacts(), "fact"))
+		text = fmt.Sprintf("Nothing is left to erase: erasure %d came first, and removed %s.\n", e.GetSeq(), removed)
 	default:
 		text = fmt.Sprintf("Erasure %d removed %s from this store.\n", e.GetSeq(), describeRemoved(plan))
 	}

@@ -149,7 +149,6 @@ func noteRepeat(first *entryv1.Repeat) string {
 }
 
 func CertificateCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	var origin string
 	cmd := &cobra.Command{
 		Use:   "certificate SEQ",
 		Short: "Write the certificate of a complete erasure",
@@ -157,18 +156,9 @@ func CertificateCommand(out *terminal.Terminal, conn *connect.Connection) *cobra
 It holds no content, no subject's name and no reason.`,
 		Example: `  lacuna certificate 42 > erasure-42.json
   lacuna check erasure-42.json --key "$(lacuna status --json | jq -r .key)"`,
-		Args: cobra.ExactArgs(1),
-		RunE: cmdline.WithSeq(func(ctx context.Context, seq uint64) error {
-			req := &lacunav1.GetCertificateRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin}
-			for part, err := range lacunav1.Responses(ctx, conn.Compliance().GetCertificate, req) {
-				if err != nil {
-					return err
-				}
-				_, _ = out.Stdout.Write(part.GetData())
-			}
-			return nil
-		}),
 	}
-	cmdline.RegisterSeqOrigin(cmd, &origin)
-	return cmd
+	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
+		req := &lacunav1.GetCertificateRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin}
+		return terminal.WriteParts(out, lacunav1.Responses(ctx, conn.Compliance().GetCertificate, req))
+	})
 }

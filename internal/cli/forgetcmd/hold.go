@@ -139,23 +139,18 @@ func placeHold(ctx context.Context, out *terminal.Terminal, conn *connect.Connec
 }
 
 func holdReleaseCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	req := new(lacunav1.ReleaseHoldRequest)
+	var reason string
 	cmd := &cobra.Command{
 		Use:     "release SEQ --reason TEXT",
 		Short:   "End a hold, and list the erasures that it deferred",
 		Example: `  lacuna hold release 31 --reason "the case is closed"`,
-		Args:    cobra.ExactArgs(1),
-		RunE: cmdline.WithSeq(func(ctx context.Context, seq uint64) error {
-			req.Tenant = conn.Tenant
-			req.Hold = seq
-			return releaseHold(ctx, out, conn, req)
-		}),
 	}
-	cmd.Flags().StringVar(&req.Reason, "reason", "", "why, as `TEXT`")
-	cmdline.RegisterSeqOrigin(cmd, &req.Origin)
+	cmd.Flags().StringVar(&reason, "reason", "", "why, as `TEXT`")
 	cmd.MarkFlagsOneRequired("reason")
 	cmdline.RefuseBlank(cmd, "reason")
-	return cmd
+	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
+		return releaseHold(ctx, out, conn, &lacunav1.ReleaseHoldRequest{Tenant: conn.Tenant, Hold: seq, Origin: origin, Reason: reason})
+	})
 }
 
 type releaseJSON struct {
@@ -187,17 +182,11 @@ func releaseHold(ctx context.Context, out *terminal.Terminal, conn *connect.Conn
 }
 
 func holdListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
-		Use:     "list",
-		Short:   "List the holds in force, with who placed each and why",
-		Example: "  lacuna hold list",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			fetch := func(after uint64, origin string) ([]*lacunav1.Hold, terminal.Page, error) {
-				resp, err := conn.Compliance().ListHolds(cmd.Context(), &lacunav1.ListHoldsRequest{Tenant: conn.Tenant, After: after, Origin: origin})
-				return resp.GetHolds(), resp, err
-			}
-			return terminal.PrintPages(out, "No hold is in force.", []string{"SEQ", "PLACED", "BY", "ON", "REASON"}, fetch, showHold)
-		},
-	}
+	return cmdline.Bare("hold list", "List the holds in force, with who placed each and why", func(ctx context.Context) error {
+		fetch := func(after uint64, origin string) ([]*lacunav1.Hold, terminal.Page, error) {
+			resp, err := conn.Compliance().ListHolds(ctx, &lacunav1.ListHoldsRequest{Tenant: conn.Tenant, After: after, Origin: origin})
+			return resp.GetHolds(), resp, err
+		}
+		return terminal.PrintPages(out, "No hold is in force.", []string{"SEQ", "PLACED", "BY", "ON", "REASON"}, fetch, showHold)
+	})
 }

@@ -125,18 +125,12 @@ Those that a hold or a --keep-for rule covers are withheld, and a later run take
 }
 
 func retentionListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
-		Use:     "list",
-		Short:   "List the rules in force",
-		Example: "  lacuna retention list",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			heading := []string{"SEQ", "POLICY", "TYPE", "RULE", "SET", "BY"}
-			fetch := func(after uint64, origin string) ([]*lacunav1.RetentionRule, terminal.Page, error) {
-				resp, err := conn.Compliance().ListRetentions(cmd.Context(), &lacunav1.ListRetentionsRequest{Tenant: conn.Tenant, After: after, Origin: origin})
-				return resp.GetRules(), resp, err
-			}
-			return terminal.PrintPages(out, "No retention rule is in force.", heading, fetch, showRule)
-		},
-	}
+	return cmdline.Bare("retention list", "List the rules in force", func(ctx context.Context) error {
+		heading := []string{"SEQ", "POLICY", "TYPE", "RULE", "SET", "BY"}
+		fetch := func(after uint64, origin string) ([]*lacunav1.RetentionRule, terminal.Page, error) {
+			resp, err := conn.Compliance().ListRetentions(ctx, &lacunav1.ListRetentionsRequest{Tenant: conn.Tenant, After: after, Origin: origin})
+			return resp.GetRules(), resp, err
+		}
+		return terminal.PrintPages(out, "No retention rule is in force.", heading, fetch, showRule)
+	})
 }

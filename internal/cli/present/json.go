@@ -84,6 +84,7 @@ type contentJSON struct {
 	Damaged    bool              `json:"damaged,omitzero"`
 }
 
+// NewEntryJSON leaves out a payload that did not come with the entry.
 func NewEntryJSON(e *lacunav1.Entry) *EntryJSON {
 	marker := EntryMarker(e)
 	payload := e.GetPayload()
@@ -144,6 +145,7 @@ func EntryMarker(e *lacunav1.Entry) *lacunav1.Marker {
 	return e.GetPayload().GetErased()
 }
 
+// IsDamaged reports whether the entry, or any content or name that came with it, is damaged.
 func IsDamaged(e *lacunav1.Entry) bool {
 	return e.GetDamaged() ||
 		e.GetPayload().GetDamaged() || e.GetView().GetDamaged() || e.GetProjection().GetDamaged() || e.GetSignature().GetDamaged() ||
@@ -198,19 +200,23 @@ type KeyedContent struct {
 	Content *lacunav1.Content
 }
 
-// WriteWithContent writes value as a line of JSON, and adds content of any size to it in base64.
+// WriteWithContent writes value, which stands for e, as a line of JSON. To it, it adds in
+// base64 a payload that was too large to come with e, and other content of any size.
 // After a failure the line stays open, so that no parser takes a part for the whole.
-func WriteWithContent(ctx context.Context, c *client.Client, w io.Writer, seq uint64, value any, parts ...KeyedContent) error {
+func WriteWithContent(ctx context.Context, c *client.Client, w io.Writer, e *lacunav1.Entry, value any, parts ...KeyedContent) error {
 	object, err := terminal.MarshalJSON(value)
 	if err != nil {
 		return err
+	}
+	if LeftOut(e.GetPayload()) {
+		parts = append([]KeyedContent{{"payload_base64", e.GetPayload()}}, parts...)
 	}
 	_, _ = w.Write(bytes.TrimSuffix(object, []byte("}"))) // w is buffered, and keeps its first error
 	for _, part := range parts {
 		_, _ = fmt.Fprintf(w, `,"%s":"`, part.Key)
 		encoder := base64.NewEncoder(base64.StdEncoding, w)
 		if err := c.WriteContent(ctx, encoder, part.Content); err != nil {
-			return fmt.Errorf("the content of fact %d: %w", seq, err)
+			return fmt.Errorf("the content of fact %d: %w", e.GetSeq(), err)
 		}
 		_ = encoder.Close()
 		_, _ = io.WriteString(w, `"`)

@@ -156,11 +156,10 @@ func damageError(damaged int) error {
 	return fmt.Errorf("damage that no erasure explains is in %d of these entries; `lacuna verify --deep` shows the extent", damaged)
 }
 
-// printWholeEntry is printEntry, but in JSON it streams a payload that was too large to come with the entry.
+// printWholeEntry is [present.PrintEntry], but in JSON it streams a payload that was too large to come with the entry.
 func printWholeEntry(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, e *client.Entry) error {
 	if !out.JSON || !present.LeftOut(e.GetPayload()) {
 		return present.PrintEntry(out, e)
 	}
-	payload := present.KeyedContent{Key: "payload_base64", Content: e.GetPayload()}
-	return present.WriteWithContent(ctx, conn.Client, out.Stdout, e.GetSeq(), present.NewEntryJSON(e), payload)
+	return present.WriteWithContent(ctx, conn.Client, out.Stdout, e, present.NewEntryJSON(e))
 }

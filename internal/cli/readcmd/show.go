@@ -21,7 +21,6 @@ import (
 )
 
 func ShowCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	var origin string
 	cmd := &cobra.Command{
 		Use:   "show SEQ",
 		Short: "Describe one entry",
@@ -29,20 +28,17 @@ func ShowCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comman
 			"Of an entry that fails its check it gives only the seq, and exits 1.",
 		Example: `  lacuna show 1
   lacuna show 1 --json | jq .erased`,
-		Args: cobra.ExactArgs(1),
-		RunE: cmdline.WithSeq(func(ctx context.Context, seq uint64) error {
-			e, err := getEntry(ctx, conn, seq, origin, client.WithPayload, client.WithContext)
-			if damage, ok := errors.AsType[*client.DamagedEntryError](err); ok {
-				return errors.Join(err, present.PrintEntry(out, damage.Entry))
-			}
-			if err != nil {
-				return err
-			}
-			return printEntryInFull(out, e)
-		}),
 	}
-	cmdline.RegisterSeqOrigin(cmd, &origin)
-	return cmd
+	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
+		e, err := getEntry(ctx, conn, seq, origin, client.WithPayload, client.WithContext)
+		if damage, ok := errors.AsType[*client.DamagedEntryError](err); ok {
+			return errors.Join(err, present.PrintEntry(out, damage.Entry))
+		}
+		if err != nil {
+			return err
+		}
+		return printEntryInFull(out, e)
+	})
 }
 
 func getEntry(ctx context.Context, conn *connect.Connection, seq uint64, origin string, include ...client.Include) (*client.Entry, error) {
@@ -56,7 +52,6 @@ func getEntry(ctx context.Context, conn *connect.Connection, seq uint64, origin 
 
 func CatCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
 	var view, projection bool
-	var origin string
 	cmd := &cobra.Command{
 		Use:   "cat SEQ",
 		Short: "Write a fact's payload, view or projection",
@@ -64,29 +59,26 @@ func CatCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command
 were erased it exits 1 and names the erasure. On a terminal, control characters are escaped.`,
 		Example: `  lacuna cat 1
   lacuna cat 2 --view > screen.html`,
-		Args: cobra.ExactArgs(1),
-		RunE: cmdline.WithSeq(func(ctx context.Context, seq uint64) error {
-			include := client.WithPayload
-			if view || projection {
-				include = client.WithContext
-			}
-			e, err := getEntry(ctx, conn, seq, origin, include)
-			switch {
-			case err != nil:
-				return err
-			case view:
-				return cat(ctx, out, conn, e, "view", e.GetView())
-			case projection:
-				return cat(ctx, out, conn, e, "projection", e.GetProjection())
-			}
-			return cat(ctx, out, conn, e, "payload", e.GetPayload())
-		}),
 	}
 	cmd.Flags().BoolVar(&view, "view", false, "write what the actor was shown")
 	cmd.Flags().BoolVar(&projection, "projection", false, "write the data that the view was rendered from")
-	cmdline.RegisterSeqOrigin(cmd, &origin)
 	cmd.MarkFlagsMutuallyExclusive("view", "projection")
-	return cmd
+	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
+		include := client.WithPayload
+		if view || projection {
+			include = client.WithContext
+		}
+		e, err := getEntry(ctx, conn, seq, origin, include)
+		switch {
+		case err != nil:
+			return err
+		case view:
+			return cat(ctx, out, conn, e, "view", e.GetView())
+		case projection:
+			return cat(ctx, out, conn, e, "projection", e.GetProjection())
+		}
+		return cat(ctx, out, conn, e, "payload", e.GetPayload())
+	})
 }
 
 func cat(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, e *client.Entry, part string, content *client.Content) error {

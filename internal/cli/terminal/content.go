@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 
 	"github.com/schollz/progressbar/v3"
@@ -87,4 +88,15 @@ func (t *Terminal) WriteContent(size int64, write func(io.Writer) error) error {
 	bar := t.ByteProgress("download", size)
 	defer bar.Close()
 	return write(io.MultiWriter(t.Stdout, bar.bar))
+}
+
+// WriteParts writes a file that the daemon sends in parts.
+func WriteParts[Part interface{ GetData() []byte }](out *Terminal, parts iter.Seq2[Part, error]) error {
+	for part, err := range parts {
+		if err != nil {
+			return err
+		}
+		_, _ = out.Stdout.Write(part.GetData())
+	}
+	return nil
 }

@@ -18,7 +18,7 @@ func steers(r rune) bool {
 // Safe escapes whatever in users' text could steer a terminal or forge a line.
 func Safe(text string) string { return escape(text, steers) }
 
-// SafeLines is safe for text of several lines: it keeps line feeds and tabs.
+// SafeLines is [Safe] for text of several lines: it keeps line feeds and tabs.
 func SafeLines(text string) string {
 	return escape(text, func(r rune) bool { return r != '\n' && r != '\t' && steers(r) })
 }
@@ -40,7 +40,7 @@ func escape(text string, unsafe func(rune) bool) string {
 	return b.String()
 }
 
-// safeText is [safeLines] for a stream.
+// safeText is [SafeLines] for a stream.
 type safeText struct{ transform.NopResetter }
 
 func (safeText) Transform(dst, src []byte, atEOF bool) (written, read int, _ error) {

@@ -41,7 +41,7 @@ func (t *Terminal) PrintResult(value any, format string, args ...any) error {
 	return nil
 }
 
-// Printf writes a result for people. Users' text goes through [safe] first.
+// Printf writes a result for people. Users' text goes through [Safe] first.
 func (t *Terminal) Printf(format string, args ...any) { _, _ = fmt.Fprintf(t.Stdout, format, args...) }
 
 // Noticef writes a line to stderr, after all that was printed before it.

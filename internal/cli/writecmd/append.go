@@ -220,7 +220,8 @@ func noticeUploadsLeft(out *terminal.Terminal, err error) {
 	}
 	out.Noticef("Uploaded content could not be taken back: %s", terminal.Safe(left.Cause.Error()))
 	for _, blob := range left.Uploads {
-		out.Noticef("It stays readable until %s, or until `lacuna blob cancel %s`.", terminal.FormatTime(blob.GetExpiresAt()), terminal.Safe(blob.GetRef()))
+		out.Noticef("It stays readable until %s, or until `lacuna blob cancel %s`.",
+			terminal.FormatTime(blob.GetExpiresAt()), terminal.Safe(blob.GetRef()))
 	}
 }
 

@@ -39,10 +39,20 @@ func blobPutCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 			if cmd.Flags().Changed("ttl") && ttl <= 0 {
 				return cmdline.Usagef("--ttl must be more than zero")
 			}
-			blob, err := upload(cmd.Context(), out, conn, args[0], client.UploadOptions{Shared: shared, TTL: time.Duration(ttl)})
+			content, err := out.Open(cmd.Context(), args[0])
 			if err != nil {
 				return err
-			} else if out.JSON {
+			}
+			defer content.Close()
+			c, err := conn.Connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			blob, err := c.Upload(cmd.Context(), content, client.UploadOptions{Shared: shared, TTL: time.Duration(ttl)})
+			if err != nil {
+				return err
+			}
+			if out.JSON {
 				return out.PrintJSON(blob)
 			}
 			out.PrintTable(terminal.Fields{
@@ -57,19 +67,6 @@ func blobPutCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 	cmd.Flags().BoolVar(&shared, "shared", false, "store the bytes once, for any number of facts to cite")
 	cmd.Flags().Var(&ttl, "ttl", "how long the upload waits for a fact, as in 90m or 30d (default 7d)")
 	return cmd
-}
-
-func upload(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, path string, options client.UploadOptions) (*client.Blob, error) {
-	r, err := out.Open(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	c, err := conn.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.Upload(ctx, r, options)
 }
 
 func blobGetCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
