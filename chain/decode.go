@@ -194,9 +194,6 @@ func (d *decoder) fixed(field protowire.Number) (v uint64) {
 }
 
 func (d *decoder) message(field protowire.Number) (decoder, bool) {
-	if m, ok := d.shortMessage(field); ok {
-		return m, true
-	}
 	if !d.tag(field, protowire.BytesType) {
 		return decoder{}, false
 	}

@@ -184,6 +184,14 @@ func (e *Entry) Shreds() iter.Seq[BlobID] {
 	}
 }
 
+// FirstTime returns when e was first recorded. For a record that a restore repeated, that is before its own time.
+func (e *Entry) FirstTime() time.Time {
+	if first := e.Record.GetRepeats(); first != nil {
+		return time.Unix(0, first.GetRecordedAt()).UTC()
+	}
+	return e.Time()
+}
+
 // ShredsByRef returns the blobs that e orders shredded apart from any entry:
 // the uncited and named ones of an erasure, or the uploads of an expiry.
 func (e *Entry) ShredsByRef() []*entryv1.BlobRef {

@@ -9,8 +9,6 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
 // Source gives a verifier a chain. Nothing that it says is trusted.
@@ -141,7 +139,6 @@ func (v Verifier) Verify(ctx context.Context, source Source) (Summary, error) {
 // A batch holds what can be learnt of some entries without the ones before.
 type batch struct {
 	entries  []examined
-	streams  []textkey.Key // of each entry
 	sound    []*Entry
 	findings []Finding
 	done     chan struct{}
@@ -161,7 +158,6 @@ func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
 	}
 	b.entries = b.entries[:len(encoded)]
 	b.sound = b.sound[:0]
-	b.streams = b.streams[:0]
 	for i, raw := range encoded {
 		e := &b.entries[i]
 		e.hash = HashEntry(raw)
@@ -170,7 +166,6 @@ func (b *batch) examine(encoded [][]byte, v Verifier, shreddings *Shreddings) {
 		if e.err == nil {
 			e.err = e.Validate()
 		}
-		b.streams = append(b.streams, textkey.Of(e.Fact.Stream))
 		if e.err == nil && v.Inspect != nil {
 			b.sound = append(b.sound, &e.Entry)
 		}

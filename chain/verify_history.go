@@ -86,8 +86,7 @@ type verifierHistory struct {
 	met   map[Seq]bool
 	size  Seq
 
-	stream    textkey.Key // of the entry being checked
-	revisions revisionTable
+	revisions map[textkey.Key]uint64 // by stream
 	records   []Seq
 	// erasure is the erasure whose next part must come now, if remaining is not 0.
 	erasure   Seq
@@ -101,7 +100,7 @@ type verifierHistory struct {
 
 func newVerifierHistory(ahead *Shreddings) *verifierHistory {
 	return &verifierHistory{
-		ahead: ahead, met: map[Seq]bool{},
+		ahead: ahead, met: map[Seq]bool{}, revisions: map[textkey.Key]uint64{},
 		footprints: map[Seq]Footprint{}, citing: map[BlobNumber][]Seq{},
 		cascaded: map[Seq]bool{}, shredded: map[BlobNumber]bool{},
 	}
@@ -170,7 +169,7 @@ func (r *verifierHistory) add(e *Entry) error {
 		r.footprints[e.Seq] = e.Footprint()
 	}
 	if e.IsFact() {
-		r.revisions.set(r.stream, e.Fact.Revision)
+		r.revisions[textkey.Of(e.Fact.Stream)] = e.Fact.Revision
 	} else {
 		r.addRecord(e)
 	}
@@ -192,10 +191,7 @@ func (r *verifierHistory) addRecord(e *Entry) {
 	}
 }
 
-// Revision is asked only about the entry being checked, whose stream was hashed in parallel.
-func (r *verifierHistory) Revision(string) uint64 {
-	return r.revisions.get(r.stream)
-}
+func (r *verifierHistory) Revision(stream string) uint64 { return r.revisions[textkey.Of(stream)] }
 
 func (r *verifierHistory) IsFact(seq Seq) bool {
 	_, record := slices.BinarySearch(r.records, seq)

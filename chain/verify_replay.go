@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	"golang.org/x/mod/sumdb/tlog"
-
-	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
 // A replay checks each entry against the ones before it.
@@ -59,10 +57,7 @@ func (r *replay) find(seq Seq, damage Damage, detail string) {
 
 func (r *replay) batch(b *batch) {
 	for i := range b.entries {
-		if r.history != nil {
-			r.history.revisions.prefetch(b.streams, i)
-		}
-		r.entry(&b.entries[i], b.streams[i])
+		r.entry(&b.entries[i])
 	}
 	for _, f := range b.findings {
 		r.find(f.Seq, f.Damage, f.Detail)
@@ -72,7 +67,7 @@ func (r *replay) batch(b *batch) {
 	}
 }
 
-func (r *replay) entry(e *examined, stream textkey.Key) {
+func (r *replay) entry(e *examined) {
 	unsupported := e.err != nil && errors.Is(e.err, ErrUnsupported)
 	if e.err != nil {
 		r.blameLink(false)
@@ -84,7 +79,7 @@ func (r *replay) entry(e *examined, stream textkey.Key) {
 		r.broken = true
 	} else {
 		r.place(e)
-		r.checkEntryRules(e, stream)
+		r.checkEntryRules(e)
 	}
 	r.malformed = e.err != nil && !unsupported // the next link tells a newer entry from an altered one
 	r.previous = e.hash
@@ -149,7 +144,7 @@ func (r *replay) relinks(last *examined) bool {
 	return err == nil && tree.Root() == r.stated.Root
 }
 
-func (r *replay) checkEntryRules(e *examined, stream textkey.Key) {
+func (r *replay) checkEntryRules(e *examined) {
 	if e.IsFact() {
 		r.summary.Facts++
 	} else {
@@ -158,7 +153,6 @@ func (r *replay) checkEntryRules(e *examined, stream textkey.Key) {
 	if r.history == nil {
 		return
 	}
-	r.history.stream = stream
 	var err error
 	if r.history.wasAnnounced(&e.Entry) {
 		err = r.rules.Check(&e.Entry)

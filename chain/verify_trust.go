@@ -48,7 +48,8 @@ func (r *replay) mark(hash Hash) {
 
 // fork reports a quick run's chain that does not go on from the trusted one.
 func (r *replay) fork(last Seq) {
-	r.find(last, DamageFork, "the chain up to this entry is not the one that was verified before; a full run says more closely where they part")
+	r.find(last, DamageFork, "the chain up to this entry is not the one that was verified before; "+
+		"a full run says more closely where they part")
 	r.broken = true
 }
 
@@ -93,7 +94,7 @@ func (r *replay) judgeTrust() {
 	case r.key != r.Trust.Key && c.restored == 0:
 		r.changedKey()
 	case c.differs != nil:
-		r.find(c.agreed, DamageFork, fmt.Sprintf("this is not the chain that was verified before: they part at %s", oneOf(c.agreed, c.differs.Seq)))
+		r.find(c.agreed, DamageFork, "this is not the chain that was verified before: they part at "+oneOf(c.agreed, c.differs.Seq))
 	case c.restored != 0:
 		r.reportRestores()
 	case size < trusted:
@@ -106,7 +107,8 @@ func (r *replay) judgeTrust() {
 func (r *replay) changedKey() {
 	detail := "the chain is signed by " + r.key + ", and never had the key that was trusted"
 	if agreed := r.held.agreed; agreed > 0 {
-		detail += fmt.Sprintf("; its first %d entries are the trusted ones, so it is a copy from before a restore, or was restored from one", agreed)
+		detail += fmt.Sprintf("; its first %d entries are the trusted ones, "+
+			"so it is a copy from before a restore, or was restored from one", agreed)
 	}
 	r.find(r.held.agreed, DamageKey, detail)
 }

@@ -3,12 +3,12 @@ package textkey
 
 import "hash/maphash"
 
-// Key stands for a text until the process ends. Its first word is never zero.
+// Key stands for a text until the process ends.
 type Key [2]uint64
 
 var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
 // Of returns a text's key. The seeds are secret and random, so nobody can choose two texts that collide.
 func Of(text string) Key {
-	return Key{maphash.String(seeds[0], text) | 1, maphash.String(seeds[1], text)}
+	return Key{maphash.String(seeds[0], text), maphash.String(seeds[1], text)}
 }
