@@ -180,10 +180,10 @@ func (k *Checker) Check(c *Copy) error {
 	if !ok || len(r) != len(c.Record) || r.number() != c.Ref.Number {
 		return ErrDamaged
 	}
-	b, flags, err := r.blob(c.Secret)
+	b, err := r.blob(c.Secret)
 	if err != nil {
 		return err
-	} else if !b.matches(c.Ref, flags) {
+	} else if !b.matches(c.Ref) {
 		return ErrDamaged
 	}
 	k.Digest = b.Digest

@@ -19,46 +19,47 @@ type Blob struct {
 	Data  []byte
 	Large bool
 
-	number chain.BlobNumber
-	secret keyring.Secret
+	number  chain.BlobNumber
+	sharing chain.Sharing
+	secret  keyring.Secret
 }
 
 // Get opens a blob. It fails with ErrNoSecret, ErrMissing or ErrDamaged, or an error of the disk.
 func (s *Store) Get(ref chain.BlobRef) (Blob, error) {
-	b, flags, err := s.open(ref.Number)
+	b, err := s.open(ref.Number)
 	if err != nil {
 		return Blob{}, err
 	}
-	if !b.matches(ref, flags) {
+	if !b.matches(ref) {
 		return Blob{}, ErrDamaged
 	}
 	return b, nil
 }
 
-func (b *Blob) matches(ref chain.BlobRef, flags flags) bool {
-	return b.Salt.Claim(b.Digest) == ref.Claim && flags.sharing() == ref.Sharing
+func (b *Blob) matches(ref chain.BlobRef) bool {
+	return b.Salt.Claim(b.Digest) == ref.Claim && b.sharing == ref.Sharing
 }
 
-func (s *Store) open(number chain.BlobNumber) (Blob, flags, error) {
+func (s *Store) open(number chain.BlobNumber) (Blob, error) {
 	secret := s.keys.Secret(number)
 	if secret.IsZero() {
-		return Blob{}, 0, ErrNoSecret
+		return Blob{}, ErrNoSecret
 	}
 	buffer := takeReadBuffer()
 	defer buffer.release()
 	r, err := s.envelopeInto(buffer[:], number)
 	if err != nil {
-		return Blob{}, 0, err
+		return Blob{}, err
 	}
 	return r.blob(secret)
 }
 
 // blob opens r, and overwrites it.
-func (r envelope) blob(secret keyring.Secret) (Blob, flags, error) {
-	b := Blob{number: r.number(), secret: secret, Salt: secret.Salt()}
+func (r envelope) blob(secret keyring.Secret) (Blob, error) {
+	b := Blob{number: r.number(), sharing: r.flags().sharing(), secret: secret, Salt: secret.Salt()}
 	data, err := r.open(secret)
 	if err != nil {
-		return Blob{}, 0, err
+		return Blob{}, err
 	}
 	switch {
 	case !r.isLarge():
@@ -70,9 +71,9 @@ func (r envelope) blob(secret keyring.Secret) (Blob, flags, error) {
 		b.Size = int64(binary.LittleEndian.Uint64(data))
 		b.Digest = chain.Digest(data[8:])
 	default:
-		return Blob{}, 0, ErrDamaged
+		return Blob{}, ErrDamaged
 	}
-	return b, r.flags(), nil
+	return b, nil
 }
 
 // envelopeInto returns a copy of a blob's envelope, in room if it fits.

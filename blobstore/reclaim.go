@@ -193,7 +193,7 @@ func (s *Store) Relocate() (found int, err error) {
 				} else if !s.HasSecret(r.number()) {
 					continue
 				}
-				if _, _, err := s.open(r.number()); !IsLoss(err) {
+				if _, err := s.open(r.number()); !IsLoss(err) {
 					continue
 				}
 				if _, err := slices.Clone(r).open(s.keys.Secret(r.number())); err == nil {

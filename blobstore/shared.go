@@ -142,9 +142,9 @@ func (s *Store) Unshare(number chain.BlobNumber) {
 
 // openShared lets Lookup find a blob, if it opens.
 func (s *Store) openShared(number chain.BlobNumber) (opens bool) {
-	b, flags, err := s.open(number)
+	b, err := s.open(number)
 	if err == nil {
-		s.share(number, flags.sharing(), b.Digest)
+		s.share(number, b.sharing, b.Digest)
 	}
 	return err == nil
 }

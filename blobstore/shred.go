@@ -22,8 +22,8 @@ func (s *Store) Shred(ids []chain.BlobID) error {
 			continue
 		}
 		if s.shared.isUnshared(id.Number) {
-			if b, flags, err := s.open(id.Number); err == nil {
-				forget = append(forget, s.shared.key(flags.sharing(), b.Digest))
+			if b, err := s.open(id.Number); err == nil {
+				forget = append(forget, s.shared.key(b.sharing, b.Digest))
 			}
 		}
 		numbers = append(numbers, id.Number)
@@ -54,7 +54,7 @@ func (s *Store) confirm(id chain.BlobID) error {
 	}
 	// A secret that fails its check and opens nothing is this blob's, damaged or
 	// half overwritten, and what is left of it would still help a guess.
-	_, _, err := s.open(id.Number)
+	_, err := s.open(id.Number)
 	if err == nil {
 		return errors.New("its slot holds the secret of another blob")
 	} else if IsLoss(err) {

@@ -88,7 +88,15 @@ func (s *Store) Offload(ctx context.Context, unchangedSince time.Time) error {
 			return errors.Join(damage, err)
 		}
 	}
-	return errors.Join(damage, o.largeBlobs(ctx))
+	for file, err := range o.largeFiles() {
+		if err == nil {
+			err = o.largeBlob(ctx, file.number, file.local)
+		}
+		if err != nil {
+			return errors.Join(damage, err)
+		}
+	}
+	return damage
 }
 
 type offload struct {
@@ -261,18 +269,6 @@ func (o offload) largeFiles() iter.Seq2[largeFile, error] {
 			}
 		}
 	}
-}
-
-func (o offload) largeBlobs(ctx context.Context) error {
-	for file, err := range o.largeFiles() {
-		if err != nil {
-			return err
-		}
-		if err := o.largeBlob(ctx, file.number, file.local); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (o offload) largeBlob(ctx context.Context, number chain.BlobNumber, local bool) error {
