@@ -17,7 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/present"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 )
 
 type verifyOptions struct {
@@ -70,7 +70,7 @@ func VerifyCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 
 // checkTarget refuses keys that the run would not look at, and that the user would take for verified.
 func (o verifyOptions) checkTarget(args []string) error {
-	store := len(args) > 0 && snapshot.IsStore(args[0])
+	store := len(args) > 0 && restore.IsStore(args[0])
 	if !store && (o.Keys != "" || o.Identity != "") {
 		return cmdline.Usagef("--keys and --identity are for a snapshot store; for the keys of a data folder, give --keys-dir")
 	}

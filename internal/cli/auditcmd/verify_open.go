@@ -18,7 +18,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
 // A verifiable is a chain, wherever it is kept.
@@ -60,7 +61,7 @@ func openTarget(ctx context.Context, out *terminal.Terminal, conn *connect.Conne
 }
 
 func openOffline(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, o verifyOptions, path string) (*verifiable, error) {
-	if snapshot.IsStore(path) {
+	if restore.IsStore(path) {
 		return openStore(ctx, o, path)
 	}
 	info, err := os.Stat(path)
@@ -146,7 +147,7 @@ func openStore(ctx context.Context, o verifyOptions, location string) (*verifiab
 		return nil, err
 	}
 	newest, err := source.Find(ctx, "")
-	if errors.Is(err, snapshot.ErrDamaged) {
+	if errors.Is(err, snapstore.ErrDamaged) {
 		return nil, unopenedError{chain.Finding{Damage: chain.DamageStore, Detail: err.Error()}}
 	} else if err != nil {
 		return nil, err

@@ -20,14 +20,14 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 )
 
 // maxRestoreFindings is how many findings a restore prints.
 const maxRestoreFindings = 20
 
 type restoreOptions struct {
-	snapshot.RestoreOptions
+	restore.Options
 	cmdline.StoreFlags
 	from, config string
 	add          bool
@@ -94,7 +94,7 @@ func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Co
 		}
 	}
 	into := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant), Tenant: conn.Tenant}
-	restored, err := source.Restore(ctx, into, o.RestoreOptions)
+	restored, err := source.Restore(ctx, into, o.Options)
 	bar.Close()
 	if findings > maxRestoreFindings {
 		out.Noticef("… and %d more, which `lacuna verify --deep` lists.", findings-maxRestoreFindings)
@@ -139,20 +139,20 @@ type restoredJSON struct {
 	Tenant   string    `json:"tenant"`
 	Restored chain.Seq `json:"restored"`
 	// Lost counts the later entries that the store knew of. LostInAll is always "unknown".
-	Lost      chain.Seq           `json:"lost"`
-	LostInAll string              `json:"lost_in_all"`
-	LastHeard time.Time           `json:"last_heard"`
-	Size      chain.Seq           `json:"size"`
-	Origin    string              `json:"origin"`
-	Key       string              `json:"key"`
-	Repeated  map[chain.Kind]int  `json:"repeated"`
-	Moot      map[chain.Kind]int  `json:"moot"`
-	Omitted   []snapshot.Omission `json:"omitted"`
-	Damaged   uint64              `json:"damaged"`
-	Stores    []string            `json:"stores"`
+	Lost      chain.Seq          `json:"lost"`
+	LostInAll string             `json:"lost_in_all"`
+	LastHeard time.Time          `json:"last_heard"`
+	Size      chain.Seq          `json:"size"`
+	Origin    string             `json:"origin"`
+	Key       string             `json:"key"`
+	Repeated  map[chain.Kind]int `json:"repeated"`
+	Moot      map[chain.Kind]int `json:"moot"`
+	Omitted   []restore.Omission `json:"omitted"`
+	Damaged   uint64             `json:"damaged"`
+	Stores    []string           `json:"stores"`
 }
 
-func printRestored(out *terminal.Terminal, conn *connect.Connection, r snapshot.Restored) error {
+func printRestored(out *terminal.Terminal, conn *connect.Connection, r restore.Restored) error {
 	stores := []string{}
 	for _, s := range r.Stores {
 		stores = append(stores, s.Keys)
@@ -169,7 +169,7 @@ func printRestored(out *terminal.Terminal, conn *connect.Connection, r snapshot.
 		return out.PrintJSON(restoredJSON{
 			Snapshot: r.From.ID, Tenant: conn.Tenant, Restored: r.From.Size, Lost: r.Lost, LostInAll: "unknown", LastHeard: r.LastHeard,
 			Size: r.Size, Origin: r.Origin, Key: r.Key, Repeated: r.Repeated, Moot: r.Moot,
-			Omitted: append([]snapshot.Omission{}, r.Omitted...), Damaged: r.Damaged, Stores: stores,
+			Omitted: append([]restore.Omission{}, r.Omitted...), Damaged: r.Damaged, Stores: stores,
 		})
 	}
 	out.Printf("Restored the tenant %s into %s.\n", conn.Tenant, terminal.Safe(conn.Data))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 )
 
 // FolderFlags say where the keys of a stopped data folder are.
@@ -37,8 +37,8 @@ func (f *StoreFlags) Register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Identity, "identity", "", "the age identity `FILE` that opens a keys half from S3")
 }
 
-func (f *StoreFlags) Source(store string, c config.Config) (snapshot.Source, error) {
-	s := snapshot.Source{Store: store, Keys: f.Keys, Access: c.S3.Access()}
+func (f *StoreFlags) Source(store string, c config.Config) (restore.Source, error) {
+	s := restore.Source{Store: store, Keys: f.Keys, Access: c.S3.Access()}
 	if f.Identity == "" {
 		return s, nil
 	}

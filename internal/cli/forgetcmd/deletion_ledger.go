@@ -49,7 +49,7 @@ type deletionJSON struct {
 
 // A deletionQuery selects lines, and counts what it has seen.
 type deletionQuery struct {
-	overview *deletionledger.Survey
+	overview *deletionledger.Summary
 	// fact is 0 for all lines, and origin "" for those of every origin.
 	fact   chain.Seq
 	origin string
@@ -61,7 +61,7 @@ type deletionQuery struct {
 }
 
 func newDeletionQuery(dir string, fact chain.Seq, origin string) (*deletionQuery, error) {
-	overview, err := deletionledger.TakeSurvey(dir, time.Now())
+	overview, err := deletionledger.Summarize(dir, time.Now())
 	if err != nil {
 		return nil, err
 	}
