@@ -132,7 +132,10 @@ func (o offload) pack(ctx context.Context, id packID) error {
 		}
 		fallthrough
 	case u.live <= u.size/2:
-		return o.rewrite(ctx, id)
+		if err := o.reclaim(id, true); err != nil {
+			return err
+		}
+		return o.drop(ctx, p.path(id), name)
 	}
 	size, sent, err := o.send(ctx, p.path(id), name)
 	if !sent {
@@ -148,14 +151,6 @@ func (o offload) pack(ctx context.Context, id packID) error {
 	err = p.closeFile(id)
 	p.mu.Unlock()
 	return errors.Join(err, o.disk.Remove(p.path(id)))
-}
-
-// rewrite moves a local pack's live envelopes on, and then drops its object.
-func (o offload) rewrite(ctx context.Context, id packID) error {
-	if err := o.reclaim(id, true); err != nil {
-		return err
-	}
-	return o.drop(ctx, o.packs.path(id), fmt.Sprintf(packName, id))
 }
 
 // recall brings a pack back, even one that seems all dead: only its envelopes can

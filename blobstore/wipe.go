@@ -26,7 +26,11 @@ func (s *Store) wipe(numbers []chain.BlobNumber) error {
 			return err
 		}
 	}
-	if err := s.large.remove(s.amongLarge(numbers)); err != nil {
+	large := slices.DeleteFunc(slices.Clone(numbers), func(number chain.BlobNumber) bool {
+		at, located := s.packs.locate(number) // one that is staged, or half shredded, has no location and may be large
+		return located && at.flags&largeFlag == 0
+	})
+	if err := s.large.remove(large); err != nil {
 		return err
 	}
 	s.writing.Lock()
@@ -56,16 +60,6 @@ func (s *Store) wipeOpenPacks(numbers []chain.BlobNumber) (closed map[packID][]p
 		}
 	}
 	return closed, nowhere, nil
-}
-
-func (s *Store) amongLarge(numbers []chain.BlobNumber) (large []chain.BlobNumber) {
-	for _, number := range numbers {
-		at, located := s.packs.locate(number)
-		if !located || at.flags&largeFlag != 0 { // one that is staged, or half shredded, may be large too
-			large = append(large, number)
-		}
-	}
-	return large
 }
 
 func (p *packs) wipeIn(id packID, placed []placement) (err error) {

@@ -171,11 +171,7 @@ func (s *Standing) Blockers(f Footprint, at int64) []*Entry {
 }
 
 // HoldsName reports whether a hold in force has this name as its subject.
-func (s *Standing) HoldsName(name BlobNumber) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return len(s.held[scope{subject: name}]) > 0
-}
+func (s *Standing) HoldsName(name BlobNumber) bool { return len(s.HoldsOn(name)) > 0 }
 
 // HoldsOn returns the holds in force that have this name as their subject, oldest first.
 func (s *Standing) HoldsOn(name BlobNumber) []*Entry {

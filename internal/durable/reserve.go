@@ -111,3 +111,12 @@ func (r *Reserve) Spend(err error) bool {
 	// Some file systems free the blocks only once the removal is durable.
 	return r.disk.Remove(r.path) == nil && r.disk.SyncDir(filepath.Dir(r.path)) == nil
 }
+
+// Retry runs write, and once more if the disk was full and the reserve could be given up.
+func (r *Reserve) Retry(write func() error) error {
+	err := write()
+	if r.Spend(err) {
+		err = write()
+	}
+	return err
+}
