@@ -15,6 +15,8 @@ type names struct {
 	texts cache[chain.BlobID, string]
 	// unread are the names that the chain cites, and that did not open at start.
 	unread []chain.BlobRef
+	// stripped are the subjects that a restore shredded while it kept facts about them.
+	stripped []chain.BlobNumber
 }
 
 func (n *names) forget() {

@@ -10,6 +10,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/index"
 	"github.com/lacuna-ledger/lacuna/internal/terms"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
 // LoadNames opens the shared blobs, and notes the names that the chain cites and
@@ -40,6 +41,9 @@ func (s *State) LoadNames() error {
 	}
 	for number, ref := range unread {
 		if past.Shredded(number) {
+			if s.isStripped(past, number) {
+				s.names.stripped = append(s.names.stripped, number)
+			}
 			continue
 		}
 		if ref.IsZero() {
@@ -50,6 +54,21 @@ func (s *State) LoadNames() error {
 		}
 	}
 	return nil
+}
+
+// isStripped reports whether a shredded name is the subject of a retained fact, and nobody asked for that.
+// A ledger restored from an older snapshot erases a name without knowing the later facts
+// about it, and a restore of a later snapshot brings those back without their name.
+func (s *State) isStripped(past *Past, name chain.BlobNumber) bool {
+	if len(s.lineage) == 1 {
+		return false
+	}
+	for range past.Retained(past.About(name)) {
+		by, _ := past.ShreddedBy(name)
+		e, err := s.Entry(by)
+		return err != nil || e.Record.GetErasure().GetTarget() != entryv1.Target_TARGET_BLOB
+	}
+	return false
 }
 
 // citedRef returns a shared blob as the facts cite it. If all of those are damaged, it takes it for a name with no claim.
@@ -92,6 +111,8 @@ type FoundName struct {
 type UnreadName struct {
 	Number chain.BlobNumber
 	Fact   chain.Seq
+	// Stripped says that the secret is not damaged, but was erased where the fact was not known.
+	Stripped bool
 }
 
 // FindName looks a subject or an actor up. It recognises a name whose sealed
@@ -112,7 +133,13 @@ func (s *State) FindName(name string) (found FoundName) {
 			continue
 		}
 		for seq := range past.Retained(past.Citing(ref)) {
-			found.Unread = append(found.Unread, UnreadName{ref.Number, seq})
+			found.Unread = append(found.Unread, UnreadName{Number: ref.Number, Fact: seq})
+			break
+		}
+	}
+	for _, number := range s.names.stripped {
+		for seq := range past.Retained(past.About(number)) {
+			found.Unread = append(found.Unread, UnreadName{Number: number, Fact: seq, Stripped: true})
 			break
 		}
 	}
@@ -132,6 +159,10 @@ func (n FoundName) Numbers() []chain.BlobNumber {
 func (n FoundName) Doubt() error {
 	if len(n.Unread) == 0 {
 		return nil
+	}
+	if n.Unread[0].Stripped {
+		return fmt.Errorf("more facts may have this name, since fact %d is %w: its subject's name was erased after a restore of an older snapshot, "+
+			"which lacked the fact (names that cannot be read: %d); it can be erased with --fact", n.Unread[0].Fact, fault.ErrDamaged, len(n.Unread))
 	}
 	return fmt.Errorf("more facts may have this name, since a name that fact %d cites is %w (names that cannot be read: %d); "+
 		"`lacuna verify --deep` lists the facts, which can be restored, or erased with --fact", n.Unread[0].Fact, fault.ErrDamaged, len(n.Unread))
