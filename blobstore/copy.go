@@ -98,6 +98,18 @@ func (s *Store) SecretIsDamaged(id chain.BlobID) bool {
 	return !secret.IsZero() && secret.KeyCheck() != id.KeyCheck
 }
 
+// WithoutSecret returns the stored blobs whose secret is zeros, in ascending
+// order. They are being shredded, or the keyring has lost them.
+func (s *Store) WithoutSecret() (numbers []chain.BlobNumber) {
+	s.packs.each(func(number chain.BlobNumber, _ location) {
+		if !s.HasSecret(number) {
+			numbers = append(numbers, number)
+		}
+	})
+	slices.Sort(numbers)
+	return numbers
+}
+
 // LastExported divides the blob numbers into groups of a size, and returns of
 // each group the last for which ExportSecrets gives a secret, in ascending order.
 func (s *Store) LastExported(group chain.BlobNumber) (lasts []chain.BlobNumber) {

@@ -15,6 +15,7 @@ type BlobExports interface {
 	ExportChecked(chain.BlobNumber) (blobstore.Chunks, error)
 	ExportSecrets(secrets []byte, first chain.BlobNumber) (whole bool)
 	LastExported(group chain.BlobNumber) []chain.BlobNumber
+	WithoutSecret() []chain.BlobNumber
 	HasSecret(chain.BlobNumber) bool
 	SecretIsDamaged(chain.BlobID) bool
 }

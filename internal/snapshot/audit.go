@@ -53,10 +53,14 @@ func (w *segmentWriter) auditBlob(ctx context.Context, checker *blobstore.Checke
 	fresh, large, err := w.exporter.Append(nil, ref.Number)
 	switch {
 	case blobstore.IsLoss(err):
-		if !w.onlyTheKeyringFails(ref, envelope, loss) && !w.isErased(e, ref) {
+		if w.isErased(e, ref) {
+			return true, nil
+		}
+		opens, err := w.opensWithoutTheKeyring(ctx, ref, envelope, loss)
+		if err == nil && !opens {
 			w.leaveOut(ref.Number)
 		}
-		return true, nil
+		return true, err
 	case err != nil:
 		return false, fmt.Errorf("read blob %d: %w", ref.Number, err)
 	case large && bytes.Equal(fresh, envelope):
@@ -65,9 +69,30 @@ func (w *segmentWriter) auditBlob(ctx context.Context, checker *blobstore.Checke
 	return false, nil
 }
 
-// onlyTheKeyringFails reports whether an envelope failed for want of the ledger's secret. The store may still have that.
-func (w *segmentWriter) onlyTheKeyringFails(ref chain.BlobRef, envelope []byte, loss error) bool {
-	return envelope != nil && (errors.Is(loss, blobstore.ErrNoSecret) || w.blobs.SecretIsDamaged(ref.BlobID))
+// opensWithoutTheKeyring reports whether an envelope that failed for want of the ledger's secret
+// opens with the store's. An encrypted secret cannot be tried, and then the envelope is taken for sound.
+func (w *segmentWriter) opensWithoutTheKeyring(ctx context.Context, ref chain.BlobRef, envelope []byte, loss error) (bool, error) {
+	if envelope == nil || !errors.Is(loss, blobstore.ErrNoSecret) && !w.blobs.SecretIsDamaged(ref.BlobID) {
+		return false, nil
+	}
+	var err error
+	if w.storedSecrets == nil {
+		w.storedSecrets, err = w.readSecrets()
+	}
+	if err != nil || w.storedSecrets.Encrypted {
+		return err == nil, err
+	}
+	b := blobstore.Copy{Ref: ref, Record: envelope}
+	defer clear(b.Secret[:])
+	b.Secret, err = w.storedSecrets.Secret(ctx, ref.Number)
+	if err != nil {
+		return false, err
+	}
+	err = w.checker(ctx).Check(&b)
+	if blobstore.IsLoss(err) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func (w *segmentWriter) checker(ctx context.Context) *blobstore.Checker {
@@ -107,11 +132,12 @@ func (w *segmentWriter) salvage(ctx context.Context, seq chain.Seq, ref chain.Bl
 		}
 		envelope := snapstore.EnvelopeOf(w.old.items[seq-s.From].Envelopes, ref.Number)
 		loss := w.tryEnvelope(w.checker(ctx), ref, envelope)
-		if loss == nil || w.onlyTheKeyringFails(ref, envelope, loss) {
-			return envelope, nil
-		}
 		if !blobstore.IsLoss(loss) {
-			return nil, loss
+			return envelope, loss
+		}
+		opens, err := w.opensWithoutTheKeyring(ctx, ref, envelope, loss)
+		if err != nil || opens {
+			return envelope, err
 		}
 	}
 	return nil, nil

@@ -51,7 +51,7 @@ func (c *creation) completeKeys(ctx context.Context, lasts []chain.BlobNumber) e
 			return fmt.Errorf("snapshot store %s: %w", c.store.Keys, err)
 		}
 		if whole {
-			return nil
+			return c.countLostSecrets(ctx)
 		}
 		if copiedAll {
 			return fmt.Errorf("snapshot store %s: it still lacks secrets after all were copied again; "+
@@ -100,6 +100,39 @@ func (c *creation) auditShards(ctx context.Context, lasts []chain.BlobNumber) (w
 		}
 	}
 	return true, nil
+}
+
+// readSecrets returns a reader of the store's own secrets. Of encrypted ones it knows only whether they are there.
+func (c *creation) readSecrets() (*snapstore.SecretReader, error) {
+	keys, err := snapstore.OpenHalf(c.options.Access, c.store.Keys, snapstore.KeysHalf)
+	return &snapstore.SecretReader{Keys: keys, Encrypted: bucket.IsRemote(c.store.Keys), Blind: true}, err
+}
+
+// countLostSecrets notes the blobs whose secret is in neither the keyring nor the store.
+func (c *creation) countLostSecrets(ctx context.Context) error {
+	reader, err := c.readSecrets()
+	if err != nil {
+		return err
+	}
+	sameShard := func(a, b chain.BlobNumber) bool { return snapstore.ShardOf(a) == snapstore.ShardOf(b) }
+	for numbers := range split(c.blobs.WithoutSecret(), sameShard) {
+		cited, err := c.state.FindBlobs(ctx, numbers)
+		if err != nil {
+			return err
+		}
+		for number, blob := range cited {
+			secret, err := reader.Secret(ctx, number)
+			if err != nil {
+				return err
+			}
+			stored := blobstore.KeyCheck(secret) == blob.KeyCheck || reader.Encrypted && secret != [snapstore.SecretSize]byte{}
+			needed := blob.Seq < c.Head.Size || c.aFactCites(blob.BlobRef, c.Head.Size)
+			if needed && !stored && !c.isErased(&chain.Entry{Seq: blob.Seq}, blob.BlobRef) {
+				c.lacks(number)
+			}
+		}
+	}
+	return nil
 }
 
 type shardState int

@@ -39,6 +39,8 @@ type segmentWriter struct {
 	// spoiled are the segments that are written anew. old is the one that was last searched for a blob.
 	spoiled []snapstore.Span
 	old     oldSegment
+	// storedSecrets is opened once the keyring lacks a secret.
+	storedSecrets *snapstore.SecretReader
 	// lacking has the first seq of each segment that lacks a blob.
 	lacking map[chain.Seq]bool
 	// The new size of each file that was changed, by the last part of its name.
@@ -214,8 +216,8 @@ func (w *segmentWriter) leaveOut(number chain.BlobNumber) {
 }
 
 // isErased reports whether a blob that e is first to cite has been ordered shredded.
-func (w *segmentWriter) isErased(e *chain.Entry, ref chain.BlobRef) bool {
-	past := w.state.Past()
+func (c *creation) isErased(e *chain.Entry, ref chain.BlobRef) bool {
+	past := c.state.Past()
 	if past.Shredded(ref.Number) {
 		return true
 	}
