@@ -124,16 +124,16 @@ func (s *Store) moveLive(id packID, pack []byte) error {
 }
 
 // anyBlobLacksLocation reports whether a blob has a secret, and no known place. It is called with writing held.
+// It goes by the keyring's files, since a restore skips billions of numbers.
 func (s *Store) anyBlobLacksLocation() bool {
-	for number := range s.keys.Floor() {
-		if _, located := s.packs.locate(number); located || !s.HasSecret(number) {
-			continue
-		}
-		s.mu.RLock()
-		_, staged := s.staged[number]
-		s.mu.RUnlock()
-		if !staged {
-			return true
+	floor := s.keys.Floor()
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, slots := range s.keys.Ranges() {
+		for number := slots.First; number < min(slots.End, floor); number++ {
+			if _, located := s.packs.locate(number); !located && s.HasSecret(number) && s.staged[number] == nil {
+				return true
+			}
 		}
 	}
 	return false
