@@ -17,9 +17,9 @@ const SecretSize = len(keyring.Secret{})
 // Copy is a blob outside any store, as a backup has it.
 type Copy struct {
 	Ref chain.BlobRef
-	// Secret is all zeros, and Record empty, in a blob that was shredded.
-	Secret [SecretSize]byte
-	Record []byte
+	// Secret is all zeros, and Envelope empty, in a blob that was shredded.
+	Secret   [SecretSize]byte
+	Envelope []byte
 }
 
 // Exporter copies envelopes out of a store, with memory that it reuses. It belongs to one goroutine.
@@ -184,12 +184,12 @@ type Checker struct {
 func (k *Checker) Check(c *Copy) error {
 	if keyring.Secret(c.Secret).IsZero() {
 		return ErrNoSecret
-	} else if len(c.Record) == 0 {
+	} else if len(c.Envelope) == 0 {
 		return ErrMissing
 	}
-	k.scratch = append(k.scratch[:0], c.Record...)
+	k.scratch = append(k.scratch[:0], c.Envelope...)
 	r, ok := nextEnvelope(k.scratch)
-	if !ok || len(r) != len(c.Record) || r.number() != c.Ref.Number {
+	if !ok || len(r) != len(c.Envelope) || r.number() != c.Ref.Number {
 		return ErrDamaged
 	}
 	b, err := r.blob(c.Secret)
@@ -203,13 +203,13 @@ func (k *Checker) Check(c *Copy) error {
 }
 
 // Import makes copies durable under their own numbers, which this store must
-// never hand out: see SkipTo. They have passed a Checker, or have no Record.
+// never hand out: see SkipTo. They have passed a Checker, or have no Envelope.
 func (s *Store) Import(copies []Copy) error {
 	numbers := make([]chain.BlobNumber, len(copies))
 	envelopes := make([]envelope, 0, len(copies))
 	for i := range copies {
 		numbers[i] = copies[i].Ref.Number
-		if r := copies[i].Record; len(r) > 0 {
+		if r := copies[i].Envelope; len(r) > 0 {
 			envelopes = append(envelopes, r)
 		}
 	}

@@ -59,7 +59,7 @@ func (s Source) Shreddings(ctx context.Context) iter.Seq2[[]byte, error] {
 				return
 			}
 			for _, encoded := range entries {
-				if e.Decode(encoded) == nil && e.IsShredding() && !yield(encoded, nil) {
+				if e.DecodeAliased(encoded) == nil && e.IsShredding() && !yield(encoded, nil) {
 					return
 				}
 			}

@@ -82,7 +82,7 @@ func (c *Chain) check(s *Stored, seq chain.Seq, l link) (*Stored, error) {
 	if !l.inTail && !bytes.Contains(l.next, s.Hash[:]) && !c.onlyNextIsDamaged(seq, s.Hash, l.next) {
 		return nil, &fault.DamagedEntryError{Seq: seq, Cause: errors.New("the next entry does not hold its hash")}
 	}
-	if err := Decode(&s.Entry, seq, l.encoded); err != nil {
+	if err := DecodeAliased(&s.Entry, seq, l.encoded); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -104,9 +104,9 @@ func (c *Chain) onlyNextIsDamaged(seq chain.Seq, hash chain.Hash, next []byte) b
 	return err == nil && bytes.Contains(links[0].next, mendedHash[:])
 }
 
-// Decode overwrites e with the entry that belongs at seq. Its strings share memory with encoded.
-func Decode(e *chain.Entry, seq chain.Seq, encoded []byte) error {
-	err := e.Decode(encoded)
+// DecodeAliased overwrites e with the entry that belongs at seq. Its strings share memory with encoded.
+func DecodeAliased(e *chain.Entry, seq chain.Seq, encoded []byte) error {
+	err := e.DecodeAliased(encoded)
 	if err == nil && e.Seq != seq {
 		err = errors.New("it has another seq")
 	}

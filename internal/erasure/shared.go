@@ -30,12 +30,7 @@ func (p *plan) noteCitations(e *chain.Entry) {
 	}
 }
 
-func (p *plan) stays(seq chain.Seq) bool {
-	if _, goes := slices.BinarySearch(p.going, seq); goes {
-		return false
-	}
-	return !p.past.IsErased(seq)
-}
+func (p *plan) remains() Remains { return Remains{p.past, p.going} }
 
 // decideNamed shreds each of the subject's names or the target's blob, whoever cites it,
 // unless a hold is on that name, or a fact that cites it is kept or cannot be read.
@@ -55,8 +50,7 @@ func (p *plan) decideOneNamed(ctx context.Context, named chain.BlobRef) error {
 		p.blocker(hold)
 	}
 	// A fact can cite a name as its subject and as its actor, and then comes twice.
-	citing := slices.Compact(slices.Sorted(p.past.Citing(named)))
-	citing = slices.DeleteFunc(citing, func(seq chain.Seq) bool { return !p.stays(seq) })
+	citing := slices.Compact(slices.Sorted(p.remains().Citing(named)))
 	var keeper chain.Seq
 	err := p.each(ctx, slices.Values(citing), func(e *chain.Entry) error {
 		if !p.isAbout(e) && (!p.GetCascade() || !p.reaches(e.Seq)) {
@@ -95,7 +89,7 @@ func (p *plan) decideCited(ctx context.Context) error {
 			continue
 		}
 		c := p.cited[number]
-		if keeper := p.keeper(c.ref); keeper != 0 || len(p.protection.holdsOn(c.ref)) > 0 {
+		if keeper := p.remains().Keeper(c.ref); keeper != 0 || len(p.protection.holdsOn(c.ref)) > 0 {
 			p.survives(c.ref, keeper)
 			continue
 		}
@@ -106,19 +100,6 @@ func (p *plan) decideCited(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (p *plan) keeper(ref chain.BlobRef) chain.Seq {
-	// The newest nearly always stays, and finding it alone searches one file of the index.
-	if seq, ok := p.past.LastAbout(ref.Number); ok && p.stays(seq) {
-		return seq
-	}
-	for seq := range p.past.Citing(ref) {
-		if p.stays(seq) {
-			return seq
-		}
-	}
-	return 0
 }
 
 // checkCitedName keeps the request's words from outliving a subject's name that goes with its facts.

@@ -42,12 +42,12 @@ var (
 // Frame is one write of the journal. It holds the entries from First up to Next.
 type Frame struct {
 	First, Next chain.Seq
-	// Frame is HeaderSize bytes that belong to the journal, and then the body.
-	Frame []byte
+	// Bytes are HeaderSize bytes that belong to the journal, and then the body.
+	Bytes []byte
 }
 
 // Body returns what the frame holds.
-func (r Frame) Body() []byte { return r.Frame[HeaderSize:] }
+func (r Frame) Body() []byte { return r.Bytes[HeaderSize:] }
 
 // Journal belongs to one goroutine at a time, but for Release.
 type Journal struct {
@@ -103,18 +103,18 @@ func (j *Journal) Reserve(size int) error {
 // not be on disk, and nothing else may be appended before it is appended again.
 func (j *Journal) Append(r Frame) error {
 	f := &j.files[j.current]
-	binary.LittleEndian.PutUint64(r.Frame, uint64(r.First))
-	binary.LittleEndian.PutUint64(r.Frame[8:], uint64(r.Next))
-	binary.LittleEndian.PutUint32(r.Frame[16:], uint32(len(r.Body())))
-	binary.LittleEndian.PutUint32(r.Frame[20:], crc32.Checksum(r.Body(), castagnoli))
-	binary.LittleEndian.PutUint32(r.Frame[24:], j.check(r.Frame, f.end))
-	if _, err := f.WriteAt(r.Frame, f.end); err != nil {
+	binary.LittleEndian.PutUint64(r.Bytes, uint64(r.First))
+	binary.LittleEndian.PutUint64(r.Bytes[8:], uint64(r.Next))
+	binary.LittleEndian.PutUint32(r.Bytes[16:], uint32(len(r.Body())))
+	binary.LittleEndian.PutUint32(r.Bytes[20:], crc32.Checksum(r.Body(), castagnoli))
+	binary.LittleEndian.PutUint32(r.Bytes[24:], j.check(r.Bytes, f.end))
+	if _, err := f.WriteAt(r.Bytes, f.end); err != nil {
 		return err
 	}
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	f.end += align(int64(len(r.Frame)))
+	f.end += align(int64(len(r.Bytes)))
 	f.size = max(f.size, f.end)
 	f.next = r.Next
 	return nil

@@ -36,7 +36,7 @@ func create(t testing.TB) (*Journal, string) {
 
 func write(t testing.TB, j *Journal, r Frame) {
 	j.Turn()
-	check(t, j.Reserve(len(r.Frame)))
+	check(t, j.Reserve(len(r.Bytes)))
 	check(t, j.Append(r))
 }
 
@@ -117,10 +117,10 @@ func FuzzRecover(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, from uint64) {
 		end := int64(0)
 		for _, r := range j.scan(data, chain.Seq(from)) {
-			if r.offset < end || r.Next <= chain.Seq(from) || !bytes.HasPrefix(data[r.offset:], r.Frame) {
+			if r.offset < end || r.Next <= chain.Seq(from) || !bytes.HasPrefix(data[r.offset:], r.Bytes) {
 				t.Fatalf("recovered entries %d to %d at %d", r.First, r.Next, r.offset)
 			}
-			end = r.offset + int64(len(r.Frame))
+			end = r.offset + int64(len(r.Bytes))
 		}
 	})
 }

@@ -21,7 +21,7 @@ var ErrDamaged = fmt.Errorf("the journal is %w", fault.ErrDamaged)
 
 // Recovered is a frame that was found on disk.
 type Recovered struct {
-	Record
+	Frame
 	file   int
 	offset int64
 }
@@ -47,7 +47,7 @@ func Open(disk durable.Disk, dir string, ledger chain.LedgerID, from chain.Seq, 
 		}
 		f := &j.files[r.file]
 		j.current = r.file
-		f.end = r.offset + align(int64(len(r.Frame)))
+		f.end = r.offset + align(int64(len(r.Bytes)))
 		f.next = r.Next
 		from = r.Next
 	}
@@ -76,8 +76,8 @@ func (j *Journal) open(disk durable.Disk, path string, index int, from chain.Seq
 func (j *Journal) scan(data []byte, from chain.Seq) (found []Recovered) {
 	for offset := int64(0); offset+HeaderSize <= int64(len(data)); offset += alignment {
 		if r, ok := j.parse(data[offset:], offset, from); ok {
-			found = append(found, Recovered{Record: r, offset: offset})
-			offset += align(int64(len(r.Frame))) - alignment
+			found = append(found, Recovered{Frame: r, offset: offset})
+			offset += align(int64(len(r.Bytes))) - alignment
 		}
 	}
 	return found
@@ -89,7 +89,7 @@ func (j *Journal) parse(b []byte, offset int64, from chain.Seq) (Frame, bool) {
 	if r.Next <= from || size > len(b) || binary.LittleEndian.Uint32(b[24:]) != j.check(b, offset) {
 		return r, false
 	}
-	r.Frame = b[:size:size]
+	r.Bytes = b[:size:size]
 	return r, binary.LittleEndian.Uint32(b[20:]) == crc32.Checksum(r.Body(), castagnoli)
 }
 
@@ -101,5 +101,5 @@ func (j *Journal) Resume(frames []Recovered) error {
 	}
 	last := frames[len(frames)-1]
 	j.files[last.file].end = last.offset
-	return j.Append(last.Record)
+	return j.Append(last.Frame)
 }

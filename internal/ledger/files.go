@@ -78,7 +78,7 @@ func (f *Files) open() (err error) {
 
 	var tail [][]byte
 	for _, frame := range f.frames {
-		group, err := decodeGroup(frame.Record)
+		group, err := decodeGroup(frame.Frame)
 		if err != nil {
 			return err
 		}

@@ -132,7 +132,7 @@ func (l *Ledger) Close() error {
 	l.workers.Wait()
 	err := l.flusher.rest()
 	if err == nil {
-		err = errors.Join(l.files.blobs.Retire(), l.files.db.Settle())
+		err = errors.Join(l.files.blobs.Retire(), l.files.db.Recommit())
 	}
 	return errors.Join(err, l.files.Close())
 }

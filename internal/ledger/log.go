@@ -58,7 +58,7 @@ func (j *journalLog) Commit(g state.Group) (state.Group, error) {
 	return decodeGroup(frame)
 }
 
-func encodeGroup(first chain.Seq, g state.Group) journal.Record {
+func encodeGroup(first chain.Seq, g state.Group) journal.Frame {
 	frame := make([]byte, frameOverhead, frameOverhead+g.Size()+2*len(g.Entries))
 	for _, sealed := range g.Blobs {
 		frame = append(frame, sealed...)
@@ -68,11 +68,11 @@ func encodeGroup(first chain.Seq, g state.Group) journal.Record {
 		frame = binary.LittleEndian.AppendUint16(frame, uint16(len(encoded)))
 		frame = append(frame, encoded...)
 	}
-	return journal.Record{First: first, Next: first + chain.Seq(len(g.Entries)), Frame: frame}
+	return journal.Frame{First: first, Next: first + chain.Seq(len(g.Entries)), Bytes: frame}
 }
 
 // decodeGroup returns a group that shares the frame's memory.
-func decodeGroup(frame journal.Record) (state.Group, error) {
+func decodeGroup(frame journal.Frame) (state.Group, error) {
 	damaged := func() (state.Group, error) {
 		return state.Group{}, fmt.Errorf("%w: its record of entry %d holds no group", journal.ErrDamaged, frame.First)
 	}

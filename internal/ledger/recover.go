@@ -89,7 +89,7 @@ func checkFiles(files *Files) (*signer.Signer, error) {
 // change to each file may be only in the kernel's cache.
 func syncWhatWasRead(files *Files) error {
 	o := files.options
-	if err := o.Reserve.Retry(files.db.Settle); err != nil {
+	if err := o.Reserve.Retry(files.db.Recommit); err != nil {
 		return err
 	}
 	if err := o.Disk.SyncDir(o.Dir); err != nil {

@@ -79,14 +79,14 @@ func (c *blobCheck) gather(ctx context.Context, items []snapstore.Item) (copies 
 	cited = make([]citation, 0, len(items))
 	var e chain.Entry
 	for _, it := range items {
-		if e.Decode(it.Entry) != nil {
+		if e.DecodeAliased(it.Entry) != nil {
 			continue // the verifier names it
 		}
 		for ref := range e.Blobs() {
 			if c.metBefore(&e, ref) {
 				continue
 			}
-			b := blobstore.Copy{Ref: ref, Record: snapstore.EnvelopeOf(it.Envelopes, ref.Number)}
+			b := blobstore.Copy{Ref: ref, Envelope: snapstore.EnvelopeOf(it.Envelopes, ref.Number)}
 			if c.keys.fates[ref.Number] != shredded {
 				b.Secret, err = c.keys.Secret(ctx, ref.Number)
 				if err != nil {
@@ -152,7 +152,7 @@ func (c *blobCheck) judge(b *blobstore.Copy, at citation) {
 		c.opened++
 	default:
 		damage := chain.DamageBlob
-		b.Record = nil
+		b.Envelope = nil
 		if !errors.Is(at.loss, blobstore.ErrDamaged) {
 			damage = chain.DamageMissingBlob
 		}

@@ -40,7 +40,7 @@ func (p *presenceCheck) check(b *blobstore.Copy) error {
 		return blobstore.ErrNoSecret
 	case !p.keys.Encrypted && blobstore.KeyCheck(b.Secret) != b.Ref.KeyCheck:
 		return blobstore.ErrDamaged
-	case b.Record == nil || p.lacksFile(b.Ref.Number, b.Record):
+	case b.Envelope == nil || p.lacksFile(b.Ref.Number, b.Envelope):
 		return blobstore.ErrMissing
 	}
 	return nil
@@ -59,13 +59,13 @@ func (p *presenceCheck) lacksFile(number chain.BlobNumber, envelope []byte) bool
 func (p *presenceCheck) withoutKeys(stored []snapstore.Item) {
 	var e chain.Entry
 	for _, it := range stored {
-		if e.Decode(it.Entry) != nil {
+		if e.DecodeAliased(it.Entry) != nil {
 			continue // the verifier names it
 		}
 		if store := e.Record.GetStore(); store != nil {
 			p.keysAt = append(p.keysAt, store.GetKeys())
 		}
-		for number, envelope := range blobstore.Records(it.Envelopes) {
+		for number, envelope := range blobstore.AliasedEnvelopes(it.Envelopes) {
 			if p.Inventory == nil && p.lacksFile(number, envelope) {
 				p.find(chain.Finding{Seq: e.Seq, Damage: chain.DamageMissingBlob, Detail: fmt.Sprintf("the file of blob %d is missing", number)})
 			}

@@ -121,7 +121,7 @@ func (r *reading) Shreddings(ctx context.Context) iter.Seq2[[]byte, error] {
 				return
 			}
 			for _, it := range segment.items {
-				if e.Decode(it.Entry) == nil && !e.IsFact() && !yield(slices.Clone(it.Entry), nil) {
+				if e.DecodeAliased(it.Entry) == nil && !e.IsFact() && !yield(slices.Clone(it.Entry), nil) {
 					return
 				}
 			}

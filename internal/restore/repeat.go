@@ -225,7 +225,7 @@ func (p *repeater) importBlob(ctx context.Context, e listed, cited *entryv1.Blob
 	if err != nil {
 		return nil, err
 	}
-	b.Record = snapstore.EnvelopeOf(e.Envelopes, number)
+	b.Envelope = snapstore.EnvelopeOf(e.Envelopes, number)
 	checker := blobstore.Checker{Open: func(chain.BlobNumber) (blobstore.Chunks, error) { return blobstore.Chunks{}, blobstore.ErrMissing }}
 	if blobstore.IsLoss(checker.Check(&b)) {
 		return nil, nil

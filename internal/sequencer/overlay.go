@@ -7,9 +7,9 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/index"
-	"github.com/lacuna-ledger/lacuna/internal/keytable"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	"github.com/lacuna-ledger/lacuna/internal/terms"
+	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
 // maxRevisions bounds the overlay's memory of streams, at about 25 MiB.
@@ -28,7 +28,7 @@ type Overlay struct {
 	group state.Group
 	now   int64
 	// revisions has those of the group's streams, and still those of earlier groups' streams.
-	revisions map[keytable.Key]uint64
+	revisions map[textkey.Key]uint64
 	// Of the group's earlier submissions: the ids and claims, and the new shared blobs.
 	taken  map[index.Term]bool
 	shared map[sharedKey]*blobstore.Sealed
@@ -40,7 +40,7 @@ type Overlay struct {
 type added struct {
 	taken   []index.Term
 	shared  []*blobstore.Sealed
-	streams []keytable.Key
+	streams []textkey.Key
 }
 
 // A tip is where the next entry goes.
@@ -56,7 +56,7 @@ type sharedKey struct {
 
 func newOverlay(s *state.State) *Overlay {
 	head := s.Head()
-	return &Overlay{state: s, terms: terms.SeedOf(s.ID()), tip: tip{head.Size, head.Last}, revisions: map[keytable.Key]uint64{}}
+	return &Overlay{state: s, terms: terms.SeedOf(s.ID()), tip: tip{head.Size, head.Last}, revisions: map[textkey.Key]uint64{}}
 }
 
 // endsAt reports whether all that the overlay has linked, and nothing else, has been applied.
@@ -139,7 +139,7 @@ func (o *Overlay) AddChecked(e *chain.Entry) (chain.Hash, error) {
 	o.group.Entries = append(o.group.Entries, encoded)
 	o.tip = tip{e.Seq + 1, chain.HashEntry(encoded)}
 	if e.IsFact() {
-		stream := keytable.Text(e.Fact.Stream)
+		stream := textkey.Of(e.Fact.Stream)
 		o.revisions[stream] = e.Fact.Revision
 		o.added.streams = append(o.added.streams, stream)
 	}
@@ -176,7 +176,7 @@ func (o *Overlay) take(term index.Term) bool {
 
 // Revision implements [chain.History], and knows of the entries being linked.
 func (o *Overlay) Revision(stream string) uint64 {
-	key := keytable.Text(stream)
+	key := textkey.Of(stream)
 	revision, ok := o.revisions[key]
 	if ok {
 		return revision

@@ -18,8 +18,8 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
-	"github.com/lacuna-ledger/lacuna/internal/keytable"
 	"github.com/lacuna-ledger/lacuna/internal/state"
+	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
 // maxGroupSize ends a group, though one submission may be larger.
@@ -217,7 +217,7 @@ func (s *Sequencer) Failure() error {
 // Rest runs do between two groups, once none is in doubt, and gives back the overlay's memory.
 func (s *Sequencer) Rest(do func() error) error {
 	submission := &Submission{Records: true, Link: func(o *Overlay) error {
-		o.revisions = map[keytable.Key]uint64{}
+		o.revisions = map[textkey.Key]uint64{}
 		return do()
 	}}
 	s.Submit(submission)

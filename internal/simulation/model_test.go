@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -22,7 +22,7 @@ type model struct {
 	orders    [][]*fact // the facts of each erasure that was asked for
 	holds     map[chain.Seq]bool
 	uploads   []*upload
-	snapshots []snapshot.Snapshot
+	snapshots []snapstore.Snapshot
 	forgotten []string // the ids of snapshots
 	// forgetting says that giving up a snapshot was interrupted, which may leave it listed without its secrets.
 	forgetting bool

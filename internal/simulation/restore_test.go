@@ -10,11 +10,12 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
-func (w *world) store() snapshot.Source {
-	return snapshot.Source{Store: filepath.Join(w.root, "store"), Access: bucket.Access{Disk: w.disk.Disk()}}
+func (w *world) store() restore.Source {
+	return restore.Source{Store: filepath.Join(w.root, "store"), Access: bucket.Access{Disk: w.disk.Disk()}}
 }
 
 func (w *world) snapshot() {
@@ -59,7 +60,7 @@ func (w *world) restore() {
 	for {
 		w.tell("restore %s", from.ID)
 		struck := w.faults.struck.Load()
-		_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
+		_, err := w.store().Restore(ctx, w.options(), restore.Options{Snapshot: from.ID})
 		synctest.Wait()
 		w.require(err == nil || w.faults.struck.Load() > struck, "with no fault, the restore failed: %w", err)
 		if w.end(kill + ending(w.IntN(2))); err == nil {
@@ -75,9 +76,9 @@ func (w *world) restore() {
 }
 
 // restoreFrom is a restore that meets no fault. It leaves the ledger closed.
-func (w *world) restoreFrom(from snapshot.Snapshot) {
+func (w *world) restoreFrom(from snapstore.Snapshot) {
 	w.life++
-	_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
+	_, err := w.store().Restore(ctx, w.options(), restore.Options{Snapshot: from.ID})
 	w.must(err)
 	w.rewind(from.Size)
 }

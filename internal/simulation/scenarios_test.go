@@ -14,7 +14,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/records"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
@@ -184,7 +184,7 @@ func restoring(w *world) (job, promise func()) {
 	w.rewind(from.Size)
 	restore := func() {
 		if dir := w.options().Dir; !done && (!ledger.Exists(dir) || ledger.IsRestoring(dir)) {
-			_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Snapshot: from.ID})
+			_, err := w.store().Restore(ctx, w.options(), restore.Options{Snapshot: from.ID})
 			if w.failed(err) {
 				return
 			}
@@ -205,7 +205,7 @@ func abandoning(w *world) (job, promise func()) {
 	keys := filepath.Join(w.store().Store, "keys", "manifests")
 	return func() {
 			struck := w.faults.struck.Load()
-			_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{Progress: func(_, _ chain.Seq) { _ = os.Rename(keys, keys+".away") }})
+			_, err := w.store().Restore(ctx, w.options(), restore.Options{Progress: func(_, _ chain.Seq) { _ = os.Rename(keys, keys+".away") }})
 			w.require(err != nil, "a restore succeeded without its keys half")
 			_ = os.Rename(keys+".away", keys) // a fault may have come first
 			emptied = w.faults.struck.Load() == struck
@@ -214,7 +214,7 @@ func abandoning(w *world) (job, promise func()) {
 				left, _ := os.ReadDir(dir)
 				w.require(!emptied || len(left) == 0, "a restore that failed has left %v", left)
 			}
-			_, err := w.store().Restore(ctx, w.options(), snapshot.RestoreOptions{})
+			_, err := w.store().Restore(ctx, w.options(), restore.Options{})
 			w.must(err)
 			w.recovers()
 		}

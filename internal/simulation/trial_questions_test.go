@@ -13,7 +13,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/query"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -153,7 +153,7 @@ func (tr *trial) drill(b *backup) {
 	dir := filepath.Join(tr.root, "drill")
 	defer os.RemoveAll(dir)
 	into := ledger.Options{Dir: filepath.Join(dir, "data"), KeysDir: filepath.Join(dir, "keys"), Tenant: "t", Disk: withoutSyncs, Now: tr.clock}
-	_, err := tr.store().Restore(ctx, into, snapshot.RestoreOptions{Snapshot: b.ID, Drill: true, AllowDamage: b.Damaged > 0})
+	_, err := tr.store().Restore(ctx, into, restore.Options{Snapshot: b.ID, Drill: true, AllowDamage: b.Damaged > 0})
 	tr.require(err == nil, "snapshot %s succeeded, and does not restore: %w", b.ID, err)
 	l, err := ledger.Open(into)
 	tr.require(err == nil, "snapshot %s succeeded, and its restored ledger does not open: %w", b.ID, err)

@@ -11,7 +11,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -224,7 +224,7 @@ func (tr *trial) replaceLedger() {
 func (tr *trial) restoreBackup(from *backup) error {
 	tr.life++
 	tr.tell("restore %s", from.ID)
-	_, err := tr.store().Restore(ctx, tr.options(), snapshot.RestoreOptions{Snapshot: from.ID, AllowDamage: true})
+	_, err := tr.store().Restore(ctx, tr.options(), restore.Options{Snapshot: from.ID, AllowDamage: true})
 	tr.require(err == nil || !from.promised, "snapshot %s succeeded, and does not restore: %w", from.ID, err)
 	if err != nil {
 		return err

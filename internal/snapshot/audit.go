@@ -30,7 +30,7 @@ func (w *segmentWriter) audit(ctx context.Context, s snapstore.Span) (good bool,
 		for _, encoded := range entries {
 			it := stored[0]
 			stored = stored[1:]
-			if !bytes.Equal(it.Entry, encoded) || e.Decode(encoded) != nil {
+			if !bytes.Equal(it.Entry, encoded) || e.DecodeAliased(encoded) != nil {
 				return false, nil
 			}
 			w.refs = w.firsts.Append(w.refs[:0], &e)
@@ -82,7 +82,7 @@ func (w *segmentWriter) opensWithoutTheKeyring(ctx context.Context, ref chain.Bl
 	if err != nil || w.storedSecrets.Encrypted {
 		return err == nil, err
 	}
-	b := blobstore.Copy{Ref: ref, Record: envelope}
+	b := blobstore.Copy{Ref: ref, Envelope: envelope}
 	defer clear(b.Secret[:])
 	b.Secret, err = w.storedSecrets.Secret(ctx, ref.Number)
 	if err != nil {
@@ -103,7 +103,7 @@ func (w *segmentWriter) checker(ctx context.Context) *blobstore.Checker {
 
 // tryEnvelope opens the store's copy of a blob with the ledger's secret.
 func (w *segmentWriter) tryEnvelope(checker *blobstore.Checker, ref chain.BlobRef, envelope []byte) error {
-	b := blobstore.Copy{Ref: ref, Record: envelope}
+	b := blobstore.Copy{Ref: ref, Envelope: envelope}
 	defer clear(b.Secret[:])
 	w.blobs.ExportSecrets(b.Secret[:], ref.Number)
 	return checker.Check(&b)

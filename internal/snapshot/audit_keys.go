@@ -12,6 +12,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
 // checked is what this run has found sound in the configured keys half. A file
@@ -126,13 +127,17 @@ func (c *creation) countLostSecrets(ctx context.Context) error {
 				return err
 			}
 			stored := blobstore.KeyCheck(secret) == blob.KeyCheck || reader.Encrypted && secret != [snapstore.SecretSize]byte{}
-			needed := blob.Seq < c.Head.Size || c.aFactCites(blob.BlobRef, c.Head.Size)
-			if needed && !stored && !c.isErased(&chain.Entry{Seq: blob.Seq}, blob.BlobRef) {
+			if c.needs(blob) && !stored && !c.isErased(&chain.Entry{Seq: blob.Seq}, blob.BlobRef) {
 				c.lacks(number)
 			}
 		}
 	}
 	return nil
+}
+
+// needs reports whether any entry of the snapshot cites a blob.
+func (c *creation) needs(blob state.CitedBlob) bool {
+	return blob.Seq < c.Head.Size || blob.Sharing != chain.Own && c.state.PastAt(c.Head.Size).IsCited(blob.BlobRef)
 }
 
 type shardState int
@@ -165,18 +170,16 @@ func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bo
 	if err != nil {
 		return shardLacking, err
 	}
-	past := c.state.PastAt(c.Head.Size)
 	for number, blob := range cited {
-		needed := blob.Seq < c.Head.Size || blob.Sharing != chain.Own && past.IsCited(blob.BlobRef)
 		switch {
-		case !needed || !c.blobs.HasSecret(number) || blobstore.KeyCheck(snapstore.SecretIn(stored, number)) == blob.KeyCheck:
+		case !c.needs(blob) || !c.blobs.HasSecret(number) || blobstore.KeyCheck(snapstore.SecretIn(stored, number)) == blob.KeyCheck:
 		case c.blobs.SecretIsDamaged(blob.BlobID):
 			c.lacks(number)
 		default:
 			return shardLacking, nil
 		}
 	}
-	return shardOpen, past.Err()
+	return shardOpen, nil
 }
 
 // auditLists writes this era's list anew if it is not what the chain says. A

@@ -130,7 +130,7 @@ func (w *segmentWriter) copy(ctx context.Context, gap snapstore.Span) error {
 			return err
 		}
 		for _, encoded := range entries {
-			if e.Decode(encoded) != nil || e.Seq != w.span.To {
+			if e.DecodeAliased(encoded) != nil || e.Seq != w.span.To {
 				return errDamagedEntry(w.span.To)
 			}
 			if e.Seq > gap.From && e.Previous != previous {

@@ -67,8 +67,8 @@ func FuzzSegment(f *testing.F) {
 		var again []byte
 		for it := range Items(body) {
 			again, _ = AppendItem(again, it.Entry, func(b []byte) ([]byte, error) { return append(b, it.Envelopes...), nil })
-			for number, record := range blobstore.Records(it.Envelopes) {
-				if new(blobstore.Checker).Check(&blobstore.Copy{Ref: chain.BlobRef{BlobID: chain.BlobID{Number: number}}, Secret: [32]byte{1}, Record: record}) == nil {
+			for number, record := range blobstore.AliasedEnvelopes(it.Envelopes) {
+				if new(blobstore.Checker).Check(&blobstore.Copy{Ref: chain.BlobRef{BlobID: chain.BlobID{Number: number}}, Secret: [32]byte{1}, Envelope: record}) == nil {
 					t.Error("a record opens under a secret that did not seal it")
 				}
 			}

@@ -131,7 +131,7 @@ func OpenLarge(ctx context.Context, data bucket.Bucket, era string, number chain
 
 // EnvelopeOf returns the envelope of a blob among an item's, or nil.
 func EnvelopeOf(records []byte, number chain.BlobNumber) []byte {
-	for n, record := range blobstore.Records(records) {
+	for n, record := range blobstore.AliasedEnvelopes(records) {
 		if n == number {
 			return record
 		}

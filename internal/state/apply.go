@@ -71,7 +71,7 @@ func (s *State) effectsOf(g Group) (effects, error) {
 	var found effects
 	var e chain.Entry
 	for i, encoded := range g.Entries {
-		err := committed.Decode(&e, head.Size+chain.Seq(i), encoded)
+		err := committed.DecodeAliased(&e, head.Size+chain.Seq(i), encoded)
 		if i == 0 && (e.Seq != head.Size || e.Previous != head.Last) {
 			err = errors.Join(ErrNotNext, err)
 		}
@@ -119,7 +119,7 @@ func (s *State) HideShredded(e *chain.Entry) {
 	for _, blob := range e.ShredsByRef() {
 		ref := chain.RefFromProto(blob)
 		if ref.Sharing != chain.Own {
-			s.blobs.Doom(ref.Number)
+			s.blobs.Unshare(ref.Number)
 		}
 		names = names || ref.Sharing == chain.SharedName
 	}

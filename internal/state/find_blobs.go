@@ -79,7 +79,7 @@ func (s *State) eachBlob(ctx context.Context, from, to chain.Seq, yield func(Cit
 			return err
 		}
 		for _, encoded := range entries {
-			if e.Decode(encoded) != nil {
+			if e.DecodeAliased(encoded) != nil {
 				continue
 			}
 			for ref := range e.Blobs() {

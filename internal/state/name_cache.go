@@ -3,7 +3,7 @@ package state
 import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
-	"github.com/lacuna-ledger/lacuna/internal/keytable"
+	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
 // maxCachedNames keeps each cache of names near 10 MiB.
@@ -11,7 +11,7 @@ const maxCachedNames = 110_000
 
 // names spares most facts the hashing and unsealing of their names. An erasure of a name empties it.
 type names struct {
-	refs  cache[keytable.Key, chain.BlobRef]
+	refs  cache[textkey.Key, chain.BlobRef]
 	texts cache[chain.BlobID, string]
 	// unread are the names that the chain cites, and that did not open at start.
 	unread []chain.BlobRef
@@ -26,7 +26,7 @@ func (n *names) forget() {
 
 // Name returns a blob for a new fact to cite for a name, unless none opens. Lookups use FindName.
 func (s *State) Name(name string) (chain.BlobRef, bool) {
-	ref, err := s.names.refs.get(keytable.Text(name), func() (chain.BlobRef, error) {
+	ref, err := s.names.refs.get(textkey.Of(name), func() (chain.BlobRef, error) {
 		blob, ok := s.blobs.Lookup(chain.SharedName, chain.DigestOf([]byte(name)))
 		if !ok {
 			return chain.BlobRef{}, fault.ErrNotFound

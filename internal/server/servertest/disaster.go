@@ -10,8 +10,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/restore"
 	"github.com/lacuna-ledger/lacuna/internal/server"
-	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -50,11 +50,11 @@ func (b BackedUp) LoseAndRestore() {
 	dir := b.Options.Config.Dir(b.Options.Data)
 	const tenant = datadir.DefaultTenant
 	into := ledger.Options{Dir: dir.TenantDir(tenant), KeysDir: dir.KeysDir(tenant), Tenant: tenant}
-	options := snapshot.RestoreOptions{
+	options := restore.Options{
 		Progress: func(_, _ chain.Seq) {},
 		Report:   func(f chain.Finding) { b.t.Error(f) },
 	}
-	if _, err := (snapshot.Source{Store: b.store}).Restore(context.Background(), into, options); err != nil {
+	if _, err := (restore.Source{Store: b.store}).Restore(context.Background(), into, options); err != nil {
 		b.t.Fatal(err)
 	}
 	if err := os.WriteFile(dir.AdminTokenPath(), []byte(b.AdminToken+"\n"), 0o600); err != nil {

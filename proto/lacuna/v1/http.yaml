@@ -1,6 +1,6 @@
 # The HTTP route of each method, for grpc-gateway. A method that changes
 # something, or takes a name or a search text, is a POST.
-# Upload, Download and Pipe are routed in internal/server/http_raw.go.
+# Upload, Download and Pipe are routed in internal/server/httpport.
 type: google.api.Service
 config_version: 3
 http:

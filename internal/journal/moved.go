@@ -1,4 +1,0 @@
-package journal
-
-// Record is the old name of [Frame].
-type Record = Frame
