@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 
 	"github.com/lacuna-ledger/lacuna/internal/bench/daemon"
@@ -89,7 +90,8 @@ func (l *ledger) clone(ctx context.Context) (*ledger, error) {
 	if err := copyFolder(ctx, l.Data().Path, twin.Data().Path); err != nil {
 		return nil, err
 	}
-	return twin, nil
+	// The original has no store, so the copy may pass for a ledger of its own.
+	return twin, os.Remove(filepath.Join(twin.Data().TenantDir(datadir.DefaultTenant), "marker"))
 }
 
 // Len is the number of facts that the ledger was prepared with.

@@ -17,9 +17,11 @@ import (
 
 // leftOut says why a command, with all below it, or a route is not timed.
 var leftOut = map[string]string{
-	"lacuna demo":       "it makes a ledger of its own",
-	"lacuna help":       "it opens no ledger",
-	"lacuna completion": "it opens no ledger",
+	"lacuna demo":           "it makes a ledger of its own",
+	"lacuna adopt":          "it needs a folder that may be a copy, and writes one small file",
+	"POST /api/v1/adoption": "it needs a folder that may be a copy, and writes one small file",
+	"lacuna help":           "it opens no ledger",
+	"lacuna completion":     "it opens no ledger",
 }
 
 var consoleRoute = regexp.MustCompile(`"((?:GET|POST) /console/[^"]*)"`)
