@@ -20,8 +20,8 @@ type Stored struct {
 	Hash    chain.Hash
 }
 
-// A link is an entry's bytes, and what vouches for them.
-type link struct {
+// A vouched is an entry's bytes, and what vouches for them.
+type vouched struct {
 	encoded []byte
 	// inTail is set for an entry that has not left memory since it was committed.
 	inTail bool
@@ -29,17 +29,17 @@ type link struct {
 	next []byte
 }
 
-// fetchLinks is fetch, and also brings the entry after each one that comes from bbolt.
-func (c *Chain) fetchLinks(seqs []chain.Seq) ([]link, error) {
+// fetchVouched is fetch, and also brings the entry after each one that comes from bbolt.
+func (c *Chain) fetchVouched(seqs []chain.Seq) ([]vouched, error) {
 	head := c.Head()
 	seqs = head.samePlace(seqs)
-	links := make([]link, 0, len(seqs))
+	fetched := make([]vouched, 0, len(seqs))
 	if seqs[0] >= head.Flushed() {
 		entries, err := c.fetch(head, seqs)
 		for _, encoded := range entries {
-			links = append(links, link{encoded: encoded, inTail: true})
+			fetched = append(fetched, vouched{encoded: encoded, inTail: true})
 		}
-		return links, err
+		return fetched, err
 	}
 
 	wanted := make([]chain.Seq, 0, len(seqs)+1)
@@ -57,14 +57,14 @@ func (c *Chain) fetchLinks(seqs []chain.Seq) ([]link, error) {
 	for i, place := range places {
 		switch {
 		case seqs[i]+1 == head.Flushed() && place < len(entries):
-			links = append(links, link{encoded: entries[place], next: head.afterFlushed()})
+			fetched = append(fetched, vouched{encoded: entries[place], next: head.afterFlushed()})
 		case place+1 < len(entries):
-			links = append(links, link{encoded: entries[place], next: entries[place+1]})
+			fetched = append(fetched, vouched{encoded: entries[place], next: entries[place+1]})
 		default:
-			return links, err
+			return fetched, err
 		}
 	}
-	return links, err
+	return fetched, err
 }
 
 // afterFlushed returns what holds the hash of the last entry in bbolt.
@@ -76,13 +76,13 @@ func (h *Head) afterFlushed() []byte {
 }
 
 // check decodes an entry into s and returns s, unless the chain does not vouch for it.
-func (c *Chain) check(s *Stored, seq chain.Seq, l link) (*Stored, error) {
-	s.Encoded = l.encoded
-	s.Hash = chain.HashEntry(l.encoded)
-	if !l.inTail && !bytes.Contains(l.next, s.Hash[:]) && !c.onlyNextIsDamaged(seq, s.Hash, l.next) {
+func (c *Chain) check(s *Stored, seq chain.Seq, v vouched) (*Stored, error) {
+	s.Encoded = v.encoded
+	s.Hash = chain.HashEntry(v.encoded)
+	if !v.inTail && !bytes.Contains(v.next, s.Hash[:]) && !c.onlyNextIsDamaged(seq, s.Hash, v.next) {
 		return nil, &fault.DamagedEntryError{Seq: seq, Cause: errors.New("the next entry does not hold its hash")}
 	}
-	if err := DecodeAliased(&s.Entry, seq, l.encoded); err != nil {
+	if err := DecodeAliased(&s.Entry, seq, v.encoded); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -99,9 +99,9 @@ func (c *Chain) onlyNextIsDamaged(seq chain.Seq, hash chain.Hash, next []byte) b
 	if err != nil {
 		return false
 	}
-	links, err := c.fetchLinks([]chain.Seq{seq + 1})
+	fetched, err := c.fetchVouched([]chain.Seq{seq + 1})
 	mendedHash := chain.HashEntry(mended)
-	return err == nil && bytes.Contains(links[0].next, mendedHash[:])
+	return err == nil && bytes.Contains(fetched[0].next, mendedHash[:])
 }
 
 // DecodeAliased overwrites e with the entry that belongs at seq. Its strings share memory with encoded.
@@ -123,17 +123,17 @@ func (c *Chain) StoredAt(ctx context.Context, seqs iter.Seq[chain.Seq]) iter.Seq
 		var s Stored
 		for waiting := range chunks(seqs) {
 			for len(waiting) > 0 {
-				links, err := c.fetchLinks(waiting)
+				fetched, err := c.fetchVouched(waiting)
 				if err := cmp.Or(ctx.Err(), err); err != nil {
 					yield(nil, err)
 					return
 				}
-				for i, l := range links {
-					if !yield(c.check(&s, waiting[i], l)) {
+				for i, v := range fetched {
+					if !yield(c.check(&s, waiting[i], v)) {
 						return
 					}
 				}
-				waiting = waiting[len(links):]
+				waiting = waiting[len(fetched):]
 			}
 		}
 	}
@@ -164,11 +164,11 @@ func (c *Chain) Entries(ctx context.Context, from, to chain.Seq) iter.Seq2[*chai
 
 // Stored returns one entry with its bytes.
 func (c *Chain) Stored(seq chain.Seq) (*Stored, error) {
-	links, err := c.fetchLinks([]chain.Seq{seq})
+	fetched, err := c.fetchVouched([]chain.Seq{seq})
 	if err != nil {
 		return nil, err
 	}
-	return c.check(new(Stored), seq, links[0])
+	return c.check(new(Stored), seq, fetched[0])
 }
 
 // Entry returns one entry.

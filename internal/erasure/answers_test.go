@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,5 +125,29 @@ func TestLargePlansTakeTurnsAndSmallOnesNeverWait(t *testing.T) {
 	}
 	if b.erase(large[0]); !turn.TryAcquire(1) {
 		t.Error("the turn was not given back")
+	}
+}
+
+// failingFor is a store that cannot scrub one erasure.
+type failingFor struct{ erasure atomic.Uint64 }
+
+func (f *failingFor) Scrub(_ context.Context, erasure chain.Seq) (scrubbed, retired []string, _ error) {
+	if f.erasure.CompareAndSwap(0, uint64(erasure)) || f.erasure.Load() == uint64(erasure) {
+		return nil, nil, errors.New("out of reach")
+	}
+	return nil, nil, nil
+}
+
+func TestATargetIsNotCompleteWhileAnErasureThatMayHaveTakenPartOfItIsNot(t *testing.T) {
+	for _, req := range []*request{{Subjects: []string{"Ada", "A. Byron"}}, {Containing: "letter"}, {Subject: "Ada"}} {
+		b := newBench(t, erasure.Options{Copies: new(failingFor)})
+		b.add(fact("s", "a letter", "Ada"), fact("s", "a letter", "A. Byron"))
+		b.erase(&request{Subject: "Ada"})
+		if req.GetSubject() != "" {
+			b.add(fact("s", "x", "Ada")) // she returns, under a new blob
+		}
+		if resp := b.erase(req); resp.GetComplete() || !resp.GetErasure().GetComplete() {
+			t.Errorf("%v gave %v", req, resp)
+		}
 	}
 }

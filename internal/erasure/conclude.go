@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lacuna-ledger/lacuna/chain"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // conclude is the one place that decides whether a caller is told "complete":
 // that is when no reason against it is left. It also says what the counts do not.
 func (x *Eraser) conclude(ctx context.Context, resp *lacunav1.ErasePayloadResponse, p *plan) error {
-	against, err := x.unfinished(resp.GetErasure(), p)
+	against, err := x.unfinished(ctx, resp.GetErasure(), p)
 	if err != nil {
 		return err
 	}
@@ -36,16 +37,21 @@ func (x *Eraser) conclude(ctx context.Context, resp *lacunav1.ErasePayloadRespon
 }
 
 // unfinished names the erasures that bear on a target, and are still under way. e is nil if nothing matched.
-func (x *Eraser) unfinished(e *lacunav1.Erasure, p *plan) ([]string, error) {
+func (x *Eraser) unfinished(ctx context.Context, e *lacunav1.Erasure, p *plan) ([]string, error) {
 	if e != nil && !e.GetComplete() {
 		return []string{"the secrets are destroyed here, but the erasure is not complete, and the daemon goes on trying: " +
 			cmp.Or(e.GetTrouble(), "its last steps are still running")}, nil
 	}
-	incomplete := x.incomplete()
-	if e == nil && len(incomplete) > 0 { // any of them may have taken the name or the text
+	// An erased name or text cannot be looked up, so any earlier erasure may have taken part of such a target.
+	byText := len(p.texts) > 0
+	incomplete := x.state.Standing().Incomplete()
+	if e != nil && byText {
+		incomplete = x.awaitEach(ctx, slices.DeleteFunc(incomplete, func(seq chain.Seq) bool { return uint64(seq) > e.GetSeq() }))
+	}
+	if len(incomplete) > 0 && (e == nil || byText) {
 		return []string{fmt.Sprintf("erasures that are not complete yet: %d", len(incomplete))}, nil
 	}
-	for by := range p.earlier {
+	for by := range p.priorErasures {
 		if len(incomplete) == 0 {
 			break
 		}
@@ -58,6 +64,19 @@ func (x *Eraser) unfinished(e *lacunav1.Erasure, p *plan) ([]string, error) {
 		}
 	}
 	return nil, nil
+}
+
+// awaitEach tries to finish some erasures now, with the patience for one, and returns those that are still not complete.
+func (x *Eraser) awaitEach(ctx context.Context, erasures []chain.Seq) []chain.Seq {
+	ctx, cancel := context.WithTimeout(ctx, x.options.Patience)
+	defer cancel()
+	return slices.DeleteFunc(erasures, func(seq chain.Seq) bool {
+		if ctx.Err() == nil {
+			_ = x.await(ctx, seq) // a failure leaves it incomplete
+		}
+		_, complete := x.state.CompletionOf(seq)
+		return complete
+	})
 }
 
 // remarks are the notices that do not keep an erasure from being complete.

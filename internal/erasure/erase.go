@@ -5,7 +5,7 @@
 //	2 order     erase.go   append the erasure entry; from here readers see markers
 //	3 shred     finish.go  destroy the secrets, then the sealed bytes
 //	4 scrub     finish.go  remove the secrets from every snapshot store
-//	5 write     finish.go  the deletion ledger: removal first, line after
+//	5 write     finish.go  tell the deletion ledger what has been removed
 //	6 complete  finish.go  append the entry that says where shredding was done
 //
 // Steps 3 to 6 can be repeated, and resume by themselves after a crash or an outage.
@@ -100,8 +100,8 @@ func Start(ledger *state.State, writer *records.Writer, o Options) *Eraser {
 	x := &Eraser{state: ledger, records: writer, options: o, queueing: semaphore.NewWeighted(1), freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
 	x.cleared.spans = map[string][]index.Span{}
 	x.life, x.stop = context.WithCancel(context.Background())
-	x.workers.Go(func() { x.resume(false) })
-	x.workers.Go(func() { x.resume(true) })
+	x.workers.Go(func() { x.resume(beforeShredding) })
+	x.workers.Go(func() { x.resume(afterShredding) })
 	x.workers.Go(x.reclaim)
 	return x
 }

@@ -23,11 +23,11 @@ const maxBackoff = 8
 // A job is an erasure that is ordered and not complete. Eraser.mu guards it.
 // One attempt at its steps runs at a time, in a goroutine of its own.
 type job struct {
-	attempt            *attempt // nil between attempts
-	shredded, recorded bool
-	trouble            error
-	pause              time.Duration
-	notBefore          time.Time
+	attempt                    *attempt // nil between attempts
+	shredded, inDeletionLedger bool
+	trouble                    error
+	pause                      time.Duration
+	notBefore                  time.Time
 }
 
 type attempt struct {
@@ -77,7 +77,7 @@ func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) 
 		completion.Retired = retired
 	}
 	if completion.GetRecorded() {
-		if err := x.once(&j.recorded, func() error { return x.writeRemovals(ctx, seq) }); err != nil {
+		if err := x.once(&j.inDeletionLedger, func() error { return x.writeRemovals(ctx, seq) }); err != nil {
 			return err
 		}
 	}
@@ -179,6 +179,12 @@ func (x *Eraser) await(ctx context.Context, seq chain.Seq) error {
 		}
 	}
 }
+
+// Which jobs resume takes.
+const (
+	beforeShredding = false
+	afterShredding  = true
+)
 
 // resume tries again the jobs that are past step 3, or else those that are not.
 // The two have a goroutine each, so that a store that hangs delays no shredding.

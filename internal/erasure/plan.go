@@ -43,8 +43,8 @@ type plan struct {
 	// mayContain tests a later fact for the text, if that is the target.
 	mayContain func(*chain.Entry) bool
 
-	names []chain.BlobRef // the blobs of the subjects
-	named []chain.BlobRef // those, or the blob that is the target, or uploads that hold the text
+	subjectBlobs []chain.BlobRef // the blobs of the subjects
+	targetBlobs  []chain.BlobRef // those, or the blob that is the target, or uploads that hold the text
 	// unmatched counts the subjects that the ledger does not have, and doubt says why it may have more of them.
 	unmatched int
 	doubt     error
@@ -58,10 +58,10 @@ type plan struct {
 	going    []chain.Seq // ascending
 	cited    map[chain.BlobNumber]citation
 	blockers map[chain.Seq]*lacunav1.Blocker
-	// erasedBy is the first entry that erased any of the target.
-	erasedBy chain.Seq
-	// earlier holds every entry that erased any of the target, or of what its cascade reached.
-	earlier map[chain.Seq]bool
+	// firstErasedBy is the first entry that erased any of the target.
+	firstErasedBy chain.Seq
+	// priorErasures holds every entry that erased any of the target, or of what its cascade reached.
+	priorErasures map[chain.Seq]bool
 }
 
 // plan is step 1.
@@ -77,7 +77,7 @@ func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) 
 		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state), maxFacts: x.options.MaxFacts, dry: dry,
 		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.state.Origin()},
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
-		earlier: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{},
+		priorErasures: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{},
 	}
 	if r.target == entryv1.Target_TARGET_CONTAINING {
 		p.mayContain = search.MayMatch(ctx, x.state, r.texts[0])
@@ -131,7 +131,7 @@ func unsure(p *lacunav1.Plan) bool { return p.GetDamaged()+p.GetUnreadNames() > 
 func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
 	p.notePermanent(e)
 	if by, erased := p.past.ErasedBy(e.Seq); erased {
-		p.earlier[by] = true
+		p.priorErasures[by] = true
 		if cascadeFrom == 0 {
 			p.noteErased(by)
 		}
@@ -189,7 +189,7 @@ func (p *plan) take(e *chain.Entry, cascadeFrom chain.Seq) {
 
 func (p *plan) noteErased(by chain.Seq) {
 	p.shown.AlreadyErased++
-	p.erasedBy = min(cmp.Or(p.erasedBy, by), by)
+	p.firstErasedBy = min(cmp.Or(p.firstErasedBy, by), by)
 }
 
 func (p *plan) blocker(by *chain.Entry) *lacunav1.Blocker {
@@ -282,10 +282,10 @@ func (p *plan) judge(ctx context.Context) error {
 
 // firstErasure shows the first erasure of any of the target, and returns what withheld facts from it.
 func (p *plan) firstErasure(ctx context.Context) (map[uint64]bool, error) {
-	if p.erasedBy == 0 {
+	if p.firstErasedBy == 0 {
 		return nil, nil
 	}
-	part, err := p.state.Entry(p.erasedBy)
+	part, err := p.state.Entry(p.firstErasedBy)
 	if err != nil {
 		return nil, err
 	}
@@ -354,5 +354,5 @@ func (p *plan) review(e *chain.Entry, confirmed bool) error {
 
 // isAbout reports whether a fact has one of the target's subjects.
 func (p *plan) isAbout(e *chain.Entry) bool {
-	return slices.ContainsFunc(e.Fact.Subjects, func(name chain.BlobRef) bool { return slices.Contains(p.names, name) })
+	return slices.ContainsFunc(e.Fact.Subjects, func(name chain.BlobRef) bool { return slices.Contains(p.subjectBlobs, name) })
 }

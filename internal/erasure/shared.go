@@ -35,7 +35,7 @@ func (p *plan) remains() Remains { return Remains{p.past, p.going} }
 // decideNamed shreds each of the subject's names or the target's blob, whoever cites it,
 // unless a hold is on that name, or a fact that cites it is kept or cannot be read.
 func (p *plan) decideNamed(ctx context.Context) error {
-	for _, named := range p.named {
+	for _, named := range p.targetBlobs {
 		if err := p.decideOneNamed(ctx, named); err != nil {
 			return err
 		}
@@ -139,7 +139,7 @@ func (p *plan) survives(ref chain.BlobRef, keeper chain.Seq) {
 }
 
 func (p *plan) showSurvivor(ref chain.BlobRef, keeper chain.Seq) {
-	survivor := &lacunav1.Survivor{Number: uint64(ref.Number), Name: ref.Sharing == chain.SharedName, Subject: slices.Contains(p.names, ref), CitedBy: uint64(keeper)}
+	survivor := &lacunav1.Survivor{Number: uint64(ref.Number), Name: ref.Sharing == chain.SharedName, Subject: slices.Contains(p.subjectBlobs, ref), CitedBy: uint64(keeper)}
 	if !survivor.GetName() {
 		survivor.Claim = slices.Clone(ref.Claim[:])
 	}

@@ -29,8 +29,8 @@ func (p *plan) expand(ctx context.Context) error {
 			p.noteDamaged(seq)
 		}
 		for _, upload := range p.found.Uploads {
-			if !p.past.Shredded(upload.Number) && !slices.Contains(p.named, upload) {
-				p.named = append(p.named, upload)
+			if !p.past.Shredded(upload.Number) && !slices.Contains(p.targetBlobs, upload) {
+				p.targetBlobs = append(p.targetBlobs, upload)
 			}
 		}
 		return p.expandSeqs(ctx, slices.Values(p.found.Matches))
@@ -116,8 +116,8 @@ func (p *plan) expandSubject(ctx context.Context) error {
 			p.unmatched++
 		}
 		for _, ref := range name.Blobs {
-			if !p.past.Shredded(ref.Number) && !slices.Contains(p.names, ref) {
-				p.names = append(p.names, ref)
+			if !p.past.Shredded(ref.Number) && !slices.Contains(p.subjectBlobs, ref) {
+				p.subjectBlobs = append(p.subjectBlobs, ref)
 				numbers = append(numbers, ref.Number)
 			}
 		}
@@ -125,7 +125,7 @@ func (p *plan) expandSubject(ctx context.Context) error {
 	if len(numbers) == 0 {
 		return nil
 	}
-	p.named = p.names
+	p.targetBlobs = p.subjectBlobs
 	if err := p.expandSeqs(ctx, p.past.About(numbers...)); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (p *plan) expandBlob() error {
 		by, erased = p.past.ErasedBy(owner.Seq)
 	}
 	if !erased {
-		p.named = []chain.BlobRef{ref}
+		p.targetBlobs = []chain.BlobRef{ref}
 		return nil
 	}
 	e, err := p.state.Entry(by)

@@ -86,7 +86,7 @@ func (in *Intake) AppendEach(ctx context.Context, who chain.Principal, calls []C
 	var batches []*batch
 	for i := range calls {
 		call := &calls[i]
-		call.Err = cmp.Or(who.Validate(), checkSize(call.Facts), checkAfterID(call.AfterID), in.checkLinks(call))
+		call.Err = cmp.Or(who.Validate(), checkSize(call.Facts), checkAfterID(call.AfterID), in.checkDerivations(call))
 		if call.Err == nil {
 			batches = append(batches, &batch{Options: &in.o, who: who, call: call, madeIDs: makeIDs(call.Facts)})
 		}
@@ -191,8 +191,8 @@ func checkSize(facts []*lacunav1.NewFact) error {
 	return nil
 }
 
-// checkLinks refuses a batch that derives from, or supersedes, a fact that a restore has lost.
-func (in *Intake) checkLinks(call *Call) error {
+// checkDerivations refuses a batch that derives from, or supersedes, a fact that a restore has lost.
+func (in *Intake) checkDerivations(call *Call) error {
 	if !utf8.ValidString(call.Origin) {
 		return fault.Invalid("origin", "is not valid UTF-8")
 	}

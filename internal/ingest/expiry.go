@@ -57,25 +57,31 @@ func (in *Intake) ExpireUploads(ctx context.Context) error {
 	x := &in.expiries
 	x.turn.Lock()
 	defer x.turn.Unlock()
-	for now := in.o.State.Clock(); x.begin(now); {
-		past := in.o.State.Past()
-		expired, err := in.findExpired(ctx, past, now)
-		if err == nil && len(expired) > 0 {
-			err = in.expire(ctx, past, expired, 0)
-		}
-		if err == nil {
-			err = in.shredUnfinished(ctx)
-		}
-		if errors.Is(err, fault.ErrStale) || err == nil && len(expired) == maxExpiry {
-			x.expect(now)
-			continue
-		}
-		if err := in.ExpiryFailure.Keep("expired uploads are not shredded", err); err != nil {
-			x.expect(now.Add(time.Minute))
-			return err
-		}
+	now := in.o.State.Clock()
+	if !x.begin(now) {
+		return nil
 	}
-	return nil
+	var err error
+	for more := true; more; {
+		more, err = in.expireSome(ctx, now)
+	}
+	if err != nil {
+		x.expect(now.Add(time.Minute))
+	}
+	return in.ExpiryFailure.Keep("expired uploads are not shredded", err)
+}
+
+// expireSome appends at most one expiry, and reports whether to go on.
+func (in *Intake) expireSome(ctx context.Context, now time.Time) (more bool, _ error) {
+	past := in.o.State.Past()
+	expired, err := in.findExpired(ctx, past, now)
+	if err == nil && len(expired) > 0 {
+		err = in.expire(ctx, past, expired, 0)
+	}
+	if err == nil {
+		err = in.shredUnfinished(ctx)
+	}
+	return errors.Is(err, fault.ErrStale) || err == nil && len(expired) == maxExpiry, err
 }
 
 func (in *Intake) findExpired(ctx context.Context, past *state.Past, now time.Time) (expired []chain.BlobRef, _ error) {
@@ -113,7 +119,7 @@ func (in *Intake) expire(ctx context.Context, basis *state.Past, uploads []chain
 		expiry.Blobs = append(expiry.Blobs, ref.Proto())
 	}
 	e := &chain.Entry{Principal: chain.Daemon, Record: &entryv1.Record{Kind: &entryv1.Record_Expiry{Expiry: expiry}}}
-	submission := &sequencer.Submission{Records: true, Size: e.MaxSize(), Basis: basis.Size()}
+	submission := &sequencer.Submission{Alone: true, Size: e.MaxSize(), Basis: basis.Size()}
 	submission.Link = func(o *sequencer.Overlay) error {
 		for _, ref := range uploads {
 			if !o.TakeClaim(ref.Claim) || o.IsCited(ref) || o.Shredded(ref.Number) {
@@ -124,10 +130,12 @@ func (in *Intake) expire(ctx context.Context, basis *state.Past, uploads []chain
 		return err
 	}
 	in.o.Sequencer.Submit(submission)
+	if submission.Linked {
+		in.expiries.unfinished = append(in.expiries.unfinished, e.Seq)
+	}
 	if submission.Err != nil {
 		return submission.Err
 	}
-	in.expiries.unfinished = append(in.expiries.unfinished, e.Seq)
 	if err := in.shredUnfinished(ctx); err != nil {
 		return err
 	}
@@ -170,9 +178,14 @@ func (in *Intake) expireNow(ctx context.Context, upload chain.BlobRef, duplicate
 		if past.Shredded(upload.Number) {
 			return false, in.shredUnfinished(ctx)
 		}
-		if err := in.expire(ctx, past, []chain.BlobRef{upload}, duplicateOf); !errors.Is(err, fault.ErrStale) {
-			return false, err
+		err := in.expire(ctx, past, []chain.BlobRef{upload}, duplicateOf)
+		if errors.Is(err, fault.ErrStale) {
+			continue
 		}
+		if err != nil {
+			in.expiries.expect(in.o.State.Clock()) // ExpireUploads finishes an expiry that lands after all
+		}
+		return false, err
 	}
 }
 
@@ -186,13 +199,14 @@ type redundantUpload struct {
 // copy of a fact's content that the fact's erasure knows nothing of.
 func (in *Intake) expireRedundant(ctx context.Context, uploads []redundantUpload) {
 	for _, u := range uploads {
-		ref, _, ok := in.o.State.Past().Claimed(u.claim)
-		if !ok || ref.Sharing != chain.Own {
-			continue
+		past := in.o.State.Past()
+		ref, _, ok := past.Claimed(u.claim)
+		err := past.Err()
+		if ok && ref.Sharing == chain.Own {
+			_, err = in.expireNow(ctx, ref, u.of)
 		}
-		if _, err := in.expireNow(ctx, ref, u.of); err != nil {
-			in.o.Log.Warn("an upload that repeats a fact stays until it expires", "blob", ref.Number, "error", err)
-			in.expiries.expect(in.o.State.Clock())
+		if err != nil {
+			in.o.Log.Warn("an upload that repeats a fact may stay until it expires", "fact", u.of, "error", err)
 		}
 	}
 }

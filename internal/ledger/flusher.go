@@ -71,6 +71,7 @@ func signal(c chan struct{}) {
 func (f *flusher) run(ctx context.Context) {
 	ticker := time.NewTicker(flushDelay)
 	defer ticker.Stop()
+	size := f.state.Size()
 	rested := false
 	lastBusy := time.Now()
 	for {
@@ -83,7 +84,8 @@ func (f *flusher) run(ctx context.Context) {
 			}
 		case <-ticker.C:
 		}
-		if f.state.Head().Backlog > 0 || f.last.Load().err != nil || f.sequencer.Failure() != nil {
+		if head := f.state.Head(); head.Backlog > 0 || head.Size != size || f.last.Load().err != nil || f.sequencer.Failure() != nil {
+			size = head.Size
 			rested = false
 			lastBusy = time.Now()
 			_ = f.flush()           // callers and the status learn of a failure from f.last,
@@ -138,8 +140,8 @@ func (f *flusher) rest() error {
 	return errors.Join(err, f.flush())
 }
 
-// admit comes before a batch or an upload. It holds that back while the flusher is
-// far behind, and refuses it while the disk is full or flushing fails.
+// admit comes before a batch or an upload, and refuses it while the disk is full.
+// From maxBacklog on it makes it wait, or refuses it if flushing fails.
 func (f *flusher) admit(ctx context.Context) error {
 	if err := f.reserve.Hold(); err != nil {
 		return fault.OfDisk(err)

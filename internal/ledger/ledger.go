@@ -57,11 +57,11 @@ func (o Options) withDefaults() Options {
 
 // Ledger is an open tenant. Code that needs only some of its parts takes those. It is safe for concurrent use.
 type Ledger struct {
-	*state.State
-	*ingest.Intake
-	*records.Writer
-	*query.Queries
-	*audit.Proofs
+	*state.State    // Entry, Past, Content, Standing
+	*ingest.Intake  // Append, Upload
+	*records.Writer // Record, Order, Shred
+	*query.Queries  // Get, Read, Subscribe, Download
+	*audit.Proofs   // Checkpoint, Prove, Disclose
 
 	files     *Files
 	sequencer *sequencer.Sequencer
@@ -163,9 +163,9 @@ func (l *Ledger) Shreddings(ctx context.Context, size chain.Seq) iter.Seq2[[]byt
 type Status struct {
 	Size          chain.Seq
 	Facts, Erased uint64
-	// Unapplied counts the entries that are so far only in the journal.
-	Unapplied uint64
-	// Unwritable says why facts are refused, if they are.
+	// Unflushed counts the entries that are so far only in the journal.
+	Unflushed uint64
+	// Unwritable says why facts are refused, or will be once the backlog is full.
 	Unwritable error
 	// ClockLead is how far the last entry's recorded time is ahead of the clock, or 0.
 	ClockLead time.Duration
@@ -180,7 +180,7 @@ func (l *Ledger) Status() Status {
 	head := l.Head()
 	facts, erased := l.Count(0, head.Size)
 	return Status{
-		Size: head.Size, Facts: facts, Erased: erased, Unapplied: uint64(head.Size - head.Flushed()),
+		Size: head.Size, Facts: facts, Erased: erased, Unflushed: uint64(head.Size - head.Flushed()),
 		Unwritable: cmp.Or(l.sequencer.Failure(), fault.OfDisk(l.files.options.Reserve.Hold()), l.flusher.last.Load().err),
 		ClockLead:  l.ClockLead(), UnreadNames: len(l.UnreadNames()),
 		Upkeep: errors.Join(l.ExpiryFailure.Err(), l.ReclaimFailure.Err(), l.flusher.mergeFailure.Err()),

@@ -12,8 +12,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
-// recordsRoom is the part of the journal that facts leave for erasures.
-const recordsRoom = journal.RestingSize / 2
+// essentialRoom is the part of the journal that facts leave for erasures.
+const essentialRoom = journal.RestingSize / 2
 
 // journalLog is the [sequencer.Log] of a single daemon. The body of each frame in its journal is:
 //
@@ -30,14 +30,14 @@ type journalLog struct {
 
 const frameOverhead = journal.HeaderSize + 4
 
-func (j *journalLog) Reserve(size int, records bool) error {
+func (j *journalLog) MakeRoom(size int, essential bool) error {
 	if size == 0 {
 		return nil
 	}
-	if records {
+	if essential {
 		return fault.OfDisk(j.reserve.Retry(func() error { return j.journal.Reserve(frameOverhead + size) }))
 	}
-	err := j.journal.Reserve(frameOverhead + size + recordsRoom)
+	err := j.journal.Reserve(frameOverhead + size + essentialRoom)
 	j.reserve.Spend(err)
 	return fault.OfDisk(err)
 }
@@ -74,7 +74,7 @@ func encodeGroup(first chain.Seq, g state.Group) journal.Frame {
 // decodeGroup returns a group that shares the frame's memory.
 func decodeGroup(frame journal.Frame) (state.Group, error) {
 	damaged := func() (state.Group, error) {
-		return state.Group{}, fmt.Errorf("%w: its record of entry %d holds no group", journal.ErrDamaged, frame.First)
+		return state.Group{}, fmt.Errorf("%w: its frame of entry %d holds no group", journal.ErrDamaged, frame.First)
 	}
 	body := frame.Body()
 	if len(body) < 4 || int(binary.LittleEndian.Uint32(body)) > len(body)-4 {

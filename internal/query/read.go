@@ -47,7 +47,7 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 	}
 
 	page := q.NewPage(Include{Payload: req.GetPayloads(), Context: req.GetContext()})
-	flush := func(next *uint64) error {
+	sendPage := func(next *uint64) error {
 		entries, err := page.Take()
 		if err != nil {
 			return err
@@ -65,10 +65,10 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 		}
 		// A page is sent once the entry after it is known, so `next` is absent only at the end.
 		if count > 0 && count == req.GetLimit() {
-			return flush(new(uint64(seq)))
+			return sendPage(new(uint64(seq)))
 		}
 		if page.Full() {
-			if err := flush(new(uint64(seq))); err != nil {
+			if err := sendPage(new(uint64(seq))); err != nil {
 				return err
 			}
 		}
@@ -77,7 +77,7 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 		}
 		count++
 	}
-	return flush(nil)
+	return sendPage(nil)
 }
 
 // A moment is the two time axes of a read.

@@ -21,8 +21,8 @@ const maxSubjectNumbers = 1024
 type subscription struct {
 	*Queries
 	selection state.Selection
-	// Erasures before uncutUntil are sent whole.
-	uncutUntil chain.Seq
+	// unnumbered is set while a subscriber that has resumed by subject cannot say which numbers she had.
+	unnumbered bool
 	page       *Page
 	send       func(*lacunav1.SubscribeResponse) error
 }
@@ -41,13 +41,7 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 	for _, name := range req.GetSubjectNumbers() {
 		s.selection.Subjects = append(s.selection.Subjects, chain.BlobNumber(name))
 	}
-	if req.GetFilter().GetSubject() != "" && next > 0 && len(req.GetSubjectNumbers()) == 0 {
-		// If her name was erased meanwhile, nothing tells any longer which facts were hers.
-		s.uncutUntil, err = q.lastErasureOfAName(ctx, next)
-		if err != nil {
-			return err
-		}
-	}
+	s.unnumbered = req.GetFilter().GetSubject() != "" && next > 0 && len(req.GetSubjectNumbers()) == 0
 	for first := true; ; first = false {
 		if err := s.reselect(req.GetFilter()); err != nil {
 			return err
@@ -57,8 +51,9 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 			return err
 		}
 		next = size
+		s.unnumbered = s.unnumbered && len(s.selection.Subjects) == 0
 		if len(s.page.entries) > 0 || first {
-			if err := s.flush(next, first); err != nil {
+			if err := s.sendPage(next, first); err != nil {
 				return err
 			}
 		}
@@ -70,18 +65,19 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 	}
 }
 
-// lastErasureOfAName returns the size of the ledger just after the last erasure of a name, if that came from a seq on, or else 0.
-func (q *Queries) lastErasureOfAName(ctx context.Context, from chain.Seq) (chain.Seq, error) {
+// covering returns the facts whose erasures in a span the subscriber gets. That is
+// all facts if a name was erased there, and nothing tells whether it was its subject's.
+func (s *subscription) covering(ctx context.Context, from, to chain.Seq) (*state.Selection, error) {
+	if !s.unnumbered {
+		return &s.selection, nil
+	}
 	isName := func(blob *entryv1.BlobRef) bool { return blob.GetSharing() == entryv1.Sharing_SHARING_NAME }
-	for e, err := range q.state.EntriesAt(ctx, q.state.Past().OfKind(chain.KindErasure, true)) {
-		if err != nil || e.Seq < from {
-			return 0, err
-		}
-		if slices.ContainsFunc(e.ShredsByRef(), isName) {
-			return e.Seq + 1, nil
+	for e, err := range s.state.RecordsOf(ctx, []chain.Kind{chain.KindErasure}, from, to) {
+		if err != nil || slices.ContainsFunc(e.ShredsByRef(), isName) {
+			return new(state.Selection), err
 		}
 	}
-	return 0, nil
+	return &s.selection, nil
 }
 
 // reselect keeps the numbers that the subject had before: she gets a new one each time that she returns after an erasure.
@@ -101,9 +97,9 @@ func (s *subscription) advance(ctx context.Context, from, to chain.Seq) error {
 	if s.selection.EveryEntry() {
 		return s.scan(ctx, from, to)
 	}
-	covering := &s.selection
-	if from < s.uncutUntil {
-		covering = new(state.Selection)
+	covering, err := s.covering(ctx, from, to)
+	if err != nil {
+		return err
 	}
 	erasures, err := s.state.ErasuresFor(ctx, covering, index.Span{From: from, To: to})
 	if err != nil {
@@ -147,10 +143,10 @@ func (s *subscription) add(e *committed.Stored, failure error) error {
 	if err := s.page.Add(e, failure); err != nil || !s.page.Full() {
 		return err
 	}
-	return s.flush(seq+1, false)
+	return s.sendPage(seq+1, false)
 }
 
-func (s *subscription) flush(next chain.Seq, caughtUp bool) error {
+func (s *subscription) sendPage(next chain.Seq, caughtUp bool) error {
 	entries, err := s.page.Take()
 	if err != nil {
 		return err

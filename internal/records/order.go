@@ -13,8 +13,12 @@ import (
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
-// reviewBacklog is how few entries are left for an order to review in the sequencer's turn.
-const reviewBacklog = 2048
+// An order reviews later entries up to maxReviews times, until only reviewBacklog
+// are left for the sequencer's turn. Appends that outrun it wait for the rest.
+const (
+	maxReviews    = 8
+	reviewBacklog = 2048
+)
 
 // Order is a planned erasure.
 type Order struct {
@@ -59,15 +63,18 @@ func (w *Writer) Order(ctx context.Context, who chain.Principal, order Order) (c
 
 	parts := splitErased(order.Erasure)
 	review := newReview(w.state, order)
-	for first := true; first || w.state.Size()-review.next > reviewBacklog; first = false {
+	for range maxReviews {
 		if err := review.catchUp(ctx); err != nil {
 			return 0, err
+		}
+		if w.state.Size()-review.next <= reviewBacklog {
+			break
 		}
 	}
 	var first chain.Seq
 	listed := proto.Size(order.Erasure)
 	otherFields := (listed/partSize + 2) * (chain.MaxEntrySize - partSize)
-	submission := &sequencer.Submission{Records: true, Size: listed + otherFields + len(reason.sealed)}
+	submission := &sequencer.Submission{Alone: true, Size: listed + otherFields + len(reason.sealed)}
 	submission.Link = func(o *sequencer.Overlay) error {
 		if err := review.finish(ctx); err != nil {
 			return err

@@ -1,6 +1,6 @@
-// Package records appends the entries that are not facts, and destroys the blobs
-// that an erasure or an expiry among them lists. It works on a full disk for as
-// long as the reserve lasts.
+// Package records appends every record but uploads and their expiries, which package
+// ingest does. It also destroys the blobs that an erasure or an expiry lists. It works
+// on a full disk for as long as the reserve lasts.
 package records
 
 import (
@@ -68,7 +68,7 @@ func (w *Writer) Record(ctx context.Context, who chain.Principal, d Draft) (*cha
 	e := &chain.Entry{Principal: who, Record: d.Record}
 	e.Record.Reason = reason.Ref.Proto()
 	var subject chain.BlobRef
-	submission := &sequencer.Submission{Records: true, Size: e.MaxSize() + subjectSize + len(reason.sealed) + len(name.sealed)}
+	submission := &sequencer.Submission{Alone: true, Size: e.MaxSize() + subjectSize + len(reason.sealed) + len(name.sealed)}
 	submission.Link = func(o *sequencer.Overlay) error {
 		if d.Subject != "" {
 			subject = o.Share(&name.Sealed, name.sealed).Ref
@@ -91,7 +91,7 @@ func (w *Writer) Record(ctx context.Context, who chain.Principal, d Draft) (*cha
 // it. Its blobs are in the store already. An erasure may be of any length.
 func (w *Writer) Repeat(who chain.Principal, record *entryv1.Record) (chain.Seq, error) {
 	e := &chain.Entry{Principal: who, Record: record}
-	submission := &sequencer.Submission{Records: true, Size: 2*proto.Size(record) + chain.MaxEntrySize}
+	submission := &sequencer.Submission{Alone: true, Size: 2*proto.Size(record) + chain.MaxEntrySize}
 	submission.Link = func(o *sequencer.Overlay) error {
 		// On a machine whose clock is behind, a keep_for rule must not refuse what it once allowed.
 		o.RecordNoEarlier(record.GetRepeats().GetRecordedAt())

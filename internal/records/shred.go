@@ -1,10 +1,12 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
 
 // shredBatch is how many blobs share the syncs of a large erasure.
@@ -12,25 +14,27 @@ const shredBatch = 1 << 17
 
 // Shred destroys, in this store, every blob that an erasure or an expiry lists.
 // It reads the list from the committed chain, so nothing else can be shredded. It can be repeated.
-func (w *Writer) Shred(ctx context.Context, seq chain.Seq) error {
+// What cannot be read or shredded spares nothing else.
+func (w *Writer) Shred(ctx context.Context, seq chain.Seq) (failure error) {
 	var ids []chain.BlobID
-	// A copy-on-write file system needs room to overwrite.
-	shred := func() error { return w.reserve.Retry(func() error { return w.blobs.Shred(ids) }) }
-	for part, err := range w.state.Parts(ctx, seq) {
-		if err != nil {
-			return err
-		}
-		w.state.HideShredded(part) // since a restart, nothing else may have
-		ids = slices.AppendSeq(ids, part.Shreds())
-		if len(ids) < shredBatch {
-			continue
-		}
-		if err := shred(); err != nil {
-			return err
-		}
+	shred := func() {
+		// A copy-on-write file system needs room to overwrite.
+		failure = cmp.Or(failure, w.reserve.Retry(func() error { return w.blobs.Shred(ids) }))
 		ids = ids[:0]
 	}
-	return shred()
+	for part, err := range w.state.Parts(ctx, seq) {
+		if err != nil {
+			failure = cmp.Or(failure, err)
+			continue
+		}
+		w.state.HideShredded(part) // Apply has done so, unless the daemon was restarted since
+		ids = slices.AppendSeq(ids, part.Shreds())
+		if len(ids) >= shredBatch {
+			shred()
+		}
+	}
+	shred()
+	return failure
 }
 
 // Reclaim gives the room of shredded blobs back to the file system. It works on a full disk too.
@@ -46,6 +50,9 @@ func (w *Writer) Unshredded(ctx context.Context) ([]chain.Seq, error) {
 	hasSecret := func(id chain.BlobID) bool { return w.blobs.HasSecret(id.Number) }
 	for _, kind := range []chain.Kind{chain.KindErasure, chain.KindExpiry} {
 		for e, err := range w.state.EntriesAt(ctx, w.state.Past().OfKind(kind, true)) {
+			if _, damaged := fault.DamagedSeq(err); damaged {
+				continue // a deep verification reports it
+			}
 			if err != nil {
 				return nil, err
 			}

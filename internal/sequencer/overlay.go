@@ -85,13 +85,7 @@ func (o *Overlay) end() *state.Group {
 
 // try links a submission whole, or leaves no trace of it.
 func (o *Overlay) try(submission *Submission) error {
-	for _, term := range o.added.taken {
-		o.taken[term] = true
-	}
-	for _, blob := range o.added.shared {
-		o.shared[sharedKey{blob.Ref.Sharing, blob.Digest}] = blob
-	}
-	o.added = added{}
+	o.keepAdded()
 	o.Past = o.state.Past()
 	o.basis = submission.Basis
 	tip, group := o.tip, o.group
@@ -107,6 +101,17 @@ func (o *Overlay) try(submission *Submission) error {
 	o.tip, o.group = tip, group
 	o.added = added{}
 	return err
+}
+
+// keepAdded lets the next submission see what the last one added. A group's last submission, often its only one, never pays for that.
+func (o *Overlay) keepAdded() {
+	for _, term := range o.added.taken {
+		o.taken[term] = true
+	}
+	for _, blob := range o.added.shared {
+		o.shared[sharedKey{blob.Ref.Sharing, blob.Digest}] = blob
+	}
+	o.added = added{}
 }
 
 // Next returns the seq that the next entry gets.
@@ -188,5 +193,5 @@ func (o *Overlay) Revision(stream string) uint64 {
 	return revision
 }
 
-// Shredded implements [chain.History].
+// Shredded implements [chain.History]. It looks only from the submission's basis on, since the blob was alive then.
 func (o *Overlay) Shredded(blob chain.BlobNumber) bool { return o.ShreddedFrom(o.basis, blob) }

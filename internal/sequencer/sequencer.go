@@ -26,13 +26,14 @@ import (
 const maxGroupSize = 4 << 20
 
 // ErrDropped reports a group that a Log has given up, and that will never be committed.
+// The journal never gives one up; a replicated log does when its leader changes.
 var ErrDropped = errors.New("the log dropped the entries")
 
 // Log is where groups become durable. The sequencer makes one call at a time.
 type Log interface {
-	// Reserve makes room for a group of up to size bytes, while its entries can
-	// still be refused. Records may use the room that a full disk keeps back.
-	Reserve(size int, records bool) error
+	// MakeRoom prepares for a group of up to size bytes, while its entries can still
+	// be refused. An essential one may use the room that a full disk keeps back.
+	MakeRoom(size int, essential bool) error
 	// Commit makes a group durable, and returns it in memory of its own. After any
 	// error but ErrDropped the group may yet be committed, and is given again before any other.
 	Commit(state.Group) (state.Group, error)
@@ -46,9 +47,9 @@ type Submission struct {
 	Size int
 	// Basis is a size of the ledger at which all the blobs that they cite were alive.
 	Basis chain.Seq
-	// Records is set unless they are facts or uploads. Records change what the rules allow, so
-	// they get a group of their own: the overlay then need not know of any but committed ones.
-	Records bool
+	// Alone is set for all but facts and uploads. Other entries change what the rules allow, so they
+	// get a group of their own: the overlay then need know of none but committed ones. They are essential too.
+	Alone bool
 
 	// Err is the outcome.
 	Err error
@@ -83,7 +84,7 @@ type Sequencer struct {
 // New returns the sequencer of a state.
 func New(s *state.State, log Log) *Sequencer { return &Sequencer{state: s, log: log} }
 
-// Submit returns once each submission is applied or has its error. One of records must come alone.
+// Submit returns once each submission is applied or has its error. One that is Alone must be the only one.
 func (s *Sequencer) Submit(submissions ...*Submission) {
 	if !s.wait(&ticket{submissions: submissions, wake: make(chan bool, 1)}) {
 		return
@@ -111,12 +112,12 @@ func (s *Sequencer) takeGroup() []*ticket {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	count := 0
-	for size := 0; count < len(s.queue) && size < maxGroupSize && !s.queue[count].submissions[0].Records; count++ {
+	for size := 0; count < len(s.queue) && size < maxGroupSize && !s.queue[count].submissions[0].Alone; count++ {
 		for _, submission := range s.queue[count].submissions {
 			size += submission.Size
 		}
 	}
-	count = max(count, 1) // the leader has records
+	count = max(count, 1) // the leader's submission is Alone
 	tickets := s.queue[:count]
 	s.queue = append([]*ticket(nil), s.queue[count:]...)
 	return tickets
@@ -138,7 +139,7 @@ func (s *Sequencer) lead(tickets []*ticket) {
 	for _, t := range tickets {
 		submissions = append(submissions, t.submissions...)
 	}
-	// Nothing may follow a group that is in doubt.
+	// Nothing may follow a group that is in doubt, so an earlier one whose commit failed goes first.
 	err := s.commit()
 	if err == nil || errors.Is(err, ErrDropped) {
 		s.link(submissions)
@@ -162,7 +163,7 @@ func (s *Sequencer) link(submissions []*Submission) {
 	s.overlay.begin()
 	size := 0
 	for _, submission := range submissions {
-		submission.Err = s.log.Reserve(size+submission.Size, submission.Records)
+		submission.Err = s.log.MakeRoom(size+submission.Size, submission.Alone)
 		if submission.Err == nil {
 			submission.Err = s.overlay.try(submission)
 		}
@@ -216,7 +217,7 @@ func (s *Sequencer) Failure() error {
 
 // Rest runs do between two groups, once none is in doubt, and gives back the overlay's memory.
 func (s *Sequencer) Rest(do func() error) error {
-	submission := &Submission{Records: true, Link: func(o *Overlay) error {
+	submission := &Submission{Alone: true, Link: func(o *Overlay) error {
 		o.revisions = map[textkey.Key]uint64{}
 		return do()
 	}}

@@ -55,7 +55,7 @@ type memoryLog struct {
 	failure error
 }
 
-func (*memoryLog) Reserve(int, bool) error { return nil }
+func (*memoryLog) MakeRoom(int, bool) error { return nil }
 
 func (l *memoryLog) Commit(g state.Group) (state.Group, error) {
 	if l.failure == nil {
@@ -65,7 +65,7 @@ func (l *memoryLog) Commit(g state.Group) (state.Group, error) {
 }
 
 func record(r *entryv1.Record) *sequencer.Submission {
-	return &sequencer.Submission{Records: true, Link: func(o *sequencer.Overlay) error {
+	return &sequencer.Submission{Alone: true, Link: func(o *sequencer.Overlay) error {
 		_, err := o.Add(&chain.Entry{Principal: chain.Daemon, Record: r})
 		return err
 	}}

@@ -121,7 +121,7 @@ func (w *world) checkErasures(entries []*lacunav1.Entry) {
 // checkSettled demands what is due once the faults have ended.
 func (w *world) checkSettled() {
 	status := w.l.Status()
-	w.require(status.Unwritable == nil && status.Unapplied == 0, "the ledger has not caught up: %+v", status)
+	w.require(status.Unwritable == nil && status.Unflushed == 0, "the ledger has not caught up: %+v", status)
 	w.require(len(w.l.Standing().Incomplete()) == 0, "erasures %v stay incomplete", w.l.Standing().Incomplete())
 	recorded := w.checkFiles()
 	for _, f := range w.facts {

@@ -35,7 +35,7 @@ func (s *State) Apply(g Group) error {
 	if err != nil {
 		return err
 	}
-	// What a reader of the new entries will ask for comes before the head moves.
+	// The head moves last, so that all else is ready for a reader of the new entries.
 	for _, sealed := range g.Blobs {
 		if err := s.blobs.Stage(sealed); err != nil {
 			return err
@@ -47,19 +47,18 @@ func (s *State) Apply(g Group) error {
 	}
 	for _, record := range effects.records {
 		s.applyRecord(record)
+		// A batch that has seen the new head must not find a name that was erased before it.
+		s.HideShredded(record)
 	}
 	s.recordedAt.Store(effects.recordedAt)
 	s.Extend(g.Entries, g.Size())
-	// A name leaves the lookups only once the erasure that explains it can be read.
-	for _, record := range effects.records {
-		s.HideShredded(record)
-	}
 	return nil
 }
 
 // effects is what a group changes, beside the chain and the blobs.
 type effects struct {
-	postings   []index.Posting
+	postings []index.Posting
+	// An erasure among the records has lost its list of entries, which is in the postings and may be a million long.
 	records    []*chain.Entry
 	recordedAt int64
 }
@@ -85,7 +84,7 @@ func (s *State) effectsOf(g Group) (effects, error) {
 			found.postings = slices.Grow(found.postings, min(len(found.postings)*len(g.Entries), g.Size()))
 		}
 		if erasure := e.Record.GetErasure(); erasure != nil {
-			erasure.Entries = nil // they are in the postings now, and may be a million
+			erasure.Entries = nil
 		}
 		if !e.IsFact() {
 			found.records = append(found.records, new(e))

@@ -1,8 +1,6 @@
 package state
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -80,8 +78,12 @@ func (s *State) ReadAll(e *chain.Entry, ref chain.BlobRef, blob blobstore.Blob) 
 	defer r.Close()
 	data := make([]byte, blob.Size+1) // reading past the end checks the claim
 	n, err := io.ReadFull(r, data)
-	if !errors.Is(err, io.ErrUnexpectedEOF) || int64(n) != blob.Size {
-		return nil, cmp.Or(err, fault.ErrDamaged)
+	// Compared as they are: an error that wraps one of these is the disk's, and not the end.
+	if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF {
+		return nil, err
+	}
+	if int64(n) != blob.Size {
+		return nil, fmt.Errorf("blob %d of entry %d is %w: it has another size", ref.Number, e.Seq, fault.ErrDamaged)
 	}
 	return data[:n], nil
 }

@@ -19,7 +19,7 @@ type Past struct {
 	err  error
 }
 
-// Past returns the ledger as it is now.
+// Past returns the entries that are committed so far. Later ones do not change its answers.
 func (s *State) Past() *Past { return &Past{s: s, size: s.Size()} }
 
 // PastAt returns the ledger as it was at a size, or as it is now if that is smaller.

@@ -2,8 +2,9 @@
 // index, the holds, rules and credentials in force, the names, and which content
 // can still be read.
 //
-// Only [State.Apply] changes it. Live appends, recovery and restores all go
-// through that function, so nothing is visible before it is committed.
+// Only [State.Apply] adds to it. Live appends, recovery and restores all go through
+// that function, so nothing is visible before it is committed. Load, LoadNames and
+// HideShredded bring back after a start what earlier calls of Apply had put in memory.
 package state
 
 import (

@@ -59,7 +59,7 @@ func (t *Tenant) collect(out chan<- prometheus.Metric) {
 	for desc, count := range counts {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(count), t.Name)
 	}
-	gauge(lagDesc, float64(t.Ledger.Status().Unapplied))
+	gauge(lagDesc, float64(t.Ledger.Status().Unflushed))
 	gauge(incompleteDesc, float64(len(t.Ledger.Standing().Incomplete())))
 	if last, err := t.Ledger.Entry(t.Ledger.Size() - 1); err == nil {
 		gauge(checkpointDesc, float64(last.Time().Unix()))
