@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/google/uuid"
+
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -15,8 +17,11 @@ func (p *plan) notePermanent(e *chain.Entry) {
 		return
 	}
 	f := &e.Fact
+	if p.idHasText(f.ID) {
+		p.showPermanent(e.Seq, "id")
+	}
 	for _, field := range [...]struct{ name, value string }{
-		{"id", f.ID}, {"stream", f.Stream}, {"type", f.Type}, {"media_type", f.MediaType},
+		{"stream", f.Stream}, {"type", f.Type}, {"media_type", f.MediaType},
 		{"engine_commit", f.EngineCommit}, {"principal", e.Principal.Name},
 	} {
 		if p.hasText(field.value) {
@@ -26,6 +31,14 @@ func (p *plan) notePermanent(e *chain.Entry) {
 	if slices.ContainsFunc(f.Labels, func(l chain.Label) bool { return p.hasText(l.Key) || p.hasText(l.Value) }) {
 		p.showPermanent(e.Seq, "labels")
 	}
+}
+
+// idHasText looks only at the whole parts of a UUID, whose digits spell a name such as "Ada" by chance.
+func (p *plan) idHasText(id string) bool {
+	if uuid.Validate(id) != nil {
+		return p.hasText(id)
+	}
+	return slices.ContainsFunc(p.texts, func(text *search.Text) bool { return text.WordIn([]byte(id)) })
 }
 
 func (p *plan) hasText(field string) bool {

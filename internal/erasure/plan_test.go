@@ -293,3 +293,17 @@ func TestErasuresArePagedAndFound(t *testing.T) {
 		t.Error("the reason outlived its erasure")
 	}
 }
+
+func TestANameThatAUUIDSpellsByChanceIsNotShownAsPermanent(t *testing.T) {
+	const spelling = "0199adab-0000-7000-8000-000000000000"
+	for _, c := range []struct {
+		id, subject string
+		want        uint64
+	}{{spelling, "Ada", 0}, {spelling, spelling, 1}, {"letter-to-adam", "Ada", 1}} {
+		b := newBench(t, erasure.Options{})
+		b.add(with(fact("s", "x", c.subject), func(f *lacunav1.NewFact) { f.Id = c.id }))
+		if got := must(b.Plan(ctx, &request{Subject: c.subject})).GetPermanent(); got != c.want {
+			t.Errorf("%q in the id %q: %d permanent fields", c.subject, c.id, got)
+		}
+	}
+}
