@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -211,5 +212,47 @@ func TestAPageThatWaitedForItsReaderShowsAnErasureThatCameMeanwhile(t *testing.T
 		if e.GetErased() == nil || e.GetPayload().Data != nil {
 			t.Fatalf("fact %d was sent with its content after its erasure had returned", e.GetSeq())
 		}
+	}
+}
+
+func TestALongReadKeepsItsOrderItsLimitAndItsPlace(t *testing.T) {
+	l := must(ledger.Open(ledgertest.Options(t)))
+	defer ledgertest.Close(t, l)
+	random := rand.New(rand.NewPCG(3, 4))
+	var all []chain.Seq
+	for range 12 {
+		batch := make([]*lacunav1.NewFact, 1+random.IntN(200))
+		for i := range batch {
+			batch[i] = fact("s", strings.Repeat("x", 1+random.IntN(2)*random.IntN(9000)))
+		}
+		all = append(all, ledgertest.Append(t, l, batch...)...)
+		upload(l, false, 0, nil)
+	}
+	for _, limit := range []int{0, 193, 194, 195, 385, 500, len(all) - 1, len(all), len(all) + 1} {
+		req := &lacunav1.ReadRequest{Limit: uint64(limit), Payloads: true}
+		var got []chain.Seq
+		for more := true; more; more = req.From != nil {
+			before := len(got)
+			var next *uint64
+			err := l.Read(ctx, req, func(page *lacunav1.ReadResponse) error {
+				got = append(got, seqsOf(page.GetEntries())...)
+				next = page.Next
+				if at, _ := slices.BinarySearch(all, chain.Seq(page.GetNext())); next != nil && at != len(got) {
+					t.Errorf("limit %d: after %d facts the place is that of fact %d", limit, len(got), at)
+				}
+				return nil
+			})
+			if err != nil || next != nil && len(got)-before != limit {
+				t.Fatalf("limit %d: %d facts, and %v", limit, len(got)-before, err)
+			}
+			req.From = next
+		}
+		if !slices.Equal(got, all) {
+			t.Errorf("limit %d: %d of %d facts, or out of order", limit, len(got), len(all))
+		}
+	}
+	gone := errors.New("the reader left")
+	if err := l.Read(ctx, new(lacunav1.ReadRequest), func(*lacunav1.ReadResponse) error { return gone }); !errors.Is(err, gone) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -46,15 +47,27 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 		s.To = from + 1
 	}
 
-	page := q.NewPage(Include{Payload: req.GetPayloads(), Context: req.GetContext()})
-	sendPage := func(next *uint64) error {
+	sendPage := func(page *Page, next *uint64) error {
 		entries, err := page.Take()
 		if err != nil {
 			return err
 		}
 		return send(&lacunav1.ReadResponse{Entries: entries, Next: next, Origin: q.state.Origin()})
 	}
+	include := Include{Payload: req.GetPayloads(), Context: req.GetContext()}
 	var count uint64
+	if s.EveryFact() && !s.Reverse && !moment.asked && s.From < s.To {
+		// The stripes stop one seq short of the limit and of the end, so the last page is always the loop's.
+		bulk := s
+		bulk.To = s.From + chain.Seq(min(uint64(s.To-s.From), cmp.Or(req.GetLimit(), math.MaxUint64))) - 1
+		if bulk.To > s.From+pageCount {
+			if count, err = q.readInStripes(ctx, bulk, include, sendPage); err != nil {
+				return err
+			}
+			s.From = bulk.To
+		}
+	}
+	page := q.NewPage(include)
 	for e, failure := range q.state.Scan(ctx, s) {
 		seq, err := seqOf(e, failure)
 		if err != nil {
@@ -65,10 +78,10 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 		}
 		// A page is sent once the entry after it is known, so `next` is absent only at the end.
 		if count > 0 && count == req.GetLimit() {
-			return sendPage(new(uint64(seq)))
+			return sendPage(page, new(uint64(seq)))
 		}
 		if page.Full() {
-			if err := sendPage(new(uint64(seq))); err != nil {
+			if err := sendPage(page, new(uint64(seq))); err != nil {
 				return err
 			}
 		}
@@ -77,7 +90,7 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 		}
 		count++
 	}
-	return sendPage(nil)
+	return sendPage(page, nil)
 }
 
 // A moment is the two time axes of a read.

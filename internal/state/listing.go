@@ -46,7 +46,7 @@ func (s *State) readListing(seq chain.Seq) (*listing, error) {
 func (s *State) ErasuresFor(ctx context.Context, sel *Selection, in index.Span) (iter.Seq[chain.Seq], error) {
 	all := s.index.Each(s.terms.Kind(chain.KindErasure), in, false)
 	count := int(s.index.Count(s.terms.Kind(chain.KindErasure), in))
-	if sel.everyFact() || count < 2 {
+	if sel.EveryFact() || count < 2 {
 		return all, nil
 	}
 	before := index.Span{To: in.To}
@@ -79,7 +79,7 @@ func (s *State) ErasuresFor(ctx context.Context, sel *Selection, in index.Span) 
 
 // ErasureFor returns an erasure entry, cut down to what a selection covers, or nil if that is nothing.
 func (s *State) ErasureFor(ctx context.Context, sel *Selection, seq chain.Seq) (*committed.Stored, error) {
-	if sel.everyFact() {
+	if sel.EveryFact() {
 		return s.erasureOfFacts(seq)
 	}
 	list, err := s.listings.get(seq, func() (*listing, error) { return s.readListing(seq) })

@@ -29,12 +29,13 @@ type Selection struct {
 	Retained bool
 }
 
-func (sel *Selection) everyFact() bool {
+// EveryFact reports whether no fact is left out for what it is.
+func (sel *Selection) EveryFact() bool {
 	return sel.Streams == nil && sel.Type == "" && sel.Subjects == nil && sel.DerivedFrom == 0
 }
 
 // EveryEntry reports whether only the seqs limit the selection.
-func (sel *Selection) EveryEntry() bool { return sel.Records && sel.everyFact() }
+func (sel *Selection) EveryEntry() bool { return sel.Records && sel.EveryFact() }
 
 func (sel *Selection) matches(e *chain.Entry) bool {
 	if !e.IsFact() {
@@ -96,7 +97,7 @@ func (s *State) HasFacts(sel Selection) bool {
 func (s *State) Candidates(sel Selection) iter.Seq[chain.Seq] {
 	span := index.Span{From: sel.From, To: sel.To}
 	switch {
-	case !sel.everyFact():
+	case !sel.EveryFact():
 		return s.index.EachOf(s.rarest(&sel, span), span, sel.Reverse)
 	case !sel.Reverse:
 		return committed.Between(sel.From, sel.To)
