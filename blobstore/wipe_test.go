@@ -25,26 +25,14 @@ func pick(refs []chain.BlobRef, oneIn int) (some []chain.BlobRef) {
 	return some
 }
 
-// evict drops a file's whole blocks from the page cache, by writing them again past it.
-func evict(path string, content []byte) {
-	f := must(durable.Disk{}.OpenUncached(path))
-	defer f.Close()
-	blocks := durable.Blocks(len(content) &^ (durable.BlockSize - 1))
-	copy(blocks, content)
-	must(f.WriteAt(blocks, 0))
-}
-
 // wantWiped shreds blobs, and compares each pack with what it should have become.
-func (r *rig) wantWiped(cold bool, refs []chain.BlobRef, spared ...chain.BlobRef) {
+func (r *rig) wantWiped(refs []chain.BlobRef, spared ...chain.BlobRef) {
 	r.t.Helper()
 	want := map[packID][]byte{}
 	for _, ref := range refs {
 		at, _ := r.packs.locate(ref.Number)
 		if want[at.pack] == nil {
 			want[at.pack] = must(os.ReadFile(r.packs.path(at.pack)))
-			if cold {
-				evict(r.packs.path(at.pack), want[at.pack])
-			}
 		}
 		clear(want[at.pack][at.offset+headerSize : at.offset+at.length])
 	}
@@ -59,14 +47,14 @@ func (r *rig) wantWiped(cold bool, refs []chain.BlobRef, spared ...chain.BlobRef
 
 func TestWipingZeroesItsEnvelopesHoweverCloseTheyLie(t *testing.T) {
 	for _, oneIn := range []int{1, 2, 10, 30, 200} {
-		for _, pack := range []struct{ closed, cold bool }{{}, {cold: true}, {closed: true, cold: true}} {
+		for _, pack := range []struct{ closed bool }{{}, {closed: true}} {
 			t.Run(fmt.Sprintf("%d %+v", oneIn, pack), func(t *testing.T) {
 				r := newRig(t)
 				refs := r.fill(1500)
 				if pack.closed {
 					r.reopen()
 				}
-				r.wantWiped(pack.cold, pick(refs, oneIn))
+				r.wantWiped(pick(refs, oneIn))
 				r.fill(10)
 				r.reopen()
 				r.verify()
@@ -82,7 +70,7 @@ func TestAWrongLocationInAStretchCostsNoOtherBlobItsBytes(t *testing.T) {
 	short := other
 	short.length = headerSize - 1
 	check(r.packs.place([]placement{{refs[99].Number, other}, {refs[101].Number, short}}))
-	r.wantWiped(false, refs[:99:99], refs[99], refs[101])
+	r.wantWiped(refs[:99:99], refs[99], refs[101])
 }
 
 func TestFlushGoesOnWhileAClosedPackIsWiped(t *testing.T) {
@@ -98,7 +86,7 @@ func TestFlushGoesOnWhileAClosedPackIsWiped(t *testing.T) {
 	refs := r.fill(100)
 	r.reopen()
 	armed.Store(true)
-	r.wantWiped(false, refs[:50])
+	r.wantWiped(refs[:50])
 	if len(r.stored) != 60 {
 		t.Errorf("%d blobs are stored", len(r.stored))
 	}
@@ -130,32 +118,6 @@ func TestShredsAndReclaimsAtOnceLeaveNoSealedBytes(t *testing.T) {
 				t.Fatalf("%s holds a shredded envelope", path)
 			}
 		}
-	}
-	r.verify()
-}
-
-func TestAPackMayLeaveForTheTierWhileItIsWiped(t *testing.T) {
-	r := newRig(t)
-	refs := r.fill(1500)
-	r.reopen()
-	r.useTier(new(memoryTier))
-	var placed []placement
-	for _, ref := range refs {
-		at, _ := r.packs.locate(ref.Number)
-		placed = append(placed, placement{ref.Number, at})
-	}
-	path := r.packs.path(placed[0].at.pack)
-	f, content := must(r.packs.disk.Open(path, false)), must(os.ReadFile(path))
-	defer f.Close()
-	again := r.path("again")
-	check(os.Link(path, again))
-	check(r.offload())
-	evict(again, content)
-	check(os.Remove(again))
-
-	stretches, _ := divide(placed, int64(len(content)))
-	if err := r.packs.wipePastCache(f, stretches); err != nil || len(stretches) == 0 {
-		t.Errorf("wiping %d stretches: %v", len(stretches), err)
 	}
 	r.verify()
 }

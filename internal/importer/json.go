@@ -20,12 +20,8 @@ var (
 // JSON Lines, one array, and the indented output of jq. It reports whether each
 // row stood on a line of its own.
 func readJSON(r *bufio.Reader, out *chunker) (rowsAlone bool, err error) {
-	lines, offset, err := readSoundLines(r, out)
-	if err != nil {
-		return false, err
-	}
 	d := jsontext.NewDecoder(r, anyJSON...)
-	line := lines + 1
+	line := 1
 	lastRowLine := 0
 	rowsAlone = true
 	for {
@@ -34,7 +30,7 @@ func readJSON(r *bufio.Reader, out *chunker) (rowsAlone bool, err error) {
 		if kind == '[' && d.StackDepth() == 0 || kind == ']' {
 			rowsAlone = false
 			if _, err := d.ReadToken(); err != nil {
-				return false, jsonError(line, offset, err)
+				return false, jsonError(line, err)
 			}
 			continue
 		}
@@ -43,7 +39,7 @@ func readJSON(r *bufio.Reader, out *chunker) (rowsAlone bool, err error) {
 		case errors.Is(err, io.EOF):
 			return rowsAlone, nil
 		case err != nil:
-			return false, jsonError(line, offset, err)
+			return false, jsonError(line, err)
 		case kind != '{':
 			return false, linef(line, "the row is not a JSON object")
 		case !utf8.Valid(value):
@@ -72,8 +68,8 @@ func linesBeforeToken(unread []byte) (lines int) {
 	return lines
 }
 
-// jsonError drops the decoder's own words, which quote the content. The decoder began at offset.
-func jsonError(line int, offset int64, err error) error {
+// jsonError drops the decoder's own words, which quote the content.
+func jsonError(line int, err error) error {
 	var syntax *jsontext.SyntacticError
 	switch {
 	case errors.Is(err, errRowTooLarge):
@@ -84,7 +80,7 @@ func jsonError(line int, offset int64, err error) error {
 		return linef(line, "the JSON is cut short: the input ends inside a row or an array")
 	case errors.As(err, &syntax):
 		return linef(line, "not valid JSON (the fault is near byte %d of the input); look for a missing bracket or quote, "+
-			"a comma too many, a comment or a bare word such as NaN. If the file is CSV, add --format csv", offset+syntax.ByteOffset+1)
+			"a comma too many, a comment or a bare word such as NaN. If the file is CSV, add --format csv", syntax.ByteOffset+1)
 	}
 	return err
 }

@@ -140,7 +140,7 @@ func (l rowLimiter) Read(p []byte) (int, error) {
 }
 
 func (in *input) readRows(text io.Reader, out *chunker) error {
-	r := bufio.NewReaderSize(rowLimiter{text, out}, linesSize)
+	r := bufio.NewReaderSize(rowLimiter{text, out}, headSize)
 	head, err := r.Peek(headSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err

@@ -185,7 +185,7 @@ type fetched struct {
 
 // fetch yields the snapshot's entries from a seq on, a segment at a time.
 func (r *reading) fetch(ctx context.Context, next chain.Seq) iter.Seq[fetched] {
-	return readAhead(ctx, func(ctx context.Context, yield func(fetched) bool) {
+	return func(yield func(fetched) bool) {
 		for _, s := range r.segments {
 			to := min(s.To, r.Head.Size)
 			if next >= to || s.From >= to {
@@ -197,7 +197,7 @@ func (r *reading) fetch(ctx context.Context, next chain.Seq) iter.Seq[fetched] {
 			}
 			next = to
 		}
-	})
+	}
 }
 
 func (r *reading) fetchOne(ctx context.Context, s, wanted snapstore.Span) fetched {
