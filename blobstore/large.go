@@ -1,6 +1,7 @@
 package blobstore
 
 import (
+	"bytes"
 	"crypto/cipher"
 	"encoding/binary"
 	"errors"
@@ -212,11 +213,19 @@ func (l largeFiles) chunks(number chain.BlobNumber) (Chunks, error) {
 	return Chunks{f, info.Size()}, nil
 }
 
-func newLargeReader(b Blob, file Chunks) *largeReader {
+// reader streams a blob's content. If the blob is large, open gives its chunks.
+func (b *Blob) reader(open func(chain.BlobNumber) (Chunks, error)) (io.ReadCloser, error) {
+	if !b.Large {
+		return io.NopCloser(bytes.NewReader(b.Data)), nil
+	}
+	file, err := open(b.number)
+	if err != nil {
+		return nil, err
+	}
 	chunks := newChunkReader(file, b.secret)
 	// The chunks are authenticated, so S2's own checksums add nothing.
 	content := s2.NewReader(chunks, s2.ReaderMaxBlockSize(blockSize), s2.ReaderAllocBlock(16<<10), s2.ReaderIgnoreCRC())
-	return &largeReader{chunks, content, blake3.New(), b.Digest, b.Size}
+	return &largeReader{chunks, content, blake3.New(), b.Digest, b.Size}, nil
 }
 
 func (r *largeReader) Read(p []byte) (int, error) {

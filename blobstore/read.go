@@ -1,7 +1,6 @@
 package blobstore
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -89,16 +88,7 @@ func (s *Store) envelopeInto(room []byte, number chain.BlobNumber) (envelope, er
 
 // Reader streams a blob's content. A large blob has matched its claim only
 // once Read returns io.EOF; every byte before that is authenticated.
-func (s *Store) Reader(b Blob) (io.ReadCloser, error) {
-	if !b.Large {
-		return io.NopCloser(bytes.NewReader(b.Data)), nil
-	}
-	chunks, err := s.large.chunks(b.number)
-	if err != nil {
-		return nil, err
-	}
-	return newLargeReader(b, chunks), nil
-}
+func (s *Store) Reader(b Blob) (io.ReadCloser, error) { return b.reader(s.large.chunks) }
 
 // Check reads the whole of a blob, and fails as Get does.
 func (s *Store) Check(ref chain.BlobRef) error {
@@ -117,12 +107,12 @@ func (b *Blob) check(ref chain.BlobRef, open func(chain.BlobNumber) (Chunks, err
 	if !b.Large {
 		return nil
 	}
-	chunks, err := open(b.number)
+	content, err := b.reader(open)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, newLargeReader(*b, chunks))
-	return errors.Join(err, chunks.Close())
+	_, err = io.Copy(io.Discard, content)
+	return errors.Join(err, content.Close())
 }
 
 // HasSecret reports whether anything is left in a blob's slot of the keyring.

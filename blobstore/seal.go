@@ -72,6 +72,12 @@ type Sealed struct {
 	Digest chain.Digest
 }
 
+func newSealed(number chain.BlobNumber, secret keyring.Secret, sharing chain.Sharing, digest chain.Digest) Sealed {
+	salt := secret.Salt()
+	id := chain.BlobID{Number: number, KeyCheck: secret.KeyCheck()}
+	return Sealed{chain.BlobRef{BlobID: id, Claim: salt.Claim(digest), Sharing: sharing}, salt, digest}
+}
+
 // Seal appends to envelopes the content, which has that digest, sealed under a
 // new secret. The envelope must go to Stage, or the blob to Discard.
 func (s *Store) Seal(envelopes, content []byte, digest chain.Digest, sharing chain.Sharing) ([]byte, Sealed, error) {
@@ -82,8 +88,7 @@ func (s *Store) Seal(envelopes, content []byte, digest chain.Digest, sharing cha
 	if err != nil {
 		return envelopes, Sealed{}, err
 	}
-	ref, salt := secret.Ref(number, sharing, digest)
-	return appendEnvelope(envelopes, number, secret, flags(sharing), content), Sealed{ref, salt, digest}, nil
+	return appendEnvelope(envelopes, number, secret, flags(sharing), content), newSealed(number, secret, sharing, digest), nil
 }
 
 func appendEnvelope(b []byte, number chain.BlobNumber, secret keyring.Secret, flags flags, data []byte) []byte {

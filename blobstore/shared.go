@@ -94,8 +94,7 @@ func (s *Store) LookupAll(sharing chain.Sharing, digest chain.Digest) (all []Sea
 	defer s.shared.mu.RUnlock()
 	for _, number := range s.shared.get(s.shared.key(sharing, digest)) {
 		if secret := s.keys.Secret(number); !secret.IsZero() && !s.shared.unshared[number] {
-			ref, salt := secret.Ref(number, sharing, digest)
-			all = append(all, Sealed{ref, salt, digest})
+			all = append(all, newSealed(number, secret, sharing, digest))
 		}
 	}
 	return all

@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -88,15 +87,8 @@ func (s *Store) Offload(ctx context.Context, unchangedSince time.Time) error {
 			return errors.Join(damage, err)
 		}
 	}
-	for file, err := range o.largeFiles() {
-		if err == nil {
-			err = o.largeBlob(ctx, file.number, file.local)
-		}
-		if err != nil {
-			return errors.Join(damage, err)
-		}
-	}
-	return damage
+	err = s.large.each(func(number chain.BlobNumber, local bool) error { return o.largeBlob(ctx, number, local) })
+	return errors.Join(damage, err)
 }
 
 type offload struct {
@@ -231,39 +223,31 @@ func (o offload) drop(ctx context.Context, path, name string) error {
 	return o.disk.Remove(path + stubSuffix)
 }
 
-// A largeFile is a large blob that has a file on the disk, a stub, or both.
-type largeFile struct {
-	number chain.BlobNumber
-	local  bool
-}
-
-func (o offload) largeFiles() iter.Seq2[largeFile, error] {
-	return func(yield func(largeFile, error) bool) {
-		shards, err := os.ReadDir(o.large.dir)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			yield(largeFile{}, err)
-			return
+// each calls use, until it fails, with each large blob that has a local file, a stub, or both.
+func (l largeFiles) each(use func(number chain.BlobNumber, local bool) error) error {
+	shards, err := os.ReadDir(l.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, shard := range shards {
+		files, err := os.ReadDir(filepath.Join(l.dir, shard.Name()))
+		if err != nil {
+			return err
 		}
-		for _, shard := range shards {
-			files, err := os.ReadDir(filepath.Join(o.large.dir, shard.Name()))
-			if err != nil {
-				yield(largeFile{}, err)
-				return
+		local := map[chain.BlobNumber]bool{}
+		for _, file := range files {
+			name, stub := strings.CutSuffix(file.Name(), stubSuffix)
+			if n, err := strconv.ParseUint(name, 10, 64); err == nil {
+				local[chain.BlobNumber(n)] = local[chain.BlobNumber(n)] || !stub
 			}
-			local := map[chain.BlobNumber]bool{}
-			for _, file := range files {
-				name, stub := strings.CutSuffix(file.Name(), stubSuffix)
-				if n, err := strconv.ParseUint(name, 10, 64); err == nil {
-					local[chain.BlobNumber(n)] = local[chain.BlobNumber(n)] || !stub
-				}
-			}
-			for _, number := range slices.Sorted(maps.Keys(local)) {
-				if !yield(largeFile{number, local[number]}, nil) {
-					return
-				}
+		}
+		for _, number := range slices.Sorted(maps.Keys(local)) {
+			if err := use(number, local[number]); err != nil {
+				return err
 			}
 		}
 	}
+	return nil
 }
 
 func (o offload) largeBlob(ctx context.Context, number chain.BlobNumber, local bool) error {

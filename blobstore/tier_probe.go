@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
+
+	"github.com/lacuna-ledger/lacuna/chain"
 )
 
 // maxProbes is how many lost objects it takes for a tier to count as out of reach.
@@ -38,15 +41,19 @@ func (o offload) movedObjects() (names []string, _ error) {
 		}
 	}
 	o.writing.Unlock()
-	for file, err := range o.largeFiles() {
-		if err != nil || len(names) == maxProbes {
-			return names, err
+	err := o.large.each(func(number chain.BlobNumber, local bool) error {
+		if len(names) == maxProbes {
+			return fs.SkipAll
 		}
-		if !file.local && o.HasSecret(file.number) {
-			names = append(names, largeObject(file.number))
+		if !local && o.HasSecret(number) {
+			names = append(names, largeObject(number))
 		}
+		return nil
+	})
+	if errors.Is(err, fs.SkipAll) {
+		return names, nil
 	}
-	return names, nil
+	return names, err
 }
 
 // readBack compares the end of an object with its file, which is about to be removed.

@@ -92,8 +92,8 @@ func (w *Writer) Finish() ([]byte, Sealed, error) {
 		return nil, Sealed{}, err
 	}
 	head := append(binary.LittleEndian.AppendUint64(nil, uint64(w.size)), digest[:]...)
-	ref, salt := w.secret.Ref(w.number, w.sharing, digest)
-	return appendEnvelope(nil, w.number, w.secret, flags(w.sharing)|largeFlag, head), Sealed{ref, salt, digest}, nil
+	sealed := newSealed(w.number, w.secret, w.sharing, digest)
+	return appendEnvelope(nil, w.number, w.secret, flags(w.sharing)|largeFlag, head), sealed, nil
 }
 
 func (w *Writer) closeFile() (err error) {

@@ -222,13 +222,3 @@ func matches(claim, salt []byte, digest chain.Digest) bool {
 	want := chain.Salt(salt).Claim(digest)
 	return bytes.Equal(claim, want[:])
 }
-
-// checkEntry checks the content that came with an entry against its claims.
-func checkEntry(e *Entry) error {
-	for _, content := range [...]*Content{e.GetPayload(), e.GetView(), e.GetProjection(), e.GetSignature()} {
-		if inline(content) && !matches(content.GetClaim(), content.GetSalt(), chain.DigestOf(content.GetData())) {
-			return damaged("the content that arrived with entry %d does not match its claim", e.GetSeq())
-		}
-	}
-	return nil
-}

@@ -55,14 +55,16 @@ func (c *Client) GetUnder(ctx context.Context, origin string, seq uint64, includ
 	return accept(response.GetEntry(), response.GetOrigin())
 }
 
-// accept gives an entry that arrived its origin, and returns it unless it is damaged.
+// accept gives an entry that arrived its origin, and returns it unless it is damaged or its content fails its claim.
 func accept(e *Entry, origin string) (*Entry, error) {
 	e.Origin = origin
 	if e.GetDamaged() {
 		return nil, newError(codes.DataLoss, lacunav1.ReasonDamaged, &DamagedEntryError{Entry: e})
 	}
-	if err := checkEntry(e); err != nil {
-		return nil, err
+	for _, content := range [...]*Content{e.GetPayload(), e.GetView(), e.GetProjection(), e.GetSignature()} {
+		if inline(content) && !matches(content.GetClaim(), content.GetSalt(), chain.DigestOf(content.GetData())) {
+			return nil, damaged("the content that arrived with entry %d does not match its claim", e.GetSeq())
+		}
 	}
 	return e, nil
 }
@@ -81,59 +83,48 @@ var errDone = errors.New("done")
 // with a [*RestoredError]. A query with no Origin is treated as in [Client.Get].
 func (c *Client) Read(ctx context.Context, query *Query) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		r := reader{client: c, request: &Query{}, retrier: c.retrier, yield: yield}
-		proto.Merge(r.request, query)
-		r.request.Tenant = c.tenant
-		r.origin = query.GetOrigin()
-		err := r.retrier.run(ctx, func() error {
-			r.request.Origin = cmp.Or(r.origin, c.firstOrigin())
-			return receive(ctx, c.ledger.Read, r.request, r.deliver)
+		// request goes on after the last page, and origin is the one that its position came with.
+		request := new(Query)
+		proto.Merge(request, query)
+		request.Tenant = c.tenant
+		origin := query.GetOrigin()
+		retrier := c.retrier
+		// finished says that every entry has been yielded. Only the end of the stream tells
+		// whether the daemon vouches for the answer, so a break before it still needs another call.
+		finished := false
+		deliver := func(page *lacunav1.ReadResponse) error {
+			if finished {
+				return nil
+			}
+			c.noteOrigin(page.GetOrigin())
+			for _, arrived := range page.GetEntries() {
+				entry, err := accept(arrived, page.GetOrigin())
+				if err != nil && !arrived.GetDamaged() {
+					return err
+				}
+				if !yield(entry, err) {
+					return errDone
+				}
+			}
+			retrier.progressed()
+			origin = page.GetOrigin()
+			limit := request.GetLimit()
+			count := uint64(len(page.GetEntries()))
+			finished = page.Next == nil || limit > 0 && count >= limit
+			if !finished {
+				request.From = page.Next
+				request.Limit -= min(count, limit) // 0, for no limit, stays 0
+			}
+			return nil
+		}
+		err := retrier.run(ctx, func() error {
+			request.Origin = cmp.Or(origin, c.firstOrigin())
+			return receive(ctx, c.ledger.Read, request, deliver)
 		})
 		if err != nil && !errors.Is(err, errDone) {
-			yield(nil, adviseOrigin(err, r.origin, "the query's Origin"))
+			yield(nil, adviseOrigin(err, origin, "the query's Origin"))
 		}
 	}
-}
-
-type reader struct {
-	client *Client
-	// request goes on after the last page, and origin is the one that its position came with.
-	request *Query
-	origin  string
-	retrier retrier
-	// finished says that every entry has been yielded. Only the end of the stream tells
-	// whether the daemon vouches for the answer, so a break before it still needs another call.
-	finished bool
-	yield    func(*Entry, error) bool
-}
-
-func (r *reader) deliver(page *lacunav1.ReadResponse) error {
-	if r.finished {
-		return nil
-	}
-	r.client.noteOrigin(page.GetOrigin())
-	for _, arrived := range page.GetEntries() {
-		entry, err := accept(arrived, page.GetOrigin())
-		if err != nil && !arrived.GetDamaged() {
-			return err
-		}
-		if !r.yield(entry, err) {
-			return errDone
-		}
-	}
-	r.retrier.progressed()
-	r.origin = page.GetOrigin()
-	limit := r.request.GetLimit()
-	count := uint64(len(page.GetEntries()))
-	r.finished = page.Next == nil || limit > 0 && count >= limit
-	if r.finished {
-		return nil
-	}
-	r.request.From = page.Next
-	if limit > 0 {
-		r.request.Limit -= count
-	}
-	return nil
 }
 
 // receive makes a streaming call, and hands on its messages until it ends or handle fails.

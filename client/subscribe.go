@@ -58,50 +58,42 @@ func (e Event) ErasedBlobs() []uint64 {
 // that holds only the position after it, and goes on if the loop does.
 func (c *Client) Subscribe(ctx context.Context, subscription *Subscription) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		s := subscriber{client: c, request: &Subscription{}, retrier: c.retrier, yield: yield}
-		proto.Merge(s.request, subscription)
-		s.request.Tenant = c.tenant
-		s.retrier.limit = math.MaxInt64
-		err := s.retrier.run(ctx, func() error {
-			return cmp.Or(receive(ctx, c.ledger.Subscribe, s.request, s.deliver), fromRPC(errEnded))
+		request := new(Subscription) // it resumes after the last response
+		proto.Merge(request, subscription)
+		request.Tenant = c.tenant
+		retrier := c.retrier
+		retrier.limit = math.MaxInt64
+		caughtUp := false
+		deliver := func(response *lacunav1.SubscribeResponse) error {
+			numbers := response.GetSubjectNumbers()
+			origin := response.GetOrigin()
+			c.noteOrigin(origin)
+			for _, arrived := range response.GetEntries() {
+				entry, err := accept(arrived, origin)
+				if err != nil && !arrived.GetDamaged() {
+					return err
+				}
+				if !yield(Event{Entry: entry, Next: arrived.GetSeq() + 1, Origin: origin, SubjectNumbers: numbers}, err) {
+					return errDone
+				}
+			}
+			if response.GetCaughtUp() && !caughtUp {
+				caughtUp = true
+				if !yield(Event{CaughtUp: true, Next: response.GetNext(), Origin: origin, SubjectNumbers: numbers}, nil) {
+					return errDone
+				}
+			}
+			request.From = response.GetNext()
+			request.Origin = origin
+			request.SubjectNumbers = numbers
+			retrier.progressed()
+			return nil
+		}
+		err := retrier.run(ctx, func() error {
+			return cmp.Or(receive(ctx, c.ledger.Subscribe, request, deliver), fromRPC(errEnded))
 		})
 		if !errors.Is(err, errDone) {
 			yield(Event{}, err)
 		}
 	}
-}
-
-type subscriber struct {
-	client *Client
-	// request resumes after the last response.
-	request  *Subscription
-	retrier  retrier
-	caughtUp bool
-	yield    func(Event, error) bool
-}
-
-func (s *subscriber) deliver(response *lacunav1.SubscribeResponse) error {
-	numbers := response.GetSubjectNumbers()
-	origin := response.GetOrigin()
-	s.client.noteOrigin(origin)
-	for _, arrived := range response.GetEntries() {
-		entry, err := accept(arrived, origin)
-		if err != nil && !arrived.GetDamaged() {
-			return err
-		}
-		if !s.yield(Event{Entry: entry, Next: arrived.GetSeq() + 1, Origin: origin, SubjectNumbers: numbers}, err) {
-			return errDone
-		}
-	}
-	if response.GetCaughtUp() && !s.caughtUp {
-		s.caughtUp = true
-		if !s.yield(Event{CaughtUp: true, Next: response.GetNext(), Origin: origin, SubjectNumbers: numbers}, nil) {
-			return errDone
-		}
-	}
-	s.request.From = response.GetNext()
-	s.request.Origin = origin
-	s.request.SubjectNumbers = numbers
-	s.retrier.progressed()
-	return nil
 }

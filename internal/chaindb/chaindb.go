@@ -113,13 +113,7 @@ func Open(disk durable.Disk, path string, readOnly bool) (*DB, Head, error) {
 		return nil, Head{}, err
 	}
 	var head Head
-	err = guard(func() error {
-		readErr, writeErr := checkPages(db.bolt)
-		if readErr != nil || readOnly {
-			return readErr
-		}
-		return writeErr
-	})
+	err = guard(func() error { return checkPages(db.bolt, readOnly) })
 	if err == nil {
 		err = db.view(metaBucket, func(b *bolt.Bucket) error { return head.decode(b.Get(headKey)) })
 	}
@@ -205,7 +199,7 @@ func (h *Head) decode(b []byte) error {
 
 // Append commits a batch durably. After a failure it may be given again, or a longer one.
 func (db *DB) Append(batch Batch) error {
-	fill := func(tx *bolt.Tx) error {
+	return db.commit(func(tx *bolt.Tx) error {
 		meta, err := tx.CreateBucketIfNotExists(metaBucket)
 		if err != nil {
 			return err
@@ -216,8 +210,7 @@ func (db *DB) Append(batch Batch) error {
 			extend(tx, entriesBucket, first, len(batch.Entries), func(i int) []byte { return batch.Entries[i] }),
 			extend(tx, nodesBucket, uint64(batch.FirstNode), len(batch.Nodes), func(i int) []byte { return batch.Nodes[i][:] }),
 		)
-	}
-	return db.commit(fill)
+	})
 }
 
 // Recommit commits nothing new. That makes the head durable if the last run was

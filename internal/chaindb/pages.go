@@ -69,19 +69,19 @@ type pageCheck struct {
 	freeErr   error
 }
 
-// checkPages returns what would stop reading, and apart from it what would only stop writing.
-func checkPages(db *bolt.DB) (readErr, writeErr error) {
+// checkPages returns what would stop reading, or else, unless readOnly is set, what would stop writing.
+func checkPages(db *bolt.DB, readOnly bool) error {
 	file, err := os.Open(db.Path())
 	if err != nil {
-		return err, nil
+		return err
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
-		return err, nil
+		return err
 	}
 	c := pageCheck{file: file, pageSize: uint64(db.Info().PageSize), free: map[uint64]bool{}}
-	readErr = db.View(func(tx *bolt.Tx) error {
+	return db.View(func(tx *bolt.Tx) error {
 		if tx.Size() > info.Size() {
 			return fmt.Errorf("%w: it is cut short", ErrDamaged)
 		}
@@ -105,9 +105,11 @@ func checkPages(db *bolt.DB) (readErr, writeErr error) {
 				}
 			}
 		}
-		return nil
+		if readOnly {
+			return nil
+		}
+		return c.freeErr
 	})
-	return readErr, c.freeErr
 }
 
 func (c *pageCheck) read(page, size uint64) ([]byte, error) {

@@ -116,7 +116,7 @@ func FuzzRecover(f *testing.F) {
 	f.Add(sound[:3*alignment], uint64(1))
 	f.Fuzz(func(t *testing.T, data []byte, from uint64) {
 		end := int64(0)
-		for _, r := range j.scan(data, chain.Seq(from)) {
+		for _, r := range j.scan(data, 0, chain.Seq(from)) {
 			if r.offset < end || r.Next <= chain.Seq(from) || !bytes.HasPrefix(data[r.offset:], r.Bytes) {
 				t.Fatalf("recovered entries %d to %d at %d", r.First, r.Next, r.offset)
 			}

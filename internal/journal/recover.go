@@ -65,18 +65,14 @@ func (j *Journal) open(disk durable.Disk, path string, index int, from chain.Seq
 		return nil, err
 	}
 	j.files[index].size = int64(len(data))
-	found := j.scan(data, from)
-	for i := range found {
-		found[i].file = index
-	}
-	return found, nil
+	return j.scan(data, index, from), nil
 }
 
 // scan tries every boundary, so that a bad frame cannot hide a good one.
-func (j *Journal) scan(data []byte, from chain.Seq) (found []Recovered) {
+func (j *Journal) scan(data []byte, index int, from chain.Seq) (found []Recovered) {
 	for offset := int64(0); offset+HeaderSize <= int64(len(data)); offset += alignment {
 		if r, ok := j.parse(data[offset:], offset, from); ok {
-			found = append(found, Recovered{Frame: r, offset: offset})
+			found = append(found, Recovered{Frame: r, file: index, offset: offset})
 			offset += align(int64(len(r.Bytes))) - alignment
 		}
 	}

@@ -88,9 +88,7 @@ func (k *Keyring) fill(fresh lease) error {
 	defer k.writing.Unlock()
 	secrets := make([]byte, fresh.pending*len(Secret{}))
 	defer clear(secrets)
-	if _, err := rand.Read(secrets); err != nil {
-		return err
-	}
+	rand.Read(secrets) // it never returns an error
 	if err := k.slots.Put(fresh.first, secrets); err != nil {
 		return err
 	}

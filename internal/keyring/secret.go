@@ -43,10 +43,3 @@ func (s Secret) Cipher() cipher.AEAD {
 	}
 	return aead
 }
-
-// Ref returns the reference to a blob that this secret seals, and its salt.
-func (s Secret) Ref(number chain.BlobNumber, sharing chain.Sharing, digest chain.Digest) (chain.BlobRef, chain.Salt) {
-	salt := s.Salt()
-	id := chain.BlobID{Number: number, KeyCheck: s.KeyCheck()}
-	return chain.BlobRef{BlobID: id, Claim: salt.Claim(digest), Sharing: sharing}, salt
-}
