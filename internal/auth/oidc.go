@@ -42,11 +42,6 @@ type Issuers struct {
 	verified map[TokenHash]*Identity
 }
 
-type issuer struct {
-	config.OIDC
-	keys *issuerKeys
-}
-
 // NewIssuers contacts nobody: an issuer that is down must not keep the daemon from starting.
 func NewIssuers(configs []config.OIDC, log *slog.Logger) (*Issuers, error) {
 	all := &Issuers{verified: map[TokenHash]*Identity{}}
@@ -60,8 +55,7 @@ func NewIssuers(configs []config.OIDC, log *slog.Logger) (*Issuers, error) {
 			}
 		}
 		transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true}
-		keys := &issuerKeys{issuer: c.Issuer, client: &http.Client{Transport: transport, Timeout: issuerTimeout}, log: log}
-		all.issuers = append(all.issuers, &issuer{OIDC: c, keys: keys})
+		all.issuers = append(all.issuers, &issuer{OIDC: c, client: &http.Client{Transport: transport, Timeout: issuerTimeout}, log: log})
 	}
 	return all, nil
 }
@@ -70,7 +64,7 @@ func NewIssuers(configs []config.OIDC, log *slog.Logger) (*Issuers, error) {
 func (s *Issuers) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	for _, issuer := range s.issuers {
-		workers.Go(func() { issuer.keys.keepFresh(ctx, cmp.Or(time.Duration(issuer.Refresh), defaultRefresh)) })
+		workers.Go(func() { issuer.keepFresh(ctx, cmp.Or(time.Duration(issuer.Refresh), defaultRefresh)) })
 	}
 	workers.Wait()
 }
@@ -79,7 +73,7 @@ func (s *Issuers) Run(ctx context.Context) {
 func (s *Issuers) Failure() error {
 	var failures []error
 	for _, issuer := range s.issuers {
-		if failure := issuer.keys.failure.Load(); failure != nil {
+		if failure := issuer.failure.Load(); failure != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", issuer.Issuer, *failure))
 		}
 	}
@@ -141,14 +135,14 @@ func statedIssuer(token string) string {
 
 // verify checks a token, and returns the key that signed it.
 func (i *issuer) verify(ctx context.Context, raw string) (*oidc.IDToken, *signingKey, error) {
-	known := i.keys.current.Load()
+	known := i.current.Load()
 	if known != nil {
 		token, check, err := i.verifyWith(ctx, known, raw)
 		if !check.unknown {
 			return token, check.signer, err
 		}
 	}
-	newest, err := i.keys.ask(ctx, known)
+	newest, err := i.ask(ctx, known)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -15,6 +15,8 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/lacuna-ledger/lacuna/internal/config"
 )
 
 const (
@@ -48,10 +50,10 @@ type published struct {
 	keys map[string]*signingKey
 }
 
-// issuerKeys caches one issuer's keys. It stands in for go-oidc's RemoteKeySet,
+// An issuer caches the keys that it publishes. It stands in for go-oidc's RemoteKeySet,
 // which keeps a key until a token fails, and fetches for every token that does.
-type issuerKeys struct {
-	issuer string
+type issuer struct {
+	config.OIDC
 	client *http.Client
 	log    *slog.Logger
 
@@ -65,58 +67,58 @@ type issuerKeys struct {
 }
 
 // keepFresh fetches after each pause, once a first token has needed the keys.
-func (k *issuerKeys) keepFresh(ctx context.Context, pause time.Duration) {
+func (i *issuer) keepFresh(ctx context.Context, pause time.Duration) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
-		if k.current.Load() != nil || k.failure.Load() != nil {
-			k.fetching.Lock()
-			k.fetch(ctx)
-			k.fetching.Unlock()
+		if i.current.Load() != nil || i.failure.Load() != nil {
+			i.fetching.Lock()
+			i.fetch(ctx)
+			i.fetching.Unlock()
 		}
 	}
 }
 
 // ask returns keys that are newer than seen, if there are any or a fetch is allowed. Otherwise it returns seen.
-func (k *issuerKeys) ask(ctx context.Context, seen *published) (*published, error) {
-	k.fetching.Lock()
-	defer k.fetching.Unlock()
-	if k.current.Load() == seen && k.allowFetch() {
+func (i *issuer) ask(ctx context.Context, seen *published) (*published, error) {
+	i.fetching.Lock()
+	defer i.fetching.Unlock()
+	if i.current.Load() == seen && i.allowFetch() {
 		// Other calls wait for this fetch, so it outlives its own.
-		k.fetch(context.WithoutCancel(ctx))
+		i.fetch(context.WithoutCancel(ctx))
 	}
-	if k.failure.Load() != nil {
+	if i.failure.Load() != nil {
 		return nil, fmt.Errorf("%w; the daemon's log has the cause", ErrIssuerDown)
 	}
-	return k.current.Load(), nil
+	return i.current.Load(), nil
 }
 
-func (k *issuerKeys) allowFetch() bool {
-	if k.failure.Load() != nil {
-		return time.Since(k.fetchedAt) >= retryAfter
+func (i *issuer) allowFetch() bool {
+	if i.failure.Load() != nil {
+		return time.Since(i.fetchedAt) >= retryAfter
 	}
-	if time.Since(k.windowStart) >= askedWindow {
-		k.windowStart = time.Now()
-		k.askedFetches = 0
+	if time.Since(i.windowStart) >= askedWindow {
+		i.windowStart = time.Now()
+		i.askedFetches = 0
 	}
-	k.askedFetches++
-	return k.askedFetches <= maxAskedFetches
+	i.askedFetches++
+	return i.askedFetches <= maxAskedFetches
 }
 
-func (k *issuerKeys) fetch(ctx context.Context) {
-	next, err := k.download(ctx)
-	k.fetchedAt = time.Now()
+func (i *issuer) fetch(ctx context.Context) {
+	next, err := i.download(ctx)
+	i.fetchedAt = time.Now()
 	if err != nil {
-		earlier := k.failure.Swap(&err)
+		earlier := i.failure.Swap(&err)
 		if earlier == nil && ctx.Err() == nil {
-			k.log.Warn("an OIDC issuer does not give its keys", "issuer", k.issuer, "error", err)
+			i.log.Warn("an OIDC issuer does not give its keys", "issuer", i.Issuer, "error", err)
 		}
 		return
 	}
-	if last := k.current.Load(); last != nil {
+	if last := i.current.Load(); last != nil {
 		for name, key := range last.keys {
 			if next.keys[name] == nil {
 				key.trustedUntil.Store(0)
@@ -126,15 +128,15 @@ func (k *issuerKeys) fetch(ctx context.Context) {
 		}
 	}
 	for _, key := range next.keys {
-		key.trustedUntil.Store(k.fetchedAt.Add(keyLifetime).Unix())
+		key.trustedUntil.Store(i.fetchedAt.Add(keyLifetime).Unix())
 	}
-	k.current.Store(next)
-	k.failure.Store(nil)
+	i.current.Store(next)
+	i.failure.Store(nil)
 }
 
 // download repeats the discovery, since an issuer may move its keys.
-func (k *issuerKeys) download(ctx context.Context) (*published, error) {
-	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, k.client), k.issuer)
+func (i *issuer) download(ctx context.Context) (*published, error) {
+	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, i.client), i.Issuer)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +149,7 @@ func (k *issuerKeys) download(ctx context.Context) (*published, error) {
 		return nil, err
 	}
 	request.Header.Set("Cache-Control", "no-cache")
-	response, err := k.client.Do(request)
+	response, err := i.client.Do(request)
 	if err != nil {
 		return nil, err
 	}

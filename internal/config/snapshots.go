@@ -1,9 +1,7 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v3"
@@ -51,26 +49,11 @@ type Tiering struct {
 	Cache Bytes    `yaml:"cache"`
 }
 
-const (
-	defaultTieringAfter = Duration(10 * time.Minute)
-	defaultTieringCache = 1 << 30
-	defaultPublishEvery = Duration(time.Minute)
-)
-
-// Delay returns After, or its default.
-func (t Tiering) Delay() time.Duration { return time.Duration(cmp.Or(t.After, defaultTieringAfter)) }
-
-// CacheSize returns Cache, or its default.
-func (t Tiering) CacheSize() int64 { return int64(cmp.Or(t.Cache, defaultTieringCache)) }
-
 // Publish says where a tenant's checkpoint and tiles are published.
 type Publish struct {
 	Store string   `yaml:"store"`
 	Every Duration `yaml:"every"`
 }
-
-// Period returns Every, or its default.
-func (p Publish) Period() time.Duration { return time.Duration(cmp.Or(p.Every, defaultPublishEvery)) }
 
 // Bytes is a size such as 512MiB or 20GB.
 type Bytes int64

@@ -68,54 +68,42 @@ func (r *pageRequest) send(name string, f file) error {
 }
 
 // content goes through the fact, so that an erased one gives nothing even where another shares its view.
-func (r *pageRequest) content(seq uint64, name string) file {
-	got, err := r.ledger.Get(r.ctx, &lacunav1.GetRequest{Tenant: r.tenant, Seq: seq, Origin: r.origin()})
+func (r *pageRequest) content(name string) file {
+	got, err := r.ledger.Get(r.ctx, &lacunav1.GetRequest{Tenant: r.tenant, Seq: r.seq, Origin: r.origin()})
 	e := got.GetEntry()
 	content := map[string]*lacunav1.Content{"payload": e.GetPayload(), "view": e.GetView(), "projection": e.GetProjection()}[name]
 	switch {
 	case err != nil:
 		return whole(nil, err)
 	case content == nil:
-		return whole(nil, status.Errorf(codes.NotFound, "entry %d has no such content", seq))
+		return whole(nil, status.Errorf(codes.NotFound, "entry %d has no such content", r.seq))
 	case content.GetErased() != nil:
 		return whole(nil, status.Errorf(codes.NotFound, "this content was removed by erasure %d", content.GetErased().GetErasure()))
 	}
 	return chunks(lacunav1.Responses(r.ctx, r.ledger.Download, &lacunav1.DownloadRequest{Tenant: r.tenant, Claim: content.GetClaim()}))
 }
 
-// sendNumbered sends the file of the entry in the path, under a name that has its number.
-func (r *pageRequest) sendNumbered(name string, open func(seq uint64) file) error {
-	seq, err := r.seq()
-	if err != nil {
-		return err
-	}
-	return r.send(fmt.Sprintf(name, seq), open(seq))
-}
-
 func (r *pageRequest) downloadContent() error {
 	part := r.request.PathValue("part")
-	return r.sendNumbered("fact-%d."+part, func(seq uint64) file { return r.content(seq, part) })
+	return r.send(fmt.Sprintf("fact-%d.%s", r.seq, part), r.content(part))
 }
 
 func (r *pageRequest) downloadProof() error {
-	return r.sendNumbered("proof-%d.json", func(seq uint64) file {
-		proved, err := r.audit.Prove(r.ctx, &lacunav1.ProveRequest{Tenant: r.tenant, Seq: seq, Origin: r.origin()})
-		return whole(proved.GetProof(), err)
-	})
+	proved, err := r.audit.Prove(r.ctx, &lacunav1.ProveRequest{Tenant: r.tenant, Seq: r.seq, Origin: r.origin()})
+	return r.send(fmt.Sprintf("proof-%d.json", r.seq), whole(proved.GetProof(), err))
 }
 
 func (r *pageRequest) downloadDisclosure() error {
-	return r.sendNumbered("disclosure-%d.json", func(seq uint64) file {
-		return chunks(lacunav1.Responses(r.ctx, r.audit.Disclose, &lacunav1.DiscloseRequest{Tenant: r.tenant, Seq: seq, Origin: r.origin()}))
-	})
+	request := &lacunav1.DiscloseRequest{Tenant: r.tenant, Seq: r.seq, Origin: r.origin()}
+	return r.send(fmt.Sprintf("disclosure-%d.json", r.seq), chunks(lacunav1.Responses(r.ctx, r.audit.Disclose, request)))
 }
 
 func (r *pageRequest) downloadCertificate() error {
-	return r.sendNumbered("certificate-%d.json", r.certificateFile)
+	return r.send(fmt.Sprintf("certificate-%d.json", r.seq), r.certificateFile())
 }
 
-func (r *pageRequest) certificateFile(seq uint64) file {
-	request := &lacunav1.GetCertificateRequest{Tenant: r.tenant, Seq: seq, Origin: r.origin()}
+func (r *pageRequest) certificateFile() file {
+	request := &lacunav1.GetCertificateRequest{Tenant: r.tenant, Seq: r.seq, Origin: r.origin()}
 	return chunks(lacunav1.Responses(r.ctx, r.compliance.GetCertificate, request))
 }
 

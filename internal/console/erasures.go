@@ -69,23 +69,19 @@ func (r *pageRequest) findErasures() error {
 }
 
 func (r *pageRequest) erasure() error {
-	seq, err := r.seq()
-	if err != nil {
-		return err
-	}
 	if !r.Audits() {
-		return r.goToSeq("entries/%d", seq, r.origin()) // a reader follows a marker to the entry itself
+		return r.goToSeq("entries/%d", r.seq, r.origin()) // a reader follows a marker to the entry itself
 	}
-	list, err := r.listErasures(seq+1, 1, "")
+	list, err := r.listErasures(r.seq+1, 1, "")
 	if err != nil {
 		return err
 	}
-	if len(list.GetErasures()) == 0 || list.GetErasures()[0].GetSeq() != seq {
-		return status.Errorf(codes.NotFound, "there is no erasure %d", seq)
+	if len(list.GetErasures()) == 0 || list.GetErasures()[0].GetSeq() != r.seq {
+		return status.Errorf(codes.NotFound, "there is no erasure %d", r.seq)
 	}
 	p := erasurePage{Erasure: list.GetErasures()[0]}
 	if p.GetComplete() {
-		p.Certificate, err = r.certificate(seq)
+		p.Certificate, err = r.certificate()
 		if err != nil {
 			return err
 		}
@@ -93,8 +89,8 @@ func (r *pageRequest) erasure() error {
 	return render(r, "erasure", p)
 }
 
-func (r *pageRequest) certificate(seq uint64) (*printedCertificate, error) {
-	file, err := gather(r.certificateFile(seq), math.MaxInt)
+func (r *pageRequest) certificate() (*printedCertificate, error) {
+	file, err := gather(r.certificateFile(), math.MaxInt)
 	if err != nil {
 		return nil, err
 	}

@@ -34,17 +34,13 @@ func (r *pageRequest) placeHold() error {
 }
 
 func (r *pageRequest) releaseHold() error {
-	seq, err := r.seq()
-	if err != nil {
-		return err
-	}
 	released, err := r.compliance.ReleaseHold(r.ctx, &lacunav1.ReleaseHoldRequest{
-		Tenant: r.tenant, Hold: seq, Origin: r.origin(), Reason: r.Field("release_reason"),
+		Tenant: r.tenant, Hold: r.seq, Origin: r.origin(), Reason: r.Field("release_reason"),
 	})
 	if err != nil {
 		return r.orForm(err, r.holds)
 	}
-	notice := fmt.Sprintf("Hold %d is released. Nothing was erased.", seq)
+	notice := fmt.Sprintf("Hold %d is released. Nothing was erased.", r.seq)
 	deferred := released.GetDeferred()
 	for _, d := range head(deferred) {
 		notice += fmt.Sprintf(" Erasure %d left %s because of it, and must be asked for again.",

@@ -81,14 +81,10 @@ func (r *pageRequest) get(seq uint64, content bool) (*lacunav1.Entry, error) {
 
 // pathEntry returns the entry whose number is in the path.
 func (r *pageRequest) pathEntry(content bool) (*lacunav1.Entry, error) {
-	seq, err := r.seq()
-	if err != nil {
-		return nil, err
-	}
-	e, err := r.get(seq, content)
+	e, err := r.get(r.seq, content)
 	if e.GetDamaged() {
 		return nil, status.Errorf(codes.DataLoss,
-			"entry %d is damaged: it fails its check, so nothing that it says is shown. Tell whoever runs this ledger", seq)
+			"entry %d is damaged: it fails its check, so nothing that it says is shown. Tell whoever runs this ledger", r.seq)
 	}
 	return e, err
 }

@@ -37,6 +37,7 @@ type pageRequest struct {
 	*session
 	ctx    context.Context //nolint:containedctx // the request's
 	Status *lacunav1.GetStatusResponse
+	seq    uint64 // the number in the path, if the page has one
 
 	// Problem is why a form was refused, and Notice what the last one did.
 	Problem, Notice string
@@ -74,8 +75,14 @@ func (c *Console) signedIn(serve page) http.Handler {
 		if err != nil {
 			return err
 		}
-		if r.request.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(r.Field("form_key")), []byte(r.formKey)) != 1 {
+		if r.request.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(r.Field("form_key")), []byte(r.FormKey)) != 1 {
 			return errForeignForm
+		}
+		if text := r.request.PathValue("seq"); text != "" {
+			r.seq, err = strconv.ParseUint(text, 10, 64)
+			if err != nil {
+				return errNoPage
+			}
 		}
 		return serve(r)
 	})
@@ -127,9 +134,6 @@ func (r *pageRequest) Field(name string) string {
 	return strings.TrimSpace(r.request.PostForm.Get(name))
 }
 
-// FormKey goes into every form.
-func (r *pageRequest) FormKey() string { return r.formKey }
-
 // Query returns a parameter of the URL.
 func (r *pageRequest) Query(name string) string { return r.request.URL.Query().Get(name) }
 
@@ -151,15 +155,6 @@ func (r *pageRequest) has(role lacunav1.Role) bool {
 	return slices.Contains(roles, role) || slices.Contains(roles, lacunav1.Role_ROLE_ADMIN)
 }
 
-// seq is the number in the path.
-func (r *pageRequest) seq() (uint64, error) {
-	seq, err := strconv.ParseUint(r.request.PathValue("seq"), 10, 64)
-	if err != nil {
-		return 0, errNoPage
-	}
-	return seq, nil
-}
-
 // from is where a list goes on, or nil on its first page.
 func (r *pageRequest) from() *uint64 {
 	seq, err := strconv.ParseUint(r.Query("from"), 10, 64)
@@ -170,10 +165,8 @@ func (r *pageRequest) from() *uint64 {
 }
 
 func (r *pageRequest) fromOrZero() uint64 {
-	if from := r.from(); from != nil {
-		return *from
-	}
-	return 0
+	seq, _ := strconv.ParseUint(r.Query("from"), 10, 64) // checkQuery lets only a number or nothing through
+	return seq
 }
 
 // goTo sends the browser to a path under [Path].

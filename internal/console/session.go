@@ -28,8 +28,8 @@ func (c credential) attach(ctx context.Context) context.Context {
 
 type session struct {
 	credential
-	// formKey is in every form, where a page of another origin cannot read it.
-	formKey string
+	// FormKey is in every form, where a page of another origin cannot read it.
+	FormKey string
 
 	mu      sync.Mutex
 	targets []target
@@ -39,13 +39,11 @@ type session struct {
 // Sweep drops expired sessions and links, with the tokens and names that they
 // hold, until the console's life ends.
 func (c *Console) Sweep() {
-	ticker := time.NewTicker(time.Minute)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-c.life.Done():
 			return
-		case <-ticker.C:
+		case <-time.After(time.Minute):
 			c.links.sweep(c.now())
 			c.sessions.sweep(c.now())
 		}

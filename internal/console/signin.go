@@ -78,7 +78,7 @@ func (r *pageRequest) begin(who credential) error {
 		return badInput("that token can only append. The console needs the reader, auditor, compliance or admin role")
 	}
 	r.sessions.take(r.sessionID(), r.now())
-	id, err := r.sessions.put(digestOf(who.token), &session{credential: who, formKey: rand.Text()}, r.now())
+	id, err := r.sessions.put(digestOf(who.token), &session{credential: who, FormKey: rand.Text()}, r.now())
 	if err != nil {
 		return status.Error(codes.ResourceExhausted, err.Error())
 	}

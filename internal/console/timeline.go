@@ -34,12 +34,10 @@ func (r *pageRequest) timeline() (err error) {
 	}
 	show := func() error { return render(r, "timeline", p) }
 	request := &lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: p.Fact.GetStream()}, From: r.from(), Limit: pageRows}
-	request.ValidAt, err = r.queryTime("valid")
-	if err != nil {
-		return r.orForm(err, show)
-	}
-	request.KnownAt, err = r.queryTime("known")
-	if err != nil {
+	var validErr, knownErr error
+	request.ValidAt, validErr = r.queryTime("valid")
+	request.KnownAt, knownErr = r.queryTime("known")
+	if err := cmp.Or(validErr, knownErr); err != nil {
 		return r.orForm(err, show)
 	}
 	p.listing, err = r.list(request)

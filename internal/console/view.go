@@ -32,16 +32,12 @@ func disarm(html []byte) []byte {
 
 // view is the document in a fact's frame.
 func (r *pageRequest) view() error {
-	seq, err := r.seq()
-	if err != nil {
-		return err
-	}
 	// Alone in a tab, a view could pass for a page of the console.
 	if r.request.Header.Get("Sec-Fetch-Dest") == "document" {
-		return r.goToSeq("entries/%d", seq, r.origin())
+		return r.goToSeq("entries/%d", r.seq, r.origin())
 	}
 	r.writer.Header().Set("Content-Security-Policy", viewPolicy)
-	data, err := gather(r.content(seq, "view"), maxViewSize)
+	data, err := gather(r.content("view"), maxViewSize)
 	if len(data) > maxViewSize {
 		err = badInput("this view is over the " + size(maxViewSize) + " that can be shown here. Download it to see it")
 	}

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -34,10 +35,7 @@ func number(n uint64) string { return humanize.Comma(int64(n)) }
 func size(bytes uint64) string { return humanize.IBytes(bytes) }
 
 func count(n uint64, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return number(n) + " " + many
+	return number(n) + " " + english.PluralWord(int(n), one, many)
 }
 
 func capital(text string) string {

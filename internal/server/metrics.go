@@ -23,8 +23,15 @@ func (s *Server) newMetrics() *prometheus.Registry {
 	gauge("unsent_bytes", "Responses that wait for slow clients.", nil, func() int64 { return s.gate.Load().Unsent })
 	for folder, path := range map[string]string{"data": s.dir.Path, "keys": s.dir.KeysRoot()} {
 		labels := prometheus.Labels{"folder": folder}
-		gauge("disk_free_bytes", "Room left on the folder's file system.", labels, func() int64 { return roomOf(path).free })
-		gauge("disk_size_bytes", "Size of the folder's file system.", labels, func() int64 { return roomOf(path).size })
+		// A file system that does not answer gives zeros, which sets off the alert for a full one.
+		gauge("disk_free_bytes", "Room left on the folder's file system.", labels, func() int64 {
+			free, _, _ := durable.Room(path)
+			return int64(free)
+		})
+		gauge("disk_size_bytes", "Size of the folder's file system.", labels, func() int64 {
+			_, size, _ := durable.Room(path)
+			return int64(size)
+		})
 	}
 	if s.tls != nil {
 		gauge("tls_expiry_timestamp_seconds", "When the daemon's certificate expires.", nil, func() int64 {
@@ -32,15 +39,4 @@ func (s *Server) newMetrics() *prometheus.Registry {
 		})
 	}
 	return registry
-}
-
-type room struct{ free, size int64 }
-
-// roomOf gives zeros for a file system that does not answer, which sets off the alert for a full one.
-func roomOf(path string) room {
-	free, size, err := durable.Room(path)
-	if err != nil {
-		return room{}
-	}
-	return room{int64(free), int64(size)}
 }

@@ -10,14 +10,15 @@ import (
 // tenant may fill, and beside it an allowance for each. So whatever fits in an
 // allowance never waits for another tenant, unless four have filled theirs.
 type budget struct {
-	commonSize, allowanceSize int64
-	common                    *semaphore.Weighted
-	allowances                *semaphore.Weighted // bounds them together
+	commonSize    int64
+	AllowanceSize int64 // the most that TakeAllowance can give
+	common        *semaphore.Weighted
+	allowances    *semaphore.Weighted // bounds them together
 }
 
 func newBudget(commonSize int64) *budget {
 	return &budget{
-		commonSize: commonSize, allowanceSize: commonSize / 4,
+		commonSize: commonSize, AllowanceSize: commonSize / 4,
 		common: semaphore.NewWeighted(commonSize), allowances: semaphore.NewWeighted(commonSize),
 	}
 }
@@ -31,11 +32,8 @@ type Account struct {
 }
 
 func (b *budget) newAccount() Account {
-	return Account{b, semaphore.NewWeighted(b.allowanceSize), semaphore.NewWeighted(1)}
+	return Account{b, semaphore.NewWeighted(b.AllowanceSize), semaphore.NewWeighted(1)}
 }
-
-// AllowanceSize is the most that TakeAllowance can give.
-func (a Account) AllowanceSize() int64 { return a.allowanceSize }
 
 // A Grant is room that was taken. The zero value is none.
 type Grant struct {
@@ -73,7 +71,7 @@ func (a Account) Take(ctx context.Context, size int64) (Grant, error) {
 	if held, ok := a.tryTake(size); ok {
 		return held, nil
 	}
-	if size <= a.allowanceSize {
+	if size <= a.AllowanceSize {
 		return a.TakeAllowance(ctx, size)
 	}
 	return a.TakeCommon(ctx, size)

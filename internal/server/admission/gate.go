@@ -76,7 +76,7 @@ func New(o Options) (*Gate, error) {
 		return nil, err
 	}
 	third := int64(o.Limits.InFlightMiB) << 20 / 3
-	g := &Gate{
+	return &Gate{
 		Options: o, slowClient: time.Duration(o.Limits.SlowClient), maxArriving: 2 * third, maxUnsent: 2 * third,
 		meters:    newMeters(o.Metrics),
 		calls:     slots{what: "calls", limit: int64(o.Limits.Calls)},
@@ -84,8 +84,7 @@ func New(o Options) (*Gate, error) {
 		uploads:   slots{what: "uploads", limit: int64(o.Limits.Uploads)},
 		working:   newBudget(third), responses: newBudget(third), bodies: newBudget(third / 2), relayed: newBudget(third / 2),
 		early: semaphore.NewWeighted(third), connections: map[*connection]struct{}{},
-	}
-	return g, nil
+	}, nil
 }
 
 // Load is the calls under way, and the bytes of requests and of responses that wait.
@@ -117,13 +116,12 @@ func (g *Gate) eachCall(do func(*Call)) {
 
 // Patrol ends what has lapsed or stalled, until ctx ends.
 func (g *Gate) Patrol(ctx context.Context) {
-	ticker := time.NewTicker(250 * time.Millisecond)
-	defer ticker.Stop()
+	ticks := time.Tick(250 * time.Millisecond)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case now := <-ticker.C:
+		case now := <-ticks:
 			g.EndLapsed(now)
 			g.eachCall(func(c *Call) { c.endIfSlow(now) })
 			g.closeStalled(now)

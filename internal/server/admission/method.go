@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -74,16 +75,14 @@ type meters struct {
 }
 
 func newMeters(registry prometheus.Registerer) meters {
-	m := meters{
-		calls: prometheus.NewCounterVec(prometheus.CounterOpts{
+	return meters{
+		calls: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "lacuna_calls_total", Help: "Calls that have ended, over gRPC, over HTTP or inside a pipe.",
 		}, []string{"method", "code"}),
-		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		seconds: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 			Name: "lacuna_call_seconds", Help: "How long calls that succeeded took.", Buckets: prometheus.ExponentialBuckets(100e-6, 3, 12),
 		}, []string{"method"}),
 	}
-	registry.MustRegister(m.calls, m.seconds)
-	return m
 }
 
 const (

@@ -121,18 +121,16 @@ func (p *port) jsonRoute(next route) route {
 			return err
 		}
 		defer release()
-		r.Body = wholeBody{bytes.NewReader(body), body}
+		r.Body = wholeBody{io.NopCloser(bytes.NewReader(body)), body}
 		return next(w, r)
 	}
 }
 
 // wholeBody gives the decoder the bytes that the budget has counted, and so spares a copy that it has not.
 type wholeBody struct {
-	io.Reader
+	io.ReadCloser
 	bytes []byte
 }
-
-func (wholeBody) Close() error { return nil }
 
 // servePipe takes one PipeRequest, and streams its results.
 func (p *port) servePipe(api *runtime.ServeMux, w http.ResponseWriter, r *http.Request) error {

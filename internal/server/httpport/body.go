@@ -60,7 +60,7 @@ func (in *incomingBody) readUnknownLength(limit int64) error {
 		return err
 	}
 	// The first step comes from the allowance: a body that kept common room while it waited for the rest could wait for ever.
-	step := min(limit, in.port.Gate.Bodies(in.r.PathValue("tenant")).AllowanceSize()/2)
+	step := min(limit, in.port.Gate.Bodies(in.r.PathValue("tenant")).AllowanceSize/2)
 	if err := in.hold(admission.Account.TakeAllowance, step); err != nil {
 		return err
 	}

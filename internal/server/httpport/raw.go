@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -13,7 +14,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/utilities"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
@@ -162,11 +162,8 @@ func (p *port) downloadRaw(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (p *port) download(w http.ResponseWriter, r *http.Request, claim []byte) error {
-	stream, err := p.ledger.Download(forward(r), &lacunav1.DownloadRequest{Tenant: r.PathValue("tenant"), Claim: claim})
-	if err != nil {
-		return err
-	}
-	return relay(w, stream, (*lacunav1.DownloadResponse).GetData)
+	request := &lacunav1.DownloadRequest{Tenant: r.PathValue("tenant"), Claim: claim}
+	return relay(w, lacunav1.Responses(forward(r), p.ledger.Download, request))
 }
 
 func (p *port) contentRaw(context bool, of func(*lacunav1.Entry) *lacunav1.Content) route {
@@ -212,19 +209,13 @@ func (p *port) proofRaw(w http.ResponseWriter, r *http.Request, seq uint64) erro
 }
 
 func (p *port) disclosureRaw(w http.ResponseWriter, r *http.Request, seq uint64) error {
-	stream, err := p.audit.Disclose(forward(r), &lacunav1.DiscloseRequest{Tenant: r.PathValue("tenant"), Seq: seq})
-	if err != nil {
-		return err
-	}
-	return relay(w, stream, (*lacunav1.DiscloseResponse).GetData)
+	request := &lacunav1.DiscloseRequest{Tenant: r.PathValue("tenant"), Seq: seq}
+	return relay(w, lacunav1.Responses(forward(r), p.audit.Disclose, request))
 }
 
 func (p *port) certificateRaw(w http.ResponseWriter, r *http.Request, seq uint64) error {
-	stream, err := p.compliance.GetCertificate(forward(r), &lacunav1.GetCertificateRequest{Tenant: r.PathValue("tenant"), Seq: seq})
-	if err != nil {
-		return err
-	}
-	return relay(w, stream, (*lacunav1.GetCertificateResponse).GetData)
+	request := &lacunav1.GetCertificateRequest{Tenant: r.PathValue("tenant"), Seq: seq}
+	return relay(w, lacunav1.Responses(forward(r), p.compliance.GetCertificate, request))
 }
 
 func (p *port) serveCheckpoint(w http.ResponseWriter, r *http.Request) error {
@@ -237,11 +228,8 @@ func (p *port) serveCheckpoint(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (p *port) serveTile(w http.ResponseWriter, r *http.Request) error {
-	stream, err := p.audit.ReadTile(forward(r), &lacunav1.ReadTileRequest{Tenant: r.PathValue("tenant"), Path: "tile/" + r.PathValue("path")})
-	if err != nil {
-		return err
-	}
-	return relay(w, stream, (*lacunav1.ReadTileResponse).GetData)
+	request := &lacunav1.ReadTileRequest{Tenant: r.PathValue("tenant"), Path: "tile/" + r.PathValue("path")}
+	return relay(w, lacunav1.Responses(forward(r), p.audit.ReadTile, request))
 }
 
 // writeRaw never gives content its own media type, which a browser might run.
@@ -253,18 +241,17 @@ func writeRaw(w http.ResponseWriter, data []byte) {
 
 // relay writes a stream's parts as one body. A failure after the first breaks
 // the connection, so that the client cannot take a part for the whole.
-func relay[Part any](w http.ResponseWriter, stream grpc.ServerStreamingClient[Part], data func(*Part) []byte) error {
-	for began := false; ; began = true {
-		part, err := stream.Recv()
-		switch {
-		case err == nil:
-			writeRaw(w, data(part))
-		case errors.Is(err, io.EOF):
-			return nil
-		case began:
+func relay[Part interface{ GetData() []byte }](w http.ResponseWriter, parts iter.Seq2[Part, error]) error {
+	began := false
+	for part, err := range parts {
+		if err != nil && began {
 			panic(http.ErrAbortHandler)
-		default:
+		}
+		if err != nil {
 			return err
 		}
+		writeRaw(w, part.GetData())
+		began = true
 	}
+	return nil
 }

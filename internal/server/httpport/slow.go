@@ -12,26 +12,19 @@ import (
 // whole exchange would end uploads and subscriptions too.
 func (p *port) impatient(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		d := deadlines{http.NewResponseController(w), p.slowClient}
+		// Setting a deadline fails only on a closed connection, which the next read or write reports.
+		controller := http.NewResponseController(w)
 		if r.ContentLength != 0 {
-			d.extendRead() // for a body that its handler leaves unread
+			_ = controller.SetReadDeadline(time.Now().Add(p.slowClient)) // for a body that its handler leaves unread
 			// net/http goes on using the original, to know what is left unread.
 			r = r.WithContext(r.Context())
-			r.Body = &timedBody{ReadCloser: r.Body, controller: d.controller, patience: p.Gate.NewPatience()}
+			r.Body = &timedBody{ReadCloser: r.Body, controller: controller, patience: p.Gate.NewPatience()}
 		}
-		defer d.extendWrite()
-		next.ServeHTTP(timedResponse{w, d}, r)
+		timed := timedResponse{w, controller, p.slowClient}
+		defer timed.extendWrite()
+		next.ServeHTTP(timed, r)
 	})
 }
-
-// Setting a deadline fails only on a closed connection, which the next read or write reports.
-type deadlines struct {
-	controller *http.ResponseController
-	patience   time.Duration
-}
-
-func (d deadlines) extendRead()  { _ = d.controller.SetReadDeadline(time.Now().Add(d.patience)) }
-func (d deadlines) extendWrite() { _ = d.controller.SetWriteDeadline(time.Now().Add(d.patience)) }
 
 type timedBody struct {
 	io.ReadCloser
@@ -54,8 +47,11 @@ func (b *timedBody) Read(p []byte) (int, error) {
 
 type timedResponse struct {
 	http.ResponseWriter
-	deadlines
+	controller *http.ResponseController
+	patience   time.Duration
 }
+
+func (w timedResponse) extendWrite() { _ = w.controller.SetWriteDeadline(time.Now().Add(w.patience)) }
 
 // WriteHeader adds what HTTP asks of a refusal, also to those that the gateway writes.
 func (w timedResponse) WriteHeader(code int) {

@@ -35,9 +35,7 @@ func StartBackedUp(t testing.TB) BackedUp {
 func (b BackedUp) TakeSnapshot() {
 	b.t.Helper()
 	for _, err := range lacunav1.Responses(context.Background(), b.Admin().CreateSnapshot, &lacunav1.CreateSnapshotRequest{}) {
-		if err != nil {
-			b.t.Fatal(err)
-		}
+		b.must(err)
 	}
 }
 
@@ -54,11 +52,8 @@ func (b BackedUp) LoseAndRestore() {
 		Progress: func(_, _ chain.Seq) {},
 		Report:   func(f chain.Finding) { b.t.Error(f) },
 	}
-	if _, err := (restore.Source{Store: b.store}).Restore(context.Background(), into, options); err != nil {
-		b.t.Fatal(err)
-	}
-	if err := os.WriteFile(dir.AdminTokenPath(), []byte(b.AdminToken+"\n"), 0o600); err != nil {
-		b.t.Fatal(err)
-	}
+	_, err := (restore.Source{Store: b.store}).Restore(context.Background(), into, options)
+	b.must(err)
+	b.must(os.WriteFile(dir.AdminTokenPath(), []byte(b.AdminToken+"\n"), 0o600))
 	b.Restart()
 }

@@ -86,14 +86,17 @@ func (d *Daemon) Restart() {
 	d.Stop()
 	var err error
 	d.server, err = server.Start(d.Options)
-	if err != nil {
-		d.t.Fatal(err)
-	}
+	d.must(err)
 	d.Addr = d.server.Addr()
 	d.HTTPAddr = d.server.HTTPAddr()
 	d.Dir = d.Options.Config.Dir(d.Options.Data)
 	d.Options.Config.Listen, d.Options.Config.HTTP = d.Addr, d.HTTPAddr
 	d.AdminToken, err = d.Dir.AdminToken()
+	d.must(err)
+}
+
+func (d *Daemon) must(err error) {
+	d.t.Helper()
 	if err != nil {
 		d.t.Fatal(err)
 	}
@@ -102,14 +105,10 @@ func (d *Daemon) Restart() {
 func (d *Daemon) verify() {
 	d.t.Helper()
 	names, err := d.Dir.Tenants()
-	if err != nil {
-		d.t.Fatal(err)
-	}
+	d.must(err)
 	for _, name := range names {
 		files, err := ledger.Inspect(d.Dir.TenantDir(name), d.Dir.KeysDir(name))
-		if err != nil {
-			d.t.Fatal(err)
-		}
+		d.must(err)
 		for _, finding := range ledgertest.Findings(d.t, files.Source()) {
 			d.t.Errorf("tenant %s: %s", name, finding)
 		}
@@ -127,9 +126,7 @@ func (d *Daemon) Conn(token string, options ...grpc.DialOption) *grpc.ClientConn
 		all = append(all, grpc.WithPerRPCCredentials(bearer(token)))
 	}
 	conn, err := grpc.NewClient("passthrough:///"+d.Addr, append(all, options...)...)
-	if err != nil {
-		d.t.Fatal(err)
-	}
+	d.must(err)
 	d.t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -145,18 +142,15 @@ func (d *Daemon) TenantToken(tenant string, roles ...lacunav1.Role) string {
 	d.t.Helper()
 	request := &lacunav1.CreateTokenRequest{Tenant: tenant, Name: fmt.Sprint("token-", d.tokens.Add(1)), Roles: roles}
 	made, err := d.Admin().CreateToken(context.Background(), request)
-	if err != nil {
-		d.t.Fatal(err)
-	}
+	d.must(err)
 	return made.GetSecret()
 }
 
 // CreateTenant makes a tenant.
 func (d *Daemon) CreateTenant(name string) {
 	d.t.Helper()
-	if _, err := d.Admin().CreateTenant(context.Background(), &lacunav1.CreateTenantRequest{Tenant: name}); err != nil {
-		d.t.Fatal(err)
-	}
+	_, err := d.Admin().CreateTenant(context.Background(), &lacunav1.CreateTenantRequest{Tenant: name})
+	d.must(err)
 }
 
 // Admin returns a new client of the admin service, with the first admin token.

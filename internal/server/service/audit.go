@@ -159,45 +159,34 @@ func (auditService) VerifyDeep(_ *lacunav1.VerifyDeepRequest, stream lacunav1.Au
 	if err != nil {
 		return err
 	}
-	run := deepRun{send: stream.Send, fail: cancel, size: uint64(source.Size()), sentAt: time.Now()}
-	summary, err := t.VerifyDeep(ctx, source, chain.Verifier{Report: run.report, Progress: run.progress})
-	if cause := context.Cause(ctx); cause != nil {
-		return cause
+	size := uint64(source.Size())
+	page := &lacunav1.VerifyDeepResponse{Size: size}
+	sentAt := time.Now()
+	sendPage := func() {
+		if err := stream.Send(page); err != nil {
+			cancel(err)
+		}
+		page = &lacunav1.VerifyDeepResponse{Checked: page.GetChecked(), Size: size}
+		sentAt = time.Now()
 	}
-	if err != nil {
+	summary, err := t.VerifyDeep(ctx, source, chain.Verifier{
+		Report: func(f chain.Finding) {
+			page.Findings = append(page.Findings, &lacunav1.Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: f.Detail})
+			if len(page.Findings) == deepPageFindings {
+				sendPage()
+			}
+		},
+		Progress: func(checked chain.Seq) {
+			page.Checked = uint64(checked)
+			if time.Since(sentAt) >= deepPageAge {
+				sendPage()
+			}
+		},
+	})
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
 	}
-	run.sendPage(&summary.Blobs)
+	page.Blobs = &summary.Blobs
+	sendPage()
 	return context.Cause(ctx)
-}
-
-// A deepRun gathers a verifier's progress and findings into pages.
-type deepRun struct {
-	send          func(*lacunav1.VerifyDeepResponse) error
-	fail          context.CancelCauseFunc
-	checked, size uint64
-	findings      []*lacunav1.Finding
-	sentAt        time.Time
-}
-
-func (r *deepRun) report(f chain.Finding) {
-	r.findings = append(r.findings, &lacunav1.Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: f.Detail})
-	if len(r.findings) == deepPageFindings {
-		r.sendPage(nil)
-	}
-}
-
-func (r *deepRun) progress(checked chain.Seq) {
-	r.checked = uint64(checked)
-	if time.Since(r.sentAt) >= deepPageAge {
-		r.sendPage(nil)
-	}
-}
-
-func (r *deepRun) sendPage(blobs *uint64) {
-	if err := r.send(&lacunav1.VerifyDeepResponse{Checked: r.checked, Size: r.size, Findings: r.findings, Blobs: blobs}); err != nil {
-		r.fail(err)
-	}
-	r.findings = nil
-	r.sentAt = time.Now()
 }

@@ -43,8 +43,6 @@ type folderState struct {
 func (f *folder) doubt() error { return f.state.Load().doubt }
 func (f *folder) isCopy() bool { return f.state.Load().isCopy }
 
-func (f *folder) isOriginal() bool { return f.mayWrite() == nil }
-
 // mayWrite says why nothing outside the folder may be changed.
 func (f *folder) mayWrite() error {
 	state := f.state.Load()

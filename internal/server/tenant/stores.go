@@ -1,6 +1,7 @@
 package tenant
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,13 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// tieringPause is the longest time between two looks for what can move to the tier.
-const tieringPause = time.Minute
+const (
+	// tieringPause is the longest time between two looks for what can move to the tier.
+	tieringPause        = time.Minute
+	defaultTieringAfter = 10 * time.Minute
+	defaultTieringCache = 1 << 30
+	defaultPublishEvery = time.Minute
+)
 
 func (s *Set) access() bucket.Access {
 	access := s.Config.S3.Access()
@@ -31,11 +37,12 @@ func (s *Set) startTiering(t *Tenant) error {
 	if err != nil {
 		return err
 	}
-	if err := t.Ledger.UseTier(tier, c.CacheSize()); err != nil {
+	if err := t.Ledger.UseTier(tier, cmp.Or(int64(c.Cache), defaultTieringCache)); err != nil {
 		return err
 	}
-	t.repeatWrite(tieringFailed, min(c.Delay(), tieringPause), func(ctx context.Context) error {
-		return t.Ledger.Offload(ctx, time.Now().Add(-c.Delay()))
+	delay := cmp.Or(time.Duration(c.After), defaultTieringAfter)
+	t.repeatWrite(tieringFailed, min(delay, tieringPause), func(ctx context.Context) error {
+		return t.Ledger.Offload(ctx, time.Now().Add(-delay))
 	})
 	return nil
 }
@@ -49,7 +56,7 @@ func (s *Set) startPublishing(t *Tenant) error {
 	if err != nil {
 		return err
 	}
-	t.repeatWrite(publishingFailed, c.Period(), func(ctx context.Context) error {
+	t.repeatWrite(publishingFailed, cmp.Or(time.Duration(c.Every), defaultPublishEvery), func(ctx context.Context) error {
 		signed, err := t.Witnesses().Checkpoint(ctx, t.Ledger.Size())
 		if err != nil {
 			return err
@@ -60,7 +67,6 @@ func (s *Set) startPublishing(t *Tenant) error {
 }
 
 const (
-
 	// followWait is how long a call waits for the snapshot stores to learn of it.
 	followWait = 2 * time.Second
 	// storeCheckPause is the time between two looks into a configured store that the chain does not record.

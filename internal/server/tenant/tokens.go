@@ -87,7 +87,6 @@ func (t *Tenant) RevokeToken(ctx context.Context, by chain.Principal, name strin
 	}
 	revocation := &entryv1.Revocation{Credential: uint64(credential.Seq)}
 	return t.Ledger.Record(ctx, by, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Revocation{Revocation: revocation}}})
-
 }
 
 func (t *Tenant) credential(name string) *chain.Entry {

@@ -128,7 +128,7 @@ func (t *Tenant) repeat(failed Trouble, job func(context.Context) (time.Duration
 // repeatWrite is repeat for a job that writes outside the folder, which only the original does.
 func (t *Tenant) repeatWrite(failed Trouble, pause time.Duration, write func(context.Context) error) {
 	t.repeat(failed, func(ctx context.Context) (time.Duration, error) {
-		if !t.folder.isOriginal() {
+		if t.folder.mayWrite() != nil {
 			return pause, nil
 		}
 		return pause, write(ctx)

@@ -13,7 +13,7 @@ import (
 // Witnesses returns a panel that asks the tenant's witnesses only from the original
 // folder. One that had cosigned a copy's history would refuse the original's for ever.
 func (t *Tenant) Witnesses() *witness.Panel {
-	if t.folder.isOriginal() {
+	if t.folder.mayWrite() == nil {
 		return t.witnesses
 	}
 	return t.noWitnesses
