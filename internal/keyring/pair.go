@@ -43,6 +43,8 @@ type pairState struct {
 type pairFile struct {
 	*durable.File
 	state pairState
+	// mark is the third sector, as it was when the file was opened.
+	mark pairState
 	// synced is false while state may be only in the cache, where a run that was killed left it.
 	synced bool
 }
@@ -90,8 +92,13 @@ func openPairFile(disk durable.Disk, path string, readOnly bool) (*pairFile, err
 		return nil, err
 	}
 	f := &pairFile{File: file}
-	first, firstOK := f.read(0)
-	second, secondOK := f.read(1)
+	var sectors [(markSector + 1) * sectorSize]byte
+	if _, err := f.ReadAt(sectors[:], 0); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: %s is damaged: %w", ErrMismatch, path, err), f.Close())
+	}
+	first, firstOK := decodePairState(sectors[:])
+	second, secondOK := decodePairState(sectors[sectorSize:])
+	f.mark, _ = decodePairState(sectors[markSector*sectorSize:]) // never synced, so it may be torn
 	f.state = first
 	if !firstOK || secondOK && second.Write > first.Write {
 		f.state = second
@@ -102,12 +109,8 @@ func openPairFile(disk durable.Disk, path string, readOnly bool) (*pairFile, err
 	return f, nil
 }
 
-func (f *pairFile) read(sector int64) (s pairState, ok bool) {
-	b := make([]byte, len(s.encode()))
-	if _, err := f.ReadAt(b, sector*sectorSize); err != nil {
-		return s, false
-	}
-	if _, err := binary.Decode(b, binary.LittleEndian, &s); err != nil || !bytes.Equal(s.encode(), b) {
+func decodePairState(b []byte) (s pairState, ok bool) {
+	if _, err := binary.Decode(b, binary.LittleEndian, &s); err != nil || !bytes.HasPrefix(b, s.encode()) {
 		return pairState{}, false
 	}
 	return s, true
@@ -156,13 +159,12 @@ func openPair(o Options) (*pair, error) {
 func (p *pair) check(ledger chain.LedgerID) (problem string) {
 	keys := p.keys.state
 	data := p.data.state
-	mark, _ := p.keys.read(markSector)
 	switch {
 	case keys.Ledger != ledger:
 		return fmt.Sprintf("the keys belong to ledger %s, not to %s", keys.Ledger, ledger)
 	case data.Ledger != ledger:
 		return fmt.Sprintf("the blobs belong to ledger %s, not to %s", data.Ledger, ledger)
-	case data.Lease < keys.Lease || p.position() < max(mark.Since, keys.Since):
+	case data.Lease < keys.Lease || p.position() < max(p.keys.mark.Since, keys.Since):
 		return "the data is older than the keys"
 	case data.Lease > keys.Offer:
 		return "the keys are older than the data"

@@ -53,3 +53,16 @@ func check(err error) {
 		panic(err)
 	}
 }
+
+func TestAPairFileThatCannotBeReadWholeIsRefused(t *testing.T) {
+	for _, readable := range []int64{0, sectorSize, markSector * sectorSize} {
+		root := t.TempDir()
+		o := Options{Dir: filepath.Join(root, "data"), KeysDir: filepath.Join(root, "keys"), Position: func() uint64 { return 0 }}
+		check(errors.Join(o.Disk.MkdirAll(o.KeysDir), o.Disk.MkdirAll(o.Dir), Create(o)))
+		check(os.Truncate(filepath.Join(o.KeysDir, pairName), readable))
+		if p, err := openPair(o); err == nil {
+			t.Errorf("the keys opened though only %d bytes of their pair file can be read", readable)
+			check(p.Close())
+		}
+	}
+}

@@ -61,7 +61,8 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 		bulk := s
 		bulk.To = s.From + chain.Seq(min(uint64(s.To-s.From), cmp.Or(req.GetLimit(), math.MaxUint64))) - 1
 		if bulk.To > s.From+pageCount {
-			if count, err = q.readInStripes(ctx, bulk, include, sendPage); err != nil {
+			count, err = q.readInStripes(ctx, bulk, include, sendPage)
+			if err != nil {
 				return err
 			}
 			s.From = bulk.To
