@@ -85,13 +85,7 @@ func newRoot(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
 	conn.RegisterFlags(flags)
 	flags.VisitAll(func(f *pflag.Flag) { f.Usage += " [$" + variable(f) + "]" })
 
-	for _, group := range commands(out, conn) {
-		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
-		for _, cmd := range group.commands {
-			cmd.GroupID = group.title
-			root.AddCommand(cmd)
-		}
-	}
+	addCommands(root, out, conn)
 	cmdline.RefuseSecondValues(root)
 	return root
 }

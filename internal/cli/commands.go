@@ -18,58 +18,58 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/server"
 )
 
-type commandGroup struct {
-	title    string
-	commands []*cobra.Command
-}
-
-// commands lists every command, in the order that help shows them.
-func commands(out *terminal.Terminal, conn *connect.Connection) []commandGroup {
-	return []commandGroup{
-		{"Run", []*cobra.Command{
-			runcmd.ServeCommand(out, conn),
-			runcmd.StatusCommand(out, conn),
-			runcmd.DemoCommand(out, run),
-			runcmd.ConsoleCommand(out, conn),
-		}},
-		{"Write", []*cobra.Command{
-			writecmd.AppendCommand(out, conn),
-			writecmd.ImportCommand(out, conn),
-			writecmd.BlobCommand(out, conn),
-		}},
-		{"Read", []*cobra.Command{
-			readcmd.CatCommand(out, conn),
-			readcmd.ShowCommand(out, conn),
-			readcmd.LogCommand(out, conn),
-			readcmd.FindCommand(out, conn),
-		}},
-		{"Audit", []*cobra.Command{
-			auditcmd.VerifyCommand(out, conn),
-			auditcmd.CheckpointCommand(out, conn),
-			auditcmd.ProveCommand(out, conn),
-			auditcmd.CheckCommand(out),
-			auditcmd.ExportCommand(out, conn),
-		}},
-		{"Forget", []*cobra.Command{
-			forgetcmd.EraseCommand(out, conn),
-			forgetcmd.ErasuresCommand(out, conn),
-			forgetcmd.CertificateCommand(out, conn),
-			forgetcmd.HoldCommand(out, conn),
-			forgetcmd.RetentionCommand(out, conn),
-			forgetcmd.DeletionLedgerCommand(out),
-		}},
-		{"Back up", []*cobra.Command{
-			backupcmd.SnapshotCommand(out, conn),
-			backupcmd.RestoreCommand(out, conn),
-		}},
-		{"Administer", []*cobra.Command{
-			admincmd.TokenCommand(out, conn),
-			admincmd.TenantCommand(out, conn),
-			admincmd.AdoptCommand(out, conn),
-			admincmd.ReindexCommand(out, conn),
-			versionCommand(out),
-		}},
+// addCommands adds every command, in the order that help shows them.
+func addCommands(root *cobra.Command, out *terminal.Terminal, conn *connect.Connection) {
+	addGroup := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
 	}
+	addGroup("Run",
+		runcmd.ServeCommand(out, conn),
+		runcmd.StatusCommand(out, conn),
+		runcmd.DemoCommand(out, run),
+		runcmd.ConsoleCommand(out, conn),
+	)
+	addGroup("Write",
+		writecmd.AppendCommand(out, conn),
+		writecmd.ImportCommand(out, conn),
+		writecmd.BlobCommand(out, conn),
+	)
+	addGroup("Read",
+		readcmd.CatCommand(out, conn),
+		readcmd.ShowCommand(out, conn),
+		readcmd.LogCommand(out, conn),
+		readcmd.FindCommand(out, conn),
+	)
+	addGroup("Audit",
+		auditcmd.VerifyCommand(out, conn),
+		auditcmd.CheckpointCommand(out, conn),
+		auditcmd.ProveCommand(out, conn),
+		auditcmd.CheckCommand(out),
+		auditcmd.ExportCommand(out, conn),
+	)
+	addGroup("Forget",
+		forgetcmd.EraseCommand(out, conn),
+		forgetcmd.ErasuresCommand(out, conn),
+		forgetcmd.CertificateCommand(out, conn),
+		forgetcmd.HoldCommand(out, conn),
+		forgetcmd.RetentionCommand(out, conn),
+		forgetcmd.DeletionLedgerCommand(out),
+	)
+	addGroup("Back up",
+		backupcmd.SnapshotCommand(out, conn),
+		backupcmd.RestoreCommand(out, conn),
+	)
+	addGroup("Administer",
+		admincmd.TokenCommand(out, conn),
+		admincmd.TenantCommand(out, conn),
+		admincmd.AdoptCommand(out, conn),
+		admincmd.ReindexCommand(out, conn),
+		versionCommand(out),
+	)
 }
 
 func versionCommand(out *terminal.Terminal) *cobra.Command {

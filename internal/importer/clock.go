@@ -42,6 +42,9 @@ type reading struct {
 }
 
 func newClock(o Options) (c *clock, err error) {
+	if o.TimeFrom == "" && o.TimeFormat+o.Timezone+o.DST != "" {
+		return nil, usagef("--time-format, --timezone and --dst say how to read --time-from, which is not given")
+	}
 	c = &clock{dst: o.DST, orders: []dateOrder{dayFirst, monthFirst}, unreadable: errOtherFormat}
 	if !slices.Contains([]string{"", "earlier", "later"}, o.DST) {
 		return nil, usagef("--dst is earlier or later")

@@ -140,10 +140,7 @@ func count(texts []string, match func(string) bool) (n int) {
 
 // score orders the separators. One that splits nothing beats one that splits only a few rows.
 func (s *sample) score() []int {
-	if s.width > 1 {
-		return []int{s.matches, -s.misquoted, 1, s.agreeing, s.width}
-	}
-	return []int{s.matches, -s.misquoted, 0, s.agreeing, s.width}
+	return []int{s.matches, -s.misquoted, min(s.width, 2), s.agreeing, s.width}
 }
 
 // findHeader passes over only what cannot be a row of the table. A wrong guess

@@ -155,7 +155,11 @@ func (f *field) values(r *row) (values []string, err error) {
 	case len(values) > 0:
 		f.seen = true
 	case !f.optional:
-		return nil, f.missing()
+		fix := fmt.Sprintf("give a second field to fall back on, as in %q", f.spec+"|other")
+		if !slices.Contains(requiredFlags, f.flag) {
+			fix += fmt.Sprintf(", or import such rows without it: --optional %q", f.spec)
+		}
+		return nil, fmt.Errorf("%s is missing or empty; %s", f, fix)
 	}
 	return values, nil
 }
@@ -169,14 +173,6 @@ func firstValues[T interface{ values(*row) ([]string, error) }](alternatives []T
 		}
 	}
 	return nil, nil
-}
-
-func (f *field) missing() error {
-	fix := fmt.Sprintf("give a second field to fall back on, as in %q", f.spec+"|other")
-	if !slices.Contains(requiredFlags, f.flag) {
-		fix += fmt.Sprintf(", or import such rows without it: --optional %q", f.spec)
-	}
-	return fmt.Errorf("%s is missing or empty; %s", f, fix)
 }
 
 func (c choice) values(r *row) ([]string, error) {

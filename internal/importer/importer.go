@@ -134,7 +134,7 @@ func (p *Plan) Check(ctx context.Context, progress Progress) error {
 
 func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress Progress) error {
 	in := p.inputs[index]
-	times := newTimeJudge(p.mapping)
+	times := &timeJudge{clock: p.mapping.clock, field: p.mapping.when, open: p.mapping.clock.orders}
 	m := mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: times.read}
 	shape := blake3.New()
 	err := scan(ctx, in.firstPass, func(c *chunk) error {

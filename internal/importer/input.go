@@ -108,9 +108,6 @@ func (in *input) unchanged() error {
 	return err
 }
 
-// A pass reads an input from its start, and hands the rows to out.
-type pass func(out *chunker) error
-
 func (in *input) firstPass(out *chunker) error {
 	src := in.options.Stdin
 	if in.path != stdinPath {

@@ -25,10 +25,6 @@ type timeJudge struct {
 	problems [2]error
 }
 
-func newTimeJudge(m *mapping) *timeJudge {
-	return &timeJudge{clock: m.clock, field: m.when, open: m.clock.orders}
-}
-
 // read returns a time that text may stand for.
 func (j *timeJudge) read(text string, line int) (time.Time, error) {
 	readings, fits := j.parse(text)

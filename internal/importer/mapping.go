@@ -42,7 +42,9 @@ func newMapping(o Options) (*mapping, error) {
 		return nil, usagef("give either --type or --type-from")
 	}
 	m := &mapping{fixedStream: o.Stream, fixedType: o.Type}
-	return m, cmp.Or(m.parseFields(o), m.markOptional(o.Optional), m.setClock(o))
+	var err error
+	m.clock, err = newClock(o)
+	return m, cmp.Or(m.parseFields(o), m.markOptional(o.Optional), err)
 }
 
 func (m *mapping) parseFields(o Options) (err error) {
@@ -95,14 +97,6 @@ func (m *mapping) markOptional(specs []string) error {
 		}
 	}
 	return nil
-}
-
-func (m *mapping) setClock(o Options) (err error) {
-	if o.TimeFrom == "" && o.TimeFormat+o.Timezone+o.DST != "" {
-		return usagef("--time-format, --timezone and --dst say how to read --time-from, which is not given")
-	}
-	m.clock, err = newClock(o)
-	return err
 }
 
 // columnNames returns the names by which a CSV header can be recognised.

@@ -92,7 +92,7 @@ func (k *chunker) handOn() error {
 
 // scan runs read beside handle. The rows before a malformed one are still
 // handled, so the problem reported is the first in the file.
-func scan(ctx context.Context, read pass, handle func(*chunk) error) error {
+func scan(ctx context.Context, read func(*chunker) error, handle func(*chunk) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	out := &chunker{ctx: ctx, full: make(chan *chunk, 1), current: newChunk()}
@@ -142,29 +142,20 @@ func (l rowLimiter) Read(p []byte) (int, error) {
 func (in *input) readRows(text io.Reader, out *chunker) error {
 	r := bufio.NewReaderSize(rowLimiter{text, out}, headSize)
 	head, err := r.Peek(headSize)
-	if err != nil && !errors.Is(err, io.EOF) {
+	switch {
+	case ignoreEOF(err) != nil:
 		return err
-	}
-	if err := refuseBinary(head); err != nil {
-		return err
-	}
-	if in.isJSON(head) {
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		return errors.New("this is a gzip file; unpack it first")
+	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
+		return errors.New("this is a workbook or a zip file; save it as CSV, or unpack it")
+	case in.isJSON(head):
 		in.rowsAlone, err = readJSON(r, out)
 		return err
 	}
 	err = readCSV(r, head, in.options, in.columns, out)
 	in.header = out.header
 	return err
-}
-
-func refuseBinary(head []byte) error {
-	switch {
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		return errors.New("this is a gzip file; unpack it first")
-	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
-		return errors.New("this is a workbook or a zip file; save it as CSV, or unpack it")
-	}
-	return nil
 }
 
 func (in *input) isJSON(head []byte) bool {

@@ -2,12 +2,14 @@ package auditcmd
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -113,9 +115,7 @@ func readProof(out *terminal.Terminal, o *checkOptions, path string) ([]byte, er
 		return nil, cmdline.Usagef("%s is a receipt that carries no proof; get one with `lacuna prove %d`, and give this file as --receipt",
 			path, receipt.Seq)
 	}
-	if o.receipt == "" {
-		o.receipt = path
-	}
+	o.receipt = cmp.Or(o.receipt, path)
 	return []byte(receipt.Proof), nil
 }
 
@@ -139,11 +139,10 @@ func (o checkOptions) examine(file []byte) (*checkReport, error) {
 		return nil, cmdline.Usagef("--unpack: the file discloses nothing; `lacuna prove --disclose` writes one that does")
 	}
 	if proof.Certificate {
-		certificate, err := checkCertificate(proved)
+		r.Certificate, err = checkCertificate(proved)
 		if err != nil {
 			return nil, err
 		}
-		r.Certificate = &certificate
 	}
 	return r, o.compare(r)
 }
@@ -223,7 +222,16 @@ func concludeCheck(out *terminal.Terminal, o checkOptions, r *checkReport) error
 	if out.JSON {
 		return out.PrintJSON(r)
 	}
-	return printCheckReport(out, r)
+	if r.Certificate != nil {
+		out.Printf("OK: the certificate is from the ledger %s.\n\n", terminal.Safe(r.Origin))
+		out.Printf("Certificate of erasure %d\n", r.Certificate.Erasure)
+		out.PrintTable(r.Certificate.rows().Indented())
+		out.Printf("Where the guarantee ends\n  %s\n", strings.Join(r.Certificate.Limits, "\n  "))
+	} else if err := printProvedEntry(out, r); err != nil {
+		return err
+	}
+	printExplanation(out, r.explanation)
+	return nil
 }
 
 // unpack takes no file name from the proof, and overwrites nothing.

@@ -46,12 +46,12 @@ type cascadedJSON struct {
 }
 
 // checkCertificate fails unless what was proved is one whole erasure and its completion.
-func checkCertificate(proved *chain.Proved) (certificateReport, error) {
+func checkCertificate(proved *chain.Proved) (*certificateReport, error) {
 	c, err := certificate.Read(proved.Entries)
 	if err != nil {
-		return certificateReport{}, err
+		return nil, err
 	}
-	r := certificateReport{
+	r := &certificateReport{
 		ErasureCounts: present.ErasureCounts{Erasure: uint64(c.Erasure), Erased: uint64(len(c.Facts)), Complete: true}, certificate: c,
 		Completion: c.Completion, OrderedAt: c.OrderedAt, CompletedAt: c.CompletedAt,
 		OrderedBy: present.NewPrincipalJSON(c.OrderedBy.Proto()), DecidedBy: present.NewPrincipalJSON(c.DecidedBy.Proto()),
@@ -68,12 +68,6 @@ func checkCertificate(proved *chain.Proved) (certificateReport, error) {
 		r.RepeatedAt = c.RepeatedAt
 	}
 	return r, nil
-}
-
-func (r certificateReport) print(out *terminal.Terminal) {
-	out.Printf("Certificate of erasure %d\n", r.Erasure)
-	out.PrintTable(r.rows().Indented())
-	out.Printf("Where the guarantee ends\n  %s\n", strings.Join(r.Limits, "\n  "))
 }
 
 func (r certificateReport) rows() (rows terminal.Fields) {

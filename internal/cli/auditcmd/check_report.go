@@ -188,17 +188,6 @@ func (r *checkReport) explainPart(p checkedPart) {
 	}
 }
 
-func printCheckReport(out *terminal.Terminal, r *checkReport) error {
-	if r.Certificate != nil {
-		out.Printf("OK: the certificate is from the ledger %s.\n\n", terminal.Safe(r.Origin))
-		r.Certificate.print(out)
-	} else if err := printProvedEntry(out, r); err != nil {
-		return err
-	}
-	printExplanation(out, r.explanation)
-	return nil
-}
-
 func printExplanation(out *terminal.Terminal, r explanation) {
 	out.Printf("\nProved:\n")
 	for _, line := range r.Proved {

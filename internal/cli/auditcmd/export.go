@@ -95,9 +95,28 @@ type exportSummary struct {
 	Complete bool   `json:"complete"`
 }
 
+// exportFacts writes the facts of subjects or streams as JSON Lines, once the daemon has recorded that.
 func exportFacts(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, path string, req *lacunav1.ExportFactsRequest) error {
 	summary := exportSummary{Out: path}
-	err := writeWhole(path, func(w io.Writer) error { return exportContent(ctx, conn, req, w, &summary) })
+	err := writeWhole(path, func(w io.Writer) error {
+		for page, err := range lacunav1.Responses(ctx, conn.Compliance().ExportFacts, req) {
+			if err != nil {
+				return err
+			}
+			summary.Origin = page.GetOrigin()
+			for _, e := range page.GetEntries() {
+				e.Origin = page.GetOrigin()
+				if err := exportFact(ctx, conn.Client, w, e); err != nil {
+					return err
+				}
+				summary.Facts++
+				if present.IsDamaged(e) {
+					summary.Damaged++
+				}
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
@@ -127,27 +146,6 @@ type exportedJSON struct {
 	*present.EntryJSON
 	ViewText       *string `json:"view_text,omitzero"`
 	ProjectionText *string `json:"projection_text,omitzero"`
-}
-
-// exportContent writes the facts of subjects or streams as JSON Lines, once the daemon has recorded that.
-func exportContent(ctx context.Context, conn *connect.Connection, req *lacunav1.ExportFactsRequest, w io.Writer, summary *exportSummary) error {
-	for page, err := range lacunav1.Responses(ctx, conn.Compliance().ExportFacts, req) {
-		if err != nil {
-			return err
-		}
-		summary.Origin = page.GetOrigin()
-		for _, e := range page.GetEntries() {
-			e.Origin = page.GetOrigin()
-			if err := exportFact(ctx, conn.Client, w, e); err != nil {
-				return err
-			}
-			summary.Facts++
-			if present.IsDamaged(e) {
-				summary.Damaged++
-			}
-		}
-	}
-	return nil
 }
 
 func exportFact(ctx context.Context, c *client.Client, w io.Writer, e *lacunav1.Entry) error {

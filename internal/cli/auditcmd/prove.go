@@ -54,16 +54,12 @@ func ProveCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 	}
 	cmd.Flags().BoolVar(&disclose, "disclose", false, "add payload, view, projection, names, signature and salts")
 	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
-		return prove(ctx, out, conn, seq, origin, disclose)
+		if !disclose {
+			resp, err := conn.Audit().Prove(ctx, &lacunav1.ProveRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin})
+			_, _ = out.Stdout.Write(resp.GetProof())
+			return err
+		}
+		req := &lacunav1.DiscloseRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin}
+		return terminal.WriteParts(out, lacunav1.Responses(ctx, conn.Audit().Disclose, req))
 	})
-}
-
-func prove(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, seq uint64, origin string, disclose bool) error {
-	if !disclose {
-		resp, err := conn.Audit().Prove(ctx, &lacunav1.ProveRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin})
-		_, _ = out.Stdout.Write(resp.GetProof())
-		return err
-	}
-	req := &lacunav1.DiscloseRequest{Tenant: conn.Tenant, Seq: seq, Origin: origin}
-	return terminal.WriteParts(out, lacunav1.Responses(ctx, conn.Audit().Disclose, req))
 }

@@ -141,7 +141,7 @@ func verify(ctx context.Context, out *terminal.Terminal, conn *connect.Connectio
 	if len(o.witnesses) > 0 && target.unsignedTail {
 		return cmdline.Usagef("%s keeps no cosignatures; --witness is for a daemon or an export", args[0])
 	}
-	summary, err := runVerifier(ctx, out, v, target, report)
+	summary, err := runVerifier(ctx, out, target, report)
 	if err != nil {
 		return err
 	}
@@ -160,10 +160,11 @@ func verify(ctx context.Context, out *terminal.Terminal, conn *connect.Connectio
 	return concludeVerify(out, report)
 }
 
-func runVerifier(ctx context.Context, out *terminal.Terminal, v chain.Verifier, t *verifiable, report *verifyReport) (chain.Summary, error) {
+func runVerifier(ctx context.Context, out *terminal.Terminal, t *verifiable, report *verifyReport) (chain.Summary, error) {
 	stated, _ := chain.ReadCheckpoint(t.checkpoint) // the verifier reports one that does not parse
 	bar := out.Progress("verifying")
 	defer bar.Close()
+	v := report.verifier
 	v.Report = report.add
 	v.UnsignedTail = t.unsignedTail
 	v.Progress = func(done chain.Seq) { bar.Set(done, stated.Size) }

@@ -48,18 +48,13 @@ type verifyReport struct {
 	FindingCount uint64              `json:"finding_count"`
 	Findings     []chain.Finding     `json:"findings"`
 
-	trustFile         string
-	trusted           *chain.Trust
-	sinceFile         string
-	since             *chain.Checkpoint
+	options           verifyOptions
+	verifier          chain.Verifier
 	byDaemon, ofStore bool
 }
 
 func newVerifyReport(o verifyOptions, v chain.Verifier) *verifyReport {
-	r := &verifyReport{
-		Deep: o.deep, Trust: trustNone, KeyKnown: v.Key != "" || v.Trust != nil,
-		trustFile: o.trust, trusted: v.Trust, sinceFile: o.since, since: v.Since,
-	}
+	r := &verifyReport{Deep: o.deep, Trust: trustNone, KeyKnown: v.Key != "" || v.Trust != nil, options: o, verifier: v}
 	switch {
 	case v.Trust != nil:
 		r.Trust = trustExtended
@@ -110,8 +105,8 @@ func printVerifyReport(out *terminal.Terminal, r *verifyReport) {
 		rows.Add("not replayed", fmt.Sprintf("the first %d entries, and the rules on revisions, links between facts, holds and erasures; "+
 			"a run without --quick does both", r.From))
 	}
-	if r.since != nil {
-		rows.Add("trust", fmt.Sprintf("extends the %s of the checkpoint %s", present.Entries(r.since.Size), r.sinceFile))
+	if r.verifier.Since != nil {
+		rows.Add("trust", fmt.Sprintf("extends the %s of the checkpoint %s", present.Entries(r.verifier.Since.Size), r.options.since))
 	}
 	if r.Trust != trustSince {
 		rows.Add("trust", r.describeTrust())
@@ -156,8 +151,8 @@ func printFindings(out *terminal.Terminal, r *verifyReport) {
 	if more := r.FindingCount - uint64(len(r.Findings)); more > 0 {
 		out.Printf("… and %d more\n", more)
 	}
-	if r.trustFile != "" {
-		out.Printf("%s was left as it was.\n", terminal.Safe(r.trustFile))
+	if r.options.trust != "" {
+		out.Printf("%s was left as it was.\n", terminal.Safe(r.options.trust))
 	}
 	for _, f := range r.Findings {
 		if f.Damage == chain.DamageRestored {
@@ -182,11 +177,11 @@ func (r *verifyReport) describeTrust() string {
 	case r.Trust == trustNone:
 		return trustNone + ": the key's holder could have rewritten or shortened the chain; --trust FILE catches that from now on"
 	case r.Trust == trustFirstUse:
-		return trustFirstUse + ": " + r.trustFile + " now holds the key and checkpoint, and later runs must extend them"
-	case r.Key != r.trusted.Key:
-		return "carried across the restore that you accepted; " + r.trustFile + " now holds the new key"
+		return trustFirstUse + ": " + r.options.trust + " now holds the key and checkpoint, and later runs must extend them"
+	case r.Key != r.verifier.Trust.Key:
+		return "carried across the restore that you accepted; " + r.options.trust + " now holds the new key"
 	}
-	return fmt.Sprintf("consistent with the %d entries in %s, which is now up to date", r.trusted.Size(), r.trustFile)
+	return fmt.Sprintf("consistent with the %d entries in %s, which is now up to date", r.verifier.Trust.Size(), r.options.trust)
 }
 
 func (r *verifyReport) describeContent() string {

@@ -153,7 +153,7 @@ type restoredJSON struct {
 }
 
 func printRestored(out *terminal.Terminal, conn *connect.Connection, r restore.Restored) error {
-	stores := []string{}
+	var stores []string
 	for _, s := range r.Stores {
 		stores = append(stores, s.Keys)
 	}
@@ -169,7 +169,7 @@ func printRestored(out *terminal.Terminal, conn *connect.Connection, r restore.R
 		return out.PrintJSON(restoredJSON{
 			Snapshot: r.From.ID, Tenant: conn.Tenant, Restored: r.From.Size, Lost: r.Lost, LostInAll: "unknown", LastHeard: r.LastHeard,
 			Size: r.Size, Origin: r.Origin, Key: r.Key, Repeated: r.Repeated, Moot: r.Moot,
-			Omitted: append([]restore.Omission{}, r.Omitted...), Damaged: r.Damaged, Stores: stores,
+			Omitted: r.Omitted, Damaged: r.Damaged, Stores: stores,
 		})
 	}
 	out.Printf("Restored the tenant %s into %s.\n", conn.Tenant, terminal.Safe(conn.Data))

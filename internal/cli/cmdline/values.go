@@ -40,33 +40,25 @@ func (f *TimeFlag) Set(text string) error {
 // A SeqsFlag takes seqs, repeated or with commas between them.
 type SeqsFlag []uint64
 
-func (f *SeqsFlag) Type() string   { return "SEQ" }
-func (f *SeqsFlag) String() string { return present.Seqs(*f) }
-
-func (f *SeqsFlag) Set(text string) error {
-	for part := range strings.SplitSeq(text, ",") {
-		seq, err := parseSeq(strings.TrimSpace(part))
-		if err != nil {
-			return err
-		}
-		*f = append(*f, seq)
-	}
-	return nil
-}
+func (f *SeqsFlag) Type() string          { return "SEQ" }
+func (f *SeqsFlag) String() string        { return present.Seqs(*f) }
+func (f *SeqsFlag) Set(text string) error { return appendParsed(f, text, parseSeq) }
 
 // A RolesFlag takes roles, repeated or with commas between them.
 type RolesFlag []lacunav1.Role
 
-func (f *RolesFlag) Type() string   { return "ROLE" }
-func (f *RolesFlag) String() string { return strings.Join(auth.RolesOf(*f...).Names(), ",") }
+func (f *RolesFlag) Type() string          { return "ROLE" }
+func (f *RolesFlag) String() string        { return strings.Join(auth.RolesOf(*f...).Names(), ",") }
+func (f *RolesFlag) Set(text string) error { return appendParsed(f, text, lacunav1.ParseRole) }
 
-func (f *RolesFlag) Set(text string) error {
-	for name := range strings.SplitSeq(text, ",") {
-		role, err := lacunav1.ParseRole(strings.TrimSpace(name))
+// appendParsed adds to a list each of the values that text has between commas.
+func appendParsed[List ~[]T, T any](list *List, text string, parse func(string) (T, error)) error {
+	for part := range strings.SplitSeq(text, ",") {
+		value, err := parse(strings.TrimSpace(part))
 		if err != nil {
 			return err
 		}
-		*f = append(*f, role)
+		*list = append(*list, value)
 	}
 	return nil
 }

@@ -60,21 +60,6 @@ type deletionQuery struct {
 	oldest time.Time
 }
 
-func newDeletionQuery(dir string, fact chain.Seq, origin string) (*deletionQuery, error) {
-	overview, err := deletionledger.Summarize(dir, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	if known := overview.Origins(); origin != "" && !slices.Contains(known, origin) {
-		return nil, fmt.Errorf("no line has the origin %s, so this deletion ledger cannot speak for it; it knows: %s",
-			origin, cmp.Or(strings.Join(known, ", "), "none, since only release 0.1 has written to it"))
-	}
-	if fact != 0 {
-		origin = cmp.Or(origin, overview.Current)
-	}
-	return &deletionQuery{overview: overview, fact: fact, origin: origin, others: map[string]int{}}, nil
-}
-
 // place fills in the origin of a line that has none, where that is certain. It reports
 // whether the line answers the query; and if that cannot be told, sure is false.
 func (q *deletionQuery) place(line *deletionledger.Line) (answers, sure bool) {
@@ -96,10 +81,18 @@ func (q *deletionQuery) place(line *deletionledger.Line) (answers, sure bool) {
 }
 
 func deletionLedger(out *terminal.Terminal, dir string, fact chain.Seq, origin string) error {
-	q, err := newDeletionQuery(dir, fact, origin)
+	overview, err := deletionledger.Summarize(dir, time.Now())
 	if err != nil {
 		return err
 	}
+	if known := overview.Origins(); origin != "" && !slices.Contains(known, origin) {
+		return fmt.Errorf("no line has the origin %s, so this deletion ledger cannot speak for it; it knows: %s",
+			origin, cmp.Or(strings.Join(known, ", "), "none, since only release 0.1 has written to it"))
+	}
+	if fact != 0 {
+		origin = cmp.Or(origin, overview.Current)
+	}
+	q := &deletionQuery{overview: overview, fact: fact, origin: origin, others: map[string]int{}}
 	for r, err := range deletionledger.Read(dir) {
 		if err != nil {
 			return err

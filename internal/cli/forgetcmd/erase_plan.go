@@ -74,22 +74,16 @@ func describePlanned(e *lacunav1.PlannedEntry) string {
 // describeRemains tells of everything that an erasure leaves, and that its officer may think gone.
 func describeRemains(p *lacunav1.Plan) string {
 	fact := func(seq uint64) string { return fmt.Sprint("fact ", seq) }
+	entry := func(seq uint64) string { return fmt.Sprint("entry ", seq) }
 	text := ""
 	if p.GetCitations() > 0 {
 		text = fmt.Sprintf("Kept, with a marker in place of the name or blob: %s.\n", present.Counted(p.GetCitations(), "fact"))
 	}
-	return text +
-		section("Withheld: "+present.Counted(p.GetWithheld(), "fact"), uint64(len(p.GetBlockers())), p.GetBlockers(), describeBlocker) +
+	text += section("Withheld: "+present.Counted(p.GetWithheld(), "fact"), uint64(len(p.GetBlockers())), p.GetBlockers(), describeBlocker) +
 		section("Left behind, though derived from the target (--cascade takes them):", p.GetLeftBehind(), p.GetLeftBehindSeqs(), fact) +
 		section("Shared, and surviving:", p.GetSurviving(), p.GetSurvivors(), describeSurvivor) +
 		section("Still holding the name or text afterwards:", p.GetPermanent(), p.GetPermanentFields(), describePermanent) +
-		describeUnread(p)
-}
-
-// describeUnread tells of what may belong to the target, and stays because it cannot be read.
-func describeUnread(p *lacunav1.Plan) string {
-	entry := func(seq uint64) string { return fmt.Sprint("entry ", seq) }
-	text := section("Damaged, and so not searched:", p.GetDamaged(), p.GetDamagedSeqs(), entry)
+		section("Damaged, and so not searched:", p.GetDamaged(), p.GetDamagedSeqs(), entry)
 	if p.GetUnreadNames() > 0 {
 		text += fmt.Sprintf("Damaged, and so not compared: %s, of which any may be the subject's.\n", present.Counted(p.GetUnreadNames(), "name"))
 	}

@@ -101,7 +101,7 @@ func showErasure(e *lacunav1.Erasure, origin string) (listedErasureJSON, []strin
 	}
 	return j, []string{
 		fmt.Sprint(j.Seq), j.OrderedAt.Format(time.RFC3339), fmt.Sprint(j.Erased), describeState(e),
-		j.Target, j.Policy, j.DecidedBy.Name, describeReason(e.GetReason()) + noteRepeat(e.GetRepeats()),
+		j.Target, j.Policy, j.DecidedBy.Name, describeReason(e.GetReason(), e.GetRepeats()),
 	}
 }
 
@@ -117,13 +117,18 @@ func describeState(e *lacunav1.Erasure) string {
 	return "complete"
 }
 
-func describeReason(r *lacunav1.Reason) string {
+// describeReason ends a table's row, with a note if a restore repeated the record.
+func describeReason(r *lacunav1.Reason, first *entryv1.Repeat) string {
+	text := r.GetText()
 	if r.GetErased() != nil {
-		return fmt.Sprintf("[erased by erasure %d]", r.GetErased().GetErasure())
+		text = fmt.Sprintf("[erased by erasure %d]", r.GetErased().GetErasure())
 	} else if r.GetDamaged() {
-		return "[DAMAGED]"
+		text = "[DAMAGED]"
 	}
-	return r.GetText()
+	if first != nil {
+		text += fmt.Sprintf("  [a restore repeated entry %d of %s]", first.GetSeq(), first.GetOrigin())
+	}
+	return text
 }
 
 // repeatJSON is where a hold or an erasure stood before a restore repeated it.
@@ -138,14 +143,6 @@ func newRepeatJSON(first *entryv1.Repeat) *repeatJSON {
 		return nil
 	}
 	return &repeatJSON{first.GetOrigin(), first.GetSeq(), time.Unix(0, first.GetRecordedAt()).UTC()}
-}
-
-// noteRepeat ends a table's row, and is empty for a record that no restore repeated.
-func noteRepeat(first *entryv1.Repeat) string {
-	if first == nil {
-		return ""
-	}
-	return fmt.Sprintf("  [a restore repeated entry %d of %s]", first.GetSeq(), first.GetOrigin())
 }
 
 func CertificateCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {

@@ -45,7 +45,7 @@ func showHold(h *lacunav1.Hold, origin string) (holdJSON, []string) {
 	} else if h.GetSubject() != nil {
 		on = "subject " + present.Names(h.GetSubject())
 	}
-	reason := describeReason(h.GetReason()) + noteRepeat(h.GetRepeats())
+	reason := describeReason(h.GetReason(), h.GetRepeats())
 	return j, []string{fmt.Sprint(j.Seq), j.PlacedAt.Format(time.RFC3339), j.PlacedBy.Name, on, reason}
 }
 
@@ -149,7 +149,26 @@ func holdReleaseCommand(out *terminal.Terminal, conn *connect.Connection) *cobra
 	cmd.MarkFlagsOneRequired("reason")
 	cmdline.RefuseBlank(cmd, "reason")
 	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
-		return releaseHold(ctx, out, conn, &lacunav1.ReleaseHoldRequest{Tenant: conn.Tenant, Hold: seq, Origin: origin, Reason: reason})
+		current, err := conn.Status(ctx) // the response below names no origin
+		if err != nil {
+			return err
+		}
+		req := &lacunav1.ReleaseHoldRequest{Tenant: conn.Tenant, Hold: seq, Origin: origin, Reason: reason}
+		resp, err := conn.Compliance().ReleaseHold(ctx, req)
+		if err != nil {
+			return err
+		}
+		if out.JSON {
+			return out.PrintJSON(releaseJSON{resp.GetSeq(), current.GetOrigin(), resp.GetDeferred()})
+		}
+		out.Printf("Entry %d released hold %d.\n", resp.GetSeq(), seq)
+		if len(resp.GetDeferred()) > 0 {
+			out.Printf("Nothing is erased by itself. Ask again for what the hold deferred:\n")
+		}
+		for _, d := range resp.GetDeferred() {
+			out.Printf("  erasure %d left %s\n", d.GetErasure(), present.Kept(d.GetFacts()))
+		}
+		return nil
 	})
 }
 
@@ -157,28 +176,6 @@ type releaseJSON struct {
 	Seq      uint64               `json:"seq"`
 	Origin   string               `json:"origin"`
 	Deferred []*lacunav1.Deferred `json:"deferred"`
-}
-
-func releaseHold(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, req *lacunav1.ReleaseHoldRequest) error {
-	current, err := conn.Status(ctx) // the response below names no origin
-	if err != nil {
-		return err
-	}
-	resp, err := conn.Compliance().ReleaseHold(ctx, req)
-	if err != nil {
-		return err
-	}
-	if out.JSON {
-		return out.PrintJSON(releaseJSON{resp.GetSeq(), current.GetOrigin(), resp.GetDeferred()})
-	}
-	out.Printf("Entry %d released hold %d.\n", resp.GetSeq(), req.GetHold())
-	if len(resp.GetDeferred()) > 0 {
-		out.Printf("Nothing is erased by itself. Ask again for what the hold deferred:\n")
-	}
-	for _, d := range resp.GetDeferred() {
-		out.Printf("  erasure %d left %s\n", d.GetErasure(), present.Kept(d.GetFacts()))
-	}
-	return nil
 }
 
 func holdListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {

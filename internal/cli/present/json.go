@@ -139,10 +139,7 @@ func LeftOut(c *lacunav1.Content) bool { return uint64(len(c.GetData())) < c.Get
 
 // EntryMarker returns the marker of the entry, or of its payload if an erasure named that blob alone.
 func EntryMarker(e *lacunav1.Entry) *lacunav1.Marker {
-	if e.GetErased() != nil {
-		return e.GetErased()
-	}
-	return e.GetPayload().GetErased()
+	return cmp.Or(e.GetErased(), e.GetPayload().GetErased())
 }
 
 // IsDamaged reports whether the entry, or any content or name that came with it, is damaged.

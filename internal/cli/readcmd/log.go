@@ -61,12 +61,6 @@ exits 1 and says where to go on.`,
 			return connect.ExplainRestore(listEntries(cmd.Context(), out, conn, &f.query), advice)
 		},
 	}
-	f.register(cmd)
-	cmdline.RefuseBlank(cmd, "stream", "subject", "type", "derived-from")
-	return cmd
-}
-
-func (f *logFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	filter := f.query.GetFilter()
 	flags.SortFlags = false
@@ -86,6 +80,8 @@ func (f *logFlags) register(cmd *cobra.Command) {
 	for _, past := range []string{"reverse", "valid-at", "known-at"} {
 		cmd.MarkFlagsMutuallyExclusive("follow", past)
 	}
+	cmdline.RefuseBlank(cmd, "stream", "subject", "type", "derived-from")
+	return cmd
 }
 
 func listEntries(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, query *client.Query) error {

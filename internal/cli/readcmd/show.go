@@ -102,11 +102,8 @@ func cat(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, 
 // printEntryInFull prints every field of an entry but its content.
 func printEntryInFull(out *terminal.Terminal, e *lacunav1.Entry) error {
 	j := present.NewEntryJSON(e)
-	if out.JSON {
-		j.Payload = nil
-		j.PayloadBase64 = ""
-		return out.PrintJSON(j)
-	}
+	j.Payload = nil
+	j.PayloadBase64 = ""
 	var rows terminal.Fields
 	rows.Add("seq", fmt.Sprint(j.Seq))
 	rows.Add("origin", j.Origin)
@@ -126,8 +123,7 @@ func printEntryInFull(out *terminal.Terminal, e *lacunav1.Entry) error {
 		}
 		rows.Add("record", string(record))
 	}
-	out.PrintTable(rows)
-	return nil
+	return out.PrintFields(j, rows)
 }
 
 func addFact(f *terminal.Fields, e *lacunav1.Entry) {

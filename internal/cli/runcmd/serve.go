@@ -56,7 +56,11 @@ func ServeCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 
 func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, c config.Config, anew bool) error {
 	go server.TuneRuntime(ctx)
-	log := daemonLog(out, c.Log)
+	options := &slog.HandlerOptions{Level: c.Log.Level}
+	log := slog.New(slog.NewTextHandler(out.Stderr, options))
+	if c.Log.Format == "json" {
+		log = slog.New(slog.NewJSONHandler(out.Stderr, options))
+	}
 	s, err := server.Start(server.Options{Data: conn.Data, Config: c, Log: log, New: anew})
 	if err != nil {
 		return err
@@ -76,14 +80,6 @@ func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	}
 	log.Info("stopped")
 	return nil
-}
-
-func daemonLog(out *terminal.Terminal, c config.Log) *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.Level}
-	if c.Format == "json" {
-		return slog.New(slog.NewJSONHandler(out.Stderr, options))
-	}
-	return slog.New(slog.NewTextHandler(out.Stderr, options))
 }
 
 func welcome(out *terminal.Terminal, conn *connect.Connection) {

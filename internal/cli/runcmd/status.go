@@ -25,11 +25,7 @@ func StatusCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 			if err != nil {
 				return err
 			}
-			if out.JSON {
-				return out.PrintJSON(s)
-			}
-			out.PrintTable(describeStatus(s))
-			return nil
+			return out.PrintFields(s, describeStatus(s))
 		},
 	}
 }

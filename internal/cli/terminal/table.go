@@ -56,6 +56,15 @@ func (t *Terminal) PrintTable(rows [][]string) {
 	_ = w.Flush()
 }
 
+// PrintFields is [Terminal.PrintResult] for an outcome that people get as a table.
+func (t *Terminal) PrintFields(value any, rows Fields) error {
+	if t.JSON {
+		return t.PrintJSON(value)
+	}
+	t.PrintTable(rows)
+	return nil
+}
+
 // Fields is a table of names and values that leaves out the empty ones.
 type Fields [][]string
 

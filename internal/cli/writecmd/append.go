@@ -71,11 +71,6 @@ In place of a file, the payload, --view and --projection also take claim:HEX fro
 			return printReceipt(out, f.fact.GetId(), receipt)
 		},
 	}
-	f.register(cmd)
-	return cmd
-}
-
-func (f *appendFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.fact.Stream, "stream", "", "the stream `S` of facts about one thing (required)")
@@ -99,6 +94,7 @@ func (f *appendFlags) register(cmd *cobra.Command) {
 	_ = cmd.MarkFlagRequired("stream")
 	_ = cmd.MarkFlagRequired("type")
 	cmdline.RefuseBlank(cmd, "id", "actor", "view", "projection", "sign", "supersedes")
+	return cmd
 }
 
 // complete moves into the fact what flags could not set there directly.

@@ -52,16 +52,12 @@ func blobPutCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 			if err != nil {
 				return err
 			}
-			if out.JSON {
-				return out.PrintJSON(blob)
-			}
-			out.PrintTable(terminal.Fields{
+			return out.PrintFields(blob, terminal.Fields{
 				{"claim", blob.GetRef()},
 				{"salt", hex.EncodeToString(blob.GetSalt())},
 				{"size", fmt.Sprint(blob.GetSize(), " bytes")},
 				{"cite by", terminal.FormatTime(blob.GetExpiresAt())},
 			})
-			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&shared, "shared", false, "store the bytes once, for any number of facts to cite")

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
@@ -52,12 +51,7 @@ A pipe is known by its rows; to add the very same rows again, give a new --sourc
 			return runImport(cmd.Context(), out, conn, paths, f)
 		},
 	}
-	f.register(cmd.Flags())
-	cmdline.RefuseBlank(cmd, "id-from", "source", "actor-from", "time-from", "receipts")
-	return cmd
-}
-
-func (f *importFlags) register(flags *pflag.FlagSet) {
+	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.Stream, "stream", "", "the stream `S` of every fact")
 	flags.StringVar(&f.StreamFrom, "stream-from", "", "the `FIELD` with each fact's stream")
@@ -79,6 +73,8 @@ func (f *importFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&f.HeaderLine, "header-line", 0, "the line `N` with the CSV column names, if it is not recognised")
 	flags.StringVar(&f.receipts, "receipts", "", "add a receipt for each row to `FILE`, as JSON Lines")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "check the files and append nothing; needs no daemon")
+	cmdline.RefuseBlank(cmd, "id-from", "source", "actor-from", "time-from", "receipts")
+	return cmd
 }
 
 func runImport(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, paths []string, f importFlags) error {
