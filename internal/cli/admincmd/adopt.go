@@ -1,10 +1,12 @@
 package admincmd
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -20,32 +22,30 @@ func AdoptCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 			"covers every tenant that is in doubt, and needs the first admin token.",
 		Example: `  lacuna adopt --moved --data /var/lib/lacuna
   lacuna adopt --copy --data ./staging`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			adopted, err := conn.Admin().Adopt(cmd.Context(), request)
-			if err != nil {
-				return err
-			}
-			for _, notice := range adopted.GetNotices() {
-				out.Noticef("%s", terminal.Safe(notice))
-			}
-			tenants := terminal.Safe(strings.Join(adopted.GetTenants(), ", "))
-			switch {
-			case out.JSON:
-				return out.PrintJSON(adopted)
-			case tenants == "":
-				out.Printf("No tenant was in doubt.\n")
-			case request.GetCopy():
-				out.Printf("Adopted as a copy: %s. It leaves the original's stores alone, and no erasure in either reaches the other.\n", tenants)
-			default:
-				out.Printf("Adopted as moved: %s. Never serve the folder that it came from again, and destroy its keys.\n", tenants)
-			}
-			return nil
-		},
 	}
 	cmd.Flags().BoolVar(&request.Moved, "moved", false, "this folder takes the place of the one that it came from, stores and all")
 	cmd.Flags().BoolVar(&request.Copy, "copy", false, "the original lives on, and keeps its stores")
 	cmd.MarkFlagsOneRequired("moved", "copy")
 	cmd.MarkFlagsMutuallyExclusive("moved", "copy")
-	return cmd
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		adopted, err := conn.Admin().Adopt(ctx, request)
+		if err != nil {
+			return err
+		}
+		for _, notice := range adopted.GetNotices() {
+			out.Noticef("%s", terminal.Safe(notice))
+		}
+		tenants := terminal.Safe(strings.Join(adopted.GetTenants(), ", "))
+		switch {
+		case out.JSON:
+			return out.PrintJSON(adopted)
+		case tenants == "":
+			out.Printf("No tenant was in doubt.\n")
+		case request.GetCopy():
+			out.Printf("Adopted as a copy: %s. It leaves the original's stores alone, and no erasure in either reaches the other.\n", tenants)
+		default:
+			out.Printf("Adopted as moved: %s. Never serve the folder that it came from again, and destroy its keys.\n", tenants)
+		}
+		return nil
+	})
 }

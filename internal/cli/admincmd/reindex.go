@@ -1,6 +1,7 @@
 package admincmd
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -21,26 +22,24 @@ func ReindexCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 			"The daemon must be stopped, and the disk needs room for a second copy of chain.db.",
 		Example: `  lacuna reindex
   lacuna reindex --data /var/lib/lacuna --config /etc/lacuna/lacuna.yaml --tenant loans`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := where.Folder(conn.Data)
-			if err != nil {
-				return err
-			}
-			o := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant)}
-			if !ledger.Exists(o.Dir) {
-				return fmt.Errorf("%s has no tenant %q", conn.Data, conn.Tenant)
-			}
-			bar := out.Progress("reindexing")
-			done, err := ledger.Reindex(cmd.Context(), o, bar.Set)
-			bar.Close()
-			if err != nil {
-				return err
-			}
-			return out.PrintResult(map[string]uint64{"size": uint64(done.Size), "relocated": uint64(done.Relocated)},
-				"Rebuilt the indexes of %d entries, and found %d blobs again.\n", done.Size, done.Relocated)
-		},
 	}
 	where.Register(cmd)
-	return cmd
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		dir, err := where.Folder(conn.Data)
+		if err != nil {
+			return err
+		}
+		o := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant)}
+		if !ledger.Exists(o.Dir) {
+			return fmt.Errorf("%s has no tenant %q", conn.Data, conn.Tenant)
+		}
+		bar := out.Progress("reindexing")
+		done, err := ledger.Reindex(ctx, o, bar.Set)
+		bar.Close()
+		if err != nil {
+			return err
+		}
+		return out.PrintResult(map[string]uint64{"size": uint64(done.Size), "relocated": uint64(done.Relocated)},
+			"Rebuilt the indexes of %d entries, and found %d blobs again.\n", done.Size, done.Relocated)
+	})
 }

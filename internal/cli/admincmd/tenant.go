@@ -26,17 +26,15 @@ func tenantCreateCommand(out *terminal.Terminal, conn *connect.Connection) *cobr
 		Short: "Make a tenant, with a chain, keys and tokens of its own",
 		Example: `  lacuna tenant create lending
   lacuna token create --tenant lending --name lending-admin --role admin`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			made, err := conn.Admin().CreateTenant(cmd.Context(), &lacunav1.CreateTenantRequest{Tenant: args[0], New: anew})
-			if err != nil {
-				return err
-			}
-			return out.PrintResult(made.GetTenant(), "Made the tenant %s. Other commands reach it with --tenant %[1]s.\n", terminal.Safe(args[0]))
-		},
 	}
 	cmd.Flags().BoolVar(&anew, "new", false, "begin a ledger although the tenant's configured stores hold another")
-	return cmd
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, name string) error {
+		made, err := conn.Admin().CreateTenant(ctx, &lacunav1.CreateTenantRequest{Tenant: name, New: anew})
+		if err != nil {
+			return err
+		}
+		return out.PrintResult(made.GetTenant(), "Made the tenant %s. Other commands reach it with --tenant %[1]s.\n", terminal.Safe(name))
+	})
 }
 
 func tenantListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {

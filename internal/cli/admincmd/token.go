@@ -35,14 +35,21 @@ func tokenCreateCommand(out *terminal.Terminal, conn *connect.Connection) *cobra
 			"stays in every entry that it appends, and cannot be erased.",
 		Example: `  lacuna token create --name billing --role writer --role reader > billing.token
   lacuna token create --name audit-2027 --role auditor --ttl 30d`,
-		Args: cobra.NoArgs,
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.Flags().StringVar(&name, "name", "", "a `NAME` for the service or the post that holds it")
+	cmd.Flags().Var(&roles, "role", "writer, reader, auditor, compliance or admin; may be repeated")
+	cmd.Flags().Var(&ttl, "ttl", "how long it lasts, such as 12h or 90d (default: until it is revoked)")
+	cmd.Flags().Var(&expires, "expires", "when it stops working")
+	cmd.MarkFlagsMutuallyExclusive("ttl", "expires")
+	cmdline.RefuseBlank(cmd, "ttl")
+	cobra.CheckErr(cmp.Or(cmd.MarkFlagRequired("name"), cmd.MarkFlagRequired("role"),
+		cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions(auth.AnyRole.Names(), cobra.ShellCompDirectiveNoFileComp))))
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
 		if ttl != 0 {
 			expires.Stamp = timestamppb.New(time.Now().Add(time.Duration(ttl)))
 		}
 		req := &lacunav1.CreateTokenRequest{Tenant: conn.Tenant, Name: name, Roles: roles, ExpiresAt: expires.Stamp}
-		made, err := conn.Admin().CreateToken(cmd.Context(), req)
+		made, err := conn.Admin().CreateToken(ctx, req)
 		if err != nil {
 			return err
 		}
@@ -53,16 +60,7 @@ func tokenCreateCommand(out *terminal.Terminal, conn *connect.Connection) *cobra
 		out.Printf("%s\n", made.GetSecret())
 		out.Noticef("Made the token %s in entry %d. It cannot be shown again.", terminal.Safe(name), made.GetToken().GetSeq())
 		return nil
-	}
-	cmd.Flags().StringVar(&name, "name", "", "a `NAME` for the service or the post that holds it")
-	cmd.Flags().Var(&roles, "role", "writer, reader, auditor, compliance or admin; may be repeated")
-	cmd.Flags().Var(&ttl, "ttl", "how long it lasts, such as 12h or 90d (default: until it is revoked)")
-	cmd.Flags().Var(&expires, "expires", "when it stops working")
-	cmd.MarkFlagsMutuallyExclusive("ttl", "expires")
-	cmdline.RefuseBlank(cmd, "ttl")
-	cobra.CheckErr(cmp.Or(cmd.MarkFlagRequired("name"), cmd.MarkFlagRequired("role"),
-		cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions(auth.AnyRole.Names(), cobra.ShellCompDirectiveNoFileComp))))
-	return cmd
+	})
 }
 
 type createdToken struct {
@@ -100,17 +98,16 @@ func tokenRow(t *lacunav1.Token) []string {
 }
 
 func tokenRevokeCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "revoke NAME",
 		Short:   "Revoke a token, and end its open streams",
 		Example: "  lacuna token revoke billing",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			revoked, err := conn.Admin().RevokeToken(cmd.Context(), &lacunav1.RevokeTokenRequest{Tenant: conn.Tenant, Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return out.PrintResult(revoked, "Revoked the token %s in entry %d.\n", terminal.Safe(args[0]), revoked.GetSeq())
-		},
 	}
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, name string) error {
+		revoked, err := conn.Admin().RevokeToken(ctx, &lacunav1.RevokeTokenRequest{Tenant: conn.Tenant, Name: name})
+		if err != nil {
+			return err
+		}
+		return out.PrintResult(revoked, "Revoked the token %s in entry %d.\n", terminal.Safe(name), revoked.GetSeq())
+	})
 }

@@ -3,6 +3,7 @@ package auditcmd
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -44,10 +45,6 @@ func CheckCommand(out *terminal.Terminal) *cobra.Command {
 		Example: `  lacuna check 42.proof --key "$KEY"
   lacuna check 42.proof --key "$KEY" --receipt 42.receipt --view screen.html
   lacuna check 42.disclosed --key "$KEY" --unpack 42/`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return check(out, o, args[0])
-		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.keys, "key", nil, "the ledger's `KEY`, as status prints it; repeat it for the keys from before a restore")
@@ -59,7 +56,9 @@ func CheckCommand(out *terminal.Terminal) *cobra.Command {
 	flags.StringVar(&o.unpack, "unpack", "", "write what is disclosed into the new folder `DIR`")
 	_ = cmd.MarkFlagRequired("key")
 	cmdline.RefuseBlank(cmd, "receipt", "payload", "view", "projection", "unpack")
-	return cmd
+	return cmdline.WithOneArg(cmd, func(_ context.Context, path string) error {
+		return check(out, o, path)
+	})
 }
 
 func check(out *terminal.Terminal, o checkOptions, path string) (err error) {

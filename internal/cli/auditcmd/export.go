@@ -34,16 +34,6 @@ func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 			"If some content is damaged, the file has the rest and the status is 1.",
 		Example: `  lacuna export --out chain.export
   lacuna export --out ada.jsonl --subject "Ada Example"`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(subjects)+len(streams) == 0 {
-				return exportChain(cmd.Context(), out, conn, path)
-			}
-			req := &lacunav1.ExportFactsRequest{Tenant: conn.Tenant}
-			req.Subject, req.Subjects = cmdline.OneOrMany(subjects)
-			req.Stream, req.Streams = cmdline.OneOrMany(streams)
-			return exportFacts(cmd.Context(), out, conn, path, req)
-		},
 	}
 	cmd.Flags().StringVar(&path, "out", "", "the `FILE` to write, which only its owner can read")
 	cmd.Flags().StringArrayVar(&subjects, "subject", nil, "export the facts about `NAME`, with their content; may be repeated")
@@ -51,7 +41,15 @@ func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 	_ = cmd.MarkFlagRequired("out")
 	cmd.MarkFlagsMutuallyExclusive("subject", "stream")
 	cmdline.RefuseBlank(cmd, "subject", "stream") // or an unset variable would turn one kind of export into the other
-	return cmd
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		if len(subjects)+len(streams) == 0 {
+			return exportChain(ctx, out, conn, path)
+		}
+		req := &lacunav1.ExportFactsRequest{Tenant: conn.Tenant}
+		req.Subject, req.Subjects = cmdline.OneOrMany(subjects)
+		req.Stream, req.Streams = cmdline.OneOrMany(streams)
+		return exportFacts(ctx, out, conn, path, req)
+	})
 }
 
 func exportChain(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, path string) error {

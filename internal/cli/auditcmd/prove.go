@@ -13,31 +13,30 @@ import (
 )
 
 func CheckpointCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "checkpoint",
 		Short: "Print the signed statement of the chain's size and root",
 		Long:  "Prints a C2SP checkpoint, with the cosignatures of the tenant's witnesses that can be reached.",
 		Example: `  lacuna checkpoint > 2026-03-01.checkpoint
   lacuna checkpoint --json | jq .size`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			d, err := newDaemonChain(cmd.Context(), conn, true)
-			if err != nil {
-				return err
-			}
-			c, err := chain.OpenCheckpoint(d.Checkpoint(), d.head.GetKey())
-			if err != nil {
-				return err
-			}
-			return out.PrintResult(struct {
-				Origin     string            `json:"origin"`
-				Size       chain.Seq         `json:"size"`
-				Root       terminal.HexBytes `json:"root"`
-				Key        string            `json:"key"`
-				Checkpoint string            `json:"checkpoint"`
-			}{c.Origin, c.Size, c.Root[:], d.head.GetKey(), string(d.Checkpoint())}, "%s", terminal.SafeLines(string(d.Checkpoint())))
-		},
 	}
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		d, err := newDaemonChain(ctx, conn, true)
+		if err != nil {
+			return err
+		}
+		c, err := chain.OpenCheckpoint(d.Checkpoint(), d.head.GetKey())
+		if err != nil {
+			return err
+		}
+		return out.PrintResult(struct {
+			Origin     string            `json:"origin"`
+			Size       chain.Seq         `json:"size"`
+			Root       terminal.HexBytes `json:"root"`
+			Key        string            `json:"key"`
+			Checkpoint string            `json:"checkpoint"`
+		}{c.Origin, c.Size, c.Root[:], d.head.GetKey(), string(d.Checkpoint())}, "%s", terminal.SafeLines(string(d.Checkpoint())))
+	})
 }
 
 func ProveCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {

@@ -44,10 +44,6 @@ func RestoreCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 		Example: `  lacuna restore --from /mnt/backup/default --data /var/lib/lacuna
   lacuna restore --from /mnt/tape/default --keys /mnt/backup/default --data /var/lib/lacuna
   lacuna restore --from s3://backups/default --identity backup.key --data ./drill --drill`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return restoreFolder(cmd.Context(), out, conn, o, cmd.Flags().Changed("tenant") || conn.Tenant != datadir.DefaultTenant)
-		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.from, "from", "", "the `STORE`: a folder, or s3://BUCKET/PREFIX")
@@ -59,7 +55,9 @@ func RestoreCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 	flags.BoolVar(&o.AllowDamage, "allow-damage", false, "restore a sound chain even if some of its blobs are damaged")
 	flags.BoolVar(&o.AllowOldKeys, "allow-old-keys", false, "take an old copy of the keys half, which brings back what was erased since")
 	_ = cmd.MarkFlagRequired("from") // the flag exists
-	return cmd
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		return restoreFolder(ctx, out, conn, o, cmd.Flags().Changed("tenant") || conn.Tenant != datadir.DefaultTenant)
+	})
 }
 
 func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, o restoreOptions, tenantGiven bool) error {

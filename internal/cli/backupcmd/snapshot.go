@@ -24,29 +24,28 @@ func SnapshotCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 }
 
 func snapshotCreateCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "create",
 		Short: "Copy what is new to the tenant's snapshot store",
 		Long: "Takes a snapshot while appends go on. The daemon's configuration names the store, in\n" +
 			"snapshots.store. One that is interrupted keeps what it had copied, for the next.",
 		Example: "  lacuna snapshot create",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			made, err := createSnapshot(cmd.Context(), out, conn)
-			if err != nil {
-				return err
-			}
-			s := made.GetSnapshot()
-			created := createdJSON{s.GetId(), s.GetSize(), s.GetTakenAt().AsTime(), s.GetOrigin(), made.GetWritten(), made.GetDamaged()}
-			err = out.PrintResult(created, "Took snapshot %s of %d entries, writing %s.\n",
-				terminal.Safe(s.GetId()), s.GetSize(), humanize.IBytes(made.GetWritten()))
-			if err == nil && made.GetDamaged() > 0 {
-				return fmt.Errorf("the snapshot lacks %s that the ledger cannot open; `lacuna verify --deep` names the facts",
-					present.Counted(made.GetDamaged(), "blob"))
-			}
-			return err
-		},
 	}
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		made, err := createSnapshot(ctx, out, conn)
+		if err != nil {
+			return err
+		}
+		s := made.GetSnapshot()
+		created := createdJSON{s.GetId(), s.GetSize(), s.GetTakenAt().AsTime(), s.GetOrigin(), made.GetWritten(), made.GetDamaged()}
+		err = out.PrintResult(created, "Took snapshot %s of %d entries, writing %s.\n",
+			terminal.Safe(s.GetId()), s.GetSize(), humanize.IBytes(made.GetWritten()))
+		if err == nil && made.GetDamaged() > 0 {
+			return fmt.Errorf("the snapshot lacks %s that the ledger cannot open; `lacuna verify --deep` names the facts",
+				present.Counted(made.GetDamaged(), "blob"))
+		}
+		return err
+	})
 }
 
 type createdJSON struct {
@@ -103,21 +102,19 @@ func snapshotForgetCommand(out *terminal.Terminal, conn *connect.Connection) *co
 		Long: "Removes a snapshot, so that it can no longer be restored. Later snapshots build on its\n" +
 			"data, so room is given back only with the last snapshot of an origin.",
 		Example: "  lacuna snapshot forget 3f9a1c2e77d0-1042",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			question := fmt.Sprintf("Snapshot %s will no longer be there to restore. Forget it?", terminal.Safe(args[0]))
-			if err := connectAndConfirm(cmd.Context(), out, conn, yes, question); err != nil {
-				return err
-			}
-			req := &lacunav1.ForgetSnapshotRequest{Tenant: conn.Tenant, Id: args[0]}
-			if _, err := conn.Admin().ForgetSnapshot(cmd.Context(), req); err != nil {
-				return err
-			}
-			return out.PrintResult(map[string]string{"id": args[0]}, "Forgot snapshot %s.\n", terminal.Safe(args[0]))
-		},
 	}
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
-	return cmd
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, id string) error {
+		question := fmt.Sprintf("Snapshot %s will no longer be there to restore. Forget it?", terminal.Safe(id))
+		if err := connectAndConfirm(ctx, out, conn, yes, question); err != nil {
+			return err
+		}
+		req := &lacunav1.ForgetSnapshotRequest{Tenant: conn.Tenant, Id: id}
+		if _, err := conn.Admin().ForgetSnapshot(ctx, req); err != nil {
+			return err
+		}
+		return out.PrintResult(map[string]string{"id": id}, "Forgot snapshot %s.\n", terminal.Safe(id))
+	})
 }
 
 func snapshotStoresCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
@@ -146,25 +143,23 @@ func snapshotRetireCommand(out *terminal.Terminal, conn *connect.Connection) *co
 			"The store is not touched, and every later certificate says that it may still hold secrets.\n" +
 			"STORE is the seq or the keys location that `lacuna snapshot stores` shows.",
 		Example: "  lacuna snapshot retire /mnt/backup/default --reason 'the disk failed and was destroyed'",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			question := fmt.Sprintf("No erasure will reach %s, and certificates will say so. Retire it?", terminal.Safe(args[0]))
-			if err := connectAndConfirm(cmd.Context(), out, conn, yes, question); err != nil {
-				return err
-			}
-			req := &lacunav1.RetireStoreRequest{Tenant: conn.Tenant, Store: args[0], Reason: reason}
-			resp, err := conn.Admin().RetireStore(cmd.Context(), req)
-			if err != nil {
-				return err
-			}
-			return out.PrintResult(resp.GetStore(), "Retired %s in entry %d. Erasures that waited for it complete by themselves.\n",
-				terminal.Safe(resp.GetStore().GetKeys()), resp.GetStore().GetRetired())
-		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "why, in `TEXT` that is sealed like any content")
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
 	_ = cmd.MarkFlagRequired("reason") // the flag exists
-	return cmd
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, store string) error {
+		question := fmt.Sprintf("No erasure will reach %s, and certificates will say so. Retire it?", terminal.Safe(store))
+		if err := connectAndConfirm(ctx, out, conn, yes, question); err != nil {
+			return err
+		}
+		req := &lacunav1.RetireStoreRequest{Tenant: conn.Tenant, Store: store, Reason: reason}
+		resp, err := conn.Admin().RetireStore(ctx, req)
+		if err != nil {
+			return err
+		}
+		return out.PrintResult(resp.GetStore(), "Retired %s in entry %d. Erasures that waited for it complete by themselves.\n",
+			terminal.Safe(resp.GetStore().GetKeys()), resp.GetStore().GetRetired())
+	})
 }
 
 // connectAndConfirm asks nothing if there is no daemon to act on the answer.

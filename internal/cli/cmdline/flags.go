@@ -113,29 +113,35 @@ func RefuseSecondValues(cmd *cobra.Command) {
 	}
 }
 
+// WithNoArgs completes a command that takes no arguments.
+func WithNoArgs(cmd *cobra.Command, run func(context.Context) error) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return run(cmd.Context()) }
+	return cmd
+}
+
+// WithOneArg completes a command that takes exactly one argument.
+func WithOneArg(cmd *cobra.Command, run func(ctx context.Context, arg string) error) *cobra.Command {
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args[0]) }
+	return cmd
+}
+
 // Bare makes a command that takes no flags or arguments, from its path, such as "hold list".
 func Bare(path, short string, run func(context.Context) error) *cobra.Command {
 	words := strings.Fields(path)
-	return &cobra.Command{
-		Use:     words[len(words)-1],
-		Short:   short,
-		Example: "  lacuna " + path,
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return run(cmd.Context()) },
-	}
+	return WithNoArgs(&cobra.Command{Use: words[len(words)-1], Short: short, Example: "  lacuna " + path}, run)
 }
 
 // WithSeq completes a command whose one argument is a seq, and gives it --origin.
 func WithSeq(cmd *cobra.Command, run func(ctx context.Context, seq uint64, origin string) error) *cobra.Command {
 	var origin string
 	RegisterSeqOrigin(cmd, &origin)
-	cmd.Args = cobra.ExactArgs(1)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		seq, err := parseSeq(args[0])
+	return WithOneArg(cmd, func(ctx context.Context, arg string) error {
+		seq, err := parseSeq(arg)
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), seq, origin)
-	}
-	return cmd
+		return run(ctx, seq, origin)
+	})
 }

@@ -2,6 +2,7 @@ package forgetcmd
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -31,15 +32,13 @@ A restore uses the seqs of lost entries again. So --fact means the fact that has
 latest origin in the folder, or under --origin.`,
 		Example: `  lacuna deletion-ledger /mnt/worm/default
   lacuna deletion-ledger /mnt/worm/default --fact 12`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return deletionLedger(out, args[0], chain.Seq(fact), origin)
-		},
 	}
 	cmd.Flags().Uint64Var(&fact, "fact", 0, "only the lines about the fact at `SEQ`")
 	cmd.Flags().StringVar(&origin, "origin", "", "the origin `O` that the seq of --fact came with; by itself, only the lines written under it")
 	cmdline.RefuseBlank(cmd, "fact", "origin")
-	return cmd
+	return cmdline.WithOneArg(cmd, func(_ context.Context, dir string) error {
+		return deletionLedger(out, dir, chain.Seq(fact), origin)
+	})
 }
 
 type deletionJSON struct {

@@ -52,41 +52,35 @@ func ErasuresCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 		Short: "List erasures, newest first",
 		Example: `  lacuna erasures --find 2031-044     # from a case number to its erasure
   lacuna erasures --incomplete`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return erasures(cmd.Context(), out, conn, req)
-		},
 	}
 	cmd.Flags().StringVar(&req.Find, "find", "", "only those whose reason, policy or decider holds `TEXT`")
 	cmd.Flags().BoolVar(&req.Incomplete, "incomplete", false, "only those that are not complete")
 	cmdline.RefuseBlank(cmd, "find")
-	return cmd
-}
-
-func erasures(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, req *lacunav1.ListErasuresRequest) error {
-	req.Tenant = conn.Tenant
-	req.Limit = lacunav1.MaxListed
-	var unsearched []uint64
-	fetch := func(before uint64, origin string) ([]*lacunav1.Erasure, terminal.Page, error) {
-		req.Before = before
-		req.Origin = origin
-		resp, err := conn.Compliance().ListErasures(ctx, req)
-		for _, e := range resp.GetErasures() {
-			if req.GetFind() != "" && e.GetReason().GetDamaged() {
-				unsearched = append(unsearched, e.GetSeq())
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		req.Tenant = conn.Tenant
+		req.Limit = lacunav1.MaxListed
+		var unsearched []uint64
+		fetch := func(before uint64, origin string) ([]*lacunav1.Erasure, terminal.Page, error) {
+			req.Before = before
+			req.Origin = origin
+			resp, err := conn.Compliance().ListErasures(ctx, req)
+			for _, e := range resp.GetErasures() {
+				if req.GetFind() != "" && e.GetReason().GetDamaged() {
+					unsearched = append(unsearched, e.GetSeq())
+				}
 			}
+			return resp.GetErasures(), resp, err
 		}
-		return resp.GetErasures(), resp, err
-	}
-	heading := []string{"SEQ", "ORDERED", "FACTS", "STATE", "TARGET", "POLICY", "DECIDED BY", "REASON"}
-	if err := terminal.PrintPages(out, "No erasures.", heading, fetch, showErasure); err != nil {
-		return err
-	}
-	if len(unsearched) > 0 {
-		return fmt.Errorf("the reason of %s is damaged, and could not be searched (%s)",
-			present.Counted(len(unsearched), "erasure"), present.FirstSeqs(unsearched))
-	}
-	return nil
+		heading := []string{"SEQ", "ORDERED", "FACTS", "STATE", "TARGET", "POLICY", "DECIDED BY", "REASON"}
+		if err := terminal.PrintPages(out, "No erasures.", heading, fetch, showErasure); err != nil {
+			return err
+		}
+		if len(unsearched) > 0 {
+			return fmt.Errorf("the reason of %s is damaged, and could not be searched (%s)",
+				present.Counted(len(unsearched), "erasure"), present.FirstSeqs(unsearched))
+		}
+		return nil
+	})
 }
 
 func showErasure(e *lacunav1.Erasure, origin string) (listedErasureJSON, []string) {

@@ -61,16 +61,6 @@ func retentionSetCommand(out *terminal.Terminal, conn *connect.Connection) *cobr
 earlier rule for that type.`,
 		Example: `  lacuna retention set tax --type invoice.sent --keep-for 3650d
   lacuna retention set sessions --type login.recorded --erase-after 90d`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if period := time.Duration(keepFor + eraseAfter); period < time.Second || period%time.Second != 0 {
-				return cmdline.Usagef("a period is a whole number of seconds, and at least 1s")
-			}
-			rule.Policy = args[0]
-			rule.KeepForSeconds = uint64(time.Duration(keepFor) / time.Second)
-			rule.EraseAfterSeconds = uint64(time.Duration(eraseAfter) / time.Second)
-			return setRetention(cmd.Context(), out, conn, rule)
-		},
 	}
 	cmd.Flags().StringVar(&rule.Type, "type", "", "the type `T` of the facts")
 	cmd.Flags().Var(&keepFor, "keep-for", "forbid erasure for this long, as in 3650d")
@@ -78,31 +68,35 @@ earlier rule for that type.`,
 	cmd.MarkFlagsOneRequired("type")
 	cmd.MarkFlagsOneRequired("keep-for", "erase-after")
 	cmd.MarkFlagsMutuallyExclusive("keep-for", "erase-after")
-	return cmd
-}
-
-func setRetention(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, rule *entryv1.Retention) error {
-	current, err := conn.Status(ctx) // the response below names no origin
-	if err != nil {
-		return err
-	}
-	resp, err := conn.Compliance().SetRetention(ctx, &lacunav1.SetRetentionRequest{Tenant: conn.Tenant, Rule: rule})
-	if err != nil {
-		return err
-	}
-	j, _ := showRule(resp.GetRule(), current.GetOrigin())
-	j.Replaced = resp.GetReplaced()
-	if out.JSON {
-		return out.PrintJSON(j)
-	}
-	out.Printf("Rule %d, of the policy %s, for the type %s: %s.\n", j.Seq, terminal.Safe(j.Policy), terminal.Safe(j.Type), j.describe())
-	if j.Replaced != 0 {
-		out.Printf("It replaces rule %d.\n", j.Replaced)
-	}
-	if j.EraseAfterSeconds > 0 {
-		out.Noticef("Nothing is erased by itself: `lacuna retention run` erases what is due.")
-	}
-	return nil
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, policy string) error {
+		if period := time.Duration(keepFor + eraseAfter); period < time.Second || period%time.Second != 0 {
+			return cmdline.Usagef("a period is a whole number of seconds, and at least 1s")
+		}
+		rule.Policy = policy
+		rule.KeepForSeconds = uint64(time.Duration(keepFor) / time.Second)
+		rule.EraseAfterSeconds = uint64(time.Duration(eraseAfter) / time.Second)
+		current, err := conn.Status(ctx) // the response below names no origin
+		if err != nil {
+			return err
+		}
+		resp, err := conn.Compliance().SetRetention(ctx, &lacunav1.SetRetentionRequest{Tenant: conn.Tenant, Rule: rule})
+		if err != nil {
+			return err
+		}
+		j, _ := showRule(resp.GetRule(), current.GetOrigin())
+		j.Replaced = resp.GetReplaced()
+		if out.JSON {
+			return out.PrintJSON(j)
+		}
+		out.Printf("Rule %d, of the policy %s, for the type %s: %s.\n", j.Seq, terminal.Safe(j.Policy), terminal.Safe(j.Type), j.describe())
+		if j.Replaced != 0 {
+			out.Printf("It replaces rule %d.\n", j.Replaced)
+		}
+		if j.EraseAfterSeconds > 0 {
+			out.Noticef("Nothing is erased by itself: `lacuna retention run` erases what is due.")
+		}
+		return nil
+	})
 }
 
 func retentionRunCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
@@ -114,14 +108,12 @@ func retentionRunCommand(out *terminal.Terminal, conn *connect.Connection) *cobr
 Those that a hold or a --keep-for rule covers are withheld, and a later run takes them.`,
 		Example: `  lacuna retention run sessions --dry-run
   lacuna retention run sessions --yes`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			f.request.RetentionPolicy = args[0]
-			return erase(cmd.Context(), out, conn, f)
-		},
 	}
 	f.registerConsent(cmd)
-	return cmd
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, policy string) error {
+		f.request.RetentionPolicy = policy
+		return erase(ctx, out, conn, f)
+	})
 }
 
 func retentionListCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/present"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
@@ -23,46 +24,40 @@ and where JSON, HTML or a URL escapes it. It does not match inside base64, compr
 or encrypted content, or text that is not UTF-8.`,
 		Example: `  lacuna find ada@example.org
   lacuna find "Ada Byron" --json | jq .seq`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			req.Tenant = conn.Tenant
-			req.Text = args[0]
-			return find(cmd.Context(), out, conn, req)
-		},
 	}
 	cmd.Flags().Uint64Var(&req.Limit, "limit", 0, "stop after `N` facts; 0 is no limit")
-	return cmd
-}
-
-func find(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, req *lacunav1.FindRequest) error {
-	bar := out.Progress("Searching")
-	defer bar.Close()
-	var damaged []uint64
-	found := 0
-	for page, err := range lacunav1.Responses(ctx, conn.Compliance().Find, req) {
-		if err != nil {
-			return err
-		}
-		bar.Clear()
-		for _, e := range page.GetEntries() {
-			e.Origin = page.GetOrigin()
-			if err := present.PrintEntry(out, e); err != nil {
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, text string) error {
+		req.Tenant = conn.Tenant
+		req.Text = text
+		bar := out.Progress("Searching")
+		defer bar.Close()
+		var damaged []uint64
+		found := 0
+		for page, err := range lacunav1.Responses(ctx, conn.Compliance().Find, req) {
+			if err != nil {
 				return err
 			}
+			bar.Clear()
+			for _, e := range page.GetEntries() {
+				e.Origin = page.GetOrigin()
+				if err := present.PrintEntry(out, e); err != nil {
+					return err
+				}
+			}
+			if err := out.Stdout.Flush(); err != nil {
+				return err
+			}
+			damaged = append(damaged, page.GetDamaged()...)
+			found += len(page.GetEntries())
+			bar.Set(chain.Seq(page.GetNext()), chain.Seq(page.GetSize()))
 		}
-		if err := out.Stdout.Flush(); err != nil {
-			return err
+		switch {
+		case len(damaged) > 0:
+			return fmt.Errorf("%s could not be searched, being damaged (%s); `lacuna verify --deep` lists them all",
+				present.Counted(len(damaged), "fact"), present.FirstSeqs(damaged))
+		case found == 0 && !out.JSON:
+			out.Noticef("No retained fact holds this text.")
 		}
-		damaged = append(damaged, page.GetDamaged()...)
-		found += len(page.GetEntries())
-		bar.Set(chain.Seq(page.GetNext()), chain.Seq(page.GetSize()))
-	}
-	switch {
-	case len(damaged) > 0:
-		return fmt.Errorf("%s could not be searched, being damaged (%s); `lacuna verify --deep` lists them all",
-			present.Counted(len(damaged), "fact"), present.FirstSeqs(damaged))
-	case found == 0 && !out.JSON:
-		out.Noticef("No retained fact holds this text.")
-	}
-	return nil
+		return nil
+	})
 }

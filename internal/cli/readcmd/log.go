@@ -41,25 +41,6 @@ exits 1 and says where to go on.`,
   lacuna log --stream rate-eur --valid-at 2026-03-01 --known-at 2026-03-05T12:00:00Z
   lacuna log --payloads --json | jq '.payload // empty | fromjson'
   lacuna log --subject "Ada Byron" --follow     # also reports erasures`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			f.query.ValidAt = f.validAt.Stamp
-			f.query.KnownAt = f.knownAt.Stamp
-			if cmd.Flags().Changed("from") {
-				f.query.From = &f.from
-			}
-			if _, err := conn.Connect(cmd.Context()); err != nil {
-				return err
-			}
-			advice := "drop what you have from seq %d on, and go on with --from %[1]d --origin %s"
-			if f.query.GetReverse() || f.query.GetFilter().GetDerivedFrom() != 0 {
-				advice = "drop what you have from seq %d on, and start again with --origin %s"
-			}
-			if f.follow {
-				return connect.ExplainRestore(follow(cmd.Context(), out, conn, &f.query), advice)
-			}
-			return connect.ExplainRestore(listEntries(cmd.Context(), out, conn, &f.query), advice)
-		},
 	}
 	flags := cmd.Flags()
 	filter := f.query.GetFilter()
@@ -81,7 +62,24 @@ exits 1 and says where to go on.`,
 		cmd.MarkFlagsMutuallyExclusive("follow", past)
 	}
 	cmdline.RefuseBlank(cmd, "stream", "subject", "type", "derived-from")
-	return cmd
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		f.query.ValidAt = f.validAt.Stamp
+		f.query.KnownAt = f.knownAt.Stamp
+		if cmd.Flags().Changed("from") {
+			f.query.From = &f.from
+		}
+		if _, err := conn.Connect(ctx); err != nil {
+			return err
+		}
+		advice := "drop what you have from seq %d on, and go on with --from %[1]d --origin %s"
+		if f.query.GetReverse() || f.query.GetFilter().GetDerivedFrom() != 0 {
+			advice = "drop what you have from seq %d on, and start again with --origin %s"
+		}
+		if f.follow {
+			return connect.ExplainRestore(follow(ctx, out, conn, &f.query), advice)
+		}
+		return connect.ExplainRestore(listEntries(ctx, out, conn, &f.query), advice)
+	})
 }
 
 func listEntries(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, query *client.Query) error {

@@ -1,6 +1,7 @@
 package runcmd
 
 import (
+	"context"
 	"net"
 	"net/url"
 
@@ -22,31 +23,29 @@ func ConsoleCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 			"It works once, within 5 minutes.",
 		Example: `  lacuna console
   lacuna console --token-file auditor.token --url https://ledger.example.com`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			base, err := url.Parse(public)
-			if public != "" && (err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https") {
-				return cmdline.Usagef("--url is the address that a browser uses, such as https://ledger.example.com")
-			}
-			req := &lacunav1.CreateSignInLinkRequest{Tenant: conn.Tenant}
-			made, err := lacunav1.NewConsoleServiceClient(conn).CreateSignInLink(cmd.Context(), req)
-			if err != nil {
-				return err
-			}
-			made.Url, err = reachable(made.GetUrl(), base, conn.Addr)
-			if err != nil {
-				return err
-			}
-			if out.JSON {
-				return out.PrintJSON(made)
-			}
-			out.Printf("%s\n", terminal.Safe(made.GetUrl()))
-			out.Noticef("It works once, within 5 minutes, and gives whoever opens it the roles of your token.")
-			return nil
-		},
 	}
 	cmd.Flags().StringVar(&public, "url", "", "the `URL` that browsers reach the HTTP port at, if a proxy or a name stands before it")
-	return cmd
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		base, err := url.Parse(public)
+		if public != "" && (err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https") {
+			return cmdline.Usagef("--url is the address that a browser uses, such as https://ledger.example.com")
+		}
+		req := &lacunav1.CreateSignInLinkRequest{Tenant: conn.Tenant}
+		made, err := lacunav1.NewConsoleServiceClient(conn).CreateSignInLink(ctx, req)
+		if err != nil {
+			return err
+		}
+		made.Url, err = reachable(made.GetUrl(), base, conn.Addr)
+		if err != nil {
+			return err
+		}
+		if out.JSON {
+			return out.PrintJSON(made)
+		}
+		out.Printf("%s\n", terminal.Safe(made.GetUrl()))
+		out.Noticef("It works once, within 5 minutes, and gives whoever opens it the roles of your token.")
+		return nil
+	})
 }
 
 // reachable moves a link from the daemon's own idea of its address to one that works from here.

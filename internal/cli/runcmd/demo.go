@@ -34,44 +34,40 @@ var demoFiles = map[string]string{
 type Runner func(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int
 
 func DemoCommand(out *terminal.Terminal, run Runner) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Take a short tour",
 		Long: "Starts a daemon in a temporary folder, and runs real commands against it: append,\n" +
 			"verify, prove, erase, and verify again. It touches no other ledger, and leaves nothing behind.",
 		Example: "  lacuna demo",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return demo(cmd.Context(), &tour{out: out, runner: run, globals: cmd.Root().PersistentFlags()})
-		},
 	}
-}
-
-func demo(ctx context.Context, t *tour) (err error) {
-	dir, err := os.MkdirTemp("", "lacuna-demo-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	if err := os.Chdir(dir); err != nil {
-		return err
-	}
-	for name, content := range demoFiles {
-		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) (err error) {
+		dir, err := os.MkdirTemp("", "lacuna-demo-")
+		if err != nil {
 			return err
 		}
-	}
-	settings := config.Default()
-	settings.Listen = "127.0.0.1:0"
-	settings.HTTP = "127.0.0.1:0"
-	daemon, err := server.Start(server.Options{Data: connect.DefaultData, Config: settings, Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, daemon.Close()) }()
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+		if err := os.Chdir(dir); err != nil {
+			return err
+		}
+		for name, content := range demoFiles {
+			if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+				return err
+			}
+		}
+		settings := config.Default()
+		settings.Listen = "127.0.0.1:0"
+		settings.HTTP = "127.0.0.1:0"
+		daemon, err := server.Start(server.Options{Data: connect.DefaultData, Config: settings, Log: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, daemon.Close()) }()
 
-	t.take(ctx)
-	return t.err
+		t := &tour{out: out, runner: run, globals: cmd.Root().PersistentFlags()}
+		t.take(ctx)
+		return t.err
+	})
 }
 
 // A tour narrates commands and runs them. After one goes wrong it does nothing more.

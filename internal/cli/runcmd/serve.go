@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	"github.com/lacuna-ledger/lacuna/internal/config"
@@ -28,22 +29,6 @@ func ServeCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 		Example: `  lacuna serve
   lacuna serve --data /var/lib/lacuna --config /etc/lacuna/lacuna.yaml
   lacuna serve --listen 127.0.0.1:0 --http 127.0.0.1:0     # on free ports`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			c := config.Default()
-			if cmd.Flags().Changed("config") || file != "" {
-				c, err = config.Load(file)
-				if err != nil {
-					return err
-				}
-			}
-			c.Listen = cmp.Or(listen, c.Listen)
-			c.HTTP = cmp.Or(http, c.HTTP)
-			if check {
-				return c.Validate(conn.Data)
-			}
-			return serve(cmd.Context(), out, conn, c, anew)
-		},
 	}
 	defaults := config.Default()
 	cmd.Flags().StringVar(&file, "config", os.Getenv("LACUNA_CONFIG"), "YAML `FILE` of settings [$LACUNA_CONFIG]")
@@ -51,7 +36,21 @@ func ServeCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 	cmd.Flags().StringVar(&http, "http", "", "`HOST:PORT` for HTTP (default "+defaults.HTTP+")")
 	cmd.Flags().BoolVar(&anew, "new", false, "begin a ledger although the configured stores hold another")
 	cmd.Flags().BoolVar(&check, "check", false, "check the settings, and start nothing")
-	return cmd
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) (err error) {
+		c := config.Default()
+		if cmd.Flags().Changed("config") || file != "" {
+			c, err = config.Load(file)
+			if err != nil {
+				return err
+			}
+		}
+		c.Listen = cmp.Or(listen, c.Listen)
+		c.HTTP = cmp.Or(http, c.HTTP)
+		if check {
+			return c.Validate(conn.Data)
+		}
+		return serve(ctx, out, conn, c, anew)
+	})
 }
 
 func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, c config.Config, anew bool) error {

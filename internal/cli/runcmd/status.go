@@ -1,11 +1,13 @@
 package runcmd
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/present"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
@@ -13,21 +15,20 @@ import (
 )
 
 func StatusCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Describe the running daemon and its ledger",
 		Long:  "Describes the ledger, and whatever needs an operator. It exits 0 once the daemon serves.",
 		Example: `  lacuna status
   lacuna status --json | jq -r .key     # the key that checks proofs`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := conn.Status(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return out.PrintFields(s, describeStatus(s))
-		},
 	}
+	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		s, err := conn.Status(ctx)
+		if err != nil {
+			return err
+		}
+		return out.PrintFields(s, describeStatus(s))
+	})
 }
 
 func describeStatus(s *lacunav1.GetStatusResponse) terminal.Fields {

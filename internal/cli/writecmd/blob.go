@@ -34,81 +34,77 @@ func blobPutCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 		Long:  "Uploads up to 16 GiB for a fact to cite as claim:HEX. An upload that no fact cites in time is shredded.",
 		Example: `  claim=$(lacuna blob put terms.html --shared --json | jq -r .claim)
   lacuna append --stream account-9 --type terms.accepted --view claim:$claim consent.json`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("ttl") && ttl <= 0 {
-				return cmdline.Usagef("--ttl must be more than zero")
-			}
-			content, err := out.Open(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			defer content.Close()
-			c, err := conn.Connect(cmd.Context())
-			if err != nil {
-				return err
-			}
-			blob, err := c.Upload(cmd.Context(), content, client.UploadOptions{Shared: shared, TTL: time.Duration(ttl)})
-			if err != nil {
-				return err
-			}
-			return out.PrintFields(blob, terminal.Fields{
-				{"claim", blob.GetRef()},
-				{"salt", hex.EncodeToString(blob.GetSalt())},
-				{"size", fmt.Sprint(blob.GetSize(), " bytes")},
-				{"cite by", terminal.FormatTime(blob.GetExpiresAt())},
-			})
-		},
 	}
 	cmd.Flags().BoolVar(&shared, "shared", false, "store the bytes once, for any number of facts to cite")
 	cmd.Flags().Var(&ttl, "ttl", "how long the upload waits for a fact, as in 90m or 30d (default 7d)")
-	return cmd
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, path string) error {
+		if cmd.Flags().Changed("ttl") && ttl <= 0 {
+			return cmdline.Usagef("--ttl must be more than zero")
+		}
+		content, err := out.Open(ctx, path)
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		c, err := conn.Connect(ctx)
+		if err != nil {
+			return err
+		}
+		blob, err := c.Upload(ctx, content, client.UploadOptions{Shared: shared, TTL: time.Duration(ttl)})
+		if err != nil {
+			return err
+		}
+		return out.PrintFields(blob, terminal.Fields{
+			{"claim", blob.GetRef()},
+			{"salt", hex.EncodeToString(blob.GetSalt())},
+			{"size", fmt.Sprint(blob.GetSize(), " bytes")},
+			{"cite by", terminal.FormatTime(blob.GetExpiresAt())},
+		})
+	})
 }
 
 func blobGetCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "get CLAIM",
 		Short:   "Write the content that has a claim",
 		Long:    "Writes the exact bytes to standard output. They have matched the claim only if it exits 0.",
 		Example: "  lacuna blob get $claim > terms.html",
-		Args:    cobra.ExactArgs(1),
-		RunE: withClaim(conn, func(ctx context.Context, c *client.Client, claim chain.Claim) error {
-			return out.WriteContent(-1, func(w io.Writer) error { return c.Download(ctx, claim[:], w) })
-		}),
 	}
+	return withClaim(cmd, conn, func(ctx context.Context, c *client.Client, claim chain.Claim) error {
+		return out.WriteContent(-1, func(w io.Writer) error { return c.Download(ctx, claim[:], w) })
+	})
 }
 
 func blobCancelCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "cancel CLAIM",
 		Short:   "Shred an upload of yours that no fact has cited",
 		Long:    "Shreds now an upload that this credential made without --shared. It refuses one that a fact has cited.",
 		Example: "  claim=$(lacuna blob put terms.html --json | jq -r .claim)\n  lacuna blob cancel $claim",
-		Args:    cobra.ExactArgs(1),
-		RunE: withClaim(conn, func(ctx context.Context, c *client.Client, claim chain.Claim) error {
-			cited, err := c.CancelUpload(ctx, claim[:])
-			if err != nil {
-				return err
-			}
-			if cited {
-				return errors.New("a fact has cited this upload, so it stays; `lacuna erase` removes the content of a fact")
-			}
-			return out.PrintResult(map[string]bool{"shredded": true}, "The upload is shredded.\n")
-		}),
 	}
-}
-
-// withClaim makes the RunE of a command whose one argument is a claim.
-func withClaim(conn *connect.Connection, run func(context.Context, *client.Client, chain.Claim) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		claim, err := chain.ParseClaim(strings.TrimPrefix(strings.ToLower(args[0]), lacunav1.ClaimPrefix))
-		if err != nil {
-			return cmdline.Usagef("%w", err)
-		}
-		c, err := conn.Connect(cmd.Context())
+	return withClaim(cmd, conn, func(ctx context.Context, c *client.Client, claim chain.Claim) error {
+		cited, err := c.CancelUpload(ctx, claim[:])
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), c, claim)
-	}
+		if cited {
+			return errors.New("a fact has cited this upload, so it stays; `lacuna erase` removes the content of a fact")
+		}
+		return out.PrintResult(map[string]bool{"shredded": true}, "The upload is shredded.\n")
+	})
+}
+
+// withClaim completes a command whose one argument is a claim.
+func withClaim(cmd *cobra.Command, conn *connect.Connection, run func(context.Context, *client.Client, chain.Claim) error) *cobra.Command {
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, arg string) error {
+		claim, err := chain.ParseClaim(strings.TrimPrefix(strings.ToLower(arg), lacunav1.ClaimPrefix))
+		if err != nil {
+			return cmdline.Usagef("%w", err)
+		}
+		c, err := conn.Connect(ctx)
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, claim)
+	})
 }
