@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -24,10 +25,8 @@ func (a Access) HasName(ctx context.Context, location string, matches func(name 
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return false, nil
 	}
-	for _, entry := range entries {
-		if matches(entry.Name()) {
-			return true, nil
-		}
+	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return matches(entry.Name()) }) {
+		return true, nil
 	}
 	return false, err
 }

@@ -1,6 +1,7 @@
 package deletionledger
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -53,9 +54,7 @@ func Summarize(dir string, now time.Time) (*Summary, error) {
 			}
 		}
 	}
-	if s.Current == "" {
-		s.Current = latest
-	}
+	s.Current = cmp.Or(s.Current, latest)
 	names, err := segments(dir)
 	if err != nil {
 		return nil, err

@@ -29,13 +29,11 @@ type blobCheck struct {
 }
 
 func newBlobCheck(r *reading) *blobCheck {
-	c := &blobCheck{reading: r, met: map[chain.BlobNumber]uint64{}, gone: map[chain.BlobNumber]chain.BlobRef{}}
-	c.open = c.openLarge
-	return c
+	return &blobCheck{reading: r, open: r.openLarge, met: map[chain.BlobNumber]uint64{}, gone: map[chain.BlobNumber]chain.BlobRef{}}
 }
 
-func (c *blobCheck) openLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
-	return snapstore.OpenLarge(ctx, c.data, c.Era(), number)
+func (r *reading) openLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
+	return snapstore.OpenLarge(ctx, r.data, r.Era(), number)
 }
 
 // A citation says where a copy is first cited, and what became of it.

@@ -64,7 +64,7 @@ func (s Source) read(ctx context.Context, data bucket.Bucket, h *snapstore.Headi
 	return r, nil
 }
 
-// verify runs a verifier over the snapshot, and adds the store's own findings.
+// verify runs a verifier over the snapshot. r.findings counts its findings and the store's own.
 func (r *reading) verify(ctx context.Context, v chain.Verifier) (chain.Summary, error) {
 	r.report = v.Report
 	v.Report = r.find
@@ -75,10 +75,6 @@ func (r *reading) verify(ctx context.Context, v chain.Verifier) (chain.Summary, 
 	}
 	if r.findings == 0 && (summary.Key != r.Key() || !r.hasEras(summary.Restores)) {
 		r.damaged(0, "its manifest names other keys than its chain does")
-	}
-	summary.Findings = r.findings
-	if r.findings > 0 {
-		summary.Trust = nil
 	}
 	return summary, nil
 }
@@ -213,12 +209,8 @@ func (r *reading) fetchOne(ctx context.Context, s, wanted snapstore.Span) fetche
 	} else if s.From > wanted.From {
 		f.problem = fmt.Sprintf("no segment holds the entries from here up to %d", s.From)
 	}
-	seq := s.From
-	for _, it := range stored {
-		if seq >= wanted.From && seq < wanted.To {
-			f.items = append(f.items, it)
-		}
-		seq++
-	}
+	end := min(wanted.To-s.From, chain.Seq(len(stored)))
+	start := max(wanted.From, s.From) - s.From
+	f.items = stored[min(start, end):end]
 	return f
 }

@@ -71,6 +71,8 @@ func (r *restoration) repeat(ctx context.Context, l *state.State) (_ *repeater, 
 			}
 		}
 	}
+	// A hold that was released again is no omission.
+	p.omitted = slices.DeleteFunc(p.omitted, func(o Omission) bool { return o.Problem == "" })
 	return p, nil
 }
 
@@ -81,11 +83,6 @@ func (p *repeater) omit(e listed, problem string) {
 		Kind: e.Kind(), Origin: first.GetOrigin(), Seq: chain.Seq(first.GetSeq()),
 		Time: time.Unix(0, first.GetRecordedAt()).UTC(), By: e.Principal.Name, Problem: problem,
 	})
-}
-
-// omissions leaves out the holds that were released again.
-func (p *repeater) omissions() []Omission {
-	return slices.DeleteFunc(p.omitted, func(o Omission) bool { return o.Problem == "" })
 }
 
 func (p *repeater) first(record listed) *entryv1.Repeat {

@@ -188,18 +188,14 @@ func (r *restoration) run(ctx context.Context) (Restored, error) {
 	if err != nil {
 		return Restored{}, err
 	}
+	lastEra := slices.MaxFunc(r.keys.lists, func(a, b *list) int { return snapstore.CompareEras(&a.Heading, &b.Heading) })
 	return Restored{
 		From: r.Snapshot(), Origin: l.Origin(), Key: l.Key(), Size: l.Size(), Lost: last.Head.Size - r.Head.Size,
-		LastHeard: r.lastHeard(),
+		LastHeard: lastEra.Time,
 		Overtaken: slices.ContainsFunc(r.keys.lists, func(l *list) bool { return l.Covered > l.common }),
-		Repeated:  repeated.counts, Moot: repeated.moot, Omitted: repeated.omissions(),
+		Repeated:  repeated.counts, Moot: repeated.moot, Omitted: repeated.omitted,
 		Damaged: r.findings, Stores: stores,
 	}, r.target.Finish()
-}
-
-func (r *restoration) lastHeard() time.Time {
-	last := slices.MaxFunc(r.keys.lists, func(a, b *list) int { return snapstore.CompareEras(&a.Heading, &b.Heading) })
-	return last.Time
 }
 
 // copy verifies the snapshot, and stores each segment once it is checked.
@@ -235,7 +231,7 @@ func (r *restoration) copy(ctx context.Context) error {
 
 // importLarge has a large blob checked as it lies in the new ledger.
 func (r *restoration) importLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
-	chunks, err := r.blobs.openLarge(ctx, number)
+	chunks, err := r.openLarge(ctx, number)
 	if err != nil {
 		return chunks, err
 	}

@@ -71,16 +71,12 @@ func (w *segmentWriter) auditBlob(ctx context.Context, checker *blobstore.Checke
 
 // opensWithoutTheKeyring reports whether an envelope that failed for want of the ledger's secret
 // opens with the store's. An encrypted secret cannot be tried, and then the envelope is taken for sound.
-func (w *segmentWriter) opensWithoutTheKeyring(ctx context.Context, ref chain.BlobRef, envelope []byte, loss error) (bool, error) {
+func (w *segmentWriter) opensWithoutTheKeyring(ctx context.Context, ref chain.BlobRef, envelope []byte, loss error) (opens bool, err error) {
 	if envelope == nil || !errors.Is(loss, blobstore.ErrNoSecret) && !w.blobs.SecretIsDamaged(ref.BlobID) {
 		return false, nil
 	}
-	var err error
-	if w.storedSecrets == nil {
-		w.storedSecrets, err = w.readSecrets()
-	}
-	if err != nil || w.storedSecrets.Encrypted {
-		return err == nil, err
+	if w.storedSecrets.Encrypted {
+		return true, nil
 	}
 	b := blobstore.Copy{Ref: ref, Envelope: envelope}
 	defer clear(b.Secret[:])
@@ -109,28 +105,24 @@ func (w *segmentWriter) tryEnvelope(checker *blobstore.Checker, ref chain.BlobRe
 	return checker.Check(&b)
 }
 
-type oldSegment struct {
-	snapstore.Span
-	items []snapstore.Item
-}
-
 // salvage returns from a spoiled segment a blob that the ledger has lost, or nil.
 func (w *segmentWriter) salvage(ctx context.Context, seq chain.Seq, ref chain.BlobRef) ([]byte, error) {
 	for _, s := range w.spoiled {
 		if seq < s.From || seq >= s.To {
 			continue
 		}
-		if w.old.Span != s {
+		if w.old != s {
 			stored, _, err := snapstore.ReadSegment(ctx, w.data, w.Era(), s)
 			if err != nil {
 				return nil, err
 			}
-			w.old = oldSegment{s, stored}
+			w.old = s
+			w.oldItems = stored
 		}
-		if int(seq-s.From) >= len(w.old.items) {
+		if int(seq-s.From) >= len(w.oldItems) {
 			continue
 		}
-		envelope := snapstore.EnvelopeOf(w.old.items[seq-s.From].Envelopes, ref.Number)
+		envelope := snapstore.EnvelopeOf(w.oldItems[seq-s.From].Envelopes, ref.Number)
 		loss := w.tryEnvelope(w.checker(ctx), ref, envelope)
 		if !blobstore.IsLoss(loss) {
 			return envelope, loss

@@ -15,13 +15,6 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
-// checked is what this run has found sound in the configured keys half. A file
-// is read again only once a listing shows that it has changed.
-type checked struct {
-	shards map[snapstore.Shard]checkedShard
-	pages  map[string]checkedPages // by era
-}
-
 // A checkedShard had every secret up to last.
 type checkedShard struct {
 	bucket.Object
@@ -37,9 +30,6 @@ type checkedPages struct {
 // completeKeys brings the keys half up to the snapshot, and makes up for what it
 // has lost. lasts has the last blob of each shard that the snapshot may need.
 func (c *creation) completeKeys(ctx context.Context, lasts []chain.BlobNumber) error {
-	if c.checked.shards == nil {
-		c.checked = checked{map[snapstore.Shard]checkedShard{}, map[string]checkedPages{}}
-	}
 	if err := c.withKeys(ctx, c.store, func(kw *keysWriter) error { return kw.auditLists(ctx) }); err != nil {
 		return err
 	}
@@ -72,50 +62,39 @@ func (c *creation) completeKeys(ctx context.Context, lasts []chain.BlobNumber) e
 // auditShards reports whether the keys half has every secret of the snapshot that the keyring could give it.
 // It takes no lock: a scrub removes only secrets that the keyring has lost before.
 func (c *creation) auditShards(ctx context.Context, lasts []chain.BlobNumber) (whole bool, _ error) {
-	keys, err := snapstore.OpenHalf(c.options.Access, c.store.Keys, snapstore.KeysHalf)
-	if err != nil {
-		return false, err
-	}
-	objects, err := keys.Objects(ctx, snapstore.SecretsFolder)
+	reader := c.readSecrets()
+	objects, err := c.keys.Objects(ctx, snapstore.SecretsFolder)
 	if err != nil {
 		return false, err
 	}
 	for _, last := range lasts {
 		s := snapstore.ShardOf(last)
-		object, listed := snapstore.FindObject(objects, path.Base(s.Name(bucket.IsRemote(c.store.Keys))))
-		if listed && c.checked.shards[s] == (checkedShard{object, last}) {
+		object, listed := snapstore.FindObject(objects, path.Base(s.Name(reader.Encrypted)))
+		now := checkedShard{object, last}
+		if listed && c.checkedShards[s] == now {
 			continue
 		}
-		reader := snapstore.SecretReader{Keys: keys, Encrypted: bucket.IsRemote(c.store.Keys), Blind: true}
 		stored, err := reader.Read(ctx, s)
 		if err != nil {
 			return false, err
 		}
-		state, err := c.compareShard(ctx, stored, reader.Encrypted, last)
+		whole, err := c.compareShard(ctx, stored, reader.Encrypted, now)
 		clear(stored)
-		if err != nil || state == shardLacking {
+		if err != nil || !whole {
 			return false, err
-		}
-		if state == shardSound {
-			c.checked.shards[s] = checkedShard{object, last}
 		}
 	}
 	return true, nil
 }
 
 // readSecrets returns a reader of the store's own secrets. Of encrypted ones it knows only whether they are there.
-func (c *creation) readSecrets() (*snapstore.SecretReader, error) {
-	keys, err := snapstore.OpenHalf(c.options.Access, c.store.Keys, snapstore.KeysHalf)
-	return &snapstore.SecretReader{Keys: keys, Encrypted: bucket.IsRemote(c.store.Keys), Blind: true}, err
+func (c *creation) readSecrets() *snapstore.SecretReader {
+	return &snapstore.SecretReader{Keys: c.keys, Encrypted: bucket.IsRemote(c.store.Keys), Blind: true}
 }
 
 // countLostSecrets notes the blobs whose secret is in neither the keyring nor the store.
 func (c *creation) countLostSecrets(ctx context.Context) error {
-	reader, err := c.readSecrets()
-	if err != nil {
-		return err
-	}
-	sameShard := func(a, b chain.BlobNumber) bool { return snapstore.ShardOf(a) == snapstore.ShardOf(b) }
+	reader := c.readSecrets()
 	for numbers := range split(c.blobs.WithoutSecret(), sameShard) {
 		cited, err := c.state.FindBlobs(ctx, numbers)
 		if err != nil {
@@ -140,23 +119,15 @@ func (c *creation) needs(blob state.CitedBlob) bool {
 	return blob.Seq < c.Head.Size || blob.Sharing != chain.Own && c.state.PastAt(c.Head.Size).IsCited(blob.BlobRef)
 }
 
-type shardState int
-
-const (
-	shardSound shardState = iota
-	// A shardOpen lacks only secrets that are of later entries, or damaged in the keyring.
-	shardOpen
-	shardLacking
-)
-
-// compareShard holds a shard against the keyring. Of an encrypted one, only the length is known.
-func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bool, last chain.BlobNumber) (shardState, error) {
-	first := snapstore.ShardOf(last).First()
+// compareShard holds a shard against the keyring. Of an encrypted one, only the length is known. It is whole
+// if it lacks only secrets that are of later entries, or damaged in the keyring, and counts as checked if it lacks none.
+func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bool, now checkedShard) (whole bool, _ error) {
+	s := snapstore.ShardOf(now.last)
 	secrets := make([]byte, snapstore.ShardSize)
 	defer clear(secrets)
-	c.blobs.ExportSecrets(secrets, first)
+	c.blobs.ExportSecrets(secrets, s.First())
 	var differing []chain.BlobNumber
-	for number := first; number <= last; number++ {
+	for number := s.First(); number <= now.last; number++ {
 		there := snapstore.SecretIn(stored, number)
 		same := there == snapstore.SecretIn(secrets, number) || encrypted && there != [snapstore.SecretSize]byte{}
 		if !same && !snapstore.IsZero(secrets, number) {
@@ -164,11 +135,12 @@ func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bo
 		}
 	}
 	if len(differing) == 0 {
-		return shardSound, nil
+		c.checkedShards[s] = now
+		return true, nil
 	}
 	cited, err := c.state.FindBlobs(ctx, differing)
 	if err != nil {
-		return shardLacking, err
+		return false, err
 	}
 	for number, blob := range cited {
 		switch {
@@ -176,10 +148,10 @@ func (c *creation) compareShard(ctx context.Context, stored []byte, encrypted bo
 		case c.blobs.SecretIsDamaged(blob.BlobID):
 			c.lacks(number)
 		default:
-			return shardLacking, nil
+			return false, nil
 		}
 	}
-	return shardOpen, nil
+	return true, nil
 }
 
 // auditLists writes this era's list anew if it is not what the chain says. A
@@ -214,7 +186,7 @@ func (kw *keysWriter) auditList(ctx context.Context, m *snapstore.KeysManifest, 
 	if err != nil {
 		return false, err
 	}
-	known := kw.checked.pages[m.Era()]
+	known := kw.checkedPages[m.Era()]
 	changed := slices.ContainsFunc(known.objects, func(object bucket.Object) bool {
 		now, _ := snapstore.FindObject(objects, object.Name)
 		return now != object
@@ -222,7 +194,7 @@ func (kw *keysWriter) auditList(ctx context.Context, m *snapstore.KeysManifest, 
 	if changed || len(known.objects) > m.Pages {
 		known = checkedPages{}
 	}
-	delete(kw.checked.pages, m.Era())
+	delete(kw.checkedPages, m.Era())
 	for i := len(known.objects); i < m.Pages; i++ {
 		name := snapstore.PageName(m.Era(), i)
 		page, err := snapstore.ReadPage(ctx, kw.keys, m.Era(), i)
@@ -241,7 +213,7 @@ func (kw *keysWriter) auditList(ctx context.Context, m *snapstore.KeysManifest, 
 	if !bytes.Equal(known.hash, m.PagesHash) {
 		return false, nil
 	}
-	kw.checked.pages[m.Era()] = known
+	kw.checkedPages[m.Era()] = known
 	return accept(m.Tail)
 }
 

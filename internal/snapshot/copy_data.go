@@ -37,9 +37,10 @@ type segmentWriter struct {
 	behind  writeBehind
 
 	// spoiled are the segments that are written anew. old is the one that was last searched for a blob.
-	spoiled []snapstore.Span
-	old     oldSegment
-	// storedSecrets is opened once the keyring lacks a secret.
+	spoiled  []snapstore.Span
+	old      snapstore.Span
+	oldItems []snapstore.Item
+	// storedSecrets is read where the keyring lacks a secret.
 	storedSecrets *snapstore.SecretReader
 	// lacking has the first seq of each segment that lacks a blob.
 	lacking map[chain.Seq]bool
@@ -55,7 +56,7 @@ func (c *creation) copyData(ctx context.Context, found existingData) error {
 		return err
 	}
 	w := &segmentWriter{
-		creation: c, firsts: firsts, exporter: c.blobs.NewExporter(),
+		creation: c, firsts: firsts, exporter: c.blobs.NewExporter(), storedSecrets: c.readSecrets(),
 		lacking: map[chain.Seq]bool{}, changedSegments: map[string]int64{}, changedLarge: map[string]int64{},
 	}
 	kept := found.trusted
@@ -224,12 +225,10 @@ func (c *creation) isErased(e *chain.Entry, ref chain.BlobRef) bool {
 	if ref.Sharing != chain.Own {
 		return false // it outlives e while another entry cites it
 	}
-	owner := e.Seq
 	for seq := range past.Citing(ref) {
-		owner = seq // an upload goes with the fact that took it over
-		break
+		return past.IsErased(seq) // an upload goes with the fact that took it over
 	}
-	return past.IsErased(owner)
+	return past.IsErased(e.Seq)
 }
 
 // writeSegment writes the large blobs before the segment that cites them.

@@ -47,6 +47,10 @@ func (k *Keeper) Create(ctx context.Context, who chain.Principal, progress func(
 		}
 	}
 	c := &creation{Keeper: k, store: store, data: data, progress: progress, damaged: map[chain.BlobNumber]struct{}{}}
+	c.keys, err = snapstore.OpenHalf(k.options.Access, store.Keys, snapstore.KeysHalf)
+	if err != nil {
+		return Created{}, err
+	}
 	c.Heading, err = snapstore.NewHeading(k.state, k.signer, k.options.Tenant)
 	if err != nil {
 		return Created{}, err
@@ -142,10 +146,10 @@ func syncNames(b bucket.Bucket, folder string) error {
 type creation struct {
 	*Keeper
 	snapstore.Heading
-	store    snapstore.Store
-	data     bucket.Bucket
-	progress func(done, all chain.Seq)
-	written  atomic.Int64
+	store      snapstore.Store
+	data, keys bucket.Bucket
+	progress   func(done, all chain.Seq)
+	written    atomic.Int64
 
 	damagedMu sync.Mutex
 	damaged   map[chain.BlobNumber]struct{}

@@ -10,7 +10,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
-// A existingData is what a new snapshot finds in the data half.
+// existingData is what a new snapshot finds in the data half.
 type existingData struct {
 	snapstore.Listing
 	// trusted are the segments that it builds on unread. The suspect ones it reads first.
@@ -49,7 +49,11 @@ func (c *creation) inspectData(ctx context.Context) (found existingData, _ error
 			return found, err
 		}
 	}
-	found.Listing, err = snapstore.ListEra(ctx, c.data, c.Era())
+	found.Segments, err = c.data.Objects(ctx, c.Era())
+	if err != nil {
+		return found, err
+	}
+	found.Large, err = c.data.Objects(ctx, snapstore.LargeFolder(c.Era()))
 	if err != nil {
 		return found, err
 	}

@@ -56,8 +56,10 @@ type Keeper struct {
 	hurry      chan chan struct{}
 	// unfinished is a store whose keys half notes a Forget.
 	unfinished atomic.Pointer[snapstore.Store]
-	// checked belongs to the holder of the data lock.
-	checked checked
+	// What this run has found sound in the configured keys half. A file is read again only
+	// once a listing shows that it has changed. Both belong to the holder of the data lock.
+	checkedShards map[snapstore.Shard]checkedShard
+	checkedPages  map[string]checkedPages // by era
 	// reading keeps a store that hangs from costing more than one goroutine.
 	reading singleflight.Group
 
@@ -76,6 +78,7 @@ func New(l *ledger.Ledger, o Options) (_ *Keeper, err error) {
 	k := &Keeper{
 		state: l.State, blobs: l.BlobExports(), records: l.Writer, signer: l.Proofs, options: o, hurry: make(chan chan struct{}),
 		locks: map[string]chan struct{}{}, followed: map[chain.Seq]chain.Seq{}, outcomes: map[string]outcome{},
+		checkedShards: map[snapstore.Shard]checkedShard{}, checkedPages: map[string]checkedPages{},
 	}
 	if o.Store != "" {
 		k.configured, err = o.Resolve()
@@ -163,9 +166,10 @@ func (k *Keeper) lock(ctx context.Context, name string) (unlock func(), _ error)
 	}
 }
 
-func distinct(names []string) []string {
-	slices.Sort(names)
-	return slices.Compact(names)
+// distinct sorts values and drops the repeated ones, in place.
+func distinct[T cmp.Ordered](values []T) []T {
+	slices.Sort(values)
+	return slices.Compact(values)
 }
 
 // Retire gives up the store whose keys half is at a location, or whose entry

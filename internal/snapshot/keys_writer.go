@@ -205,7 +205,7 @@ func (kw *keysWriter) addCopies(c *change, e *chain.Entry) {
 // writeSecrets makes a change, and empties it.
 func (kw *keysWriter) writeSecrets(ctx context.Context, c *change) error {
 	copied := kw.uncopied(c.copy)
-	destroyed := sorted(c.destroy)
+	destroyed := distinct(c.destroy)
 	*c = change{}
 	if len(copied)+len(destroyed) == 0 {
 		return nil
@@ -243,7 +243,7 @@ func (kw *keysWriter) writeSecrets(ctx context.Context, c *change) error {
 
 // uncopied sorts numbers, and drops those whose secrets this writer has just copied.
 func (kw *keysWriter) uncopied(numbers []chain.BlobNumber) []chain.BlobNumber {
-	return slices.DeleteFunc(sorted(numbers), func(number chain.BlobNumber) bool {
+	return slices.DeleteFunc(distinct(numbers), func(number chain.BlobNumber) bool {
 		_, copied := slices.BinarySearch(kw.copied, number)
 		return copied
 	})
@@ -262,7 +262,7 @@ func (kw *keysWriter) checkWritable() error {
 // shards returns what to rewrite on S3. A shard from before a restore may hold
 // secrets of later snapshots, which this keyring lacks and a rewrite would drop.
 func (kw *keysWriter) shards(ctx context.Context, copied, destroyed []chain.BlobNumber) (shards []snapstore.Shard, _ error) {
-	numbers := sorted(slices.Concat(copied, destroyed))
+	numbers := distinct(slices.Concat(copied, destroyed))
 	first := kw.state.Lineage().Current().FirstBlob
 	if numbers[0] < first {
 		later, err := kw.later(ctx)
@@ -280,9 +280,4 @@ func (kw *keysWriter) shards(ctx context.Context, copied, destroyed []chain.Blob
 		shards = append(shards, snapstore.ShardOf(some[0]))
 	}
 	return shards, nil
-}
-
-func sorted(numbers []chain.BlobNumber) []chain.BlobNumber {
-	slices.Sort(numbers)
-	return slices.Compact(numbers)
 }

@@ -2,7 +2,6 @@ package snapstore
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -27,16 +26,6 @@ type inventory struct {
 
 // A Listing is the files of one era in a data half.
 type Listing struct{ Segments, Large []bucket.Object }
-
-// ListEra lists an era's segments and large blobs.
-func ListEra(ctx context.Context, data bucket.Bucket, era string) (l Listing, err error) {
-	l.Segments, err = data.Objects(ctx, era)
-	if err != nil {
-		return l, err
-	}
-	l.Large, err = data.Objects(ctx, LargeFolder(era))
-	return l, err
-}
 
 // TakeInventory accounts for the segments of the first size entries, and the large blobs before a number.
 func (l Listing) TakeInventory(size chain.Seq, largeBefore chain.BlobNumber) *inventory {

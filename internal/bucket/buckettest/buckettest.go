@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -97,7 +98,7 @@ func (s *Service) check(err error) {
 func (s *Service) proxy(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fault := None
-		if decide := s.decide.Load(); decide != nil {
+		if decide := s.decide.Load(); decide != nil && *decide != nil {
 			fault = (*decide)(r)
 		}
 		switch fault {
@@ -121,9 +122,7 @@ func (s *Service) proxy(next http.Handler) http.Handler {
 		case Short:
 			whole := httptest.NewRecorder()
 			next.ServeHTTP(whole, r)
-			for key, values := range whole.Header() {
-				w.Header()[key] = values
-			}
+			maps.Copy(w.Header(), whole.Header())
 			w.WriteHeader(whole.Code)
 			_, _ = w.Write(whole.Body.Next(whole.Body.Len() / 2))
 			_ = http.NewResponseController(w).Flush()
@@ -138,13 +137,7 @@ func answerError(w http.ResponseWriter, status int, code string) {
 }
 
 // Decide sets the function that picks each request's fault, and may stall it. Nil picks none.
-func (s *Service) Decide(decide func(*http.Request) Fault) {
-	if decide == nil {
-		s.decide.Store(nil)
-	} else {
-		s.decide.Store(&decide)
-	}
-}
+func (s *Service) Decide(decide func(*http.Request) Fault) { s.decide.Store(&decide) }
 
 // Stop ends the service abruptly.
 func (s *Service) Stop() { s.backend.stop() }

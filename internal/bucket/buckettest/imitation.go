@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,10 +21,10 @@ import (
 
 // A backend is as much of S3 as Lacuna uses for objects of one part. It checks no signature.
 type backend struct {
-	addr string
+	addr    string
+	stopped atomic.Bool
 
 	mu      sync.Mutex
-	stopped bool
 	buckets map[string]*imitatedBucket
 }
 
@@ -41,14 +42,8 @@ func startBackend(t testing.TB) *backend {
 	return b
 }
 
-func (b *backend) stop()   { b.setStopped(true) }
-func (b *backend) resume() { b.setStopped(false) }
-
-func (b *backend) setStopped(stopped bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.stopped = stopped
-}
+func (b *backend) stop()   { b.stopped.Store(true) }
+func (b *backend) resume() { b.stopped.Store(false) }
 
 func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
@@ -56,7 +51,7 @@ func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch bucket := b.buckets[name]; {
-	case b.stopped || err != nil:
+	case b.stopped.Load() || err != nil:
 		panic(http.ErrAbortHandler)
 	case bucket == nil && r.Method == http.MethodPut && key == "":
 		locked := r.Header.Get("X-Amz-Bucket-Object-Lock-Enabled") == "true"
