@@ -10,6 +10,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/server/admission"
+	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	"github.com/lacuna-ledger/lacuna/internal/tiles"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -171,7 +172,7 @@ func (auditService) VerifyDeep(_ *lacunav1.VerifyDeepRequest, stream lacunav1.Au
 	}
 	summary, err := t.VerifyDeep(ctx, source, chain.Verifier{
 		Report: func(f chain.Finding) {
-			page.Findings = append(page.Findings, &lacunav1.Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: f.Detail})
+			page.Findings = append(page.Findings, &lacunav1.Finding{Seq: uint64(f.Seq), Damage: string(f.Damage), Detail: refusal.ValidText(f.Detail)})
 			if len(page.Findings) == deepPageFindings {
 				sendPage()
 			}

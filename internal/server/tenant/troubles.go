@@ -34,7 +34,7 @@ var (
 	publishingFailed     = Trouble{"publishing", "the published log is behind"}
 	deletionLedgerFailed = Trouble{"deletion_ledger", "the deletion ledger could not be kept up"}
 	verificationFailed   = Trouble{"verification", "the last deep verification could not finish, or its outcome was not kept"}
-	upkeepFailed         = Trouble{"upkeep", "uploads do not expire, or the index is not merged"}
+	upkeepFailed         = Trouble{"upkeep", "uploads do not expire, room is not given back, or the index is not merged"}
 	markerFailed         = Trouble{"marker", "the folder has no marker, so a copy of it would pass for the original"}
 
 	tenantMissing = Trouble{"tenant_missing", "the configuration names a tenant that has no folder; " +
