@@ -25,15 +25,15 @@ type DeepSummary struct {
 // be gone, the index and the stored Merkle tree. It overrides v's Node,
 // Inspect, Quick and UnsignedTail.
 func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, error) {
-	blobs, err := s.files.OpenBlobs()
+	blobs, err := s.OpenBlobs()
 	if err != nil {
 		return DeepSummary{}, err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	d := &deepCheck{
-		Source: s, blobs: blobs, report: v.Report, fail: fail, sharedSeen: newSharedSeen(s.size),
-		postings: newPostingsCheck(s), nodes: nodesCheck{chain: s.files.Chain},
+		Source: s, blobs: blobs, report: v.Report, fail: fail, sharedSeen: newSharedSeen(s.To),
+		postings: newPostingsCheck(s), nodes: nodesCheck{chain: s.Chain},
 	}
 	v.Node = d.nodes.collector()
 	v.Inspect = d.inspect
@@ -105,8 +105,8 @@ func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings
 
 // shreddedMeanwhile reports whether an erasure that came during the verification took a blob.
 func (d *deepCheck) shreddedMeanwhile(e *chain.Entry, ref chain.BlobRef) bool {
-	x := d.files.Index
-	later := index.Span{From: d.size, To: d.files.Chain.Size()}
+	x := d.Index
+	later := index.Span{From: d.To, To: d.Chain.Size()}
 	if _, listed := x.Last(terms.Of(terms.ShredsBlob, ref.Number), later); listed || ref.Sharing != chain.Own {
 		return listed
 	}

@@ -29,8 +29,8 @@ type postingsCheck struct {
 }
 
 func newPostingsCheck(s Source) *postingsCheck {
-	indexed := min(s.files.Index.Next(), s.size)
-	return &postingsCheck{s.files.Index, terms.SeedOf(s.files.Chain.ID()), indexed, make([]atomic.Uint64, indexed/stretch+1)}
+	indexed := min(s.Index.Next(), s.To)
+	return &postingsCheck{s.Index, terms.SeedOf(s.Chain.ID()), indexed, make([]atomic.Uint64, indexed/stretch+1)}
 }
 
 func hashOf(p index.Posting) uint64 {

@@ -4,7 +4,6 @@ package audit
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -20,16 +19,11 @@ import (
 type Proofs struct {
 	state    *state.State
 	signer   *signer.Signer
-	recorder Recorder
-}
-
-// Recorder appends the record of a disclosure.
-type Recorder interface {
-	Record(context.Context, chain.Principal, records.Draft) (*chain.Entry, error)
+	recorder *records.Writer
 }
 
 // NewProofs returns the proofs of a tenant.
-func NewProofs(s *state.State, key *signer.Signer, recorder Recorder) *Proofs {
+func NewProofs(s *state.State, key *signer.Signer, recorder *records.Writer) *Proofs {
 	return &Proofs{s, key, recorder}
 }
 

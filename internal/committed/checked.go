@@ -139,6 +139,17 @@ func (c *Chain) StoredAt(ctx context.Context, seqs iter.Seq[chain.Seq]) iter.Seq
 	}
 }
 
+// SeqOf returns the seq of an entry from StoredAt, though it be damaged.
+func SeqOf(e *Stored, failure error) (chain.Seq, error) {
+	if failure == nil {
+		return e.Seq, nil
+	}
+	if seq, damaged := fault.DamagedSeq(failure); damaged {
+		return seq, nil
+	}
+	return 0, failure
+}
+
 // EntriesAt is StoredAt without the bytes.
 func (c *Chain) EntriesAt(ctx context.Context, seqs iter.Seq[chain.Seq]) iter.Seq2[*chain.Entry, error] {
 	return func(yield func(*chain.Entry, error) bool) {

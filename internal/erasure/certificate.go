@@ -3,12 +3,11 @@ package erasure
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 )
-
-func notAnErasure(seq chain.Seq) error { return fmt.Errorf("erasure %d: %w", seq, fault.ErrNotFound) }
 
 // Certify returns the seqs that an erasure's certificate proves: its entries, and then its completion.
 func (x *Eraser) Certify(ctx context.Context, seq chain.Seq) ([]chain.Seq, error) {
@@ -24,9 +23,6 @@ func (x *Eraser) Certify(ctx context.Context, seq chain.Seq) ([]chain.Seq, error
 		}
 		return nil, &chain.RuleError{Rule: chain.RuleErasure, Problem: problem}
 	}
-	var seqs []chain.Seq
-	for i := range chain.Seq(first.Record.GetErasure().GetRemaining()) + 1 {
-		seqs = append(seqs, seq+i)
-	}
+	seqs := slices.Collect(committed.Between(seq, seq+1+chain.Seq(first.Record.GetErasure().GetRemaining())))
 	return append(seqs, completion), nil
 }

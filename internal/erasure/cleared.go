@@ -9,7 +9,6 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/committed"
-	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/index"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
@@ -59,17 +58,15 @@ func (c *cleared) retained(ctx context.Context, ledger *state.State, factType st
 			if from >= before {
 				break
 			}
-			for s, err := range ledger.Scan(ctx, state.Selection{From: from, To: min(skip.From, before), Type: factType, Retained: true}) {
-				seq, damaged := fault.DamagedSeq(err)
-				if err == nil {
-					seq = s.Seq
-				} else if !damaged {
+			for s, failure := range ledger.Scan(ctx, state.Selection{From: from, To: min(skip.From, before), Type: factType, Retained: true}) {
+				seq, err := committed.SeqOf(s, failure)
+				if err != nil {
 					yield(nil, err)
 					return
 				}
 				noneUpTo(seq)
 				reached++
-				if !yield(s, err) {
+				if !yield(s, failure) {
 					return
 				}
 			}

@@ -189,8 +189,7 @@ const (
 // resume tries again the jobs that are past step 3, or else those that are not.
 // The two have a goroutine each, so that a store that hangs delays no shredding.
 func (x *Eraser) resume(shredded bool) {
-	ticker := time.NewTicker(x.options.Retry)
-	defer ticker.Stop()
+	ticks := time.Tick(x.options.Retry)
 	for {
 		for _, seq := range x.due(shredded) {
 			if x.life.Err() != nil {
@@ -204,7 +203,7 @@ func (x *Eraser) resume(shredded bool) {
 		select {
 		case <-x.life.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 	}
 }

@@ -30,10 +30,8 @@ func (x *Eraser) PlaceHold(ctx context.Context, who chain.Principal, req *lacuna
 	if err := x.state.CheckSeqs(req.GetOrigin(), req.GetFacts()...); err != nil {
 		return nil, err
 	}
-	if req.GetStream() != "" {
-		if err := chain.ValidatePermanent("stream", req.GetStream()); err != nil {
-			return nil, err
-		}
+	if err := chain.ValidatePermanent("stream", req.GetStream()); err != nil && req.GetStream() != "" {
+		return nil, err
 	}
 	hold := &entryv1.Hold{Facts: slices.Compact(slices.Sorted(slices.Values(req.GetFacts()))), Stream: req.GetStream()}
 	e, err := x.records.Record(ctx, who, records.Draft{
@@ -56,17 +54,15 @@ func (x *Eraser) covered(req *lacunav1.PlaceHoldRequest, hold *entryv1.Hold) (co
 	} else if req.GetStream() != "" {
 		seqs = x.state.Candidates(state.Selection{To: past.Size(), Streams: []string{req.GetStream()}})
 	}
-	for seq := range seqs {
-		if !past.IsErased(seq) {
-			count++
-		}
+	for range past.Retained(seqs) {
+		count++
 	}
 	return count
 }
 
 func (x *Eraser) hold(e *chain.Entry) (*lacunav1.Hold, error) {
 	scope := e.Record.GetHold()
-	reason, err := reasonOf(x.state, e)
+	reason, err := readText(x.state, e, e.Record.GetReason())
 	hold := &lacunav1.Hold{
 		Seq: uint64(e.Seq), PlacedAt: timestamppb.New(e.FirstTime()), Repeats: e.Record.GetRepeats(), PlacedBy: e.Principal.Proto(),
 		Facts: scope.GetFacts(), Stream: scope.GetStream(), Reason: reason,

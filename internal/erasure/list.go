@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"math"
 	"slices"
@@ -35,7 +36,7 @@ func firstEntry(ctx context.Context, ledger *state.State, seq chain.Seq) (*chain
 		return nil, nil, err
 	}
 	if first.Kind() != chain.KindErasure {
-		return nil, nil, notAnErasure(seq)
+		return nil, nil, fmt.Errorf("erasure %d: %w", seq, fault.ErrNotFound)
 	}
 	var withheld []*entryv1.Withheld
 	for part := first; ; {
@@ -64,7 +65,7 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 		Withheld: withheld[:min(len(withheld), lacunav1.MaxListed)],
 	}
 	_, e.Facts = x.state.Count(seq, seq+1+chain.Seq(order.GetRemaining()))
-	e.Reason, err = reasonOf(x.state, first)
+	e.Reason, err = readText(x.state, first, first.Record.GetReason())
 	if err != nil {
 		return nil, err
 	}
@@ -132,15 +133,11 @@ func (x *Eraser) candidates(req *lacunav1.ListErasuresRequest) iter.Seq[chain.Se
 	return slices.Values(seqs)
 }
 
-func reasonOf(ledger *state.State, record *chain.Entry) (*lacunav1.Reason, error) {
-	if record.Record.GetReason() == nil {
+// readText opens the reason or the name that a record cites. It returns nil if there is none.
+func readText(ledger *state.State, record *chain.Entry, ref *entryv1.BlobRef) (*lacunav1.Reason, error) {
+	if ref == nil {
 		return nil, nil
 	}
-	return readText(ledger, record, record.Record.GetReason())
-}
-
-// readText opens the reason or the name that a record cites.
-func readText(ledger *state.State, record *chain.Entry, ref *entryv1.BlobRef) (*lacunav1.Reason, error) {
 	blob, err := ledger.Content(record, chain.RefFromProto(ref))
 	if fault.IsErased(err) {
 		marker, err := ledger.Marker(record.Seq)

@@ -52,7 +52,7 @@ func (p *plan) noteReasons(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			reason, err := reasonOf(p.state, e)
+			reason, err := readText(p.state, e, e.Record.GetReason())
 			if err != nil {
 				return err
 			}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
-	"github.com/lacuna-ledger/lacuna/internal/search"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -28,7 +27,6 @@ type plan struct {
 	past       *state.Past
 	x          *Eraser
 	protection *protection
-	maxFacts   int
 	// dry is set for a plan that is only shown. It leaves the entries out of erasure.
 	dry bool
 	// considered counts the entries that the plan has looked at.
@@ -74,13 +72,10 @@ func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) 
 		past = x.state.PastAt(r.found.Next)
 	}
 	p := &plan{
-		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state), maxFacts: x.options.MaxFacts, dry: dry,
+		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state), dry: dry,
 		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.state.Origin()},
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
 		priorErasures: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{},
-	}
-	if r.target == entryv1.Target_TARGET_CONTAINING {
-		p.mayContain = search.MayMatch(ctx, x.state, r.texts[0])
 	}
 	for _, step := range []func(context.Context) error{p.expand, p.follow, p.decideNamed, p.decideCited, p.judge} {
 		if err := cmp.Or(step(ctx), p.past.Err()); err != nil {
@@ -148,17 +143,13 @@ func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
 		return nil
 	}
 	if p.full() {
-		return p.tooMany()
+		return fault.Invalid("erasure", fmt.Sprintf("reaches more than the limit of %d facts; erase it in parts, by stream or by fact", p.x.options.MaxFacts))
 	}
 	p.take(e, cascadeFrom)
 	return nil
 }
 
-func (p *plan) full() bool { return len(p.going) == p.maxFacts }
-
-func (p *plan) tooMany() error {
-	return fault.Invalid("erasure", fmt.Sprintf("reaches more than the limit of %d facts; erase it in parts, by stream or by fact", p.maxFacts))
-}
+func (p *plan) full() bool { return len(p.going) == p.x.options.MaxFacts }
 
 func (p *plan) take(e *chain.Entry, cascadeFrom chain.Seq) {
 	p.going = append(p.going, e.Seq)
@@ -206,7 +197,7 @@ func (p *plan) blocker(by *chain.Entry) *lacunav1.Blocker {
 func (p *plan) follow(ctx context.Context) error {
 	for queue := slices.Clip(p.roots); len(queue) > 0; queue = queue[1:] {
 		for seq := range p.past.Derived(queue[0]) {
-			if !p.GetCascade() && len(p.derived) == p.maxFacts {
+			if !p.GetCascade() && len(p.derived) == p.x.options.MaxFacts {
 				break // these are only counted
 			}
 			if !p.reaches(seq) {
@@ -223,10 +214,8 @@ func (p *plan) follow(ctx context.Context) error {
 	}
 	derived := slices.Sorted(maps.Keys(p.derived))
 	if !p.GetCascade() {
-		for _, seq := range derived {
-			if !p.past.IsErased(seq) {
-				p.leaveBehind(seq)
-			}
+		for seq := range p.past.Retained(slices.Values(derived)) {
+			p.leaveBehind(seq)
 		}
 		return nil
 	}

@@ -1,6 +1,7 @@
 package erasure
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -81,9 +82,7 @@ func (r *request) checkTarget() error {
 		}
 		r.policy = r.GetRetentionPolicy()
 		r.skipHeld = true
-		if r.reason == "" {
-			r.reason = "the retention period has ended"
-		}
+		r.reason = cmp.Or(r.reason, "the retention period has ended")
 	}
 	return nil
 }
@@ -108,15 +107,11 @@ func (r *request) checkWords() error {
 	if err := records.CheckReason(r.reason); err != nil {
 		return err
 	}
-	if r.policy != "" {
-		if err := chain.ValidatePermanent("policy", r.policy); err != nil {
-			return err
-		}
+	if err := chain.ValidatePermanent("policy", r.policy); err != nil && r.policy != "" {
+		return err
 	}
-	if r.GetDecidedBy() != "" {
-		if err := chain.ValidateText("decided_by", r.GetDecidedBy()); err != nil {
-			return err
-		}
+	if err := chain.ValidateText("decided_by", r.GetDecidedBy()); err != nil && r.GetDecidedBy() != "" {
+		return err
 	}
 	if r.GetContaining() != "" {
 		return r.checkPermanent(r.texts[0], "the text to be erased")

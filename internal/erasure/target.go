@@ -25,6 +25,7 @@ func (p *plan) expand(ctx context.Context) error {
 	case entryv1.Target_TARGET_SUBJECT:
 		return p.expandSubject(ctx)
 	case entryv1.Target_TARGET_CONTAINING:
+		p.mayContain = search.MayMatch(ctx, p.state, p.texts[0])
 		for _, seq := range p.found.Damaged {
 			p.noteDamaged(seq)
 		}
@@ -66,20 +67,19 @@ func (p *plan) root(e *chain.Entry) error {
 
 // expandSeqs makes roots of the entries that are damaged too, since the index knows what derives from them.
 func (p *plan) expandSeqs(ctx context.Context, seqs iter.Seq[chain.Seq]) error {
-	if err := p.each(ctx, seqs, p.root); err != nil {
-		return err
-	}
-	p.rootDamaged()
-	return nil
-}
-
-func (p *plan) rootDamaged() {
+	err := p.each(ctx, seqs, func(e *chain.Entry) error {
+		if p.target == entryv1.Target_TARGET_STREAM && !slices.Contains(p.streams, e.Fact.Stream) {
+			return nil // the index has only hashes of streams
+		}
+		return p.root(e)
+	})
 	for seq := range p.damaged {
 		if _, unsearched := slices.BinarySearch(p.found.Damaged, seq); !unsearched {
 			p.roots = append(p.roots, seq)
 		}
 	}
 	slices.Sort(p.roots)
+	return err
 }
 
 func (p *plan) expandStream(ctx context.Context) error {
@@ -88,14 +88,7 @@ func (p *plan) expandStream(ctx context.Context) error {
 			return fmt.Errorf("no fact has %s: %w", Which("stream", i, p.streams), fault.ErrNotFound)
 		}
 	}
-	err := p.each(ctx, p.state.Candidates(state.Selection{To: p.past.Size(), Streams: p.streams}), func(e *chain.Entry) error {
-		if !slices.Contains(p.streams, e.Fact.Stream) {
-			return nil // the index has only hashes of streams
-		}
-		return p.root(e)
-	})
-	p.rootDamaged()
-	return err
+	return p.expandSeqs(ctx, p.state.Candidates(state.Selection{To: p.past.Size(), Streams: p.streams}))
 }
 
 // Which points to one of a request's names without repeating it, since errors are logged.

@@ -24,6 +24,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/sequencer"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -34,19 +35,13 @@ type Options struct {
 	State     *state.State
 	Blobs     *blobstore.Store
 	Sequencer *sequencer.Sequencer
-	Shredder  Shredder
+	Records   *records.Writer
 	Reserve   *durable.Reserve
 	// Admit returns once the ledger can take more, or says why it cannot.
 	Admit func(context.Context) error
 	// RequireContext lists the types that are refused without view, projection and engine commit.
 	RequireContext []string
 	Log            *slog.Logger
-}
-
-// Shredder destroys the blobs that an expiry lists.
-type Shredder interface {
-	Shred(ctx context.Context, expiry chain.Seq) error
-	Reclaim(context.Context) error
 }
 
 // Intake is safe for concurrent use.

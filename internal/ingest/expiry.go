@@ -139,7 +139,7 @@ func (in *Intake) expire(ctx context.Context, basis *state.Past, uploads []chain
 	if err := in.shredUnfinished(ctx); err != nil {
 		return err
 	}
-	return in.o.Shredder.Reclaim(ctx)
+	return in.o.Records.Reclaim(ctx)
 }
 
 // shredUnfinished tries every expiry that has failed so far, since a start repeats only the last.
@@ -147,7 +147,7 @@ func (in *Intake) shredUnfinished(ctx context.Context) (failures error) {
 	due := slices.Compact(slices.Sorted(slices.Values(in.expiries.unfinished)))
 	in.expiries.unfinished = nil
 	for _, seq := range due {
-		if err := in.o.Shredder.Shred(ctx, seq); err != nil {
+		if err := in.o.Records.Shred(ctx, seq); err != nil {
 			in.expiries.unfinished = append(in.expiries.unfinished, seq)
 			failures = errors.Join(failures, err)
 		}

@@ -77,9 +77,7 @@ func creatingID(o Options) (id chain.LedgerID, err error) {
 	if kept, err := os.ReadFile(path); err == nil && len(kept) == len(id) {
 		return chain.LedgerID(kept), nil
 	}
-	if _, err := rand.Read(id[:]); err != nil {
-		return id, err
-	}
+	_, _ = rand.Read(id[:]) // it never fails
 	return id, o.Disk.WriteFile(path, id[:])
 }
 

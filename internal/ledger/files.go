@@ -146,12 +146,12 @@ func (f *Files) Close() (err error) {
 	return err
 }
 
-func (f *Files) forAudit() audit.Files {
-	return audit.Files{Chain: f.chain.Load(), Index: f.index, OpenBlobs: func() (*blobstore.Store, error) {
+func (f *Files) source(size chain.Seq, checkpoint []byte) audit.Source {
+	return audit.Source{Chain: f.chain.Load(), Index: f.index, To: size, Signed: checkpoint, OpenBlobs: func() (*blobstore.Store, error) {
 		err := f.openBlobs()
 		return f.blobs, err
 	}}
 }
 
 // Source returns the stored chain. The checkpoint leaves out a tail that only the journal holds.
-func (f *Files) Source() audit.Source { return f.forAudit().Source(f.size(), f.stored.Checkpoint) }
+func (f *Files) Source() audit.Source { return f.source(f.size(), f.stored.Checkpoint) }

@@ -3,15 +3,11 @@ package ledger
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
-	"github.com/lacuna-ledger/lacuna/internal/index"
-	"github.com/lacuna-ledger/lacuna/internal/journal"
 	"github.com/lacuna-ledger/lacuna/internal/sequencer"
 	"github.com/lacuna-ledger/lacuna/internal/signer"
 	"github.com/lacuna-ledger/lacuna/internal/state"
@@ -32,10 +28,7 @@ type flusher struct {
 	state     *state.State
 	sequencer *sequencer.Sequencer
 	signer    *signer.Signer
-	journal   *journal.Journal
-	index     *index.Index
-	reserve   *durable.Reserve
-	log       *slog.Logger
+	files     *Files
 
 	flushing sync.Mutex
 	last     atomic.Pointer[attempt]
@@ -51,10 +44,7 @@ type attempt struct {
 }
 
 func newFlusher(files *Files, s *state.State, seq *sequencer.Sequencer, key *signer.Signer) *flusher {
-	f := &flusher{
-		state: s, sequencer: seq, signer: key, journal: files.journal, index: files.index,
-		reserve: files.options.Reserve, log: files.options.Log, work: make(chan struct{}, 1), newRuns: make(chan struct{}, 1),
-	}
+	f := &flusher{state: s, sequencer: seq, signer: key, files: files, work: make(chan struct{}, 1), newRuns: make(chan struct{}, 1)}
 	f.last.Store(&attempt{next: make(chan struct{})})
 	signal(f.newRuns)
 	return f
@@ -69,8 +59,7 @@ func signal(c chan struct{}) {
 
 // run also tries again a group whose commit failed, so that it lands even if no caller comes.
 func (f *flusher) run(ctx context.Context) {
-	ticker := time.NewTicker(flushDelay)
-	defer ticker.Stop()
+	ticks := time.Tick(flushDelay)
 	size := f.state.Size()
 	rested := false
 	lastBusy := time.Now()
@@ -82,7 +71,7 @@ func (f *flusher) run(ctx context.Context) {
 			if f.state.Head().Backlog < flushSize {
 				continue // the last flush has taken it
 			}
-		case <-ticker.C:
+		case <-ticks:
 		}
 		if head := f.state.Head(); head.Backlog > 0 || head.Size != size || f.last.Load().err != nil || f.sequencer.Failure() != nil {
 			size = head.Size
@@ -101,11 +90,11 @@ func (f *flusher) run(ctx context.Context) {
 func (f *flusher) flush() error {
 	f.flushing.Lock()
 	defer f.flushing.Unlock()
-	err := f.reserve.Retry(f.move)
+	err := f.files.options.Reserve.Retry(f.move)
 	before := f.last.Swap(&attempt{fault.OfDisk(err), make(chan struct{})})
 	close(before.next)
 	if err != nil && before.err == nil {
-		f.log.Error("entries stay in the journal until this is mended", "error", err)
+		f.files.options.Log.Error("entries stay in the journal until this is mended", "error", err)
 	}
 	return err
 }
@@ -119,9 +108,9 @@ func (f *flusher) move() error {
 		if err := f.state.Flush(head, checkpoint); err != nil {
 			return err
 		}
-		f.journal.Release(head.Size)
+		f.files.journal.Release(head.Size)
 	}
-	wrote, err := f.index.Persist()
+	wrote, err := f.files.index.Persist()
 	if wrote {
 		signal(f.newRuns)
 	}
@@ -135,7 +124,7 @@ func (f *flusher) rest() error {
 	}
 	err := f.sequencer.Rest(func() error {
 		f.state.Rest()
-		return f.journal.Rest()
+		return f.files.journal.Rest()
 	})
 	return errors.Join(err, f.flush())
 }
@@ -143,7 +132,7 @@ func (f *flusher) rest() error {
 // admit comes before a batch or an upload, and refuses it while the disk is full.
 // From maxBacklog on it makes it wait, or refuses it if flushing fails.
 func (f *flusher) admit(ctx context.Context) error {
-	if err := f.reserve.Hold(); err != nil {
+	if err := f.files.options.Reserve.Hold(); err != nil {
 		return fault.OfDisk(err)
 	}
 	for {
@@ -174,9 +163,9 @@ func (f *flusher) mergeIndex(ctx context.Context) {
 			return
 		case <-f.newRuns:
 		}
-		err := f.mergeFailure.Keep("the index's runs are not merged", f.index.Merge(ctx))
+		err := f.mergeFailure.Keep("the index's runs are not merged", f.files.index.Merge(ctx))
 		if err != nil && ctx.Err() == nil {
-			f.log.Warn(err.Error())
+			f.files.options.Log.Warn(err.Error())
 		}
 	}
 }

@@ -104,20 +104,19 @@ func assemble(files *Files, s *state.State, key *signer.Signer) *Ledger {
 	l.Writer = records.New(s, files.blobs, l.sequencer, o.Reserve)
 	l.Proofs = audit.NewProofs(s, key, l.Writer)
 	l.Intake = ingest.New(ingest.Options{
-		State: s, Blobs: files.blobs, Sequencer: l.sequencer, Shredder: l.Writer, Reserve: o.Reserve,
+		State: s, Blobs: files.blobs, Sequencer: l.sequencer, Records: l.Writer, Reserve: o.Reserve,
 		Admit: l.flusher.admit, RequireContext: o.RequireContext, Log: o.Log,
 	})
 	return l
 }
 
 func (l *Ledger) expireUploads(ctx context.Context) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
+	ticks := time.Tick(time.Second)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 		if err := l.ExpireUploads(ctx); err != nil && ctx.Err() == nil {
 			l.files.options.Log.Warn(err.Error())
@@ -151,12 +150,12 @@ func (l *Ledger) UseTier(tier bucket.Bucket, cacheSize int64) error {
 // Source returns the ledger as it is now, for a verifier.
 func (l *Ledger) Source() (audit.Source, error) {
 	signed, size, err := l.Checkpoint()
-	return l.files.forAudit().Source(size, signed), err
+	return l.files.source(size, signed), err
 }
 
 // Shreddings yields the erasure and expiry entries among the first size, as they are stored.
 func (l *Ledger) Shreddings(ctx context.Context, size chain.Seq) iter.Seq2[[]byte, error] {
-	return l.files.forAudit().Source(size, nil).Shreddings(ctx)
+	return l.files.source(size, nil).Shreddings(ctx)
 }
 
 // Status is a ledger at one moment.

@@ -3,6 +3,7 @@ package ledger
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -49,12 +50,7 @@ func WriteMarker(disk durable.Disk, dir string, isCopy bool) error {
 		if err != nil {
 			return err
 		}
-		encoded, err := json.Marshal(Marker{Inode: inode, Copy: isCopy})
-		if err != nil {
-			return err
-		}
-		_, err = f.WriteAt(append(encoded, '\n'), 0)
-		return err
+		return json.NewEncoder(io.NewOffsetWriter(f, 0)).Encode(Marker{Inode: inode, Copy: isCopy})
 	})
 }
 

@@ -43,7 +43,7 @@ func recoverFrom(files *Files) (*Ledger, error) {
 		log.Warn("rebuilding a damaged part of the index", "from", span.From, "to", span.To)
 	}
 	files.index.Damaged = nil
-	s, err := state.Load(state.Stores{Chain: files.chain.Load(), Index: files.index, Blobs: files.blobs}, files.options.Now)
+	s, err := state.Load(files.chain.Load(), files.index, files.blobs, files.options.Now)
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func BeginRestore(o Options, id chain.LedgerID) (_ *Restorer, err error) {
 	if err := r.files.openBlobs(); err != nil {
 		return nil, err
 	}
-	r.state, err = state.Load(state.Stores{Chain: r.files.chain.Load(), Index: r.files.index, Blobs: r.files.blobs}, r.o.Now)
+	r.state, err = state.Load(r.files.chain.Load(), r.files.index, r.files.blobs, r.o.Now)
 	return r, err
 }
 
@@ -186,9 +186,7 @@ func (r *Restorer) Continue(restoration *entryv1.Restoration) (*state.State, err
 		return nil, r.failure
 	}
 	var suffix [4]byte
-	if _, err := rand.Read(suffix[:]); err != nil {
-		return nil, err
-	}
+	_, _ = rand.Read(suffix[:]) // it never fails
 	restoration.Origin = fmt.Sprintf("%s/%x", originOf(r.o, r.id), suffix)
 	signing, key, err := newSigningKey(r.o, restoration.GetOrigin())
 	if err != nil {

@@ -3,7 +3,6 @@ package query
 import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/committed"
-	"github.com/lacuna-ledger/lacuna/internal/fault"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -55,15 +54,4 @@ func (p *Page) Take() (entries []*lacunav1.Entry, err error) {
 	p.entries = nil
 	p.size = 0
 	return entries, err
-}
-
-// seqOf returns the seq of an entry from a scan, though it be damaged.
-func seqOf(e *committed.Stored, failure error) (chain.Seq, error) {
-	if failure == nil {
-		return e.Seq, nil
-	}
-	if seq, damaged := fault.DamagedSeq(failure); damaged {
-		return seq, nil
-	}
-	return 0, failure
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -70,7 +71,7 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 	}
 	page := q.NewPage(include)
 	for e, failure := range q.state.Scan(ctx, s) {
-		seq, err := seqOf(e, failure)
+		seq, err := committed.SeqOf(e, failure)
 		if err != nil {
 			return err
 		}

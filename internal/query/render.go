@@ -46,7 +46,7 @@ func Marker(m *state.Marker) *lacunav1.Marker {
 // render takes an entry, or the error of reading it. An entry is shown as
 // damaged if it fails its check, or if the erasure that explains its gaps does.
 func (r *renderer) render(s *committed.Stored, failure error) (*lacunav1.Entry, error) {
-	seq, err := seqOf(s, failure)
+	seq, err := committed.SeqOf(s, failure)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
@@ -66,7 +67,7 @@ func (q *Queries) fillStripe(ctx context.Context, stripe state.Selection, includ
 	}
 	for e, failure := range q.state.Scan(ctx, stripe) {
 		err := page.Add(e, failure)
-		seq, _ := seqOf(e, failure) // Add has given its error
+		seq, _ := committed.SeqOf(e, failure) // Add has given its error
 		if (err != nil || page.Full()) && !handOver(seq+1, err) {
 			return
 		}

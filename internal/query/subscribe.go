@@ -136,7 +136,7 @@ func (s *subscription) scan(ctx context.Context, from, to chain.Seq) error {
 
 // add is [Page.Add], but a subscriber must not go on past an erasure that cannot be read.
 func (s *subscription) add(e *committed.Stored, failure error) error {
-	seq, err := seqOf(e, failure)
+	seq, err := committed.SeqOf(e, failure)
 	if err != nil || failure != nil && s.state.Past().Is(chain.KindErasure, seq) {
 		return failure
 	}

@@ -31,14 +31,12 @@ type Stretch struct {
 	Next    chain.Seq
 }
 
-type outcome struct {
-	Stretch
-	err error
-}
-
+// A task is one stretch. Its worker closes done once found and err are set.
 type task struct {
-	from, to chain.Seq
-	done     chan outcome
+	from  chain.Seq
+	found Stretch
+	err   error
+	done  chan struct{}
 }
 
 // Facts searches the entries from one seq up to another on every core, and yields the stretches in order.
@@ -46,7 +44,7 @@ func Facts(ctx context.Context, ledger *state.State, text *Text, from, to chain.
 	return func(yield func(Stretch, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		workers := runtime.GOMAXPROCS(0)
-		tasks := make(chan task, 4*workers)
+		tasks := make(chan *task, 4*workers)
 		var running sync.WaitGroup
 		defer running.Wait()
 		defer close(tasks)
@@ -55,18 +53,19 @@ func Facts(ctx context.Context, ledger *state.State, text *Text, from, to chain.
 			w := worker{state: ledger, text: text.clone(), shared: map[chain.BlobNumber]bool{}}
 			running.Go(func() {
 				for t := range tasks {
-					found, err := w.stretch(ctx, t.from, t.to)
-					t.done <- outcome{found, err}
+					t.found, t.err = w.stretch(ctx, t.from, min(t.from+stretchSize, to))
+					close(t.done)
 				}
 			})
 		}
-		for next, waiting := from, []task(nil); next < to || len(waiting) > 0; waiting = waiting[1:] {
+		for next, waiting := from, []*task(nil); next < to || len(waiting) > 0; waiting = waiting[1:] {
 			for ; next < to && len(waiting) < cap(tasks); next += stretchSize {
-				t := task{next, min(next+stretchSize, to), make(chan outcome, 1)}
+				t := &task{from: next, done: make(chan struct{})}
 				waiting = append(waiting, t)
 				tasks <- t
 			}
-			if o := <-waiting[0].done; !yield(o.Stretch, o.err) || o.err != nil {
+			<-waiting[0].done
+			if t := waiting[0]; !yield(t.found, t.err) || t.err != nil {
 				return
 			}
 		}
@@ -77,9 +76,11 @@ type worker struct {
 	state  *state.State
 	text   *Text
 	shared map[chain.BlobNumber]bool
-	// hurried reads no large blob, and takes it to match.
+	// hurried reads no large blob, and fails with errHurried in its place.
 	hurried bool
 }
+
+var errHurried = errors.New("the blob is too large to search now")
 
 // MayMatch returns a test that is quick enough for the sequencer's turn. It says
 // false only of a durable fact that Facts would neither match nor call damaged.
@@ -133,10 +134,7 @@ func (w *worker) entry(ctx context.Context, past *state.Past, e *chain.Entry, s 
 	if match {
 		s.Uploads = append(s.Uploads, upload)
 	}
-	if w.state.Past().Shredded(upload.Number) {
-		return nil
-	}
-	if fault.IsErased(err) {
+	if fault.IsErased(err) || w.state.Past().Shredded(upload.Number) {
 		return nil
 	}
 	return err
@@ -184,41 +182,21 @@ func (w *worker) open(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (b
 	if err != nil || !blob.Large {
 		return err == nil && w.text.In(blob.Data), err
 	}
-	if match, known := w.text.large.get(ref.Number); known || w.hurried {
-		return match || !known, nil
+	stream := func() (bool, error) {
+		if w.hurried {
+			return false, errHurried
+		}
+		r, err := w.state.Reader(e, ref, blob)
+		if err != nil {
+			return false, err
+		}
+		defer r.Close()
+		return w.text.InStream(cancellable{ctx.Err, r})
 	}
-	r, err := w.state.Reader(e, ref, blob)
-	if err != nil {
-		return false, err
+	if ref.Sharing == chain.Own {
+		return stream()
 	}
-	defer r.Close()
-	match, err := w.text.InStream(cancellable{ctx.Err, r})
-	if err == nil && ref.Sharing != chain.Own {
-		w.text.large.put(ref.Number, match)
-	}
-	return match, err
-}
-
-// verdicts says of blobs whether they hold a text. It is safe for concurrent use.
-type verdicts struct {
-	mu      sync.Mutex
-	matches map[chain.BlobNumber]bool
-}
-
-func (v *verdicts) get(blob chain.BlobNumber) (match, known bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	match, known = v.matches[blob]
-	return match, known
-}
-
-func (v *verdicts) put(blob chain.BlobNumber, match bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.matches == nil || len(v.matches) == maxRemembered {
-		v.matches = map[chain.BlobNumber]bool{}
-	}
-	v.matches[blob] = match
+	return w.text.large.Get(ref.Number, stream)
 }
 
 type cancellable struct {

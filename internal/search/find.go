@@ -25,65 +25,51 @@ func Find(ctx context.Context, l *state.State, req *lacunav1.FindRequest, send f
 		return err
 	}
 	size := l.Size()
-	f := finder{l: l, page: query.New(l).NewPage(query.Include{}), send: send, size: size, sent: from}
-	for s, err := range Facts(ctx, l, text, f.sent, size) {
+	page := query.New(l).NewPage(query.Include{})
+	var damaged []chain.Seq
+	// sendPage sends what was found below a seq, and sets from to that seq.
+	sendPage := func(next chain.Seq) error {
+		entries, err := page.Take()
 		if err != nil {
 			return err
 		}
-		f.damaged = append(f.damaged, s.Damaged...)
-		for _, seq := range s.Matches {
-			if err := f.add(seq); err != nil {
-				return err
-			}
-			if f.count > 0 && f.count == req.GetLimit() {
-				return f.sendPage(seq + 1)
-			}
+		retained := slices.DeleteFunc(entries, func(e *lacunav1.Entry) bool { return e.GetErased() != nil })
+		response := &lacunav1.FindResponse{Entries: retained, Next: uint64(next), Size: uint64(size), Origin: l.Origin()}
+		for len(damaged) > 0 && damaged[0] < next {
+			response.Damaged = append(response.Damaged, uint64(damaged[0]))
+			damaged = damaged[1:]
 		}
-		if s.Next-f.sent >= findPageEntries && s.Next < size {
-			if err := f.sendPage(s.Next); err != nil {
-				return err
-			}
-		}
+		from = next
+		return send(response)
 	}
-	return f.sendPage(size)
-}
-
-// A finder gathers matches into pages.
-type finder struct {
-	l          *state.State
-	send       func(*lacunav1.FindResponse) error
-	size, sent chain.Seq
-	count      uint64
-
-	page    *query.Page
-	damaged []chain.Seq
-}
-
-func (f *finder) add(seq chain.Seq) error {
-	if f.page.Full() {
-		if err := f.sendPage(seq); err != nil {
+	var count uint64
+	for s, err := range Facts(ctx, l, text, from, size) {
+		if err != nil {
 			return err
 		}
+		damaged = append(damaged, s.Damaged...)
+		for _, seq := range s.Matches {
+			if page.Full() {
+				if err := sendPage(seq); err != nil {
+					return err
+				}
+			}
+			if l.Past().IsErased(seq) {
+				continue // since it was searched
+			}
+			if err := page.Add(l.Stored(seq)); err != nil {
+				return err
+			}
+			count++
+			if count == req.GetLimit() {
+				return sendPage(seq + 1)
+			}
+		}
+		if s.Next-from >= findPageEntries && s.Next < size {
+			if err := sendPage(s.Next); err != nil {
+				return err
+			}
+		}
 	}
-	if f.l.Past().IsErased(seq) {
-		return nil // since it was searched
-	}
-	f.count++
-	return f.page.Add(f.l.Stored(seq))
-}
-
-// sendPage sends what was found below a seq.
-func (f *finder) sendPage(next chain.Seq) error {
-	entries, err := f.page.Take()
-	if err != nil {
-		return err
-	}
-	retained := slices.DeleteFunc(entries, func(e *lacunav1.Entry) bool { return e.GetErased() != nil })
-	page := &lacunav1.FindResponse{Entries: retained, Next: uint64(next), Size: uint64(f.size), Origin: f.l.Origin()}
-	for len(f.damaged) > 0 && f.damaged[0] < next {
-		page.Damaged = append(page.Damaged, uint64(f.damaged[0]))
-		f.damaged = f.damaged[1:]
-	}
-	f.sent = next
-	return f.send(page)
+	return sendPage(size)
 }

@@ -15,6 +15,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/state"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -29,8 +31,8 @@ const (
 // It belongs to one goroutine.
 type Text struct {
 	forms [][]byte
-	// large covers the large shared blobs that it or any clone has read.
-	large *verdicts
+	// large says of the large shared blobs that it or any clone has read whether they hold it.
+	large *state.Cache[chain.BlobNumber, bool]
 
 	folded, window []byte
 	unescaped      [len(unescapers)][]byte
@@ -38,25 +40,22 @@ type Text struct {
 
 // NewText returns the text of a request's field, or why it cannot be looked for.
 func NewText(field, text string) (*Text, error) {
-	var problem string
 	switch {
 	case strings.TrimSpace(text) == "":
-		problem = "is empty or blank"
+		return nil, fault.Invalid(field, "is empty or blank")
 	case len(text) > lacunav1.MaxSearchSize:
 		return nil, chain.OverLimit(field, len(text), lacunav1.MaxSearchSize, "bytes")
 	case !utf8.ValidString(text):
-		problem = "is not valid UTF-8"
-	default:
-		return Name(text), nil
+		return nil, fault.Invalid(field, "is not valid UTF-8")
 	}
-	return nil, &chain.FieldError{Field: field, Problem: problem}
+	return Name(text), nil
 }
 
 // Name returns the Text of a name, which is valid already.
 func Name(name string) *Text {
 	forms := [][]byte{fold(nil, norm.NFC.Bytes([]byte(name))), fold(nil, norm.NFD.Bytes([]byte(name))), fold(nil, []byte(name))}
 	slices.SortFunc(forms, bytes.Compare)
-	return &Text{forms: slices.CompactFunc(forms, bytes.Equal), large: new(verdicts)}
+	return &Text{forms: slices.CompactFunc(forms, bytes.Equal), large: &state.Cache[chain.BlobNumber, bool]{Limit: maxRemembered}}
 }
 
 func (t *Text) clone() *Text { return &Text{forms: t.forms, large: t.large} }

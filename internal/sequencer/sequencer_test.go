@@ -38,15 +38,15 @@ func emptyState(t *testing.T) *state.State {
 	if err != nil {
 		t.Fatal(err)
 	}
-	stores := state.Stores{
-		Chain: must(committed.Open(db, stored)), Index: must(index.Open(disk, filepath.Join(dir, "index"), stored.Ledger, 0)), Blobs: must(blobstore.Open(o)),
-	}
+	entries := must(committed.Open(db, stored))
+	postings := must(index.Open(disk, filepath.Join(dir, "index"), stored.Ledger, 0))
+	blobs := must(blobstore.Open(o))
 	t.Cleanup(func() {
-		if err := errors.Join(db.Close(), stores.Index.Close(), stores.Blobs.Close()); err != nil {
+		if err := errors.Join(db.Close(), postings.Close(), blobs.Close()); err != nil {
 			t.Error(err)
 		}
 	})
-	return must(state.Load(stores, time.Now))
+	return must(state.Load(entries, postings, blobs, time.Now))
 }
 
 // A memoryLog keeps what it commits, and fails while failure is set.

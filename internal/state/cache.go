@@ -2,9 +2,9 @@ package state
 
 import "sync"
 
-// A cache is a map that empties itself when it is full.
-type cache[K comparable, V any] struct {
-	limit int
+// Cache is a map that empties itself when it is full. It is safe for concurrent use.
+type Cache[K comparable, V any] struct {
+	Limit int
 
 	mu     sync.RWMutex
 	values map[K]V
@@ -12,8 +12,8 @@ type cache[K comparable, V any] struct {
 	forgotten uint64
 }
 
-// get returns a key's value. If it has none it calls load, and keeps the result unless forget came meanwhile.
-func (c *cache[K, V]) get(key K, load func() (V, error)) (V, error) {
+// Get returns a key's value. If it has none it calls load, and keeps the result unless forget came meanwhile.
+func (c *Cache[K, V]) Get(key K, load func() (V, error)) (V, error) {
 	c.mu.RLock()
 	value, ok := c.values[key]
 	forgotten := c.forgotten
@@ -27,7 +27,7 @@ func (c *cache[K, V]) get(key K, load func() (V, error)) (V, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.values == nil || len(c.values) >= c.limit {
+	if c.values == nil || len(c.values) >= c.Limit {
 		c.values = map[K]V{}
 	}
 	if forgotten == c.forgotten {
@@ -36,7 +36,7 @@ func (c *cache[K, V]) get(key K, load func() (V, error)) (V, error) {
 	return value, nil
 }
 
-func (c *cache[K, V]) forget() {
+func (c *Cache[K, V]) forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.values = nil

@@ -125,7 +125,7 @@ const maxMarkers = 4096
 // MarkerOf returns the marker of what an erasure entry lists. It has a cache, or
 // each erased fact would cost the decoding of an erasure entry of up to 64 KiB.
 func (s *State) MarkerOf(by chain.Seq) (*Marker, error) {
-	return s.markers.get(by, func() (*Marker, error) {
+	return s.markers.Get(by, func() (*Marker, error) {
 		e, err := s.Entry(by)
 		if err != nil {
 			return nil, err

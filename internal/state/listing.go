@@ -82,7 +82,7 @@ func (s *State) ErasureFor(ctx context.Context, sel *Selection, seq chain.Seq) (
 	if sel.EveryFact() {
 		return s.erasureOfFacts(seq)
 	}
-	list, err := s.listings.get(seq, func() (*listing, error) { return s.readListing(seq) })
+	list, err := s.listings.Get(seq, func() (*listing, error) { return s.readListing(seq) })
 	if err != nil {
 		return nil, err
 	}

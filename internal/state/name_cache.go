@@ -12,8 +12,8 @@ const maxCachedNames = 110_000
 // names spares most facts the hashing and unsealing of their names. An erasure of a name empties it.
 // Gain: 24% on replay.
 type names struct {
-	refs  cache[textkey.Key, chain.BlobRef]
-	texts cache[chain.BlobID, string]
+	refs  Cache[textkey.Key, chain.BlobRef]
+	texts Cache[chain.BlobID, string]
 	// unread are the names that the chain cites, and that did not open at start.
 	unread []chain.BlobRef
 	// stripped are the subjects that a restore shredded while it kept facts about them.
@@ -27,7 +27,7 @@ func (n *names) forget() {
 
 // Name returns a blob for a new fact to cite for a name, unless none opens. Lookups use FindName.
 func (s *State) Name(name string) (chain.BlobRef, bool) {
-	ref, err := s.names.refs.get(textkey.Of(name), func() (chain.BlobRef, error) {
+	ref, err := s.names.refs.Get(textkey.Of(name), func() (chain.BlobRef, error) {
 		blob, ok := s.blobs.Lookup(chain.SharedName, chain.DigestOf([]byte(name)))
 		if !ok {
 			return chain.BlobRef{}, fault.ErrNotFound
@@ -39,7 +39,7 @@ func (s *State) Name(name string) (chain.BlobRef, bool) {
 
 // NameText is Content for a name.
 func (s *State) NameText(e *chain.Entry, ref chain.BlobRef) (string, error) {
-	name, err := s.names.texts.get(ref.BlobID, func() (string, error) {
+	name, err := s.names.texts.Get(ref.BlobID, func() (string, error) {
 		blob, err := s.Content(e, ref)
 		return string(blob.Data), err
 	})

@@ -21,13 +21,6 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/terms"
 )
 
-// Stores are the files that a State rests on.
-type Stores struct {
-	Chain *committed.Chain
-	Index *index.Index
-	Blobs *blobstore.Store
-}
-
 // State is safe for any number of readers, beside one goroutine that calls Apply and one that calls Flush.
 type State struct {
 	*committed.Chain
@@ -45,8 +38,8 @@ type State struct {
 	onCredentials atomic.Pointer[func([]*chain.Entry)]
 
 	names    names
-	markers  cache[chain.Seq, *Marker]  // by erasure entry
-	listings cache[chain.Seq, *listing] // likewise
+	markers  Cache[chain.Seq, *Marker]  // by erasure entry
+	listings Cache[chain.Seq, *listing] // likewise
 }
 
 // standingKinds are the records that stay in force until another ends them.
@@ -56,15 +49,12 @@ var standingKinds = []chain.Kind{
 
 // Load returns the state of the entries in bbolt, and indexes those that the index
 // lacks. The caller then applies the groups that only the log has, and calls LoadNames.
-func Load(stores Stores, clock func() time.Time) (*State, error) {
-	s := &State{
-		Chain: stores.Chain, index: stores.Index, terms: terms.SeedOf(stores.Chain.ID()), blobs: stores.Blobs,
-		clock: clock, standing: chain.NewStanding(),
-	}
-	s.names.refs.limit = maxCachedNames
-	s.names.texts.limit = maxCachedNames
-	s.markers.limit = maxMarkers
-	s.listings.limit = maxListings
+func Load(entries *committed.Chain, postings *index.Index, blobs *blobstore.Store, clock func() time.Time) (*State, error) {
+	s := &State{Chain: entries, index: postings, terms: terms.SeedOf(entries.ID()), blobs: blobs, clock: clock, standing: chain.NewStanding()}
+	s.names.refs.Limit = maxCachedNames
+	s.names.texts.Limit = maxCachedNames
+	s.markers.Limit = maxMarkers
+	s.listings.Limit = maxListings
 	if s.Size() == 0 {
 		return s, s.index.Tidy()
 	}
