@@ -79,7 +79,7 @@ func (s *State) ReadAll(e *chain.Entry, ref chain.BlobRef, blob blobstore.Blob) 
 	data := make([]byte, blob.Size+1) // reading past the end checks the claim
 	n, err := io.ReadFull(r, data)
 	// Compared as they are: an error that wraps one of these is the disk's, and not the end.
-	if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF {
+	if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF { //nolint:errorlint // see above
 		return nil, err
 	}
 	if int64(n) != blob.Size {
