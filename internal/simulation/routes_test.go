@@ -43,6 +43,9 @@ func (r route) String() string {
 
 var durablePath = reflect.TypeFor[durable.Disk]().PkgPath()
 
+// slotsSync only passes a sync on to its files, so the line that asks for it is its caller's.
+const slotsSync = "slots.Array.Sync"
+
 // closures matches what the compiler adds to the names of function literals.
 var closures = regexp.MustCompile(`[(*)]|(\.func\d+|-range\d+|\.gowrap\d+).*`)
 
@@ -67,7 +70,7 @@ func routesOf(op durable.Op) (routes []route) {
 		case pkg == "simulation" && callee != "":
 			more = false
 		case slices.Contains([]string{"simulation", "faultdisk", "runtime", "sync", "errgroup"}, pkg):
-		case strings.HasPrefix(name, "durable.Disk.") || strings.HasPrefix(name, "durable.File."):
+		case strings.HasPrefix(name, "durable.Disk.") || strings.HasPrefix(name, "durable.File.") || name == slotsSync:
 			if slices.Contains(bareSyncs, callee) || slices.Contains(syncingChanges, callee) {
 				routes = append(routes, route{action: op.Action, line: lineName(frame.File, frame.Line)})
 			}

@@ -89,7 +89,7 @@ func (f *eraseFlags) complete(cmd *cobra.Command, args []string) error {
 		return cmdline.Usagef("--reason is required, but for a --dry-run")
 	}
 	if f.blob != "" {
-		claim, err := chain.ParseClaim(strings.TrimPrefix(f.blob, lacunav1.ClaimPrefix))
+		claim, err := chain.ParseClaim(strings.TrimPrefix(strings.ToLower(f.blob), lacunav1.ClaimPrefix))
 		if err != nil {
 			return cmdline.Usagef("--blob: %w", err)
 		}
@@ -177,11 +177,13 @@ func consent(ctx context.Context, out *terminal.Terminal, conn *connect.Connecti
 		}, "%s", describePlan(plan))
 	}
 	switch {
+	case err != nil: // nobody can agree to a plan that was not shown
+		return err
 	case plan.GetRefusal() != "":
 		return errors.New(plan.GetRefusal())
 	case f.dryRun:
 		out.Noticef("Nothing was changed. To erase exactly this, give --plan %s in place of --dry-run.", terminal.Safe(plan.GetToken()))
-		return cmp.Or(err, unreadError(plan))
+		return unreadError(plan)
 	case f.token == "":
 		f.token = plan.GetToken()
 	}
