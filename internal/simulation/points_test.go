@@ -31,13 +31,13 @@ var covered = map[point]string{
 	{"sync of the name data/tenants/T/journal.N", "restore"}: beforeTheMarkerGoes,
 	{"sync of the name data/tenants/T/chain.db", "restore"}:  beforeTheMarkerGoes,
 	{"sync of the name data/tenants/T/marker", "restore"}:    beforeTheMarkerGoes,
+	{"sync of the name data/tenants/T/index", "restore"}:     beforeTheMarkerGoes,
 
 	{"sync of the name data/tenants/T/marker", "create"}:       "the chain's file comes next, and syncs the same folder",
 	{"sync of the name data/tenants/T/journal.N", "create"}:    "the file `marker` comes before the chain's file, and syncs the same folder",
 	{"sync of the name data/tenants/T/creating", "create"}:     "making the folder of the blobs comes next, and syncs the same folder",
 	{"sync of the name data/tenants/T/chain.db", "reindex"}:    "the old file is as good until the start that follows, which syncs the folder",
 	{"sync of the name data/tenants/T/blobs/N.pack", "recall"}: "the tier keeps the pack until its records are durable in another",
-	{"sync of the name deletions/T", "expire removals"}:        "the folder had a segment, so its name is durable",
 
 	{"sync of the name store/data/N", "snapshot again"}: byTheManifest,
 	{"sync of the name store/data/N/large", "snapshot"}: "the segment comes next, and syncs the same folder; after a cut in between, the next snapshot copies the blob again",
@@ -48,6 +48,11 @@ var covered = map[point]string{
 	{"sync of the name data/admin.token", firstStart}: byTheFirstTenant,
 	{"sync of the name .", firstStart}:                byTheFirstTenant,
 	{"sync of the name data/tenants", firstStart}:     "with the keys in the data folder, making the folders of keys and blobs syncs the same",
+}
+
+// coveredIfOnly is the same for points that needed syncs share. It excuses a route that has no other point.
+var coveredIfOnly = map[point]string{
+	{"sync of data/tenants/T/blobs/locations.N", "mend"}: "a mended location that is lost is torn as before, and is mended again",
 }
 
 const (
@@ -64,6 +69,9 @@ func excuse(r route, seen sighting) string {
 	for p := range seen.points {
 		if covered[p] != "" {
 			return covered[p]
+		}
+		if len(seen.points) == 1 {
+			return coveredIfOnly[p]
 		}
 	}
 	return ""
