@@ -3,6 +3,7 @@ package httpport
 import (
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/internal/server/admission"
@@ -18,12 +19,25 @@ func (p *port) impatient(next http.Handler) http.Handler {
 			_ = controller.SetReadDeadline(time.Now().Add(p.slowClient)) // for a body that its handler leaves unread
 			// net/http goes on using the original, to know what is left unread.
 			r = r.WithContext(r.Context())
-			r.Body = &timedBody{ReadCloser: r.Body, controller: controller, patience: p.Gate.NewPatience()}
+			body := &timedBody{ReadCloser: r.Body, controller: controller, patience: p.Gate.NewPatience()}
+			r.Body = body
+			defer func() {
+				if r.Close && !body.ended {
+					closeGently(w)
+				}
+			}()
 		}
 		timed := timedResponse{w, controller, p.slowClient}
 		defer timed.extendWrite()
 		next.ServeHTTP(timed, r)
 	})
+}
+
+// closeGently has net/http wait a moment before it closes the connection, as it does for any body that is too long.
+// A close with bytes unread resets the connection, and a client that is still sending would lose its refusal.
+func closeGently(w http.ResponseWriter) {
+	tooLong := http.MaxBytesReader(w, io.NopCloser(strings.NewReader("x")), 0)
+	_, _ = io.ReadAll(tooLong) // its failure is what tells net/http
 }
 
 type timedBody struct {
