@@ -114,7 +114,10 @@ func (s *Site) command(ctx context.Context, p probe) ([]byte, error) {
 	if p.call == serve {
 		return nil, s.daemon.Start(ctx)
 	}
-	args := []string{"--json", "--data", s.daemon.Data().Path}
+	args := []string{"--json"}
+	if !strings.Contains(p.more, "--data ") {
+		args = append(args, "--data", s.daemon.Data().Path)
+	}
 	for _, word := range strings.Fields(p.bare() + " " + p.more)[1:] {
 		args = append(args, s.expand(word))
 	}
