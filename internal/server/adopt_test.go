@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -47,6 +48,7 @@ func serveACopy(t *testing.T, d *servertest.Daemon) *atomic.Int64 {
 func TestACopyLeavesTheTierTheLogAndTheWitnessesAlone(t *testing.T) {
 	t.Parallel()
 	d, s3 := startOnS3(t)
+	d.Stop() // the original may still be publishing
 	before := s3.Objects("bulk")
 	asked := serveACopy(t, d)
 	admin := httpAs(t, d, d.AdminToken)
@@ -56,8 +58,9 @@ func TestACopyLeavesTheTierTheLogAndTheWitnessesAlone(t *testing.T) {
 		d.Restart() // which closes the pack
 		admin.want(http.StatusOK, "GET", "entries/1/proof", "")
 		time.Sleep(30 * time.Duration(quickly)) // many rounds of each job
-		if !maps.EqualFunc(before, s3.Objects("bulk"), bytes.Equal) || asked.Load() > 0 {
-			t.Fatalf("the bucket has changed, or the witness was asked (%d times)", asked.Load())
+		if now := s3.Objects("bulk"); !maps.EqualFunc(before, now, bytes.Equal) || asked.Load() > 0 {
+			t.Fatalf("the bucket has changed from %q to %q, or the witness was asked (%d times)",
+				slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(now)), asked.Load())
 		}
 	}
 	work()
