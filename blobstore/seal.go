@@ -14,7 +14,8 @@ import (
 )
 
 // MaxSealSize is the most content that Seal takes. A Writer takes more.
-const MaxSealSize = 1 << 20
+// It is a little over 1 MiB, since the remainder of a payload can be longer than the whole.
+const MaxSealSize = 1<<20 + 4<<10
 
 // An envelope is a blob as a pack holds it. The header is authenticated.
 //

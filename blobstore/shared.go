@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/names"
 )
 
 // sharedBlobs finds a shared blob by its content. It would let anyone test a
@@ -15,9 +16,9 @@ type sharedBlobs struct {
 	seeds [2]maphash.Seed
 
 	mu      sync.RWMutex
-	numbers map[sharedKey]chain.BlobNumber
-	// twins are further blobs with the same content. One comes to be when the first cannot be read for a time.
-	twins map[sharedKey][]chain.BlobNumber
+	numbers numbersBy[sharedKey]
+	// namesakes has, by a hash of their folded text, the names that are not written so themselves.
+	namesakes numbersBy[uint64]
 	// unshared are hidden from Lookup, and about to be shredded.
 	unshared map[chain.BlobNumber]bool
 }
@@ -28,14 +29,16 @@ type sharedKey [2]uint64
 
 func (t *sharedBlobs) init() {
 	t.seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-	t.numbers = map[sharedKey]chain.BlobNumber{}
+	t.numbers = newNumbersBy[sharedKey](0)
+	t.namesakes = newNumbersBy[uint64](0)
 	t.unshared = map[chain.BlobNumber]bool{}
-	t.twins = map[sharedKey][]chain.BlobNumber{}
 }
 
 func (t *sharedBlobs) key(sharing chain.Sharing, d chain.Digest) sharedKey {
-	return sharedKey{maphash.Bytes(t.seeds[0], d[:]), maphash.Bytes(t.seeds[1], d[:]) + uint64(sharing)}
+	return sharedKey{maphash.Bytes(t.seeds[0], d[:]), maphash.Bytes(t.seeds[1], d[:])<<2 | uint64(sharing)}
 }
+
+func (k sharedKey) sharing() chain.Sharing { return chain.Sharing(k[1] & 3) }
 
 func (t *sharedBlobs) isUnshared(number chain.BlobNumber) bool {
 	t.mu.RLock()
@@ -43,36 +46,45 @@ func (t *sharedBlobs) isUnshared(number chain.BlobNumber) bool {
 	return t.unshared[number]
 }
 
-// get returns the blobs that have a key, in a new slice. The caller holds mu.
-func (t *sharedBlobs) get(key sharedKey) []chain.BlobNumber {
-	number, ok := t.numbers[key]
-	if !ok {
-		return nil
-	}
-	return append([]chain.BlobNumber{number}, t.twins[key]...)
+// sharedKeys are all that one blob is found by.
+type sharedKeys struct {
+	content  sharedKey
+	namesake uint64 // 0 for none
 }
 
-// set is the reverse of get.
-func (t *sharedBlobs) set(key sharedKey, numbers []chain.BlobNumber) {
-	delete(t.numbers, key)
-	delete(t.twins, key)
-	if len(numbers) > 0 {
-		t.numbers[key] = numbers[0]
+func (t *sharedBlobs) keysOf(b *Blob) sharedKeys {
+	keys := sharedKeys{content: t.key(b.sharing, b.Digest)}
+	if b.sharing != chain.SharedName {
+		return keys
 	}
-	if len(numbers) > 1 {
-		t.twins[key] = numbers[1:]
+	if folded := names.Folded(string(b.Data)); folded != string(b.Data) {
+		keys.namesake = t.namesakeKey(folded)
 	}
+	return keys
 }
 
-func (t *sharedBlobs) forget(keys []sharedKey, shredded []chain.BlobNumber) {
+func (t *sharedBlobs) namesakeKey(folded string) uint64 {
+	return maphash.String(t.seeds[0], folded) | 1
+}
+
+func (t *sharedBlobs) add(number chain.BlobNumber, keys sharedKeys) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	isShredded := func(number chain.BlobNumber) bool {
-		_, found := slices.BinarySearch(shredded, number)
-		return found
+	if t.unshared[number] {
+		return
 	}
-	for _, key := range keys {
-		t.set(key, slices.DeleteFunc(t.get(key), isShredded))
+	t.numbers.add(keys.content, number)
+	if keys.namesake != 0 {
+		t.namesakes.add(keys.namesake, number)
+	}
+}
+
+func (t *sharedBlobs) forget(keys map[chain.BlobNumber]sharedKeys, shredded []chain.BlobNumber) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for number, of := range keys {
+		t.numbers.remove(of.content, number)
+		t.namesakes.remove(of.namesake, number)
 	}
 	for _, number := range shredded {
 		delete(t.unshared, number)
@@ -92,7 +104,7 @@ func (s *Store) Lookup(sharing chain.Sharing, digest chain.Digest) (Sealed, bool
 func (s *Store) LookupAll(sharing chain.Sharing, digest chain.Digest) (all []Sealed) {
 	s.shared.mu.RLock() // so that no shredding is half done
 	defer s.shared.mu.RUnlock()
-	for _, number := range s.shared.get(s.shared.key(sharing, digest)) {
+	for _, number := range s.shared.numbers.get(s.shared.key(sharing, digest)) {
 		if secret := s.keys.Secret(number); !secret.IsZero() && !s.shared.unshared[number] {
 			all = append(all, newSealed(number, secret, sharing, digest))
 		}
@@ -100,14 +112,37 @@ func (s *Store) LookupAll(sharing chain.Sharing, digest chain.Digest) (all []Sea
 	return all
 }
 
-// Twins returns the shared blobs that have the same content as another.
-func (s *Store) Twins() (numbers []chain.BlobNumber) {
+// Namesakes returns the live names that differ from a name at most in spelling and letter case, and that have been seen to open.
+func (s *Store) Namesakes(name string) []chain.BlobNumber {
+	folded := names.Folded(name)
+	exact := s.shared.key(chain.SharedName, chain.DigestOf([]byte(folded)))
 	s.shared.mu.RLock()
 	defer s.shared.mu.RUnlock()
-	for key := range s.shared.twins {
-		numbers = append(numbers, s.shared.get(key)...)
+	all := append(s.shared.numbers.get(exact), s.shared.namesakes.get(s.shared.namesakeKey(folded))...)
+	slices.Sort(all)
+	return slices.DeleteFunc(all, func(number chain.BlobNumber) bool { return s.shared.unshared[number] || !s.HasSecret(number) })
+}
+
+// OpenName returns the name of a subject, an actor or a stream by its number. It fails as Get does.
+func (s *Store) OpenName(number chain.BlobNumber) (chain.BlobRef, string, error) {
+	b, err := s.open(number)
+	if err != nil {
+		return chain.BlobRef{}, "", err
 	}
-	return numbers
+	return newSealed(number, b.secret, b.sharing, b.Digest).Ref, string(b.Data), nil
+}
+
+// StreamNames returns the live names of streams that have been seen to open, ascending.
+func (s *Store) StreamNames() (numbers []chain.BlobNumber) {
+	s.shared.mu.RLock()
+	for key := range s.shared.numbers.first {
+		if key.sharing() == chain.SharedStream {
+			numbers = append(numbers, s.shared.numbers.get(key)...)
+		}
+	}
+	s.shared.mu.RUnlock()
+	slices.Sort(numbers)
+	return slices.DeleteFunc(numbers, func(number chain.BlobNumber) bool { return s.shared.isUnshared(number) || !s.HasSecret(number) })
 }
 
 // Holds reports whether a blob's content has the digest. It needs the secret, and
@@ -121,15 +156,8 @@ func (s *Store) Holds(ref chain.BlobRef, digest chain.Digest) (holds, known bool
 }
 
 // Share lets Lookup find a blob by its content.
-func (s *Store) Share(b Sealed) { s.share(b.Ref.Number, b.Ref.Sharing, b.Digest) }
-
-func (s *Store) share(number chain.BlobNumber, sharing chain.Sharing, digest chain.Digest) {
-	key := s.shared.key(sharing, digest)
-	s.shared.mu.Lock()
-	defer s.shared.mu.Unlock()
-	if known := s.shared.get(key); !s.shared.unshared[number] && !slices.Contains(known, number) {
-		s.shared.set(key, append(known, number))
-	}
+func (s *Store) Share(b Sealed) {
+	s.shared.add(b.Ref.Number, sharedKeys{content: s.shared.key(b.Ref.Sharing, b.Digest)})
 }
 
 // Unshare hides a shared blob from Lookup. It must come before the blob's Shred.
@@ -143,7 +171,7 @@ func (s *Store) Unshare(number chain.BlobNumber) {
 func (s *Store) openShared(number chain.BlobNumber) (opens bool) {
 	b, err := s.open(number)
 	if err == nil {
-		s.share(number, b.sharing, b.Digest)
+		s.shared.add(number, s.shared.keysOf(&b))
 	}
 	return err == nil
 }
@@ -165,7 +193,7 @@ func (s *Store) LoadShared() []chain.BlobNumber {
 	s.mu.RUnlock()
 
 	s.shared.mu.Lock()
-	s.shared.numbers = make(map[sharedKey]chain.BlobNumber, len(numbers))
+	s.shared.numbers = newNumbersBy[sharedKey](len(numbers))
 	s.shared.mu.Unlock()
 	var workers sync.WaitGroup
 	for part := range slices.Chunk(numbers, max(len(numbers)/runtime.GOMAXPROCS(0)+1, 1024)) {

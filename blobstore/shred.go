@@ -14,7 +14,7 @@ import (
 // One blob that cannot be shredded does not spare the others.
 func (s *Store) Shred(ids []chain.BlobID) error {
 	numbers := make([]chain.BlobNumber, 0, len(ids))
-	var forget []sharedKey
+	forget := map[chain.BlobNumber]sharedKeys{}
 	var refusal error
 	for _, id := range ids {
 		if err := s.confirm(id); err != nil {
@@ -23,7 +23,7 @@ func (s *Store) Shred(ids []chain.BlobID) error {
 		}
 		if s.shared.isUnshared(id.Number) {
 			if b, err := s.open(id.Number); err == nil {
-				forget = append(forget, s.shared.key(b.sharing, b.Digest))
+				forget[id.Number] = s.shared.keysOf(&b)
 			}
 		}
 		numbers = append(numbers, id.Number)

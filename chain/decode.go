@@ -37,10 +37,11 @@ func (e *Entry) DecodeAliased(b []byte) error {
 	d := decoder{rest: b}
 	format := d.varint(1)
 	if format > Format && !d.bad {
-		return fmt.Errorf("%w: the entry has format %d, and this build reads format %d", ErrUnsupported, format, Format)
-	} else if format != Format || len(b) > MaxEntrySize {
+		return fmt.Errorf("%w: the entry has format %d, and this build reads formats up to %d", ErrUnsupported, format, Format)
+	} else if format == 0 || len(b) > MaxEntrySize {
 		return ErrMalformed
 	}
+	e.Format = uint32(format)
 	e.Seq = Seq(d.varint(2))
 	e.Previous = Hash{}
 	if e.Seq != 0 {
@@ -111,6 +112,23 @@ func (f *Fact) decode(d *decoder) {
 	}
 	d.ref(16, &f.Actor)
 	d.ref(17, &f.Signature)
+	d.ref(18, &f.StreamName)
+	f.decodeParts(d)
+}
+
+func (f *Fact) decodeParts(d *decoder) {
+	f.Remainder = Claim{}
+	f.Parts = f.Parts[:0]
+	if len(d.rest) == 0 {
+		return
+	}
+	d.hash(19, (*[32]byte)(&f.Remainder))
+	for m, ok := d.message(20); ok; m, ok = d.message(20) {
+		part := PersonalPart{Subject: int(m.atMost(1, MaxSubjects-1))}
+		d.require(m.ref(2, &part.Blob) && m.done())
+		f.Parts = append(f.Parts, part)
+	}
+	d.require(f.HasParts())
 }
 
 // A decoder takes fields in the one order that is canonical, so a field that
@@ -231,7 +249,7 @@ func (d *decoder) ref(field protowire.Number, r *BlobRef) bool {
 	m.hash(1, (*[32]byte)(&r.Claim))
 	r.Number = BlobNumber(m.varint(2))
 	r.KeyCheck = m.fixed(3)
-	r.Sharing = Sharing(m.atMost(4, uint64(SharedName)))
+	r.Sharing = Sharing(m.atMost(4, uint64(SharedStream)))
 	r.DigestOnly = m.atMost(5, 1) == 1
 	d.require(m.done() && r.Number != 0)
 	return true

@@ -12,7 +12,7 @@ import (
 // shortest varints, lists of numbers packed, and no field at its default value.
 func (e *Entry) Append(b []byte) ([]byte, error) {
 	start := len(b)
-	b = appendVarint(b, 1, Format)
+	b = appendVarint(b, 1, uint64(e.format()))
 	b = appendVarint(b, 2, uint64(e.Seq))
 	if e.Seq != 0 {
 		b = appendBytes(b, 3, e.Previous[:])
@@ -55,7 +55,7 @@ func (e *Entry) MaxSize() int {
 		size += perLabel + len(label.Key) + len(label.Value)
 	}
 	return size + len(f.ID) + len(f.Stream) + len(f.Type) + len(f.MediaType) + len(f.EngineCommit) +
-		perRef*(5+len(f.Subjects)) + perLink*len(f.DerivedFrom)
+		perRef*(6+len(f.Subjects)+2*len(f.Parts)) + perLink*len(f.DerivedFrom)
 }
 
 // The library promises a stable order only within one build. It writes fields
@@ -94,7 +94,18 @@ func (f *Fact) append(b []byte) []byte {
 		b = appendRef(b, 15, &f.Subjects[i])
 	}
 	b = appendRef(b, 16, &f.Actor)
-	return appendRef(b, 17, &f.Signature)
+	b = appendRef(b, 17, &f.Signature)
+	b = appendRef(b, 18, &f.StreamName)
+	if f.HasParts() {
+		b = appendBytes(b, 19, f.Remainder[:])
+	}
+	for i := range f.Parts {
+		b, start = beginMessage(b, 20)
+		b = appendVarint(b, 1, uint64(f.Parts[i].Subject))
+		b = appendRef(b, 2, &f.Parts[i].Blob)
+		b = endMessage(b, start)
+	}
+	return b
 }
 
 func appendRef(b []byte, field protowire.Number, r *BlobRef) []byte {

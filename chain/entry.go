@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -8,12 +9,13 @@ import (
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
-// Format is the version of the entry format that this package reads and writes.
-const Format = 1
+// Format is the newest version of the entry format. This package reads every one from 1.
+const Format = 2
 
 // Entry is one link of the chain. It mirrors the message of the same name in
 // entry.proto with plain values, so that a fact decodes without allocating.
 type Entry struct {
+	Format     uint32 // 0 stands for the newest
 	Seq        Seq
 	Previous   Hash  // zero in entry 0
 	RecordedAt int64 // nanoseconds since 1970
@@ -36,7 +38,10 @@ var Daemon = Principal{Name: "lacuna", Source: entryv1.Source_SOURCE_DAEMON}
 
 // Fact is the permanent part of what a service submitted.
 type Fact struct {
-	ID, Stream      string
+	ID string
+	// Stream is the text of a stream that began in format 1. A fact has that or a StreamName.
+	Stream          string
+	StreamName      BlobRef
 	Revision        uint64
 	Type, MediaType string
 
@@ -49,7 +54,21 @@ type Fact struct {
 	EngineCommit              string
 	Subjects                  []BlobRef
 	Actor, Signature          BlobRef
+
+	// A fact with personal fields has these two. Its Payload then has the claim of the
+	// whole, and the number of the remainder.
+	Remainder Claim
+	Parts     []PersonalPart // ascending by subject
 }
+
+// StreamID tells streams apart: by the text that format 1 gave one, or else by the number of its name.
+type StreamID struct {
+	Text string
+	Name BlobNumber
+}
+
+// StreamID returns the stream that f is in.
+func (f *Fact) StreamID() StreamID { return StreamID{f.Stream, f.StreamName.Number} }
 
 // Label is a short, permanent pair.
 type Label struct{ Key, Value string }
@@ -71,6 +90,7 @@ const (
 	Own Sharing = iota
 	SharedContent
 	SharedName
+	SharedStream
 )
 
 // BlobRef is what an entry holds in place of content. The zero value is no blob.
@@ -104,7 +124,15 @@ const (
 	KindRetirement  Kind = "retirement"
 	KindSnapshot    Kind = "snapshot"
 	KindRestoration Kind = "restoration"
+	KindExport      Kind = "export"
+	KindUpgrade     Kind = "upgrade"
+	KindExtension   Kind = "extension"
+	KindRepeal      Kind = "repeal"
+	KindRequest     Kind = "request"
+	KindRejection   Kind = "rejection"
 )
+
+func (e *Entry) format() uint32 { return cmp.Or(e.Format, Format) }
 
 // IsFact reports whether a service submitted e.
 func (e *Entry) IsFact() bool { return e.Record == nil }
@@ -124,28 +152,56 @@ func (e *Entry) Kind() Kind {
 // Time returns the recorded time.
 func (e *Entry) Time() time.Time { return time.Unix(0, e.RecordedAt).UTC() }
 
-// Blobs yields every blob that e cites, in the order of its fields. An erasure
-// or an expiry does not cite the blobs that it shreds.
+// Blobs yields every blob that e cites, in the order of its fields. Of a payload with
+// parts, that is the remainder. An erasure or an expiry does not cite the blobs that it shreds.
 func (e *Entry) Blobs() iter.Seq[BlobRef] {
 	return func(yield func(BlobRef) bool) {
-		cite := func(r BlobRef) bool { return r.IsZero() || yield(r) }
+		cite := func(refs ...BlobRef) bool {
+			for i := range refs {
+				if !refs[i].IsZero() && !yield(refs[i]) {
+					return false
+				}
+			}
+			return true
+		}
 		if r := e.Record; r != nil {
-			_ = cite(RefFromProto(r.GetReason())) &&
-				cite(RefFromProto(r.GetHold().GetSubject())) &&
-				cite(RefFromProto(r.GetUpload().GetBlob()))
+			_ = cite(RefFromProto(r.GetReason())) && cite(HeldNames(r)...) && cite(RefFromProto(r.GetUpload().GetBlob()))
 			return
 		}
 		f := &e.Fact
-		if !cite(f.Payload) || !cite(f.View) || !cite(f.Projection) {
+		if !cite(f.StoredPayload(), f.View, f.Projection) || !cite(f.Subjects...) || !cite(f.Actor, f.Signature, f.StreamName) {
 			return
 		}
-		for _, subject := range f.Subjects {
-			if !yield(subject) {
+		for _, part := range f.Parts {
+			if !yield(part.Blob) {
 				return
 			}
 		}
-		_ = cite(f.Actor) && cite(f.Signature)
 	}
+}
+
+// HeldNames returns the names of subjects or of streams that a hold or an extension lists.
+func HeldNames(r *entryv1.Record) (names []BlobRef) {
+	if first := r.GetHold().GetSubject(); first != nil {
+		names = append(names, RefFromProto(first))
+	}
+	for _, name := range slices.Concat(r.GetHold().GetNames(), r.GetExtension().GetNames()) {
+		names = append(names, RefFromProto(name))
+	}
+	return names
+}
+
+// HeldStreams returns the streams of format 1 that a hold lists.
+func HeldStreams(r *entryv1.Record) (streams []string) {
+	if first := r.GetHold().GetStream(); first != "" {
+		streams = append(streams, first)
+	}
+	return append(streams, r.GetHold().GetStreams()...)
+}
+
+// ApprovalOf returns the approval that a record carries, or nil.
+func ApprovalOf(r *entryv1.Record) *entryv1.Approval {
+	return cmp.Or(r.GetErasure().GetApproval(), r.GetRelease().GetApproval(), r.GetRetention().GetApproval(), r.GetRepeal().GetApproval())
 }
 
 // OwnBlobs returns what is shredded whenever e is erased: the blobs of a fact

@@ -59,6 +59,9 @@ func (h Hash) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
 // UnmarshalText reads a hash in hex.
 func (h *Hash) UnmarshalText(text []byte) error {
 	parsed, err := ParseClaim(string(text))
+	if err != nil {
+		return fmt.Errorf("a hash is %d hex digits", 2*len(Hash{}))
+	}
 	*h = Hash(parsed)
-	return err
+	return nil
 }

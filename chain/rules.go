@@ -3,7 +3,6 @@ package chain
 import (
 	"fmt"
 	"iter"
-	"slices"
 
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
@@ -12,18 +11,20 @@ import (
 // The sequencer answers from its index, the verifier from what it has read.
 type History interface {
 	// Revision returns the stream's last revision, or 0.
-	Revision(stream string) uint64
+	Revision(stream StreamID) uint64
 	// IsFact reports whether seq is an earlier entry, and a fact.
 	IsFact(seq Seq) bool
-	// Erased reports whether an erasure lists the entry, and whether it cascaded.
+	// Erased reports whether an erasure took the whole entry, and whether it cascaded.
 	Erased(seq Seq) (erased, cascade bool)
-	// Shredded reports whether a shared blob or an upload was ordered shredded.
+	// Shredded reports whether a blob was ordered shredded by reference, or in the erasure of a part.
 	Shredded(number BlobNumber) bool
 	// Footprint is asked only about entries that an erasure lists or that cite a blob it names.
 	Footprint(seq Seq) (Footprint, bool)
 	// Citing yields the facts, erased or not, that cite a blob. It is asked
 	// only about blobs that an erasure or an expiry lists by reference.
 	Citing(ref BlobRef) iter.Seq[Seq]
+	// LastOfType is asked only for an erasure that has `from_types` set.
+	LastOfType(stream StreamID, factType string) (Times, bool)
 }
 
 // Rule names one of the rules that entries obey.
@@ -39,6 +40,8 @@ const (
 	RuleHold       Rule = "hold"
 	RuleRetention  Rule = "retention"
 	RuleCredential Rule = "credential"
+	RuleFormat     Rule = "format"
+	RuleApproval   Rule = "approval"
 )
 
 // RuleError reports an entry that may not follow the ones before it.
@@ -61,6 +64,9 @@ func (r Rules) Check(e *Entry) error {
 	if opens := e.Record.GetOpening() != nil; opens != (e.Seq == 0) {
 		return &RuleError{RuleOpening, "entry 0, and no other, opens the chain"}
 	}
+	if err := r.Standing.checkFormat(e); err != nil {
+		return err
+	}
 	for ref := range e.Blobs() {
 		if r.History.Shredded(ref.Number) {
 			return &RuleError{RuleShredded, fmt.Sprintf("blob %d has been shredded", ref.Number)}
@@ -68,6 +74,9 @@ func (r Rules) Check(e *Entry) error {
 	}
 	if e.IsFact() {
 		return r.checkFact(&e.Fact)
+	}
+	if err := r.Standing.checkApproval(e); err != nil {
+		return err
 	}
 	switch kind := e.Record.GetKind().(type) {
 	case *entryv1.Record_Erasure:
@@ -81,7 +90,7 @@ func (r Rules) Check(e *Entry) error {
 }
 
 func (r Rules) checkFact(f *Fact) error {
-	if want := r.History.Revision(f.Stream) + 1; f.Revision != want {
+	if want := r.History.Revision(f.StreamID()) + 1; f.Revision != want {
 		return &RuleError{RuleRevision, fmt.Sprintf("the fact has revision %d, and its stream's next is %d", f.Revision, want)}
 	}
 	for link := range f.Links() {
@@ -112,97 +121,6 @@ func (r Rules) checkExpiry(expiry *entryv1.Expiry) error {
 	for _, blob := range expiry.GetBlobs() {
 		for seq := range r.History.Citing(RefFromProto(blob)) {
 			return &RuleError{RuleErasure, fmt.Sprintf("blob %d cannot expire: fact %d cites it", blob.GetNumber(), seq)}
-		}
-	}
-	return nil
-}
-
-func (r Rules) checkErasure(erasure *entryv1.Erasure, at int64) error {
-	if first := Seq(erasure.GetFirst()); first != 0 && !slices.Contains(r.Standing.Incomplete(), first) {
-		return &RuleError{RuleErasure, fmt.Sprintf("entry %d is not an erasure under way", first)}
-	}
-	listed := make([]Seq, 0, len(erasure.GetEntries()))
-	for _, erased := range erasure.GetEntries() {
-		seq := Seq(erased.GetSeq())
-		if len(listed) > 0 && seq <= listed[len(listed)-1] {
-			return &RuleError{RuleErasure, "the erased entries are not ascending"}
-		}
-		listed = append(listed, seq)
-		if err := r.checkErased(erased, at); err != nil {
-			return err
-		}
-	}
-	for _, blob := range erasure.GetUncited() {
-		if err := r.checkShredded(RefFromProto(blob), listed, func(citing Seq) error {
-			return &RuleError{RuleErasure, fmt.Sprintf("blob %d is listed as uncited, but fact %d cites it", blob.GetNumber(), citing)}
-		}); err != nil {
-			return err
-		}
-	}
-	for _, blob := range erasure.GetNamed() {
-		if err := r.checkShredded(RefFromProto(blob), listed, func(citing Seq) error {
-			_, err := r.erasable(citing, at)
-			return err
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r Rules) checkErased(erased *entryv1.Erased, at int64) error {
-	seq := Seq(erased.GetSeq())
-	if already, _ := r.History.Erased(seq); already {
-		return &RuleError{RuleErasure, fmt.Sprintf("entry %d is erased already", seq)}
-	}
-	footprint, err := r.erasable(seq, at)
-	if err != nil {
-		return err
-	}
-	if erased.GetRecord() == footprint.IsFact() {
-		return &RuleError{RuleErasure, fmt.Sprintf("entry %d is listed as the wrong kind of entry", seq)}
-	}
-	same := func(own BlobID, listed *entryv1.BlobId) bool { return own == IDFromProto(listed) }
-	if !slices.EqualFunc(footprint.Own, erased.GetBlobs(), same) {
-		return &RuleError{RuleErasure, fmt.Sprintf("the blobs listed for entry %d are not its own", seq)}
-	}
-	if from := Seq(erased.GetCascadeFrom()); from != 0 && !slices.Contains(footprint.Links, from) {
-		return &RuleError{RuleErasure, fmt.Sprintf("fact %d does not derive from fact %d", seq, from)}
-	}
-	return nil
-}
-
-func (r Rules) erasable(seq Seq, at int64) (Footprint, error) {
-	footprint, ok := r.History.Footprint(seq)
-	if !ok || !footprint.IsFact() && len(footprint.Own) == 0 {
-		return footprint, &RuleError{RuleErasure, fmt.Sprintf("seq %d is neither a fact nor an entry with a reason", seq)}
-	}
-	blockers := r.Standing.Blockers(footprint, at)
-	switch {
-	case len(blockers) == 0:
-		return footprint, nil
-	case blockers[0].Kind() == KindHold:
-		return footprint, &RuleError{RuleHold, fmt.Sprintf("fact %d is under hold %d", seq, blockers[0].Seq)}
-	}
-	return footprint, &RuleError{RuleRetention, fmt.Sprintf("fact %d is kept by retention rule %d", seq, blockers[0].Seq)}
-}
-
-// checkShredded calls retained for each fact that cites the blob and stays.
-func (r Rules) checkShredded(ref BlobRef, listed []Seq, retained func(Seq) error) error {
-	if r.History.Shredded(ref.Number) {
-		return &RuleError{RuleErasure, fmt.Sprintf("blob %d is shredded already", ref.Number)}
-	}
-	if r.Standing.HoldsName(ref.Number) {
-		return &RuleError{RuleHold, fmt.Sprintf("name %d is the subject of a hold", ref.Number)}
-	}
-	for seq := range r.History.Citing(ref) {
-		if _, goes := slices.BinarySearch(listed, seq); goes {
-			continue
-		}
-		if erased, _ := r.History.Erased(seq); !erased {
-			if err := retained(seq); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

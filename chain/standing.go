@@ -2,65 +2,43 @@ package chain
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
-// Footprint is what the rules need to know about an entry to let it be erased.
-type Footprint struct {
-	Seq          Seq
-	RecordedAt   int64
-	Stream, Type string // empty in a record
-	Subjects     []BlobNumber
-	Links        []Seq
-	Own          []BlobID
-}
-
-// IsFact reports whether the entry is a fact.
-func (f *Footprint) IsFact() bool { return f.Stream != "" }
-
-// Footprint returns e's footprint, which shares no memory with e.
-func (e *Entry) Footprint() Footprint {
-	f := Footprint{
-		Seq: e.Seq, RecordedAt: e.RecordedAt, Own: e.OwnBlobs(), Links: slices.Collect(e.Fact.Links()),
-		Stream: strings.Clone(e.Fact.Stream), Type: strings.Clone(e.Fact.Type),
-	}
-	for _, subject := range e.Fact.Subjects {
-		f.Subjects = append(f.Subjects, subject.Number)
-	}
-	return f
-}
-
 // Standing is what the records so far have left in force: holds, retention
-// rules, credentials and erasures under way. It is safe for concurrent use,
+// rules, credentials, requests and erasures under way. It is safe for concurrent use,
 // and the entries that it returns must not be changed.
 type Standing struct {
+	format atomic.Uint32
+
 	mu          sync.RWMutex
 	holds       map[Seq]*Entry
+	heldNames   map[Seq][]BlobRef // by hold, with those of its extensions
 	held        map[scope][]*Entry
 	retentions  map[string][]*Entry // by type
 	credentials map[Seq]*Entry
+	requests    map[Seq]*Entry
 	incomplete  map[Seq]struct{}
 }
 
 // A scope is one thing that a hold covers.
 type scope struct {
-	fact    Seq
-	stream  string
-	subject BlobNumber
+	fact   Seq
+	stream string
+	name   BlobNumber // of a subject or of a stream
 }
 
 // NewStanding returns the standing of an empty chain.
 func NewStanding() *Standing {
 	return &Standing{
-		holds: map[Seq]*Entry{}, held: map[scope][]*Entry{}, retentions: map[string][]*Entry{},
-		credentials: map[Seq]*Entry{}, incomplete: map[Seq]struct{}{},
+		holds: map[Seq]*Entry{}, heldNames: map[Seq][]BlobRef{}, held: map[scope][]*Entry{}, retentions: map[string][]*Entry{},
+		credentials: map[Seq]*Entry{}, requests: map[Seq]*Entry{}, incomplete: map[Seq]struct{}{},
 	}
 }
 
@@ -72,11 +50,25 @@ func (s *Standing) Apply(record *Entry) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	delete(s.requests, Seq(ApprovalOf(e.Record).GetRequest()))
 	switch kind := e.Record.GetKind().(type) {
+	case *entryv1.Record_Opening, *entryv1.Record_Upgrade:
+		s.format.Store(record.format())
 	case *entryv1.Record_Hold:
 		s.holds[e.Seq] = e
-		for _, scope := range scopes(kind.Hold) {
+		for _, scope := range scopes(e.Record, nil) {
 			s.held[scope] = append(s.held[scope], e)
+		}
+		s.extend(e.Seq, HeldNames(e.Record))
+	case *entryv1.Record_Extension:
+		s.extend(Seq(kind.Extension.GetHold()), HeldNames(e.Record))
+	case *entryv1.Record_Request:
+		s.requests[e.Seq] = e
+	case *entryv1.Record_Rejection:
+		delete(s.requests, Seq(kind.Rejection.GetRequest()))
+	case *entryv1.Record_Repeal:
+		for factType, rules := range s.retentions {
+			s.retentions[factType] = slices.DeleteFunc(rules, func(rule *Entry) bool { return uint64(rule.Seq) == kind.Repeal.GetRule() })
 		}
 	case *entryv1.Record_Release:
 		s.release(Seq(kind.Release.GetHold()))
@@ -97,87 +89,91 @@ func (s *Standing) Apply(record *Entry) {
 	}
 }
 
+func (s *Standing) extend(seq Seq, names []BlobRef) {
+	hold, ok := s.holds[seq]
+	if !ok {
+		return
+	}
+	for _, name := range names {
+		if scope := (scope{name: name.Number}); !slices.Contains(s.held[scope], hold) {
+			s.held[scope] = append(s.held[scope], hold)
+			s.heldNames[seq] = append(s.heldNames[seq], name)
+		}
+	}
+}
+
 func (s *Standing) release(seq Seq) {
 	hold, ok := s.holds[seq]
 	if !ok {
 		return
 	}
 	delete(s.holds, seq)
-	for _, scope := range scopes(hold.Record.GetHold()) {
+	for _, scope := range scopes(hold.Record, s.heldNames[seq]) {
 		s.held[scope] = slices.DeleteFunc(s.held[scope], func(e *Entry) bool { return e == hold })
 		if len(s.held[scope]) == 0 {
 			delete(s.held, scope)
 		}
 	}
+	delete(s.heldNames, seq)
 }
 
-func scopes(h *entryv1.Hold) []scope {
-	if len(h.GetFacts()) == 0 {
-		return []scope{{stream: h.GetStream(), subject: BlobNumber(h.GetSubject().GetNumber())}}
+// scopes returns the facts and the streams of format 1 that a hold lists, and some names.
+func scopes(hold *entryv1.Record, names []BlobRef) (all []scope) {
+	for _, seq := range hold.GetHold().GetFacts() {
+		all = append(all, scope{fact: Seq(seq)})
 	}
-	all := make([]scope, len(h.GetFacts()))
-	for i, seq := range h.GetFacts() {
-		all[i].fact = Seq(seq)
+	for _, stream := range HeldStreams(hold) {
+		all = append(all, scope{stream: stream})
+	}
+	for _, name := range names {
+		all = append(all, scope{name: name.Number})
 	}
 	return all
 }
 
-// check applies the rules that need no history beyond what is in force.
-func (s *Standing) check(r *entryv1.Record) error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	switch kind := r.GetKind().(type) {
-	case *entryv1.Record_Release:
-		if seq := kind.Release.GetHold(); s.holds[Seq(seq)] == nil {
-			return &RuleError{RuleHold, fmt.Sprintf("entry %d is not a hold in force", seq)}
-		}
-	case *entryv1.Record_Completion:
-		seq := kind.Completion.GetErasure()
-		if _, ok := s.incomplete[Seq(seq)]; !ok {
-			return &RuleError{RuleErasure, fmt.Sprintf("entry %d is not an erasure under way", seq)}
-		}
-	case *entryv1.Record_Credential:
-		for _, other := range s.credentials {
-			if other.Record.GetCredential().GetName() == kind.Credential.GetName() {
-				return &RuleError{RuleCredential, fmt.Sprintf("the credential of entry %d has that name already", other.Seq)}
-			}
-		}
-	case *entryv1.Record_Revocation:
-		if seq := kind.Revocation.GetCredential(); s.credentials[Seq(seq)] == nil {
-			return &RuleError{RuleCredential, fmt.Sprintf("entry %d is not a credential in force", seq)}
-		}
-	}
-	return nil
-}
+// Format returns the format of the last entry.
+func (s *Standing) Format() uint32 { return s.format.Load() }
 
-// Blockers returns the holds and retention rules that forbid erasing an entry
-// at a time, in nanoseconds since 1970, oldest first.
-func (s *Standing) Blockers(f Footprint, at int64) []*Entry {
-	if !f.IsFact() {
-		return nil
-	}
+// holdsAndRules returns the holds that cover a fact, and the retention rules for its type.
+func (s *Standing) holdsAndRules(f *Footprint) (holds, rules []*Entry) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	blockers := slices.Concat(s.held[scope{fact: f.Seq}], s.held[scope{stream: f.Stream}])
+	holds = slices.Concat(s.held[scope{fact: f.Seq}], s.held[scope{stream: f.Stream.Text, name: f.Stream.Name}])
 	for _, subject := range f.Subjects {
-		blockers = append(blockers, s.held[scope{subject: subject}]...)
+		holds = append(holds, s.held[scope{name: subject}]...)
 	}
-	for _, rule := range s.retentions[f.Type] {
-		if keep := rule.Record.GetRetention().GetKeepForSeconds(); keep > 0 && at-f.RecordedAt < int64(keep)*int64(time.Second) {
-			blockers = append(blockers, rule)
-		}
-	}
-	return slices.Compact(bySeq(blockers))
+	return holds, slices.Clone(s.retentions[f.Type])
 }
 
-// HoldsName reports whether a hold in force has this name as its subject.
+// HoldsAnyName reports whether any hold in force lists a name.
+func (s *Standing) HoldsAnyName() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.heldNames) > 0
+}
+
+// NamesOf returns the names that a hold in force lists, with those of its extensions.
+func (s *Standing) NamesOf(hold Seq) []BlobRef {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Clone(s.heldNames[hold])
+}
+
+// Requests returns the requests that have been neither approved nor rejected, oldest first. Some may have expired.
+func (s *Standing) Requests() []*Entry {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return bySeq(slices.Collect(maps.Values(s.requests)))
+}
+
+// HoldsName reports whether a hold in force lists this name, of a subject or of a stream.
 func (s *Standing) HoldsName(name BlobNumber) bool { return len(s.HoldsOn(name)) > 0 }
 
-// HoldsOn returns the holds in force that have this name as their subject, oldest first.
+// HoldsOn returns the holds in force that list this name, oldest first.
 func (s *Standing) HoldsOn(name BlobNumber) []*Entry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.Clone(s.held[scope{subject: name}])
+	return bySeq(slices.Clone(s.held[scope{name: name}]))
 }
 
 // Holds returns the holds that have not been released, oldest first.
@@ -187,7 +183,7 @@ func (s *Standing) Holds() []*Entry {
 	return bySeq(slices.Collect(maps.Values(s.holds)))
 }
 
-// Retentions returns the retention rules that have not been replaced, oldest first.
+// Retentions returns the retention rules that have not been replaced or removed, oldest first.
 func (s *Standing) Retentions() []*Entry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

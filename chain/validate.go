@@ -33,6 +33,7 @@ func (e *Entry) Validate() error {
 	} else {
 		v.record(e.Record)
 	}
+	v.check(e.Format != 1 || !needsFormat2(e), "format", "is 1, and the entry has a field of format 2")
 	return v.err
 }
 
@@ -43,10 +44,12 @@ func (p Principal) Validate() error {
 	return v.err
 }
 
-// ValidateNew checks the fields that a submitter chooses. Beyond the format's
-// limits it refuses e-mail addresses, since nobody could erase them there.
+// ValidateNew checks the fields that a submitter chooses, with the stream as text. Beyond the
+// format's limits it refuses e-mail addresses where nobody could erase them.
 func (f *Fact) ValidateNew() error {
-	v := validator{refuseAddresses: true}
+	var v validator
+	v.required("stream", f.Stream)
+	v.refuseAddresses = true
 	v.fact(f)
 	return v.err
 }
@@ -130,7 +133,6 @@ func (v *validator) principal(field string, p Principal) {
 }
 
 func (v *validator) fact(f *Fact) {
-	v.required("stream", f.Stream)
 	v.required("type", f.Type)
 	v.required("id", f.ID)
 	v.text("media_type", f.MediaType)
@@ -155,6 +157,9 @@ func (v *validator) fact(f *Fact) {
 }
 
 func (v *validator) factBlobs(f *Fact) {
+	v.one("stream", f.Stream != "", !f.StreamName.IsZero())
+	v.text("stream", f.Stream)
+	v.plain("stream_name", &f.StreamName, SharedStream)
 	v.check(!f.Payload.IsZero(), "payload", "is required")
 	v.content("payload", &f.Payload)
 	v.content("view", &f.View)
@@ -164,6 +169,13 @@ func (v *validator) factBlobs(f *Fact) {
 	}
 	v.plain("actor", &f.Actor, SharedName)
 	v.plain("signature", &f.Signature, Own)
+	for i := range f.Parts {
+		part := &f.Parts[i]
+		v.plain("payload", &f.Payload, Own)
+		v.plain("parts", &part.Blob, Own)
+		v.check(part.Subject < len(f.Subjects), "parts", "has one of no subject")
+		v.check(i == 0 || f.Parts[i-1].Subject < part.Subject, "parts", "are not ascending by subject")
+	}
 }
 
 func (v *validator) content(field string, r *BlobRef) {

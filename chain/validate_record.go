@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 
@@ -15,6 +16,10 @@ func (v *validator) record(r *entryv1.Record) {
 	if r.GetRepeats() != nil {
 		v.required("repeats", r.GetRepeats().GetOrigin())
 	}
+	if approval := ApprovalOf(r); approval != nil {
+		v.principal("approval", PrincipalFromProto(approval.GetBy()))
+		v.check(approval.GetRequest() != 0 || r.GetRepeats() != nil, "approval", "names no request")
+	}
 	switch kind := r.GetKind().(type) {
 	case nil:
 		v.check(false, "record", "has no known kind")
@@ -25,6 +30,11 @@ func (v *validator) record(r *entryv1.Record) {
 		v.erasure(kind.Erasure)
 	case *entryv1.Record_Hold:
 		v.hold(kind.Hold)
+	case *entryv1.Record_Extension:
+		v.check(len(kind.Extension.GetNames()) > 0, "names", "is required")
+		v.names(kind.Extension.GetNames())
+	case *entryv1.Record_Request:
+		v.request(kind.Request)
 	case *entryv1.Record_Retention:
 		v.retention(kind.Retention)
 	case *entryv1.Record_Upload:
@@ -41,7 +51,8 @@ func (v *validator) record(r *entryv1.Record) {
 		v.check(len(kind.Credential.GetTokenHash()) == sha256.Size, "token_hash", "is not 32 bytes")
 	case *entryv1.Record_Export:
 		v.text("stream", kind.Export.GetStream())
-		v.one("export", kind.Export.GetSubject() != 0, kind.Export.GetStream() != "", kind.Export.GetDisclosed() != 0)
+		export := kind.Export
+		v.one("export", export.GetSubject() != 0, export.GetStream() != "", export.GetDisclosed() != 0, export.GetStreamName() != 0)
 	case *entryv1.Record_Store:
 		v.location("keys", kind.Store.GetKeys())
 		v.location("data", kind.Store.GetData())
@@ -65,7 +76,7 @@ func (v *validator) key(origin, key string) {
 
 func (v *validator) ref(field string, r *entryv1.BlobRef) BlobRef {
 	v.check(r.GetNumber() != 0 && len(r.GetClaim()) == len(Claim{}) &&
-		r.GetSharing() >= 0 && r.GetSharing() <= entryv1.Sharing_SHARING_NAME, field, "is not a reference to a blob")
+		r.GetSharing() >= 0 && r.GetSharing() <= entryv1.Sharing_SHARING_STREAM, field, "is not a reference to a blob")
 	return RefFromProto(r)
 }
 
@@ -88,21 +99,52 @@ func (v *validator) erasure(e *entryv1.Erasure) {
 	for _, blob := range e.GetNamed() {
 		v.ref("named", blob)
 	}
+	for _, owed := range e.GetOwed() {
+		v.one("owed", owed.GetSeq() != 0, owed.GetBlob() != nil)
+		v.check(owed.GetCause() > 0 && owed.GetCause() <= entryv1.Cause_CAUSE_SPELLING, "owed", "has no known cause")
+		if owed.GetBlob() != nil {
+			v.ref("owed", owed.GetBlob())
+		}
+	}
 }
 
 func (v *validator) hold(h *entryv1.Hold) {
-	v.one("hold", len(h.GetFacts()) > 0, h.GetStream() != "", h.GetSubject() != nil)
+	onStreams := h.GetStream() != "" || len(h.GetStreams()) > 0 || h.GetSubject() == nil && len(h.GetNames()) > 0
+	v.one("hold", len(h.GetFacts()) > 0, onStreams, h.GetSubject() != nil)
 	v.limit("facts", len(h.GetFacts()), MaxHeldFacts, "seqs")
 	v.text("stream", h.GetStream())
+	for _, stream := range h.GetStreams() {
+		v.required("streams", stream)
+	}
 	if h.GetSubject() != nil {
 		subject := v.ref("subject", h.GetSubject())
 		v.plain("subject", &subject, SharedName)
+	}
+	v.names(h.GetNames())
+}
+
+// names checks references to the names of subjects or of streams.
+func (v *validator) names(refs []*entryv1.BlobRef) {
+	for _, ref := range refs {
+		name := v.ref("names", ref)
+		v.check(name.Sharing >= SharedName && !name.DigestOnly, "names", "is the wrong kind of blob")
+	}
+}
+
+func (v *validator) request(r *entryv1.Request) {
+	v.one("request", r.GetErasure(), r.GetRelease() != nil, r.GetRetention() != nil, r.GetRepeal() != nil)
+	v.check(r.GetExpiresAt().IsValid(), "expires_at", "is not a valid time")
+	approval := cmp.Or(r.GetRelease().GetApproval(), r.GetRetention().GetApproval(), r.GetRepeal().GetApproval())
+	v.check(approval == nil, "request", "has an approval already")
+	if r.GetRetention() != nil {
+		v.retention(r.GetRetention())
 	}
 }
 
 func (v *validator) retention(r *entryv1.Retention) {
 	v.required("policy", r.GetPolicy())
 	v.required("type", r.GetType())
+	v.text("from_type", r.GetFromType())
 	v.one("period", r.GetKeepForSeconds() != 0, r.GetEraseAfterSeconds() != 0)
 	v.check(max(r.GetKeepForSeconds(), r.GetEraseAfterSeconds()) <= MaxPeriodSeconds,
 		"period", fmt.Sprintf("is longer than the limit of %d days", MaxPeriodSeconds/(24*60*60)))

@@ -19,6 +19,8 @@ type Shreddings struct {
 	records map[Seq]Hash
 	entries map[Seq]bool
 	blobs   map[BlobNumber]listing
+	// fromTypes is set if any of them has that field set.
+	fromTypes bool
 }
 
 // A listing says how a blob comes to be shredded.
@@ -47,6 +49,7 @@ func (s *Shreddings) read(ctx context.Context, source Source) error {
 
 func (s *Shreddings) add(e *Entry) {
 	s.records[e.Seq] = hashRecord(e.Record)
+	s.fromTypes = s.fromTypes || e.Record.GetErasure().GetFromTypes()
 	for _, erased := range e.Record.GetErasure().GetEntries() {
 		s.entries[Seq(erased.GetSeq())] = true
 		for _, blob := range erased.GetBlobs() {
@@ -87,7 +90,9 @@ type verifierHistory struct {
 	size  Seq
 
 	revisions map[textkey.Key]uint64 // by stream
-	records   []Seq
+	// lastOfType is kept by stream and type, and only if an erasure will ask.
+	lastOfType map[[2]textkey.Key]Times
+	records    []Seq
 	// erasure is the erasure whose next part must come now, if remaining is not 0.
 	erasure   Seq
 	remaining uint32
@@ -100,7 +105,7 @@ type verifierHistory struct {
 
 func newVerifierHistory(ahead *Shreddings) *verifierHistory {
 	return &verifierHistory{
-		ahead: ahead, met: map[Seq]bool{}, revisions: map[textkey.Key]uint64{},
+		ahead: ahead, met: map[Seq]bool{}, revisions: map[textkey.Key]uint64{}, lastOfType: map[[2]textkey.Key]Times{},
 		footprints: map[Seq]Footprint{}, citing: map[BlobNumber][]Seq{},
 		cascaded: map[Seq]bool{}, shredded: map[BlobNumber]bool{},
 	}
@@ -169,7 +174,7 @@ func (r *verifierHistory) add(e *Entry) error {
 		r.footprints[e.Seq] = e.Footprint()
 	}
 	if e.IsFact() {
-		r.revisions[textkey.Of(e.Fact.Stream)] = e.Fact.Revision
+		r.addFact(e)
 	} else {
 		r.addRecord(e)
 	}
@@ -179,9 +184,25 @@ func (r *verifierHistory) add(e *Entry) error {
 	return err
 }
 
+func (s StreamID) key() textkey.Key { return textkey.OfEither(s.Text, uint64(s.Name)) }
+
+func (r *verifierHistory) addFact(e *Entry) {
+	stream := e.Fact.StreamID().key()
+	r.revisions[stream] = e.Fact.Revision
+	if r.ahead.fromTypes {
+		r.lastOfType[[2]textkey.Key{stream, textkey.Of(e.Fact.Type)}] = e.Times()
+	}
+}
+
 func (r *verifierHistory) addRecord(e *Entry) {
 	r.records = append(r.records, e.Seq)
 	for _, erased := range e.Record.GetErasure().GetEntries() {
+		if erased.GetPartly() {
+			for _, id := range erased.GetBlobs() {
+				r.shredded[BlobNumber(id.GetNumber())] = true
+			}
+			continue
+		}
 		r.cascaded[Seq(erased.GetSeq())] = e.Record.GetErasure().GetCascade()
 		delete(r.footprints, Seq(erased.GetSeq()))
 	}
@@ -191,7 +212,12 @@ func (r *verifierHistory) addRecord(e *Entry) {
 	}
 }
 
-func (r *verifierHistory) Revision(stream string) uint64 { return r.revisions[textkey.Of(stream)] }
+func (r *verifierHistory) Revision(stream StreamID) uint64 { return r.revisions[stream.key()] }
+
+func (r *verifierHistory) LastOfType(stream StreamID, factType string) (Times, bool) {
+	times, ok := r.lastOfType[[2]textkey.Key{stream.key(), textkey.Of(factType)}]
+	return times, ok
+}
 
 func (r *verifierHistory) IsFact(seq Seq) bool {
 	_, record := slices.BinarySearch(r.records, seq)

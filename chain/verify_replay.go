@@ -170,7 +170,7 @@ func (r *replay) checkEntryRules(e *examined) {
 
 func (r *replay) record(e *Entry) {
 	for _, erased := range e.Record.GetErasure().GetEntries() {
-		if !erased.GetRecord() {
+		if !erased.GetRecord() && !erased.GetPartly() {
 			r.summary.Erased++
 		}
 	}

@@ -22,7 +22,8 @@ import (
 )
 
 // Version is the version of a ledger's folders: this file and all beside it.
-const Version = 1
+// The first flush writes it, and every earlier version opens as it is.
+const Version = 2
 
 // ErrDamaged reports a file that bbolt, or this package, cannot make sense of.
 var ErrDamaged = fmt.Errorf("the chain's file is %w", fault.ErrDamaged)
@@ -188,8 +189,8 @@ func (h *Head) decode(b []byte) error {
 	if end < headPrefix || crc32.ChecksumIEEE(b[:end]) != binary.BigEndian.Uint32(b[end:]) {
 		return fmt.Errorf("%w: its head does not match its checksum", ErrDamaged)
 	}
-	if version := binary.BigEndian.Uint32(b); version != Version {
-		return fmt.Errorf("%w: the ledger has format %d, and this build reads format %d", chain.ErrUnsupported, version, Version)
+	if version := binary.BigEndian.Uint32(b); version == 0 || version > Version {
+		return fmt.Errorf("%w: the ledger has format %d, and this build reads formats up to %d", chain.ErrUnsupported, version, Version)
 	}
 	h.Ledger = chain.LedgerID(b[4:])
 	h.Size = chain.Seq(binary.BigEndian.Uint64(b[headPrefix-8:]))

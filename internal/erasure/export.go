@@ -25,10 +25,14 @@ func SelectExport(l *state.State, req *lacunav1.ExportFactsRequest) (state.Selec
 		return all, err
 	}
 	for i, stream := range streams {
-		if !l.HasFacts(state.Selection{To: all.To, Streams: []string{stream}}) {
+		found, err := l.FindStream(stream)
+		if err != nil {
+			return all, err
+		}
+		if !l.HasFacts(state.Selection{To: all.To, Streams: found.IDs()}) {
 			return all, fmt.Errorf("no fact has exactly %s: %w", Which("stream", i, streams), fault.ErrNotFound)
 		}
-		all.Streams = append(all.Streams, stream)
+		all.Streams = append(all.Streams, found.IDs()...)
 	}
 	for i, subject := range subjects {
 		name := l.FindName(subject)
@@ -45,8 +49,10 @@ func SelectExport(l *state.State, req *lacunav1.ExportFactsRequest) (state.Selec
 
 // ExportRecords returns the records of an export: one for each stream, or for each blob of a name.
 func ExportRecords(s state.Selection) (exports []*entryv1.Export) {
-	for _, stream := range slices.Compact(slices.Sorted(slices.Values(s.Streams))) {
-		exports = append(exports, &entryv1.Export{Stream: stream})
+	for i, stream := range s.Streams {
+		if !slices.Contains(s.Streams[:i], stream) {
+			exports = append(exports, &entryv1.Export{Stream: stream.Text, StreamName: uint64(stream.Name)})
+		}
 	}
 	for _, subject := range slices.Compact(slices.Sorted(slices.Values(s.Subjects))) {
 		exports = append(exports, &entryv1.Export{Subject: uint64(subject)})

@@ -1,6 +1,7 @@
 package erasure
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -30,13 +31,19 @@ func (x *Eraser) PlaceHold(ctx context.Context, who chain.Principal, req *lacuna
 	if err := x.state.CheckSeqs(req.GetOrigin(), req.GetFacts()...); err != nil {
 		return nil, err
 	}
-	if err := chain.ValidatePermanent("stream", req.GetStream()); err != nil && req.GetStream() != "" {
+	subjects := lacunav1.OneAndMore(req.GetSubject(), nil)
+	streams := lacunav1.OneAndMore(req.GetStream(), nil)
+	if err := cmp.Or(CheckNames("subject", subjects), CheckNames("stream", streams)); err != nil {
 		return nil, err
 	}
-	hold := &entryv1.Hold{Facts: slices.Compact(slices.Sorted(slices.Values(req.GetFacts()))), Stream: req.GetStream()}
-	e, err := x.records.Record(ctx, who, records.Draft{
-		Record: &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: hold}}, Reason: req.GetReason(), Subject: req.GetSubject(),
-	})
+	hold := &entryv1.Hold{Facts: slices.Compact(slices.Sorted(slices.Values(req.GetFacts())))}
+	var e *chain.Entry
+	var err error
+	if len(hold.GetFacts()) > 0 {
+		e, err = x.records.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: hold}}, Reason: req.GetReason()})
+	} else {
+		e, err = x.records.Hold(ctx, who, records.Hold{Subjects: subjects, Streams: streams, Reason: req.GetReason()})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +59,8 @@ func (x *Eraser) covered(req *lacunav1.PlaceHoldRequest, hold *entryv1.Hold) (co
 	if req.GetSubject() != "" {
 		seqs = past.About(x.state.FindName(req.GetSubject()).Numbers()...)
 	} else if req.GetStream() != "" {
-		seqs = x.state.Candidates(state.Selection{To: past.Size(), Streams: []string{req.GetStream()}})
+		found, _ := x.state.FindStream(req.GetStream()) // the hold has made sure that it is there
+		seqs = x.state.Candidates(state.Selection{To: past.Size(), Streams: found.IDs()})
 	}
 	for range past.Retained(seqs) {
 		count++
@@ -66,6 +74,11 @@ func (x *Eraser) hold(e *chain.Entry) (*lacunav1.Hold, error) {
 	hold := &lacunav1.Hold{
 		Seq: uint64(e.Seq), PlacedAt: timestamppb.New(e.FirstTime()), Repeats: e.Record.GetRepeats(), PlacedBy: e.Principal.Proto(),
 		Facts: scope.GetFacts(), Stream: scope.GetStream(), Reason: reason,
+	}
+	if err == nil && scope.GetSubject() == nil && len(scope.GetNames()) > 0 {
+		name, err := readText(x.state, new(chain.Entry), scope.GetNames()[0])
+		hold.Stream = name.GetText()
+		return hold, err
 	}
 	if err != nil || scope.GetSubject() == nil {
 		return hold, err

@@ -51,15 +51,15 @@ func (r Remains) Keeper(ref chain.BlobRef) chain.Seq {
 // Obstacles returns the holds and rules, oldest first, for which the chain would refuse an erasure that
 // was planned in another history. at is the time that it would be recorded at, in nanoseconds since 1970.
 func Obstacles(ctx context.Context, ledger *state.State, erasure *entryv1.Erasure, at int64) ([]*chain.Entry, error) {
+	remains := Remains{Past: ledger.Past()}
 	// Unlike a plan, the chain knows nothing of blobs that may hold the same name.
-	protection := &protection{state: ledger, now: at}
+	protection := &protection{state: ledger, past: remains.Past, now: at}
 	found := map[chain.Seq]*chain.Entry{}
 	add := func(obstacles []*chain.Entry) {
 		for _, e := range obstacles {
 			found[e.Seq] = e
 		}
 	}
-	remains := Remains{Past: ledger.Past()}
 	for _, erased := range erasure.GetEntries() {
 		remains.Going = append(remains.Going, chain.Seq(erased.GetSeq()))
 	}

@@ -41,6 +41,7 @@ type plan struct {
 	// mayContain tests a later fact for the text, if that is the target.
 	mayContain func(*chain.Entry) bool
 
+	streamIDs    []chain.StreamID
 	subjectBlobs []chain.BlobRef // the blobs of the subjects
 	targetBlobs  []chain.BlobRef // those, or the blob that is the target, or uploads that hold the text
 	// unmatched counts the subjects that the ledger does not have, and doubt says why it may have more of them.
@@ -72,7 +73,7 @@ func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) 
 		past = x.state.PastAt(r.found.Next)
 	}
 	p := &plan{
-		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state), dry: dry,
+		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state, past), dry: dry,
 		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.state.Origin()},
 		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
 		priorErasures: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{},
@@ -155,16 +156,18 @@ func (p *plan) take(e *chain.Entry, cascadeFrom chain.Seq) {
 	p.going = append(p.going, e.Seq)
 	if !p.dry {
 		erased := &entryv1.Erased{Seq: uint64(e.Seq), CascadeFrom: uint64(cascadeFrom), Record: !e.IsFact()}
-		for _, id := range e.OwnBlobs() {
+		footprint := e.Footprint()
+		for _, id := range footprint.Taken(nil, p.past.Shredded) {
 			erased.Blobs = append(erased.Blobs, id.Proto())
 		}
 		p.erasure.Entries = append(p.erasure.Entries, erased)
 	}
 	if len(p.shown.GetEntries()) < lacunav1.MaxListed {
+		stream, _ := p.state.StreamText(e) // a name that is erased or damaged is left out
 		p.shown.Entries = append(p.shown.Entries, &lacunav1.PlannedEntry{
 			Seq: uint64(e.Seq), Kind: string(e.Kind()), CascadeFrom: uint64(cascadeFrom),
 			// Copies, since one string would keep all the entries that were read with it.
-			Stream: strings.Clone(e.Fact.Stream), Type: strings.Clone(e.Fact.Type),
+			Stream: stream, Type: strings.Clone(e.Fact.Type),
 		})
 	}
 	if !e.IsFact() {
@@ -330,7 +333,7 @@ func (p *plan) review(e *chain.Entry, confirmed bool) error {
 	for link := range e.Fact.Links() {
 		derives = derives || p.reaches(link)
 	}
-	belongs := slices.Contains(p.streams, e.Fact.Stream) || p.isAbout(e) || derives && (p.GetCascade() || confirmed)
+	belongs := slices.Contains(p.streamIDs, e.Fact.StreamID()) || p.isAbout(e) || derives && (p.GetCascade() || confirmed)
 	if belongs || p.mayContain != nil && p.mayContain(e) {
 		return fmt.Errorf("%w: fact %d came after the plan, and may belong in it", fault.ErrStale, e.Seq)
 	}

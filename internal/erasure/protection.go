@@ -8,9 +8,10 @@ import (
 )
 
 // protection answers, for one plan, which holds and rules keep a fact or a name.
-// A hold cites one blob, and covers every other that holds the same name.
+// A name that does not open may be any other, so holds reach further than the chain says.
 type protection struct {
 	state *state.State
+	past  *state.Past
 	// now is the time of day. Recorded time may be far ahead, and must end no protection.
 	now int64
 
@@ -20,18 +21,19 @@ type protection struct {
 	namesakes           map[chain.BlobNumber][]chain.BlobNumber
 }
 
-func newProtection(ledger *state.State) *protection {
-	p := &protection{state: ledger, now: ledger.Clock().UnixNano(), ambiguous: ledger.AmbiguousNames(), namesakes: map[chain.BlobNumber][]chain.BlobNumber{}}
+func newProtection(ledger *state.State, past *state.Past) *protection {
+	p := &protection{state: ledger, past: past, now: ledger.Clock().UnixNano(), ambiguous: ledger.AmbiguousNames(), namesakes: map[chain.BlobNumber][]chain.BlobNumber{}}
 	if len(p.ambiguous) == 0 {
 		return p
 	}
 	for _, hold := range ledger.Standing().Holds() {
-		name := chain.RefFromProto(hold.Record.GetHold().GetSubject())
-		if !name.IsZero() {
-			p.held = append(p.held, name)
-		}
-		if p.ambiguous[name.Number] {
-			p.ambiguousHeld = append(p.ambiguousHeld, name)
+		for _, name := range ledger.Standing().NamesOf(hold.Seq) {
+			if name.Sharing == chain.SharedName {
+				p.held = append(p.held, name)
+			}
+			if p.ambiguous[name.Number] {
+				p.ambiguousHeld = append(p.ambiguousHeld, name)
+			}
 		}
 	}
 	return p
@@ -62,7 +64,7 @@ func (p *protection) blockers(e *chain.Entry) []*chain.Entry {
 	for _, subject := range e.Fact.Subjects {
 		footprint.Subjects = append(footprint.Subjects, p.heldNamesakes(subject)...)
 	}
-	return p.state.Standing().Blockers(footprint, p.now)
+	return p.state.Standing().Blockers(footprint, p.now, p.past.LastOfType)
 }
 
 // holdsOn returns the holds that forbid shredding a name.

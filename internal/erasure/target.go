@@ -68,7 +68,7 @@ func (p *plan) root(e *chain.Entry) error {
 // expandSeqs makes roots of the entries that are damaged too, since the index knows what derives from them.
 func (p *plan) expandSeqs(ctx context.Context, seqs iter.Seq[chain.Seq]) error {
 	err := p.each(ctx, seqs, func(e *chain.Entry) error {
-		if p.target == entryv1.Target_TARGET_STREAM && !slices.Contains(p.streams, e.Fact.Stream) {
+		if p.target == entryv1.Target_TARGET_STREAM && !slices.Contains(p.streamIDs, e.Fact.StreamID()) {
 			return nil // the index has only hashes of streams
 		}
 		return p.root(e)
@@ -84,11 +84,16 @@ func (p *plan) expandSeqs(ctx context.Context, seqs iter.Seq[chain.Seq]) error {
 
 func (p *plan) expandStream(ctx context.Context) error {
 	for i, stream := range p.streams {
-		if !p.state.HasFacts(state.Selection{To: p.past.Size(), Streams: []string{stream}}) {
+		found, err := p.state.FindStream(stream)
+		if err != nil {
+			return err
+		}
+		p.streamIDs = append(p.streamIDs, found.IDs()...)
+		if !p.state.HasFacts(state.Selection{To: p.past.Size(), Streams: found.IDs()}) {
 			return fmt.Errorf("no fact has %s: %w", Which("stream", i, p.streams), fault.ErrNotFound)
 		}
 	}
-	return p.expandSeqs(ctx, p.state.Candidates(state.Selection{To: p.past.Size(), Streams: p.streams}))
+	return p.expandSeqs(ctx, p.state.Candidates(state.Selection{To: p.past.Size(), Streams: p.streamIDs}))
 }
 
 // Which points to one of a request's names without repeating it, since errors are logged.

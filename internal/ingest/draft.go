@@ -3,6 +3,7 @@ package ingest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -30,7 +31,7 @@ type batch struct {
 	cited     map[chain.Claim]bool // the uploads that a draft has taken as its own
 	redundant []redundantUpload
 
-	names       []*freshName
+	names       []*sequencer.Name // those that were not in the ledger
 	nameNumbers []chain.BlobNumber
 	// replacedNames are the fresh names that another caller was first with, and that caller's blobs.
 	replacedNames map[chain.BlobNumber]chain.BlobRef
@@ -38,10 +39,14 @@ type batch struct {
 
 // A draft is a fact whose entry lacks only its place.
 type draft struct {
-	index int
-	fact  *lacunav1.NewFact
-	entry chain.Entry
-	parts [3]part
+	index    int
+	fact     *lacunav1.NewFact
+	entry    chain.Entry
+	subjects []string
+	contents [3]content
+	// pieces is set if the fact has personal fields.
+	pieces    *pieces
+	newStream bool
 
 	sealed  []byte             // its own blobs
 	numbers []chain.BlobNumber // of those
@@ -76,7 +81,11 @@ func (b *batch) draft(d *draft) error {
 	if err := d.fact.Permanent(&d.entry.Fact); err != nil {
 		return err
 	}
-	if err := d.describeParts(); err != nil {
+	d.subjects = d.fact.AllSubjects()
+	if err := d.describeContents(); err != nil {
+		return err
+	}
+	if err := d.cut(); err != nil {
 		return err
 	}
 	if first := b.byID[d.fact.GetId()]; first != nil {
@@ -85,17 +94,29 @@ func (b *batch) draft(d *draft) error {
 	if first := b.past.WithID(d.fact.GetId()); first != nil {
 		return b.repeatInLedger(d, first)
 	}
-	for i := range d.parts {
-		if err := b.citeUpload(&d.parts[i]); err != nil {
-			return fmt.Errorf("%s_ref: %w", partNames[i], err)
+	for i := range d.contents {
+		if err := b.citeUpload(&d.contents[i]); err != nil {
+			return fmt.Errorf("%s_ref: %w", contentNames[i], err)
 		}
 	}
-	if err := cmp.Or(b.checkContext(d), b.checkSignature(d)); err != nil {
+	if err := cmp.Or(d.checkPermanent(), b.checkContext(d), b.checkSignature(d), b.findStream(d)); err != nil {
 		return err
 	}
 	b.byID[d.fact.GetId()] = d
 	b.drafts = append(b.drafts, d)
 	return nil
+}
+
+// findStream gives the entry the name of its stream, unless that stays text or is new.
+func (b *batch) findStream(d *draft) (err error) {
+	f := &d.entry.Fact
+	f.StreamName, err = b.State.StreamName(f.Stream)
+	d.newStream = errors.Is(err, state.ErrNewStream)
+	if d.newStream || !f.StreamName.IsZero() {
+		f.Stream = ""
+		return nil
+	}
+	return err
 }
 
 // checkContext checks that a fact has the context that its type requires.
@@ -104,7 +125,7 @@ func (b *batch) checkContext(d *draft) error {
 	if !slices.Contains(b.RequireContext, f.Type) {
 		return nil
 	}
-	given := [...]bool{d.parts[viewPart].present, d.parts[projectionPart].present, f.EngineCommit != ""}
+	given := [...]bool{d.contents[viewContent].present, d.contents[projectionContent].present, f.EngineCommit != ""}
 	for i, field := range [...]string{"view", "projection", "engine_commit"} {
 		if !given[i] {
 			return fault.Invalid(field, fmt.Sprintf("is required: require_context lists the type %q, "+
@@ -121,7 +142,7 @@ func (b *batch) checkSignature(d *draft) error {
 	}
 	statement := chain.Statement{
 		Ledger: b.State.ID(), Fact: &d.entry.Fact,
-		Payload: d.parts[payloadPart].fingerprint(), View: d.parts[viewPart].fingerprint(), Projection: d.parts[projectionPart].fingerprint(),
+		Payload: d.contents[payloadContent].fingerprint(), View: d.contents[viewContent].fingerprint(), Projection: d.contents[projectionContent].fingerprint(),
 	}
 	if _, err := statement.Verify(signature); err != nil {
 		return fault.Invalid("signature", err.Error())
@@ -136,15 +157,4 @@ func signatureOf(fact *lacunav1.NewFact) []byte {
 		return nil
 	}
 	return append(append([]byte{}, s.GetPublicKey()...), s.GetSignature()...)
-}
-
-// subjectsOf returns a fact's subjects, each once.
-func subjectsOf(fact *lacunav1.NewFact) []string {
-	subjects := make([]string, 0, len(fact.GetSubjects()))
-	for _, subject := range fact.GetSubjects() {
-		if !slices.Contains(subjects, subject) {
-			subjects = append(subjects, subject)
-		}
-	}
-	return subjects
 }

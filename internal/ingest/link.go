@@ -17,7 +17,9 @@ import (
 
 // link runs in the sequencer's turn.
 func (b *batch) link(o *sequencer.Overlay) error {
-	b.shareNames(o)
+	if err := b.shareNames(o); err != nil {
+		return err
+	}
 	for _, d := range b.drafts {
 		if err := b.linkFact(o, d); err != nil {
 			return &fault.FactError{Index: d.index, Err: err}
@@ -27,9 +29,12 @@ func (b *batch) link(o *sequencer.Overlay) error {
 }
 
 // shareNames carries the fresh names, but for those that another caller has brought since.
-func (b *batch) shareNames(o *sequencer.Overlay) {
+func (b *batch) shareNames(o *sequencer.Overlay) error {
 	for _, name := range b.names {
-		live := o.Share(&name.Sealed, name.sealed).Ref
+		live, err := o.ShareName(name)
+		if err != nil {
+			return err
+		}
 		if live == name.Ref {
 			continue
 		}
@@ -39,6 +44,7 @@ func (b *batch) shareNames(o *sequencer.Overlay) {
 		b.replacedNames[name.Ref.Number] = live
 	}
 	b.names = nil // the widest batch has 200 MiB of them
+	return nil
 }
 
 func (b *batch) linkFact(o *sequencer.Overlay, d *draft) (err error) {
@@ -46,15 +52,20 @@ func (b *batch) linkFact(o *sequencer.Overlay, d *draft) (err error) {
 	if !o.TakeID(f.ID) {
 		return fault.ErrStale
 	}
-	for i := range d.parts {
-		if p := &d.parts[i]; p.upload != nil && p.Ref.Sharing == chain.Own && !o.TakeClaim(*p.upload) {
+	for i := range d.contents {
+		if p := &d.contents[i]; p.upload != nil && p.Ref.Sharing == chain.Own && !o.TakeClaim(*p.upload) {
 			return fault.ErrStale
 		}
 	}
-	revision := o.Revision(f.Stream)
+	f.StreamName = cmp.Or(b.replacedNames[f.StreamName.Number], f.StreamName)
+	// A name that was shredded since leaves its text free, for a stream with other revisions.
+	if !f.StreamName.IsZero() && o.Shredded(f.StreamName.Number) {
+		return fault.ErrStale
+	}
+	revision := o.Revision(f.StreamID())
 	if expected := d.fact.ExpectedRevision; expected != nil && *expected != revision {
 		// The stream is copied: the error may wait for a slow client, and would keep the whole request.
-		return &fault.RevisionError{Stream: strings.Clone(f.Stream), Expected: *expected, Actual: revision}
+		return &fault.RevisionError{Stream: strings.Clone(d.fact.GetStream()), Expected: *expected, Actual: revision}
 	}
 	f.Revision = revision + 1
 	for i, subject := range f.Subjects {
@@ -73,7 +84,7 @@ func (b *batch) linkFact(o *sequencer.Overlay, d *draft) (err error) {
 // allReceipts returns a receipt for each fact of a batch that has landed.
 func (b *batch) allReceipts() []*lacunav1.Receipt {
 	for _, d := range b.drafts {
-		b.receipts[d.index] = receiptOf(&d.entry, d.hash, &d.parts)
+		b.receipts[d.index] = d.receipt(&d.entry, d.hash)
 	}
 	for i, first := range b.repeats {
 		b.receipts[i] = proto.CloneOf(b.receipts[first.index])
@@ -85,16 +96,21 @@ func (b *batch) allReceipts() []*lacunav1.Receipt {
 	return b.receipts
 }
 
-func receiptOf(e *chain.Entry, hash chain.Hash, parts *[3]part) *lacunav1.Receipt {
-	salt := func(i int) []byte {
-		if parts[i].Salt == (chain.Salt{}) {
+// receipt returns the receipt of an entry, with those of its salts that the draft knows.
+func (d *draft) receipt(e *chain.Entry, hash chain.Hash) *lacunav1.Receipt {
+	known := func(salt chain.Salt) []byte {
+		if salt == (chain.Salt{}) {
 			return nil
 		}
-		return slices.Clone(parts[i].Salt[:])
+		return slices.Clone(salt[:])
 	}
-	return &lacunav1.Receipt{
+	receipt := &lacunav1.Receipt{
 		Seq: uint64(e.Seq), Revision: e.Fact.Revision, RecordedAt: timestamppb.New(e.Time()),
 		Hash: hash[:], Claim: slices.Clone(e.Fact.Payload.Claim[:]),
-		Salt: salt(payloadPart), ViewSalt: salt(viewPart), ProjectionSalt: salt(projectionPart),
+		Salt: known(d.contents[payloadContent].Salt), ViewSalt: known(d.contents[viewContent].Salt), ProjectionSalt: known(d.contents[projectionContent].Salt),
 	}
+	if d.pieces != nil {
+		receipt.RemainderSalt = known(d.pieces.remainderSalt)
+	}
+	return receipt
 }

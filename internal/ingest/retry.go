@@ -30,12 +30,17 @@ func (b *batch) repeatInBatch(d, first *draft) error {
 // repeatInLedger gives a fact the receipt of the entry that has its id, if the two are the same.
 func (b *batch) repeatInLedger(d *draft, first *committed.Stored) error {
 	field := permanentDifference(&d.entry.Fact, &first.Fact)
+	if same, err := b.State.MayBeInStream(&first.Entry, d.fact.GetStream()); err != nil {
+		return err
+	} else if !same {
+		field = "stream"
+	}
 	var marker *state.Marker
 	if field == "" {
 		var failure, err error
 		field, failure = b.contentDifference(d, &first.Entry)
 		// This is asked last, so that an erasure that came meanwhile explains what was missing.
-		marker, err = b.State.Marker(first.Seq)
+		marker, _, err = b.State.AnyMarker(&first.Entry)
 		if marker == nil && cmp.Or(failure, err) != nil {
 			return cmp.Or(failure, err)
 		}
@@ -44,16 +49,17 @@ func (b *batch) repeatInLedger(d *draft, first *committed.Stored) error {
 		return fmt.Errorf("id: %w: that of seq %d differs in its %s", fault.ErrConflict, first.Seq, field)
 	}
 
-	for i, ref := range partRefs(&first.Fact) {
-		p := &d.parts[i]
+	for i, ref := range contentRefs(&first.Fact) {
+		p := &d.contents[i]
 		if marker != nil {
 			p.Salt = chain.Salt{}
+			d.pieces = nil
 		}
 		if p.upload != nil && *p.upload != ref.Claim {
 			b.redundant = append(b.redundant, redundantUpload{*p.upload, first.Seq})
 		}
 	}
-	receipt := receiptOf(&first.Entry, first.Hash, &d.parts)
+	receipt := d.receipt(&first.Entry, first.Hash)
 	receipt.Duplicate = true
 	receipt.Erased = query.Marker(marker)
 	b.receipts[d.index] = receipt
@@ -63,16 +69,18 @@ func (b *batch) repeatInLedger(d *draft, first *committed.Stored) error {
 // contentDifference names an erasable field in which a fact differs from the first
 // with its id, and gives the draft that one's salts. What was shredded cannot differ.
 func (b *batch) contentDifference(d *draft, first *chain.Entry) (field string, _ error) {
-	for i, ref := range partRefs(&first.Fact) {
-		if same, err := b.samePart(first, *ref, &d.parts[i], partNames[i]); !same {
-			return partNames[i], err
+	for i, ref := range contentRefs(&first.Fact) {
+		if same, err := b.sameContent(first, *ref, &d.contents[i], contentNames[i]); !same {
+			return contentNames[i], err
 		}
 	}
-	subjects := subjectsOf(d.fact)
-	if len(subjects) != len(first.Fact.Subjects) {
+	if same, err := b.sameCut(d, first); !same {
+		return "personal fields", err
+	}
+	if len(d.subjects) != len(first.Fact.Subjects) {
 		return "subjects", nil
 	}
-	for i, subject := range subjects {
+	for i, subject := range d.subjects {
 		if same, err := b.sameBytes(first, first.Fact.Subjects[i], []byte(subject)); !same {
 			return "subjects", err
 		}
@@ -86,11 +94,11 @@ func (b *batch) contentDifference(d *draft, first *chain.Entry) (field string, _
 	return "", nil
 }
 
-func (b *batch) sameBytes(first *chain.Entry, ref chain.BlobRef, content []byte) (bool, error) {
-	return b.samePart(first, ref, &part{present: len(content) > 0, content: content}, "")
+func (b *batch) sameBytes(first *chain.Entry, ref chain.BlobRef, data []byte) (bool, error) {
+	return b.sameContent(first, ref, &content{present: len(data) > 0, data: data}, "")
 }
 
-func (b *batch) samePart(first *chain.Entry, ref chain.BlobRef, p *part, name string) (bool, error) {
+func (b *batch) sameContent(first *chain.Entry, ref chain.BlobRef, p *content, name string) (bool, error) {
 	if p.present == ref.IsZero() || p.digestOnly != ref.DigestOnly {
 		return false, nil
 	}
@@ -128,8 +136,6 @@ func (b *batch) shreddedAsRepeat(upload chain.Claim, fact chain.Seq) bool {
 
 func permanentDifference(a, b *chain.Fact) (field string) {
 	switch {
-	case a.Stream != b.Stream:
-		return "stream"
 	case a.Type != b.Type:
 		return "type"
 	case a.MediaType != b.MediaType:

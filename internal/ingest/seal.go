@@ -5,17 +5,18 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/sequencer"
 )
 
-// A freshName was not in the ledger when its batch was drafted.
-type freshName struct {
-	blobstore.Sealed
-	sealed []byte
+// A nameKey is what a batch knows its fresh names by.
+type nameKey struct {
+	text    string
+	sharing chain.Sharing
 }
 
 // seal gives the drafts their blobs, and the batch its size.
 func (b *batch) seal() error {
-	fresh := map[string]*freshName{}
+	fresh := map[nameKey]chain.BlobRef{}
 	for _, d := range b.drafts {
 		if err := b.sealContent(d); err != nil {
 			return err
@@ -29,14 +30,16 @@ func (b *batch) seal() error {
 }
 
 func (b *batch) sealContent(d *draft) (err error) {
-	for i, ref := range partRefs(&d.entry.Fact) {
-		p := &d.parts[i]
-		if p.present && p.upload == nil {
-			p.Sealed, err = b.sealOwn(d, p.content, p.digest())
-			if err != nil {
-				return err
-			}
+	for i, ref := range contentRefs(&d.entry.Fact) {
+		p := &d.contents[i]
+		if i == payloadContent && d.pieces != nil {
+			p.Sealed, err = b.sealPieces(d)
+		} else if p.present && p.upload == nil {
+			p.Sealed, err = b.sealOwn(d, p.data, p.digest())
 			p.Ref.DigestOnly = p.digestOnly
+		}
+		if err != nil {
+			return err
 		}
 		*ref = p.Ref
 	}
@@ -57,11 +60,16 @@ func (b *batch) sealOwn(d *draft, content []byte, digest chain.Digest) (blob blo
 	return blob, err
 }
 
-func (b *batch) sealNames(d *draft, fresh map[string]*freshName) (err error) {
+func (b *batch) sealNames(d *draft, fresh map[nameKey]chain.BlobRef) (err error) {
 	f := &d.entry.Fact
-	subjects := subjectsOf(d.fact)
-	f.Subjects = make([]chain.BlobRef, len(subjects))
-	for i, subject := range subjects {
+	if d.newStream {
+		f.StreamName, err = b.freshName(nameKey{d.fact.GetStream(), chain.SharedStream}, fresh)
+		if err != nil {
+			return err
+		}
+	}
+	f.Subjects = make([]chain.BlobRef, len(d.subjects))
+	for i, subject := range d.subjects {
 		f.Subjects[i], err = b.name(subject, fresh)
 		if err != nil {
 			return err
@@ -73,25 +81,28 @@ func (b *batch) sealNames(d *draft, fresh map[string]*freshName) (err error) {
 	return err
 }
 
-// name returns the blob of a name, and seals one if neither the ledger nor the batch has it.
-func (b *batch) name(text string, fresh map[string]*freshName) (chain.BlobRef, error) {
+// name returns the blob of a subject or an actor.
+func (b *batch) name(text string, fresh map[nameKey]chain.BlobRef) (chain.BlobRef, error) {
 	if ref, ok := b.State.Name(text); ok {
 		return ref, nil
 	}
-	if name, ok := fresh[text]; ok {
-		return name.Ref, nil
+	return b.freshName(nameKey{text, chain.SharedName}, fresh)
+}
+
+// freshName returns the blob of a name that the ledger lacks, and seals one unless the batch has.
+func (b *batch) freshName(key nameKey, fresh map[nameKey]chain.BlobRef) (chain.BlobRef, error) {
+	if ref, ok := fresh[key]; ok {
+		return ref, nil
 	}
-	content := []byte(text)
-	sealed, blob, err := b.Blobs.Seal(nil, content, chain.DigestOf(content), chain.SharedName)
+	name, err := sequencer.SealName(b.Blobs, key.text, key.sharing)
 	if err != nil {
 		return chain.BlobRef{}, fmt.Errorf("seal a name: %w", err)
 	}
-	name := &freshName{blob, sealed}
-	fresh[text] = name
+	fresh[key] = name.Ref
 	b.names = append(b.names, name)
-	b.nameNumbers = append(b.nameNumbers, blob.Ref.Number)
-	b.Size += len(sealed)
-	return blob.Ref, nil
+	b.nameNumbers = append(b.nameNumbers, name.Ref.Number)
+	b.Size += name.Size(b.State)
+	return name.Ref, nil
 }
 
 // discardUnused gives up the blobs that went into no entry.

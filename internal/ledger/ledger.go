@@ -87,12 +87,23 @@ func Open(o Options) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := l.bringUpToDate(); err != nil {
+		return nil, errors.Join(err, l.files.Close())
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
 	l.workers.Go(func() { l.flusher.run(ctx) })
 	l.workers.Go(func() { l.flusher.mergeIndex(ctx) })
 	l.workers.Go(func() { l.expireUploads(ctx) })
 	return l, nil
+}
+
+// bringUpToDate appends what a ledger must have before it takes any other entry. A crash leaves the rest to the next start.
+func (l *Ledger) bringUpToDate() error {
+	if err := l.Upgrade(context.Background()); err != nil {
+		return fmt.Errorf("go on in format %d: %w", chain.Format, err)
+	}
+	return l.ExtendHolds(context.Background())
 }
 
 // assemble gives a state its parts, and starts nothing.

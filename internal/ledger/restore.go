@@ -194,7 +194,7 @@ func (r *Restorer) Continue(restoration *entryv1.Restoration) (*state.State, err
 	}
 	restoration.Key = key
 	e := chain.Entry{
-		Seq: r.state.Size(), Previous: r.state.Head().Last, RecordedAt: r.state.Now().UnixNano(),
+		Format: r.state.Standing().Format(), Seq: r.state.Size(), Previous: r.state.Head().Last, RecordedAt: r.state.Now().UnixNano(),
 		Principal: chain.Daemon, Record: &entryv1.Record{Kind: &entryv1.Record_Restoration{Restoration: restoration}},
 	}
 	encoded, err := e.Append(nil)
@@ -215,7 +215,7 @@ func (r *Restorer) Continue(restoration *entryv1.Restoration) (*state.State, err
 	if err != nil {
 		return nil, err
 	}
-	return r.ledger.State, nil
+	return r.ledger.State, r.ledger.Upgrade(context.Background())
 }
 
 // Repeat is [records.Writer.Repeat]. No flusher runs during a restore, so it flushes too.

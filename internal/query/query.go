@@ -53,17 +53,27 @@ func (q *Queries) Download(claim chain.Claim) (blobstore.Blob, io.ReadCloser, er
 	return blob, r, err
 }
 
-// selection turns a filter into a selection of everything that is committed now.
-// doubt says why the selection may miss facts of the filter's subject.
-func (q *Queries) selection(filter *lacunav1.Filter) (s state.Selection, doubt error) {
-	s = state.Selection{To: q.state.Size(), Type: filter.GetType(), DerivedFrom: chain.Seq(filter.GetDerivedFrom()), Records: filter.GetAll()}
+// A lookup is what the ledger has now under the texts of a filter.
+type lookup struct {
+	// Selection is of everything that is committed now.
+	state.Selection
+	otherSpellings []string
+	// doubt says why the selection may miss facts of the filter's subject or stream.
+	doubt error
+}
+
+func (q *Queries) lookUp(filter *lacunav1.Filter) (l lookup) {
+	l.Selection = state.Selection{To: q.state.Size(), Type: filter.GetType(), DerivedFrom: chain.Seq(filter.GetDerivedFrom()), Records: filter.GetAll()}
 	if filter.GetStream() != "" {
-		s.Streams = []string{filter.GetStream()}
+		var stream state.FoundStream
+		stream, l.doubt = q.state.FindStream(filter.GetStream())
+		l.Streams = stream.IDs()
 	}
-	if filter.GetSubject() == "" {
-		return s, nil
+	if filter.GetSubject() != "" {
+		name := q.state.FindName(filter.GetSubject())
+		l.Subjects = name.Numbers()
+		l.otherSpellings = name.OtherSpellings()
+		l.doubt = cmp.Or(l.doubt, name.Doubt())
 	}
-	name := q.state.FindName(filter.GetSubject())
-	s.Subjects = name.Numbers()
-	return s, name.Doubt()
+	return l
 }

@@ -13,13 +13,19 @@ import (
 )
 
 // Read sends the entries that match, as the ledger stood when it was called, a page at a time.
-// If a name that may be the filter's subject cannot be read, it fails after the last page.
+// If a name that may be the filter's subject or stream cannot be read, it fails after the last page.
 func (q *Queries) Read(ctx context.Context, req *lacunav1.ReadRequest, send func(*lacunav1.ReadResponse) error) error {
 	if err := q.checkOrigin(req); err != nil {
 		return err
 	}
-	selection, doubt := q.selection(req.GetFilter())
-	return cmp.Or(q.ReadSelection(ctx, selection, req, send), doubt)
+	found := q.lookUp(req.GetFilter())
+	others := found.otherSpellings[:min(len(found.otherSpellings), lacunav1.MaxListed)]
+	err := q.ReadSelection(ctx, found.Selection, req, func(response *lacunav1.ReadResponse) error {
+		response.OtherSpellings = others
+		others = nil
+		return send(response)
+	})
+	return cmp.Or(err, found.doubt)
 }
 
 // checkOrigin refuses to go on with a read that a restore has overtaken.

@@ -30,7 +30,7 @@ type renderer struct {
 	// size is at least the encoded size of all that was rendered.
 	size int
 
-	// Of the fact being rendered: whether it is erased, and the first failure.
+	// Of the fact being rendered: whether it is wholly erased, and the first failure.
 	erased bool
 	err    error
 }
@@ -74,7 +74,8 @@ func (r *renderer) damaged(seq chain.Seq) *lacunav1.Entry {
 }
 
 func (r *renderer) entry(s *committed.Stored) (*lacunav1.Entry, error) {
-	marker, err := r.state.Marker(s.Seq)
+	basis := r.state.Size()
+	marker, partly, err := r.state.AnyMarker(&s.Entry)
 	if err != nil {
 		return nil, err
 	}
@@ -87,14 +88,47 @@ func (r *renderer) entry(s *committed.Stored) (*lacunav1.Entry, error) {
 	if !s.IsFact() {
 		return e, nil
 	}
-	r.erased, r.err = marker != nil, nil
+	r.erased = marker != nil && !partly
+	r.err = nil
 	addPermanent(e, &s.Fact)
 	r.addErasable(e, &s.Entry)
+	if partly {
+		e.Remainder = r.remainder(&s.Entry)
+	}
 	// An erasure that came meanwhile must not leave a fact half shown.
-	if !r.erased && r.state.Past().IsErased(s.Seq) {
+	if !r.erased && r.state.ErasedSince(&s.Entry, basis) {
 		return r.entry(s)
 	}
 	return e, r.err
+}
+
+// remainder returns what is left of a partly erased payload.
+func (r *renderer) remainder(e *chain.Entry) *lacunav1.Remainder {
+	remainder := new(lacunav1.Remainder)
+	if !r.include.Payload {
+		return remainder
+	}
+	pieces, err := r.state.Pieces(e)
+	if err == nil {
+		remainder, err = Remainder(&e.Fact, pieces)
+	}
+	if err != nil {
+		_, damaged := r.absence(e, e.Fact.StoredPayload(), err)
+		return &lacunav1.Remainder{Damaged: damaged}
+	}
+	const gapSize = 10
+	r.size += len(remainder.GetData()) + gapSize*len(remainder.GetGaps())
+	return remainder
+}
+
+// Remainder returns the pieces of a fact's payload as the API has them.
+func Remainder(f *chain.Fact, pieces state.Pieces) (*lacunav1.Remainder, error) {
+	data, gaps, err := pieces.Join()
+	remainder := &lacunav1.Remainder{Data: data}
+	for _, gap := range gaps {
+		remainder.Gaps = append(remainder.Gaps, &lacunav1.Gap{Offset: uint64(gap.Offset), Subject: uint32(f.Parts[gap.Part].Subject)})
+	}
+	return remainder, err
 }
 
 func addPermanent(e *lacunav1.Entry, f *chain.Fact) {
@@ -134,6 +168,14 @@ func (r *renderer) addErasable(e *lacunav1.Entry, from *chain.Entry) {
 	if !f.Actor.IsZero() {
 		e.Actor = r.name(from, f.Actor)
 	}
+	for _, part := range f.Parts {
+		e.Subjects[part.Subject].Personal = true
+	}
+	if !f.StreamName.IsZero() {
+		e.StreamName = r.name(from, f.StreamName)
+		e.Stream = e.StreamName.GetName()
+		e.StreamName.Name = ""
+	}
 }
 
 func (r *renderer) content(e *chain.Entry, ref chain.BlobRef, open bool) *lacunav1.Content {
@@ -161,7 +203,7 @@ func (r *renderer) content(e *chain.Entry, ref chain.BlobRef, open bool) *lacuna
 
 func (r *renderer) name(e *chain.Entry, ref chain.BlobRef) *lacunav1.Name {
 	n := &lacunav1.Name{Number: uint64(ref.Number)}
-	if r.erased {
+	if r.erased && ref.Sharing != chain.SharedStream {
 		n.Erased, _ = r.absence(e, ref, nil)
 		return n
 	}

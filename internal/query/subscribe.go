@@ -9,6 +9,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/index"
 	"github.com/lacuna-ledger/lacuna/internal/state"
+	"github.com/lacuna-ledger/lacuna/internal/terms"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -21,6 +22,8 @@ const maxSubjectNumbers = 1024
 type subscription struct {
 	*Queries
 	selection state.Selection
+	// earlier are the numbers that the filter's subject and stream have had, since the subscriber may hold facts under any.
+	earlier []chain.BlobNumber
 	// unnumbered is set while a subscriber that has resumed by subject cannot say which numbers she had.
 	unnumbered bool
 	page       *Page
@@ -39,7 +42,7 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 	}
 	s := subscription{Queries: q, page: q.NewPage(Include{Payload: req.GetPayloads(), Context: req.GetContext()}), send: send}
 	for _, name := range req.GetSubjectNumbers() {
-		s.selection.Subjects = append(s.selection.Subjects, chain.BlobNumber(name))
+		s.earlier = append(s.earlier, chain.BlobNumber(name))
 	}
 	s.unnumbered = req.GetFilter().GetSubject() != "" && next > 0 && len(req.GetSubjectNumbers()) == 0
 	for first := true; ; first = false {
@@ -51,7 +54,7 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 			return err
 		}
 		next = size
-		s.unnumbered = s.unnumbered && len(s.selection.Subjects) == 0
+		s.unnumbered = s.unnumbered && len(s.earlier) == 0
 		if len(s.page.entries) > 0 || first {
 			if err := s.sendPage(next, first); err != nil {
 				return err
@@ -66,10 +69,20 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 }
 
 // covering returns the facts whose erasures in a span the subscriber gets. That is
-// all facts if a name was erased there, and nothing tells whether it was its subject's.
+// all facts if a name was erased there, and nothing tells whether it was its stream's or its subject's.
 func (s *subscription) covering(ctx context.Context, from, to chain.Seq) (*state.Selection, error) {
+	covering := s.selection
+	if covering.Streams != nil {
+		if s.state.PastAt(to).HasSince(from, terms.StreamShreddings) {
+			return new(state.Selection), nil
+		}
+		covering.Streams = slices.Clone(covering.Streams)
+		for _, number := range s.earlier {
+			covering.Streams = append(covering.Streams, chain.StreamID{Name: number})
+		}
+	}
 	if !s.unnumbered {
-		return &s.selection, nil
+		return &covering, nil
 	}
 	isName := func(blob *entryv1.BlobRef) bool { return blob.GetSharing() == entryv1.Sharing_SHARING_NAME }
 	for e, err := range s.state.RecordsOf(ctx, []chain.Kind{chain.KindErasure}, from, to) {
@@ -77,19 +90,26 @@ func (s *subscription) covering(ctx context.Context, from, to chain.Seq) (*state
 			return new(state.Selection), err
 		}
 	}
-	return &s.selection, nil
+	return &covering, nil
 }
 
-// reselect keeps the numbers that the subject had before: she gets a new one each time that she returns after an erasure.
+// reselect keeps the numbers that the names had before: a name gets a new one each time that it returns after an erasure.
+// No number is both a subject's and a stream's, so one list holds both.
 func (s *subscription) reselect(filter *lacunav1.Filter) (doubt error) {
-	earlier := s.selection.Subjects
-	s.selection, doubt = s.Queries.selection(filter)
-	if s.selection.Subjects != nil {
-		numbers := append(s.selection.Subjects, earlier...)
-		slices.Sort(numbers)
-		s.selection.Subjects = slices.Compact(numbers)
+	found := s.lookUp(filter)
+	s.selection = found.Selection
+	s.earlier = append(s.earlier, found.Subjects...)
+	for _, stream := range found.Streams {
+		if stream.Name != 0 {
+			s.earlier = append(s.earlier, stream.Name)
+		}
 	}
-	return doubt
+	slices.Sort(s.earlier)
+	s.earlier = slices.Compact(s.earlier)
+	if found.Subjects != nil {
+		s.selection.Subjects = append(found.Subjects[:0], s.earlier...)
+	}
+	return found.doubt
 }
 
 // advance takes in the entries from one seq up to another.
@@ -152,7 +172,7 @@ func (s *subscription) sendPage(next chain.Seq, caughtUp bool) error {
 		return err
 	}
 	response := &lacunav1.SubscribeResponse{Entries: entries, Next: uint64(next), CaughtUp: caughtUp, Origin: s.state.Origin()}
-	for _, name := range s.selection.Subjects {
+	for _, name := range s.earlier {
 		response.SubjectNumbers = append(response.SubjectNumbers, uint64(name))
 	}
 	return s.send(response)

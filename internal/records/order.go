@@ -45,6 +45,7 @@ type Order struct {
 // The rules are checked at the basis, and later entries reviewed, outside the
 // sequencer, so that a large erasure holds appends up only for its encoding.
 func (w *Writer) Order(ctx context.Context, who chain.Principal, order Order) (chain.Seq, error) {
+	order.Erasure.FromTypes = w.state.Standing().KeepsFromTypes()
 	whole := &chain.Entry{
 		Seq: order.Basis.Size(), RecordedAt: w.state.Now().UnixNano(), Principal: who,
 		Record: &entryv1.Record{Kind: &entryv1.Record_Erasure{Erasure: order.Erasure}},
@@ -52,17 +53,17 @@ func (w *Writer) Order(ctx context.Context, who chain.Principal, order Order) (c
 	if err := cmp.Or(whole.Validate(), CheckReason(order.Reason)); err != nil {
 		return 0, err
 	}
-	if err := w.checkRules(ctx, order.Basis, whole); err != nil {
+	review := newReview(w.state, order)
+	if err := w.checkRules(ctx, review, whole); err != nil {
 		return 0, err
 	}
-	reason, err := w.seal(order.Reason, chain.Own)
+	reason, err := w.seal(order.Reason)
 	if err != nil {
 		return 0, err
 	}
 	defer w.discardUnused(reason)
 
 	parts := splitErased(order.Erasure)
-	review := newReview(w.state, order)
 	for range maxReviews {
 		if err := review.catchUp(ctx); err != nil {
 			return 0, err
@@ -92,7 +93,8 @@ func (w *Writer) Order(ctx context.Context, who chain.Principal, order Order) (c
 	return first, submission.Err
 }
 
-func (w *Writer) checkRules(ctx context.Context, basis *state.Past, whole *chain.Entry) error {
+func (w *Writer) checkRules(ctx context.Context, review *review, whole *chain.Entry) error {
+	basis := review.Basis
 	next, stop := iter.Pull2(w.state.EntriesAt(ctx, func(yield func(chain.Seq) bool) {
 		for _, erased := range whole.Record.GetErasure().GetEntries() {
 			if seq := chain.Seq(erased.GetSeq()); seq >= basis.Size() || !yield(seq) {
@@ -101,7 +103,7 @@ func (w *Writer) checkRules(ctx context.Context, basis *state.Past, whole *chain
 		}
 	}))
 	defer stop()
-	broken := chain.Rules{History: &listedPast{Past: basis, next: next}, Standing: w.state.Standing()}.Check(whole)
+	broken := chain.Rules{History: &listedPast{Past: basis, next: next, counted: review.countedFrom}, Standing: w.state.Standing()}.Check(whole)
 	return cmp.Or(basis.Err(), broken)
 }
 
@@ -109,6 +111,13 @@ func (w *Writer) checkRules(ctx context.Context, basis *state.Past, whole *chain
 type listedPast struct {
 	*state.Past
 	next func() (*chain.Entry, error, bool)
+	// counted receives each stream and type that a keep rule was counted from.
+	counted map[streamAndType]bool
+}
+
+func (p *listedPast) LastOfType(stream chain.StreamID, factType string) (chain.Times, bool) {
+	p.counted[streamAndType{stream, factType}] = true
+	return p.Past.LastOfType(stream, factType)
 }
 
 func (p *listedPast) Footprint(seq chain.Seq) (chain.Footprint, bool) {

@@ -41,50 +41,47 @@ type Draft struct {
 	Record *entryv1.Record
 	// Reason, if set, is sealed as the record's reason.
 	Reason string
-	// Subject, if set, becomes the subject of the record, which is a hold.
-	Subject string
 }
 
-// Record appends a record that is not an erasure, and returns it once it is applied.
+// Record appends a record that is neither an erasure nor a hold on names, and returns it once it is applied.
 func (w *Writer) Record(ctx context.Context, who chain.Principal, d Draft) (*chain.Entry, error) {
 	if err := cmp.Or(ctx.Err(), CheckReason(d.Reason)); err != nil {
 		return nil, err
 	}
-	if err := chain.ValidateText("subject", d.Subject); err != nil && d.Subject != "" {
-		return nil, err
-	}
-	reason, err := w.seal(d.Reason, chain.Own)
+	reason, err := w.seal(d.Reason)
 	if err != nil {
 		return nil, err
 	}
 	defer w.discardUnused(reason)
-	name, err := w.seal(d.Subject, chain.SharedName)
-	if err != nil {
-		return nil, err
-	}
-	defer w.discardUnused(name)
 
-	const subjectSize = 128
 	e := &chain.Entry{Principal: who, Record: d.Record}
 	e.Record.Reason = reason.Ref.Proto()
-	var subject chain.BlobRef
-	submission := &sequencer.Submission{Alone: true, Size: e.MaxSize() + subjectSize + len(reason.sealed) + len(name.sealed)}
+	submission := &sequencer.Submission{Alone: true, Size: e.MaxSize() + len(reason.sealed)}
 	submission.Link = func(o *sequencer.Overlay) error {
-		if d.Subject != "" {
-			subject = o.Share(&name.Sealed, name.sealed).Ref
-			e.Record.GetHold().Subject = subject.Proto()
-		}
-		if err := e.Validate(); err != nil {
-			return err
-		}
 		o.Carry(reason.sealed)
-		_, err := o.Add(e)
-		return err
+		return add(o, e)
 	}
 	w.sequencer.Submit(submission)
 	reason.used = submission.Linked
-	name.used = submission.Linked && subject == name.Ref
 	return e, submission.Err
+}
+
+// add links a record that has not been validated yet.
+func add(o *sequencer.Overlay, e *chain.Entry) error {
+	if err := e.Validate(); err != nil {
+		return err
+	}
+	_, err := o.Add(e)
+	return err
+}
+
+// Upgrade appends the entry after which a ledger of format 1 goes on in format 2, unless it has that format.
+func (w *Writer) Upgrade(ctx context.Context) error {
+	if w.state.Standing().Format() == chain.Format {
+		return nil
+	}
+	_, err := w.Record(ctx, chain.Daemon, Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Upgrade{Upgrade: new(entryv1.Upgrade)}}})
+	return err
 }
 
 // Repeat appends a record from a history that a restore lost, if the rules allow
@@ -95,6 +92,9 @@ func (w *Writer) Repeat(who chain.Principal, record *entryv1.Record) (chain.Seq,
 	submission.Link = func(o *sequencer.Overlay) error {
 		// On a machine whose clock is behind, a keep_for rule must not refuse what it once allowed.
 		o.RecordNoEarlier(record.GetRepeats().GetRecordedAt())
+		if erasure := record.GetErasure(); erasure != nil {
+			erasure.FromTypes = w.state.Standing().KeepsFromTypes()
+		}
 		broken := o.Check(e)
 		if err := cmp.Or(e.Validate(), broken); err != nil {
 			return err
@@ -120,21 +120,21 @@ func CheckReason(reason string) error {
 	return nil
 }
 
-// A sealedText is a reason or a name on its way into a record. An empty text has no blob.
+// A sealedText is a reason on its way into a record. An empty text has no blob.
 type sealedText struct {
 	blobstore.Sealed
 	sealed []byte
 	used   bool
 }
 
-func (w *Writer) seal(text string, sharing chain.Sharing) (*sealedText, error) {
+func (w *Writer) seal(text string) (*sealedText, error) {
 	t := new(sealedText)
 	if text == "" {
 		return t, nil
 	}
 	content := []byte(text)
 	err := w.reserve.Retry(func() (err error) {
-		t.sealed, t.Sealed, err = w.blobs.Seal(nil, content, chain.DigestOf(content), sharing)
+		t.sealed, t.Sealed, err = w.blobs.Seal(nil, content, chain.DigestOf(content), chain.Own)
 		return err
 	})
 	return t, fault.OfDisk(err)

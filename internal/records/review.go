@@ -19,6 +19,13 @@ type review struct {
 	next    chain.Seq
 	fates   map[chain.BlobNumber]fate
 	keepers map[chain.Seq]bool
+	// countedFrom is where a later fact would begin the period of a keep rule anew.
+	countedFrom map[streamAndType]bool
+}
+
+type streamAndType struct {
+	stream   chain.StreamID
+	factType string
 }
 
 // A fate is what an order says of a blob that it lists apart from any entry.
@@ -34,7 +41,7 @@ func newReview(s *state.State, o Order) *review {
 	e := o.Erasure
 	r := &review{
 		Order: o, state: s, next: o.Basis.Size(), keepers: make(map[chain.Seq]bool, len(o.Keepers)),
-		fates: make(map[chain.BlobNumber]fate, len(e.GetUncited())+len(e.GetSurviving())),
+		fates: make(map[chain.BlobNumber]fate, len(e.GetUncited())+len(e.GetSurviving())), countedFrom: map[streamAndType]bool{},
 	}
 	for _, ref := range e.GetUncited() {
 		r.fates[chain.BlobNumber(ref.GetNumber())] = uncited
@@ -83,6 +90,9 @@ func (r *review) entry(e *chain.Entry) error {
 	if !e.IsFact() && r.overtakenBy(e) {
 		return fmt.Errorf("%w: entry %d, of kind %s, came after the plan and bears on it", fault.ErrStale, e.Seq, e.Kind())
 	}
+	if r.countedFrom[streamAndType{e.Fact.StreamID(), e.Fact.Type}] {
+		return fmt.Errorf("%w: fact %d came after the plan, and a retention rule counts from it", fault.ErrStale, e.Seq)
+	}
 	for ref := range e.Blobs() {
 		switch fate := r.fates[ref.Number]; {
 		case fate == uncited && r.Spare != nil && e.IsFact():
@@ -103,7 +113,12 @@ func (r *review) entry(e *chain.Entry) error {
 // small ones cannot starve a large one. Two that each leave a name to the other
 // do conflict: nothing would ever shred it.
 func (r *review) overtakenBy(record *chain.Entry) bool {
-	if kind := record.Kind(); kind == chain.KindHold || kind == chain.KindRelease || kind == chain.KindRetention {
+	switch record.Kind() {
+	case chain.KindHold, chain.KindExtension, chain.KindRelease, chain.KindRetention, chain.KindRepeal:
+		return true
+	}
+	decided := cmp.Or(chain.ApprovalOf(record.Record).GetRequest(), record.Record.GetRejection().GetRequest())
+	if decided != 0 && decided == r.Erasure.GetApproval().GetRequest() {
 		return true
 	}
 	for _, erased := range record.Record.GetErasure().GetEntries() {

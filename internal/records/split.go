@@ -25,7 +25,7 @@ func linkErasure(o *sequencer.Overlay, who chain.Principal, whole *entryv1.Recor
 	return nil
 }
 
-// A split spreads an erasure over entries. What is withheld comes first, for a
+// A split spreads an erasure over entries. What is withheld and owed comes first, for a
 // summary to read. Shared blobs come after every fact, so each entry is valid alone.
 type split struct {
 	whole *entryv1.Erasure
@@ -36,10 +36,17 @@ type split struct {
 // splitErased does the part of a split that no later entry can change.
 func splitErased(whole *entryv1.Erasure) *split {
 	s := &split{whole: whole}
-	s.part(0)
+	first := s.part(0)
+	first.Approval = whole.GetApproval()
+	first.Person = whole.GetPerson()
+	s.room -= proto.Size(first)
 	for _, withheld := range whole.GetWithheld() {
 		p := s.part(proto.Size(withheld))
 		p.Withheld = append(p.Withheld, withheld)
+	}
+	for _, owed := range whole.GetOwed() {
+		p := s.part(proto.Size(owed))
+		p.Owed = append(p.Owed, owed)
 	}
 	for _, erased := range whole.GetEntries() {
 		p := s.part(proto.Size(erased))
@@ -53,7 +60,10 @@ func (s *split) part(size int) *entryv1.Erasure {
 	s.room -= size + 4
 	if s.room < 0 {
 		w := s.whole
-		s.parts = append(s.parts, &entryv1.Erasure{Target: w.GetTarget(), Cascade: w.GetCascade(), Policy: w.GetPolicy(), DecidedBy: w.GetDecidedBy()})
+		s.parts = append(s.parts, &entryv1.Erasure{
+			Target: w.GetTarget(), Cascade: w.GetCascade(), Policy: w.GetPolicy(), DecidedBy: w.GetDecidedBy(),
+			RestOf: w.GetRestOf(), FromTypes: w.GetFromTypes(),
+		})
 		s.room = partSize - size
 	}
 	return s.parts[len(s.parts)-1]

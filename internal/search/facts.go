@@ -143,7 +143,7 @@ func (w *worker) entry(ctx context.Context, past *state.Past, e *chain.Entry, s 
 // fact looks at every blob, though one be damaged.
 func (w *worker) fact(ctx context.Context, e *chain.Entry) (match bool, failure error) {
 	for ref := range e.Blobs() {
-		if ref == e.Fact.Signature || ref.DigestOnly {
+		if ref == e.Fact.Signature || ref == e.Fact.StreamName || ref.DigestOnly {
 			continue
 		}
 		match, err := w.blob(ctx, e, ref)

@@ -144,7 +144,7 @@ func (o *Overlay) AddChecked(e *chain.Entry) (chain.Hash, error) {
 	o.group.Entries = append(o.group.Entries, encoded)
 	o.tip = tip{e.Seq + 1, chain.HashEntry(encoded)}
 	if e.IsFact() {
-		stream := textkey.Of(e.Fact.Stream)
+		stream := keyOf(e.Fact.StreamID())
 		o.revisions[stream] = e.Fact.Revision
 		o.added.streams = append(o.added.streams, stream)
 	}
@@ -168,6 +168,21 @@ func (o *Overlay) Share(fresh *blobstore.Sealed, sealed []byte) blobstore.Sealed
 	return *fresh
 }
 
+// ShareName is Share for the name of a subject, an actor or a stream. A hold covers every spelling and
+// letter case of its subjects, and a verifier sees only blobs, so a new one extends those holds in this group.
+func (o *Overlay) ShareName(name *Name) (chain.BlobRef, error) {
+	live := o.Share(&name.Sealed, name.Envelope).Ref
+	if live != name.Ref || live.Sharing != chain.SharedName {
+		return live, nil
+	}
+	for _, hold := range o.state.HoldsOnNamesakes(name.Text) {
+		if _, err := o.Add(Extension(hold, live)); err != nil {
+			return live, err
+		}
+	}
+	return live, nil
+}
+
 // TakeID reserves an id. It fails if another submission has taken that id since this one's basis.
 func (o *Overlay) TakeID(id string) bool { return o.take(o.terms.ID(id)) }
 
@@ -179,9 +194,13 @@ func (o *Overlay) take(term index.Term) bool {
 	return !o.taken[term] && !o.HasSince(o.basis, term)
 }
 
+func keyOf(stream chain.StreamID) textkey.Key {
+	return textkey.OfEither(stream.Text, uint64(stream.Name))
+}
+
 // Revision implements [chain.History], and knows of the entries being linked.
-func (o *Overlay) Revision(stream string) uint64 {
-	key := textkey.Of(stream)
+func (o *Overlay) Revision(stream chain.StreamID) uint64 {
+	key := keyOf(stream)
 	revision, ok := o.revisions[key]
 	if ok {
 		return revision

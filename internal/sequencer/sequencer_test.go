@@ -80,7 +80,7 @@ func facts(ids ...string) *sequencer.Submission {
 			if !o.TakeID(id) {
 				return errTaken
 			}
-			fact := chain.Fact{ID: id, Stream: "s", Type: "t", Revision: o.Revision("s") + 1}
+			fact := chain.Fact{ID: id, Stream: "s", Type: "t", Revision: o.Revision(chain.StreamID{Text: "s"}) + 1}
 			if _, err := o.Add(&chain.Entry{Principal: chain.Daemon, Fact: fact}); err != nil {
 				return err
 			}
@@ -104,7 +104,7 @@ func open(t *testing.T) (*state.State, *memoryLog, *sequencer.Sequencer) {
 func wantFacts(t *testing.T, s *state.State, ids ...string) {
 	t.Helper()
 	var got, want []string
-	for e, err := range s.Scan(t.Context(), state.Selection{To: s.Size(), Streams: []string{"s"}}) {
+	for e, err := range s.Scan(t.Context(), state.Selection{To: s.Size(), Streams: []chain.StreamID{{Text: "s"}}}) {
 		got = append(got, fmt.Sprint(must(e, err).Fact.ID, e.Fact.Revision))
 	}
 	for i, id := range ids {

@@ -221,7 +221,7 @@ func TestAHoldFromAnotherEraCoversTheSameNameHere(t *testing.T) {
 
 	again := restoresAs(t, source, late.ID, s)
 	name, _ := again.Name("ada")
-	if e := must(again.Entry(seq)); name != e.Fact.Subjects[0] || len(again.Standing().Blockers(e.Footprint(), 0)) != 1 {
+	if e := must(again.Entry(seq)); name != e.Fact.Subjects[0] || len(again.Standing().Blockers(e.Footprint(), 0, nil)) != 1 {
 		t.Error("the hold is on a second blob with the same name")
 	}
 }

@@ -84,7 +84,7 @@ func (s *State) effectsOf(g Group) (effects, error) {
 			found.postings = slices.Grow(found.postings, min(len(found.postings)*len(g.Entries), g.Size()))
 		}
 		if erasure := e.Record.GetErasure(); erasure != nil {
-			erasure.Entries = nil
+			erasure.Entries, erasure.Owed = nil, nil
 		}
 		if !e.IsFact() {
 			found.records = append(found.records, new(e))
@@ -97,6 +97,7 @@ func (s *State) effectsOf(g Group) (effects, error) {
 // applyRecord puts a record in force.
 func (s *State) applyRecord(e *chain.Entry) {
 	s.standing.Apply(e)
+	s.textStreams.apply(e)
 	switch e.Kind() {
 	case chain.KindOpening:
 		s.lineage = Lineage{{Key: e.Record.GetOpening().GetKey(), FirstBlob: 1}}
@@ -120,7 +121,7 @@ func (s *State) HideShredded(e *chain.Entry) {
 		if ref.Sharing != chain.Own {
 			s.blobs.Unshare(ref.Number)
 		}
-		names = names || ref.Sharing == chain.SharedName
+		names = names || ref.Sharing == chain.SharedName || ref.Sharing == chain.SharedStream
 	}
 	if names {
 		s.names.forget()

@@ -16,8 +16,13 @@ var ErrExpired = fmt.Errorf("the upload expired before a fact cited it: %w", fau
 
 // Content opens a blob that e cites. It fails with a [*fault.ErasedError] from the moment
 // that an erasure is ordered, and with [fault.ErrDamaged] if no erasure explains a loss.
-func (s *State) Content(e *chain.Entry, ref chain.BlobRef) (blobstore.Blob, error) {
-	blob, err := s.blobs.Get(ref)
+// A payload with personal fields comes whole, or not at all.
+func (s *State) Content(e *chain.Entry, ref chain.BlobRef) (blob blobstore.Blob, err error) {
+	if e.Fact.HasParts() && ref == e.Fact.Payload {
+		blob, err = OpenWhole(s.blobs, &e.Fact)
+	} else {
+		blob, err = s.blobs.Get(ref)
+	}
 	// An erasure is committed before its first secret goes, so asking afterwards misses none.
 	if err := s.explain(e, ref, err); err != nil {
 		return blobstore.Blob{}, err
@@ -95,7 +100,7 @@ type Marker struct {
 	Policy   string
 }
 
-// Marker returns what stands in for an entry's content, or nil if that is retained.
+// Marker returns what stands in for an entry's content, or nil unless all of that is erased.
 func (s *State) Marker(seq chain.Seq) (*Marker, error) {
 	if by, ok := s.Past().ErasedBy(seq); ok {
 		return s.MarkerOf(by)
@@ -103,10 +108,29 @@ func (s *State) Marker(seq chain.Seq) (*Marker, error) {
 	return nil, nil
 }
 
-// BlobMarker is Marker for one blob of an entry.
+// AnyMarker is Marker for an entry that is erased wholly or partly.
+func (s *State) AnyMarker(e *chain.Entry) (marker *Marker, partly bool, err error) {
+	marker, err = s.Marker(e.Seq)
+	if marker != nil || err != nil || !e.Fact.HasParts() {
+		return marker, false, err
+	}
+	if by, trimmed := s.Past().FirstTrim(e.Seq); trimmed {
+		marker, err = s.MarkerOf(by)
+	}
+	return marker, marker != nil, err
+}
+
+// BlobMarker is Marker for one blob of an entry. A stream's name outlives its facts.
 func (s *State) BlobMarker(e *chain.Entry, ref chain.BlobRef) (*Marker, error) {
 	past := s.Past()
-	by, erased := past.ErasedBy(e.Seq)
+	var by chain.Seq
+	var erased bool
+	if ref.Sharing != chain.SharedStream {
+		by, erased = past.ErasedBy(e.Seq)
+	}
+	if !erased && e.Fact.HasParts() && !ref.IsZero() {
+		by, erased = past.trimmedBy(e, ref)
+	}
 	if !erased {
 		by, erased = past.ShreddedBy(ref.Number)
 	}

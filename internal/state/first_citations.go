@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -22,13 +23,12 @@ type FirstCitations struct {
 func (s *State) FirstCitations(ctx context.Context) (*FirstCitations, error) {
 	f := &FirstCitations{s: s, held: map[chain.BlobNumber]chain.Seq{}, met: map[chain.BlobNumber]struct{}{}}
 	_, f.uploads = s.Past().last(s.terms.Kind(chain.KindUpload))
-	for e, err := range s.Records(ctx, chain.KindHold, 0) {
+	for e, err := range s.RecordsOf(ctx, holdKinds, 0, s.Size()) {
 		if err != nil {
 			return nil, err
 		}
-		name := chain.BlobNumber(e.Record.GetHold().GetSubject().GetNumber())
-		if f.held[name] == 0 {
-			f.held[name] = e.Seq
+		for _, name := range chain.HeldNames(e.Record) {
+			f.held[name.Number] = cmp.Or(f.held[name.Number], e.Seq)
 		}
 	}
 	return f, nil
@@ -62,7 +62,7 @@ func (f *FirstCitations) Before(ref chain.BlobRef, seq chain.Seq) bool {
 	if ref.Sharing != chain.Own && past.IsCited(ref) {
 		return true
 	}
-	if ref.Sharing == chain.SharedName {
+	if ref.Sharing == chain.SharedName || ref.Sharing == chain.SharedStream {
 		return f.held[ref.Number] != 0 && f.held[ref.Number] < seq
 	}
 	if !f.uploads {

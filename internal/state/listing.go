@@ -22,6 +22,8 @@ type listing struct {
 	entry *committed.Stored
 	// facts ascend, and cascadeFrom has the fact through which each was reached.
 	facts, cascadeFrom []chain.Seq
+	// partly has those of the facts that keep their remainder.
+	partly map[chain.Seq]*entryv1.Erased
 }
 
 func (s *State) readListing(seq chain.Seq) (*listing, error) {
@@ -29,16 +31,33 @@ func (s *State) readListing(seq chain.Seq) (*listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := &listing{entry: e}
+	list := &listing{entry: e, partly: map[chain.Seq]*entryv1.Erased{}}
 	erasure := e.Record.GetErasure()
 	for _, erased := range erasure.GetEntries() {
+		if erased.GetPartly() {
+			list.partly[chain.Seq(erased.GetSeq())] = erased
+		}
 		if !erased.GetRecord() {
 			list.facts = append(list.facts, chain.Seq(erased.GetSeq()))
 			list.cascadeFrom = append(list.cascadeFrom, chain.Seq(erased.GetCascadeFrom()))
 		}
 	}
-	erasure.Entries, erasure.Uncited, erasure.Surviving = nil, nil, nil
+	erasure.Entries, erasure.Uncited, erasure.Surviving, erasure.Owed = nil, nil, nil, nil
 	return list, nil
+}
+
+// erased returns what the entry lists for one of its facts. before is the ledger up to it.
+func (l *listing) erased(fact *chain.Entry, before *Past) *entryv1.Erased {
+	if erased, ok := l.partly[fact.Seq]; ok {
+		return erased
+	}
+	i, _ := slices.BinarySearch(l.facts, fact.Seq)
+	erased := &entryv1.Erased{Seq: uint64(fact.Seq), CascadeFrom: uint64(l.cascadeFrom[i])}
+	footprint := fact.Footprint()
+	for _, id := range footprint.Taken(nil, before.Shredded) {
+		erased.Blobs = append(erased.Blobs, id.Proto())
+	}
+	return erased
 }
 
 // ErasuresFor yields the erasure entries in a span that may bear on a selection.
@@ -89,18 +108,13 @@ func (s *State) ErasureFor(ctx context.Context, sel *Selection, seq chain.Seq) (
 	whole := list.entry.Record.GetErasure()
 	covered := &entryv1.Erasure{
 		First: whole.GetFirst(), Remaining: whole.GetRemaining(), Target: whole.GetTarget(), Cascade: whole.GetCascade(),
-		Policy: whole.GetPolicy(), DecidedBy: whole.GetDecidedBy(), Withheld: whole.GetWithheld(),
+		Policy: whole.GetPolicy(), DecidedBy: whole.GetDecidedBy(), Withheld: whole.GetWithheld(), RestOf: whole.GetRestOf(), Approval: whole.GetApproval(),
 	}
 	for fact, err := range s.matching(ctx, sel, seq, index.SeekIn(list.facts)) {
 		if err != nil {
 			return nil, err
 		}
-		i, _ := slices.BinarySearch(list.facts, fact.Seq)
-		erased := &entryv1.Erased{Seq: uint64(fact.Seq), CascadeFrom: uint64(list.cascadeFrom[i])}
-		for _, id := range fact.OwnBlobs() {
-			erased.Blobs = append(erased.Blobs, id.Proto())
-		}
-		covered.Entries = append(covered.Entries, erased)
+		covered.Entries = append(covered.Entries, list.erased(fact, s.PastAt(seq)))
 	}
 	for _, blob := range whole.GetNamed() {
 		citing := s.index.Seeker(terms.Citing(chain.RefFromProto(blob)), seq)
@@ -129,7 +143,7 @@ func (s *State) erasureOfFacts(seq chain.Seq) (*committed.Stored, error) {
 	erasure := e.Record.GetErasure()
 	erasure.Entries = slices.DeleteFunc(erasure.Entries, (*entryv1.Erased).GetRecord)
 	erasure.Named = slices.DeleteFunc(erasure.Named, func(blob *entryv1.BlobRef) bool { return !s.Past().IsCited(chain.RefFromProto(blob)) })
-	erasure.Uncited, erasure.Surviving = nil, nil
+	erasure.Uncited, erasure.Surviving, erasure.Owed, erasure.Person = nil, nil, nil, nil
 	if len(erasure.GetEntries())+len(erasure.GetNamed()) == 0 {
 		return nil, nil
 	}

@@ -9,19 +9,21 @@ import (
 // maxCachedNames keeps each cache of names near 10 MiB.
 const maxCachedNames = 110_000
 
-// names spares most facts the hashing and unsealing of their names. An erasure of a name empties it.
+// A nameCache spares most facts the hashing and unsealing of their names. An erasure of a name empties it.
 // Gain: 24% on replay.
-type names struct {
-	refs  Cache[textkey.Key, chain.BlobRef]
-	texts Cache[chain.BlobID, string]
-	// unread are the names that the chain cites, and that did not open at start.
-	unread []chain.BlobRef
+type nameCache struct {
+	refs    Cache[textkey.Key, chain.BlobRef]
+	streams Cache[textkey.Key, chain.BlobRef] // zero for a stream of format 1
+	texts   Cache[chain.BlobID, string]
+	// unread and unreadStreams are the names that the chain cites, and that did not open at start.
+	unread, unreadStreams []chain.BlobRef
 	// stripped are the subjects that a restore shredded while it kept facts about them.
 	stripped []chain.BlobNumber
 }
 
-func (n *names) forget() {
+func (n *nameCache) forget() {
 	n.refs.forget()
+	n.streams.forget()
 	n.texts.forget()
 }
 

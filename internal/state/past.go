@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -17,6 +18,8 @@ type Past struct {
 	s    *State
 	size chain.Seq
 	err  error
+	// lastOfType remembers the answers of that method.
+	lastOfType map[streamAndType]*chain.Times
 }
 
 // Past returns the entries that are committed so far. Later ones do not change its answers.
@@ -78,18 +81,64 @@ func (p *Past) WithID(id string) *committed.Stored {
 }
 
 // Revision implements [chain.History].
-func (p *Past) Revision(stream string) uint64 {
-	last := p.lastMatching(p.s.terms.Stream(stream), func(e *chain.Entry) bool { return e.Fact.Stream == stream })
+func (p *Past) Revision(stream chain.StreamID) uint64 {
+	last := p.lastMatching(p.s.terms.Stream(stream), func(e *chain.Entry) bool { return e.Fact.StreamID() == stream })
 	if last == nil {
 		return 0
 	}
 	return last.Fact.Revision
 }
 
-// Claimed returns the payload, view, projection or upload that has a claim,
+type streamAndType struct {
+	stream   chain.StreamID
+	factType string
+}
+
+// maxLastOfType bounds what a Past remembers, at a few MiB.
+const maxLastOfType = 1 << 15
+
+// LastOfType implements [chain.History].
+func (p *Past) LastOfType(stream chain.StreamID, factType string) (chain.Times, bool) {
+	key := streamAndType{stream, factType}
+	times, known := p.lastOfType[key]
+	if !known {
+		if p.lastOfType == nil || len(p.lastOfType) == maxLastOfType {
+			p.lastOfType = map[streamAndType]*chain.Times{}
+		}
+		times = p.findLastOfType(stream, factType)
+		key.stream.Text = strings.Clone(stream.Text)
+		p.lastOfType[key] = times
+	}
+	if times == nil {
+		return chain.Times{}, false
+	}
+	return *times, true
+}
+
+func (p *Past) findLastOfType(stream chain.StreamID, factType string) *chain.Times {
+	ofType := p.s.terms.Type(factType)
+	for seq := range p.each(p.s.terms.Stream(stream), true) {
+		if !p.has(seq, ofType) {
+			continue
+		}
+		e := p.entry(seq)
+		if e == nil {
+			return nil
+		}
+		if e.Fact.StreamID() == stream && e.Fact.Type == factType {
+			return new(e.Times())
+		}
+	}
+	return nil
+}
+
+// Claimed returns the payload, remainder, view, projection or upload that has a claim,
 // and the last entry that owns or uploaded it. The blob may have been shredded.
 func (p *Past) Claimed(claim chain.Claim) (claimed chain.BlobRef, _ *chain.Entry, _ bool) {
 	owner := p.lastMatching(terms.Claim(claim), func(e *chain.Entry) bool {
+		if e.Fact.Payload.Claim == claim {
+			claimed = e.Fact.Payload
+		}
 		for ref := range e.Blobs() {
 			if ref.Claim == claim {
 				claimed = ref
@@ -124,12 +173,12 @@ func (p *Past) lastShredding(term index.Term, from chain.Seq) (chain.Seq, bool) 
 	return p.s.index.Last(term, index.Span{From: from, To: min(p.size, chain.Seq(p.s.lastShredding.Load())+1)})
 }
 
-// ErasedBy returns the erasure entry that lists an entry. It may be a later part of its erasure.
+// ErasedBy returns the erasure entry that takes the whole of an entry. It may be a later part of its erasure.
 func (p *Past) ErasedBy(seq chain.Seq) (chain.Seq, bool) {
 	return p.lastShredding(terms.Of(terms.Erases, seq), seq+1)
 }
 
-// IsErased reports whether an erasure lists an entry.
+// IsErased reports whether an erasure has taken the whole of an entry.
 func (p *Past) IsErased(seq chain.Seq) bool {
 	_, erased := p.ErasedBy(seq)
 	return erased
@@ -141,7 +190,7 @@ func (p *Past) Erased(seq chain.Seq) (erased, cascade bool) {
 	return erased, erased && p.has(by, terms.Of(terms.Cascades, by))
 }
 
-// Retained yields those of seqs that are not erased.
+// Retained yields those of seqs that are not erased, or only partly.
 func (p *Past) Retained(seqs iter.Seq[chain.Seq]) iter.Seq[chain.Seq] {
 	return func(yield func(chain.Seq) bool) {
 		for seq := range seqs {
@@ -152,7 +201,7 @@ func (p *Past) Retained(seqs iter.Seq[chain.Seq]) iter.Seq[chain.Seq] {
 	}
 }
 
-// ShreddedBy returns the erasure or expiry entry that lists a blob by reference.
+// ShreddedBy returns the erasure or expiry entry that lists a blob by reference, or with a fact that it erases partly.
 func (p *Past) ShreddedBy(blob chain.BlobNumber) (chain.Seq, bool) {
 	return p.lastShredding(terms.Of(terms.ShredsBlob, blob), 0)
 }
@@ -236,6 +285,24 @@ func (p *Past) LastAbout(name chain.BlobNumber) (chain.Seq, bool) {
 // Derived yields the facts, oldest first, that derive from a fact or supersede it.
 func (p *Past) Derived(from chain.Seq) iter.Seq[chain.Seq] {
 	return p.s.index.Each(terms.Of(terms.Derives, from), index.Span{From: from, To: p.size}, false)
+}
+
+// DecisionOn returns the record that approves or rejects a request.
+func (p *Past) DecisionOn(request chain.Seq) (chain.Seq, bool) {
+	return p.last(terms.Of(terms.Decides, request))
+}
+
+// Debts yields the erasure entries that list something as owed, oldest first, and each once.
+func (p *Past) Debts() iter.Seq[chain.Seq] {
+	return func(yield func(chain.Seq) bool) {
+		var last chain.Seq
+		for seq := range p.each(terms.Debts, false) {
+			if seq != last && !yield(seq) {
+				return
+			}
+			last = seq
+		}
+	}
 }
 
 // Erasures yields the seq of each erasure.

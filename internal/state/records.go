@@ -53,3 +53,8 @@ func (s *State) Count(from, to chain.Seq) (facts, erased uint64) {
 	span := index.Span{From: from, To: to}
 	return uint64(to-from) - s.index.Count(terms.Records, span), s.index.Count(terms.ErasedFacts, span)
 }
+
+// CountTrimmed returns how often the entries in a span erase part of a fact.
+func (s *State) CountTrimmed(from, to chain.Seq) uint64 {
+	return s.index.Count(terms.TrimmedFacts, index.Span{From: from, To: to})
+}

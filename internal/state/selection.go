@@ -17,8 +17,8 @@ type Selection struct {
 	// The seqs from From up to To.
 	From, To chain.Seq
 	Reverse  bool
-	// Streams are those of which a fact must be in one.
-	Streams []string
+	// Streams, if not nil, are those of which a fact must be in one.
+	Streams []chain.StreamID
 	Type    string
 	// Subjects, if not nil, are the numbers of which a fact must have one as a subject.
 	Subjects    []chain.BlobNumber
@@ -43,7 +43,7 @@ func (sel *Selection) matches(e *chain.Entry) bool {
 	}
 	f := &e.Fact
 	about := func(subject chain.BlobRef) bool { return slices.Contains(sel.Subjects, subject.Number) }
-	return (sel.Streams == nil || slices.Contains(sel.Streams, f.Stream)) && (sel.Type == "" || f.Type == sel.Type) &&
+	return (sel.Streams == nil || slices.Contains(sel.Streams, f.StreamID())) && (sel.Type == "" || f.Type == sel.Type) &&
 		(sel.Subjects == nil || slices.ContainsFunc(f.Subjects, about)) &&
 		(sel.DerivedFrom == 0 || f.Supersedes == sel.DerivedFrom || slices.Contains(f.DerivedFrom, sel.DerivedFrom))
 }

@@ -37,14 +37,16 @@ type State struct {
 	// onCredentials is told when they change.
 	onCredentials atomic.Pointer[func([]*chain.Entry)]
 
-	names    names
-	markers  Cache[chain.Seq, *Marker]  // by erasure entry
-	listings Cache[chain.Seq, *listing] // likewise
+	names       nameCache
+	textStreams textStreams
+	markers     Cache[chain.Seq, *Marker]  // by erasure entry
+	listings    Cache[chain.Seq, *listing] // likewise
 }
 
 // standingKinds are the records that stay in force until another ends them.
 var standingKinds = []chain.Kind{
 	chain.KindOpening, chain.KindRestoration, chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindCredential, chain.KindRevocation,
+	chain.KindUpgrade, chain.KindExtension, chain.KindRepeal, chain.KindRequest,
 }
 
 // Load returns the state of the entries in bbolt, and indexes those that the index
@@ -52,6 +54,7 @@ var standingKinds = []chain.Kind{
 func Load(entries *committed.Chain, postings *index.Index, blobs *blobstore.Store, clock func() time.Time) (*State, error) {
 	s := &State{Chain: entries, index: postings, terms: terms.SeedOf(entries.ID()), blobs: blobs, clock: clock, standing: chain.NewStanding()}
 	s.names.refs.Limit = maxCachedNames
+	s.names.streams.Limit = maxCachedNames
 	s.names.texts.Limit = maxCachedNames
 	s.markers.Limit = maxMarkers
 	s.listings.Limit = maxListings
@@ -87,13 +90,15 @@ func (s *State) catchUpIndex() error {
 
 // loadRecords finds through the index the few records that still count.
 func (s *State) loadRecords() error {
+	past := s.Past()
 	for e, err := range s.RecordsOf(context.Background(), standingKinds, 0, s.Size()) {
 		if err != nil {
 			return err
 		}
-		s.applyRecord(e)
+		if _, decided := past.DecisionOn(e.Seq); !decided {
+			s.applyRecord(e)
+		}
 	}
-	past := s.Past()
 	for seq := range past.Erasures(false) {
 		if _, complete := s.CompletionOf(seq); complete {
 			continue

@@ -2,6 +2,7 @@
 package terms
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/zeebo/xxh3"
@@ -25,8 +26,8 @@ const (
 	Cites      // facts with this actor or this shared content
 	Derives    // facts that derive from or supersede this fact
 	Supersedes // facts that supersede this fact
-	Erases     // the erasure entry that lists this entry
-	ShredsBlob // the erasure or expiry that lists this blob by reference
+	Erases     // the erasure entry that takes the whole of this entry
+	ShredsBlob // the erasure or expiry that lists this blob by reference, or with a fact that it erases partly
 	Completes  // the completion of this erasure
 	Record     // this entry, if it is a record
 	Cascades   // this entry, if it is part of an erasure that cascades
@@ -35,14 +36,24 @@ const (
 	erasures
 	shreddings
 	erasedFacts
+
+	InStream // facts in the stream that has this name
+	Trims    // the erasure entries that take part of this fact
+	Decides  // the record that approves or rejects this request
+	trimmedFacts
+	debts
+	streamShreddings
 )
 
 // These terms stand for sets of entries.
 var (
-	Records     = Of(records, 0)
-	Erasures    = Of(erasures, 0)    // the first entry of each erasure
-	Shreddings  = Of(shreddings, 0)  // erasure and expiry entries
-	ErasedFacts = Of(erasedFacts, 0) // erasure entries, once for each fact that they erase
+	Records          = Of(records, 0)
+	Erasures         = Of(erasures, 0)         // the first entry of each erasure
+	Shreddings       = Of(shreddings, 0)       // erasure and expiry entries
+	ErasedFacts      = Of(erasedFacts, 0)      // erasure entries, once for each fact that they erase whole
+	TrimmedFacts     = Of(trimmedFacts, 0)     // erasure entries, once for each fact that they erase partly
+	Debts            = Of(debts, 0)            // erasure entries, once for each thing that they list as owed
+	StreamShreddings = Of(streamShreddings, 0) // the erasure entries that shred a stream's name
 )
 
 // Of scatters a tag and the low 56 bits of a number one to one, with SplitMix64's finalizer.
@@ -70,6 +81,8 @@ func Citing(ref chain.BlobRef) []index.Term {
 	switch ref.Sharing {
 	case chain.SharedName:
 		return []index.Term{Of(Subject, ref.Number), Of(Cites, ref.Number)}
+	case chain.SharedStream:
+		return []index.Term{Of(InStream, ref.Number)}
 	case chain.SharedContent:
 		return []index.Term{Of(Cites, ref.Number)}
 	default:
@@ -91,7 +104,12 @@ func (s Seed) text(tag Tag, text string) index.Term {
 func (s Seed) ID(text string) index.Term { return s.text(id, text) }
 
 // Stream is the term of a stream's facts.
-func (s Seed) Stream(name string) index.Term { return s.text(stream, name) }
+func (s Seed) Stream(id chain.StreamID) index.Term {
+	if id.Name != 0 {
+		return Of(InStream, id.Name)
+	}
+	return s.text(stream, id.Text)
+}
 
 // Type is the term of the facts of a type.
 func (s Seed) Type(name string) index.Term { return s.text(factType, name) }
@@ -112,7 +130,7 @@ func (s Seed) AppendPostings(postings []index.Posting, e *chain.Entry) []index.P
 
 func (s Seed) ofFact(f *chain.Fact, add func(index.Term)) {
 	add(s.ID(f.ID))
-	add(s.Stream(f.Stream))
+	add(s.Stream(f.StreamID()))
 	add(s.Type(f.Type))
 	for _, ref := range [...]*chain.BlobRef{&f.Payload, &f.View, &f.Projection, &f.Actor} {
 		if ref.Sharing != chain.Own {
@@ -120,6 +138,9 @@ func (s Seed) ofFact(f *chain.Fact, add func(index.Term)) {
 		} else if !ref.IsZero() {
 			add(Claim(ref.Claim))
 		}
+	}
+	if f.HasParts() {
+		add(Claim(f.Remainder))
 	}
 	for _, subject := range f.Subjects {
 		add(Of(Subject, subject.Number))
@@ -145,20 +166,43 @@ func (s Seed) ofRecord(e *chain.Entry, add func(index.Term)) {
 	if e.IsShredding() {
 		add(Shreddings)
 	}
+	if request := cmp.Or(chain.ApprovalOf(e.Record).GetRequest(), e.Record.GetRejection().GetRequest()); request != 0 {
+		add(Of(Decides, request))
+	}
+	if e.Record.GetErasure() != nil {
+		ofErasure(e, add)
+	}
+	for _, blob := range e.ShredsByRef() {
+		add(Of(ShredsBlob, blob.GetNumber()))
+		if chain.Sharing(blob.GetSharing()) == chain.SharedStream {
+			add(StreamShreddings)
+		}
+	}
+}
+
+func ofErasure(e *chain.Entry, add func(index.Term)) {
 	erasure := e.Record.GetErasure()
-	if erasure != nil && e.ErasureSeq() == e.Seq {
+	if e.ErasureSeq() == e.Seq {
 		add(Erasures)
 	}
 	if erasure.GetCascade() {
 		add(Of(Cascades, e.Seq))
 	}
+	for range erasure.GetOwed() {
+		add(Debts)
+	}
 	for _, erased := range erasure.GetEntries() {
+		if erased.GetPartly() {
+			add(Of(Trims, erased.GetSeq()))
+			add(TrimmedFacts)
+			for _, id := range erased.GetBlobs() {
+				add(Of(ShredsBlob, id.GetNumber()))
+			}
+			continue
+		}
 		add(Of(Erases, erased.GetSeq()))
 		if !erased.GetRecord() {
 			add(ErasedFacts)
 		}
-	}
-	for _, blob := range e.ShredsByRef() {
-		add(Of(ShredsBlob, blob.GetNumber()))
 	}
 }

@@ -12,3 +12,11 @@ var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 func Of(text string) Key {
 	return Key{maphash.String(seeds[0], text), maphash.String(seeds[1], text)}
 }
+
+// OfEither returns the key of something that is known by a number or, if that is 0, by a text.
+func OfEither(text string, number uint64) Key {
+	if number != 0 {
+		return Key{number}
+	}
+	return Of(text)
+}

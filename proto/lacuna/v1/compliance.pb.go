@@ -23,7 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What to erase, and why. The target is exactly one of facts, streams, subjects, containing, blob and retention_policy.
+// The answer to a question of a plan. While one that the plan asks is unanswered, the erasure is refused.
+type Answer int32
+
+const (
+	Answer_ANSWER_UNSPECIFIED Answer = 0
+	Answer_ANSWER_TAKE        Answer = 1
+	// What is left is recorded as owed.
+	Answer_ANSWER_LEAVE Answer = 2
+)
+
+// Enum value maps for Answer.
+var (
+	Answer_name = map[int32]string{
+		0: "ANSWER_UNSPECIFIED",
+		1: "ANSWER_TAKE",
+		2: "ANSWER_LEAVE",
+	}
+	Answer_value = map[string]int32{
+		"ANSWER_UNSPECIFIED": 0,
+		"ANSWER_TAKE":        1,
+		"ANSWER_LEAVE":       2,
+	}
+)
+
+func (x Answer) Enum() *Answer {
+	p := new(Answer)
+	*p = x
+	return p
+}
+
+func (x Answer) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Answer) Descriptor() protoreflect.EnumDescriptor {
+	return file_lacuna_v1_compliance_proto_enumTypes[0].Descriptor()
+}
+
+func (Answer) Type() protoreflect.EnumType {
+	return &file_lacuna_v1_compliance_proto_enumTypes[0]
+}
+
+func (x Answer) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Answer.Descriptor instead.
+func (Answer) EnumDescriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{0}
+}
+
+// What to erase, and why. The target is exactly one of facts, streams, subjects, containing, blob, retention_policy and rest.
 type ErasureRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The seq of an erasure or a hold shreds that entry's reason.
@@ -51,8 +102,20 @@ type ErasureRequest struct {
 	Subjects []string `protobuf:"bytes,12,rep,name=subjects,proto3" json:"subjects,omitempty"`
 	// More streams, beside `stream` or in its place.
 	Streams []string `protobuf:"bytes,13,rep,name=streams,proto3" json:"streams,omitempty"`
-	// The origin that the seqs in `facts` came with.
-	Origin        string `protobuf:"bytes,14,opt,name=origin,proto3" json:"origin,omitempty"`
+	// The origin that the seqs in `facts` and `rest` came with.
+	Origin string `protobuf:"bytes,14,opt,name=origin,proto3" json:"origin,omitempty"`
+	// What becomes of the names that differ from the subjects only in letter case.
+	Spellings Answer `protobuf:"varint,15,opt,name=spellings,proto3,enum=lacuna.v1.Answer" json:"spellings,omitempty"`
+	// What becomes of the facts that would go whole though they are also, or only, about someone else.
+	Others Answer `protobuf:"varint,16,opt,name=others,proto3,enum=lacuna.v1.Answer" json:"others,omitempty"`
+	// Takes whole facts where it would take only the subject's personal fields.
+	Whole bool `protobuf:"varint,17,opt,name=whole,proto3" json:"whole,omitempty"`
+	// Takes the name of every stream that matches and is not held, even if facts in it stay.
+	StreamNames bool `protobuf:"varint,18,opt,name=stream_names,json=streamNames,proto3" json:"stream_names,omitempty"`
+	// Lets `containing` match inside a longer word.
+	Substring bool `protobuf:"varint,19,opt,name=substring,proto3" json:"substring,omitempty"`
+	// The seq of an erasure, whose owed facts, parts and names are the target.
+	Rest          uint64 `protobuf:"varint,20,opt,name=rest,proto3" json:"rest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +248,110 @@ func (x *ErasureRequest) GetOrigin() string {
 	return ""
 }
 
+func (x *ErasureRequest) GetSpellings() Answer {
+	if x != nil {
+		return x.Spellings
+	}
+	return Answer_ANSWER_UNSPECIFIED
+}
+
+func (x *ErasureRequest) GetOthers() Answer {
+	if x != nil {
+		return x.Others
+	}
+	return Answer_ANSWER_UNSPECIFIED
+}
+
+func (x *ErasureRequest) GetWhole() bool {
+	if x != nil {
+		return x.Whole
+	}
+	return false
+}
+
+func (x *ErasureRequest) GetStreamNames() bool {
+	if x != nil {
+		return x.StreamNames
+	}
+	return false
+}
+
+func (x *ErasureRequest) GetSubstring() bool {
+	if x != nil {
+		return x.Substring
+	}
+	return false
+}
+
+func (x *ErasureRequest) GetRest() uint64 {
+	if x != nil {
+		return x.Rest
+	}
+	return 0
+}
+
+// Nothing has happened yet: the tenant requires a second principal's approval.
+type Waiting struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the request.
+	Request       uint64                 `protobuf:"varint,1,opt,name=request,proto3" json:"request,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Origin        string                 `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Waiting) Reset() {
+	*x = Waiting{}
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Waiting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Waiting) ProtoMessage() {}
+
+func (x *Waiting) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Waiting.ProtoReflect.Descriptor instead.
+func (*Waiting) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Waiting) GetRequest() uint64 {
+	if x != nil {
+		return x.Request
+	}
+	return 0
+}
+
+func (x *Waiting) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Waiting) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type PlanErasureRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -195,7 +362,7 @@ type PlanErasureRequest struct {
 
 func (x *PlanErasureRequest) Reset() {
 	*x = PlanErasureRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[1]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +374,7 @@ func (x *PlanErasureRequest) String() string {
 func (*PlanErasureRequest) ProtoMessage() {}
 
 func (x *PlanErasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[1]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +387,7 @@ func (x *PlanErasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanErasureRequest.ProtoReflect.Descriptor instead.
 func (*PlanErasureRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{1}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PlanErasureRequest) GetTenant() string {
@@ -246,7 +413,7 @@ type PlanErasureResponse struct {
 
 func (x *PlanErasureResponse) Reset() {
 	*x = PlanErasureResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[2]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +425,7 @@ func (x *PlanErasureResponse) String() string {
 func (*PlanErasureResponse) ProtoMessage() {}
 
 func (x *PlanErasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[2]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +438,7 @@ func (x *PlanErasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanErasureResponse.ProtoReflect.Descriptor instead.
 func (*PlanErasureResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{2}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PlanErasureResponse) GetPlan() *Plan {
@@ -329,7 +496,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[3]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +508,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[3]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +521,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{3}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Plan) GetToken() string {
@@ -539,7 +706,7 @@ type PlannedEntry struct {
 
 func (x *PlannedEntry) Reset() {
 	*x = PlannedEntry{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[4]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +718,7 @@ func (x *PlannedEntry) String() string {
 func (*PlannedEntry) ProtoMessage() {}
 
 func (x *PlannedEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[4]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +731,7 @@ func (x *PlannedEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlannedEntry.ProtoReflect.Descriptor instead.
 func (*PlannedEntry) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{4}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PlannedEntry) GetSeq() uint64 {
@@ -617,7 +784,7 @@ type Blocker struct {
 
 func (x *Blocker) Reset() {
 	*x = Blocker{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[5]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +796,7 @@ func (x *Blocker) String() string {
 func (*Blocker) ProtoMessage() {}
 
 func (x *Blocker) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[5]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +809,7 @@ func (x *Blocker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blocker.ProtoReflect.Descriptor instead.
 func (*Blocker) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{5}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Blocker) GetSeq() uint64 {
@@ -690,7 +857,7 @@ type Survivor struct {
 
 func (x *Survivor) Reset() {
 	*x = Survivor{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[6]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +869,7 @@ func (x *Survivor) String() string {
 func (*Survivor) ProtoMessage() {}
 
 func (x *Survivor) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[6]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +882,7 @@ func (x *Survivor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survivor.ProtoReflect.Descriptor instead.
 func (*Survivor) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{6}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Survivor) GetNumber() uint64 {
@@ -765,7 +932,7 @@ type PermanentField struct {
 
 func (x *PermanentField) Reset() {
 	*x = PermanentField{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[7]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +944,7 @@ func (x *PermanentField) String() string {
 func (*PermanentField) ProtoMessage() {}
 
 func (x *PermanentField) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[7]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +957,7 @@ func (x *PermanentField) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PermanentField.ProtoReflect.Descriptor instead.
 func (*PermanentField) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{7}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PermanentField) GetSeq() uint64 {
@@ -819,7 +986,7 @@ type ErasePayloadRequest struct {
 
 func (x *ErasePayloadRequest) Reset() {
 	*x = ErasePayloadRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[8]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +998,7 @@ func (x *ErasePayloadRequest) String() string {
 func (*ErasePayloadRequest) ProtoMessage() {}
 
 func (x *ErasePayloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[8]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1011,7 @@ func (x *ErasePayloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErasePayloadRequest.ProtoReflect.Descriptor instead.
 func (*ErasePayloadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{8}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ErasePayloadRequest) GetTenant() string {
@@ -881,14 +1048,16 @@ type ErasePayloadResponse struct {
 	// The erasure is complete, as is any earlier one of its target; or there is none, and no other is under way.
 	// It is false while a snapshot may hold facts of the target that a restore lost, and
 	// if the plan has `damaged` or `unread_names`.
-	Complete      bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
+	Complete bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
+	// Set in place of `erasure`.
+	Waiting       *Waiting `protobuf:"bytes,6,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ErasePayloadResponse) Reset() {
 	*x = ErasePayloadResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[9]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +1069,7 @@ func (x *ErasePayloadResponse) String() string {
 func (*ErasePayloadResponse) ProtoMessage() {}
 
 func (x *ErasePayloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[9]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +1082,7 @@ func (x *ErasePayloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErasePayloadResponse.ProtoReflect.Descriptor instead.
 func (*ErasePayloadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{9}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ErasePayloadResponse) GetErasure() *Erasure {
@@ -951,6 +1120,13 @@ func (x *ErasePayloadResponse) GetComplete() bool {
 	return false
 }
 
+func (x *ErasePayloadResponse) GetWaiting() *Waiting {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
 type Erasure struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Seq       uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
@@ -983,7 +1159,7 @@ type Erasure struct {
 
 func (x *Erasure) Reset() {
 	*x = Erasure{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[10]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1171,7 @@ func (x *Erasure) String() string {
 func (*Erasure) ProtoMessage() {}
 
 func (x *Erasure) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[10]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1184,7 @@ func (x *Erasure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erasure.ProtoReflect.Descriptor instead.
 func (*Erasure) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{10}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Erasure) GetSeq() uint64 {
@@ -1149,7 +1325,7 @@ type Reason struct {
 
 func (x *Reason) Reset() {
 	*x = Reason{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[11]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1337,7 @@ func (x *Reason) String() string {
 func (*Reason) ProtoMessage() {}
 
 func (x *Reason) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[11]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1350,7 @@ func (x *Reason) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reason.ProtoReflect.Descriptor instead.
 func (*Reason) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{11}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Reason) GetText() string {
@@ -1210,7 +1386,7 @@ type GetErasureRequest struct {
 
 func (x *GetErasureRequest) Reset() {
 	*x = GetErasureRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[12]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1398,7 @@ func (x *GetErasureRequest) String() string {
 func (*GetErasureRequest) ProtoMessage() {}
 
 func (x *GetErasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[12]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1411,7 @@ func (x *GetErasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetErasureRequest.ProtoReflect.Descriptor instead.
 func (*GetErasureRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{12}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetErasureRequest) GetTenant() string {
@@ -1268,7 +1444,7 @@ type GetErasureResponse struct {
 
 func (x *GetErasureResponse) Reset() {
 	*x = GetErasureResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[13]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1456,7 @@ func (x *GetErasureResponse) String() string {
 func (*GetErasureResponse) ProtoMessage() {}
 
 func (x *GetErasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[13]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1469,7 @@ func (x *GetErasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetErasureResponse.ProtoReflect.Descriptor instead.
 func (*GetErasureResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{13}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetErasureResponse) GetErasure() *Erasure {
@@ -1322,7 +1498,7 @@ type ListErasuresRequest struct {
 
 func (x *ListErasuresRequest) Reset() {
 	*x = ListErasuresRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[14]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1510,7 @@ func (x *ListErasuresRequest) String() string {
 func (*ListErasuresRequest) ProtoMessage() {}
 
 func (x *ListErasuresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[14]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1523,7 @@ func (x *ListErasuresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListErasuresRequest.ProtoReflect.Descriptor instead.
 func (*ListErasuresRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{14}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListErasuresRequest) GetTenant() string {
@@ -1406,7 +1582,7 @@ type ListErasuresResponse struct {
 
 func (x *ListErasuresResponse) Reset() {
 	*x = ListErasuresResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[15]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1594,7 @@ func (x *ListErasuresResponse) String() string {
 func (*ListErasuresResponse) ProtoMessage() {}
 
 func (x *ListErasuresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[15]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1607,7 @@ func (x *ListErasuresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListErasuresResponse.ProtoReflect.Descriptor instead.
 func (*ListErasuresResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListErasuresResponse) GetErasures() []*Erasure {
@@ -1474,7 +1650,7 @@ type GetCertificateRequest struct {
 
 func (x *GetCertificateRequest) Reset() {
 	*x = GetCertificateRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[16]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1662,7 @@ func (x *GetCertificateRequest) String() string {
 func (*GetCertificateRequest) ProtoMessage() {}
 
 func (x *GetCertificateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[16]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1675,7 @@ func (x *GetCertificateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCertificateRequest.ProtoReflect.Descriptor instead.
 func (*GetCertificateRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetCertificateRequest) GetTenant() string {
@@ -1532,7 +1708,7 @@ type GetCertificateResponse struct {
 
 func (x *GetCertificateResponse) Reset() {
 	*x = GetCertificateResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[17]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1720,7 @@ func (x *GetCertificateResponse) String() string {
 func (*GetCertificateResponse) ProtoMessage() {}
 
 func (x *GetCertificateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[17]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1733,7 @@ func (x *GetCertificateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCertificateResponse.ProtoReflect.Descriptor instead.
 func (*GetCertificateResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{17}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetCertificateResponse) GetData() []byte {
@@ -1567,7 +1743,7 @@ func (x *GetCertificateResponse) GetData() []byte {
 	return nil
 }
 
-// Exactly one of facts, stream and subject is set.
+// It names facts, or streams, or subjects.
 type PlaceHoldRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Tenant  string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -1576,14 +1752,18 @@ type PlaceHoldRequest struct {
 	Subject string                 `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
 	Reason  string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The origin that the seqs in `facts` came with.
-	Origin        string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	// More names of the person, beside `subject` or in its place.
+	Subjects []string `protobuf:"bytes,7,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	// More streams, beside `stream` or in its place.
+	Streams       []string `protobuf:"bytes,8,rep,name=streams,proto3" json:"streams,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlaceHoldRequest) Reset() {
 	*x = PlaceHoldRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[18]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1775,7 @@ func (x *PlaceHoldRequest) String() string {
 func (*PlaceHoldRequest) ProtoMessage() {}
 
 func (x *PlaceHoldRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[18]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1788,7 @@ func (x *PlaceHoldRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceHoldRequest.ProtoReflect.Descriptor instead.
 func (*PlaceHoldRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{18}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PlaceHoldRequest) GetTenant() string {
@@ -1653,19 +1833,35 @@ func (x *PlaceHoldRequest) GetOrigin() string {
 	return ""
 }
 
+func (x *PlaceHoldRequest) GetSubjects() []string {
+	if x != nil {
+		return x.Subjects
+	}
+	return nil
+}
+
+func (x *PlaceHoldRequest) GetStreams() []string {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
 type PlaceHoldResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Hold  *Hold                  `protobuf:"bytes,1,opt,name=hold,proto3" json:"hold,omitempty"`
 	// The retained facts that it covers now.
-	Covers        uint64 `protobuf:"varint,2,opt,name=covers,proto3" json:"covers,omitempty"`
-	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	Covers uint64 `protobuf:"varint,2,opt,name=covers,proto3" json:"covers,omitempty"`
+	Origin string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// The places, from 0, of the subjects or streams given that no retained fact has.
+	Unmatched     []uint32 `protobuf:"varint,4,rep,packed,name=unmatched,proto3" json:"unmatched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlaceHoldResponse) Reset() {
 	*x = PlaceHoldResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[19]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1873,7 @@ func (x *PlaceHoldResponse) String() string {
 func (*PlaceHoldResponse) ProtoMessage() {}
 
 func (x *PlaceHoldResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[19]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1886,7 @@ func (x *PlaceHoldResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceHoldResponse.ProtoReflect.Descriptor instead.
 func (*PlaceHoldResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{19}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PlaceHoldResponse) GetHold() *Hold {
@@ -1714,24 +1910,35 @@ func (x *PlaceHoldResponse) GetOrigin() string {
 	return ""
 }
 
+func (x *PlaceHoldResponse) GetUnmatched() []uint32 {
+	if x != nil {
+		return x.Unmatched
+	}
+	return nil
+}
+
 type Hold struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Seq      uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	PlacedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=placed_at,json=placedAt,proto3" json:"placed_at,omitempty"`
 	PlacedBy *v1.Principal          `protobuf:"bytes,3,opt,name=placed_by,json=placedBy,proto3" json:"placed_by,omitempty"`
 	Facts    []uint64               `protobuf:"varint,4,rep,packed,name=facts,proto3" json:"facts,omitempty"`
-	Stream   string                 `protobuf:"bytes,5,opt,name=stream,proto3" json:"stream,omitempty"`
-	Subject  *Name                  `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
-	Reason   *Reason                `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The first of `streams`, and of `subjects`.
+	Stream  string  `protobuf:"bytes,5,opt,name=stream,proto3" json:"stream,omitempty"`
+	Subject *Name   `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
+	Reason  *Reason `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Set if a restore repeated it: where it first stood. `placed_at` is the first time.
-	Repeats       *v1.Repeat `protobuf:"bytes,8,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	Repeats *v1.Repeat `protobuf:"bytes,8,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	// Every name that it covers, in each spelling and letter case; at most 1,000 are listed.
+	Subjects      []*Name `protobuf:"bytes,9,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	Streams       []*Name `protobuf:"bytes,10,rep,name=streams,proto3" json:"streams,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[20]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1950,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[20]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1963,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{20}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Hold) GetSeq() uint64 {
@@ -1815,6 +2022,20 @@ func (x *Hold) GetRepeats() *v1.Repeat {
 	return nil
 }
 
+func (x *Hold) GetSubjects() []*Name {
+	if x != nil {
+		return x.Subjects
+	}
+	return nil
+}
+
+func (x *Hold) GetStreams() []*Name {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
 type ReleaseHoldRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -1828,7 +2049,7 @@ type ReleaseHoldRequest struct {
 
 func (x *ReleaseHoldRequest) Reset() {
 	*x = ReleaseHoldRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[21]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +2061,7 @@ func (x *ReleaseHoldRequest) String() string {
 func (*ReleaseHoldRequest) ProtoMessage() {}
 
 func (x *ReleaseHoldRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[21]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +2074,7 @@ func (x *ReleaseHoldRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseHoldRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseHoldRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{21}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReleaseHoldRequest) GetTenant() string {
@@ -1888,15 +2109,17 @@ type ReleaseHoldResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The seq of the release.
 	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	// The erasures that left facts because of this hold. Each must be asked for again.
-	Deferred      []*Deferred `protobuf:"bytes,2,rep,name=deferred,proto3" json:"deferred,omitempty"`
+	// The erasures that left facts because of this hold. `rest` erases what each one owes.
+	Deferred []*Deferred `protobuf:"bytes,2,rep,name=deferred,proto3" json:"deferred,omitempty"`
+	// Set in place of both.
+	Waiting       *Waiting `protobuf:"bytes,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReleaseHoldResponse) Reset() {
 	*x = ReleaseHoldResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[22]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1908,7 +2131,7 @@ func (x *ReleaseHoldResponse) String() string {
 func (*ReleaseHoldResponse) ProtoMessage() {}
 
 func (x *ReleaseHoldResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[22]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1921,7 +2144,7 @@ func (x *ReleaseHoldResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseHoldResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseHoldResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{22}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReleaseHoldResponse) GetSeq() uint64 {
@@ -1938,6 +2161,13 @@ func (x *ReleaseHoldResponse) GetDeferred() []*Deferred {
 	return nil
 }
 
+func (x *ReleaseHoldResponse) GetWaiting() *Waiting {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
 type Deferred struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Erasure       uint64                 `protobuf:"varint,1,opt,name=erasure,proto3" json:"erasure,omitempty"`
@@ -1948,7 +2178,7 @@ type Deferred struct {
 
 func (x *Deferred) Reset() {
 	*x = Deferred{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[23]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1960,7 +2190,7 @@ func (x *Deferred) String() string {
 func (*Deferred) ProtoMessage() {}
 
 func (x *Deferred) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[23]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1973,7 +2203,7 @@ func (x *Deferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deferred.ProtoReflect.Descriptor instead.
 func (*Deferred) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{23}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Deferred) GetErasure() uint64 {
@@ -2003,7 +2233,7 @@ type ListHoldsRequest struct {
 
 func (x *ListHoldsRequest) Reset() {
 	*x = ListHoldsRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[24]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2015,7 +2245,7 @@ func (x *ListHoldsRequest) String() string {
 func (*ListHoldsRequest) ProtoMessage() {}
 
 func (x *ListHoldsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[24]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2028,7 +2258,7 @@ func (x *ListHoldsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHoldsRequest.ProtoReflect.Descriptor instead.
 func (*ListHoldsRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{24}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListHoldsRequest) GetTenant() string {
@@ -2064,7 +2294,7 @@ type ListHoldsResponse struct {
 
 func (x *ListHoldsResponse) Reset() {
 	*x = ListHoldsResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[25]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2076,7 +2306,7 @@ func (x *ListHoldsResponse) String() string {
 func (*ListHoldsResponse) ProtoMessage() {}
 
 func (x *ListHoldsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[25]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2089,7 +2319,7 @@ func (x *ListHoldsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHoldsResponse.ProtoReflect.Descriptor instead.
 func (*ListHoldsResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{25}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListHoldsResponse) GetHolds() []*Hold {
@@ -2114,16 +2344,22 @@ func (x *ListHoldsResponse) GetOrigin() string {
 }
 
 type SetRetentionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Rule          *v1.Retention          `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Rule   *v1.Retention          `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	// Sealed like any content. A rule that is weaker than the keep rule that it replaces needs one.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Shows the effect, and changes nothing.
+	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// The `token` of the effect that was shown. The call then fails with ABORTED if the rule in force has changed since.
+	Token         string `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetRetentionRequest) Reset() {
 	*x = SetRetentionRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[26]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2135,7 +2371,7 @@ func (x *SetRetentionRequest) String() string {
 func (*SetRetentionRequest) ProtoMessage() {}
 
 func (x *SetRetentionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[26]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2148,7 +2384,7 @@ func (x *SetRetentionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRetentionRequest.ProtoReflect.Descriptor instead.
 func (*SetRetentionRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{26}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SetRetentionRequest) GetTenant() string {
@@ -2165,18 +2401,312 @@ func (x *SetRetentionRequest) GetRule() *v1.Retention {
 	return nil
 }
 
+func (x *SetRetentionRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *SetRetentionRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *SetRetentionRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+// What setting or removing a rule does to the retained facts.
+type RetentionEffect struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The facts of its type.
+	Matches uint64 `protobuf:"varint,1,opt,name=matches,proto3" json:"matches,omitempty"`
+	// Of those, the ones that the rule keeps now, that are due under it, and whose period has not begun.
+	Kept     uint64 `protobuf:"varint,2,opt,name=kept,proto3" json:"kept,omitempty"`
+	Due      uint64 `protobuf:"varint,3,opt,name=due,proto3" json:"due,omitempty"`
+	NotBegun uint64 `protobuf:"varint,4,opt,name=not_begun,json=notBegun,proto3" json:"not_begun,omitempty"`
+	// It ends, or may shorten, the protection of a keep rule.
+	Weaker bool `protobuf:"varint,5,opt,name=weaker,proto3" json:"weaker,omitempty"`
+	// The facts that the old rule keeps now and the new one does not, and those of them that nothing else keeps.
+	Released    uint64 `protobuf:"varint,6,opt,name=released,proto3" json:"released,omitempty"`
+	Unprotected uint64 `protobuf:"varint,7,opt,name=unprotected,proto3" json:"unprotected,omitempty"`
+	// The entries that could not be read, and are in no count.
+	Damaged uint64 `protobuf:"varint,8,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// The rule in force, if there is one.
+	Replaces      *RetentionRule `protobuf:"bytes,9,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Token         string         `protobuf:"bytes,10,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetentionEffect) Reset() {
+	*x = RetentionEffect{}
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetentionEffect) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetentionEffect) ProtoMessage() {}
+
+func (x *RetentionEffect) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetentionEffect.ProtoReflect.Descriptor instead.
+func (*RetentionEffect) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *RetentionEffect) GetMatches() uint64 {
+	if x != nil {
+		return x.Matches
+	}
+	return 0
+}
+
+func (x *RetentionEffect) GetKept() uint64 {
+	if x != nil {
+		return x.Kept
+	}
+	return 0
+}
+
+func (x *RetentionEffect) GetDue() uint64 {
+	if x != nil {
+		return x.Due
+	}
+	return 0
+}
+
+func (x *RetentionEffect) GetNotBegun() uint64 {
+	if x != nil {
+		return x.NotBegun
+	}
+	return 0
+}
+
+func (x *RetentionEffect) GetWeaker() bool {
+	if x != nil {
+		return x.Weaker
+	}
+	return false
+}
+
+func (x *RetentionEffect) GetReleased() uint64 {
+	if x != nil {
+		return x.Released
+	}
+	return 0
+}
+
+func (x *RetentionEffect) GetUnprotected() uint64 {
+	if x != nil {
+		return x.Unprotected
+	}
+	return 0
+}
+
+func (x *RetentionEffect) GetDamaged() uint64 {
+	if x != nil {
+		return x.Damaged
+	}
+	return 0
+}
+
+func (x *RetentionEffect) GetReplaces() *RetentionRule {
+	if x != nil {
+		return x.Replaces
+	}
+	return nil
+}
+
+func (x *RetentionEffect) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+type RemoveRetentionRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Policy string                 `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	Type   string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	Reason string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// As in SetRetentionRequest.
+	DryRun        bool   `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	Token         string `protobuf:"bytes,6,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveRetentionRequest) Reset() {
+	*x = RemoveRetentionRequest{}
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveRetentionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveRetentionRequest) ProtoMessage() {}
+
+func (x *RemoveRetentionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveRetentionRequest.ProtoReflect.Descriptor instead.
+func (*RemoveRetentionRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *RemoveRetentionRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *RemoveRetentionRequest) GetPolicy() string {
+	if x != nil {
+		return x.Policy
+	}
+	return ""
+}
+
+func (x *RemoveRetentionRequest) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *RemoveRetentionRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *RemoveRetentionRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *RemoveRetentionRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+type RemoveRetentionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the entry that removes the rule.
+	Seq    uint64           `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Effect *RetentionEffect `protobuf:"bytes,2,opt,name=effect,proto3" json:"effect,omitempty"`
+	// Set in place of `seq`.
+	Waiting       *Waiting `protobuf:"bytes,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveRetentionResponse) Reset() {
+	*x = RemoveRetentionResponse{}
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveRetentionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveRetentionResponse) ProtoMessage() {}
+
+func (x *RemoveRetentionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveRetentionResponse.ProtoReflect.Descriptor instead.
+func (*RemoveRetentionResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *RemoveRetentionResponse) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *RemoveRetentionResponse) GetEffect() *RetentionEffect {
+	if x != nil {
+		return x.Effect
+	}
+	return nil
+}
+
+func (x *RemoveRetentionResponse) GetWaiting() *Waiting {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
 type SetRetentionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rule  *RetentionRule         `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	// The seq of the rule that this one replaces, or 0.
-	Replaced      uint64 `protobuf:"varint,2,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	Replaced uint64           `protobuf:"varint,2,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	Effect   *RetentionEffect `protobuf:"bytes,3,opt,name=effect,proto3" json:"effect,omitempty"`
+	// Set in place of `rule`.
+	Waiting       *Waiting `protobuf:"bytes,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetRetentionResponse) Reset() {
 	*x = SetRetentionResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[27]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2188,7 +2718,7 @@ func (x *SetRetentionResponse) String() string {
 func (*SetRetentionResponse) ProtoMessage() {}
 
 func (x *SetRetentionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[27]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2201,7 +2731,7 @@ func (x *SetRetentionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRetentionResponse.ProtoReflect.Descriptor instead.
 func (*SetRetentionResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{27}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SetRetentionResponse) GetRule() *RetentionRule {
@@ -2218,19 +2748,34 @@ func (x *SetRetentionResponse) GetReplaced() uint64 {
 	return 0
 }
 
+func (x *SetRetentionResponse) GetEffect() *RetentionEffect {
+	if x != nil {
+		return x.Effect
+	}
+	return nil
+}
+
+func (x *SetRetentionResponse) GetWaiting() *Waiting {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
 type RetentionRule struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	SetAt         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=set_at,json=setAt,proto3" json:"set_at,omitempty"`
 	SetBy         *v1.Principal          `protobuf:"bytes,3,opt,name=set_by,json=setBy,proto3" json:"set_by,omitempty"`
 	Rule          *v1.Retention          `protobuf:"bytes,4,opt,name=rule,proto3" json:"rule,omitempty"`
+	Reason        *Reason                `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RetentionRule) Reset() {
 	*x = RetentionRule{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[28]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2242,7 +2787,7 @@ func (x *RetentionRule) String() string {
 func (*RetentionRule) ProtoMessage() {}
 
 func (x *RetentionRule) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[28]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2255,7 +2800,7 @@ func (x *RetentionRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetentionRule.ProtoReflect.Descriptor instead.
 func (*RetentionRule) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{28}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RetentionRule) GetSeq() uint64 {
@@ -2286,6 +2831,13 @@ func (x *RetentionRule) GetRule() *v1.Retention {
 	return nil
 }
 
+func (x *RetentionRule) GetReason() *Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return nil
+}
+
 type ListRetentionsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -2299,7 +2851,7 @@ type ListRetentionsRequest struct {
 
 func (x *ListRetentionsRequest) Reset() {
 	*x = ListRetentionsRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[29]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2311,7 +2863,7 @@ func (x *ListRetentionsRequest) String() string {
 func (*ListRetentionsRequest) ProtoMessage() {}
 
 func (x *ListRetentionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[29]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2324,7 +2876,7 @@ func (x *ListRetentionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRetentionsRequest.ProtoReflect.Descriptor instead.
 func (*ListRetentionsRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{29}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListRetentionsRequest) GetTenant() string {
@@ -2360,7 +2912,7 @@ type ListRetentionsResponse struct {
 
 func (x *ListRetentionsResponse) Reset() {
 	*x = ListRetentionsResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[30]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2372,7 +2924,7 @@ func (x *ListRetentionsResponse) String() string {
 func (*ListRetentionsResponse) ProtoMessage() {}
 
 func (x *ListRetentionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[30]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2385,7 +2937,7 @@ func (x *ListRetentionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRetentionsResponse.ProtoReflect.Descriptor instead.
 func (*ListRetentionsResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{30}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListRetentionsResponse) GetRules() []*RetentionRule {
@@ -2426,7 +2978,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[31]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2438,7 +2990,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[31]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2451,7 +3003,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{31}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *FindRequest) GetTenant() string {
@@ -2505,7 +3057,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[32]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2517,7 +3069,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[32]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2530,7 +3082,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{32}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *FindResponse) GetEntries() []*Entry {
@@ -2577,14 +3129,16 @@ type ExportFactsRequest struct {
 	// More names of the person, beside `subject` or in its place.
 	Subjects []string `protobuf:"bytes,4,rep,name=subjects,proto3" json:"subjects,omitempty"`
 	// More streams, beside `stream` or in its place.
-	Streams       []string `protobuf:"bytes,5,rep,name=streams,proto3" json:"streams,omitempty"`
+	Streams []string `protobuf:"bytes,5,rep,name=streams,proto3" json:"streams,omitempty"`
+	// With ANSWER_TAKE it also has the names that differ from the subjects only in letter case.
+	Spellings     Answer `protobuf:"varint,6,opt,name=spellings,proto3,enum=lacuna.v1.Answer" json:"spellings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExportFactsRequest) Reset() {
 	*x = ExportFactsRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[33]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2596,7 +3150,7 @@ func (x *ExportFactsRequest) String() string {
 func (*ExportFactsRequest) ProtoMessage() {}
 
 func (x *ExportFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[33]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2609,7 +3163,7 @@ func (x *ExportFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFactsRequest.ProtoReflect.Descriptor instead.
 func (*ExportFactsRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{33}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ExportFactsRequest) GetTenant() string {
@@ -2647,20 +3201,36 @@ func (x *ExportFactsRequest) GetStreams() []string {
 	return nil
 }
 
+func (x *ExportFactsRequest) GetSpellings() Answer {
+	if x != nil {
+		return x.Spellings
+	}
+	return Answer_ANSWER_UNSPECIFIED
+}
+
 type ExportFactsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The seq of the entry that records this export. Each further name or stream has an entry too.
 	Export uint64 `protobuf:"varint,1,opt,name=export,proto3" json:"export,omitempty"`
 	// With payload and context. LedgerService.Download gives content over 1 MiB.
-	Entries       []*Entry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
-	Origin        string   `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// In an export by subject, a payload in which others have personal fields comes as a `remainder` without theirs.
+	Entries []*Entry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	Origin  string   `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// The seqs of those of the entries that are also about someone else.
+	Shared []uint64 `protobuf:"varint,4,rep,packed,name=shared,proto3" json:"shared,omitempty"`
+	// The seqs of those whose content is left out, since it could not be given without someone else's.
+	SetApart []uint64 `protobuf:"varint,5,rep,packed,name=set_apart,json=setApart,proto3" json:"set_apart,omitempty"`
+	// In the first response: the names that differ from the subjects only in letter case, and are left out.
+	OtherSpellings []string `protobuf:"bytes,6,rep,name=other_spellings,json=otherSpellings,proto3" json:"other_spellings,omitempty"`
+	// In the first response: when the export was recorded.
+	ExportedAt    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=exported_at,json=exportedAt,proto3" json:"exported_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExportFactsResponse) Reset() {
 	*x = ExportFactsResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[34]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2672,7 +3242,7 @@ func (x *ExportFactsResponse) String() string {
 func (*ExportFactsResponse) ProtoMessage() {}
 
 func (x *ExportFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[34]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2685,7 +3255,7 @@ func (x *ExportFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFactsResponse.ProtoReflect.Descriptor instead.
 func (*ExportFactsResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{34}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ExportFactsResponse) GetExport() uint64 {
@@ -2709,11 +3279,39 @@ func (x *ExportFactsResponse) GetOrigin() string {
 	return ""
 }
 
+func (x *ExportFactsResponse) GetShared() []uint64 {
+	if x != nil {
+		return x.Shared
+	}
+	return nil
+}
+
+func (x *ExportFactsResponse) GetSetApart() []uint64 {
+	if x != nil {
+		return x.SetApart
+	}
+	return nil
+}
+
+func (x *ExportFactsResponse) GetOtherSpellings() []string {
+	if x != nil {
+		return x.OtherSpellings
+	}
+	return nil
+}
+
+func (x *ExportFactsResponse) GetExportedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExportedAt
+	}
+	return nil
+}
+
 var File_lacuna_v1_compliance_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\n" +
-	"\x1alacuna/v1/compliance.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"\x8b\x03\n" +
+	"\x1alacuna/v1/compliance.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"\xd2\x04\n" +
 	"\x0eErasureRequest\x12\x14\n" +
 	"\x05facts\x18\x01 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x18\n" +
@@ -2732,7 +3330,18 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"decided_by\x18\v \x01(\tR\tdecidedBy\x12\x1a\n" +
 	"\bsubjects\x18\f \x03(\tR\bsubjects\x12\x18\n" +
 	"\astreams\x18\r \x03(\tR\astreams\x12\x16\n" +
-	"\x06origin\x18\x0e \x01(\tR\x06origin\"a\n" +
+	"\x06origin\x18\x0e \x01(\tR\x06origin\x12/\n" +
+	"\tspellings\x18\x0f \x01(\x0e2\x11.lacuna.v1.AnswerR\tspellings\x12)\n" +
+	"\x06others\x18\x10 \x01(\x0e2\x11.lacuna.v1.AnswerR\x06others\x12\x14\n" +
+	"\x05whole\x18\x11 \x01(\bR\x05whole\x12!\n" +
+	"\fstream_names\x18\x12 \x01(\bR\vstreamNames\x12\x1c\n" +
+	"\tsubstring\x18\x13 \x01(\bR\tsubstring\x12\x12\n" +
+	"\x04rest\x18\x14 \x01(\x04R\x04rest\"v\n" +
+	"\aWaiting\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\x04R\arequest\x129\n" +
+	"\n" +
+	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"a\n" +
 	"\x12PlanErasureRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x123\n" +
 	"\aerasure\x18\x02 \x01(\v2\x19.lacuna.v1.ErasureRequestR\aerasure\":\n" +
@@ -2789,13 +3398,14 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x123\n" +
 	"\aerasure\x18\x02 \x01(\v2\x19.lacuna.v1.ErasureRequestR\aerasure\x12\x1d\n" +
 	"\n" +
-	"plan_token\x18\x03 \x01(\tR\tplanToken\"\xbb\x01\n" +
+	"plan_token\x18\x03 \x01(\tR\tplanToken\"\xe9\x01\n" +
 	"\x14ErasePayloadResponse\x12,\n" +
 	"\aerasure\x18\x01 \x01(\v2\x12.lacuna.v1.ErasureR\aerasure\x12\x1a\n" +
 	"\brepeated\x18\x02 \x01(\bR\brepeated\x12#\n" +
 	"\x04plan\x18\x03 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\x12\x18\n" +
 	"\anotices\x18\x04 \x03(\tR\anotices\x12\x1a\n" +
-	"\bcomplete\x18\x05 \x01(\bR\bcomplete\"\xbd\x05\n" +
+	"\bcomplete\x18\x05 \x01(\bR\bcomplete\x12,\n" +
+	"\awaiting\x18\x06 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\xbd\x05\n" +
 	"\aErasure\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x129\n" +
 	"\n" +
@@ -2850,18 +3460,21 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
 	"\x06origin\x18\x03 \x01(\tR\x06origin\",\n" +
 	"\x16GetCertificateResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\xa2\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xd8\x01\n" +
 	"\x10PlaceHoldRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05facts\x18\x02 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x03 \x01(\tR\x06stream\x12\x18\n" +
 	"\asubject\x18\x04 \x01(\tR\asubject\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x16\n" +
-	"\x06origin\x18\x06 \x01(\tR\x06origin\"h\n" +
+	"\x06origin\x18\x06 \x01(\tR\x06origin\x12\x1a\n" +
+	"\bsubjects\x18\a \x03(\tR\bsubjects\x12\x18\n" +
+	"\astreams\x18\b \x03(\tR\astreams\"\x86\x01\n" +
 	"\x11PlaceHoldResponse\x12#\n" +
 	"\x04hold\x18\x01 \x01(\v2\x0f.lacuna.v1.HoldR\x04hold\x12\x16\n" +
 	"\x06covers\x18\x02 \x01(\x04R\x06covers\x12\x16\n" +
-	"\x06origin\x18\x03 \x01(\tR\x06origin\"\xc1\x02\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\x12\x1c\n" +
+	"\tunmatched\x18\x04 \x03(\rR\tunmatched\"\x99\x03\n" +
 	"\x04Hold\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x127\n" +
 	"\tplaced_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bplacedAt\x127\n" +
@@ -2870,15 +3483,19 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06stream\x18\x05 \x01(\tR\x06stream\x12)\n" +
 	"\asubject\x18\x06 \x01(\v2\x0f.lacuna.v1.NameR\asubject\x12)\n" +
 	"\x06reason\x18\a \x01(\v2\x11.lacuna.v1.ReasonR\x06reason\x121\n" +
-	"\arepeats\x18\b \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\"p\n" +
+	"\arepeats\x18\b \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\x12+\n" +
+	"\bsubjects\x18\t \x03(\v2\x0f.lacuna.v1.NameR\bsubjects\x12)\n" +
+	"\astreams\x18\n" +
+	" \x03(\v2\x0f.lacuna.v1.NameR\astreams\"p\n" +
 	"\x12ReleaseHoldRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04hold\x18\x02 \x01(\x04R\x04hold\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
-	"\x06origin\x18\x04 \x01(\tR\x06origin\"X\n" +
+	"\x06origin\x18\x04 \x01(\tR\x06origin\"\x86\x01\n" +
 	"\x13ReleaseHoldResponse\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12/\n" +
-	"\bdeferred\x18\x02 \x03(\v2\x13.lacuna.v1.DeferredR\bdeferred\":\n" +
+	"\bdeferred\x18\x02 \x03(\v2\x13.lacuna.v1.DeferredR\bdeferred\x12,\n" +
+	"\awaiting\x18\x03 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\":\n" +
 	"\bDeferred\x12\x18\n" +
 	"\aerasure\x18\x01 \x01(\x04R\aerasure\x12\x14\n" +
 	"\x05facts\x18\x02 \x01(\x04R\x05facts\"X\n" +
@@ -2889,18 +3506,47 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x11ListHoldsResponse\x12%\n" +
 	"\x05holds\x18\x01 \x03(\v2\x0f.lacuna.v1.HoldR\x05holds\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x16\n" +
-	"\x06origin\x18\x03 \x01(\tR\x06origin\"]\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"\xa4\x01\n" +
 	"\x13SetRetentionRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12.\n" +
-	"\x04rule\x18\x02 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\x04rule\"`\n" +
+	"\x04rule\x18\x02 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\x04rule\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x17\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x14\n" +
+	"\x05token\x18\x05 \x01(\tR\x05token\"\xaa\x02\n" +
+	"\x0fRetentionEffect\x12\x18\n" +
+	"\amatches\x18\x01 \x01(\x04R\amatches\x12\x12\n" +
+	"\x04kept\x18\x02 \x01(\x04R\x04kept\x12\x10\n" +
+	"\x03due\x18\x03 \x01(\x04R\x03due\x12\x1b\n" +
+	"\tnot_begun\x18\x04 \x01(\x04R\bnotBegun\x12\x16\n" +
+	"\x06weaker\x18\x05 \x01(\bR\x06weaker\x12\x1a\n" +
+	"\breleased\x18\x06 \x01(\x04R\breleased\x12 \n" +
+	"\vunprotected\x18\a \x01(\x04R\vunprotected\x12\x18\n" +
+	"\adamaged\x18\b \x01(\x04R\adamaged\x124\n" +
+	"\breplaces\x18\t \x01(\v2\x18.lacuna.v1.RetentionRuleR\breplaces\x12\x14\n" +
+	"\x05token\x18\n" +
+	" \x01(\tR\x05token\"\xa3\x01\n" +
+	"\x16RemoveRetentionRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
+	"\x06policy\x18\x02 \x01(\tR\x06policy\x12\x12\n" +
+	"\x04type\x18\x03 \x01(\tR\x04type\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\x12\x14\n" +
+	"\x05token\x18\x06 \x01(\tR\x05token\"\x8d\x01\n" +
+	"\x17RemoveRetentionResponse\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x122\n" +
+	"\x06effect\x18\x02 \x01(\v2\x1a.lacuna.v1.RetentionEffectR\x06effect\x12,\n" +
+	"\awaiting\x18\x03 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\xc2\x01\n" +
 	"\x14SetRetentionResponse\x12,\n" +
 	"\x04rule\x18\x01 \x01(\v2\x18.lacuna.v1.RetentionRuleR\x04rule\x12\x1a\n" +
-	"\breplaced\x18\x02 \x01(\x04R\breplaced\"\xb7\x01\n" +
+	"\breplaced\x18\x02 \x01(\x04R\breplaced\x122\n" +
+	"\x06effect\x18\x03 \x01(\v2\x1a.lacuna.v1.RetentionEffectR\x06effect\x12,\n" +
+	"\awaiting\x18\x04 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\xe2\x01\n" +
 	"\rRetentionRule\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x121\n" +
 	"\x06set_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05setAt\x121\n" +
 	"\x06set_by\x18\x03 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\x05setBy\x12.\n" +
-	"\x04rule\x18\x04 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\x04rule\"]\n" +
+	"\x04rule\x18\x04 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\x04rule\x12)\n" +
+	"\x06reason\x18\x05 \x01(\v2\x11.lacuna.v1.ReasonR\x06reason\"]\n" +
 	"\x15ListRetentionsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x16\n" +
@@ -2920,17 +3566,27 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\adamaged\x18\x02 \x03(\x04R\adamaged\x12\x12\n" +
 	"\x04next\x18\x03 \x01(\x04R\x04next\x12\x12\n" +
 	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x16\n" +
-	"\x06origin\x18\x05 \x01(\tR\x06origin\"\x94\x01\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\"\xc5\x01\n" +
 	"\x12ExportFactsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
 	"\x06stream\x18\x03 \x01(\tR\x06stream\x12\x1a\n" +
 	"\bsubjects\x18\x04 \x03(\tR\bsubjects\x12\x18\n" +
-	"\astreams\x18\x05 \x03(\tR\astreams\"q\n" +
+	"\astreams\x18\x05 \x03(\tR\astreams\x12/\n" +
+	"\tspellings\x18\x06 \x01(\x0e2\x11.lacuna.v1.AnswerR\tspellings\"\x8c\x02\n" +
 	"\x13ExportFactsResponse\x12\x16\n" +
 	"\x06export\x18\x01 \x01(\x04R\x06export\x12*\n" +
 	"\aentries\x18\x02 \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x16\n" +
-	"\x06origin\x18\x03 \x01(\tR\x06origin2\x8d\b\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\x12\x16\n" +
+	"\x06shared\x18\x04 \x03(\x04R\x06shared\x12\x1b\n" +
+	"\tset_apart\x18\x05 \x03(\x04R\bsetApart\x12'\n" +
+	"\x0fother_spellings\x18\x06 \x03(\tR\x0eotherSpellings\x12;\n" +
+	"\vexported_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"exportedAt*C\n" +
+	"\x06Answer\x12\x16\n" +
+	"\x12ANSWER_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vANSWER_TAKE\x10\x01\x12\x10\n" +
+	"\fANSWER_LEAVE\x10\x022\xee\b\n" +
 	"\x11ComplianceService\x12S\n" +
 	"\vPlanErasure\x12\x1d.lacuna.v1.PlanErasureRequest\x1a\x1e.lacuna.v1.PlanErasureResponse\"\x05\x9a\x84\x1c\x01\x04\x12V\n" +
 	"\fErasePayload\x12\x1e.lacuna.v1.ErasePayloadRequest\x1a\x1f.lacuna.v1.ErasePayloadResponse\"\x05\x9a\x84\x1c\x01\x04\x12P\n" +
@@ -2941,7 +3597,8 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\tPlaceHold\x12\x1b.lacuna.v1.PlaceHoldRequest\x1a\x1c.lacuna.v1.PlaceHoldResponse\"\x05\x9a\x84\x1c\x01\x04\x12S\n" +
 	"\vReleaseHold\x12\x1d.lacuna.v1.ReleaseHoldRequest\x1a\x1e.lacuna.v1.ReleaseHoldResponse\"\x05\x9a\x84\x1c\x01\x04\x12M\n" +
 	"\tListHolds\x12\x1b.lacuna.v1.ListHoldsRequest\x1a\x1c.lacuna.v1.ListHoldsResponse\"\x05\x9a\x84\x1c\x01\x04\x12V\n" +
-	"\fSetRetention\x12\x1e.lacuna.v1.SetRetentionRequest\x1a\x1f.lacuna.v1.SetRetentionResponse\"\x05\x9a\x84\x1c\x01\x04\x12\\\n" +
+	"\fSetRetention\x12\x1e.lacuna.v1.SetRetentionRequest\x1a\x1f.lacuna.v1.SetRetentionResponse\"\x05\x9a\x84\x1c\x01\x04\x12_\n" +
+	"\x0fRemoveRetention\x12!.lacuna.v1.RemoveRetentionRequest\x1a\".lacuna.v1.RemoveRetentionResponse\"\x05\x9a\x84\x1c\x01\x04\x12\\\n" +
 	"\x0eListRetentions\x12 .lacuna.v1.ListRetentionsRequest\x1a!.lacuna.v1.ListRetentionsResponse\"\x05\x9a\x84\x1c\x01\x04\x12@\n" +
 	"\x04Find\x12\x16.lacuna.v1.FindRequest\x1a\x17.lacuna.v1.FindResponse\"\x05\x9a\x84\x1c\x01\x040\x01\x12U\n" +
 	"\vExportFacts\x12\x1d.lacuna.v1.ExportFactsRequest\x1a\x1e.lacuna.v1.ExportFactsResponse\"\x05\x9a\x84\x1c\x01\x040\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
@@ -2958,119 +3615,142 @@ func file_lacuna_v1_compliance_proto_rawDescGZIP() []byte {
 	return file_lacuna_v1_compliance_proto_rawDescData
 }
 
-var file_lacuna_v1_compliance_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_lacuna_v1_compliance_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_lacuna_v1_compliance_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_lacuna_v1_compliance_proto_goTypes = []any{
-	(*ErasureRequest)(nil),         // 0: lacuna.v1.ErasureRequest
-	(*PlanErasureRequest)(nil),     // 1: lacuna.v1.PlanErasureRequest
-	(*PlanErasureResponse)(nil),    // 2: lacuna.v1.PlanErasureResponse
-	(*Plan)(nil),                   // 3: lacuna.v1.Plan
-	(*PlannedEntry)(nil),           // 4: lacuna.v1.PlannedEntry
-	(*Blocker)(nil),                // 5: lacuna.v1.Blocker
-	(*Survivor)(nil),               // 6: lacuna.v1.Survivor
-	(*PermanentField)(nil),         // 7: lacuna.v1.PermanentField
-	(*ErasePayloadRequest)(nil),    // 8: lacuna.v1.ErasePayloadRequest
-	(*ErasePayloadResponse)(nil),   // 9: lacuna.v1.ErasePayloadResponse
-	(*Erasure)(nil),                // 10: lacuna.v1.Erasure
-	(*Reason)(nil),                 // 11: lacuna.v1.Reason
-	(*GetErasureRequest)(nil),      // 12: lacuna.v1.GetErasureRequest
-	(*GetErasureResponse)(nil),     // 13: lacuna.v1.GetErasureResponse
-	(*ListErasuresRequest)(nil),    // 14: lacuna.v1.ListErasuresRequest
-	(*ListErasuresResponse)(nil),   // 15: lacuna.v1.ListErasuresResponse
-	(*GetCertificateRequest)(nil),  // 16: lacuna.v1.GetCertificateRequest
-	(*GetCertificateResponse)(nil), // 17: lacuna.v1.GetCertificateResponse
-	(*PlaceHoldRequest)(nil),       // 18: lacuna.v1.PlaceHoldRequest
-	(*PlaceHoldResponse)(nil),      // 19: lacuna.v1.PlaceHoldResponse
-	(*Hold)(nil),                   // 20: lacuna.v1.Hold
-	(*ReleaseHoldRequest)(nil),     // 21: lacuna.v1.ReleaseHoldRequest
-	(*ReleaseHoldResponse)(nil),    // 22: lacuna.v1.ReleaseHoldResponse
-	(*Deferred)(nil),               // 23: lacuna.v1.Deferred
-	(*ListHoldsRequest)(nil),       // 24: lacuna.v1.ListHoldsRequest
-	(*ListHoldsResponse)(nil),      // 25: lacuna.v1.ListHoldsResponse
-	(*SetRetentionRequest)(nil),    // 26: lacuna.v1.SetRetentionRequest
-	(*SetRetentionResponse)(nil),   // 27: lacuna.v1.SetRetentionResponse
-	(*RetentionRule)(nil),          // 28: lacuna.v1.RetentionRule
-	(*ListRetentionsRequest)(nil),  // 29: lacuna.v1.ListRetentionsRequest
-	(*ListRetentionsResponse)(nil), // 30: lacuna.v1.ListRetentionsResponse
-	(*FindRequest)(nil),            // 31: lacuna.v1.FindRequest
-	(*FindResponse)(nil),           // 32: lacuna.v1.FindResponse
-	(*ExportFactsRequest)(nil),     // 33: lacuna.v1.ExportFactsRequest
-	(*ExportFactsResponse)(nil),    // 34: lacuna.v1.ExportFactsResponse
-	(*timestamppb.Timestamp)(nil),  // 35: google.protobuf.Timestamp
-	(*v1.Principal)(nil),           // 36: lacuna.entry.v1.Principal
-	(v1.Target)(0),                 // 37: lacuna.entry.v1.Target
-	(*v1.Withheld)(nil),            // 38: lacuna.entry.v1.Withheld
-	(*v1.Repeat)(nil),              // 39: lacuna.entry.v1.Repeat
-	(*Marker)(nil),                 // 40: lacuna.v1.Marker
-	(*Name)(nil),                   // 41: lacuna.v1.Name
-	(*v1.Retention)(nil),           // 42: lacuna.entry.v1.Retention
-	(*Entry)(nil),                  // 43: lacuna.v1.Entry
+	(Answer)(0),                     // 0: lacuna.v1.Answer
+	(*ErasureRequest)(nil),          // 1: lacuna.v1.ErasureRequest
+	(*Waiting)(nil),                 // 2: lacuna.v1.Waiting
+	(*PlanErasureRequest)(nil),      // 3: lacuna.v1.PlanErasureRequest
+	(*PlanErasureResponse)(nil),     // 4: lacuna.v1.PlanErasureResponse
+	(*Plan)(nil),                    // 5: lacuna.v1.Plan
+	(*PlannedEntry)(nil),            // 6: lacuna.v1.PlannedEntry
+	(*Blocker)(nil),                 // 7: lacuna.v1.Blocker
+	(*Survivor)(nil),                // 8: lacuna.v1.Survivor
+	(*PermanentField)(nil),          // 9: lacuna.v1.PermanentField
+	(*ErasePayloadRequest)(nil),     // 10: lacuna.v1.ErasePayloadRequest
+	(*ErasePayloadResponse)(nil),    // 11: lacuna.v1.ErasePayloadResponse
+	(*Erasure)(nil),                 // 12: lacuna.v1.Erasure
+	(*Reason)(nil),                  // 13: lacuna.v1.Reason
+	(*GetErasureRequest)(nil),       // 14: lacuna.v1.GetErasureRequest
+	(*GetErasureResponse)(nil),      // 15: lacuna.v1.GetErasureResponse
+	(*ListErasuresRequest)(nil),     // 16: lacuna.v1.ListErasuresRequest
+	(*ListErasuresResponse)(nil),    // 17: lacuna.v1.ListErasuresResponse
+	(*GetCertificateRequest)(nil),   // 18: lacuna.v1.GetCertificateRequest
+	(*GetCertificateResponse)(nil),  // 19: lacuna.v1.GetCertificateResponse
+	(*PlaceHoldRequest)(nil),        // 20: lacuna.v1.PlaceHoldRequest
+	(*PlaceHoldResponse)(nil),       // 21: lacuna.v1.PlaceHoldResponse
+	(*Hold)(nil),                    // 22: lacuna.v1.Hold
+	(*ReleaseHoldRequest)(nil),      // 23: lacuna.v1.ReleaseHoldRequest
+	(*ReleaseHoldResponse)(nil),     // 24: lacuna.v1.ReleaseHoldResponse
+	(*Deferred)(nil),                // 25: lacuna.v1.Deferred
+	(*ListHoldsRequest)(nil),        // 26: lacuna.v1.ListHoldsRequest
+	(*ListHoldsResponse)(nil),       // 27: lacuna.v1.ListHoldsResponse
+	(*SetRetentionRequest)(nil),     // 28: lacuna.v1.SetRetentionRequest
+	(*RetentionEffect)(nil),         // 29: lacuna.v1.RetentionEffect
+	(*RemoveRetentionRequest)(nil),  // 30: lacuna.v1.RemoveRetentionRequest
+	(*RemoveRetentionResponse)(nil), // 31: lacuna.v1.RemoveRetentionResponse
+	(*SetRetentionResponse)(nil),    // 32: lacuna.v1.SetRetentionResponse
+	(*RetentionRule)(nil),           // 33: lacuna.v1.RetentionRule
+	(*ListRetentionsRequest)(nil),   // 34: lacuna.v1.ListRetentionsRequest
+	(*ListRetentionsResponse)(nil),  // 35: lacuna.v1.ListRetentionsResponse
+	(*FindRequest)(nil),             // 36: lacuna.v1.FindRequest
+	(*FindResponse)(nil),            // 37: lacuna.v1.FindResponse
+	(*ExportFactsRequest)(nil),      // 38: lacuna.v1.ExportFactsRequest
+	(*ExportFactsResponse)(nil),     // 39: lacuna.v1.ExportFactsResponse
+	(*timestamppb.Timestamp)(nil),   // 40: google.protobuf.Timestamp
+	(*v1.Principal)(nil),            // 41: lacuna.entry.v1.Principal
+	(v1.Target)(0),                  // 42: lacuna.entry.v1.Target
+	(*v1.Withheld)(nil),             // 43: lacuna.entry.v1.Withheld
+	(*v1.Repeat)(nil),               // 44: lacuna.entry.v1.Repeat
+	(*Marker)(nil),                  // 45: lacuna.v1.Marker
+	(*Name)(nil),                    // 46: lacuna.v1.Name
+	(*v1.Retention)(nil),            // 47: lacuna.entry.v1.Retention
+	(*Entry)(nil),                   // 48: lacuna.v1.Entry
 }
 var file_lacuna_v1_compliance_proto_depIdxs = []int32{
-	0,  // 0: lacuna.v1.PlanErasureRequest.erasure:type_name -> lacuna.v1.ErasureRequest
-	3,  // 1: lacuna.v1.PlanErasureResponse.plan:type_name -> lacuna.v1.Plan
-	4,  // 2: lacuna.v1.Plan.entries:type_name -> lacuna.v1.PlannedEntry
-	5,  // 3: lacuna.v1.Plan.blockers:type_name -> lacuna.v1.Blocker
-	6,  // 4: lacuna.v1.Plan.survivors:type_name -> lacuna.v1.Survivor
-	7,  // 5: lacuna.v1.Plan.permanent_fields:type_name -> lacuna.v1.PermanentField
-	0,  // 6: lacuna.v1.ErasePayloadRequest.erasure:type_name -> lacuna.v1.ErasureRequest
-	10, // 7: lacuna.v1.ErasePayloadResponse.erasure:type_name -> lacuna.v1.Erasure
-	3,  // 8: lacuna.v1.ErasePayloadResponse.plan:type_name -> lacuna.v1.Plan
-	35, // 9: lacuna.v1.Erasure.ordered_at:type_name -> google.protobuf.Timestamp
-	36, // 10: lacuna.v1.Erasure.ordered_by:type_name -> lacuna.entry.v1.Principal
-	36, // 11: lacuna.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
-	37, // 12: lacuna.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
-	11, // 13: lacuna.v1.Erasure.reason:type_name -> lacuna.v1.Reason
-	38, // 14: lacuna.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
-	35, // 15: lacuna.v1.Erasure.completed_at:type_name -> google.protobuf.Timestamp
-	39, // 16: lacuna.v1.Erasure.repeats:type_name -> lacuna.entry.v1.Repeat
-	40, // 17: lacuna.v1.Reason.erased:type_name -> lacuna.v1.Marker
-	10, // 18: lacuna.v1.GetErasureResponse.erasure:type_name -> lacuna.v1.Erasure
-	10, // 19: lacuna.v1.ListErasuresResponse.erasures:type_name -> lacuna.v1.Erasure
-	20, // 20: lacuna.v1.PlaceHoldResponse.hold:type_name -> lacuna.v1.Hold
-	35, // 21: lacuna.v1.Hold.placed_at:type_name -> google.protobuf.Timestamp
-	36, // 22: lacuna.v1.Hold.placed_by:type_name -> lacuna.entry.v1.Principal
-	41, // 23: lacuna.v1.Hold.subject:type_name -> lacuna.v1.Name
-	11, // 24: lacuna.v1.Hold.reason:type_name -> lacuna.v1.Reason
-	39, // 25: lacuna.v1.Hold.repeats:type_name -> lacuna.entry.v1.Repeat
-	23, // 26: lacuna.v1.ReleaseHoldResponse.deferred:type_name -> lacuna.v1.Deferred
-	20, // 27: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
-	42, // 28: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
-	28, // 29: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
-	35, // 30: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
-	36, // 31: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
-	42, // 32: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
-	28, // 33: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
-	43, // 34: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
-	43, // 35: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
-	1,  // 36: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
-	8,  // 37: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
-	12, // 38: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
-	14, // 39: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
-	16, // 40: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
-	18, // 41: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
-	21, // 42: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
-	24, // 43: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
-	26, // 44: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
-	29, // 45: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
-	31, // 46: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
-	33, // 47: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
-	2,  // 48: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
-	9,  // 49: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
-	13, // 50: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
-	15, // 51: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
-	17, // 52: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
-	19, // 53: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
-	22, // 54: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
-	25, // 55: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
-	27, // 56: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
-	30, // 57: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
-	32, // 58: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
-	34, // 59: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
-	48, // [48:60] is the sub-list for method output_type
-	36, // [36:48] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	0,  // 0: lacuna.v1.ErasureRequest.spellings:type_name -> lacuna.v1.Answer
+	0,  // 1: lacuna.v1.ErasureRequest.others:type_name -> lacuna.v1.Answer
+	40, // 2: lacuna.v1.Waiting.expires_at:type_name -> google.protobuf.Timestamp
+	1,  // 3: lacuna.v1.PlanErasureRequest.erasure:type_name -> lacuna.v1.ErasureRequest
+	5,  // 4: lacuna.v1.PlanErasureResponse.plan:type_name -> lacuna.v1.Plan
+	6,  // 5: lacuna.v1.Plan.entries:type_name -> lacuna.v1.PlannedEntry
+	7,  // 6: lacuna.v1.Plan.blockers:type_name -> lacuna.v1.Blocker
+	8,  // 7: lacuna.v1.Plan.survivors:type_name -> lacuna.v1.Survivor
+	9,  // 8: lacuna.v1.Plan.permanent_fields:type_name -> lacuna.v1.PermanentField
+	1,  // 9: lacuna.v1.ErasePayloadRequest.erasure:type_name -> lacuna.v1.ErasureRequest
+	12, // 10: lacuna.v1.ErasePayloadResponse.erasure:type_name -> lacuna.v1.Erasure
+	5,  // 11: lacuna.v1.ErasePayloadResponse.plan:type_name -> lacuna.v1.Plan
+	2,  // 12: lacuna.v1.ErasePayloadResponse.waiting:type_name -> lacuna.v1.Waiting
+	40, // 13: lacuna.v1.Erasure.ordered_at:type_name -> google.protobuf.Timestamp
+	41, // 14: lacuna.v1.Erasure.ordered_by:type_name -> lacuna.entry.v1.Principal
+	41, // 15: lacuna.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
+	42, // 16: lacuna.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
+	13, // 17: lacuna.v1.Erasure.reason:type_name -> lacuna.v1.Reason
+	43, // 18: lacuna.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
+	40, // 19: lacuna.v1.Erasure.completed_at:type_name -> google.protobuf.Timestamp
+	44, // 20: lacuna.v1.Erasure.repeats:type_name -> lacuna.entry.v1.Repeat
+	45, // 21: lacuna.v1.Reason.erased:type_name -> lacuna.v1.Marker
+	12, // 22: lacuna.v1.GetErasureResponse.erasure:type_name -> lacuna.v1.Erasure
+	12, // 23: lacuna.v1.ListErasuresResponse.erasures:type_name -> lacuna.v1.Erasure
+	22, // 24: lacuna.v1.PlaceHoldResponse.hold:type_name -> lacuna.v1.Hold
+	40, // 25: lacuna.v1.Hold.placed_at:type_name -> google.protobuf.Timestamp
+	41, // 26: lacuna.v1.Hold.placed_by:type_name -> lacuna.entry.v1.Principal
+	46, // 27: lacuna.v1.Hold.subject:type_name -> lacuna.v1.Name
+	13, // 28: lacuna.v1.Hold.reason:type_name -> lacuna.v1.Reason
+	44, // 29: lacuna.v1.Hold.repeats:type_name -> lacuna.entry.v1.Repeat
+	46, // 30: lacuna.v1.Hold.subjects:type_name -> lacuna.v1.Name
+	46, // 31: lacuna.v1.Hold.streams:type_name -> lacuna.v1.Name
+	25, // 32: lacuna.v1.ReleaseHoldResponse.deferred:type_name -> lacuna.v1.Deferred
+	2,  // 33: lacuna.v1.ReleaseHoldResponse.waiting:type_name -> lacuna.v1.Waiting
+	22, // 34: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
+	47, // 35: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
+	33, // 36: lacuna.v1.RetentionEffect.replaces:type_name -> lacuna.v1.RetentionRule
+	29, // 37: lacuna.v1.RemoveRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	2,  // 38: lacuna.v1.RemoveRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
+	33, // 39: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
+	29, // 40: lacuna.v1.SetRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	2,  // 41: lacuna.v1.SetRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
+	40, // 42: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
+	41, // 43: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
+	47, // 44: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
+	13, // 45: lacuna.v1.RetentionRule.reason:type_name -> lacuna.v1.Reason
+	33, // 46: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
+	48, // 47: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
+	0,  // 48: lacuna.v1.ExportFactsRequest.spellings:type_name -> lacuna.v1.Answer
+	48, // 49: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
+	40, // 50: lacuna.v1.ExportFactsResponse.exported_at:type_name -> google.protobuf.Timestamp
+	3,  // 51: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
+	10, // 52: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
+	14, // 53: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
+	16, // 54: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
+	18, // 55: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
+	20, // 56: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
+	23, // 57: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
+	26, // 58: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
+	28, // 59: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
+	30, // 60: lacuna.v1.ComplianceService.RemoveRetention:input_type -> lacuna.v1.RemoveRetentionRequest
+	34, // 61: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
+	36, // 62: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
+	38, // 63: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
+	4,  // 64: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
+	11, // 65: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
+	15, // 66: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
+	17, // 67: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
+	19, // 68: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
+	21, // 69: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
+	24, // 70: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
+	27, // 71: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
+	32, // 72: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
+	31, // 73: lacuna.v1.ComplianceService.RemoveRetention:output_type -> lacuna.v1.RemoveRetentionResponse
+	35, // 74: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
+	37, // 75: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
+	39, // 76: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
+	64, // [64:77] is the sub-list for method output_type
+	51, // [51:64] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_compliance_proto_init() }
@@ -3085,13 +3765,14 @@ func file_lacuna_v1_compliance_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_v1_compliance_proto_rawDesc), len(file_lacuna_v1_compliance_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   35,
+			NumEnums:      1,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_lacuna_v1_compliance_proto_goTypes,
 		DependencyIndexes: file_lacuna_v1_compliance_proto_depIdxs,
+		EnumInfos:         file_lacuna_v1_compliance_proto_enumTypes,
 		MessageInfos:      file_lacuna_v1_compliance_proto_msgTypes,
 	}.Build()
 	File_lacuna_v1_compliance_proto = out.File

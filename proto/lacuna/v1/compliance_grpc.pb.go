@@ -19,18 +19,19 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ComplianceService_PlanErasure_FullMethodName    = "/lacuna.v1.ComplianceService/PlanErasure"
-	ComplianceService_ErasePayload_FullMethodName   = "/lacuna.v1.ComplianceService/ErasePayload"
-	ComplianceService_GetErasure_FullMethodName     = "/lacuna.v1.ComplianceService/GetErasure"
-	ComplianceService_ListErasures_FullMethodName   = "/lacuna.v1.ComplianceService/ListErasures"
-	ComplianceService_GetCertificate_FullMethodName = "/lacuna.v1.ComplianceService/GetCertificate"
-	ComplianceService_PlaceHold_FullMethodName      = "/lacuna.v1.ComplianceService/PlaceHold"
-	ComplianceService_ReleaseHold_FullMethodName    = "/lacuna.v1.ComplianceService/ReleaseHold"
-	ComplianceService_ListHolds_FullMethodName      = "/lacuna.v1.ComplianceService/ListHolds"
-	ComplianceService_SetRetention_FullMethodName   = "/lacuna.v1.ComplianceService/SetRetention"
-	ComplianceService_ListRetentions_FullMethodName = "/lacuna.v1.ComplianceService/ListRetentions"
-	ComplianceService_Find_FullMethodName           = "/lacuna.v1.ComplianceService/Find"
-	ComplianceService_ExportFacts_FullMethodName    = "/lacuna.v1.ComplianceService/ExportFacts"
+	ComplianceService_PlanErasure_FullMethodName     = "/lacuna.v1.ComplianceService/PlanErasure"
+	ComplianceService_ErasePayload_FullMethodName    = "/lacuna.v1.ComplianceService/ErasePayload"
+	ComplianceService_GetErasure_FullMethodName      = "/lacuna.v1.ComplianceService/GetErasure"
+	ComplianceService_ListErasures_FullMethodName    = "/lacuna.v1.ComplianceService/ListErasures"
+	ComplianceService_GetCertificate_FullMethodName  = "/lacuna.v1.ComplianceService/GetCertificate"
+	ComplianceService_PlaceHold_FullMethodName       = "/lacuna.v1.ComplianceService/PlaceHold"
+	ComplianceService_ReleaseHold_FullMethodName     = "/lacuna.v1.ComplianceService/ReleaseHold"
+	ComplianceService_ListHolds_FullMethodName       = "/lacuna.v1.ComplianceService/ListHolds"
+	ComplianceService_SetRetention_FullMethodName    = "/lacuna.v1.ComplianceService/SetRetention"
+	ComplianceService_RemoveRetention_FullMethodName = "/lacuna.v1.ComplianceService/RemoveRetention"
+	ComplianceService_ListRetentions_FullMethodName  = "/lacuna.v1.ComplianceService/ListRetentions"
+	ComplianceService_Find_FullMethodName            = "/lacuna.v1.ComplianceService/Find"
+	ComplianceService_ExportFacts_FullMethodName     = "/lacuna.v1.ComplianceService/ExportFacts"
 )
 
 // ComplianceServiceClient is the client API for ComplianceService service.
@@ -58,6 +59,8 @@ type ComplianceServiceClient interface {
 	ListHolds(ctx context.Context, in *ListHoldsRequest, opts ...grpc.CallOption) (*ListHoldsResponse, error)
 	// Sets a policy's rule for one type. ErasePayload with `retention_policy` runs a policy.
 	SetRetention(ctx context.Context, in *SetRetentionRequest, opts ...grpc.CallOption) (*SetRetentionResponse, error)
+	// Removes a policy's rule for one type.
+	RemoveRetention(ctx context.Context, in *RemoveRetentionRequest, opts ...grpc.CallOption) (*RemoveRetentionResponse, error)
 	// Returns a page of the rules in force, oldest first.
 	ListRetentions(ctx context.Context, in *ListRetentionsRequest, opts ...grpc.CallOption) (*ListRetentionsResponse, error)
 	// Streams the retained facts whose content or names hold a text, oldest first.
@@ -173,6 +176,16 @@ func (c *complianceServiceClient) SetRetention(ctx context.Context, in *SetReten
 	return out, nil
 }
 
+func (c *complianceServiceClient) RemoveRetention(ctx context.Context, in *RemoveRetentionRequest, opts ...grpc.CallOption) (*RemoveRetentionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveRetentionResponse)
+	err := c.cc.Invoke(ctx, ComplianceService_RemoveRetention_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *complianceServiceClient) ListRetentions(ctx context.Context, in *ListRetentionsRequest, opts ...grpc.CallOption) (*ListRetentionsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListRetentionsResponse)
@@ -246,6 +259,8 @@ type ComplianceServiceServer interface {
 	ListHolds(context.Context, *ListHoldsRequest) (*ListHoldsResponse, error)
 	// Sets a policy's rule for one type. ErasePayload with `retention_policy` runs a policy.
 	SetRetention(context.Context, *SetRetentionRequest) (*SetRetentionResponse, error)
+	// Removes a policy's rule for one type.
+	RemoveRetention(context.Context, *RemoveRetentionRequest) (*RemoveRetentionResponse, error)
 	// Returns a page of the rules in force, oldest first.
 	ListRetentions(context.Context, *ListRetentionsRequest) (*ListRetentionsResponse, error)
 	// Streams the retained facts whose content or names hold a text, oldest first.
@@ -288,6 +303,9 @@ func (UnimplementedComplianceServiceServer) ListHolds(context.Context, *ListHold
 }
 func (UnimplementedComplianceServiceServer) SetRetention(context.Context, *SetRetentionRequest) (*SetRetentionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetRetention not implemented")
+}
+func (UnimplementedComplianceServiceServer) RemoveRetention(context.Context, *RemoveRetentionRequest) (*RemoveRetentionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveRetention not implemented")
 }
 func (UnimplementedComplianceServiceServer) ListRetentions(context.Context, *ListRetentionsRequest) (*ListRetentionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListRetentions not implemented")
@@ -474,6 +492,24 @@ func _ComplianceService_SetRetention_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ComplianceService_RemoveRetention_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveRetentionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ComplianceServiceServer).RemoveRetention(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ComplianceService_RemoveRetention_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ComplianceServiceServer).RemoveRetention(ctx, req.(*RemoveRetentionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ComplianceService_ListRetentions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListRetentionsRequest)
 	if err := dec(in); err != nil {
@@ -552,6 +588,10 @@ var ComplianceService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetRetention",
 			Handler:    _ComplianceService_SetRetention_Handler,
+		},
+		{
+			MethodName: "RemoveRetention",
+			Handler:    _ComplianceService_RemoveRetention_Handler,
 		},
 		{
 			MethodName: "ListRetentions",

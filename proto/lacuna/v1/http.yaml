@@ -32,6 +32,7 @@ http:
     - {selector: lacuna.v1.ComplianceService.ReleaseHold, post: "/api/v1/tenants/{tenant}/holds/{hold}/release", body: "*"}
     - {selector: lacuna.v1.ComplianceService.ListHolds, get: "/api/v1/tenants/{tenant}/holds"}
     - {selector: lacuna.v1.ComplianceService.SetRetention, post: "/api/v1/tenants/{tenant}/retentions", body: "*"}
+    - {selector: lacuna.v1.ComplianceService.RemoveRetention, post: "/api/v1/tenants/{tenant}/retentions/remove", body: "*"}
     - {selector: lacuna.v1.ComplianceService.ListRetentions, get: "/api/v1/tenants/{tenant}/retentions"}
     - {selector: lacuna.v1.ComplianceService.Find, post: "/api/v1/tenants/{tenant}/find", body: "*"}
     - {selector: lacuna.v1.ComplianceService.ExportFacts, post: "/api/v1/tenants/{tenant}/exports", body: "*"}

@@ -25,7 +25,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A fact to append. Payload, view, projection, subjects, actor and signature
+// A fact to append. Stream, payload, view, projection, subjects, actor and signature
 // can be erased. Every other field is permanent, and must hold no personal data.
 type NewFact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -59,7 +59,9 @@ type NewFact struct {
 	// Seqs of the facts that this one was computed from.
 	DerivedFrom []uint64 `protobuf:"varint,19,rep,packed,name=derived_from,json=derivedFrom,proto3" json:"derived_from,omitempty"`
 	// The seq of the fact that this one corrects.
-	Supersedes    uint64 `protobuf:"varint,20,opt,name=supersedes,proto3" json:"supersedes,omitempty"`
+	Supersedes uint64 `protobuf:"varint,20,opt,name=supersedes,proto3" json:"supersedes,omitempty"`
+	// The values of a JSON payload that belong to a person. Erasing her then takes those, and leaves the rest.
+	Personal      []*PersonalField `protobuf:"bytes,21,rep,name=personal,proto3" json:"personal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,6 +236,67 @@ func (x *NewFact) GetSupersedes() uint64 {
 	return 0
 }
 
+func (x *NewFact) GetPersonal() []*PersonalField {
+	if x != nil {
+		return x.Personal
+	}
+	return nil
+}
+
+type PersonalField struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// She becomes a subject of the fact.
+	Subject string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	// A JSON Pointer (RFC 6901), such as "/guarantor/name". It is not stored.
+	Pointer       string `protobuf:"bytes,2,opt,name=pointer,proto3" json:"pointer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PersonalField) Reset() {
+	*x = PersonalField{}
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PersonalField) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PersonalField) ProtoMessage() {}
+
+func (x *PersonalField) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PersonalField.ProtoReflect.Descriptor instead.
+func (*PersonalField) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PersonalField) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *PersonalField) GetPointer() string {
+	if x != nil {
+		return x.Pointer
+	}
+	return ""
+}
+
 // The actor's Ed25519 signature over the statement that docs/format.md defines.
 type Signature struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -245,7 +308,7 @@ type Signature struct {
 
 func (x *Signature) Reset() {
 	*x = Signature{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[1]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -257,7 +320,7 @@ func (x *Signature) String() string {
 func (*Signature) ProtoMessage() {}
 
 func (x *Signature) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[1]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -270,7 +333,7 @@ func (x *Signature) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signature.ProtoReflect.Descriptor instead.
 func (*Signature) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{1}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Signature) GetPublicKey() []byte {
@@ -305,7 +368,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[2]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -317,7 +380,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[2]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -330,7 +393,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{2}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *AppendRequest) GetTenant() string {
@@ -380,7 +443,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[3]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -392,7 +455,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[3]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -405,7 +468,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{3}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AppendResponse) GetReceipts() []*Receipt {
@@ -439,19 +502,21 @@ type Receipt struct {
 	ProjectionSalt []byte `protobuf:"bytes,9,opt,name=projection_salt,json=projectionSalt,proto3" json:"projection_salt,omitempty"`
 	// The fact was there already, and this is its first receipt.
 	Duplicate bool `protobuf:"varint,10,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
-	// The fact was there already and has been erased, so the salts are gone.
+	// The fact was there already and has been erased, wholly or partly, so the salts are gone.
 	Erased *Marker `protobuf:"bytes,11,opt,name=erased,proto3" json:"erased,omitempty"`
 	// A self-contained proof of the entry, if one was asked for.
 	Proof []byte `protobuf:"bytes,12,opt,name=proof,proto3" json:"proof,omitempty"`
 	// The daemon gives the origin once, in the response. The Go client copies it here.
-	Origin        string `protobuf:"bytes,13,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin string `protobuf:"bytes,13,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Of a fact with personal fields: the salt of the payload without them.
+	RemainderSalt []byte `protobuf:"bytes,14,opt,name=remainder_salt,json=remainderSalt,proto3" json:"remainder_salt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[4]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +528,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[4]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +541,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{4}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Receipt) GetSeq() uint64 {
@@ -570,6 +635,13 @@ func (x *Receipt) GetOrigin() string {
 	return ""
 }
 
+func (x *Receipt) GetRemainderSalt() []byte {
+	if x != nil {
+		return x.RemainderSalt
+	}
+	return nil
+}
+
 // Stands in for what was erased.
 type Marker struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -583,7 +655,7 @@ type Marker struct {
 
 func (x *Marker) Reset() {
 	*x = Marker{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[5]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +667,7 @@ func (x *Marker) String() string {
 func (*Marker) ProtoMessage() {}
 
 func (x *Marker) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[5]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +680,7 @@ func (x *Marker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Marker.ProtoReflect.Descriptor instead.
 func (*Marker) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{5}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Marker) GetErasure() uint64 {
@@ -641,9 +713,10 @@ type Entry struct {
 	Hash       []byte                 `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
 	RecordedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=recorded_at,json=recordedAt,proto3" json:"recorded_at,omitempty"`
 	Principal  *v1.Principal          `protobuf:"bytes,5,opt,name=principal,proto3" json:"principal,omitempty"`
-	// Set if the fact, or the reason of the record, is erased.
-	Erased       *Marker  `protobuf:"bytes,6,opt,name=erased,proto3" json:"erased,omitempty"`
-	Id           string   `protobuf:"bytes,7,opt,name=id,proto3" json:"id,omitempty"`
+	// Set if the fact, or the reason of the record, is erased. It is set too if the fact is partly erased.
+	Erased *Marker `protobuf:"bytes,6,opt,name=erased,proto3" json:"erased,omitempty"`
+	Id     string  `protobuf:"bytes,7,opt,name=id,proto3" json:"id,omitempty"`
+	// Empty if `stream_name` is erased or damaged.
 	Stream       string   `protobuf:"bytes,8,opt,name=stream,proto3" json:"stream,omitempty"`
 	Revision     uint64   `protobuf:"varint,9,opt,name=revision,proto3" json:"revision,omitempty"`
 	Type         string   `protobuf:"bytes,10,opt,name=type,proto3" json:"type,omitempty"`
@@ -668,14 +741,18 @@ type Entry struct {
 	// If it is known to be a fact, it also has that `kind` and a damaged `payload`. It may not match the filter.
 	Damaged bool `protobuf:"varint,25,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	// The daemon gives the origin once, in the response. The Go client copies it here.
-	Origin        string `protobuf:"bytes,26,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin string `protobuf:"bytes,26,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Set exactly if the fact is partly erased.
+	Remainder *Remainder `protobuf:"bytes,27,opt,name=remainder,proto3" json:"remainder,omitempty"`
+	// Set unless the stream began in format 1. Its text is in `stream`.
+	StreamName    *Name `protobuf:"bytes,28,opt,name=stream_name,json=streamName,proto3" json:"stream_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[6]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +764,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[6]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +777,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{6}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Entry) GetSeq() uint64 {
@@ -885,6 +962,138 @@ func (x *Entry) GetOrigin() string {
 	return ""
 }
 
+func (x *Entry) GetRemainder() *Remainder {
+	if x != nil {
+		return x.Remainder
+	}
+	return nil
+}
+
+func (x *Entry) GetStreamName() *Name {
+	if x != nil {
+		return x.StreamName
+	}
+	return nil
+}
+
+// What is left of a partly erased payload.
+type Remainder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The payload with `null` for each erased value, if payloads were asked for.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3,oneof" json:"data,omitempty"`
+	// Where those are, in order.
+	Gaps []*Gap `protobuf:"bytes,2,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	// What is left does not open, and no erasure explains it.
+	Damaged       bool `protobuf:"varint,3,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Remainder) Reset() {
+	*x = Remainder{}
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Remainder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Remainder) ProtoMessage() {}
+
+func (x *Remainder) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Remainder.ProtoReflect.Descriptor instead.
+func (*Remainder) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Remainder) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Remainder) GetGaps() []*Gap {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+func (x *Remainder) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
+}
+
+type Gap struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The byte at which its `null` begins.
+	Offset uint64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The place in the entry's `subjects` of the person whose value it was, from 0.
+	Subject       uint32 `protobuf:"varint,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gap) Reset() {
+	*x = Gap{}
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gap) ProtoMessage() {}
+
+func (x *Gap) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gap.ProtoReflect.Descriptor instead.
+func (*Gap) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Gap) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Gap) GetSubject() uint32 {
+	if x != nil {
+		return x.Subject
+	}
+	return 0
+}
+
 // A payload, view, projection or signature.
 type Content struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -908,7 +1117,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[7]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1129,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[7]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1142,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{7}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Content) GetClaim() []byte {
@@ -999,22 +1208,24 @@ func (x *Content) GetDamaged() bool {
 	return false
 }
 
-// A subject or an actor.
+// A subject, an actor or the name of a stream.
 type Name struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty if it is erased or damaged. An erased fact shows no names.
+	// Empty if it is erased or damaged. A wholly erased fact shows no subjects and no actor.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The blob's number, by which erasures list it.
-	Number        uint64  `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
-	Erased        *Marker `protobuf:"bytes,3,opt,name=erased,proto3" json:"erased,omitempty"`
-	Damaged       bool    `protobuf:"varint,4,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	Number  uint64  `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	Erased  *Marker `protobuf:"bytes,3,opt,name=erased,proto3" json:"erased,omitempty"`
+	Damaged bool    `protobuf:"varint,4,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// The fact has, or had, personal fields of this subject.
+	Personal      bool `protobuf:"varint,5,opt,name=personal,proto3" json:"personal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Name) Reset() {
 	*x = Name{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[8]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1237,7 @@ func (x *Name) String() string {
 func (*Name) ProtoMessage() {}
 
 func (x *Name) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[8]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1250,7 @@ func (x *Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Name.ProtoReflect.Descriptor instead.
 func (*Name) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{8}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Name) GetName() string {
@@ -1070,6 +1281,13 @@ func (x *Name) GetDamaged() bool {
 	return false
 }
 
+func (x *Name) GetPersonal() bool {
+	if x != nil {
+		return x.Personal
+	}
+	return false
+}
+
 type GetRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -1086,7 +1304,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[9]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1316,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[9]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1329,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{9}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetRequest) GetTenant() string {
@@ -1159,7 +1377,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[10]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1389,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[10]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1402,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{10}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetResponse) GetEntry() *Entry {
@@ -1217,7 +1435,7 @@ type Filter struct {
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[11]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1447,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[11]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1460,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{11}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Filter) GetStream() string {
@@ -1303,7 +1521,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[12]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1533,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[12]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1546,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{12}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReadRequest) GetTenant() string {
@@ -1406,15 +1624,17 @@ type ReadResponse struct {
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The `from` that continues after this page. It is absent once nothing is left to look at.
 	// Even then, the answer is whole only if the stream ends without an error.
-	Next          *uint64 `protobuf:"varint,2,opt,name=next,proto3,oneof" json:"next,omitempty"`
-	Origin        string  `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Next   *uint64 `protobuf:"varint,2,opt,name=next,proto3,oneof" json:"next,omitempty"`
+	Origin string  `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// In the first response: the names that differ from the filter's subject only in letter case, and so do not match.
+	OtherSpellings []string `protobuf:"bytes,4,rep,name=other_spellings,json=otherSpellings,proto3" json:"other_spellings,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[13]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1426,7 +1646,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[13]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1439,7 +1659,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{13}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReadResponse) GetEntries() []*Entry {
@@ -1463,6 +1683,13 @@ func (x *ReadResponse) GetOrigin() string {
 	return ""
 }
 
+func (x *ReadResponse) GetOtherSpellings() []string {
+	if x != nil {
+		return x.OtherSpellings
+	}
+	return nil
+}
+
 type SubscribeRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -1481,7 +1708,7 @@ type SubscribeRequest struct {
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[14]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1720,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[14]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1733,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{14}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SubscribeRequest) GetTenant() string {
@@ -1566,7 +1793,7 @@ type SubscribeResponse struct {
 	Next uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
 	// Set once: everything that was in the ledger when the call began has been sent.
 	CaughtUp bool `protobuf:"varint,3,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
-	// The numbers that the filter's subject has had. An erased name cannot be
+	// The numbers that the filter's subject and stream have had. An erased name cannot be
 	// looked up, so a subscriber that resumes needs them to learn of that erasure.
 	SubjectNumbers []uint64 `protobuf:"varint,4,rep,packed,name=subject_numbers,json=subjectNumbers,proto3" json:"subject_numbers,omitempty"`
 	// Keep it with `next`. It changes when the ledger is restored.
@@ -1577,7 +1804,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[15]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1816,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[15]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1829,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SubscribeResponse) GetEntries() []*Entry {
@@ -1649,7 +1876,7 @@ type PipeRequest struct {
 
 func (x *PipeRequest) Reset() {
 	*x = PipeRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[16]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1661,7 +1888,7 @@ func (x *PipeRequest) String() string {
 func (*PipeRequest) ProtoMessage() {}
 
 func (x *PipeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[16]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1674,7 +1901,7 @@ func (x *PipeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipeRequest.ProtoReflect.Descriptor instead.
 func (*PipeRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PipeRequest) GetCalls() []*Call {
@@ -1699,7 +1926,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[17]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1711,7 +1938,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[17]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1724,7 +1951,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{17}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Call) GetTag() uint64 {
@@ -1784,7 +2011,7 @@ type PipeResponse struct {
 
 func (x *PipeResponse) Reset() {
 	*x = PipeResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[18]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +2023,7 @@ func (x *PipeResponse) String() string {
 func (*PipeResponse) ProtoMessage() {}
 
 func (x *PipeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[18]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +2036,7 @@ func (x *PipeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipeResponse.ProtoReflect.Descriptor instead.
 func (*PipeResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{18}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PipeResponse) GetResults() []*Result {
@@ -1834,7 +2061,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[19]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +2073,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[19]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,7 +2086,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{19}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Result) GetTag() uint64 {
@@ -1937,7 +2164,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[20]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2176,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[20]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2189,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{20}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Failure) GetCode() int32 {
@@ -2001,7 +2228,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[21]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2240,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[21]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2253,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{21}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UploadRequest) GetTenant() string {
@@ -2071,7 +2298,7 @@ type UploadResponse struct {
 
 func (x *UploadResponse) Reset() {
 	*x = UploadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[22]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2310,7 @@ func (x *UploadResponse) String() string {
 func (*UploadResponse) ProtoMessage() {}
 
 func (x *UploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[22]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2323,7 @@ func (x *UploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
 func (*UploadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{22}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UploadResponse) GetClaim() []byte {
@@ -2144,7 +2371,7 @@ type CancelUploadRequest struct {
 
 func (x *CancelUploadRequest) Reset() {
 	*x = CancelUploadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2156,7 +2383,7 @@ func (x *CancelUploadRequest) String() string {
 func (*CancelUploadRequest) ProtoMessage() {}
 
 func (x *CancelUploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2169,7 +2396,7 @@ func (x *CancelUploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelUploadRequest.ProtoReflect.Descriptor instead.
 func (*CancelUploadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{23}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CancelUploadRequest) GetTenant() string {
@@ -2196,7 +2423,7 @@ type CancelUploadResponse struct {
 
 func (x *CancelUploadResponse) Reset() {
 	*x = CancelUploadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2208,7 +2435,7 @@ func (x *CancelUploadResponse) String() string {
 func (*CancelUploadResponse) ProtoMessage() {}
 
 func (x *CancelUploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2221,7 +2448,7 @@ func (x *CancelUploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelUploadResponse.ProtoReflect.Descriptor instead.
 func (*CancelUploadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{24}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CancelUploadResponse) GetCited() bool {
@@ -2241,7 +2468,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2253,7 +2480,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2266,7 +2493,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{25}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DownloadRequest) GetTenant() string {
@@ -2296,7 +2523,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2535,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2548,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{26}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DownloadResponse) GetSalt() []byte {
@@ -2349,7 +2576,7 @@ var File_lacuna_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x16lacuna/v1/ledger.proto\x12\tlacuna.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\"\xb2\x06\n" +
+	"\x16lacuna/v1/ledger.proto\x12\tlacuna.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\"\xe8\x06\n" +
 	"\aNewFact\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x12\n" +
@@ -2378,13 +2605,17 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\fderived_from\x18\x13 \x03(\x04R\vderivedFrom\x12\x1e\n" +
 	"\n" +
 	"supersedes\x18\x14 \x01(\x04R\n" +
-	"supersedes\x1a9\n" +
+	"supersedes\x124\n" +
+	"\bpersonal\x18\x15 \x03(\v2\x18.lacuna.v1.PersonalFieldR\bpersonal\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x14\n" +
 	"\x12_expected_revisionB\a\n" +
 	"\x05_viewB\r\n" +
-	"\v_projection\"H\n" +
+	"\v_projection\"C\n" +
+	"\rPersonalField\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x18\n" +
+	"\apointer\x18\x02 \x01(\tR\apointer\"H\n" +
 	"\tSignature\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x01 \x01(\fR\tpublicKey\x12\x1c\n" +
@@ -2397,7 +2628,7 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x06origin\x18\x05 \x01(\tR\x06origin\"X\n" +
 	"\x0eAppendResponse\x12.\n" +
 	"\breceipts\x18\x01 \x03(\v2\x12.lacuna.v1.ReceiptR\breceipts\x12\x16\n" +
-	"\x06origin\x18\x02 \x01(\tR\x06origin\"\xff\x02\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\"\xa6\x03\n" +
 	"\aReceipt\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x0e\n" +
@@ -2413,11 +2644,12 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	" \x01(\bR\tduplicate\x12)\n" +
 	"\x06erased\x18\v \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x14\n" +
 	"\x05proof\x18\f \x01(\fR\x05proof\x12\x16\n" +
-	"\x06origin\x18\r \x01(\tR\x06origin\"s\n" +
+	"\x06origin\x18\r \x01(\tR\x06origin\x12%\n" +
+	"\x0eremainder_salt\x18\x0e \x01(\fR\rremainderSalt\"s\n" +
 	"\x06Marker\x12\x18\n" +
 	"\aerasure\x18\x01 \x01(\x04R\aerasure\x127\n" +
 	"\terased_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\berasedAt\x12\x16\n" +
-	"\x06policy\x18\x03 \x01(\tR\x06policy\"\x98\b\n" +
+	"\x06policy\x18\x03 \x01(\tR\x06policy\"\xfe\b\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -2452,10 +2684,21 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"supersedes\x12/\n" +
 	"\x06record\x18\x18 \x01(\v2\x17.lacuna.entry.v1.RecordR\x06record\x12\x18\n" +
 	"\adamaged\x18\x19 \x01(\bR\adamaged\x12\x16\n" +
-	"\x06origin\x18\x1a \x01(\tR\x06origin\x1a9\n" +
+	"\x06origin\x18\x1a \x01(\tR\x06origin\x122\n" +
+	"\tremainder\x18\x1b \x01(\v2\x14.lacuna.v1.RemainderR\tremainder\x120\n" +
+	"\vstream_name\x18\x1c \x01(\v2\x0f.lacuna.v1.NameR\n" +
+	"streamName\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xff\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"k\n" +
+	"\tRemainder\x12\x17\n" +
+	"\x04data\x18\x01 \x01(\fH\x00R\x04data\x88\x01\x01\x12\"\n" +
+	"\x04gaps\x18\x02 \x03(\v2\x0e.lacuna.v1.GapR\x04gaps\x12\x18\n" +
+	"\adamaged\x18\x03 \x01(\bR\adamagedB\a\n" +
+	"\x05_data\"7\n" +
+	"\x03Gap\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\rR\asubject\"\xff\x01\n" +
 	"\aContent\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\fR\x05claim\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
@@ -2467,12 +2710,13 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x06shared\x18\a \x01(\bR\x06shared\x12)\n" +
 	"\x06erased\x18\b \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x18\n" +
 	"\adamaged\x18\t \x01(\bR\adamagedB\a\n" +
-	"\x05_data\"w\n" +
+	"\x05_data\"\x93\x01\n" +
 	"\x04Name\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12)\n" +
 	"\x06erased\x18\x03 \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x18\n" +
-	"\adamaged\x18\x04 \x01(\bR\adamaged\"\x82\x01\n" +
+	"\adamaged\x18\x04 \x01(\bR\adamaged\x12\x1a\n" +
+	"\bpersonal\x18\x05 \x01(\bR\bpersonal\"\x82\x01\n" +
 	"\n" +
 	"GetRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
@@ -2501,11 +2745,12 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\acontext\x18\t \x01(\bR\acontext\x12\x16\n" +
 	"\x06origin\x18\n" +
 	" \x01(\tR\x06originB\a\n" +
-	"\x05_from\"t\n" +
+	"\x05_from\"\x9d\x01\n" +
 	"\fReadResponse\x12*\n" +
 	"\aentries\x18\x01 \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x17\n" +
 	"\x04next\x18\x02 \x01(\x04H\x00R\x04next\x88\x01\x01\x12\x16\n" +
-	"\x06origin\x18\x03 \x01(\tR\x06originB\a\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\x12'\n" +
+	"\x0fother_spellings\x18\x04 \x03(\tR\x0eotherSpellingsB\a\n" +
 	"\x05_next\"\xe0\x01\n" +
 	"\x10SubscribeRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12)\n" +
@@ -2587,106 +2832,113 @@ func file_lacuna_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_lacuna_v1_ledger_proto_rawDescData
 }
 
-var file_lacuna_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_lacuna_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_lacuna_v1_ledger_proto_goTypes = []any{
 	(*NewFact)(nil),               // 0: lacuna.v1.NewFact
-	(*Signature)(nil),             // 1: lacuna.v1.Signature
-	(*AppendRequest)(nil),         // 2: lacuna.v1.AppendRequest
-	(*AppendResponse)(nil),        // 3: lacuna.v1.AppendResponse
-	(*Receipt)(nil),               // 4: lacuna.v1.Receipt
-	(*Marker)(nil),                // 5: lacuna.v1.Marker
-	(*Entry)(nil),                 // 6: lacuna.v1.Entry
-	(*Content)(nil),               // 7: lacuna.v1.Content
-	(*Name)(nil),                  // 8: lacuna.v1.Name
-	(*GetRequest)(nil),            // 9: lacuna.v1.GetRequest
-	(*GetResponse)(nil),           // 10: lacuna.v1.GetResponse
-	(*Filter)(nil),                // 11: lacuna.v1.Filter
-	(*ReadRequest)(nil),           // 12: lacuna.v1.ReadRequest
-	(*ReadResponse)(nil),          // 13: lacuna.v1.ReadResponse
-	(*SubscribeRequest)(nil),      // 14: lacuna.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),     // 15: lacuna.v1.SubscribeResponse
-	(*PipeRequest)(nil),           // 16: lacuna.v1.PipeRequest
-	(*Call)(nil),                  // 17: lacuna.v1.Call
-	(*PipeResponse)(nil),          // 18: lacuna.v1.PipeResponse
-	(*Result)(nil),                // 19: lacuna.v1.Result
-	(*Failure)(nil),               // 20: lacuna.v1.Failure
-	(*UploadRequest)(nil),         // 21: lacuna.v1.UploadRequest
-	(*UploadResponse)(nil),        // 22: lacuna.v1.UploadResponse
-	(*CancelUploadRequest)(nil),   // 23: lacuna.v1.CancelUploadRequest
-	(*CancelUploadResponse)(nil),  // 24: lacuna.v1.CancelUploadResponse
-	(*DownloadRequest)(nil),       // 25: lacuna.v1.DownloadRequest
-	(*DownloadResponse)(nil),      // 26: lacuna.v1.DownloadResponse
-	nil,                           // 27: lacuna.v1.NewFact.LabelsEntry
-	nil,                           // 28: lacuna.v1.Entry.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*v1.Principal)(nil),          // 30: lacuna.entry.v1.Principal
-	(*v1.Record)(nil),             // 31: lacuna.entry.v1.Record
-	(*anypb.Any)(nil),             // 32: google.protobuf.Any
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*PersonalField)(nil),         // 1: lacuna.v1.PersonalField
+	(*Signature)(nil),             // 2: lacuna.v1.Signature
+	(*AppendRequest)(nil),         // 3: lacuna.v1.AppendRequest
+	(*AppendResponse)(nil),        // 4: lacuna.v1.AppendResponse
+	(*Receipt)(nil),               // 5: lacuna.v1.Receipt
+	(*Marker)(nil),                // 6: lacuna.v1.Marker
+	(*Entry)(nil),                 // 7: lacuna.v1.Entry
+	(*Remainder)(nil),             // 8: lacuna.v1.Remainder
+	(*Gap)(nil),                   // 9: lacuna.v1.Gap
+	(*Content)(nil),               // 10: lacuna.v1.Content
+	(*Name)(nil),                  // 11: lacuna.v1.Name
+	(*GetRequest)(nil),            // 12: lacuna.v1.GetRequest
+	(*GetResponse)(nil),           // 13: lacuna.v1.GetResponse
+	(*Filter)(nil),                // 14: lacuna.v1.Filter
+	(*ReadRequest)(nil),           // 15: lacuna.v1.ReadRequest
+	(*ReadResponse)(nil),          // 16: lacuna.v1.ReadResponse
+	(*SubscribeRequest)(nil),      // 17: lacuna.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),     // 18: lacuna.v1.SubscribeResponse
+	(*PipeRequest)(nil),           // 19: lacuna.v1.PipeRequest
+	(*Call)(nil),                  // 20: lacuna.v1.Call
+	(*PipeResponse)(nil),          // 21: lacuna.v1.PipeResponse
+	(*Result)(nil),                // 22: lacuna.v1.Result
+	(*Failure)(nil),               // 23: lacuna.v1.Failure
+	(*UploadRequest)(nil),         // 24: lacuna.v1.UploadRequest
+	(*UploadResponse)(nil),        // 25: lacuna.v1.UploadResponse
+	(*CancelUploadRequest)(nil),   // 26: lacuna.v1.CancelUploadRequest
+	(*CancelUploadResponse)(nil),  // 27: lacuna.v1.CancelUploadResponse
+	(*DownloadRequest)(nil),       // 28: lacuna.v1.DownloadRequest
+	(*DownloadResponse)(nil),      // 29: lacuna.v1.DownloadResponse
+	nil,                           // 30: lacuna.v1.NewFact.LabelsEntry
+	nil,                           // 31: lacuna.v1.Entry.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*v1.Principal)(nil),          // 33: lacuna.entry.v1.Principal
+	(*v1.Record)(nil),             // 34: lacuna.entry.v1.Record
+	(*anypb.Any)(nil),             // 35: google.protobuf.Any
+	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
 }
 var file_lacuna_v1_ledger_proto_depIdxs = []int32{
-	1,  // 0: lacuna.v1.NewFact.signature:type_name -> lacuna.v1.Signature
-	27, // 1: lacuna.v1.NewFact.labels:type_name -> lacuna.v1.NewFact.LabelsEntry
-	29, // 2: lacuna.v1.NewFact.valid_from:type_name -> google.protobuf.Timestamp
-	29, // 3: lacuna.v1.NewFact.valid_to:type_name -> google.protobuf.Timestamp
-	0,  // 4: lacuna.v1.AppendRequest.facts:type_name -> lacuna.v1.NewFact
-	4,  // 5: lacuna.v1.AppendResponse.receipts:type_name -> lacuna.v1.Receipt
-	29, // 6: lacuna.v1.Receipt.recorded_at:type_name -> google.protobuf.Timestamp
-	5,  // 7: lacuna.v1.Receipt.erased:type_name -> lacuna.v1.Marker
-	29, // 8: lacuna.v1.Marker.erased_at:type_name -> google.protobuf.Timestamp
-	29, // 9: lacuna.v1.Entry.recorded_at:type_name -> google.protobuf.Timestamp
-	30, // 10: lacuna.v1.Entry.principal:type_name -> lacuna.entry.v1.Principal
-	5,  // 11: lacuna.v1.Entry.erased:type_name -> lacuna.v1.Marker
-	7,  // 12: lacuna.v1.Entry.payload:type_name -> lacuna.v1.Content
-	8,  // 13: lacuna.v1.Entry.subjects:type_name -> lacuna.v1.Name
-	8,  // 14: lacuna.v1.Entry.actor:type_name -> lacuna.v1.Name
-	7,  // 15: lacuna.v1.Entry.view:type_name -> lacuna.v1.Content
-	7,  // 16: lacuna.v1.Entry.projection:type_name -> lacuna.v1.Content
-	7,  // 17: lacuna.v1.Entry.signature:type_name -> lacuna.v1.Content
-	28, // 18: lacuna.v1.Entry.labels:type_name -> lacuna.v1.Entry.LabelsEntry
-	29, // 19: lacuna.v1.Entry.valid_from:type_name -> google.protobuf.Timestamp
-	29, // 20: lacuna.v1.Entry.valid_to:type_name -> google.protobuf.Timestamp
-	31, // 21: lacuna.v1.Entry.record:type_name -> lacuna.entry.v1.Record
-	5,  // 22: lacuna.v1.Content.erased:type_name -> lacuna.v1.Marker
-	5,  // 23: lacuna.v1.Name.erased:type_name -> lacuna.v1.Marker
-	6,  // 24: lacuna.v1.GetResponse.entry:type_name -> lacuna.v1.Entry
-	11, // 25: lacuna.v1.ReadRequest.filter:type_name -> lacuna.v1.Filter
-	29, // 26: lacuna.v1.ReadRequest.valid_at:type_name -> google.protobuf.Timestamp
-	29, // 27: lacuna.v1.ReadRequest.known_at:type_name -> google.protobuf.Timestamp
-	6,  // 28: lacuna.v1.ReadResponse.entries:type_name -> lacuna.v1.Entry
-	11, // 29: lacuna.v1.SubscribeRequest.filter:type_name -> lacuna.v1.Filter
-	6,  // 30: lacuna.v1.SubscribeResponse.entries:type_name -> lacuna.v1.Entry
-	17, // 31: lacuna.v1.PipeRequest.calls:type_name -> lacuna.v1.Call
-	2,  // 32: lacuna.v1.Call.append:type_name -> lacuna.v1.AppendRequest
-	9,  // 33: lacuna.v1.Call.get:type_name -> lacuna.v1.GetRequest
-	19, // 34: lacuna.v1.PipeResponse.results:type_name -> lacuna.v1.Result
-	3,  // 35: lacuna.v1.Result.append:type_name -> lacuna.v1.AppendResponse
-	10, // 36: lacuna.v1.Result.get:type_name -> lacuna.v1.GetResponse
-	20, // 37: lacuna.v1.Result.failure:type_name -> lacuna.v1.Failure
-	32, // 38: lacuna.v1.Failure.details:type_name -> google.protobuf.Any
-	33, // 39: lacuna.v1.UploadRequest.ttl:type_name -> google.protobuf.Duration
-	29, // 40: lacuna.v1.UploadResponse.expires_at:type_name -> google.protobuf.Timestamp
-	2,  // 41: lacuna.v1.LedgerService.Append:input_type -> lacuna.v1.AppendRequest
-	9,  // 42: lacuna.v1.LedgerService.Get:input_type -> lacuna.v1.GetRequest
-	12, // 43: lacuna.v1.LedgerService.Read:input_type -> lacuna.v1.ReadRequest
-	14, // 44: lacuna.v1.LedgerService.Subscribe:input_type -> lacuna.v1.SubscribeRequest
-	16, // 45: lacuna.v1.LedgerService.Pipe:input_type -> lacuna.v1.PipeRequest
-	21, // 46: lacuna.v1.LedgerService.Upload:input_type -> lacuna.v1.UploadRequest
-	23, // 47: lacuna.v1.LedgerService.CancelUpload:input_type -> lacuna.v1.CancelUploadRequest
-	25, // 48: lacuna.v1.LedgerService.Download:input_type -> lacuna.v1.DownloadRequest
-	3,  // 49: lacuna.v1.LedgerService.Append:output_type -> lacuna.v1.AppendResponse
-	10, // 50: lacuna.v1.LedgerService.Get:output_type -> lacuna.v1.GetResponse
-	13, // 51: lacuna.v1.LedgerService.Read:output_type -> lacuna.v1.ReadResponse
-	15, // 52: lacuna.v1.LedgerService.Subscribe:output_type -> lacuna.v1.SubscribeResponse
-	18, // 53: lacuna.v1.LedgerService.Pipe:output_type -> lacuna.v1.PipeResponse
-	22, // 54: lacuna.v1.LedgerService.Upload:output_type -> lacuna.v1.UploadResponse
-	24, // 55: lacuna.v1.LedgerService.CancelUpload:output_type -> lacuna.v1.CancelUploadResponse
-	26, // 56: lacuna.v1.LedgerService.Download:output_type -> lacuna.v1.DownloadResponse
-	49, // [49:57] is the sub-list for method output_type
-	41, // [41:49] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	2,  // 0: lacuna.v1.NewFact.signature:type_name -> lacuna.v1.Signature
+	30, // 1: lacuna.v1.NewFact.labels:type_name -> lacuna.v1.NewFact.LabelsEntry
+	32, // 2: lacuna.v1.NewFact.valid_from:type_name -> google.protobuf.Timestamp
+	32, // 3: lacuna.v1.NewFact.valid_to:type_name -> google.protobuf.Timestamp
+	1,  // 4: lacuna.v1.NewFact.personal:type_name -> lacuna.v1.PersonalField
+	0,  // 5: lacuna.v1.AppendRequest.facts:type_name -> lacuna.v1.NewFact
+	5,  // 6: lacuna.v1.AppendResponse.receipts:type_name -> lacuna.v1.Receipt
+	32, // 7: lacuna.v1.Receipt.recorded_at:type_name -> google.protobuf.Timestamp
+	6,  // 8: lacuna.v1.Receipt.erased:type_name -> lacuna.v1.Marker
+	32, // 9: lacuna.v1.Marker.erased_at:type_name -> google.protobuf.Timestamp
+	32, // 10: lacuna.v1.Entry.recorded_at:type_name -> google.protobuf.Timestamp
+	33, // 11: lacuna.v1.Entry.principal:type_name -> lacuna.entry.v1.Principal
+	6,  // 12: lacuna.v1.Entry.erased:type_name -> lacuna.v1.Marker
+	10, // 13: lacuna.v1.Entry.payload:type_name -> lacuna.v1.Content
+	11, // 14: lacuna.v1.Entry.subjects:type_name -> lacuna.v1.Name
+	11, // 15: lacuna.v1.Entry.actor:type_name -> lacuna.v1.Name
+	10, // 16: lacuna.v1.Entry.view:type_name -> lacuna.v1.Content
+	10, // 17: lacuna.v1.Entry.projection:type_name -> lacuna.v1.Content
+	10, // 18: lacuna.v1.Entry.signature:type_name -> lacuna.v1.Content
+	31, // 19: lacuna.v1.Entry.labels:type_name -> lacuna.v1.Entry.LabelsEntry
+	32, // 20: lacuna.v1.Entry.valid_from:type_name -> google.protobuf.Timestamp
+	32, // 21: lacuna.v1.Entry.valid_to:type_name -> google.protobuf.Timestamp
+	34, // 22: lacuna.v1.Entry.record:type_name -> lacuna.entry.v1.Record
+	8,  // 23: lacuna.v1.Entry.remainder:type_name -> lacuna.v1.Remainder
+	11, // 24: lacuna.v1.Entry.stream_name:type_name -> lacuna.v1.Name
+	9,  // 25: lacuna.v1.Remainder.gaps:type_name -> lacuna.v1.Gap
+	6,  // 26: lacuna.v1.Content.erased:type_name -> lacuna.v1.Marker
+	6,  // 27: lacuna.v1.Name.erased:type_name -> lacuna.v1.Marker
+	7,  // 28: lacuna.v1.GetResponse.entry:type_name -> lacuna.v1.Entry
+	14, // 29: lacuna.v1.ReadRequest.filter:type_name -> lacuna.v1.Filter
+	32, // 30: lacuna.v1.ReadRequest.valid_at:type_name -> google.protobuf.Timestamp
+	32, // 31: lacuna.v1.ReadRequest.known_at:type_name -> google.protobuf.Timestamp
+	7,  // 32: lacuna.v1.ReadResponse.entries:type_name -> lacuna.v1.Entry
+	14, // 33: lacuna.v1.SubscribeRequest.filter:type_name -> lacuna.v1.Filter
+	7,  // 34: lacuna.v1.SubscribeResponse.entries:type_name -> lacuna.v1.Entry
+	20, // 35: lacuna.v1.PipeRequest.calls:type_name -> lacuna.v1.Call
+	3,  // 36: lacuna.v1.Call.append:type_name -> lacuna.v1.AppendRequest
+	12, // 37: lacuna.v1.Call.get:type_name -> lacuna.v1.GetRequest
+	22, // 38: lacuna.v1.PipeResponse.results:type_name -> lacuna.v1.Result
+	4,  // 39: lacuna.v1.Result.append:type_name -> lacuna.v1.AppendResponse
+	13, // 40: lacuna.v1.Result.get:type_name -> lacuna.v1.GetResponse
+	23, // 41: lacuna.v1.Result.failure:type_name -> lacuna.v1.Failure
+	35, // 42: lacuna.v1.Failure.details:type_name -> google.protobuf.Any
+	36, // 43: lacuna.v1.UploadRequest.ttl:type_name -> google.protobuf.Duration
+	32, // 44: lacuna.v1.UploadResponse.expires_at:type_name -> google.protobuf.Timestamp
+	3,  // 45: lacuna.v1.LedgerService.Append:input_type -> lacuna.v1.AppendRequest
+	12, // 46: lacuna.v1.LedgerService.Get:input_type -> lacuna.v1.GetRequest
+	15, // 47: lacuna.v1.LedgerService.Read:input_type -> lacuna.v1.ReadRequest
+	17, // 48: lacuna.v1.LedgerService.Subscribe:input_type -> lacuna.v1.SubscribeRequest
+	19, // 49: lacuna.v1.LedgerService.Pipe:input_type -> lacuna.v1.PipeRequest
+	24, // 50: lacuna.v1.LedgerService.Upload:input_type -> lacuna.v1.UploadRequest
+	26, // 51: lacuna.v1.LedgerService.CancelUpload:input_type -> lacuna.v1.CancelUploadRequest
+	28, // 52: lacuna.v1.LedgerService.Download:input_type -> lacuna.v1.DownloadRequest
+	4,  // 53: lacuna.v1.LedgerService.Append:output_type -> lacuna.v1.AppendResponse
+	13, // 54: lacuna.v1.LedgerService.Get:output_type -> lacuna.v1.GetResponse
+	16, // 55: lacuna.v1.LedgerService.Read:output_type -> lacuna.v1.ReadResponse
+	18, // 56: lacuna.v1.LedgerService.Subscribe:output_type -> lacuna.v1.SubscribeResponse
+	21, // 57: lacuna.v1.LedgerService.Pipe:output_type -> lacuna.v1.PipeResponse
+	25, // 58: lacuna.v1.LedgerService.Upload:output_type -> lacuna.v1.UploadResponse
+	27, // 59: lacuna.v1.LedgerService.CancelUpload:output_type -> lacuna.v1.CancelUploadResponse
+	29, // 60: lacuna.v1.LedgerService.Download:output_type -> lacuna.v1.DownloadResponse
+	53, // [53:61] is the sub-list for method output_type
+	45, // [45:53] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_ledger_proto_init() }
@@ -2696,14 +2948,15 @@ func file_lacuna_v1_ledger_proto_init() {
 	}
 	file_lacuna_v1_roles_proto_init()
 	file_lacuna_v1_ledger_proto_msgTypes[0].OneofWrappers = []any{}
-	file_lacuna_v1_ledger_proto_msgTypes[7].OneofWrappers = []any{}
-	file_lacuna_v1_ledger_proto_msgTypes[12].OneofWrappers = []any{}
-	file_lacuna_v1_ledger_proto_msgTypes[13].OneofWrappers = []any{}
-	file_lacuna_v1_ledger_proto_msgTypes[17].OneofWrappers = []any{
+	file_lacuna_v1_ledger_proto_msgTypes[8].OneofWrappers = []any{}
+	file_lacuna_v1_ledger_proto_msgTypes[10].OneofWrappers = []any{}
+	file_lacuna_v1_ledger_proto_msgTypes[15].OneofWrappers = []any{}
+	file_lacuna_v1_ledger_proto_msgTypes[16].OneofWrappers = []any{}
+	file_lacuna_v1_ledger_proto_msgTypes[20].OneofWrappers = []any{
 		(*Call_Append)(nil),
 		(*Call_Get)(nil),
 	}
-	file_lacuna_v1_ledger_proto_msgTypes[19].OneofWrappers = []any{
+	file_lacuna_v1_ledger_proto_msgTypes[22].OneofWrappers = []any{
 		(*Result_Append)(nil),
 		(*Result_Get)(nil),
 		(*Result_Failure)(nil),
@@ -2714,7 +2967,7 @@ func file_lacuna_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_v1_ledger_proto_rawDesc), len(file_lacuna_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,6 +8,9 @@ import "time"
 const (
 	// MaxInline is the most content inside one fact: payload, view and projection together.
 	MaxInline = 1 << 20
+	// MaxPersonalFields is the most personal fields of one fact, and MaxPointerSize the most bytes in the pointer of one.
+	MaxPersonalFields = 1024
+	MaxPointerSize    = 256
 	// MaxBlobSize is the most content in one upload.
 	MaxBlobSize = 16 << 30
 	// MaxBatchFacts is the most facts in one Append.
@@ -27,7 +30,7 @@ const (
 
 // The limits of ComplianceService.
 const (
-	// MaxNames is the most subjects, or streams, in one erasure or export.
+	// MaxNames is the most subjects, or streams, in one erasure, hold or export.
 	MaxNames = 256
 	// MaxErasedFacts is the most facts that one erasure takes.
 	MaxErasedFacts = 1_000_000

@@ -1,6 +1,8 @@
 package lacunav1
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -54,10 +56,61 @@ func (f *NewFact) validateNames() error {
 			return err
 		}
 	}
+	if err := f.validatePersonal(); err != nil {
+		return err
+	}
 	if f.GetActor() != "" {
 		return chain.ValidateText("actor", f.GetActor())
 	}
 	return nil
+}
+
+func (f *NewFact) validatePersonal() error {
+	if len(f.GetPersonal()) == 0 {
+		return nil
+	}
+	if n := len(f.GetPersonal()); n > MaxPersonalFields {
+		return chain.OverLimit("personal", n, MaxPersonalFields, "fields")
+	}
+	if f.GetPayloadRef() != "" {
+		return &chain.FieldError{Field: "personal", Problem: "needs the payload in the fact, and cannot be cut out of an upload or a digest"}
+	}
+	for i, field := range f.GetPersonal() {
+		if err := chain.ValidateText("subject", field.GetSubject()); err != nil {
+			return inPersonal(i, err)
+		}
+		if n := len(field.GetPointer()); n > MaxPointerSize {
+			return inPersonal(i, chain.OverLimit("pointer", n, MaxPointerSize, "bytes"))
+		}
+	}
+	if n := len(f.AllSubjects()); n > chain.MaxSubjects {
+		return chain.OverLimit("subjects", n, chain.MaxSubjects, "names, with those of the personal fields")
+	}
+	return nil
+}
+
+func inPersonal(i int, err error) error {
+	if invalid, ok := errors.AsType[*chain.FieldError](err); ok {
+		invalid.Field = fmt.Sprintf("personal[%d].%s", i, invalid.Field)
+	}
+	return err
+}
+
+// AllSubjects returns the subjects that the fact's entry gets, each once: those listed, and then those of its personal fields.
+func (f *NewFact) AllSubjects() []string {
+	subjects := make([]string, 0, len(f.GetSubjects()))
+	add := func(subject string) {
+		if !slices.Contains(subjects, subject) {
+			subjects = append(subjects, subject)
+		}
+	}
+	for _, subject := range f.GetSubjects() {
+		add(subject)
+	}
+	for _, field := range f.GetPersonal() {
+		add(field.GetSubject())
+	}
+	return subjects
 }
 
 // OptionalTime converts a field that may be absent.

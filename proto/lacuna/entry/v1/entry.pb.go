@@ -28,7 +28,7 @@ const (
 // One link of the chain, at most 65,535 bytes when encoded.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The format version, 1. It is the first field in every version.
+	// The format version, 1 or 2. It is the first field in every version.
 	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	Seq    uint64 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
 	// BLAKE3 of the previous entry's bytes. Entry 0 has none.
@@ -155,7 +155,8 @@ func (*Entry_Record) isEntry_Body() {}
 type Fact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique in the ledger.
-	Id     string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Set if an entry of format 1 named the stream. Otherwise `stream_name` is.
 	Stream string `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
 	// The fact's place in its stream, from 1.
 	Revision  uint64                 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -168,7 +169,8 @@ type Fact struct {
 	// The seq of the fact that this one corrects, or 0.
 	Supersedes uint64 `protobuf:"varint,9,opt,name=supersedes,proto3" json:"supersedes,omitempty"`
 	// Ascending by key.
-	Labels       []*Label   `protobuf:"bytes,10,rep,name=labels,proto3" json:"labels,omitempty"`
+	Labels []*Label `protobuf:"bytes,10,rep,name=labels,proto3" json:"labels,omitempty"`
+	// If the fact has parts, the claim is that of the whole, and the number that of the remainder.
 	Payload      *BlobRef   `protobuf:"bytes,11,opt,name=payload,proto3" json:"payload,omitempty"`
 	View         *BlobRef   `protobuf:"bytes,12,opt,name=view,proto3" json:"view,omitempty"`
 	Projection   *BlobRef   `protobuf:"bytes,13,opt,name=projection,proto3" json:"projection,omitempty"`
@@ -176,7 +178,13 @@ type Fact struct {
 	Subjects     []*BlobRef `protobuf:"bytes,15,rep,name=subjects,proto3" json:"subjects,omitempty"`
 	Actor        *BlobRef   `protobuf:"bytes,16,opt,name=actor,proto3" json:"actor,omitempty"`
 	// The actor's Ed25519 public key, followed by the signature.
-	Signature     *BlobRef `protobuf:"bytes,17,opt,name=signature,proto3" json:"signature,omitempty"`
+	Signature *BlobRef `protobuf:"bytes,17,opt,name=signature,proto3" json:"signature,omitempty"`
+	// The name of a stream that began in format 2.
+	StreamName *BlobRef `protobuf:"bytes,18,opt,name=stream_name,json=streamName,proto3" json:"stream_name,omitempty"`
+	// The claim of the payload without its personal fields. Set exactly if there are parts.
+	Remainder []byte `protobuf:"bytes,19,opt,name=remainder,proto3" json:"remainder,omitempty"`
+	// Ascending by subject.
+	Parts         []*Part `protobuf:"bytes,20,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -330,6 +338,81 @@ func (x *Fact) GetSignature() *BlobRef {
 	return nil
 }
 
+func (x *Fact) GetStreamName() *BlobRef {
+	if x != nil {
+		return x.StreamName
+	}
+	return nil
+}
+
+func (x *Fact) GetRemainder() []byte {
+	if x != nil {
+		return x.Remainder
+	}
+	return nil
+}
+
+func (x *Fact) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// The values that were cut out of a payload for one subject.
+type Part struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Her place among the fact's subjects, from 0.
+	Subject       uint32   `protobuf:"varint,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Blob          *BlobRef `protobuf:"bytes,2,opt,name=blob,proto3" json:"blob,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Part) Reset() {
+	*x = Part{}
+	mi := &file_lacuna_entry_v1_entry_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Part) ProtoMessage() {}
+
+func (x *Part) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_entry_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Part.ProtoReflect.Descriptor instead.
+func (*Part) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_entry_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Part) GetSubject() uint32 {
+	if x != nil {
+		return x.Subject
+	}
+	return 0
+}
+
+func (x *Part) GetBlob() *BlobRef {
+	if x != nil {
+		return x.Blob
+	}
+	return nil
+}
+
 type Label struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -340,7 +423,7 @@ type Label struct {
 
 func (x *Label) Reset() {
 	*x = Label{}
-	mi := &file_lacuna_entry_v1_entry_proto_msgTypes[2]
+	mi := &file_lacuna_entry_v1_entry_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -352,7 +435,7 @@ func (x *Label) String() string {
 func (*Label) ProtoMessage() {}
 
 func (x *Label) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_entry_proto_msgTypes[2]
+	mi := &file_lacuna_entry_v1_entry_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +448,7 @@ func (x *Label) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Label.ProtoReflect.Descriptor instead.
 func (*Label) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_entry_proto_rawDescGZIP(), []int{2}
+	return file_lacuna_entry_v1_entry_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Label) GetKey() string {
@@ -396,7 +479,7 @@ const file_lacuna_entry_v1_entry_proto_rawDesc = "" +
 	"\tprincipal\x18\x05 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\tprincipal\x12+\n" +
 	"\x04fact\x18\x06 \x01(\v2\x15.lacuna.entry.v1.FactH\x00R\x04fact\x121\n" +
 	"\x06record\x18\a \x01(\v2\x17.lacuna.entry.v1.RecordH\x00R\x06recordB\x06\n" +
-	"\x04body\"\xc1\x05\n" +
+	"\x04body\"\xc7\x06\n" +
 	"\x04Fact\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x1a\n" +
@@ -421,7 +504,14 @@ const file_lacuna_entry_v1_entry_proto_rawDesc = "" +
 	"\rengine_commit\x18\x0e \x01(\tR\fengineCommit\x124\n" +
 	"\bsubjects\x18\x0f \x03(\v2\x18.lacuna.entry.v1.BlobRefR\bsubjects\x12.\n" +
 	"\x05actor\x18\x10 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x05actor\x126\n" +
-	"\tsignature\x18\x11 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\tsignature\"/\n" +
+	"\tsignature\x18\x11 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\tsignature\x129\n" +
+	"\vstream_name\x18\x12 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\n" +
+	"streamName\x12\x1c\n" +
+	"\tremainder\x18\x13 \x01(\fR\tremainder\x12+\n" +
+	"\x05parts\x18\x14 \x03(\v2\x15.lacuna.entry.v1.PartR\x05parts\"N\n" +
+	"\x04Part\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\rR\asubject\x12,\n" +
+	"\x04blob\x18\x02 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x04blob\"/\n" +
 	"\x05Label\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05valueB?Z=github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1;entryv1b\x06proto3"
@@ -438,34 +528,38 @@ func file_lacuna_entry_v1_entry_proto_rawDescGZIP() []byte {
 	return file_lacuna_entry_v1_entry_proto_rawDescData
 }
 
-var file_lacuna_entry_v1_entry_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_lacuna_entry_v1_entry_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_lacuna_entry_v1_entry_proto_goTypes = []any{
 	(*Entry)(nil),                 // 0: lacuna.entry.v1.Entry
 	(*Fact)(nil),                  // 1: lacuna.entry.v1.Fact
-	(*Label)(nil),                 // 2: lacuna.entry.v1.Label
-	(*Principal)(nil),             // 3: lacuna.entry.v1.Principal
-	(*Record)(nil),                // 4: lacuna.entry.v1.Record
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*BlobRef)(nil),               // 6: lacuna.entry.v1.BlobRef
+	(*Part)(nil),                  // 2: lacuna.entry.v1.Part
+	(*Label)(nil),                 // 3: lacuna.entry.v1.Label
+	(*Principal)(nil),             // 4: lacuna.entry.v1.Principal
+	(*Record)(nil),                // 5: lacuna.entry.v1.Record
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*BlobRef)(nil),               // 7: lacuna.entry.v1.BlobRef
 }
 var file_lacuna_entry_v1_entry_proto_depIdxs = []int32{
-	3,  // 0: lacuna.entry.v1.Entry.principal:type_name -> lacuna.entry.v1.Principal
+	4,  // 0: lacuna.entry.v1.Entry.principal:type_name -> lacuna.entry.v1.Principal
 	1,  // 1: lacuna.entry.v1.Entry.fact:type_name -> lacuna.entry.v1.Fact
-	4,  // 2: lacuna.entry.v1.Entry.record:type_name -> lacuna.entry.v1.Record
-	5,  // 3: lacuna.entry.v1.Fact.valid_from:type_name -> google.protobuf.Timestamp
-	5,  // 4: lacuna.entry.v1.Fact.valid_to:type_name -> google.protobuf.Timestamp
-	2,  // 5: lacuna.entry.v1.Fact.labels:type_name -> lacuna.entry.v1.Label
-	6,  // 6: lacuna.entry.v1.Fact.payload:type_name -> lacuna.entry.v1.BlobRef
-	6,  // 7: lacuna.entry.v1.Fact.view:type_name -> lacuna.entry.v1.BlobRef
-	6,  // 8: lacuna.entry.v1.Fact.projection:type_name -> lacuna.entry.v1.BlobRef
-	6,  // 9: lacuna.entry.v1.Fact.subjects:type_name -> lacuna.entry.v1.BlobRef
-	6,  // 10: lacuna.entry.v1.Fact.actor:type_name -> lacuna.entry.v1.BlobRef
-	6,  // 11: lacuna.entry.v1.Fact.signature:type_name -> lacuna.entry.v1.BlobRef
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	5,  // 2: lacuna.entry.v1.Entry.record:type_name -> lacuna.entry.v1.Record
+	6,  // 3: lacuna.entry.v1.Fact.valid_from:type_name -> google.protobuf.Timestamp
+	6,  // 4: lacuna.entry.v1.Fact.valid_to:type_name -> google.protobuf.Timestamp
+	3,  // 5: lacuna.entry.v1.Fact.labels:type_name -> lacuna.entry.v1.Label
+	7,  // 6: lacuna.entry.v1.Fact.payload:type_name -> lacuna.entry.v1.BlobRef
+	7,  // 7: lacuna.entry.v1.Fact.view:type_name -> lacuna.entry.v1.BlobRef
+	7,  // 8: lacuna.entry.v1.Fact.projection:type_name -> lacuna.entry.v1.BlobRef
+	7,  // 9: lacuna.entry.v1.Fact.subjects:type_name -> lacuna.entry.v1.BlobRef
+	7,  // 10: lacuna.entry.v1.Fact.actor:type_name -> lacuna.entry.v1.BlobRef
+	7,  // 11: lacuna.entry.v1.Fact.signature:type_name -> lacuna.entry.v1.BlobRef
+	7,  // 12: lacuna.entry.v1.Fact.stream_name:type_name -> lacuna.entry.v1.BlobRef
+	2,  // 13: lacuna.entry.v1.Fact.parts:type_name -> lacuna.entry.v1.Part
+	7,  // 14: lacuna.entry.v1.Part.blob:type_name -> lacuna.entry.v1.BlobRef
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_entry_v1_entry_proto_init() }
@@ -484,7 +578,7 @@ func file_lacuna_entry_v1_entry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_entry_v1_entry_proto_rawDesc), len(file_lacuna_entry_v1_entry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -94,6 +94,8 @@ const (
 	Sharing_SHARING_CONTENT Sharing = 1
 	// The name of a subject or an actor.
 	Sharing_SHARING_NAME Sharing = 2
+	// The name of a stream.
+	Sharing_SHARING_STREAM Sharing = 3
 )
 
 // Enum value maps for Sharing.
@@ -102,11 +104,13 @@ var (
 		0: "SHARING_UNSPECIFIED",
 		1: "SHARING_CONTENT",
 		2: "SHARING_NAME",
+		3: "SHARING_STREAM",
 	}
 	Sharing_value = map[string]int32{
 		"SHARING_UNSPECIFIED": 0,
 		"SHARING_CONTENT":     1,
 		"SHARING_NAME":        2,
+		"SHARING_STREAM":      3,
 	}
 )
 
@@ -148,6 +152,10 @@ const (
 	Target_TARGET_CONTAINING  Target = 4
 	Target_TARGET_BLOB        Target = 5
 	Target_TARGET_RETENTION   Target = 6
+	// What an earlier erasure left owed.
+	Target_TARGET_REST Target = 7
+	// The sealed words of a request that no longer waits.
+	Target_TARGET_REQUEST Target = 8
 )
 
 // Enum value maps for Target.
@@ -160,6 +168,8 @@ var (
 		4: "TARGET_CONTAINING",
 		5: "TARGET_BLOB",
 		6: "TARGET_RETENTION",
+		7: "TARGET_REST",
+		8: "TARGET_REQUEST",
 	}
 	Target_value = map[string]int32{
 		"TARGET_UNSPECIFIED": 0,
@@ -169,6 +179,8 @@ var (
 		"TARGET_CONTAINING":  4,
 		"TARGET_BLOB":        5,
 		"TARGET_RETENTION":   6,
+		"TARGET_REST":        7,
+		"TARGET_REQUEST":     8,
 	}
 )
 
@@ -197,6 +209,62 @@ func (x Target) Number() protoreflect.EnumNumber {
 // Deprecated: Use Target.Descriptor instead.
 func (Target) EnumDescriptor() ([]byte, []int) {
 	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{2}
+}
+
+// Why something is owed.
+type Cause int32
+
+const (
+	Cause_CAUSE_UNSPECIFIED Cause = 0
+	// A hold or a retention rule kept it, or a fact that stays needs it.
+	Cause_CAUSE_WITHHELD Cause = 1
+	// It is also, or only, about someone else, and the answer was to leave it.
+	Cause_CAUSE_OTHERS Cause = 2
+	// It is under a name that differs only in letter case, and the answer was to leave it.
+	Cause_CAUSE_SPELLING Cause = 3
+)
+
+// Enum value maps for Cause.
+var (
+	Cause_name = map[int32]string{
+		0: "CAUSE_UNSPECIFIED",
+		1: "CAUSE_WITHHELD",
+		2: "CAUSE_OTHERS",
+		3: "CAUSE_SPELLING",
+	}
+	Cause_value = map[string]int32{
+		"CAUSE_UNSPECIFIED": 0,
+		"CAUSE_WITHHELD":    1,
+		"CAUSE_OTHERS":      2,
+		"CAUSE_SPELLING":    3,
+	}
+)
+
+func (x Cause) Enum() *Cause {
+	p := new(Cause)
+	*p = x
+	return p
+}
+
+func (x Cause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Cause) Descriptor() protoreflect.EnumDescriptor {
+	return file_lacuna_entry_v1_record_proto_enumTypes[3].Descriptor()
+}
+
+func (Cause) Type() protoreflect.EnumType {
+	return &file_lacuna_entry_v1_record_proto_enumTypes[3]
+}
+
+func (x Cause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Cause.Descriptor instead.
+func (Cause) EnumDescriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{3}
 }
 
 // Who made a call or a decision, and how the daemon knew.
@@ -418,6 +486,11 @@ type Record struct {
 	//	*Record_Retirement
 	//	*Record_Snapshot
 	//	*Record_Restoration
+	//	*Record_Upgrade
+	//	*Record_Extension
+	//	*Record_Repeal
+	//	*Record_Request
+	//	*Record_Rejection
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -609,6 +682,51 @@ func (x *Record) GetRestoration() *Restoration {
 	return nil
 }
 
+func (x *Record) GetUpgrade() *Upgrade {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Upgrade); ok {
+			return x.Upgrade
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetExtension() *Extension {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Extension); ok {
+			return x.Extension
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRepeal() *Repeal {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Repeal); ok {
+			return x.Repeal
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRequest() *Request {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Request); ok {
+			return x.Request
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRejection() *Rejection {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Rejection); ok {
+			return x.Rejection
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -673,6 +791,26 @@ type Record_Restoration struct {
 	Restoration *Restoration `protobuf:"bytes,17,opt,name=restoration,proto3,oneof"`
 }
 
+type Record_Upgrade struct {
+	Upgrade *Upgrade `protobuf:"bytes,18,opt,name=upgrade,proto3,oneof"`
+}
+
+type Record_Extension struct {
+	Extension *Extension `protobuf:"bytes,19,opt,name=extension,proto3,oneof"`
+}
+
+type Record_Repeal struct {
+	Repeal *Repeal `protobuf:"bytes,20,opt,name=repeal,proto3,oneof"`
+}
+
+type Record_Request struct {
+	Request *Request `protobuf:"bytes,21,opt,name=request,proto3,oneof"`
+}
+
+type Record_Rejection struct {
+	Rejection *Rejection `protobuf:"bytes,22,opt,name=rejection,proto3,oneof"`
+}
+
 func (*Record_Opening) isRecord_Kind() {}
 
 func (*Record_Erasure) isRecord_Kind() {}
@@ -702,6 +840,16 @@ func (*Record_Retirement) isRecord_Kind() {}
 func (*Record_Snapshot) isRecord_Kind() {}
 
 func (*Record_Restoration) isRecord_Kind() {}
+
+func (*Record_Upgrade) isRecord_Kind() {}
+
+func (*Record_Extension) isRecord_Kind() {}
+
+func (*Record_Repeal) isRecord_Kind() {}
+
+func (*Record_Request) isRecord_Kind() {}
+
+func (*Record_Rejection) isRecord_Kind() {}
 
 // Where and when a record was first made.
 type Repeat struct {
@@ -847,8 +995,18 @@ type Erasure struct {
 	// Blobs that the erasure named, shredded whoever cites them.
 	Named []*BlobRef `protobuf:"bytes,9,rep,name=named,proto3" json:"named,omitempty"`
 	// The numbers of shared blobs that erased facts cited and that stay.
-	Surviving     []uint64    `protobuf:"varint,10,rep,packed,name=surviving,proto3" json:"surviving,omitempty"`
-	Withheld      []*Withheld `protobuf:"bytes,11,rep,name=withheld,proto3" json:"withheld,omitempty"`
+	Surviving []uint64    `protobuf:"varint,10,rep,packed,name=surviving,proto3" json:"surviving,omitempty"`
+	Withheld  []*Withheld `protobuf:"bytes,11,rep,name=withheld,proto3" json:"withheld,omitempty"`
+	// What it leaves of its target, and can be erased later without a name.
+	Owed []*Owed `protobuf:"bytes,12,rep,name=owed,proto3" json:"owed,omitempty"`
+	// The numbers of the names of the person that it is about, if anything is owed. Only in the first entry.
+	Person []uint64 `protobuf:"varint,13,rep,packed,name=person,proto3" json:"person,omitempty"`
+	// The erasure of which it takes what was owed.
+	RestOf uint64 `protobuf:"varint,14,opt,name=rest_of,json=restOf,proto3" json:"rest_of,omitempty"`
+	// Only in the first entry.
+	Approval *Approval `protobuf:"bytes,15,opt,name=approval,proto3" json:"approval,omitempty"`
+	// Set while a keep rule counts from a fact of some type, so that a verifier knows to remember those facts.
+	FromTypes     bool `protobuf:"varint,16,opt,name=from_types,json=fromTypes,proto3" json:"from_types,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -960,15 +1118,52 @@ func (x *Erasure) GetWithheld() []*Withheld {
 	return nil
 }
 
+func (x *Erasure) GetOwed() []*Owed {
+	if x != nil {
+		return x.Owed
+	}
+	return nil
+}
+
+func (x *Erasure) GetPerson() []uint64 {
+	if x != nil {
+		return x.Person
+	}
+	return nil
+}
+
+func (x *Erasure) GetRestOf() uint64 {
+	if x != nil {
+		return x.RestOf
+	}
+	return 0
+}
+
+func (x *Erasure) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
+func (x *Erasure) GetFromTypes() bool {
+	if x != nil {
+		return x.FromTypes
+	}
+	return false
+}
+
 type Erased struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	// The fact through which the cascade reached this one; 0 for a fact of the target.
 	CascadeFrom uint64 `protobuf:"varint,2,opt,name=cascade_from,json=cascadeFrom,proto3" json:"cascade_from,omitempty"`
-	// Its own blobs, in the order of their fields.
+	// The own blobs that this erasure takes of it, in the order of their fields.
 	Blobs []*BlobId `protobuf:"bytes,3,rep,name=blobs,proto3" json:"blobs,omitempty"`
 	// The entry is a record, not a fact.
-	Record        bool `protobuf:"varint,4,opt,name=record,proto3" json:"record,omitempty"`
+	Record bool `protobuf:"varint,4,opt,name=record,proto3" json:"record,omitempty"`
+	// The fact loses some parts and its context, and keeps its remainder.
+	Partly        bool `protobuf:"varint,5,opt,name=partly,proto3" json:"partly,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1031,6 +1226,148 @@ func (x *Erased) GetRecord() bool {
 	return false
 }
 
+func (x *Erased) GetPartly() bool {
+	if x != nil {
+		return x.Partly
+	}
+	return false
+}
+
+// Something that an erasure left of its target. Exactly one of seq and blob is set.
+type Owed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A fact.
+	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	// As in Erased.
+	CascadeFrom uint64 `protobuf:"varint,2,opt,name=cascade_from,json=cascadeFrom,proto3" json:"cascade_from,omitempty"`
+	// The numbers of the fact's parts that are owed. With none, the whole fact is.
+	Parts []uint64 `protobuf:"varint,3,rep,packed,name=parts,proto3" json:"parts,omitempty"`
+	// The name of a person or of a stream, or other content that the erasure named.
+	Blob          *BlobRef `protobuf:"bytes,4,opt,name=blob,proto3" json:"blob,omitempty"`
+	Cause         Cause    `protobuf:"varint,5,opt,name=cause,proto3,enum=lacuna.entry.v1.Cause" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Owed) Reset() {
+	*x = Owed{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Owed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Owed) ProtoMessage() {}
+
+func (x *Owed) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Owed.ProtoReflect.Descriptor instead.
+func (*Owed) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Owed) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Owed) GetCascadeFrom() uint64 {
+	if x != nil {
+		return x.CascadeFrom
+	}
+	return 0
+}
+
+func (x *Owed) GetParts() []uint64 {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Owed) GetBlob() *BlobRef {
+	if x != nil {
+		return x.Blob
+	}
+	return nil
+}
+
+func (x *Owed) GetCause() Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Cause_CAUSE_UNSPECIFIED
+}
+
+// A second principal agreed to what the entry's principal asked for.
+type Approval struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the request; 0 only in a record that a restore carried over without it.
+	Request       uint64     `protobuf:"varint,1,opt,name=request,proto3" json:"request,omitempty"`
+	By            *Principal `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Approval) Reset() {
+	*x = Approval{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Approval) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Approval) ProtoMessage() {}
+
+func (x *Approval) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Approval.ProtoReflect.Descriptor instead.
+func (*Approval) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Approval) GetRequest() uint64 {
+	if x != nil {
+		return x.Request
+	}
+	return 0
+}
+
+func (x *Approval) GetBy() *Principal {
+	if x != nil {
+		return x.By
+	}
+	return nil
+}
+
 // Facts of the target that a hold or a retention rule kept back.
 type Withheld struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1043,7 +1380,7 @@ type Withheld struct {
 
 func (x *Withheld) Reset() {
 	*x = Withheld{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[8]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1392,7 @@ func (x *Withheld) String() string {
 func (*Withheld) ProtoMessage() {}
 
 func (x *Withheld) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[8]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1405,7 @@ func (x *Withheld) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Withheld.ProtoReflect.Descriptor instead.
 func (*Withheld) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Withheld) GetBy() uint64 {
@@ -1101,7 +1438,7 @@ type Completion struct {
 
 func (x *Completion) Reset() {
 	*x = Completion{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[9]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1450,7 @@ func (x *Completion) String() string {
 func (*Completion) ProtoMessage() {}
 
 func (x *Completion) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[9]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1463,7 @@ func (x *Completion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completion.ProtoReflect.Descriptor instead.
 func (*Completion) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{9}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Completion) GetErasure() uint64 {
@@ -1157,19 +1494,23 @@ func (x *Completion) GetRetired() []string {
 	return nil
 }
 
-// Forbids erasure until it is released. Exactly one field is set.
+// Forbids erasure until it is released. It is on facts, or on streams, or on subjects.
 type Hold struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Facts         []uint64               `protobuf:"varint,1,rep,packed,name=facts,proto3" json:"facts,omitempty"`
-	Stream        string                 `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
-	Subject       *BlobRef               `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Facts   []uint64               `protobuf:"varint,1,rep,packed,name=facts,proto3" json:"facts,omitempty"`
+	Stream  string                 `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
+	Subject *BlobRef               `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Further subjects, or the names of streams.
+	Names []*BlobRef `protobuf:"bytes,4,rep,name=names,proto3" json:"names,omitempty"`
+	// Further streams that format 1 named.
+	Streams       []string `protobuf:"bytes,5,rep,name=streams,proto3" json:"streams,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[10]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1181,7 +1522,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[10]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1194,7 +1535,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{10}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Hold) GetFacts() []uint64 {
@@ -1218,16 +1559,84 @@ func (x *Hold) GetSubject() *BlobRef {
 	return nil
 }
 
+func (x *Hold) GetNames() []*BlobRef {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *Hold) GetStreams() []string {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+// A hold covers more names: new spellings of its subjects, or what its own entry had no room for.
+type Extension struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hold          uint64                 `protobuf:"varint,1,opt,name=hold,proto3" json:"hold,omitempty"`
+	Names         []*BlobRef             `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Extension) Reset() {
+	*x = Extension{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Extension) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Extension) ProtoMessage() {}
+
+func (x *Extension) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Extension.ProtoReflect.Descriptor instead.
+func (*Extension) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Extension) GetHold() uint64 {
+	if x != nil {
+		return x.Hold
+	}
+	return 0
+}
+
+func (x *Extension) GetNames() []*BlobRef {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 type Release struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hold          uint64                 `protobuf:"varint,1,opt,name=hold,proto3" json:"hold,omitempty"`
+	Approval      *Approval              `protobuf:"bytes,2,opt,name=approval,proto3" json:"approval,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[11]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1648,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[11]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1661,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{11}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Release) GetHold() uint64 {
@@ -1262,21 +1671,33 @@ func (x *Release) GetHold() uint64 {
 	return 0
 }
 
-// A rule for the facts of one type, counted from their recorded time. It
-// replaces any earlier rule of the same policy and type. Exactly one period is set.
+func (x *Release) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
+// A rule for the facts of one type. It replaces any earlier rule of the same policy and type.
+// Exactly one period is set, which by default counts from a fact's recorded time.
 type Retention struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Policy            string                 `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
 	Type              string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
 	KeepForSeconds    uint64                 `protobuf:"varint,3,opt,name=keep_for_seconds,json=keepForSeconds,proto3" json:"keep_for_seconds,omitempty"`
 	EraseAfterSeconds uint64                 `protobuf:"varint,4,opt,name=erase_after_seconds,json=eraseAfterSeconds,proto3" json:"erase_after_seconds,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Counts from the valid-from time, where the fact has one.
+	FromValidFrom bool `protobuf:"varint,5,opt,name=from_valid_from,json=fromValidFrom,proto3" json:"from_valid_from,omitempty"`
+	// Counts from the last fact of this type in the same stream. Until there is one, the period has not begun.
+	FromType      string    `protobuf:"bytes,6,opt,name=from_type,json=fromType,proto3" json:"from_type,omitempty"`
+	Approval      *Approval `protobuf:"bytes,7,opt,name=approval,proto3" json:"approval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Retention) Reset() {
 	*x = Retention{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1709,7 @@ func (x *Retention) String() string {
 func (*Retention) ProtoMessage() {}
 
 func (x *Retention) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1722,7 @@ func (x *Retention) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retention.ProtoReflect.Descriptor instead.
 func (*Retention) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{12}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Retention) GetPolicy() string {
@@ -1332,6 +1753,249 @@ func (x *Retention) GetEraseAfterSeconds() uint64 {
 	return 0
 }
 
+func (x *Retention) GetFromValidFrom() bool {
+	if x != nil {
+		return x.FromValidFrom
+	}
+	return false
+}
+
+func (x *Retention) GetFromType() string {
+	if x != nil {
+		return x.FromType
+	}
+	return ""
+}
+
+func (x *Retention) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
+// A retention rule is removed.
+type Repeal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the rule.
+	Rule          uint64    `protobuf:"varint,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	Approval      *Approval `protobuf:"bytes,2,opt,name=approval,proto3" json:"approval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Repeal) Reset() {
+	*x = Repeal{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Repeal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Repeal) ProtoMessage() {}
+
+func (x *Repeal) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Repeal.ProtoReflect.Descriptor instead.
+func (*Repeal) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Repeal) GetRule() uint64 {
+	if x != nil {
+		return x.Rule
+	}
+	return 0
+}
+
+func (x *Repeal) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
+// Something waits for a second principal. Exactly one of the first four fields is set.
+// The record's reason is that of what is asked for, and for an erasure the whole of its request.
+type Request struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Erasure       bool                   `protobuf:"varint,1,opt,name=erasure,proto3" json:"erasure,omitempty"`
+	Release       *Release               `protobuf:"bytes,2,opt,name=release,proto3" json:"release,omitempty"`
+	Retention     *Retention             `protobuf:"bytes,3,opt,name=retention,proto3" json:"retention,omitempty"`
+	Repeal        *Repeal                `protobuf:"bytes,4,opt,name=repeal,proto3" json:"repeal,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Request) Reset() {
+	*x = Request{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Request) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Request) ProtoMessage() {}
+
+func (x *Request) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Request.ProtoReflect.Descriptor instead.
+func (*Request) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Request) GetErasure() bool {
+	if x != nil {
+		return x.Erasure
+	}
+	return false
+}
+
+func (x *Request) GetRelease() *Release {
+	if x != nil {
+		return x.Release
+	}
+	return nil
+}
+
+func (x *Request) GetRetention() *Retention {
+	if x != nil {
+		return x.Retention
+	}
+	return nil
+}
+
+func (x *Request) GetRepeal() *Repeal {
+	if x != nil {
+		return x.Repeal
+	}
+	return nil
+}
+
+func (x *Request) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+// A request was turned down, or has expired.
+type Rejection struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       uint64                 `protobuf:"varint,1,opt,name=request,proto3" json:"request,omitempty"`
+	Expired       bool                   `protobuf:"varint,2,opt,name=expired,proto3" json:"expired,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rejection) Reset() {
+	*x = Rejection{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rejection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rejection) ProtoMessage() {}
+
+func (x *Rejection) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rejection.ProtoReflect.Descriptor instead.
+func (*Rejection) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Rejection) GetRequest() uint64 {
+	if x != nil {
+		return x.Request
+	}
+	return 0
+}
+
+func (x *Rejection) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
+}
+
+// The first entry of format 2 in a chain that began in format 1.
+type Upgrade struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Upgrade) Reset() {
+	*x = Upgrade{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Upgrade) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Upgrade) ProtoMessage() {}
+
+func (x *Upgrade) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Upgrade.ProtoReflect.Descriptor instead.
+func (*Upgrade) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{19}
+}
+
 // Content that waits for a fact to cite it.
 type Upload struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1343,7 +2007,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +2019,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +2032,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{13}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Upload) GetBlob() *BlobRef {
@@ -1397,7 +2061,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +2073,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +2086,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{14}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Expiry) GetBlobs() []*BlobRef {
@@ -1453,7 +2117,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +2129,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +2142,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Credential) GetName() string {
@@ -1519,7 +2183,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +2195,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +2208,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Revocation) GetCredential() uint64 {
@@ -1554,21 +2218,23 @@ func (x *Revocation) GetCredential() uint64 {
 	return 0
 }
 
-// Content was handed out. Exactly one of the first three fields is set.
+// Content was handed out. Exactly one field is set.
 type Export struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The number of the subject's name.
 	Subject uint64 `protobuf:"varint,1,opt,name=subject,proto3" json:"subject,omitempty"`
 	Stream  string `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
 	// The fact that a proof disclosed.
-	Disclosed     uint64 `protobuf:"varint,3,opt,name=disclosed,proto3" json:"disclosed,omitempty"`
+	Disclosed uint64 `protobuf:"varint,3,opt,name=disclosed,proto3" json:"disclosed,omitempty"`
+	// The number of the stream's name.
+	StreamName    uint64 `protobuf:"varint,4,opt,name=stream_name,json=streamName,proto3" json:"stream_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +2246,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +2259,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{17}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Export) GetSubject() uint64 {
@@ -1617,6 +2283,13 @@ func (x *Export) GetDisclosed() uint64 {
 	return 0
 }
 
+func (x *Export) GetStreamName() uint64 {
+	if x != nil {
+		return x.StreamName
+	}
+	return 0
+}
+
 // A snapshot store is about to receive secrets. Every later erasure scrubs it
 // until it is retired. A location is an absolute path or an s3:// URL, and
 // holds no credentials.
@@ -1632,7 +2305,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +2317,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,7 +2330,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{18}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Store) GetKeys() string {
@@ -1685,7 +2358,7 @@ type Retirement struct {
 
 func (x *Retirement) Reset() {
 	*x = Retirement{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +2370,7 @@ func (x *Retirement) String() string {
 func (*Retirement) ProtoMessage() {}
 
 func (x *Retirement) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +2383,7 @@ func (x *Retirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retirement.ProtoReflect.Descriptor instead.
 func (*Retirement) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{19}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Retirement) GetStore() uint64 {
@@ -1735,7 +2408,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1747,7 +2420,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1760,7 +2433,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{20}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Snapshot) GetStore() uint64 {
@@ -1810,7 +2483,7 @@ type Restoration struct {
 
 func (x *Restoration) Reset() {
 	*x = Restoration{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +2495,7 @@ func (x *Restoration) String() string {
 func (*Restoration) ProtoMessage() {}
 
 func (x *Restoration) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +2508,7 @@ func (x *Restoration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoration.ProtoReflect.Descriptor instead.
 func (*Restoration) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{21}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Restoration) GetOrigin() string {
@@ -1891,7 +2564,7 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"digestOnly\"=\n" +
 	"\x06BlobId\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1b\n" +
-	"\tkey_check\x18\x02 \x01(\x06R\bkeyCheck\"\xc0\a\n" +
+	"\tkey_check\x18\x02 \x01(\x06R\bkeyCheck\"\xd7\t\n" +
 	"\x06Record\x120\n" +
 	"\x06reason\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x06reason\x121\n" +
 	"\arepeats\x18\x02 \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\x124\n" +
@@ -1918,7 +2591,12 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"retirement\x18\x0f \x01(\v2\x1b.lacuna.entry.v1.RetirementH\x00R\n" +
 	"retirement\x127\n" +
 	"\bsnapshot\x18\x10 \x01(\v2\x19.lacuna.entry.v1.SnapshotH\x00R\bsnapshot\x12@\n" +
-	"\vrestoration\x18\x11 \x01(\v2\x1c.lacuna.entry.v1.RestorationH\x00R\vrestorationB\x06\n" +
+	"\vrestoration\x18\x11 \x01(\v2\x1c.lacuna.entry.v1.RestorationH\x00R\vrestoration\x124\n" +
+	"\aupgrade\x18\x12 \x01(\v2\x18.lacuna.entry.v1.UpgradeH\x00R\aupgrade\x12:\n" +
+	"\textension\x18\x13 \x01(\v2\x1a.lacuna.entry.v1.ExtensionH\x00R\textension\x121\n" +
+	"\x06repeal\x18\x14 \x01(\v2\x17.lacuna.entry.v1.RepealH\x00R\x06repeal\x124\n" +
+	"\arequest\x18\x15 \x01(\v2\x18.lacuna.entry.v1.RequestH\x00R\arequest\x12:\n" +
+	"\trejection\x18\x16 \x01(\v2\x1a.lacuna.entry.v1.RejectionH\x00R\trejectionB\x06\n" +
 	"\x04kind\"S\n" +
 	"\x06Repeat\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x10\n" +
@@ -1928,7 +2606,7 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\aOpening\x12\x1b\n" +
 	"\tledger_id\x18\x01 \x01(\fR\bledgerId\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\tR\x03key\"\xc7\x03\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\"\xf9\x04\n" +
 	"\aErasure\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x1c\n" +
 	"\tremaining\x18\x02 \x01(\rR\tremaining\x12/\n" +
@@ -1942,12 +2620,28 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\x05named\x18\t \x03(\v2\x18.lacuna.entry.v1.BlobRefR\x05named\x12\x1c\n" +
 	"\tsurviving\x18\n" +
 	" \x03(\x04R\tsurviving\x125\n" +
-	"\bwithheld\x18\v \x03(\v2\x19.lacuna.entry.v1.WithheldR\bwithheld\"\x84\x01\n" +
+	"\bwithheld\x18\v \x03(\v2\x19.lacuna.entry.v1.WithheldR\bwithheld\x12)\n" +
+	"\x04owed\x18\f \x03(\v2\x15.lacuna.entry.v1.OwedR\x04owed\x12\x16\n" +
+	"\x06person\x18\r \x03(\x04R\x06person\x12\x17\n" +
+	"\arest_of\x18\x0e \x01(\x04R\x06restOf\x125\n" +
+	"\bapproval\x18\x0f \x01(\v2\x19.lacuna.entry.v1.ApprovalR\bapproval\x12\x1d\n" +
+	"\n" +
+	"from_types\x18\x10 \x01(\bR\tfromTypes\"\x9c\x01\n" +
 	"\x06Erased\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12!\n" +
 	"\fcascade_from\x18\x02 \x01(\x04R\vcascadeFrom\x12-\n" +
 	"\x05blobs\x18\x03 \x03(\v2\x17.lacuna.entry.v1.BlobIdR\x05blobs\x12\x16\n" +
-	"\x06record\x18\x04 \x01(\bR\x06record\"0\n" +
+	"\x06record\x18\x04 \x01(\bR\x06record\x12\x16\n" +
+	"\x06partly\x18\x05 \x01(\bR\x06partly\"\xad\x01\n" +
+	"\x04Owed\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12!\n" +
+	"\fcascade_from\x18\x02 \x01(\x04R\vcascadeFrom\x12\x14\n" +
+	"\x05parts\x18\x03 \x03(\x04R\x05parts\x12,\n" +
+	"\x04blob\x18\x04 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x04blob\x12,\n" +
+	"\x05cause\x18\x05 \x01(\x0e2\x16.lacuna.entry.v1.CauseR\x05cause\"P\n" +
+	"\bApproval\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\x04R\arequest\x12*\n" +
+	"\x02by\x18\x02 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\x02by\"0\n" +
 	"\bWithheld\x12\x0e\n" +
 	"\x02by\x18\x01 \x01(\x04R\x02by\x12\x14\n" +
 	"\x05facts\x18\x02 \x01(\x04R\x05facts\"t\n" +
@@ -1956,18 +2650,41 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\aerasure\x18\x01 \x01(\x04R\aerasure\x12\x16\n" +
 	"\x06stores\x18\x02 \x03(\tR\x06stores\x12\x1a\n" +
 	"\brecorded\x18\x03 \x01(\bR\brecorded\x12\x18\n" +
-	"\aretired\x18\x04 \x03(\tR\aretired\"h\n" +
+	"\aretired\x18\x04 \x03(\tR\aretired\"\xb2\x01\n" +
 	"\x04Hold\x12\x14\n" +
 	"\x05facts\x18\x01 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x122\n" +
-	"\asubject\x18\x03 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\asubject\"\x1d\n" +
+	"\asubject\x18\x03 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\asubject\x12.\n" +
+	"\x05names\x18\x04 \x03(\v2\x18.lacuna.entry.v1.BlobRefR\x05names\x12\x18\n" +
+	"\astreams\x18\x05 \x03(\tR\astreams\"O\n" +
+	"\tExtension\x12\x12\n" +
+	"\x04hold\x18\x01 \x01(\x04R\x04hold\x12.\n" +
+	"\x05names\x18\x02 \x03(\v2\x18.lacuna.entry.v1.BlobRefR\x05names\"T\n" +
 	"\aRelease\x12\x12\n" +
-	"\x04hold\x18\x01 \x01(\x04R\x04hold\"\x91\x01\n" +
+	"\x04hold\x18\x01 \x01(\x04R\x04hold\x125\n" +
+	"\bapproval\x18\x02 \x01(\v2\x19.lacuna.entry.v1.ApprovalR\bapproval\"\x8d\x02\n" +
 	"\tRetention\x12\x16\n" +
 	"\x06policy\x18\x01 \x01(\tR\x06policy\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12(\n" +
 	"\x10keep_for_seconds\x18\x03 \x01(\x04R\x0ekeepForSeconds\x12.\n" +
-	"\x13erase_after_seconds\x18\x04 \x01(\x04R\x11eraseAfterSeconds\"q\n" +
+	"\x13erase_after_seconds\x18\x04 \x01(\x04R\x11eraseAfterSeconds\x12&\n" +
+	"\x0ffrom_valid_from\x18\x05 \x01(\bR\rfromValidFrom\x12\x1b\n" +
+	"\tfrom_type\x18\x06 \x01(\tR\bfromType\x125\n" +
+	"\bapproval\x18\a \x01(\v2\x19.lacuna.entry.v1.ApprovalR\bapproval\"S\n" +
+	"\x06Repeal\x12\x12\n" +
+	"\x04rule\x18\x01 \x01(\x04R\x04rule\x125\n" +
+	"\bapproval\x18\x02 \x01(\v2\x19.lacuna.entry.v1.ApprovalR\bapproval\"\xfd\x01\n" +
+	"\aRequest\x12\x18\n" +
+	"\aerasure\x18\x01 \x01(\bR\aerasure\x122\n" +
+	"\arelease\x18\x02 \x01(\v2\x18.lacuna.entry.v1.ReleaseR\arelease\x128\n" +
+	"\tretention\x18\x03 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\tretention\x12/\n" +
+	"\x06repeal\x18\x04 \x01(\v2\x17.lacuna.entry.v1.RepealR\x06repeal\x129\n" +
+	"\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"?\n" +
+	"\tRejection\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\x04R\arequest\x12\x18\n" +
+	"\aexpired\x18\x02 \x01(\bR\aexpired\"\t\n" +
+	"\aUpgrade\"q\n" +
 	"\x06Upload\x12,\n" +
 	"\x04blob\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x04blob\x129\n" +
 	"\n" +
@@ -1987,11 +2704,13 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"Revocation\x12\x1e\n" +
 	"\n" +
 	"credential\x18\x01 \x01(\x04R\n" +
-	"credential\"X\n" +
+	"credential\"y\n" +
 	"\x06Export\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\x04R\asubject\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x1c\n" +
-	"\tdisclosed\x18\x03 \x01(\x04R\tdisclosed\"/\n" +
+	"\tdisclosed\x18\x03 \x01(\x04R\tdisclosed\x12\x1f\n" +
+	"\vstream_name\x18\x04 \x01(\x04R\n" +
+	"streamName\"/\n" +
 	"\x05Store\x12\x12\n" +
 	"\x04keys\x18\x01 \x01(\tR\x04keys\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\tR\x04data\"\"\n" +
@@ -2018,11 +2737,12 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\fSOURCE_TOKEN\x10\x02\x12\x16\n" +
 	"\x12SOURCE_CERTIFICATE\x10\x03\x12\x0f\n" +
 	"\vSOURCE_OIDC\x10\x04\x12\x11\n" +
-	"\rSOURCE_STATED\x10\x05*I\n" +
+	"\rSOURCE_STATED\x10\x05*]\n" +
 	"\aSharing\x12\x17\n" +
 	"\x13SHARING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSHARING_CONTENT\x10\x01\x12\x10\n" +
-	"\fSHARING_NAME\x10\x02*\x97\x01\n" +
+	"\fSHARING_NAME\x10\x02\x12\x12\n" +
+	"\x0eSHARING_STREAM\x10\x03*\xbc\x01\n" +
 	"\x06Target\x12\x16\n" +
 	"\x12TARGET_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fTARGET_FACTS\x10\x01\x12\x11\n" +
@@ -2030,7 +2750,14 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\x0eTARGET_SUBJECT\x10\x03\x12\x15\n" +
 	"\x11TARGET_CONTAINING\x10\x04\x12\x0f\n" +
 	"\vTARGET_BLOB\x10\x05\x12\x14\n" +
-	"\x10TARGET_RETENTION\x10\x06B?Z=github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1;entryv1b\x06proto3"
+	"\x10TARGET_RETENTION\x10\x06\x12\x0f\n" +
+	"\vTARGET_REST\x10\a\x12\x12\n" +
+	"\x0eTARGET_REQUEST\x10\b*X\n" +
+	"\x05Cause\x12\x15\n" +
+	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eCAUSE_WITHHELD\x10\x01\x12\x10\n" +
+	"\fCAUSE_OTHERS\x10\x02\x12\x12\n" +
+	"\x0eCAUSE_SPELLING\x10\x03B?Z=github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1;entryv1b\x06proto3"
 
 var (
 	file_lacuna_entry_v1_record_proto_rawDescOnce sync.Once
@@ -2044,73 +2771,100 @@ func file_lacuna_entry_v1_record_proto_rawDescGZIP() []byte {
 	return file_lacuna_entry_v1_record_proto_rawDescData
 }
 
-var file_lacuna_entry_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_lacuna_entry_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_lacuna_entry_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_lacuna_entry_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_lacuna_entry_v1_record_proto_goTypes = []any{
 	(Source)(0),                   // 0: lacuna.entry.v1.Source
 	(Sharing)(0),                  // 1: lacuna.entry.v1.Sharing
 	(Target)(0),                   // 2: lacuna.entry.v1.Target
-	(*Principal)(nil),             // 3: lacuna.entry.v1.Principal
-	(*BlobRef)(nil),               // 4: lacuna.entry.v1.BlobRef
-	(*BlobId)(nil),                // 5: lacuna.entry.v1.BlobId
-	(*Record)(nil),                // 6: lacuna.entry.v1.Record
-	(*Repeat)(nil),                // 7: lacuna.entry.v1.Repeat
-	(*Opening)(nil),               // 8: lacuna.entry.v1.Opening
-	(*Erasure)(nil),               // 9: lacuna.entry.v1.Erasure
-	(*Erased)(nil),                // 10: lacuna.entry.v1.Erased
-	(*Withheld)(nil),              // 11: lacuna.entry.v1.Withheld
-	(*Completion)(nil),            // 12: lacuna.entry.v1.Completion
-	(*Hold)(nil),                  // 13: lacuna.entry.v1.Hold
-	(*Release)(nil),               // 14: lacuna.entry.v1.Release
-	(*Retention)(nil),             // 15: lacuna.entry.v1.Retention
-	(*Upload)(nil),                // 16: lacuna.entry.v1.Upload
-	(*Expiry)(nil),                // 17: lacuna.entry.v1.Expiry
-	(*Credential)(nil),            // 18: lacuna.entry.v1.Credential
-	(*Revocation)(nil),            // 19: lacuna.entry.v1.Revocation
-	(*Export)(nil),                // 20: lacuna.entry.v1.Export
-	(*Store)(nil),                 // 21: lacuna.entry.v1.Store
-	(*Retirement)(nil),            // 22: lacuna.entry.v1.Retirement
-	(*Snapshot)(nil),              // 23: lacuna.entry.v1.Snapshot
-	(*Restoration)(nil),           // 24: lacuna.entry.v1.Restoration
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(Cause)(0),                    // 3: lacuna.entry.v1.Cause
+	(*Principal)(nil),             // 4: lacuna.entry.v1.Principal
+	(*BlobRef)(nil),               // 5: lacuna.entry.v1.BlobRef
+	(*BlobId)(nil),                // 6: lacuna.entry.v1.BlobId
+	(*Record)(nil),                // 7: lacuna.entry.v1.Record
+	(*Repeat)(nil),                // 8: lacuna.entry.v1.Repeat
+	(*Opening)(nil),               // 9: lacuna.entry.v1.Opening
+	(*Erasure)(nil),               // 10: lacuna.entry.v1.Erasure
+	(*Erased)(nil),                // 11: lacuna.entry.v1.Erased
+	(*Owed)(nil),                  // 12: lacuna.entry.v1.Owed
+	(*Approval)(nil),              // 13: lacuna.entry.v1.Approval
+	(*Withheld)(nil),              // 14: lacuna.entry.v1.Withheld
+	(*Completion)(nil),            // 15: lacuna.entry.v1.Completion
+	(*Hold)(nil),                  // 16: lacuna.entry.v1.Hold
+	(*Extension)(nil),             // 17: lacuna.entry.v1.Extension
+	(*Release)(nil),               // 18: lacuna.entry.v1.Release
+	(*Retention)(nil),             // 19: lacuna.entry.v1.Retention
+	(*Repeal)(nil),                // 20: lacuna.entry.v1.Repeal
+	(*Request)(nil),               // 21: lacuna.entry.v1.Request
+	(*Rejection)(nil),             // 22: lacuna.entry.v1.Rejection
+	(*Upgrade)(nil),               // 23: lacuna.entry.v1.Upgrade
+	(*Upload)(nil),                // 24: lacuna.entry.v1.Upload
+	(*Expiry)(nil),                // 25: lacuna.entry.v1.Expiry
+	(*Credential)(nil),            // 26: lacuna.entry.v1.Credential
+	(*Revocation)(nil),            // 27: lacuna.entry.v1.Revocation
+	(*Export)(nil),                // 28: lacuna.entry.v1.Export
+	(*Store)(nil),                 // 29: lacuna.entry.v1.Store
+	(*Retirement)(nil),            // 30: lacuna.entry.v1.Retirement
+	(*Snapshot)(nil),              // 31: lacuna.entry.v1.Snapshot
+	(*Restoration)(nil),           // 32: lacuna.entry.v1.Restoration
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
 }
 var file_lacuna_entry_v1_record_proto_depIdxs = []int32{
 	0,  // 0: lacuna.entry.v1.Principal.source:type_name -> lacuna.entry.v1.Source
 	1,  // 1: lacuna.entry.v1.BlobRef.sharing:type_name -> lacuna.entry.v1.Sharing
-	4,  // 2: lacuna.entry.v1.Record.reason:type_name -> lacuna.entry.v1.BlobRef
-	7,  // 3: lacuna.entry.v1.Record.repeats:type_name -> lacuna.entry.v1.Repeat
-	8,  // 4: lacuna.entry.v1.Record.opening:type_name -> lacuna.entry.v1.Opening
-	9,  // 5: lacuna.entry.v1.Record.erasure:type_name -> lacuna.entry.v1.Erasure
-	12, // 6: lacuna.entry.v1.Record.completion:type_name -> lacuna.entry.v1.Completion
-	13, // 7: lacuna.entry.v1.Record.hold:type_name -> lacuna.entry.v1.Hold
-	14, // 8: lacuna.entry.v1.Record.release:type_name -> lacuna.entry.v1.Release
-	15, // 9: lacuna.entry.v1.Record.retention:type_name -> lacuna.entry.v1.Retention
-	16, // 10: lacuna.entry.v1.Record.upload:type_name -> lacuna.entry.v1.Upload
-	17, // 11: lacuna.entry.v1.Record.expiry:type_name -> lacuna.entry.v1.Expiry
-	18, // 12: lacuna.entry.v1.Record.credential:type_name -> lacuna.entry.v1.Credential
-	19, // 13: lacuna.entry.v1.Record.revocation:type_name -> lacuna.entry.v1.Revocation
-	20, // 14: lacuna.entry.v1.Record.export:type_name -> lacuna.entry.v1.Export
-	21, // 15: lacuna.entry.v1.Record.store:type_name -> lacuna.entry.v1.Store
-	22, // 16: lacuna.entry.v1.Record.retirement:type_name -> lacuna.entry.v1.Retirement
-	23, // 17: lacuna.entry.v1.Record.snapshot:type_name -> lacuna.entry.v1.Snapshot
-	24, // 18: lacuna.entry.v1.Record.restoration:type_name -> lacuna.entry.v1.Restoration
-	2,  // 19: lacuna.entry.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
-	3,  // 20: lacuna.entry.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
-	10, // 21: lacuna.entry.v1.Erasure.entries:type_name -> lacuna.entry.v1.Erased
-	4,  // 22: lacuna.entry.v1.Erasure.uncited:type_name -> lacuna.entry.v1.BlobRef
-	4,  // 23: lacuna.entry.v1.Erasure.named:type_name -> lacuna.entry.v1.BlobRef
-	11, // 24: lacuna.entry.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
-	5,  // 25: lacuna.entry.v1.Erased.blobs:type_name -> lacuna.entry.v1.BlobId
-	4,  // 26: lacuna.entry.v1.Hold.subject:type_name -> lacuna.entry.v1.BlobRef
-	4,  // 27: lacuna.entry.v1.Upload.blob:type_name -> lacuna.entry.v1.BlobRef
-	25, // 28: lacuna.entry.v1.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	4,  // 29: lacuna.entry.v1.Expiry.blobs:type_name -> lacuna.entry.v1.BlobRef
-	25, // 30: lacuna.entry.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	5,  // 2: lacuna.entry.v1.Record.reason:type_name -> lacuna.entry.v1.BlobRef
+	8,  // 3: lacuna.entry.v1.Record.repeats:type_name -> lacuna.entry.v1.Repeat
+	9,  // 4: lacuna.entry.v1.Record.opening:type_name -> lacuna.entry.v1.Opening
+	10, // 5: lacuna.entry.v1.Record.erasure:type_name -> lacuna.entry.v1.Erasure
+	15, // 6: lacuna.entry.v1.Record.completion:type_name -> lacuna.entry.v1.Completion
+	16, // 7: lacuna.entry.v1.Record.hold:type_name -> lacuna.entry.v1.Hold
+	18, // 8: lacuna.entry.v1.Record.release:type_name -> lacuna.entry.v1.Release
+	19, // 9: lacuna.entry.v1.Record.retention:type_name -> lacuna.entry.v1.Retention
+	24, // 10: lacuna.entry.v1.Record.upload:type_name -> lacuna.entry.v1.Upload
+	25, // 11: lacuna.entry.v1.Record.expiry:type_name -> lacuna.entry.v1.Expiry
+	26, // 12: lacuna.entry.v1.Record.credential:type_name -> lacuna.entry.v1.Credential
+	27, // 13: lacuna.entry.v1.Record.revocation:type_name -> lacuna.entry.v1.Revocation
+	28, // 14: lacuna.entry.v1.Record.export:type_name -> lacuna.entry.v1.Export
+	29, // 15: lacuna.entry.v1.Record.store:type_name -> lacuna.entry.v1.Store
+	30, // 16: lacuna.entry.v1.Record.retirement:type_name -> lacuna.entry.v1.Retirement
+	31, // 17: lacuna.entry.v1.Record.snapshot:type_name -> lacuna.entry.v1.Snapshot
+	32, // 18: lacuna.entry.v1.Record.restoration:type_name -> lacuna.entry.v1.Restoration
+	23, // 19: lacuna.entry.v1.Record.upgrade:type_name -> lacuna.entry.v1.Upgrade
+	17, // 20: lacuna.entry.v1.Record.extension:type_name -> lacuna.entry.v1.Extension
+	20, // 21: lacuna.entry.v1.Record.repeal:type_name -> lacuna.entry.v1.Repeal
+	21, // 22: lacuna.entry.v1.Record.request:type_name -> lacuna.entry.v1.Request
+	22, // 23: lacuna.entry.v1.Record.rejection:type_name -> lacuna.entry.v1.Rejection
+	2,  // 24: lacuna.entry.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
+	4,  // 25: lacuna.entry.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
+	11, // 26: lacuna.entry.v1.Erasure.entries:type_name -> lacuna.entry.v1.Erased
+	5,  // 27: lacuna.entry.v1.Erasure.uncited:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 28: lacuna.entry.v1.Erasure.named:type_name -> lacuna.entry.v1.BlobRef
+	14, // 29: lacuna.entry.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
+	12, // 30: lacuna.entry.v1.Erasure.owed:type_name -> lacuna.entry.v1.Owed
+	13, // 31: lacuna.entry.v1.Erasure.approval:type_name -> lacuna.entry.v1.Approval
+	6,  // 32: lacuna.entry.v1.Erased.blobs:type_name -> lacuna.entry.v1.BlobId
+	5,  // 33: lacuna.entry.v1.Owed.blob:type_name -> lacuna.entry.v1.BlobRef
+	3,  // 34: lacuna.entry.v1.Owed.cause:type_name -> lacuna.entry.v1.Cause
+	4,  // 35: lacuna.entry.v1.Approval.by:type_name -> lacuna.entry.v1.Principal
+	5,  // 36: lacuna.entry.v1.Hold.subject:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 37: lacuna.entry.v1.Hold.names:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 38: lacuna.entry.v1.Extension.names:type_name -> lacuna.entry.v1.BlobRef
+	13, // 39: lacuna.entry.v1.Release.approval:type_name -> lacuna.entry.v1.Approval
+	13, // 40: lacuna.entry.v1.Retention.approval:type_name -> lacuna.entry.v1.Approval
+	13, // 41: lacuna.entry.v1.Repeal.approval:type_name -> lacuna.entry.v1.Approval
+	18, // 42: lacuna.entry.v1.Request.release:type_name -> lacuna.entry.v1.Release
+	19, // 43: lacuna.entry.v1.Request.retention:type_name -> lacuna.entry.v1.Retention
+	20, // 44: lacuna.entry.v1.Request.repeal:type_name -> lacuna.entry.v1.Repeal
+	33, // 45: lacuna.entry.v1.Request.expires_at:type_name -> google.protobuf.Timestamp
+	5,  // 46: lacuna.entry.v1.Upload.blob:type_name -> lacuna.entry.v1.BlobRef
+	33, // 47: lacuna.entry.v1.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	5,  // 48: lacuna.entry.v1.Expiry.blobs:type_name -> lacuna.entry.v1.BlobRef
+	33, // 49: lacuna.entry.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_entry_v1_record_proto_init() }
@@ -2134,14 +2888,19 @@ func file_lacuna_entry_v1_record_proto_init() {
 		(*Record_Retirement)(nil),
 		(*Record_Snapshot)(nil),
 		(*Record_Restoration)(nil),
+		(*Record_Upgrade)(nil),
+		(*Record_Extension)(nil),
+		(*Record_Repeal)(nil),
+		(*Record_Request)(nil),
+		(*Record_Rejection)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_entry_v1_record_proto_rawDesc), len(file_lacuna_entry_v1_record_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   22,
+			NumEnums:      4,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

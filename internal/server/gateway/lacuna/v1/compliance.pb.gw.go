@@ -616,6 +616,63 @@ func local_request_ComplianceService_SetRetention_0(ctx context.Context, marshal
 	return msg, metadata, err
 }
 
+func request_ComplianceService_RemoveRetention_0(ctx context.Context, marshaler runtime.Marshaler, client extLacunav1.ComplianceServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq extLacunav1.RemoveRetentionRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	dec := marshaler.NewDecoder(req.Body)
+	if err := dec.Decode(&protoReq); err != nil && !errors.Is(err, io.EOF) {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if td, ok := dec.(interface{ Token() (json.Token, error) }); ok {
+		if _, err := td.Token(); !errors.Is(err, io.EOF) {
+			return nil, metadata, status.Error(codes.InvalidArgument, "unexpected data after request body")
+		}
+	}
+	val, ok := pathParams["tenant"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "tenant")
+	}
+	protoReq.Tenant, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "tenant", err)
+	}
+	if req.Body != nil {
+		_, _ = io.Copy(io.Discard, req.Body)
+	}
+	msg, err := client.RemoveRetention(ctx, &protoReq, grpc.Header(&metadata.HeaderMD), grpc.Trailer(&metadata.TrailerMD))
+	return msg, metadata, err
+}
+
+func local_request_ComplianceService_RemoveRetention_0(ctx context.Context, marshaler runtime.Marshaler, server extLacunav1.ComplianceServiceServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq extLacunav1.RemoveRetentionRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	dec := marshaler.NewDecoder(req.Body)
+	if err := dec.Decode(&protoReq); err != nil && !errors.Is(err, io.EOF) {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if td, ok := dec.(interface{ Token() (json.Token, error) }); ok {
+		if _, err := td.Token(); !errors.Is(err, io.EOF) {
+			return nil, metadata, status.Error(codes.InvalidArgument, "unexpected data after request body")
+		}
+	}
+	val, ok := pathParams["tenant"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "tenant")
+	}
+	protoReq.Tenant, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "tenant", err)
+	}
+	msg, err := server.RemoveRetention(ctx, &protoReq)
+	return msg, metadata, err
+}
+
 var filter_ComplianceService_ListRetentions_0 = &utilities.DoubleArray{Encoding: map[string]int{"tenant": 0}, Base: []int{1, 1, 0}, Check: []int{0, 1, 2}}
 
 func request_ComplianceService_ListRetentions_0(ctx context.Context, marshaler runtime.Marshaler, client extLacunav1.ComplianceServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
@@ -938,6 +995,26 @@ func RegisterComplianceServiceHandlerServer(ctx context.Context, mux *runtime.Se
 		}
 		forward_ComplianceService_SetRetention_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodPost, pattern_ComplianceService_RemoveRetention_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		var stream runtime.ServerTransportStream
+		ctx = grpc.NewContextWithServerTransportStream(ctx, &stream)
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateIncomingContext(ctx, mux, req, "/lacuna.v1.ComplianceService/RemoveRetention", runtime.WithHTTPPathPattern("/api/v1/tenants/{tenant}/retentions/remove"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := local_request_ComplianceService_RemoveRetention_0(annotatedContext, inboundMarshaler, server, req, pathParams)
+		md.HeaderMD, md.TrailerMD = metadata.Join(md.HeaderMD, stream.Header()), metadata.Join(md.TrailerMD, stream.Trailer())
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_ComplianceService_RemoveRetention_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodGet, pattern_ComplianceService_ListRetentions_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -1182,6 +1259,23 @@ func RegisterComplianceServiceHandlerClient(ctx context.Context, mux *runtime.Se
 		}
 		forward_ComplianceService_SetRetention_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodPost, pattern_ComplianceService_RemoveRetention_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateContext(ctx, mux, req, "/lacuna.v1.ComplianceService/RemoveRetention", runtime.WithHTTPPathPattern("/api/v1/tenants/{tenant}/retentions/remove"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := request_ComplianceService_RemoveRetention_0(annotatedContext, inboundMarshaler, client, req, pathParams)
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_ComplianceService_RemoveRetention_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodGet, pattern_ComplianceService_ListRetentions_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -1237,33 +1331,35 @@ func RegisterComplianceServiceHandlerClient(ctx context.Context, mux *runtime.Se
 }
 
 var (
-	pattern_ComplianceService_PlanErasure_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 2, 5}, []string{"api", "v1", "tenants", "tenant", "erasures", "plan"}, ""))
-	pattern_ComplianceService_ErasePayload_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "erasures"}, ""))
-	pattern_ComplianceService_GetErasure_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 1, 0, 4, 1, 5, 5}, []string{"api", "v1", "tenants", "tenant", "erasures", "seq"}, ""))
-	pattern_ComplianceService_ListErasures_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "erasures"}, ""))
-	pattern_ComplianceService_ListErasures_1   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 2, 5}, []string{"api", "v1", "tenants", "tenant", "erasures", "find"}, ""))
-	pattern_ComplianceService_GetCertificate_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 1, 0, 4, 1, 5, 5, 2, 6}, []string{"api", "v1", "tenants", "tenant", "erasures", "seq", "certificate"}, ""))
-	pattern_ComplianceService_PlaceHold_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "holds"}, ""))
-	pattern_ComplianceService_ReleaseHold_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 1, 0, 4, 1, 5, 5, 2, 6}, []string{"api", "v1", "tenants", "tenant", "holds", "hold", "release"}, ""))
-	pattern_ComplianceService_ListHolds_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "holds"}, ""))
-	pattern_ComplianceService_SetRetention_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "retentions"}, ""))
-	pattern_ComplianceService_ListRetentions_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "retentions"}, ""))
-	pattern_ComplianceService_Find_0           = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "find"}, ""))
-	pattern_ComplianceService_ExportFacts_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "exports"}, ""))
+	pattern_ComplianceService_PlanErasure_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 2, 5}, []string{"api", "v1", "tenants", "tenant", "erasures", "plan"}, ""))
+	pattern_ComplianceService_ErasePayload_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "erasures"}, ""))
+	pattern_ComplianceService_GetErasure_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 1, 0, 4, 1, 5, 5}, []string{"api", "v1", "tenants", "tenant", "erasures", "seq"}, ""))
+	pattern_ComplianceService_ListErasures_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "erasures"}, ""))
+	pattern_ComplianceService_ListErasures_1    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 2, 5}, []string{"api", "v1", "tenants", "tenant", "erasures", "find"}, ""))
+	pattern_ComplianceService_GetCertificate_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 1, 0, 4, 1, 5, 5, 2, 6}, []string{"api", "v1", "tenants", "tenant", "erasures", "seq", "certificate"}, ""))
+	pattern_ComplianceService_PlaceHold_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "holds"}, ""))
+	pattern_ComplianceService_ReleaseHold_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 1, 0, 4, 1, 5, 5, 2, 6}, []string{"api", "v1", "tenants", "tenant", "holds", "hold", "release"}, ""))
+	pattern_ComplianceService_ListHolds_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "holds"}, ""))
+	pattern_ComplianceService_SetRetention_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "retentions"}, ""))
+	pattern_ComplianceService_RemoveRetention_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4, 2, 5}, []string{"api", "v1", "tenants", "tenant", "retentions", "remove"}, ""))
+	pattern_ComplianceService_ListRetentions_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "retentions"}, ""))
+	pattern_ComplianceService_Find_0            = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "find"}, ""))
+	pattern_ComplianceService_ExportFacts_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2, 1, 0, 4, 1, 5, 3, 2, 4}, []string{"api", "v1", "tenants", "tenant", "exports"}, ""))
 )
 
 var (
-	forward_ComplianceService_PlanErasure_0    = runtime.ForwardResponseMessage
-	forward_ComplianceService_ErasePayload_0   = runtime.ForwardResponseMessage
-	forward_ComplianceService_GetErasure_0     = runtime.ForwardResponseMessage
-	forward_ComplianceService_ListErasures_0   = runtime.ForwardResponseMessage
-	forward_ComplianceService_ListErasures_1   = runtime.ForwardResponseMessage
-	forward_ComplianceService_GetCertificate_0 = runtime.ForwardResponseStream
-	forward_ComplianceService_PlaceHold_0      = runtime.ForwardResponseMessage
-	forward_ComplianceService_ReleaseHold_0    = runtime.ForwardResponseMessage
-	forward_ComplianceService_ListHolds_0      = runtime.ForwardResponseMessage
-	forward_ComplianceService_SetRetention_0   = runtime.ForwardResponseMessage
-	forward_ComplianceService_ListRetentions_0 = runtime.ForwardResponseMessage
-	forward_ComplianceService_Find_0           = runtime.ForwardResponseStream
-	forward_ComplianceService_ExportFacts_0    = runtime.ForwardResponseStream
+	forward_ComplianceService_PlanErasure_0     = runtime.ForwardResponseMessage
+	forward_ComplianceService_ErasePayload_0    = runtime.ForwardResponseMessage
+	forward_ComplianceService_GetErasure_0      = runtime.ForwardResponseMessage
+	forward_ComplianceService_ListErasures_0    = runtime.ForwardResponseMessage
+	forward_ComplianceService_ListErasures_1    = runtime.ForwardResponseMessage
+	forward_ComplianceService_GetCertificate_0  = runtime.ForwardResponseStream
+	forward_ComplianceService_PlaceHold_0       = runtime.ForwardResponseMessage
+	forward_ComplianceService_ReleaseHold_0     = runtime.ForwardResponseMessage
+	forward_ComplianceService_ListHolds_0       = runtime.ForwardResponseMessage
+	forward_ComplianceService_SetRetention_0    = runtime.ForwardResponseMessage
+	forward_ComplianceService_RemoveRetention_0 = runtime.ForwardResponseMessage
+	forward_ComplianceService_ListRetentions_0  = runtime.ForwardResponseMessage
+	forward_ComplianceService_Find_0            = runtime.ForwardResponseStream
+	forward_ComplianceService_ExportFacts_0     = runtime.ForwardResponseStream
 )

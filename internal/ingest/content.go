@@ -12,51 +12,51 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// A part is a fact's payload, view or projection.
-type part struct {
+// A content is a fact's payload, view or projection.
+type content struct {
 	blobstore.Sealed // until it is sealed, at most the digest is set
 	present          bool
-	content          []byte
+	data             []byte
 	digestOnly       bool
 	upload           *chain.Claim
 }
 
-// The parts are in this order wherever there are three.
+// The contents are in this order wherever there are three.
 const (
-	payloadPart = iota
-	viewPart
-	projectionPart
+	payloadContent = iota
+	viewContent
+	projectionContent
 )
 
-var partNames = [3]string{"payload", "view", "projection"}
+var contentNames = [3]string{"payload", "view", "projection"}
 
-func partRefs(f *chain.Fact) [3]*chain.BlobRef {
+func contentRefs(f *chain.Fact) [3]*chain.BlobRef {
 	return [3]*chain.BlobRef{&f.Payload, &f.View, &f.Projection}
 }
 
-func (d *draft) describeParts() error {
+func (d *draft) describeContents() error {
 	fact := d.fact
 	if size := len(fact.GetPayload()) + len(fact.GetView()) + len(fact.GetProjection()); size > lacunav1.MaxInline {
 		return fault.Invalid("payload", fmt.Sprintf("the fact has %d bytes of content, and the limit is %d; upload it, and cite its claim",
 			size, lacunav1.MaxInline))
 	}
 	refs := [3]string{fact.GetPayloadRef(), fact.GetViewRef(), fact.GetProjectionRef()}
-	for i, content := range [3][]byte{fact.GetPayload(), fact.GetView(), fact.GetProjection()} {
-		p := &d.parts[i]
-		p.present = i == payloadPart || content != nil || refs[i] != ""
-		p.content = content
+	for i, data := range [3][]byte{fact.GetPayload(), fact.GetView(), fact.GetProjection()} {
+		p := &d.contents[i]
+		p.present = i == payloadContent || data != nil || refs[i] != ""
+		p.data = data
 		if err := p.parseRef(refs[i]); err != nil {
-			return fault.Invalid(partNames[i]+"_ref", err.Error())
+			return fault.Invalid(contentNames[i]+"_ref", err.Error())
 		}
 	}
 	return nil
 }
 
-func (p *part) parseRef(ref string) error {
+func (p *content) parseRef(ref string) error {
 	if ref == "" {
 		return nil
 	}
-	if len(p.content) > 0 {
+	if len(p.data) > 0 {
 		return errors.New("stands in place of the content, which is given too")
 	}
 	if digits, ok := strings.CutPrefix(ref, lacunav1.ClaimPrefix); ok {
@@ -65,28 +65,28 @@ func (p *part) parseRef(ref string) error {
 		return err
 	}
 	fingerprint, err := chain.ParseFingerprint(ref)
-	p.content = []byte(fingerprint)
+	p.data = []byte(fingerprint)
 	p.digestOnly = true
 	return err
 }
 
 // digest hashes the content the first time that it is asked.
-func (p *part) digest() chain.Digest {
+func (p *content) digest() chain.Digest {
 	if p.Digest == (chain.Digest{}) {
-		p.Digest = chain.DigestOf(p.content)
+		p.Digest = chain.DigestOf(p.data)
 	}
 	return p.Digest
 }
 
-func (p *part) fingerprint() chain.Fingerprint {
+func (p *content) fingerprint() chain.Fingerprint {
 	if !p.present || p.digestOnly {
-		return chain.Fingerprint(p.content)
+		return chain.Fingerprint(p.data)
 	}
 	return p.digest().Fingerprint()
 }
 
-// openUpload gives a part the blob that it cites, and returns the last entry that has that blob.
-func (b *batch) openUpload(p *part) (*chain.Entry, error) {
+// openUpload gives a content the blob that it cites, and returns the last entry that has that blob.
+func (b *batch) openUpload(p *content) (*chain.Entry, error) {
 	ref, owner, ok := b.past.Claimed(*p.upload)
 	if !ok {
 		return nil, fmt.Errorf("no upload has this claim: %w", fault.ErrNotFound)
@@ -99,8 +99,8 @@ func (b *batch) openUpload(p *part) (*chain.Entry, error) {
 	return owner, nil
 }
 
-// citeUpload checks that a new fact may cite the upload that a part names, if it names one.
-func (b *batch) citeUpload(p *part) error {
+// citeUpload checks that a new fact may cite the upload that a content names, if it names one.
+func (b *batch) citeUpload(p *content) error {
 	if p.upload == nil {
 		return nil
 	}
