@@ -5,6 +5,7 @@
 package deletionledger
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -34,8 +35,13 @@ const (
 
 // Removal is one thing that was removed. Exactly one field is set.
 type Removal struct {
-	Fact chain.Seq        `json:"fact,omitempty"`
-	Name chain.BlobNumber `json:"name,omitempty"`
+	// Fact is a fact that went whole.
+	Fact chain.Seq `json:"fact,omitempty"`
+	// Part is a fact that was partly erased, and keeps its remainder.
+	Part chain.Seq `json:"part,omitempty"`
+	// Name is that of a subject or an actor, and Stream that of a stream.
+	Name   chain.BlobNumber `json:"name,omitempty"`
+	Stream chain.BlobNumber `json:"stream,omitempty"`
 	// Blob is content that an erasure named, while the facts that cite it stay.
 	Blob chain.BlobNumber `json:"blob,omitempty"`
 	// Record is an erasure or a hold whose free text was removed.
@@ -81,10 +87,17 @@ var sources = map[entryv1.Source]string{
 // SourceOf says in words where an identity came from.
 func SourceOf(p chain.Principal) string { return sources[p.Source] }
 
+// FactSeq returns the fact that was wholly or partly removed, or 0.
+func (r Removal) FactSeq() chain.Seq { return cmp.Or(r.Fact, r.Part) }
+
 func (r Removal) String() string {
 	switch {
 	case r.Fact != 0:
 		return fmt.Sprintf("fact %d", r.Fact)
+	case r.Part != 0:
+		return fmt.Sprintf("part of fact %d", r.Part)
+	case r.Stream != 0:
+		return fmt.Sprintf("stream name %d", r.Stream)
 	case r.Name != 0:
 		return fmt.Sprintf("name %d", r.Name)
 	case r.Blob != 0:

@@ -154,7 +154,7 @@ func (s *Summary) Relate(line Line, origin string) (_ Relation, writtenUnder str
 	}
 	same := 0
 	for _, h := range possible {
-		if h.originAt(line.Fact) == asked.originAt(line.Fact) {
+		if h.originAt(line.FactSeq()) == asked.originAt(line.FactSeq()) {
 			same++
 		}
 	}

@@ -54,6 +54,8 @@ type deletionQuery struct {
 	origin string
 
 	removals, unreadable, undecided int
+	// whole is set once a line that answers has removed a whole fact.
+	whole bool
 	// others counts, by origin, the lines about another fact that had this seq.
 	others map[string]int
 	oldest time.Time
@@ -62,7 +64,7 @@ type deletionQuery struct {
 // place fills in the origin of a line that has none, where that is certain. It reports
 // whether the line answers the query; and if that cannot be told, sure is false.
 func (q *deletionQuery) place(line *deletionledger.Line) (answers, sure bool) {
-	if q.fact != 0 && line.Fact != q.fact {
+	if q.fact != 0 && line.FactSeq() != q.fact {
 		return false, true
 	}
 	relation, writtenUnder := q.overview.Relate(*line, cmp.Or(q.origin, q.overview.Current))
@@ -123,6 +125,7 @@ func printDeletion(out *terminal.Terminal, q *deletionQuery, r deletionledger.Re
 	text := describeLine(r.Line)
 	if r.Line.Event == deletionledger.Removed {
 		q.removals++
+		q.whole = q.whole || r.Line.Fact != 0
 		if len(q.overview.Origins()) > 1 {
 			text += " [under " + cmp.Or(r.Line.Origin, "an origin that is not known") + "]"
 		}
@@ -157,6 +160,9 @@ func summarizeDeletions(out *terminal.Terminal, q *deletionQuery) {
 	}
 	if q.doubt() != nil {
 		summary += " in what could be read"
+	}
+	if q.fact != 0 && q.removals > 0 && !q.whole {
+		summary += ". It was PARTLY removed: no line says that the rest of it went"
 	}
 	if !q.oldest.IsZero() {
 		summary += fmt.Sprintf(". Removals before %s are not in this ledger", q.oldest.Format(time.RFC3339))
