@@ -40,6 +40,8 @@ import (
 type (
 	// Fact is a fact to append.
 	Fact = lacunav1.NewFact
+	// PersonalField says that a value in a fact's JSON payload belongs to a subject.
+	PersonalField = lacunav1.PersonalField
 	// Receipt proves what a fact held, even after its erasure.
 	Receipt = lacunav1.Receipt
 	// Entry is a fact or a record, as readers see it.

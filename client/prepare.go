@@ -27,13 +27,13 @@ var noUpload = lacunav1.ClaimPrefix + chain.Claim{}.String()
 // A draft is the copy of a caller's fact that is sent.
 type draft struct {
 	fact  *Fact
-	parts [3]part
-	// uploads are those that were made for the parts.
+	slots [3]slot
+	// uploads are those that were made for the slots.
 	uploads []*Blob
 }
 
-// A part is a draft's payload, view or projection.
-type part struct {
+// A slot is a draft's payload, view or projection.
+type slot struct {
 	field string
 	data  *[]byte
 	ref   *string
@@ -67,7 +67,7 @@ func (c *Client) prepare(ctx context.Context, request *lacunav1.AppendRequest, o
 	}
 	request.Facts = copies
 	for _, d := range drafts {
-		stored, err := c.uploadParts(ctx, d, request.GetOrigin())
+		stored, err := c.uploadLarge(ctx, d, request.GetOrigin())
 		uploads = append(uploads, d.uploads...)
 		if err == nil && stored && o.key != nil {
 			err = c.sign(ctx, d, o.key)
@@ -85,55 +85,59 @@ func newDraft(fact *Fact) *draft {
 		f.ProtoReflect().Set(field, value) // unlike proto.Clone, this shares the content
 		return true
 	})
-	return &draft{fact: f, parts: [3]part{
+	return &draft{fact: f, slots: [3]slot{
 		{field: "payload", data: &f.Payload, ref: &f.PayloadRef},
 		{field: "view", data: &f.View, ref: &f.ViewRef},
 		{field: "projection", data: &f.Projection, ref: &f.ProjectionRef},
 	}}
 }
 
-// divide decides which parts go inside the fact: each that still fits.
+// divide decides which slots go inside the fact: each that still fits.
 func (d *draft) divide(index int, sources Sources) error {
 	room := lacunav1.MaxInline
 	for i, source := range [...]io.Reader{sources.Payload, sources.View, sources.Projection} {
-		p := &d.parts[i]
-		if *p.ref != "" && (source != nil || len(*p.data) > 0) || source != nil && len(*p.data) > 0 {
-			return invalid(index, &chain.FieldError{Field: p.field, Problem: "is given in more than one way"})
+		s := &d.slots[i]
+		if *s.ref != "" && (source != nil || len(*s.data) > 0) || source != nil && len(*s.data) > 0 {
+			return invalid(index, &chain.FieldError{Field: s.field, Problem: "is given in more than one way"})
 		}
 		if source != nil {
-			if err := p.read(source, room); err != nil {
-				return fmt.Errorf("read the %s: %w", p.field, err)
+			if err := s.read(source, room); err != nil {
+				return fmt.Errorf("read the %s: %w", s.field, err)
 			}
-		} else if len(*p.data) > room {
-			p.large = bytes.NewReader(*p.data)
+		} else if len(*s.data) > room {
+			s.large = bytes.NewReader(*s.data)
 		}
-		if p.large != nil {
-			*p.data = nil
-			*p.ref = noUpload
+		if s.large != nil {
+			*s.data = nil
+			*s.ref = noUpload
 		}
-		room -= len(*p.data)
+		room -= len(*s.data)
+	}
+	if d.slots[0].large != nil && len(d.fact.GetPersonal()) > 0 {
+		return invalid(index, &chain.FieldError{Field: "payload", Problem: fmt.Sprintf("is over %d MiB, so it would be uploaded, and "+
+			"personal fields cannot be cut out of an upload; split the fact, or give only subjects", lacunav1.MaxInline>>20)})
 	}
 	return nil
 }
 
-func (p *part) read(source io.Reader, room int) (err error) {
+func (s *slot) read(source io.Reader, room int) (err error) {
 	rewind := rewinder(source)
-	*p.data, err = io.ReadAll(io.LimitReader(source, int64(room)+1))
-	if err != nil || len(*p.data) <= room {
+	*s.data, err = io.ReadAll(io.LimitReader(source, int64(room)+1))
+	if err != nil || len(*s.data) <= room {
 		return err
 	}
 	if rewind == nil {
-		p.large = io.MultiReader(bytes.NewReader(*p.data), source)
+		s.large = io.MultiReader(bytes.NewReader(*s.data), source)
 		return nil
 	}
-	p.large = source
+	s.large = source
 	return rewind()
 }
 
-// uploadParts reports false, and stores nothing, for a fact that was appended
+// uploadLarge reports false, and stores nothing, for a fact that was appended
 // before and has been erased: a late retry must not bring its content back.
-func (c *Client) uploadParts(ctx context.Context, d *draft, origin string) (stored bool, _ error) {
-	if !slices.ContainsFunc(d.parts[:], func(p part) bool { return p.large != nil }) {
+func (c *Client) uploadLarge(ctx context.Context, d *draft, origin string) (stored bool, _ error) {
+	if !slices.ContainsFunc(d.slots[:], func(s slot) bool { return s.large != nil }) {
 		return true, nil
 	}
 	// A fact that cites noUpload cannot land, and has a receipt only if its content is gone.
@@ -144,17 +148,17 @@ func (c *Client) uploadParts(ctx context.Context, d *draft, origin string) (stor
 	if !errors.Is(err, ErrNotFound) {
 		return false, err
 	}
-	for i := range d.parts {
-		if p := &d.parts[i]; p.large != nil {
-			blob, digest, err := c.upload(ctx, p.large, UploadOptions{TTL: automaticTTL}, cleanUpTime)
+	for i := range d.slots {
+		if s := &d.slots[i]; s.large != nil {
+			blob, digest, err := c.upload(ctx, s.large, UploadOptions{TTL: automaticTTL}, cleanUpTime)
 			if blob != nil {
 				d.uploads = append(d.uploads, blob)
 			}
 			if err != nil {
 				return false, err
 			}
-			*p.ref = blob.GetRef()
-			p.fingerprint = digest.Fingerprint()
+			*s.ref = blob.GetRef()
+			s.fingerprint = digest.Fingerprint()
 		}
 	}
 	return true, nil
@@ -173,24 +177,24 @@ func (c *Client) sign(ctx context.Context, d *draft, key ed25519.PrivateKey) (er
 		d.fact.Payload = []byte{} // every fact has one
 	}
 	for i, fingerprint := range [...]*chain.Fingerprint{&statement.Payload, &statement.View, &statement.Projection} {
-		*fingerprint, err = c.fingerprint(ctx, &d.parts[i])
+		*fingerprint, err = c.fingerprint(ctx, &d.slots[i])
 		if err != nil {
-			return fmt.Errorf("sign the %s: %w", d.parts[i].field, err)
+			return fmt.Errorf("sign the %s: %w", d.slots[i].field, err)
 		}
 	}
 	d.fact.Signature = &lacunav1.Signature{PublicKey: key[ed25519.SeedSize:], Signature: ed25519.Sign(key, statement.Bytes())}
 	return nil
 }
 
-func (c *Client) fingerprint(ctx context.Context, p *part) (chain.Fingerprint, error) {
-	digits, cited := strings.CutPrefix(*p.ref, lacunav1.ClaimPrefix)
+func (c *Client) fingerprint(ctx context.Context, s *slot) (chain.Fingerprint, error) {
+	digits, cited := strings.CutPrefix(*s.ref, lacunav1.ClaimPrefix)
 	switch {
-	case p.fingerprint != "" || *p.data == nil && *p.ref == "":
-		return p.fingerprint, nil
-	case *p.ref == "":
-		return chain.DigestOf(*p.data).Fingerprint(), nil
+	case s.fingerprint != "" || *s.data == nil && *s.ref == "":
+		return s.fingerprint, nil
+	case *s.ref == "":
+		return chain.DigestOf(*s.data).Fingerprint(), nil
 	case !cited:
-		return chain.ParseFingerprint(*p.ref)
+		return chain.ParseFingerprint(*s.ref)
 	}
 	claim, err := chain.ParseClaim(digits)
 	if err != nil {

@@ -27,7 +27,7 @@ type Event struct {
 	SubjectNumbers []uint64
 }
 
-// ErasedSeqs returns the entries that the event erases. Forget what was taken from them.
+// ErasedSeqs returns the entries that the event erases, wholly or partly. Forget what was taken from them.
 func (e Event) ErasedSeqs() []uint64 {
 	var seqs []uint64
 	for _, erased := range e.Entry.GetRecord().GetErasure().GetEntries() {
@@ -36,7 +36,19 @@ func (e Event) ErasedSeqs() []uint64 {
 	return seqs
 }
 
-// ErasedBlobs returns the Number of each [Content] or name that the event
+// PartlyErasedSeqs returns those of [Event.ErasedSeqs] that lose only personal fields and their context.
+// What is left of each may be taken again: see [Client.Remainder].
+func (e Event) PartlyErasedSeqs() []uint64 {
+	var seqs []uint64
+	for _, erased := range e.Entry.GetRecord().GetErasure().GetEntries() {
+		if erased.GetPartly() {
+			seqs = append(seqs, erased.GetSeq())
+		}
+	}
+	return seqs
+}
+
+// ErasedBlobs returns the Number of each [Content], name or stream's name that the event
 // erases by itself, in facts that otherwise stay.
 func (e Event) ErasedBlobs() []uint64 {
 	var numbers []uint64

@@ -157,6 +157,7 @@ type ReceiptJSON struct {
 	Hash           terminal.HexBytes `json:"hash"`
 	Claim          terminal.HexBytes `json:"claim"`
 	Salt           terminal.HexBytes `json:"salt"`
+	RemainderSalt  terminal.HexBytes `json:"remainder_salt,omitempty"`
 	ViewSalt       terminal.HexBytes `json:"view_salt,omitempty"`
 	ProjectionSalt terminal.HexBytes `json:"projection_salt,omitempty"`
 	RecordedAt     time.Time         `json:"recorded_at"`
@@ -180,7 +181,7 @@ func NewReceiptJSON(id string, r *lacunav1.Receipt) ReceiptJSON {
 		Seq: r.GetSeq(), Revision: r.GetRevision(), ID: cmp.Or(r.GetId(), id), Hash: r.GetHash(), Claim: r.GetClaim(),
 		Salt: r.GetSalt(), ViewSalt: r.GetViewSalt(), ProjectionSalt: r.GetProjectionSalt(), RecordedAt: r.GetRecordedAt().AsTime(),
 		Duplicate: r.GetDuplicate(), Erased: r.GetErased() != nil, Marker: newMarkerJSON(r.GetErased()), Proof: string(r.GetProof()),
-		Origin: r.GetOrigin(),
+		RemainderSalt: r.GetRemainderSalt(), Origin: r.GetOrigin(),
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -48,55 +47,6 @@ func getEntry(ctx context.Context, conn *connect.Connection, seq uint64, origin 
 	}
 	e, err := c.GetUnder(ctx, origin, seq, include...)
 	return e, connect.ExplainRestore(err, "its origin is now %[2]s")
-}
-
-func CatCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	var view, projection bool
-	cmd := &cobra.Command{
-		Use:   "cat SEQ",
-		Short: "Write a fact's payload, view or projection",
-		Long: `Writes the exact bytes to standard output, and checks them against their claim. If they
-were erased it exits 1 and names the erasure. On a terminal, control characters are escaped.`,
-		Example: `  lacuna cat 1
-  lacuna cat 2 --view > screen.html`,
-	}
-	cmd.Flags().BoolVar(&view, "view", false, "write what the actor was shown")
-	cmd.Flags().BoolVar(&projection, "projection", false, "write the data that the view was rendered from")
-	cmd.MarkFlagsMutuallyExclusive("view", "projection")
-	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
-		include := client.WithPayload
-		if view || projection {
-			include = client.WithContext
-		}
-		e, err := getEntry(ctx, conn, seq, origin, include)
-		switch {
-		case err != nil:
-			return err
-		case view:
-			return cat(ctx, out, conn, e, "view", e.GetView())
-		case projection:
-			return cat(ctx, out, conn, e, "projection", e.GetProjection())
-		}
-		return cat(ctx, out, conn, e, "payload", e.GetPayload())
-	})
-}
-
-func cat(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, e *client.Entry, part string, content *client.Content) error {
-	switch {
-	case e.GetRecord() != nil:
-		return fmt.Errorf("entry %d is of the kind %s, and only a fact has content; see `lacuna show %[1]d`", e.GetSeq(), e.GetKind())
-	case content == nil:
-		return fmt.Errorf("fact %d has no %s", e.GetSeq(), part)
-	case content.GetErased() != nil:
-		return fmt.Errorf("the %s of fact %d was %s", part, e.GetSeq(), present.Marker(content.GetErased()))
-	case content.GetDigestOnly() && present.Opened(content):
-		out.Noticef("The ledger was given only this digest of the %s.", part)
-	}
-	err := out.WriteContent(int64(content.GetSize()), func(w io.Writer) error { return conn.Client.WriteContent(ctx, w, content) })
-	if err != nil {
-		return fmt.Errorf("the %s of fact %d: %w", part, e.GetSeq(), err)
-	}
-	return nil
 }
 
 // printEntryInFull prints every field of an entry but its content.

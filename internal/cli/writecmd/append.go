@@ -27,7 +27,7 @@ import (
 type appendFlags struct {
 	fact               client.Fact
 	expect             uint64
-	labels             []string
+	labels, personal   []string
 	validFrom, validTo cmdline.TimeFlag
 	// Each is a file, "-", a claim or a digest.
 	payload, view, projection string
@@ -42,12 +42,19 @@ func AppendCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 		Short: "Append one fact, and print its receipt",
 		Long: `Appends a fact whose payload is FILE or standard input, byte for byte and up to 16 GiB.
 
-Payload, view, projection, subjects, actor and signature can be erased. Everything
-else is permanent, and must hold no personal data.
+Payload, view, projection, subjects, actor, signature and the stream's name can be
+erased. Everything else is permanent, and must hold no personal data.
+
+--personal says that a value in a JSON payload of up to 1 MiB belongs to someone, who
+becomes a subject. Erasing her then takes her values, and leaves the rest of the payload.
 
 In place of a file, the payload, --view and --projection also take claim:HEX from
 ` + "`lacuna blob put`" + `, or a digest as sha256:HEX or blake3:HEX.`,
 		Example: `  echo '{"amount": 120}' | lacuna append --stream loan-17 --type loan.requested --subject "Ada Byron"
+
+  # Erasing the guarantor will leave the amount.
+  echo '{"amount": 120, "guarantor": {"name": "Cy Dunn"}}' |
+      lacuna append --stream loan-18 --type loan.requested --subject "Ada Byron" --personal "Cy Dunn=/guarantor"
 
   # A decision, with what the officer saw. It is refused if the stream has moved on.
   lacuna append --stream loan-17 --type loan.approved --expect 1 --actor officer-4 \
@@ -78,6 +85,7 @@ In place of a file, the payload, --view and --projection also take claim:HEX fro
 	flags.StringVar(&f.fact.Id, "id", "", "a unique `ID`, with which running the command again is safe (default a UUIDv7)")
 	flags.Uint64Var(&f.expect, "expect", 0, "refuse unless the stream is at this `REVISION`; 0 is a new stream")
 	flags.StringArrayVar(&f.fact.Subjects, "subject", nil, "the `NAME` of someone the fact is about; may be repeated")
+	flags.StringArrayVar(&f.personal, "personal", nil, "`NAME=POINTER`: the value at this JSON Pointer belongs to that subject; may be repeated")
 	flags.StringVar(&f.fact.Actor, "actor", "", "the `NAME` of who acted")
 	flags.StringArrayVar(&f.labels, "label", nil, "a permanent `K=V`; may be repeated")
 	flags.StringVar(&f.fact.MediaType, "media-type", "", "the payload's media type `M`")
@@ -114,6 +122,13 @@ func (f *appendFlags) complete(cmd *cobra.Command) error {
 		}
 		f.fact.Labels[key] = value
 	}
+	for _, text := range f.personal {
+		field, err := parsePersonal(text, f.fact.GetSubjects())
+		if err != nil {
+			return err
+		}
+		f.fact.Personal = append(f.fact.Personal, field)
+	}
 	if f.payload == "-" && (f.view == "-" || f.projection == "-") || f.view == "-" && f.projection == "-" {
 		return cmdline.Usagef("only one of the payload, --view and --projection can come from standard input")
 	}
@@ -136,7 +151,7 @@ func appendFact(ctx context.Context, out *terminal.Terminal, conn *connect.Conne
 		options = append(options, client.SignedBy(key))
 	}
 	var sources client.Sources
-	for _, part := range []struct {
+	for _, content := range []struct {
 		given  string
 		ref    *string
 		source *io.Reader
@@ -145,19 +160,19 @@ func appendFact(ctx context.Context, out *terminal.Terminal, conn *connect.Conne
 		{f.projection, &f.fact.ProjectionRef, &sources.Projection},
 		{f.payload, &f.fact.PayloadRef, &sources.Payload},
 	} {
-		cites, err := isReference(part.given)
+		cites, err := isReference(content.given)
 		if err != nil {
 			return nil, err
 		}
 		if cites {
-			*part.ref = strings.ToLower(part.given)
-		} else if part.given != "" {
-			r, err := out.Open(ctx, part.given)
+			*content.ref = strings.ToLower(content.given)
+		} else if content.given != "" {
+			r, err := out.Open(ctx, content.given)
 			if err != nil {
 				return nil, err
 			}
 			defer r.Close()
-			*part.source = r
+			*content.source = r
 		}
 	}
 	c, err := conn.Connect(ctx)
@@ -240,6 +255,7 @@ func printReceipt(out *terminal.Terminal, id string, r *lacunav1.Receipt) error 
 	rows.Add("hash", hex.EncodeToString(r.GetHash()))
 	rows.Add("claim", hex.EncodeToString(r.GetClaim()))
 	rows.Add("salt", hex.EncodeToString(r.GetSalt()))
+	rows.Add("remainder salt", hex.EncodeToString(r.GetRemainderSalt()))
 	rows.Add("view salt", hex.EncodeToString(r.GetViewSalt()))
 	rows.Add("projection salt", hex.EncodeToString(r.GetProjectionSalt()))
 	out.PrintTable(rows)
