@@ -16,6 +16,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/holds"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/query"
@@ -41,6 +42,7 @@ func must[T any](v T, err error) T {
 // A bench is a ledger with its eraser, and a clock that only the test moves.
 type bench struct {
 	*erasure.Eraser
+	*holds.Registry
 	t       testing.TB
 	l       *ledger.Ledger
 	root    string
@@ -61,6 +63,7 @@ func newBench(t testing.TB, o erasure.Options) *bench {
 	o.Retry = time.Millisecond
 	b.l = ledgertest.Open(t, options)
 	b.Eraser = erasure.Start(b.l.State, b.l.Writer, o)
+	b.Registry = holds.New(b.l.State, b.l.Writer)
 	t.Cleanup(b.Close)
 	return b
 }
@@ -102,7 +105,7 @@ func (b *bench) release(hold uint64) *lacunav1.ReleaseHoldResponse {
 
 func (b *bench) rule(policy, typ string, keepFor, eraseAfter time.Duration) uint64 {
 	rule := &entryv1.Retention{Policy: policy, Type: typ, KeepForSeconds: uint64(keepFor.Seconds()), EraseAfterSeconds: uint64(eraseAfter.Seconds())}
-	return must(b.SetRetention(ctx, tester, rule)).GetRule().GetSeq()
+	return must(b.SetRetention(ctx, tester, &lacunav1.SetRetentionRequest{Rule: rule, Reason: "new policy"})).GetRule().GetSeq()
 }
 
 func (b *bench) upload(shared bool, content []byte) *lacunav1.UploadResponse {

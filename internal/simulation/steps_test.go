@@ -196,7 +196,7 @@ func (w *world) hold() {
 
 func (w *world) placeHold(req *lacunav1.PlaceHoldRequest) {
 	w.tell("hold %q %v", req.GetStream(), req.GetFacts())
-	if resp, err := w.eraser.PlaceHold(ctx, who, req); !w.failed(err) {
+	if resp, err := w.registry.PlaceHold(ctx, who, req); !w.failed(err) {
 		w.holds[chain.Seq(resp.GetHold().GetSeq())] = true
 	}
 }
@@ -206,7 +206,7 @@ func (w *world) release() {
 		hold := pick(w, slices.Sorted(maps.Keys(w.holds)))
 		w.tell("release %d", hold)
 		delete(w.holds, hold)
-		_, err := w.eraser.ReleaseHold(ctx, who, &lacunav1.ReleaseHoldRequest{Hold: uint64(hold), Reason: mark + " settled"})
+		_, err := w.registry.ReleaseHold(ctx, who, &lacunav1.ReleaseHoldRequest{Hold: uint64(hold), Reason: mark + " settled"})
 		w.failed(err)
 	}
 }

@@ -124,7 +124,7 @@ func (tr *trial) placeHold() {
 	}
 	tr.tell("hold %v", req)
 	req.Reason = "a dispute"
-	_, err := tr.eraser.PlaceHold(ctx, who, req)
+	_, err := tr.registry.PlaceHold(ctx, who, req)
 	if !isRule(err) && tr.succeeded(err) {
 		tr.holds = append(tr.holds, held)
 	}
@@ -135,7 +135,7 @@ func (tr *trial) releaseHold() {
 	tr.tell("release the holds")
 	tr.holds = nil
 	for _, hold := range tr.l.Standing().Holds() {
-		_, err := tr.eraser.ReleaseHold(ctx, who, &lacunav1.ReleaseHoldRequest{Hold: uint64(hold.Seq), Reason: "settled"})
+		_, err := tr.registry.ReleaseHold(ctx, who, &lacunav1.ReleaseHoldRequest{Hold: uint64(hold.Seq), Reason: "settled"})
 		tr.succeeded(err)
 	}
 }

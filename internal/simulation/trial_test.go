@@ -14,6 +14,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 var trials = flag.Uint64("trials", 30, "how many seeds to run with damage, a wrong clock and subscribers")
@@ -147,7 +148,7 @@ func (tr *trial) run() {
 		{Policy: "keep", Type: keptType, KeepForSeconds: uint64(keepFor.Seconds())},
 		{Policy: policy, Type: keptType, EraseAfterSeconds: uint64(eraseAfter.Seconds())},
 	} {
-		_, err := tr.eraser.SetRetention(ctx, who, rule)
+		_, err := tr.registry.SetRetention(ctx, who, &lacunav1.SetRetentionRequest{Rule: rule, Reason: "new policy"})
 		tr.must(err)
 	}
 	tr.subscribers = newSubscribers()

@@ -18,6 +18,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/holds"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
@@ -34,6 +35,7 @@ type world struct {
 
 	l        *ledger.Ledger
 	eraser   *erasure.Eraser
+	registry *holds.Registry
 	keeper   *snapshot.Keeper
 	unfollow func()
 	tiered   bool
@@ -203,6 +205,7 @@ func (w *world) serve() (err error) {
 	var follower sync.WaitGroup
 	follower.Go(func() { w.keeper.RunFollower(following) })
 	w.unfollow = func() { cancel(); follower.Wait() }
+	w.registry = holds.New(w.l.State, w.l.Writer)
 	w.eraser = erasure.Start(w.l.State, w.l.Writer, erasure.Options{Copies: w.keeper, DeletionLedger: removals})
 	return nil
 }

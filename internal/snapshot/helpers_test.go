@@ -18,6 +18,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/holds"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/restore"
@@ -50,8 +51,9 @@ type site struct {
 	t *testing.T
 	*ledger.Ledger
 	*snapshot.Keeper
-	eraser *erasure.Eraser
-	where  ledger.Options
+	eraser   *erasure.Eraser
+	registry *holds.Registry
+	where    ledger.Options
 }
 
 func newSite(t *testing.T) (*site, restore.Source) {
@@ -63,6 +65,7 @@ func openSite(t *testing.T, where ledger.Options, o snapshot.Options) *site {
 	o.Tenant = "test"
 	s := &site{t: t, Ledger: must(ledger.Open(where)), where: where}
 	s.Keeper = must(snapshot.New(s.Ledger, o))
+	s.registry = holds.New(s.State, s.Writer)
 	s.eraser = erasure.Start(s.State, s.Writer, erasure.Options{Copies: s.Keeper, Retry: 5 * time.Millisecond})
 	t.Cleanup(s.close)
 	return s
@@ -149,11 +152,11 @@ func facts(seqs ...chain.Seq) *lacunav1.ErasureRequest {
 
 func (s *site) hold(req *lacunav1.PlaceHoldRequest) uint64 {
 	req.Reason = "litigation"
-	return must(s.eraser.PlaceHold(ctx, tester, req)).GetHold().GetSeq()
+	return must(s.registry.PlaceHold(ctx, tester, req)).GetHold().GetSeq()
 }
 
 func (s *site) release(hold uint64) {
-	must(s.eraser.ReleaseHold(ctx, tester, &lacunav1.ReleaseHoldRequest{Hold: hold, Reason: "settled"}))
+	must(s.registry.ReleaseHold(ctx, tester, &lacunav1.ReleaseHoldRequest{Hold: hold, Reason: "settled"}))
 }
 
 // contents describes every blob that the first size entries cite, as a reader gets it.

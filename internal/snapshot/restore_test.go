@@ -112,7 +112,7 @@ func TestARestoreAppliesLaterHoldsRulesAndRevocations(t *testing.T) {
 	s.hold(&lacunav1.PlaceHoldRequest{Facts: []uint64{uint64(seqs[0]), uint64(lost)}})
 	s.hold(&lacunav1.PlaceHoldRequest{Subject: "bob"})
 	s.hold(&lacunav1.PlaceHoldRequest{Subject: "dee"})
-	must(s.eraser.SetRetention(ctx, tester, &entryv1.Retention{Policy: "tax", Type: "invoice", KeepForSeconds: 1e6}))
+	must(s.registry.SetRetention(ctx, tester, &lacunav1.SetRetentionRequest{Rule: &entryv1.Retention{Policy: "tax", Type: "invoice", KeepForSeconds: 1e6}}))
 	must(s.Record(ctx, tester, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Revocation{Revocation: &entryv1.Revocation{Credential: uint64(token.Seq)}}}}))
 	check(s.Follow(ctx))
 
@@ -137,7 +137,7 @@ func TestARestoredLedgerScrubsTheOldStoreAndSpoilsNoSnapshot(t *testing.T) {
 	s.fill(4, 10, "bob", "cy")
 	s.erase(subject("ada"))
 	s.hold(&lacunav1.PlaceHoldRequest{Stream: "about-1"})
-	must(s.eraser.SetRetention(ctx, tester, &entryv1.Retention{Policy: "tax", Type: "other", KeepForSeconds: 1e6}))
+	must(s.registry.SetRetention(ctx, tester, &lacunav1.SetRetentionRequest{Rule: &entryv1.Retention{Policy: "tax", Type: "other", KeepForSeconds: 1e6}}))
 	late, secrets := s.snapshot(), s.secrets(seqs[1], seqs[4])
 	s.close()
 
@@ -173,7 +173,7 @@ func TestAnErasureFromAnotherEraPassesHoldsAndRulesAndLeavesThemInForce(t *testi
 	r, _ := restoreSite(t, source, restore.Options{}, snapshot.Options{})
 	s.hold(&lacunav1.PlaceHoldRequest{Stream: "about-0"})
 	s.hold(&lacunav1.PlaceHoldRequest{Subject: "ada"})
-	must(s.eraser.SetRetention(ctx, tester, &entryv1.Retention{Policy: "tax", Type: "noted", KeepForSeconds: 1e6}))
+	must(s.registry.SetRetention(ctx, tester, &lacunav1.SetRetentionRequest{Rule: &entryv1.Retention{Policy: "tax", Type: "noted", KeepForSeconds: 1e6}}))
 	s.snapshot()
 	r.erase(subject("ada"))
 

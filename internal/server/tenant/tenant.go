@@ -14,6 +14,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/holds"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
@@ -27,6 +28,7 @@ type Tenant struct {
 	Failure   error
 	Ledger    *ledger.Ledger
 	Eraser    *erasure.Eraser
+	Holds     *holds.Registry
 	Snapshots *snapshot.Keeper
 
 	config                 config.Tenant
@@ -82,6 +84,7 @@ func (s *Set) startParts(t *Tenant, anew bool) (err error) {
 		return err
 	}
 	s.startEraser(t)
+	t.Holds = holds.New(t.Ledger.State, t.Ledger.Writer)
 	if isNew && anew {
 		return s.retireEarlierStore(t)
 	}
