@@ -29,6 +29,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	"github.com/lacuna-ledger/lacuna/internal/state"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -132,10 +133,19 @@ func (x *Eraser) Plan(ctx context.Context, req *lacunav1.ErasureRequest) (*lacun
 // plan showed, or fails with [fault.ErrStale]. It returns once the secrets are
 // destroyed here, and the erasure is complete unless something is in the way.
 func (x *Eraser) Erase(ctx context.Context, who chain.Principal, req *lacunav1.ErasureRequest, token string) (*lacunav1.ErasePayloadResponse, error) {
+	return x.EraseApproved(ctx, who, req, token, nil)
+}
+
+// EraseApproved is Erase for a request that a second principal has approved. The erasure also
+// takes the sealed words of that request, and is recorded even if nothing else is left to take.
+func (x *Eraser) EraseApproved(
+	ctx context.Context, who chain.Principal, req *lacunav1.ErasureRequest, token string, approval *entryv1.Approval,
+) (*lacunav1.ErasePayloadResponse, error) {
 	r, err := newRequest(req)
 	if err != nil {
 		return nil, err
 	}
+	r.approval = approval
 	if err := requireReason(r.reason); err != nil {
 		return nil, err
 	}
@@ -176,12 +186,16 @@ func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, tok
 		if err == nil {
 			err = p.refusal
 		}
-		if err != nil || p.idle {
+		if err != nil || p.idle && r.approval == nil {
 			return p, 0, err
 		}
-		if token != "" && token != p.token() {
+		if token != "" && !p.idle && token != p.token() {
 			return nil, 0, fmt.Errorf("%w since the plan was made, and nothing was erased; make the plan again", fault.ErrStale)
 		}
+		if err := p.takeRequests(ctx); err != nil {
+			return nil, 0, err
+		}
+		p.erasure.Approval = r.approval
 		p.erasure.Policy = r.policy
 		p.erasure.DecidedBy = r.decider(who).Proto()
 		order := records.Order{Erasure: p.erasure, Reason: r.reason, Basis: p.past, Keepers: p.keepers}
@@ -191,7 +205,9 @@ func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, tok
 		}
 		seq, err := x.records.Order(ctx, who, order)
 		// A rule that the plan kept and the order breaks has come in between.
-		if _, broken := errors.AsType[*chain.RuleError](err); !broken && !errors.Is(err, fault.ErrStale) {
+		rule, broken := errors.AsType[*chain.RuleError](err)
+		overtaken := broken && rule.Rule != chain.RuleApproval || errors.Is(err, fault.ErrStale)
+		if !overtaken {
 			return p, seq, err
 		}
 		if plans == maxPlans {

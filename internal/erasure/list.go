@@ -62,9 +62,13 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 	e := &lacunav1.Erasure{
 		Seq: uint64(seq), OrderedAt: timestamppb.New(first.FirstTime()), Repeats: first.Record.GetRepeats(), OrderedBy: first.Principal.Proto(), DecidedBy: order.GetDecidedBy(),
 		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
-		Withheld: withheld[:min(len(withheld), lacunav1.MaxListed)],
+		Withheld: withheld[:min(len(withheld), lacunav1.MaxListed)], RestOf: order.GetRestOf(),
+		ApprovedBy: order.GetApproval().GetBy(), Request: order.GetApproval().GetRequest(),
 	}
-	_, e.Facts = x.state.Count(seq, seq+1+chain.Seq(order.GetRemaining()))
+	end := seq + 1 + chain.Seq(order.GetRemaining())
+	_, whole := x.state.Count(seq, end)
+	e.Partly = x.state.CountTrimmed(seq, end)
+	e.Facts = whole + e.GetPartly()
 	e.Reason, err = readText(x.state, first, first.Record.GetReason())
 	if err != nil {
 		return nil, err

@@ -23,6 +23,8 @@ type request struct {
 	subjects, streams []string
 	// texts are the subjects, or what the facts contain.
 	texts []*search.Text
+	// approval is set if a second principal has agreed.
+	approval *entryv1.Approval
 	// admitted is set while the request has the turn for large plans.
 	admitted bool
 

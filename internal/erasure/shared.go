@@ -30,7 +30,7 @@ func (p *plan) noteCitations(e *chain.Entry) {
 	}
 }
 
-func (p *plan) remains() Remains { return Remains{p.past, p.going} }
+func (p *plan) remains() Remains { return Remains{Past: p.past, Going: p.going} }
 
 // decideNamed shreds each of the subject's names or the target's blob, whoever cites it,
 // unless a hold is on that name, or a fact that cites it is kept or cannot be read.

@@ -169,12 +169,12 @@ func consent(ctx context.Context, out *terminal.Terminal, conn *connect.Connecti
 	}
 	plan := resp.GetPlan()
 	if out.JSON && !f.dryRun {
-		out.Noticef("%s", strings.TrimSpace(describePlan(plan))) // stdout is for the one line of the result
+		out.Noticef("%s", strings.TrimSpace(DescribePlan(plan))) // stdout is for the one line of the result
 	} else {
 		err = out.PrintResult(erasedJSON{
 			ErasureCounts: present.ErasureCounts{Erased: plan.GetFacts()}, Origin: plan.GetOrigin(),
 			Withheld: plan.GetWithheld(), DryRun: true, Plan: plan,
-		}, "%s", describePlan(plan))
+		}, "%s", DescribePlan(plan))
 	}
 	switch {
 	case err != nil: // nobody can agree to a plan that was not shown

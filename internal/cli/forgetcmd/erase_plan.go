@@ -48,7 +48,8 @@ func section[T any](heading string, total uint64, items []T, describe func(T) st
 	return strings.Join(lines, "\n  ") + "\n"
 }
 
-func describePlan(p *lacunav1.Plan) string {
+// DescribePlan returns a plan as people read it, in lines that are safe for a terminal.
+func DescribePlan(p *lacunav1.Plan) string {
 	heading := "This erases " + describeRemoved(p)
 	text := cmp.Or(section(heading+":", p.GetFacts()+p.GetReasons(), p.GetEntries(), describePlanned), heading+".\n")
 	if p.GetAlreadyErased() > 0 {

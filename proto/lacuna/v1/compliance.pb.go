@@ -74,6 +74,132 @@ func (Answer) EnumDescriptor() ([]byte, []int) {
 	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{0}
 }
 
+// What becomes of a stream's name.
+type StreamFate int32
+
+const (
+	StreamFate_STREAM_FATE_UNSPECIFIED StreamFate = 0
+	StreamFate_STREAM_FATE_TAKEN       StreamFate = 1
+	// A fact that stays or a hold needs it.
+	StreamFate_STREAM_FATE_OWED StreamFate = 2
+	// It goes only with `stream_names`.
+	StreamFate_STREAM_FATE_LEFT StreamFate = 3
+	// An entry of format 1 has it as text.
+	StreamFate_STREAM_FATE_PERMANENT StreamFate = 4
+	// It cannot be read, and may match.
+	StreamFate_STREAM_FATE_DAMAGED StreamFate = 5
+)
+
+// Enum value maps for StreamFate.
+var (
+	StreamFate_name = map[int32]string{
+		0: "STREAM_FATE_UNSPECIFIED",
+		1: "STREAM_FATE_TAKEN",
+		2: "STREAM_FATE_OWED",
+		3: "STREAM_FATE_LEFT",
+		4: "STREAM_FATE_PERMANENT",
+		5: "STREAM_FATE_DAMAGED",
+	}
+	StreamFate_value = map[string]int32{
+		"STREAM_FATE_UNSPECIFIED": 0,
+		"STREAM_FATE_TAKEN":       1,
+		"STREAM_FATE_OWED":        2,
+		"STREAM_FATE_LEFT":        3,
+		"STREAM_FATE_PERMANENT":   4,
+		"STREAM_FATE_DAMAGED":     5,
+	}
+)
+
+func (x StreamFate) Enum() *StreamFate {
+	p := new(StreamFate)
+	*p = x
+	return p
+}
+
+func (x StreamFate) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StreamFate) Descriptor() protoreflect.EnumDescriptor {
+	return file_lacuna_v1_compliance_proto_enumTypes[1].Descriptor()
+}
+
+func (StreamFate) Type() protoreflect.EnumType {
+	return &file_lacuna_v1_compliance_proto_enumTypes[1]
+}
+
+func (x StreamFate) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StreamFate.Descriptor instead.
+func (StreamFate) EnumDescriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{1}
+}
+
+type WholeBecause int32
+
+const (
+	WholeBecause_WHOLE_BECAUSE_UNSPECIFIED WholeBecause = 0
+	// The request says `whole`, or its target is not a subject.
+	WholeBecause_WHOLE_BECAUSE_ASKED WholeBecause = 1
+	// None of its personal fields is the subject's.
+	WholeBecause_WHOLE_BECAUSE_NO_PART WholeBecause = 2
+	// The subject's name stands outside her fields.
+	WholeBecause_WHOLE_BECAUSE_NAME_RECURS WholeBecause = 3
+	// So does a value of her fields that could identify her.
+	WholeBecause_WHOLE_BECAUSE_VALUE_RECURS WholeBecause = 4
+	// A piece of the payload cannot be read, so either may be so.
+	WholeBecause_WHOLE_BECAUSE_DAMAGED WholeBecause = 5
+)
+
+// Enum value maps for WholeBecause.
+var (
+	WholeBecause_name = map[int32]string{
+		0: "WHOLE_BECAUSE_UNSPECIFIED",
+		1: "WHOLE_BECAUSE_ASKED",
+		2: "WHOLE_BECAUSE_NO_PART",
+		3: "WHOLE_BECAUSE_NAME_RECURS",
+		4: "WHOLE_BECAUSE_VALUE_RECURS",
+		5: "WHOLE_BECAUSE_DAMAGED",
+	}
+	WholeBecause_value = map[string]int32{
+		"WHOLE_BECAUSE_UNSPECIFIED":  0,
+		"WHOLE_BECAUSE_ASKED":        1,
+		"WHOLE_BECAUSE_NO_PART":      2,
+		"WHOLE_BECAUSE_NAME_RECURS":  3,
+		"WHOLE_BECAUSE_VALUE_RECURS": 4,
+		"WHOLE_BECAUSE_DAMAGED":      5,
+	}
+)
+
+func (x WholeBecause) Enum() *WholeBecause {
+	p := new(WholeBecause)
+	*p = x
+	return p
+}
+
+func (x WholeBecause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WholeBecause) Descriptor() protoreflect.EnumDescriptor {
+	return file_lacuna_v1_compliance_proto_enumTypes[2].Descriptor()
+}
+
+func (WholeBecause) Type() protoreflect.EnumType {
+	return &file_lacuna_v1_compliance_proto_enumTypes[2]
+}
+
+func (x WholeBecause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use WholeBecause.Descriptor instead.
+func (WholeBecause) EnumDescriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{2}
+}
+
 // What to erase, and why. The target is exactly one of facts, streams, subjects, containing, blob, retention_policy and rest.
 type ErasureRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -455,7 +581,7 @@ type Plan struct {
 	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// Why ErasePayload would refuse. Empty if it would not.
 	Refusal string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	// The facts that go, and how many of them the cascade reached.
+	// The facts that go, wholly or partly, and how many of them the cascade reached.
 	Facts    uint64 `protobuf:"varint,3,opt,name=facts,proto3" json:"facts,omitempty"`
 	Cascaded uint64 `protobuf:"varint,4,opt,name=cascaded,proto3" json:"cascaded,omitempty"`
 	// The erasures and holds that lose their reason.
@@ -489,7 +615,38 @@ type Plan struct {
 	// The names that cannot be read, of which any may be the subject's.
 	UnreadNames uint64 `protobuf:"varint,23,opt,name=unread_names,json=unreadNames,proto3" json:"unread_names,omitempty"`
 	// The origin of the seqs in this plan.
-	Origin        string `protobuf:"bytes,24,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin string `protobuf:"bytes,24,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Of `facts`, those that lose only the subject's personal fields.
+	Partly uint64 `protobuf:"varint,25,opt,name=partly,proto3" json:"partly,omitempty"`
+	// Of `facts`, those that have personal fields and go whole, each with its `whole_because`.
+	Whole        uint64          `protobuf:"varint,26,opt,name=whole,proto3" json:"whole,omitempty"`
+	WholeEntries []*PlannedEntry `protobuf:"bytes,27,rep,name=whole_entries,json=wholeEntries,proto3" json:"whole_entries,omitempty"`
+	// `facts` by type, and by whom they are about, the largest first.
+	Types  []*Total `protobuf:"bytes,28,rep,name=types,proto3" json:"types,omitempty"`
+	People []*Total `protobuf:"bytes,29,rep,name=people,proto3" json:"people,omitempty"`
+	// What an erasure by subject must be told. It is refused while one has no answer.
+	Questions []*Question `protobuf:"bytes,30,rep,name=questions,proto3" json:"questions,omitempty"`
+	// The names of streams that go.
+	StreamNames uint64 `protobuf:"varint,31,opt,name=stream_names,json=streamNames,proto3" json:"stream_names,omitempty"`
+	// The streams whose names match, whether those go or not.
+	MatchingStreams uint64            `protobuf:"varint,32,opt,name=matching_streams,json=matchingStreams,proto3" json:"matching_streams,omitempty"`
+	Streams         []*MatchingStream `protobuf:"bytes,33,rep,name=streams,proto3" json:"streams,omitempty"`
+	// The facts and names that it leaves of its target, and records as owed.
+	Owed uint64 `protobuf:"varint,34,opt,name=owed,proto3" json:"owed,omitempty"`
+	// The facts that stay and hold the subject's name in their text. A call with a plan's token does not look for them again.
+	Mentions    uint64   `protobuf:"varint,35,opt,name=mentions,proto3" json:"mentions,omitempty"`
+	MentionSeqs []uint64 `protobuf:"varint,36,rep,packed,name=mention_seqs,json=mentionSeqs,proto3" json:"mention_seqs,omitempty"`
+	// The entries that could not be searched for such a mention.
+	Unsearched     uint64   `protobuf:"varint,37,opt,name=unsearched,proto3" json:"unsearched,omitempty"`
+	UnsearchedSeqs []uint64 `protobuf:"varint,38,rep,packed,name=unsearched_seqs,json=unsearchedSeqs,proto3" json:"unsearched_seqs,omitempty"`
+	// The exports and disclosures that handed out content of the subject. No erasure reaches those copies.
+	Exports     uint64        `protobuf:"varint,39,opt,name=exports,proto3" json:"exports,omitempty"`
+	PastExports []*PastExport `protobuf:"bytes,40,rep,name=past_exports,json=pastExports,proto3" json:"past_exports,omitempty"`
+	// The facts that stay for want of `substring`, since they hold the text only inside a longer word.
+	InsideWords    uint64   `protobuf:"varint,41,opt,name=inside_words,json=insideWords,proto3" json:"inside_words,omitempty"`
+	InsideWordSeqs []uint64 `protobuf:"varint,42,rep,packed,name=inside_word_seqs,json=insideWordSeqs,proto3" json:"inside_word_seqs,omitempty"`
+	// The requests for approval whose sealed words go, since they hold the name or the text. `token` does not stand for them.
+	Requests      uint64 `protobuf:"varint,43,opt,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +849,460 @@ func (x *Plan) GetOrigin() string {
 	return ""
 }
 
+func (x *Plan) GetPartly() uint64 {
+	if x != nil {
+		return x.Partly
+	}
+	return 0
+}
+
+func (x *Plan) GetWhole() uint64 {
+	if x != nil {
+		return x.Whole
+	}
+	return 0
+}
+
+func (x *Plan) GetWholeEntries() []*PlannedEntry {
+	if x != nil {
+		return x.WholeEntries
+	}
+	return nil
+}
+
+func (x *Plan) GetTypes() []*Total {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *Plan) GetPeople() []*Total {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
+func (x *Plan) GetQuestions() []*Question {
+	if x != nil {
+		return x.Questions
+	}
+	return nil
+}
+
+func (x *Plan) GetStreamNames() uint64 {
+	if x != nil {
+		return x.StreamNames
+	}
+	return 0
+}
+
+func (x *Plan) GetMatchingStreams() uint64 {
+	if x != nil {
+		return x.MatchingStreams
+	}
+	return 0
+}
+
+func (x *Plan) GetStreams() []*MatchingStream {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+func (x *Plan) GetOwed() uint64 {
+	if x != nil {
+		return x.Owed
+	}
+	return 0
+}
+
+func (x *Plan) GetMentions() uint64 {
+	if x != nil {
+		return x.Mentions
+	}
+	return 0
+}
+
+func (x *Plan) GetMentionSeqs() []uint64 {
+	if x != nil {
+		return x.MentionSeqs
+	}
+	return nil
+}
+
+func (x *Plan) GetUnsearched() uint64 {
+	if x != nil {
+		return x.Unsearched
+	}
+	return 0
+}
+
+func (x *Plan) GetUnsearchedSeqs() []uint64 {
+	if x != nil {
+		return x.UnsearchedSeqs
+	}
+	return nil
+}
+
+func (x *Plan) GetExports() uint64 {
+	if x != nil {
+		return x.Exports
+	}
+	return 0
+}
+
+func (x *Plan) GetPastExports() []*PastExport {
+	if x != nil {
+		return x.PastExports
+	}
+	return nil
+}
+
+func (x *Plan) GetInsideWords() uint64 {
+	if x != nil {
+		return x.InsideWords
+	}
+	return 0
+}
+
+func (x *Plan) GetInsideWordSeqs() []uint64 {
+	if x != nil {
+		return x.InsideWordSeqs
+	}
+	return nil
+}
+
+func (x *Plan) GetRequests() uint64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+// How many of a plan's facts have a type, or are about a person.
+type Total struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the facts about nobody, and for a name that is erased or damaged.
+	Name  string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Facts uint64 `protobuf:"varint,2,opt,name=facts,proto3" json:"facts,omitempty"`
+	// Of those, the ones that go only partly.
+	Partly uint64 `protobuf:"varint,3,opt,name=partly,proto3" json:"partly,omitempty"`
+	// The number of a person's name.
+	Number uint64 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
+	// The name is one of the subject's.
+	Subject       bool `protobuf:"varint,5,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Total) Reset() {
+	*x = Total{}
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Total) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Total) ProtoMessage() {}
+
+func (x *Total) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Total.ProtoReflect.Descriptor instead.
+func (*Total) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Total) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Total) GetFacts() uint64 {
+	if x != nil {
+		return x.Facts
+	}
+	return 0
+}
+
+func (x *Total) GetPartly() uint64 {
+	if x != nil {
+		return x.Partly
+	}
+	return 0
+}
+
+func (x *Total) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Total) GetSubject() bool {
+	if x != nil {
+		return x.Subject
+	}
+	return false
+}
+
+type Question struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The field of the request that answers it: "spellings" or "others".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What the request said.
+	Answer Answer `protobuf:"varint,2,opt,name=answer,proto3,enum=lacuna.v1.Answer" json:"answer,omitempty"`
+	// The other spellings, or the other people, with how many of the facts in question are about each.
+	People []*Total `protobuf:"bytes,3,rep,name=people,proto3" json:"people,omitempty"`
+	// The facts in question.
+	Facts         uint64   `protobuf:"varint,4,opt,name=facts,proto3" json:"facts,omitempty"`
+	Seqs          []uint64 `protobuf:"varint,5,rep,packed,name=seqs,proto3" json:"seqs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Question) Reset() {
+	*x = Question{}
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Question) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Question) ProtoMessage() {}
+
+func (x *Question) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Question.ProtoReflect.Descriptor instead.
+func (*Question) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Question) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Question) GetAnswer() Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return Answer_ANSWER_UNSPECIFIED
+}
+
+func (x *Question) GetPeople() []*Total {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
+func (x *Question) GetFacts() uint64 {
+	if x != nil {
+		return x.Facts
+	}
+	return 0
+}
+
+func (x *Question) GetSeqs() []uint64 {
+	if x != nil {
+		return x.Seqs
+	}
+	return nil
+}
+
+// A stream whose name matches the target of an erasure.
+type MatchingStream struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if it is damaged.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The number of the name; 0 if that is permanent.
+	Number uint64     `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	Fate   StreamFate `protobuf:"varint,3,opt,name=fate,proto3,enum=lacuna.v1.StreamFate" json:"fate,omitempty"`
+	// A fact in it that stays, or 0.
+	NeededBy uint64 `protobuf:"varint,4,opt,name=needed_by,json=neededBy,proto3" json:"needed_by,omitempty"`
+	// A hold or retention rule that keeps the name, or 0.
+	KeptBy        uint64 `protobuf:"varint,5,opt,name=kept_by,json=keptBy,proto3" json:"kept_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MatchingStream) Reset() {
+	*x = MatchingStream{}
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MatchingStream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MatchingStream) ProtoMessage() {}
+
+func (x *MatchingStream) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MatchingStream.ProtoReflect.Descriptor instead.
+func (*MatchingStream) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *MatchingStream) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *MatchingStream) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *MatchingStream) GetFate() StreamFate {
+	if x != nil {
+		return x.Fate
+	}
+	return StreamFate_STREAM_FATE_UNSPECIFIED
+}
+
+func (x *MatchingStream) GetNeededBy() uint64 {
+	if x != nil {
+		return x.NeededBy
+	}
+	return 0
+}
+
+func (x *MatchingStream) GetKeptBy() uint64 {
+	if x != nil {
+		return x.KeptBy
+	}
+	return 0
+}
+
+type PastExport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the entry that records it.
+	Seq        uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	ExportedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=exported_at,json=exportedAt,proto3" json:"exported_at,omitempty"`
+	ExportedBy *v1.Principal          `protobuf:"bytes,3,opt,name=exported_by,json=exportedBy,proto3" json:"exported_by,omitempty"`
+	// "subject", "stream" or "disclosure".
+	Kind string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The fact that a proof disclosed.
+	Disclosed     uint64 `protobuf:"varint,5,opt,name=disclosed,proto3" json:"disclosed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PastExport) Reset() {
+	*x = PastExport{}
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastExport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastExport) ProtoMessage() {}
+
+func (x *PastExport) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastExport.ProtoReflect.Descriptor instead.
+func (*PastExport) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PastExport) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *PastExport) GetExportedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExportedAt
+	}
+	return nil
+}
+
+func (x *PastExport) GetExportedBy() *v1.Principal {
+	if x != nil {
+		return x.ExportedBy
+	}
+	return nil
+}
+
+func (x *PastExport) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *PastExport) GetDisclosed() uint64 {
+	if x != nil {
+		return x.Disclosed
+	}
+	return 0
+}
+
 type PlannedEntry struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Seq    uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
@@ -699,14 +1310,18 @@ type PlannedEntry struct {
 	Stream string                 `protobuf:"bytes,3,opt,name=stream,proto3" json:"stream,omitempty"`
 	Type   string                 `protobuf:"bytes,4,opt,name=type,proto3" json:"type,omitempty"`
 	// The fact through which the cascade reached this one.
-	CascadeFrom   uint64 `protobuf:"varint,5,opt,name=cascade_from,json=cascadeFrom,proto3" json:"cascade_from,omitempty"`
+	CascadeFrom uint64 `protobuf:"varint,5,opt,name=cascade_from,json=cascadeFrom,proto3" json:"cascade_from,omitempty"`
+	// It loses only the subject's personal fields, and its context.
+	Partly bool `protobuf:"varint,6,opt,name=partly,proto3" json:"partly,omitempty"`
+	// Why a fact with personal fields goes whole.
+	WholeBecause  WholeBecause `protobuf:"varint,7,opt,name=whole_because,json=wholeBecause,proto3,enum=lacuna.v1.WholeBecause" json:"whole_because,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlannedEntry) Reset() {
 	*x = PlannedEntry{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[5]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +1333,7 @@ func (x *PlannedEntry) String() string {
 func (*PlannedEntry) ProtoMessage() {}
 
 func (x *PlannedEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[5]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +1346,7 @@ func (x *PlannedEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlannedEntry.ProtoReflect.Descriptor instead.
 func (*PlannedEntry) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{5}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PlannedEntry) GetSeq() uint64 {
@@ -769,6 +1384,20 @@ func (x *PlannedEntry) GetCascadeFrom() uint64 {
 	return 0
 }
 
+func (x *PlannedEntry) GetPartly() bool {
+	if x != nil {
+		return x.Partly
+	}
+	return false
+}
+
+func (x *PlannedEntry) GetWholeBecause() WholeBecause {
+	if x != nil {
+		return x.WholeBecause
+	}
+	return WholeBecause_WHOLE_BECAUSE_UNSPECIFIED
+}
+
 // A hold or a retention rule, and how many facts it keeps back.
 type Blocker struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -784,7 +1413,7 @@ type Blocker struct {
 
 func (x *Blocker) Reset() {
 	*x = Blocker{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[6]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -796,7 +1425,7 @@ func (x *Blocker) String() string {
 func (*Blocker) ProtoMessage() {}
 
 func (x *Blocker) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[6]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -809,7 +1438,7 @@ func (x *Blocker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blocker.ProtoReflect.Descriptor instead.
 func (*Blocker) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{6}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Blocker) GetSeq() uint64 {
@@ -857,7 +1486,7 @@ type Survivor struct {
 
 func (x *Survivor) Reset() {
 	*x = Survivor{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[7]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1498,7 @@ func (x *Survivor) String() string {
 func (*Survivor) ProtoMessage() {}
 
 func (x *Survivor) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[7]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1511,7 @@ func (x *Survivor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survivor.ProtoReflect.Descriptor instead.
 func (*Survivor) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{7}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Survivor) GetNumber() uint64 {
@@ -932,7 +1561,7 @@ type PermanentField struct {
 
 func (x *PermanentField) Reset() {
 	*x = PermanentField{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[8]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1573,7 @@ func (x *PermanentField) String() string {
 func (*PermanentField) ProtoMessage() {}
 
 func (x *PermanentField) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[8]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1586,7 @@ func (x *PermanentField) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PermanentField.ProtoReflect.Descriptor instead.
 func (*PermanentField) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{8}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PermanentField) GetSeq() uint64 {
@@ -986,7 +1615,7 @@ type ErasePayloadRequest struct {
 
 func (x *ErasePayloadRequest) Reset() {
 	*x = ErasePayloadRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[9]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1627,7 @@ func (x *ErasePayloadRequest) String() string {
 func (*ErasePayloadRequest) ProtoMessage() {}
 
 func (x *ErasePayloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[9]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1011,7 +1640,7 @@ func (x *ErasePayloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErasePayloadRequest.ProtoReflect.Descriptor instead.
 func (*ErasePayloadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{9}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ErasePayloadRequest) GetTenant() string {
@@ -1057,7 +1686,7 @@ type ErasePayloadResponse struct {
 
 func (x *ErasePayloadResponse) Reset() {
 	*x = ErasePayloadResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[10]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1698,7 @@ func (x *ErasePayloadResponse) String() string {
 func (*ErasePayloadResponse) ProtoMessage() {}
 
 func (x *ErasePayloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[10]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1711,7 @@ func (x *ErasePayloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErasePayloadResponse.ProtoReflect.Descriptor instead.
 func (*ErasePayloadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{10}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ErasePayloadResponse) GetErasure() *Erasure {
@@ -1137,7 +1766,7 @@ type Erasure struct {
 	Cascade   bool                   `protobuf:"varint,6,opt,name=cascade,proto3" json:"cascade,omitempty"`
 	Policy    string                 `protobuf:"bytes,7,opt,name=policy,proto3" json:"policy,omitempty"`
 	Reason    *Reason                `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
-	// How many facts it erased.
+	// How many facts it erased, wholly or partly.
 	Facts    uint64         `protobuf:"varint,9,opt,name=facts,proto3" json:"facts,omitempty"`
 	Withheld []*v1.Withheld `protobuf:"bytes,10,rep,name=withheld,proto3" json:"withheld,omitempty"`
 	Complete bool           `protobuf:"varint,11,opt,name=complete,proto3" json:"complete,omitempty"`
@@ -1152,14 +1781,25 @@ type Erasure struct {
 	// The snapshot stores that were retired unscrubbed, and may still hold the secrets.
 	Retired []string `protobuf:"bytes,17,rep,name=retired,proto3" json:"retired,omitempty"`
 	// Set if a restore repeated it: where it first stood. `ordered_at` and `completed_at` are the first times.
-	Repeats       *v1.Repeat `protobuf:"bytes,18,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	Repeats *v1.Repeat `protobuf:"bytes,18,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	// Who agreed to what `ordered_by` asked for, and the seq of that request.
+	ApprovedBy *v1.Principal `protobuf:"bytes,19,opt,name=approved_by,json=approvedBy,proto3" json:"approved_by,omitempty"`
+	Request    uint64        `protobuf:"varint,20,opt,name=request,proto3" json:"request,omitempty"`
+	// Of `facts`, those that lost only a subject's personal fields.
+	Partly uint64 `protobuf:"varint,21,opt,name=partly,proto3" json:"partly,omitempty"`
+	// The facts and names that it left of its target and that are still there. One that a later erasure owes too counts for that one.
+	Owed uint64 `protobuf:"varint,22,opt,name=owed,proto3" json:"owed,omitempty"`
+	// Of those, the ones that were withheld and that nothing keeps any more.
+	OwedFree uint64 `protobuf:"varint,23,opt,name=owed_free,json=owedFree,proto3" json:"owed_free,omitempty"`
+	// The erasure of which it took what was owed.
+	RestOf        uint64 `protobuf:"varint,24,opt,name=rest_of,json=restOf,proto3" json:"rest_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Erasure) Reset() {
 	*x = Erasure{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[11]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1811,7 @@ func (x *Erasure) String() string {
 func (*Erasure) ProtoMessage() {}
 
 func (x *Erasure) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[11]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1824,7 @@ func (x *Erasure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erasure.ProtoReflect.Descriptor instead.
 func (*Erasure) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{11}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Erasure) GetSeq() uint64 {
@@ -1313,6 +1953,48 @@ func (x *Erasure) GetRepeats() *v1.Repeat {
 	return nil
 }
 
+func (x *Erasure) GetApprovedBy() *v1.Principal {
+	if x != nil {
+		return x.ApprovedBy
+	}
+	return nil
+}
+
+func (x *Erasure) GetRequest() uint64 {
+	if x != nil {
+		return x.Request
+	}
+	return 0
+}
+
+func (x *Erasure) GetPartly() uint64 {
+	if x != nil {
+		return x.Partly
+	}
+	return 0
+}
+
+func (x *Erasure) GetOwed() uint64 {
+	if x != nil {
+		return x.Owed
+	}
+	return 0
+}
+
+func (x *Erasure) GetOwedFree() uint64 {
+	if x != nil {
+		return x.OwedFree
+	}
+	return 0
+}
+
+func (x *Erasure) GetRestOf() uint64 {
+	if x != nil {
+		return x.RestOf
+	}
+	return 0
+}
+
 // The free text of an erasure or a hold.
 type Reason struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1325,7 +2007,7 @@ type Reason struct {
 
 func (x *Reason) Reset() {
 	*x = Reason{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[12]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +2019,7 @@ func (x *Reason) String() string {
 func (*Reason) ProtoMessage() {}
 
 func (x *Reason) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[12]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +2032,7 @@ func (x *Reason) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reason.ProtoReflect.Descriptor instead.
 func (*Reason) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{12}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Reason) GetText() string {
@@ -1386,7 +2068,7 @@ type GetErasureRequest struct {
 
 func (x *GetErasureRequest) Reset() {
 	*x = GetErasureRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[13]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +2080,7 @@ func (x *GetErasureRequest) String() string {
 func (*GetErasureRequest) ProtoMessage() {}
 
 func (x *GetErasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[13]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +2093,7 @@ func (x *GetErasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetErasureRequest.ProtoReflect.Descriptor instead.
 func (*GetErasureRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{13}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetErasureRequest) GetTenant() string {
@@ -1444,7 +2126,7 @@ type GetErasureResponse struct {
 
 func (x *GetErasureResponse) Reset() {
 	*x = GetErasureResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[14]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +2138,7 @@ func (x *GetErasureResponse) String() string {
 func (*GetErasureResponse) ProtoMessage() {}
 
 func (x *GetErasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[14]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +2151,7 @@ func (x *GetErasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetErasureResponse.ProtoReflect.Descriptor instead.
 func (*GetErasureResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{14}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetErasureResponse) GetErasure() *Erasure {
@@ -1491,14 +2173,16 @@ type ListErasuresRequest struct {
 	// Keeps those that are not complete.
 	Incomplete bool `protobuf:"varint,5,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	// The origin that `before` came with.
-	Origin        string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Keeps those that still owe something.
+	Owed          bool `protobuf:"varint,7,opt,name=owed,proto3" json:"owed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListErasuresRequest) Reset() {
 	*x = ListErasuresRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[15]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +2194,7 @@ func (x *ListErasuresRequest) String() string {
 func (*ListErasuresRequest) ProtoMessage() {}
 
 func (x *ListErasuresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[15]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +2207,7 @@ func (x *ListErasuresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListErasuresRequest.ProtoReflect.Descriptor instead.
 func (*ListErasuresRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListErasuresRequest) GetTenant() string {
@@ -1568,6 +2252,13 @@ func (x *ListErasuresRequest) GetOrigin() string {
 	return ""
 }
 
+func (x *ListErasuresRequest) GetOwed() bool {
+	if x != nil {
+		return x.Owed
+	}
+	return false
+}
+
 type ListErasuresResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Erasures []*Erasure             `protobuf:"bytes,1,rep,name=erasures,proto3" json:"erasures,omitempty"`
@@ -1582,7 +2273,7 @@ type ListErasuresResponse struct {
 
 func (x *ListErasuresResponse) Reset() {
 	*x = ListErasuresResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[16]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1594,7 +2285,7 @@ func (x *ListErasuresResponse) String() string {
 func (*ListErasuresResponse) ProtoMessage() {}
 
 func (x *ListErasuresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[16]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1607,7 +2298,7 @@ func (x *ListErasuresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListErasuresResponse.ProtoReflect.Descriptor instead.
 func (*ListErasuresResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListErasuresResponse) GetErasures() []*Erasure {
@@ -1650,7 +2341,7 @@ type GetCertificateRequest struct {
 
 func (x *GetCertificateRequest) Reset() {
 	*x = GetCertificateRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[17]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +2353,7 @@ func (x *GetCertificateRequest) String() string {
 func (*GetCertificateRequest) ProtoMessage() {}
 
 func (x *GetCertificateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[17]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +2366,7 @@ func (x *GetCertificateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCertificateRequest.ProtoReflect.Descriptor instead.
 func (*GetCertificateRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{17}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetCertificateRequest) GetTenant() string {
@@ -1708,7 +2399,7 @@ type GetCertificateResponse struct {
 
 func (x *GetCertificateResponse) Reset() {
 	*x = GetCertificateResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[18]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +2411,7 @@ func (x *GetCertificateResponse) String() string {
 func (*GetCertificateResponse) ProtoMessage() {}
 
 func (x *GetCertificateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[18]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +2424,7 @@ func (x *GetCertificateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCertificateResponse.ProtoReflect.Descriptor instead.
 func (*GetCertificateResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{18}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetCertificateResponse) GetData() []byte {
@@ -1763,7 +2454,7 @@ type PlaceHoldRequest struct {
 
 func (x *PlaceHoldRequest) Reset() {
 	*x = PlaceHoldRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[19]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +2466,7 @@ func (x *PlaceHoldRequest) String() string {
 func (*PlaceHoldRequest) ProtoMessage() {}
 
 func (x *PlaceHoldRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[19]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +2479,7 @@ func (x *PlaceHoldRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceHoldRequest.ProtoReflect.Descriptor instead.
 func (*PlaceHoldRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{19}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PlaceHoldRequest) GetTenant() string {
@@ -1861,7 +2552,7 @@ type PlaceHoldResponse struct {
 
 func (x *PlaceHoldResponse) Reset() {
 	*x = PlaceHoldResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[20]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1873,7 +2564,7 @@ func (x *PlaceHoldResponse) String() string {
 func (*PlaceHoldResponse) ProtoMessage() {}
 
 func (x *PlaceHoldResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[20]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1886,7 +2577,7 @@ func (x *PlaceHoldResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceHoldResponse.ProtoReflect.Descriptor instead.
 func (*PlaceHoldResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{20}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PlaceHoldResponse) GetHold() *Hold {
@@ -1938,7 +2629,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[21]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1950,7 +2641,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[21]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1963,7 +2654,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{21}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Hold) GetSeq() uint64 {
@@ -2049,7 +2740,7 @@ type ReleaseHoldRequest struct {
 
 func (x *ReleaseHoldRequest) Reset() {
 	*x = ReleaseHoldRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[22]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2061,7 +2752,7 @@ func (x *ReleaseHoldRequest) String() string {
 func (*ReleaseHoldRequest) ProtoMessage() {}
 
 func (x *ReleaseHoldRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[22]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2074,7 +2765,7 @@ func (x *ReleaseHoldRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseHoldRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseHoldRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{22}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReleaseHoldRequest) GetTenant() string {
@@ -2119,7 +2810,7 @@ type ReleaseHoldResponse struct {
 
 func (x *ReleaseHoldResponse) Reset() {
 	*x = ReleaseHoldResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[23]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2131,7 +2822,7 @@ func (x *ReleaseHoldResponse) String() string {
 func (*ReleaseHoldResponse) ProtoMessage() {}
 
 func (x *ReleaseHoldResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[23]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2144,7 +2835,7 @@ func (x *ReleaseHoldResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseHoldResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseHoldResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{23}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReleaseHoldResponse) GetSeq() uint64 {
@@ -2178,7 +2869,7 @@ type Deferred struct {
 
 func (x *Deferred) Reset() {
 	*x = Deferred{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[24]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2190,7 +2881,7 @@ func (x *Deferred) String() string {
 func (*Deferred) ProtoMessage() {}
 
 func (x *Deferred) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[24]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2203,7 +2894,7 @@ func (x *Deferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deferred.ProtoReflect.Descriptor instead.
 func (*Deferred) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{24}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Deferred) GetErasure() uint64 {
@@ -2233,7 +2924,7 @@ type ListHoldsRequest struct {
 
 func (x *ListHoldsRequest) Reset() {
 	*x = ListHoldsRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[25]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2245,7 +2936,7 @@ func (x *ListHoldsRequest) String() string {
 func (*ListHoldsRequest) ProtoMessage() {}
 
 func (x *ListHoldsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[25]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2258,7 +2949,7 @@ func (x *ListHoldsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHoldsRequest.ProtoReflect.Descriptor instead.
 func (*ListHoldsRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{25}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListHoldsRequest) GetTenant() string {
@@ -2294,7 +2985,7 @@ type ListHoldsResponse struct {
 
 func (x *ListHoldsResponse) Reset() {
 	*x = ListHoldsResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[26]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2306,7 +2997,7 @@ func (x *ListHoldsResponse) String() string {
 func (*ListHoldsResponse) ProtoMessage() {}
 
 func (x *ListHoldsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[26]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2319,7 +3010,7 @@ func (x *ListHoldsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHoldsResponse.ProtoReflect.Descriptor instead.
 func (*ListHoldsResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{26}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListHoldsResponse) GetHolds() []*Hold {
@@ -2359,7 +3050,7 @@ type SetRetentionRequest struct {
 
 func (x *SetRetentionRequest) Reset() {
 	*x = SetRetentionRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[27]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2371,7 +3062,7 @@ func (x *SetRetentionRequest) String() string {
 func (*SetRetentionRequest) ProtoMessage() {}
 
 func (x *SetRetentionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[27]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2384,7 +3075,7 @@ func (x *SetRetentionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRetentionRequest.ProtoReflect.Descriptor instead.
 func (*SetRetentionRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{27}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SetRetentionRequest) GetTenant() string {
@@ -2447,7 +3138,7 @@ type RetentionEffect struct {
 
 func (x *RetentionEffect) Reset() {
 	*x = RetentionEffect{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[28]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2459,7 +3150,7 @@ func (x *RetentionEffect) String() string {
 func (*RetentionEffect) ProtoMessage() {}
 
 func (x *RetentionEffect) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[28]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2472,7 +3163,7 @@ func (x *RetentionEffect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetentionEffect.ProtoReflect.Descriptor instead.
 func (*RetentionEffect) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{28}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RetentionEffect) GetMatches() uint64 {
@@ -2560,7 +3251,7 @@ type RemoveRetentionRequest struct {
 
 func (x *RemoveRetentionRequest) Reset() {
 	*x = RemoveRetentionRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[29]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2572,7 +3263,7 @@ func (x *RemoveRetentionRequest) String() string {
 func (*RemoveRetentionRequest) ProtoMessage() {}
 
 func (x *RemoveRetentionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[29]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2585,7 +3276,7 @@ func (x *RemoveRetentionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveRetentionRequest.ProtoReflect.Descriptor instead.
 func (*RemoveRetentionRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{29}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RemoveRetentionRequest) GetTenant() string {
@@ -2643,7 +3334,7 @@ type RemoveRetentionResponse struct {
 
 func (x *RemoveRetentionResponse) Reset() {
 	*x = RemoveRetentionResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[30]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2655,7 +3346,7 @@ func (x *RemoveRetentionResponse) String() string {
 func (*RemoveRetentionResponse) ProtoMessage() {}
 
 func (x *RemoveRetentionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[30]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2668,7 +3359,7 @@ func (x *RemoveRetentionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveRetentionResponse.ProtoReflect.Descriptor instead.
 func (*RemoveRetentionResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{30}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RemoveRetentionResponse) GetSeq() uint64 {
@@ -2706,7 +3397,7 @@ type SetRetentionResponse struct {
 
 func (x *SetRetentionResponse) Reset() {
 	*x = SetRetentionResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[31]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2718,7 +3409,7 @@ func (x *SetRetentionResponse) String() string {
 func (*SetRetentionResponse) ProtoMessage() {}
 
 func (x *SetRetentionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[31]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2731,7 +3422,7 @@ func (x *SetRetentionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRetentionResponse.ProtoReflect.Descriptor instead.
 func (*SetRetentionResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{31}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SetRetentionResponse) GetRule() *RetentionRule {
@@ -2775,7 +3466,7 @@ type RetentionRule struct {
 
 func (x *RetentionRule) Reset() {
 	*x = RetentionRule{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[32]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2787,7 +3478,7 @@ func (x *RetentionRule) String() string {
 func (*RetentionRule) ProtoMessage() {}
 
 func (x *RetentionRule) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[32]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2800,7 +3491,7 @@ func (x *RetentionRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetentionRule.ProtoReflect.Descriptor instead.
 func (*RetentionRule) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{32}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RetentionRule) GetSeq() uint64 {
@@ -2851,7 +3542,7 @@ type ListRetentionsRequest struct {
 
 func (x *ListRetentionsRequest) Reset() {
 	*x = ListRetentionsRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[33]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2863,7 +3554,7 @@ func (x *ListRetentionsRequest) String() string {
 func (*ListRetentionsRequest) ProtoMessage() {}
 
 func (x *ListRetentionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[33]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2876,7 +3567,7 @@ func (x *ListRetentionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRetentionsRequest.ProtoReflect.Descriptor instead.
 func (*ListRetentionsRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{33}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListRetentionsRequest) GetTenant() string {
@@ -2912,7 +3603,7 @@ type ListRetentionsResponse struct {
 
 func (x *ListRetentionsResponse) Reset() {
 	*x = ListRetentionsResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[34]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2924,7 +3615,7 @@ func (x *ListRetentionsResponse) String() string {
 func (*ListRetentionsResponse) ProtoMessage() {}
 
 func (x *ListRetentionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[34]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2937,7 +3628,7 @@ func (x *ListRetentionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRetentionsResponse.ProtoReflect.Descriptor instead.
 func (*ListRetentionsResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{34}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListRetentionsResponse) GetRules() []*RetentionRule {
@@ -2978,7 +3669,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[35]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2990,7 +3681,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[35]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3003,7 +3694,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{35}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *FindRequest) GetTenant() string {
@@ -3057,7 +3748,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[36]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3069,7 +3760,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[36]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3082,7 +3773,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{36}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *FindResponse) GetEntries() []*Entry {
@@ -3138,7 +3829,7 @@ type ExportFactsRequest struct {
 
 func (x *ExportFactsRequest) Reset() {
 	*x = ExportFactsRequest{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[37]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3150,7 +3841,7 @@ func (x *ExportFactsRequest) String() string {
 func (*ExportFactsRequest) ProtoMessage() {}
 
 func (x *ExportFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[37]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3163,7 +3854,7 @@ func (x *ExportFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFactsRequest.ProtoReflect.Descriptor instead.
 func (*ExportFactsRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{37}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ExportFactsRequest) GetTenant() string {
@@ -3230,7 +3921,7 @@ type ExportFactsResponse struct {
 
 func (x *ExportFactsResponse) Reset() {
 	*x = ExportFactsResponse{}
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[38]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3242,7 +3933,7 @@ func (x *ExportFactsResponse) String() string {
 func (*ExportFactsResponse) ProtoMessage() {}
 
 func (x *ExportFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_compliance_proto_msgTypes[38]
+	mi := &file_lacuna_v1_compliance_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3255,7 +3946,7 @@ func (x *ExportFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportFactsResponse.ProtoReflect.Descriptor instead.
 func (*ExportFactsResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{38}
+	return file_lacuna_v1_compliance_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ExportFactsResponse) GetExport() uint64 {
@@ -3346,7 +4037,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x123\n" +
 	"\aerasure\x18\x02 \x01(\v2\x19.lacuna.v1.ErasureRequestR\aerasure\":\n" +
 	"\x13PlanErasureResponse\x12#\n" +
-	"\x04plan\x18\x01 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\"\xa3\x06\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\"\xf0\v\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x14\n" +
@@ -3373,13 +4064,63 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\rfirst_erasure\x18\x15 \x01(\x04R\ffirstErasure\x12\x12\n" +
 	"\x04more\x18\x16 \x01(\bR\x04more\x12!\n" +
 	"\funread_names\x18\x17 \x01(\x04R\vunreadNames\x12\x16\n" +
-	"\x06origin\x18\x18 \x01(\tR\x06origin\"\x83\x01\n" +
+	"\x06origin\x18\x18 \x01(\tR\x06origin\x12\x16\n" +
+	"\x06partly\x18\x19 \x01(\x04R\x06partly\x12\x14\n" +
+	"\x05whole\x18\x1a \x01(\x04R\x05whole\x12<\n" +
+	"\rwhole_entries\x18\x1b \x03(\v2\x17.lacuna.v1.PlannedEntryR\fwholeEntries\x12&\n" +
+	"\x05types\x18\x1c \x03(\v2\x10.lacuna.v1.TotalR\x05types\x12(\n" +
+	"\x06people\x18\x1d \x03(\v2\x10.lacuna.v1.TotalR\x06people\x121\n" +
+	"\tquestions\x18\x1e \x03(\v2\x13.lacuna.v1.QuestionR\tquestions\x12!\n" +
+	"\fstream_names\x18\x1f \x01(\x04R\vstreamNames\x12)\n" +
+	"\x10matching_streams\x18  \x01(\x04R\x0fmatchingStreams\x123\n" +
+	"\astreams\x18! \x03(\v2\x19.lacuna.v1.MatchingStreamR\astreams\x12\x12\n" +
+	"\x04owed\x18\" \x01(\x04R\x04owed\x12\x1a\n" +
+	"\bmentions\x18# \x01(\x04R\bmentions\x12!\n" +
+	"\fmention_seqs\x18$ \x03(\x04R\vmentionSeqs\x12\x1e\n" +
+	"\n" +
+	"unsearched\x18% \x01(\x04R\n" +
+	"unsearched\x12'\n" +
+	"\x0funsearched_seqs\x18& \x03(\x04R\x0eunsearchedSeqs\x12\x18\n" +
+	"\aexports\x18' \x01(\x04R\aexports\x128\n" +
+	"\fpast_exports\x18( \x03(\v2\x15.lacuna.v1.PastExportR\vpastExports\x12!\n" +
+	"\finside_words\x18) \x01(\x04R\vinsideWords\x12(\n" +
+	"\x10inside_word_seqs\x18* \x03(\x04R\x0einsideWordSeqs\x12\x1a\n" +
+	"\brequests\x18+ \x01(\x04R\brequests\"{\n" +
+	"\x05Total\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05facts\x18\x02 \x01(\x04R\x05facts\x12\x16\n" +
+	"\x06partly\x18\x03 \x01(\x04R\x06partly\x12\x16\n" +
+	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x18\n" +
+	"\asubject\x18\x05 \x01(\bR\asubject\"\x9d\x01\n" +
+	"\bQuestion\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
+	"\x06answer\x18\x02 \x01(\x0e2\x11.lacuna.v1.AnswerR\x06answer\x12(\n" +
+	"\x06people\x18\x03 \x03(\v2\x10.lacuna.v1.TotalR\x06people\x12\x14\n" +
+	"\x05facts\x18\x04 \x01(\x04R\x05facts\x12\x12\n" +
+	"\x04seqs\x18\x05 \x03(\x04R\x04seqs\"\x9d\x01\n" +
+	"\x0eMatchingStream\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12)\n" +
+	"\x04fate\x18\x03 \x01(\x0e2\x15.lacuna.v1.StreamFateR\x04fate\x12\x1b\n" +
+	"\tneeded_by\x18\x04 \x01(\x04R\bneededBy\x12\x17\n" +
+	"\akept_by\x18\x05 \x01(\x04R\x06keptBy\"\xca\x01\n" +
+	"\n" +
+	"PastExport\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12;\n" +
+	"\vexported_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"exportedAt\x12;\n" +
+	"\vexported_by\x18\x03 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\n" +
+	"exportedBy\x12\x12\n" +
+	"\x04kind\x18\x04 \x01(\tR\x04kind\x12\x1c\n" +
+	"\tdisclosed\x18\x05 \x01(\x04R\tdisclosed\"\xd9\x01\n" +
 	"\fPlannedEntry\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06stream\x18\x03 \x01(\tR\x06stream\x12\x12\n" +
 	"\x04type\x18\x04 \x01(\tR\x04type\x12!\n" +
-	"\fcascade_from\x18\x05 \x01(\x04R\vcascadeFrom\"]\n" +
+	"\fcascade_from\x18\x05 \x01(\x04R\vcascadeFrom\x12\x16\n" +
+	"\x06partly\x18\x06 \x01(\bR\x06partly\x12<\n" +
+	"\rwhole_because\x18\a \x01(\x0e2\x17.lacuna.v1.WholeBecauseR\fwholeBecause\"]\n" +
 	"\aBlocker\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -3405,7 +4146,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x04plan\x18\x03 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\x12\x18\n" +
 	"\anotices\x18\x04 \x03(\tR\anotices\x12\x1a\n" +
 	"\bcomplete\x18\x05 \x01(\bR\bcomplete\x12,\n" +
-	"\awaiting\x18\x06 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\xbd\x05\n" +
+	"\awaiting\x18\x06 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\xf6\x06\n" +
 	"\aErasure\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x129\n" +
 	"\n" +
@@ -3430,7 +4171,14 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\brecorded\x18\x0f \x01(\bR\brecorded\x12\x18\n" +
 	"\atrouble\x18\x10 \x01(\tR\atrouble\x12\x18\n" +
 	"\aretired\x18\x11 \x03(\tR\aretired\x121\n" +
-	"\arepeats\x18\x12 \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\"a\n" +
+	"\arepeats\x18\x12 \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\x12;\n" +
+	"\vapproved_by\x18\x13 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\n" +
+	"approvedBy\x12\x18\n" +
+	"\arequest\x18\x14 \x01(\x04R\arequest\x12\x16\n" +
+	"\x06partly\x18\x15 \x01(\x04R\x06partly\x12\x12\n" +
+	"\x04owed\x18\x16 \x01(\x04R\x04owed\x12\x1b\n" +
+	"\towed_free\x18\x17 \x01(\x04R\bowedFree\x12\x17\n" +
+	"\arest_of\x18\x18 \x01(\x04R\x06restOf\"a\n" +
 	"\x06Reason\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12)\n" +
 	"\x06erased\x18\x02 \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x18\n" +
@@ -3440,7 +4188,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
 	"\x06origin\x18\x03 \x01(\tR\x06origin\"B\n" +
 	"\x12GetErasureResponse\x12,\n" +
-	"\aerasure\x18\x01 \x01(\v2\x12.lacuna.v1.ErasureR\aerasure\"\xa7\x01\n" +
+	"\aerasure\x18\x01 \x01(\v2\x12.lacuna.v1.ErasureR\aerasure\"\xbb\x01\n" +
 	"\x13ListErasuresRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x04R\x06before\x12\x14\n" +
@@ -3449,7 +4197,8 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\n" +
 	"incomplete\x18\x05 \x01(\bR\n" +
 	"incomplete\x12\x16\n" +
-	"\x06origin\x18\x06 \x01(\tR\x06origin\"\x9b\x01\n" +
+	"\x06origin\x18\x06 \x01(\tR\x06origin\x12\x12\n" +
+	"\x04owed\x18\a \x01(\bR\x04owed\"\x9b\x01\n" +
 	"\x14ListErasuresResponse\x12.\n" +
 	"\berasures\x18\x01 \x03(\v2\x12.lacuna.v1.ErasureR\berasures\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12'\n" +
@@ -3586,7 +4335,22 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06Answer\x12\x16\n" +
 	"\x12ANSWER_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vANSWER_TAKE\x10\x01\x12\x10\n" +
-	"\fANSWER_LEAVE\x10\x022\xee\b\n" +
+	"\fANSWER_LEAVE\x10\x02*\xa0\x01\n" +
+	"\n" +
+	"StreamFate\x12\x1b\n" +
+	"\x17STREAM_FATE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11STREAM_FATE_TAKEN\x10\x01\x12\x14\n" +
+	"\x10STREAM_FATE_OWED\x10\x02\x12\x14\n" +
+	"\x10STREAM_FATE_LEFT\x10\x03\x12\x19\n" +
+	"\x15STREAM_FATE_PERMANENT\x10\x04\x12\x17\n" +
+	"\x13STREAM_FATE_DAMAGED\x10\x05*\xbb\x01\n" +
+	"\fWholeBecause\x12\x1d\n" +
+	"\x19WHOLE_BECAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13WHOLE_BECAUSE_ASKED\x10\x01\x12\x19\n" +
+	"\x15WHOLE_BECAUSE_NO_PART\x10\x02\x12\x1d\n" +
+	"\x19WHOLE_BECAUSE_NAME_RECURS\x10\x03\x12\x1e\n" +
+	"\x1aWHOLE_BECAUSE_VALUE_RECURS\x10\x04\x12\x19\n" +
+	"\x15WHOLE_BECAUSE_DAMAGED\x10\x052\xee\b\n" +
 	"\x11ComplianceService\x12S\n" +
 	"\vPlanErasure\x12\x1d.lacuna.v1.PlanErasureRequest\x1a\x1e.lacuna.v1.PlanErasureResponse\"\x05\x9a\x84\x1c\x01\x04\x12V\n" +
 	"\fErasePayload\x12\x1e.lacuna.v1.ErasePayloadRequest\x1a\x1f.lacuna.v1.ErasePayloadResponse\"\x05\x9a\x84\x1c\x01\x04\x12P\n" +
@@ -3615,142 +4379,161 @@ func file_lacuna_v1_compliance_proto_rawDescGZIP() []byte {
 	return file_lacuna_v1_compliance_proto_rawDescData
 }
 
-var file_lacuna_v1_compliance_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lacuna_v1_compliance_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_lacuna_v1_compliance_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_lacuna_v1_compliance_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_lacuna_v1_compliance_proto_goTypes = []any{
 	(Answer)(0),                     // 0: lacuna.v1.Answer
-	(*ErasureRequest)(nil),          // 1: lacuna.v1.ErasureRequest
-	(*Waiting)(nil),                 // 2: lacuna.v1.Waiting
-	(*PlanErasureRequest)(nil),      // 3: lacuna.v1.PlanErasureRequest
-	(*PlanErasureResponse)(nil),     // 4: lacuna.v1.PlanErasureResponse
-	(*Plan)(nil),                    // 5: lacuna.v1.Plan
-	(*PlannedEntry)(nil),            // 6: lacuna.v1.PlannedEntry
-	(*Blocker)(nil),                 // 7: lacuna.v1.Blocker
-	(*Survivor)(nil),                // 8: lacuna.v1.Survivor
-	(*PermanentField)(nil),          // 9: lacuna.v1.PermanentField
-	(*ErasePayloadRequest)(nil),     // 10: lacuna.v1.ErasePayloadRequest
-	(*ErasePayloadResponse)(nil),    // 11: lacuna.v1.ErasePayloadResponse
-	(*Erasure)(nil),                 // 12: lacuna.v1.Erasure
-	(*Reason)(nil),                  // 13: lacuna.v1.Reason
-	(*GetErasureRequest)(nil),       // 14: lacuna.v1.GetErasureRequest
-	(*GetErasureResponse)(nil),      // 15: lacuna.v1.GetErasureResponse
-	(*ListErasuresRequest)(nil),     // 16: lacuna.v1.ListErasuresRequest
-	(*ListErasuresResponse)(nil),    // 17: lacuna.v1.ListErasuresResponse
-	(*GetCertificateRequest)(nil),   // 18: lacuna.v1.GetCertificateRequest
-	(*GetCertificateResponse)(nil),  // 19: lacuna.v1.GetCertificateResponse
-	(*PlaceHoldRequest)(nil),        // 20: lacuna.v1.PlaceHoldRequest
-	(*PlaceHoldResponse)(nil),       // 21: lacuna.v1.PlaceHoldResponse
-	(*Hold)(nil),                    // 22: lacuna.v1.Hold
-	(*ReleaseHoldRequest)(nil),      // 23: lacuna.v1.ReleaseHoldRequest
-	(*ReleaseHoldResponse)(nil),     // 24: lacuna.v1.ReleaseHoldResponse
-	(*Deferred)(nil),                // 25: lacuna.v1.Deferred
-	(*ListHoldsRequest)(nil),        // 26: lacuna.v1.ListHoldsRequest
-	(*ListHoldsResponse)(nil),       // 27: lacuna.v1.ListHoldsResponse
-	(*SetRetentionRequest)(nil),     // 28: lacuna.v1.SetRetentionRequest
-	(*RetentionEffect)(nil),         // 29: lacuna.v1.RetentionEffect
-	(*RemoveRetentionRequest)(nil),  // 30: lacuna.v1.RemoveRetentionRequest
-	(*RemoveRetentionResponse)(nil), // 31: lacuna.v1.RemoveRetentionResponse
-	(*SetRetentionResponse)(nil),    // 32: lacuna.v1.SetRetentionResponse
-	(*RetentionRule)(nil),           // 33: lacuna.v1.RetentionRule
-	(*ListRetentionsRequest)(nil),   // 34: lacuna.v1.ListRetentionsRequest
-	(*ListRetentionsResponse)(nil),  // 35: lacuna.v1.ListRetentionsResponse
-	(*FindRequest)(nil),             // 36: lacuna.v1.FindRequest
-	(*FindResponse)(nil),            // 37: lacuna.v1.FindResponse
-	(*ExportFactsRequest)(nil),      // 38: lacuna.v1.ExportFactsRequest
-	(*ExportFactsResponse)(nil),     // 39: lacuna.v1.ExportFactsResponse
-	(*timestamppb.Timestamp)(nil),   // 40: google.protobuf.Timestamp
-	(*v1.Principal)(nil),            // 41: lacuna.entry.v1.Principal
-	(v1.Target)(0),                  // 42: lacuna.entry.v1.Target
-	(*v1.Withheld)(nil),             // 43: lacuna.entry.v1.Withheld
-	(*v1.Repeat)(nil),               // 44: lacuna.entry.v1.Repeat
-	(*Marker)(nil),                  // 45: lacuna.v1.Marker
-	(*Name)(nil),                    // 46: lacuna.v1.Name
-	(*v1.Retention)(nil),            // 47: lacuna.entry.v1.Retention
-	(*Entry)(nil),                   // 48: lacuna.v1.Entry
+	(StreamFate)(0),                 // 1: lacuna.v1.StreamFate
+	(WholeBecause)(0),               // 2: lacuna.v1.WholeBecause
+	(*ErasureRequest)(nil),          // 3: lacuna.v1.ErasureRequest
+	(*Waiting)(nil),                 // 4: lacuna.v1.Waiting
+	(*PlanErasureRequest)(nil),      // 5: lacuna.v1.PlanErasureRequest
+	(*PlanErasureResponse)(nil),     // 6: lacuna.v1.PlanErasureResponse
+	(*Plan)(nil),                    // 7: lacuna.v1.Plan
+	(*Total)(nil),                   // 8: lacuna.v1.Total
+	(*Question)(nil),                // 9: lacuna.v1.Question
+	(*MatchingStream)(nil),          // 10: lacuna.v1.MatchingStream
+	(*PastExport)(nil),              // 11: lacuna.v1.PastExport
+	(*PlannedEntry)(nil),            // 12: lacuna.v1.PlannedEntry
+	(*Blocker)(nil),                 // 13: lacuna.v1.Blocker
+	(*Survivor)(nil),                // 14: lacuna.v1.Survivor
+	(*PermanentField)(nil),          // 15: lacuna.v1.PermanentField
+	(*ErasePayloadRequest)(nil),     // 16: lacuna.v1.ErasePayloadRequest
+	(*ErasePayloadResponse)(nil),    // 17: lacuna.v1.ErasePayloadResponse
+	(*Erasure)(nil),                 // 18: lacuna.v1.Erasure
+	(*Reason)(nil),                  // 19: lacuna.v1.Reason
+	(*GetErasureRequest)(nil),       // 20: lacuna.v1.GetErasureRequest
+	(*GetErasureResponse)(nil),      // 21: lacuna.v1.GetErasureResponse
+	(*ListErasuresRequest)(nil),     // 22: lacuna.v1.ListErasuresRequest
+	(*ListErasuresResponse)(nil),    // 23: lacuna.v1.ListErasuresResponse
+	(*GetCertificateRequest)(nil),   // 24: lacuna.v1.GetCertificateRequest
+	(*GetCertificateResponse)(nil),  // 25: lacuna.v1.GetCertificateResponse
+	(*PlaceHoldRequest)(nil),        // 26: lacuna.v1.PlaceHoldRequest
+	(*PlaceHoldResponse)(nil),       // 27: lacuna.v1.PlaceHoldResponse
+	(*Hold)(nil),                    // 28: lacuna.v1.Hold
+	(*ReleaseHoldRequest)(nil),      // 29: lacuna.v1.ReleaseHoldRequest
+	(*ReleaseHoldResponse)(nil),     // 30: lacuna.v1.ReleaseHoldResponse
+	(*Deferred)(nil),                // 31: lacuna.v1.Deferred
+	(*ListHoldsRequest)(nil),        // 32: lacuna.v1.ListHoldsRequest
+	(*ListHoldsResponse)(nil),       // 33: lacuna.v1.ListHoldsResponse
+	(*SetRetentionRequest)(nil),     // 34: lacuna.v1.SetRetentionRequest
+	(*RetentionEffect)(nil),         // 35: lacuna.v1.RetentionEffect
+	(*RemoveRetentionRequest)(nil),  // 36: lacuna.v1.RemoveRetentionRequest
+	(*RemoveRetentionResponse)(nil), // 37: lacuna.v1.RemoveRetentionResponse
+	(*SetRetentionResponse)(nil),    // 38: lacuna.v1.SetRetentionResponse
+	(*RetentionRule)(nil),           // 39: lacuna.v1.RetentionRule
+	(*ListRetentionsRequest)(nil),   // 40: lacuna.v1.ListRetentionsRequest
+	(*ListRetentionsResponse)(nil),  // 41: lacuna.v1.ListRetentionsResponse
+	(*FindRequest)(nil),             // 42: lacuna.v1.FindRequest
+	(*FindResponse)(nil),            // 43: lacuna.v1.FindResponse
+	(*ExportFactsRequest)(nil),      // 44: lacuna.v1.ExportFactsRequest
+	(*ExportFactsResponse)(nil),     // 45: lacuna.v1.ExportFactsResponse
+	(*timestamppb.Timestamp)(nil),   // 46: google.protobuf.Timestamp
+	(*v1.Principal)(nil),            // 47: lacuna.entry.v1.Principal
+	(v1.Target)(0),                  // 48: lacuna.entry.v1.Target
+	(*v1.Withheld)(nil),             // 49: lacuna.entry.v1.Withheld
+	(*v1.Repeat)(nil),               // 50: lacuna.entry.v1.Repeat
+	(*Marker)(nil),                  // 51: lacuna.v1.Marker
+	(*Name)(nil),                    // 52: lacuna.v1.Name
+	(*v1.Retention)(nil),            // 53: lacuna.entry.v1.Retention
+	(*Entry)(nil),                   // 54: lacuna.v1.Entry
 }
 var file_lacuna_v1_compliance_proto_depIdxs = []int32{
 	0,  // 0: lacuna.v1.ErasureRequest.spellings:type_name -> lacuna.v1.Answer
 	0,  // 1: lacuna.v1.ErasureRequest.others:type_name -> lacuna.v1.Answer
-	40, // 2: lacuna.v1.Waiting.expires_at:type_name -> google.protobuf.Timestamp
-	1,  // 3: lacuna.v1.PlanErasureRequest.erasure:type_name -> lacuna.v1.ErasureRequest
-	5,  // 4: lacuna.v1.PlanErasureResponse.plan:type_name -> lacuna.v1.Plan
-	6,  // 5: lacuna.v1.Plan.entries:type_name -> lacuna.v1.PlannedEntry
-	7,  // 6: lacuna.v1.Plan.blockers:type_name -> lacuna.v1.Blocker
-	8,  // 7: lacuna.v1.Plan.survivors:type_name -> lacuna.v1.Survivor
-	9,  // 8: lacuna.v1.Plan.permanent_fields:type_name -> lacuna.v1.PermanentField
-	1,  // 9: lacuna.v1.ErasePayloadRequest.erasure:type_name -> lacuna.v1.ErasureRequest
-	12, // 10: lacuna.v1.ErasePayloadResponse.erasure:type_name -> lacuna.v1.Erasure
-	5,  // 11: lacuna.v1.ErasePayloadResponse.plan:type_name -> lacuna.v1.Plan
-	2,  // 12: lacuna.v1.ErasePayloadResponse.waiting:type_name -> lacuna.v1.Waiting
-	40, // 13: lacuna.v1.Erasure.ordered_at:type_name -> google.protobuf.Timestamp
-	41, // 14: lacuna.v1.Erasure.ordered_by:type_name -> lacuna.entry.v1.Principal
-	41, // 15: lacuna.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
-	42, // 16: lacuna.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
-	13, // 17: lacuna.v1.Erasure.reason:type_name -> lacuna.v1.Reason
-	43, // 18: lacuna.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
-	40, // 19: lacuna.v1.Erasure.completed_at:type_name -> google.protobuf.Timestamp
-	44, // 20: lacuna.v1.Erasure.repeats:type_name -> lacuna.entry.v1.Repeat
-	45, // 21: lacuna.v1.Reason.erased:type_name -> lacuna.v1.Marker
-	12, // 22: lacuna.v1.GetErasureResponse.erasure:type_name -> lacuna.v1.Erasure
-	12, // 23: lacuna.v1.ListErasuresResponse.erasures:type_name -> lacuna.v1.Erasure
-	22, // 24: lacuna.v1.PlaceHoldResponse.hold:type_name -> lacuna.v1.Hold
-	40, // 25: lacuna.v1.Hold.placed_at:type_name -> google.protobuf.Timestamp
-	41, // 26: lacuna.v1.Hold.placed_by:type_name -> lacuna.entry.v1.Principal
-	46, // 27: lacuna.v1.Hold.subject:type_name -> lacuna.v1.Name
-	13, // 28: lacuna.v1.Hold.reason:type_name -> lacuna.v1.Reason
-	44, // 29: lacuna.v1.Hold.repeats:type_name -> lacuna.entry.v1.Repeat
-	46, // 30: lacuna.v1.Hold.subjects:type_name -> lacuna.v1.Name
-	46, // 31: lacuna.v1.Hold.streams:type_name -> lacuna.v1.Name
-	25, // 32: lacuna.v1.ReleaseHoldResponse.deferred:type_name -> lacuna.v1.Deferred
-	2,  // 33: lacuna.v1.ReleaseHoldResponse.waiting:type_name -> lacuna.v1.Waiting
-	22, // 34: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
-	47, // 35: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
-	33, // 36: lacuna.v1.RetentionEffect.replaces:type_name -> lacuna.v1.RetentionRule
-	29, // 37: lacuna.v1.RemoveRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
-	2,  // 38: lacuna.v1.RemoveRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
-	33, // 39: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
-	29, // 40: lacuna.v1.SetRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
-	2,  // 41: lacuna.v1.SetRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
-	40, // 42: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
-	41, // 43: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
-	47, // 44: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
-	13, // 45: lacuna.v1.RetentionRule.reason:type_name -> lacuna.v1.Reason
-	33, // 46: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
-	48, // 47: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
-	0,  // 48: lacuna.v1.ExportFactsRequest.spellings:type_name -> lacuna.v1.Answer
-	48, // 49: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
-	40, // 50: lacuna.v1.ExportFactsResponse.exported_at:type_name -> google.protobuf.Timestamp
-	3,  // 51: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
-	10, // 52: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
-	14, // 53: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
-	16, // 54: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
-	18, // 55: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
-	20, // 56: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
-	23, // 57: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
-	26, // 58: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
-	28, // 59: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
-	30, // 60: lacuna.v1.ComplianceService.RemoveRetention:input_type -> lacuna.v1.RemoveRetentionRequest
-	34, // 61: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
-	36, // 62: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
-	38, // 63: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
-	4,  // 64: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
-	11, // 65: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
-	15, // 66: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
-	17, // 67: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
-	19, // 68: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
-	21, // 69: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
-	24, // 70: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
-	27, // 71: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
-	32, // 72: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
-	31, // 73: lacuna.v1.ComplianceService.RemoveRetention:output_type -> lacuna.v1.RemoveRetentionResponse
-	35, // 74: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
-	37, // 75: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
-	39, // 76: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
-	64, // [64:77] is the sub-list for method output_type
-	51, // [51:64] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	46, // 2: lacuna.v1.Waiting.expires_at:type_name -> google.protobuf.Timestamp
+	3,  // 3: lacuna.v1.PlanErasureRequest.erasure:type_name -> lacuna.v1.ErasureRequest
+	7,  // 4: lacuna.v1.PlanErasureResponse.plan:type_name -> lacuna.v1.Plan
+	12, // 5: lacuna.v1.Plan.entries:type_name -> lacuna.v1.PlannedEntry
+	13, // 6: lacuna.v1.Plan.blockers:type_name -> lacuna.v1.Blocker
+	14, // 7: lacuna.v1.Plan.survivors:type_name -> lacuna.v1.Survivor
+	15, // 8: lacuna.v1.Plan.permanent_fields:type_name -> lacuna.v1.PermanentField
+	12, // 9: lacuna.v1.Plan.whole_entries:type_name -> lacuna.v1.PlannedEntry
+	8,  // 10: lacuna.v1.Plan.types:type_name -> lacuna.v1.Total
+	8,  // 11: lacuna.v1.Plan.people:type_name -> lacuna.v1.Total
+	9,  // 12: lacuna.v1.Plan.questions:type_name -> lacuna.v1.Question
+	10, // 13: lacuna.v1.Plan.streams:type_name -> lacuna.v1.MatchingStream
+	11, // 14: lacuna.v1.Plan.past_exports:type_name -> lacuna.v1.PastExport
+	0,  // 15: lacuna.v1.Question.answer:type_name -> lacuna.v1.Answer
+	8,  // 16: lacuna.v1.Question.people:type_name -> lacuna.v1.Total
+	1,  // 17: lacuna.v1.MatchingStream.fate:type_name -> lacuna.v1.StreamFate
+	46, // 18: lacuna.v1.PastExport.exported_at:type_name -> google.protobuf.Timestamp
+	47, // 19: lacuna.v1.PastExport.exported_by:type_name -> lacuna.entry.v1.Principal
+	2,  // 20: lacuna.v1.PlannedEntry.whole_because:type_name -> lacuna.v1.WholeBecause
+	3,  // 21: lacuna.v1.ErasePayloadRequest.erasure:type_name -> lacuna.v1.ErasureRequest
+	18, // 22: lacuna.v1.ErasePayloadResponse.erasure:type_name -> lacuna.v1.Erasure
+	7,  // 23: lacuna.v1.ErasePayloadResponse.plan:type_name -> lacuna.v1.Plan
+	4,  // 24: lacuna.v1.ErasePayloadResponse.waiting:type_name -> lacuna.v1.Waiting
+	46, // 25: lacuna.v1.Erasure.ordered_at:type_name -> google.protobuf.Timestamp
+	47, // 26: lacuna.v1.Erasure.ordered_by:type_name -> lacuna.entry.v1.Principal
+	47, // 27: lacuna.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
+	48, // 28: lacuna.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
+	19, // 29: lacuna.v1.Erasure.reason:type_name -> lacuna.v1.Reason
+	49, // 30: lacuna.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
+	46, // 31: lacuna.v1.Erasure.completed_at:type_name -> google.protobuf.Timestamp
+	50, // 32: lacuna.v1.Erasure.repeats:type_name -> lacuna.entry.v1.Repeat
+	47, // 33: lacuna.v1.Erasure.approved_by:type_name -> lacuna.entry.v1.Principal
+	51, // 34: lacuna.v1.Reason.erased:type_name -> lacuna.v1.Marker
+	18, // 35: lacuna.v1.GetErasureResponse.erasure:type_name -> lacuna.v1.Erasure
+	18, // 36: lacuna.v1.ListErasuresResponse.erasures:type_name -> lacuna.v1.Erasure
+	28, // 37: lacuna.v1.PlaceHoldResponse.hold:type_name -> lacuna.v1.Hold
+	46, // 38: lacuna.v1.Hold.placed_at:type_name -> google.protobuf.Timestamp
+	47, // 39: lacuna.v1.Hold.placed_by:type_name -> lacuna.entry.v1.Principal
+	52, // 40: lacuna.v1.Hold.subject:type_name -> lacuna.v1.Name
+	19, // 41: lacuna.v1.Hold.reason:type_name -> lacuna.v1.Reason
+	50, // 42: lacuna.v1.Hold.repeats:type_name -> lacuna.entry.v1.Repeat
+	52, // 43: lacuna.v1.Hold.subjects:type_name -> lacuna.v1.Name
+	52, // 44: lacuna.v1.Hold.streams:type_name -> lacuna.v1.Name
+	31, // 45: lacuna.v1.ReleaseHoldResponse.deferred:type_name -> lacuna.v1.Deferred
+	4,  // 46: lacuna.v1.ReleaseHoldResponse.waiting:type_name -> lacuna.v1.Waiting
+	28, // 47: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
+	53, // 48: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
+	39, // 49: lacuna.v1.RetentionEffect.replaces:type_name -> lacuna.v1.RetentionRule
+	35, // 50: lacuna.v1.RemoveRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	4,  // 51: lacuna.v1.RemoveRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
+	39, // 52: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
+	35, // 53: lacuna.v1.SetRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	4,  // 54: lacuna.v1.SetRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
+	46, // 55: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
+	47, // 56: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
+	53, // 57: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
+	19, // 58: lacuna.v1.RetentionRule.reason:type_name -> lacuna.v1.Reason
+	39, // 59: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
+	54, // 60: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
+	0,  // 61: lacuna.v1.ExportFactsRequest.spellings:type_name -> lacuna.v1.Answer
+	54, // 62: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
+	46, // 63: lacuna.v1.ExportFactsResponse.exported_at:type_name -> google.protobuf.Timestamp
+	5,  // 64: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
+	16, // 65: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
+	20, // 66: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
+	22, // 67: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
+	24, // 68: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
+	26, // 69: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
+	29, // 70: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
+	32, // 71: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
+	34, // 72: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
+	36, // 73: lacuna.v1.ComplianceService.RemoveRetention:input_type -> lacuna.v1.RemoveRetentionRequest
+	40, // 74: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
+	42, // 75: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
+	44, // 76: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
+	6,  // 77: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
+	17, // 78: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
+	21, // 79: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
+	23, // 80: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
+	25, // 81: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
+	27, // 82: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
+	30, // 83: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
+	33, // 84: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
+	38, // 85: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
+	37, // 86: lacuna.v1.ComplianceService.RemoveRetention:output_type -> lacuna.v1.RemoveRetentionResponse
+	41, // 87: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
+	43, // 88: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
+	45, // 89: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
+	77, // [77:90] is the sub-list for method output_type
+	64, // [64:77] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_compliance_proto_init() }
@@ -3765,8 +4548,8 @@ func file_lacuna_v1_compliance_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_v1_compliance_proto_rawDesc), len(file_lacuna_v1_compliance_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   39,
+			NumEnums:      3,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
