@@ -25,7 +25,7 @@ func (p *plan) expand(ctx context.Context) error {
 	case entryv1.Target_TARGET_SUBJECT:
 		return p.expandSubject(ctx)
 	case entryv1.Target_TARGET_CONTAINING:
-		p.mayContain = search.MayMatch(ctx, p.state, p.texts[0])
+		p.mayContain = search.MayMatch(ctx, p.state, p.texts[0], search.InsideWord)
 		for _, seq := range p.found.Damaged {
 			p.noteDamaged(seq)
 		}
@@ -164,9 +164,9 @@ func (x *Eraser) search(ctx context.Context, r *request) error {
 			if err != nil {
 				return err
 			}
-			r.found.Matches = append(r.found.Matches, s.Matches...)
+			r.found.Matches = append(r.found.Matches, s.Facts()...)
 			r.found.Damaged = append(r.found.Damaged, s.Damaged...)
-			r.found.Uploads = append(r.found.Uploads, s.Uploads...)
+			r.found.Uploads = slices.Concat(r.found.Uploads, s.Uploads, s.UploadsInsideWords)
 			r.found.Next = s.Next
 		}
 	}

@@ -2,14 +2,12 @@ package search
 
 import (
 	"context"
-	"errors"
-	"io"
 	"iter"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
@@ -20,15 +18,48 @@ const (
 	maxRemembered = 1 << 17
 )
 
-// Stretch is what the entries up to Next held, since the last stretch.
+// Stretch is what the entries up to Next held, since the last stretch. Each list ascends.
 type Stretch struct {
-	// Matches are the retained facts whose payload, view, projection or names hold the text.
+	// Matches are the retained facts whose payload, view, projection or subjects hold the text as whole words.
+	// None of them is in another list. The other lists may share facts.
 	Matches []chain.Seq
-	// Damaged are the other entries of which something could not be searched.
+	// InsideWords are the facts that hold it in those places, but only inside longer words.
+	InsideWords []chain.Seq
+	// Actors are the facts whose actor's name holds it.
+	Actors []ActorMatch
+	// Damaged are the entries of which something could not be searched.
 	Damaged []chain.Seq
-	// Uploads hold the text too, and wait for a fact to cite them.
-	Uploads []chain.BlobRef
-	Next    chain.Seq
+	// Uploads hold the text as whole words, and wait for a fact to cite them. UploadsInsideWords hold it only inside longer words.
+	Uploads, UploadsInsideWords []chain.BlobRef
+	Next                        chain.Seq
+}
+
+// ActorMatch is a fact whose actor's name holds a text.
+type ActorMatch struct {
+	Seq   chain.Seq
+	Name  chain.BlobRef
+	Match Match
+}
+
+// Add extends s by the stretch that follows it.
+func (s *Stretch) Add(next Stretch) {
+	s.Matches = append(s.Matches, next.Matches...)
+	s.InsideWords = append(s.InsideWords, next.InsideWords...)
+	s.Actors = append(s.Actors, next.Actors...)
+	s.Damaged = append(s.Damaged, next.Damaged...)
+	s.Uploads = append(s.Uploads, next.Uploads...)
+	s.UploadsInsideWords = append(s.UploadsInsideWords, next.UploadsInsideWords...)
+	s.Next = next.Next
+}
+
+// Facts returns every fact that holds the text, in whatever way.
+func (s *Stretch) Facts() []chain.Seq {
+	seqs := slices.Concat(s.Matches, s.InsideWords)
+	for _, actor := range s.Actors {
+		seqs = append(seqs, actor.Seq)
+	}
+	slices.Sort(seqs)
+	return slices.Compact(seqs)
 }
 
 // A task is one stretch. Its worker closes done once found and err are set.
@@ -50,7 +81,7 @@ func Facts(ctx context.Context, ledger *state.State, text *Text, from, to chain.
 		defer close(tasks)
 		defer cancel()
 		for range workers {
-			w := worker{state: ledger, text: text.clone(), shared: map[chain.BlobNumber]bool{}}
+			w := worker{state: ledger, text: text.clone(), shared: map[chain.BlobNumber]Match{}}
 			running.Go(func() {
 				for t := range tasks {
 					t.found, t.err = w.stretch(ctx, t.from, min(t.from+stretchSize, to))
@@ -72,141 +103,12 @@ func Facts(ctx context.Context, ledger *state.State, text *Text, from, to chain.
 	}
 }
 
-type worker struct {
-	state  *state.State
-	text   *Text
-	shared map[chain.BlobNumber]bool
-	// hurried reads no large blob, and fails with errHurried in its place.
-	hurried bool
-}
-
-var errHurried = errors.New("the blob is too large to search now")
-
-// MayMatch returns a test that is quick enough for the sequencer's turn. It says
-// false only of a durable fact that Facts would neither match nor call damaged.
-func MayMatch(ctx context.Context, ledger *state.State, text *Text) func(*chain.Entry) bool {
-	w := worker{state: ledger, text: text, shared: map[chain.BlobNumber]bool{}, hurried: true}
+// MayMatch returns a test that is quick enough for the sequencer's turn. It says false only of a durable fact
+// that Facts would not call damaged, and in which it would find no match as good as least, in the actor's name or elsewhere.
+func MayMatch(ctx context.Context, ledger *state.State, text *Text, least Match) func(*chain.Entry) bool {
+	w := worker{state: ledger, text: text, shared: map[chain.BlobNumber]Match{}, hurried: true}
 	return func(e *chain.Entry) bool {
-		match, err := w.fact(ctx, e)
-		return match || err != nil
+		content, actor := w.fact(ctx, e)
+		return max(content.match, actor) >= least || content.err != nil
 	}
-}
-
-func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, error) {
-	s := Stretch{Next: to}
-	past := w.state.Past()
-	for e, err := range w.state.Entries(ctx, from, to) {
-		seq, damaged := fault.DamagedSeq(err)
-		if err == nil {
-			seq = e.Seq
-		} else if !damaged {
-			return s, err
-		}
-		if past.IsErased(seq) {
-			continue
-		}
-		if !damaged {
-			err = w.entry(ctx, past, e, &s)
-		}
-		if errors.Is(err, fault.ErrDamaged) {
-			s.Damaged = append(s.Damaged, seq)
-		} else if err != nil {
-			return s, err
-		}
-	}
-	return s, past.Err()
-}
-
-// entry adds to s a fact that holds the text, or an upload that does and that no fact has cited.
-func (w *worker) entry(ctx context.Context, past *state.Past, e *chain.Entry, s *Stretch) error {
-	if e.IsFact() {
-		match, err := w.fact(ctx, e)
-		if match {
-			s.Matches = append(s.Matches, e.Seq)
-		}
-		return err
-	}
-	upload, waits := past.Waiting(e)
-	if !waits {
-		return nil
-	}
-	match, err := w.blob(ctx, e, upload)
-	if match {
-		s.Uploads = append(s.Uploads, upload)
-	}
-	if fault.IsErased(err) || w.state.Past().Shredded(upload.Number) {
-		return nil
-	}
-	return err
-}
-
-// fact looks at every blob, though one be damaged.
-func (w *worker) fact(ctx context.Context, e *chain.Entry) (match bool, failure error) {
-	for ref := range e.Blobs() {
-		if ref == e.Fact.Signature || ref == e.Fact.StreamName || ref.DigestOnly {
-			continue
-		}
-		match, err := w.blob(ctx, e, ref)
-		if match {
-			return true, nil
-		}
-		if !fault.IsErased(err) && err != nil {
-			failure = err
-			if !errors.Is(err, fault.ErrDamaged) {
-				break
-			}
-		}
-	}
-	return false, failure
-}
-
-func (w *worker) blob(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (bool, error) {
-	if ref.Sharing == chain.Own {
-		return w.open(ctx, e, ref)
-	}
-	if match, known := w.shared[ref.Number]; known {
-		return match && !w.state.Past().Shredded(ref.Number), nil
-	}
-	match, err := w.open(ctx, e, ref)
-	if err == nil {
-		if len(w.shared) == maxRemembered {
-			clear(w.shared)
-		}
-		w.shared[ref.Number] = match
-	}
-	return match, err
-}
-
-func (w *worker) open(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (bool, error) {
-	blob, err := w.state.Content(e, ref)
-	if err != nil || !blob.Large {
-		return err == nil && w.text.In(blob.Data), err
-	}
-	stream := func() (bool, error) {
-		if w.hurried {
-			return false, errHurried
-		}
-		r, err := w.state.Reader(e, ref, blob)
-		if err != nil {
-			return false, err
-		}
-		defer r.Close()
-		return w.text.InStream(cancellable{ctx.Err, r})
-	}
-	if ref.Sharing == chain.Own {
-		return stream()
-	}
-	return w.text.large.Get(ref.Number, stream)
-}
-
-type cancellable struct {
-	ended func() error
-	io.Reader
-}
-
-func (c cancellable) Read(p []byte) (int, error) {
-	if err := c.ended(); err != nil {
-		return 0, err
-	}
-	return c.Reader.Read(p)
 }

@@ -48,7 +48,7 @@ func Find(ctx context.Context, l *state.State, req *lacunav1.FindRequest, send f
 			return err
 		}
 		damaged = append(damaged, s.Damaged...)
-		for _, seq := range s.Matches {
+		for _, seq := range s.Facts() {
 			if page.Full() {
 				if err := sendPage(seq); err != nil {
 					return err

@@ -86,11 +86,11 @@ func TestWhatEncodersWriteIsFound(t *testing.T) {
 
 func TestATextIsFoundAcrossWindows(t *testing.T) {
 	const spelt = `\u0041\u0064\u0061`
-	text, content := search.Name("ada"), bytes.Repeat([]byte("."), 1<<20+512)
-	for _, edge := range []int{1 << 20, 1<<20 + 3*64, len(content)} {
+	text, content := search.Name("ada"), bytes.Repeat([]byte("."), 1<<20+1<<14)
+	for _, edge := range []int{1 << 20, 1<<20 + 131*64, len(content)} {
 		for _, at := range []int{edge - len(spelt), edge - len(spelt) + 1, edge - 1} {
 			marked := slices.Concat(content[:at], []byte(spelt), content[min(at+len(spelt), len(content)):])
-			if found, err := text.InStream(iotest.HalfReader(bytes.NewReader(marked))); !found {
+			if found, err := text.InStream(iotest.HalfReader(bytes.NewReader(marked))); found != search.WholeWords {
 				t.Errorf("not found at %d: %v", at, err)
 			}
 		}
@@ -105,7 +105,7 @@ func find(t *testing.T, l *ledger.Ledger, text string) (all search.Stretch) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		all.Matches, all.Damaged = append(all.Matches, s.Matches...), append(all.Damaged, s.Damaged...)
+		all.Add(s)
 	}
 	return all
 }
@@ -138,7 +138,7 @@ func TestEveryPartOfAFactIsSearched(t *testing.T) {
 		}
 		want = append(want, ledgertest.Append(t, l, facts...)[0])
 	}
-	if got := find(t, l, "needle"); !slices.Equal(got.Matches, want) || got.Damaged != nil {
+	if got := find(t, l, "needle"); !slices.Equal(got.Facts(), want) || got.Damaged != nil {
 		t.Errorf("got %v, want %v", got, want)
 	}
 
@@ -148,7 +148,7 @@ func TestEveryPartOfAFactIsSearched(t *testing.T) {
 		}
 		defer os.WriteFile(path, original, 0o600) //nolint:errcheck // the verification at the end would tell
 	}
-	if got := find(t, l, "needle"); !slices.Equal(got.Matches, want[:7]) || !slices.Equal(got.Damaged, want[7:]) {
+	if got := find(t, l, "needle"); !slices.Equal(got.Facts(), want[:7]) || !slices.Equal(got.Damaged, want[7:]) {
 		t.Errorf("with the large blob cut short: got %v", got)
 	}
 }

@@ -4,12 +4,11 @@ package search
 
 import (
 	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
@@ -26,13 +25,15 @@ const (
 	maxGrowth = 64
 )
 
-// Text is a text to look for. It matches in any letter case, with its accents
-// composed or apart, and where JSON, HTML or a URL escapes it.
+// Text is a text to look for, or any of several. It matches in any letter case, with its accents composed or apart,
+// with any white space between its words, with any kind of apostrophe or dash, and where JSON, HTML or a URL escapes it.
 // It belongs to one goroutine.
 type Text struct {
-	forms [][]byte
-	// large says of the large shared blobs that it or any clone has read whether they hold it.
-	large *state.Cache[chain.BlobNumber, bool]
+	phrases []phrase
+	// size is that of the longest phrase.
+	size int
+	// large says of the large shared blobs that it or any clone has read how they hold it.
+	large *state.Cache[chain.BlobNumber, Match]
 
 	folded, window []byte
 	unescaped      [len(unescapers)][]byte
@@ -41,122 +42,122 @@ type Text struct {
 // NewText returns the text of a request's field, or why it cannot be looked for.
 func NewText(field, text string) (*Text, error) {
 	switch {
-	case strings.TrimSpace(text) == "":
-		return nil, fault.Invalid(field, "is empty or blank")
 	case len(text) > lacunav1.MaxSearchSize:
 		return nil, chain.OverLimit(field, len(text), lacunav1.MaxSearchSize, "bytes")
 	case !utf8.ValidString(text):
 		return nil, fault.Invalid(field, "is not valid UTF-8")
+	case len(bytes.TrimSpace(fold(nil, []byte(text)))) == 0:
+		return nil, fault.Invalid(field, "is empty or blank")
 	}
-	return Name(text), nil
+	return newText(text), nil
 }
 
-// Name returns the Text of a name, which is valid already.
-func Name(name string) *Text {
-	forms := [][]byte{fold(nil, norm.NFC.Bytes([]byte(name))), fold(nil, norm.NFD.Bytes([]byte(name))), fold(nil, []byte(name))}
+// Name returns the Text of a name, which is valid already. White space at its ends is no part of it.
+func Name(name string) *Text { return newText(cmp.Or(strings.TrimSpace(name), name)) }
+
+func newText(text string) *Text {
+	forms := [][]byte{fold(nil, norm.NFC.Bytes([]byte(text))), fold(nil, norm.NFD.Bytes([]byte(text))), fold(nil, []byte(text))}
 	slices.SortFunc(forms, bytes.Compare)
-	return &Text{forms: slices.CompactFunc(forms, bytes.Equal), large: &state.Cache[chain.BlobNumber, bool]{Limit: maxRemembered}}
+	t := Any()
+	for _, form := range slices.CompactFunc(forms, bytes.Equal) {
+		if len(form) > 0 {
+			t.phrases = append(t.phrases, newPhrase(form))
+			t.size = max(t.size, len(form))
+		}
+	}
+	return t
 }
 
-func (t *Text) clone() *Text { return &Text{forms: t.forms, large: t.large} }
-
-// In reports whether content holds the text.
-func (t *Text) In(content []byte) bool { return t.inSpellingsFrom(0, content, bytes.Contains) }
-
-// WordIn is In, but for a text that is only a piece of a longer word or number, as "al" is of "legal".
-func (t *Text) WordIn(content []byte) bool { return t.inSpellingsFrom(0, content, containsWord) }
-
-// inSpellingsFrom looks before and after each unescaping, since the text itself may look like an escape.
-func (t *Text) inSpellingsFrom(first int, content []byte, contains func(content, form []byte) bool) bool {
-	t.folded = fold(t.folded, content)
-	if slices.ContainsFunc(t.forms, func(form []byte) bool { return contains(t.folded, form) }) {
-		return true
+// Any returns a Text that matches as the best of some texts does, such as all the names of one person.
+func Any(texts ...*Text) *Text {
+	t := &Text{large: &state.Cache[chain.BlobNumber, Match]{Limit: maxRemembered}}
+	for _, text := range texts {
+		t.phrases = append(t.phrases, text.phrases...)
+		t.size = max(t.size, text.size)
 	}
+	return t
+}
+
+func (t *Text) clone() *Text { return &Text{phrases: t.phrases, size: t.size, large: t.large} }
+
+// In reports whether content holds the text, even inside a word.
+func (t *Text) In(content []byte) bool { return t.Match(content) != NoMatch }
+
+// WordIn reports whether content holds the text as whole words.
+func (t *Text) WordIn(content []byte) bool { return t.Match(content) == WholeWords }
+
+// Match says how content holds the text.
+func (t *Text) Match(content []byte) Match { return t.matchFrom(0, content, margins{}) }
+
+// matchFrom looks before and after each unescaping, since the text itself may look like an escape.
+// What is unescaped furthest decides: "Ren" is no word of `Ren\u00e9e`, though a backslash follows it.
+func (t *Text) matchFrom(first int, content []byte, unsure margins) Match {
 	for i := first; i < len(unescapers); i++ {
 		u := unescapers[i]
-		if tried := i > first && u.mark == unescapers[i-1].mark; tried || bytes.IndexByte(content, u.mark) < 0 {
+		tried := i > first && u.mark == unescapers[i-1].mark
+		if tried || bytes.IndexByte(content, u.mark) < 0 {
 			continue
 		}
 		t.unescaped[i] = u.unescape(t.unescaped[i][:0], content)
-		if !bytes.Equal(t.unescaped[i], content) && t.inSpellingsFrom(i+1, t.unescaped[i], contains) {
-			return true
+		if bytes.Equal(t.unescaped[i], content) {
+			continue
+		}
+		if match := t.matchFrom(i+1, t.unescaped[i], unsure); match != NoMatch {
+			return match
 		}
 	}
-	return false
+	t.folded = fold(t.folded, content)
+	best := NoMatch
+	for i := 0; i < len(t.phrases) && best != WholeWords; i++ {
+		best = max(best, t.phrases[i].in(t.folded, unsure))
+	}
+	return best
 }
 
-// InStream is In for content of any size, in flat memory.
-func (t *Text) InStream(r io.Reader) (bool, error) {
-	overlap := maxGrowth * len(slices.MaxFunc(t.forms, func(a, b []byte) int { return len(a) - len(b) }))
+// InStream is Match for content of any size, in flat memory. With an error, it says what came before that.
+//
+// A match near a window's edge does not count as whole words. The windows overlap so far that one of them has it clear of both edges.
+func (t *Text) InStream(r io.Reader) (Match, error) {
+	overlap := maxGrowth * (t.size + 2*maxGrowth)
 	if t.window == nil {
 		t.window = make([]byte, overlap+windowSize)
 	}
-	for kept := 0; ; kept = copy(t.window, t.window[windowSize:]) {
-		n := kept
+	best := NoMatch
+	unsure := margins{end: maxGrowth}
+	for n := 0; ; {
 		var err error
 		for n < len(t.window) && err == nil { // io.ReadFull would pass a cut-off blob as ended
 			var read int
 			read, err = r.Read(t.window[n:])
 			n += read
 		}
-		if t.In(t.window[:n]) {
-			return true, nil
+		ended := errors.Is(err, io.EOF)
+		if ended {
+			unsure.end = 0
 		}
-		if errors.Is(err, io.EOF) {
-			return false, nil
-		} else if err != nil {
-			return false, err
+		best = max(best, t.matchFrom(0, t.window[:n], unsure))
+		if best == WholeWords || ended {
+			return best, nil
 		}
-	}
-}
-
-// fold returns content in one letter case, in the room of an earlier result.
-// What is not UTF-8 stays as it is.
-func fold(room, content []byte) []byte {
-	const ones, highBits = 0x0101010101010101, 0x8080808080808080
-	out := slices.Grow(room[:0], len(content))
-	for len(content) > 0 {
-		for len(content) >= 8 {
-			eight := binary.LittleEndian.Uint64(content)
-			if eight&highBits != 0 {
-				break
-			}
-			capitals := (eight + (0x80-'A')*ones) &^ (eight + (0x7f-'Z')*ones) & highBits
-			out = binary.LittleEndian.AppendUint64(out, eight|capitals>>2)
-			content = content[8:]
+		if err != nil {
+			return best, err
 		}
-		r, size := utf8.DecodeRune(content)
-		switch r {
-		case utf8.RuneError:
-			out = append(out, content[:size]...)
-		case 'ß', 'ẞ':
-			out = append(out, "ss"...)
-		default:
-			out = utf8.AppendRune(out, unicode.ToLower(unicode.ToUpper(r))) // by way of the capital, ς meets σ and ı meets i
-		}
-		content = content[size:]
-	}
-	return out
-}
-
-func containsWord(content, word []byte) bool {
-	first, _ := utf8.DecodeRune(word)
-	last, _ := utf8.DecodeLastRune(word)
-	for at := 0; ; at++ {
-		i := bytes.Index(content[at:], word)
-		if i < 0 {
-			return false
-		}
-		at += i
-		before, _ := utf8.DecodeLastRune(content[:at])
-		after, _ := utf8.DecodeRune(content[at+len(word):])
-		if !joined(before, first) && !joined(last, after) {
-			return true
+		n = keepEnd(t.window, overlap)
+		if n == overlap {
+			unsure.start = maxGrowth
 		}
 	}
 }
 
-// joined reports whether two neighbours are of one word or number. Scripts without letter case may write no spaces.
-func joined(a, b rune) bool {
-	return unicode.IsLower(a) && unicode.IsLower(b) || unicode.IsDigit(a) && unicode.IsDigit(b)
+// keepEnd moves up to so many bytes from a window's end to its start, and returns how many.
+// It keeps one byte of each run of white space, since no run is too long to stand between two words.
+func keepEnd(window []byte, limit int) int {
+	start := len(window) - 1
+	for i := start - 1; i >= 0 && len(window)-start < limit; i-- {
+		if !isSpace(window[i]) || !isSpace(window[start]) {
+			start--
+			window[start] = window[i]
+		}
+	}
+	return copy(window, window[start:])
 }

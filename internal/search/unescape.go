@@ -9,13 +9,13 @@ import (
 	"unicode/utf8"
 )
 
-// The unescapers run in this order, each on the result of any before. JSON comes
-// twice, for a document that is a string in another. Unlike a parser, each
+// The unescapers run in this order, each on the result of any before. Each comes
+// twice, for a document or a link that is inside another. Unlike a parser, each
 // leaves what it cannot read and goes on, since content may be anything.
 var unescapers = [...]struct {
 	mark     byte
 	unescape func(out, content []byte) []byte
-}{{'\\', unescapeJSON}, {'\\', unescapeJSON}, {'&', unescapeHTML}, {'%', unescapeURL}}
+}{{'\\', unescapeJSON}, {'\\', unescapeJSON}, {'&', unescapeHTML}, {'&', unescapeHTML}, {'%', unescapeURL}, {'%', unescapeURL}}
 
 func unescapeJSON(out, content []byte) []byte {
 	return replace(out, content, '\\', func(out, rest []byte) ([]byte, int) {
