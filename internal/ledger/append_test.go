@@ -83,7 +83,30 @@ func TestBadInputNamesItsFieldAndStoresNothing(t *testing.T) {
 		{"stream", func(f *lacunav1.NewFact) { f.Stream = "a\x1b[2J" }},
 		{"type", func(f *lacunav1.NewFact) { f.Type = "\xff" }},
 		{"id", func(f *lacunav1.NewFact) { f.Id = address }},
-		{"stream", func(f *lacunav1.NewFact) { f.Stream = "user/" + address + "/x" }},
+		{"id", func(f *lacunav1.NewFact) { f.Id = "MARKED-7" }},
+		{"type", func(f *lacunav1.NewFact) { f.Type = "user.marked.joined" }},
+		{"labels", func(f *lacunav1.NewFact) { f.Labels = map[string]string{"by": "(Marked)"} }},
+		{"labels", func(f *lacunav1.NewFact) { f.Labels = map[string]string{"is_marked": "yes"} }},
+		{"payload", func(f *lacunav1.NewFact) { f.Personal = personal("Ada", "/a") }},
+		{"payload", func(f *lacunav1.NewFact) {
+			f.Payload, f.Personal = []byte(`{"a":1,"marked":2,"marked":3}`), personal("Ada", "/a")
+		}},
+		{"payload", func(f *lacunav1.NewFact) { f.Payload, f.Personal = []byte(`{"a":1} marked`), personal("Ada", "/a") }},
+		{"personal[0].pointer", func(f *lacunav1.NewFact) { f.Payload, f.Personal = []byte(`{"a":1}`), personal("Ada", "a") }},
+		{"personal[0].pointer", func(f *lacunav1.NewFact) { f.Personal = personal("Ada", "/"+long) }},
+		{"personal[1].pointer", func(f *lacunav1.NewFact) {
+			f.Payload, f.Personal = []byte(`{"a":1}`), personal("Ada", "/a", "Bob", "/b")
+		}},
+		{"personal[1].pointer", func(f *lacunav1.NewFact) {
+			f.Payload, f.Personal = []byte(`[[1]]`), personal("Ada", "/0", "Bob", "/0/0")
+		}},
+		{"personal[0].subject", func(f *lacunav1.NewFact) { f.Personal = personal("", "/a") }},
+		{"personal", func(f *lacunav1.NewFact) {
+			f.Personal = slices.Repeat(personal("Ada", ""), lacunav1.MaxPersonalFields+1)
+		}},
+		{"personal", func(f *lacunav1.NewFact) {
+			f.Payload, f.PayloadRef, f.Personal = nil, "claim:"+strings.Repeat("0", 64), personal("Ada", "")
+		}},
 		{"type", func(f *lacunav1.NewFact) { f.Type = address }},
 		{"labels", func(f *lacunav1.NewFact) { f.Labels = map[string]string{"by": address} }},
 		{"labels", func(f *lacunav1.NewFact) { f.Labels = map[string]string{address: ""} }},
@@ -130,7 +153,8 @@ func TestTheLimitsThemselvesAreAccepted(t *testing.T) {
 		f.DerivedFrom = append(f.DerivedFrom, uint64(i+1))
 	}
 	for i := range chain.MaxSubjects {
-		f.Subjects, f.Labels[text(i%chain.MaxLabels)] = append(f.Subjects, text(i)), text(i)
+		f.Subjects = append(f.Subjects, text(1000+i))
+		f.Labels[text(i%chain.MaxLabels)] = text(i)
 	}
 	ledgertest.Append(t, l, f)
 

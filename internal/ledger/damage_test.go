@@ -171,6 +171,8 @@ func TestReindexRebuildsWhatIsDerivedAndNothingElse(t *testing.T) {
 	runs := must(filepath.Glob(filepath.Join(o.Dir, "index", "*")))
 	l := must(ledger.Open(o))
 	node := must(l.ReadHashes([]int64{30}))[0] // the root of the first 16 entries
+	streams := maps.Collect(l.StreamNames())
+	id := must(l.Entry(3)).Fact.ID
 	ledgertest.Close(t, l)
 	flip := func(path string, find []byte) {
 		content, flipped := must(os.ReadFile(path)), slices.Clone(find)
@@ -186,13 +188,13 @@ func TestReindexRebuildsWhatIsDerivedAndNothingElse(t *testing.T) {
 	if err := errors.Join(os.WriteFile(runs[0], nil, 0o600), os.Remove(filepath.Join(o.Dir, "blobs", "locations.000000"))); err != nil {
 		t.Fatal(err)
 	}
-	// The blobs are the payloads, five names and a reason.
-	if done := must(ledger.Reindex(ctx, o, progress)); done.Relocated != len(s.payloads)+5+1 || noticed(o) {
+	// The blobs are the payloads, five names, those of the streams and a reason.
+	if done := must(ledger.Reindex(ctx, o, progress)); done.Relocated != len(s.payloads)+5+len(streams)+1 || noticed(o) {
 		t.Errorf("reindexing gave %+v, and left damage: %v", done, noticed(o))
 	}
 	s.judge(t, "reindexed", o)
 
-	flip(chainFile, []byte("stream/3"))
+	flip(chainFile, []byte(id))
 	before := contents(o.Dir)
 	if _, err := ledger.Reindex(ctx, o, progress); !errors.Is(err, fault.ErrDamaged) || !maps.Equal(before, contents(o.Dir)) {
 		t.Errorf("reindexing damaged entries gave %v, or changed a file", err)
@@ -203,10 +205,10 @@ func TestReindexRebuildsWhatIsDerivedAndNothingElse(t *testing.T) {
 func TestTextThatDamageLeftInvalidIsNotSent(t *testing.T) {
 	o := ledgertest.Options(t)
 	l := must(ledger.Open(o))
-	who, texts := chain.Daemon, []string{"the-id", "the-stream", "the-type", "the-media", "the-commit", "the-key", "the-value", "the-name", "the-issuer"}
-	who.Name, who.Issuer = texts[7], texts[8]
+	who, texts := chain.Daemon, []string{"the-id", "the-type", "the-media", "the-commit", "the-key", "the-value", "the-name", "the-issuer"}
+	who.Name, who.Issuer = texts[6], texts[7]
 	seq := must(l.Append(ctx, who, []*lacunav1.NewFact{{
-		Id: texts[0], Stream: texts[1], Type: texts[2], MediaType: texts[3], EngineCommit: texts[4], Labels: map[string]string{texts[5]: texts[6]},
+		Id: texts[0], Stream: "s", Type: texts[1], MediaType: texts[2], EngineCommit: texts[3], Labels: map[string]string{texts[4]: texts[5]},
 	}}))[0].GetSeq()
 	for range 40 { // opening hashes the last entries again
 		ledgertest.Append(t, l, ledgertest.Fact("s", "x"))

@@ -39,7 +39,7 @@ func with(f *lacunav1.NewFact, change func(*lacunav1.NewFact)) *lacunav1.NewFact
 	return f
 }
 
-// plan lists facts, ascending, with the shared blobs that only they cite.
+// plan lists facts, ascending, with the shared blobs that only they cite. A stream keeps its name.
 func plan(l *ledger.Ledger, seqs ...chain.Seq) records.Order {
 	past := l.Past()
 	erasure := &entryv1.Erasure{Target: entryv1.Target_TARGET_FACTS, DecidedBy: tester.Proto()}
@@ -47,12 +47,13 @@ func plan(l *ledger.Ledger, seqs ...chain.Seq) records.Order {
 	for _, seq := range seqs {
 		e := must(l.Entry(seq))
 		erased := &entryv1.Erased{Seq: uint64(seq), Record: !e.IsFact()}
-		for _, id := range e.OwnBlobs() {
+		footprint := e.Footprint()
+		for _, id := range footprint.Taken(nil, past.Shredded) {
 			erased.Blobs = append(erased.Blobs, id.Proto())
 		}
 		erasure.Entries = append(erasure.Entries, erased)
 		for ref := range e.Blobs() {
-			if ref.Sharing == chain.Own || seen[ref.Number] || past.Shredded(ref.Number) {
+			if ref.Sharing == chain.Own || ref.Sharing == chain.SharedStream || seen[ref.Number] || past.Shredded(ref.Number) {
 				continue
 			}
 			seen[ref.Number] = true

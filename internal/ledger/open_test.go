@@ -74,7 +74,9 @@ func TestOlderKeysDoNotBringAnErasedSecretBack(t *testing.T) {
 	if err := files.Close(); err != nil || len(findings) != 2 || findings[0].Damage != chain.DamageSecret {
 		t.Errorf("offline, the secrets are reported as %v, %v", findings, err)
 	}
-	if blobs := ledgertest.Open(t, mixed).Blobs(); blobs.HasSecret(1) || blobs.HasSecret(2) || !blobs.HasSecret(3) {
+	reopened := ledgertest.Open(t, mixed)
+	hasSecret := func(seq chain.Seq) bool { return reopened.Blobs().HasSecret(must(l.Entry(seq)).Fact.Payload.Number) }
+	if hasSecret(1) || hasSecret(2) || !hasSecret(3) {
 		t.Error("opening did not destroy exactly the erased secrets")
 	}
 }

@@ -9,14 +9,18 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Words is a name as it may stand in an id or a stream's name: its letters and digits,
-// in one case and without accents.
+// Words is a name as it may stand in an id or a stream's name: its words of letters and digits,
+// in one case, without accents, and with a space between them.
 type Words []byte
 
 // AppendWords appends the Words of a name to room.
 func AppendWords(room []byte, name string) Words {
-	for _, r := range bare(name) {
-		if isWordRune(r) {
+	start := len(room)
+	for word := range strings.FieldsFuncSeq(bare(name), func(r rune) bool { return !isWordRune(r) }) {
+		if len(room) > start {
+			room = append(room, ' ')
+		}
+		for _, r := range word {
 			room = utf8.AppendRune(room, lower(r))
 		}
 	}
@@ -27,7 +31,7 @@ func AppendWords(room []byte, name string) Words {
 // under three letters, or under four digits. Two Chinese characters are a name.
 func (w Words) IsShort() bool {
 	first, _ := utf8.DecodeRune(w)
-	count := utf8.RuneCount(w)
+	count := utf8.RuneCount(w) - bytes.Count(w, []byte{' '})
 	switch {
 	case !bytes.ContainsFunc(w, unicode.IsLetter):
 		return count < 4
@@ -45,7 +49,7 @@ func (w Words) In(text string) bool { return w.in(text, false) }
 func (w Words) InCompound(text string) bool { return w.in(text, true) }
 
 func (w Words) in(text string, compound bool) bool {
-	if len(w) == 0 || len(text) < len(w) && isASCII(text) {
+	if len(w) == 0 {
 		return false
 	}
 	text = bare(text)
@@ -68,8 +72,11 @@ func (w Words) begins(text string, compound bool) bool {
 			return !joined(previous, r, compound)
 		}
 		previous = r
-		if !isWordRune(r) {
-			continue
+		if w[0] == ' ' {
+			if !isWordRune(r) {
+				continue
+			}
+			w = w[1:]
 		}
 		want, size := utf8.DecodeRune(w)
 		if lower(r) != want {

@@ -41,7 +41,8 @@ func TestADaemonTiersAndPublishes(t *testing.T) {
 	d.Restart() // which closes the pack
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		packs, _ := filepath.Glob(filepath.Join(d.Dir.TenantDir("default"), "blobs", "*.pack"))
-		if len(packs) == 0 && bytes.Contains(s3.Objects("bulk")["log/checkpoint"], []byte("\n2\n")) {
+		// The pack with the stream's name stays.
+		if len(packs) == 1 && bytes.Contains(s3.Objects("bulk")["log/checkpoint"], []byte("\n2\n")) {
 			break
 		} else if time.Now().After(deadline) {
 			t.Fatalf("the packs are %v, and the log is %s", packs, d.Log())

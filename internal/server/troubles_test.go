@@ -206,7 +206,8 @@ func startOnS3(t *testing.T) (*servertest.Daemon, *buckettest.Service) {
 	d.Restart()
 	waitUntil(t, "the pack has moved and the log is published", func() bool {
 		packs := sure(filepath.Glob(filepath.Join(d.Dir.TenantDir("default"), "blobs", "*.pack")))
-		return len(packs) == 0 && strings.Contains(string(s3.Objects("bulk")["log/checkpoint"]), "\n2\n")
+		// The pack with the stream's name stays.
+		return len(packs) == 1 && strings.Contains(string(s3.Objects("bulk")["log/checkpoint"]), "\n2\n")
 	})
 	return d, s3
 }

@@ -28,7 +28,7 @@ func TestAClientThatStallsInAVerificationGivesWay(t *testing.T) {
 	d.Stop()
 	for _, path := range sure(filepath.Glob(filepath.Join(d.Dir.TenantDir("default"), "blobs", "*.pack"))) {
 		pack := sure(os.ReadFile(path))
-		clear(pack[1<<10:])
+		clear(pack[min(len(pack), 1<<10):])
 		succeed(t, os.WriteFile(path, pack, 0o600))
 	}
 	d.Restart()
