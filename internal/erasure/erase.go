@@ -180,7 +180,7 @@ func (p *plan) forgetLists() {
 // order is steps 1 and 2. It returns 0 if there was nothing to order.
 func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, token string) (*plan, chain.Seq, error) {
 	defer x.dismiss(r)
-	r.dueBefore = boundOf(token)
+	r.confirmed = boundOf(token)
 	for plans := 1; ; plans++ {
 		p, err := x.plan(ctx, r, false)
 		if err == nil {

@@ -38,8 +38,10 @@ type plan struct {
 	// idle says that an order would add nothing to what the chain has.
 	idle    bool
 	keepers []chain.Seq
-	// mayContain tests a later fact for the text, if that is the target.
+	// mayContain tests a later fact for the text, if that is the target, or for beginning a due fact's period anew.
 	mayContain func(*chain.Entry) bool
+	// due takes in the facts of a retention run.
+	due dueBound
 
 	streamIDs    []chain.StreamID
 	subjectBlobs []chain.BlobRef // the blobs of the subjects

@@ -28,14 +28,14 @@ type request struct {
 	// admitted is set while the request has the turn for large plans.
 	admitted bool
 
-	// dueBefore keeps a retention run to the facts that were due when its plan was shown.
-	dueBefore chain.Seq
+	// confirmed, if set, keeps a retention run to the facts that were due when its plan was shown.
+	confirmed *dueBound
 	// What a search has found so far, which the next plan goes on from.
 	found search.Stretch
 }
 
 func newRequest(req *lacunav1.ErasureRequest) (*request, error) {
-	r := &request{ErasureRequest: req, reason: req.GetReason(), policy: req.GetPolicy(), skipHeld: req.GetSkipHeld(), dueBefore: unbounded}
+	r := &request{ErasureRequest: req, reason: req.GetReason(), policy: req.GetPolicy(), skipHeld: req.GetSkipHeld()}
 	r.subjects = lacunav1.OneAndMore(req.GetSubject(), req.GetSubjects())
 	r.streams = lacunav1.OneAndMore(req.GetStream(), req.GetStreams())
 	given := []bool{

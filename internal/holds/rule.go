@@ -19,6 +19,7 @@ func (r *Registry) SetRetention(ctx context.Context, who chain.Principal, req *l
 	rule := &entryv1.Retention{
 		Policy: given.GetPolicy(), Type: given.GetType(),
 		KeepForSeconds: given.GetKeepForSeconds(), EraseAfterSeconds: given.GetEraseAfterSeconds(),
+		FromValidFrom: given.GetFromValidFrom(), FromType: given.GetFromType(),
 	}
 	if err := cmp.Or(chain.ValidatePermanent("policy", rule.GetPolicy()), chain.ValidatePermanent("type", rule.GetType())); err != nil {
 		return nil, err
