@@ -174,32 +174,41 @@ func IsLarge(sealed []byte) bool { return envelope(sealed).isLarge() }
 type Checker struct {
 	// Open gives the chunks of a large blob, or ErrMissing.
 	Open func(chain.BlobNumber) (Chunks, error)
-	// Digest is that of the last copy that passed.
-	Digest chain.Digest
 
 	scratch []byte
 }
 
 // Check reads the whole of a copy, and fails as [Store.Check] does.
 func (k *Checker) Check(c *Copy) error {
-	if keyring.Secret(c.Secret).IsZero() {
-		return ErrNoSecret
-	} else if len(c.Envelope) == 0 {
-		return ErrMissing
-	}
 	k.scratch = append(k.scratch[:0], c.Envelope...)
-	r, ok := nextEnvelope(k.scratch)
-	if !ok || len(r) != len(c.Envelope) || r.number() != c.Ref.Number {
-		return ErrDamaged
+	b, err := c.openIn(k.scratch)
+	if err != nil {
+		return err
+	}
+	return b.check(c.Ref, k.Open)
+}
+
+// Get opens a copy, and fails as [Store.Get] does.
+func (c *Copy) Get() (Blob, error) { return c.openIn(slices.Clone(c.Envelope)) }
+
+// openIn opens a copy of the envelope, which it overwrites.
+func (c *Copy) openIn(scratch []byte) (Blob, error) {
+	if keyring.Secret(c.Secret).IsZero() {
+		return Blob{}, ErrNoSecret
+	} else if len(scratch) == 0 {
+		return Blob{}, ErrMissing
+	}
+	r, ok := nextEnvelope(scratch)
+	if !ok || len(r) != len(scratch) || r.number() != c.Ref.Number {
+		return Blob{}, ErrDamaged
 	}
 	b, err := r.blob(c.Secret)
 	if err != nil {
-		return err
+		return Blob{}, err
 	} else if !b.matches(c.Ref) {
-		return ErrDamaged
+		return Blob{}, ErrDamaged
 	}
-	k.Digest = b.Digest
-	return b.check(c.Ref, k.Open)
+	return b, nil
 }
 
 // Import makes copies durable under their own numbers, which this store must

@@ -87,7 +87,7 @@ func (r *rig) write(content []byte, sharing chain.Sharing) chain.BlobRef {
 func (r *rig) stage(envelope []byte, sealed Sealed, content []byte) chain.BlobRef {
 	check(r.Stage(envelope))
 	if r.stored[sealed.Ref] = content; sealed.Ref.Sharing != chain.Own {
-		r.Share(sealed)
+		r.Share(sealed.Ref.Number)
 	}
 	return sealed.Ref
 }

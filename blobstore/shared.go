@@ -155,10 +155,8 @@ func (s *Store) Holds(ref chain.BlobRef, digest chain.Digest) (holds, known bool
 	return secret.Salt().Claim(digest) == ref.Claim, true
 }
 
-// Share lets Lookup find a blob by its content.
-func (s *Store) Share(b Sealed) {
-	s.shared.add(b.Ref.Number, sharedKeys{content: s.shared.key(b.Ref.Sharing, b.Digest)})
-}
+// Share lets Lookup and Namesakes find a blob that was imported. It reports whether the blob opens.
+func (s *Store) Share(number chain.BlobNumber) (opens bool) { return s.openShared(number) }
 
 // Unshare hides a shared blob from Lookup. It must come before the blob's Shred.
 func (s *Store) Unshare(number chain.BlobNumber) {

@@ -27,7 +27,7 @@ type BlobImports interface {
 	ExportChunks(chain.BlobNumber) (blobstore.Chunks, error)
 	HasSecret(chain.BlobNumber) bool
 	Lookup(chain.Sharing, chain.Digest) (blobstore.Sealed, bool)
-	Share(blobstore.Sealed)
+	Share(chain.BlobNumber) (opens bool)
 }
 
 // BlobExports returns what a snapshot copies from.

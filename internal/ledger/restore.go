@@ -16,6 +16,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/chaindb"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/journal"
+	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
@@ -218,14 +219,34 @@ func (r *Restorer) Continue(restoration *entryv1.Restoration) (*state.State, err
 	return r.ledger.State, r.ledger.Upgrade(context.Background())
 }
 
-// Repeat is [records.Writer.Repeat]. No flusher runs during a restore, so it flushes too.
+// Repeat is [records.Writer.Repeat].
 func (r *Restorer) Repeat(who chain.Principal, record *entryv1.Record) (chain.Seq, error) {
 	seq, err := r.ledger.Repeat(who, record)
-	if err == nil && r.ledger.Head().Backlog >= flushSize {
-		err = r.ledger.Flush()
+	if err != nil {
+		return 0, err
 	}
-	return seq, err
+	return seq, r.flushIfDue()
 }
+
+// RepeatHold is [records.Writer.RepeatHold].
+func (r *Restorer) RepeatHold(who chain.Principal, record *entryv1.Record, on records.HeldNames) (chain.Seq, error) {
+	seq, err := r.ledger.RepeatHold(who, record, on)
+	if err != nil {
+		return 0, err
+	}
+	return seq, r.flushIfDue()
+}
+
+// flushIfDue stands in for the flusher, which does not run during a restore.
+func (r *Restorer) flushIfDue() error {
+	if r.ledger.Head().Backlog < flushSize {
+		return nil
+	}
+	return r.ledger.Flush()
+}
+
+// ExtendHolds is [records.Writer.ExtendHolds].
+func (r *Restorer) ExtendHolds(ctx context.Context) error { return r.ledger.ExtendHolds(ctx) }
 
 // Shred is [records.Writer.Shred].
 func (r *Restorer) Shred(ctx context.Context, seq chain.Seq) error { return r.ledger.Shred(ctx, seq) }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -41,6 +42,8 @@ type citation struct {
 	seq    chain.Seq
 	record bool
 	loss   error
+	// cut is the fact, if it has parts and this copy is its remainder.
+	cut *chain.Fact
 }
 
 func (c *blobCheck) segment(ctx context.Context, items []snapstore.Item, entries [][]byte) error {
@@ -65,6 +68,11 @@ func (c *blobCheck) segment(ctx context.Context, items []snapstore.Item, entries
 	}
 	for i := range copies {
 		c.judge(&copies[i], cited[i])
+	}
+	if c.presence == nil {
+		if err := c.checkWholes(ctx, copies, cited); err != nil {
+			return err
+		}
 	}
 	if c.keep == nil {
 		return nil
@@ -92,7 +100,11 @@ func (c *blobCheck) gather(ctx context.Context, items []snapstore.Item) (copies 
 				}
 			}
 			copies = append(copies, b)
-			cited = append(cited, citation{seq: e.Seq, record: !e.IsFact()})
+			at := citation{seq: e.Seq, record: !e.IsFact()}
+			if f := &e.Fact; f.HasParts() && ref.Number == f.Payload.Number {
+				at.cut = &chain.Fact{Payload: f.Payload, Remainder: f.Remainder, Parts: slices.Clone(f.Parts)}
+			}
+			cited = append(cited, at)
 			c.highest = max(c.highest, ref.Number)
 		}
 	}

@@ -8,9 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
@@ -26,10 +24,10 @@ type repeater struct {
 	// counts has the records that were repeated, and moot those of which nothing was left to repeat.
 	counts, moot map[chain.Kind]int
 	omitted      []Omission
-	// lostHolds has the place in omitted of each hold that could not be repeated, by its seq in the list.
-	lostHolds map[chain.Seq]int
+	// lostHolds has the places in omitted that say what a hold lacks, by its seq in the list.
+	lostHolds map[chain.Seq][]int
 	// placed has the seq in this ledger of each record that some list repeats,
-	// or 0 if nothing was left of it. replaced follows a hold that was placed again.
+	// or 0 if nothing was left of it. replaced follows a hold or rule that was lifted and put back.
 	placed   map[origin]chain.Seq
 	replaced map[chain.Seq]chain.Seq
 
@@ -62,7 +60,7 @@ func (r *restoration) repeat(ctx context.Context, l *state.State) (_ *repeater, 
 	for _, list := range r.keys.lists {
 		p.list = list
 		p.moved = map[chain.Seq]chain.Seq{}
-		p.lostHolds = map[chain.Seq]int{}
+		p.lostHolds = map[chain.Seq][]int{}
 		for i, record := range p.list.records {
 			if record.Seq >= p.list.common && record.ErasureSeq() == record.Seq {
 				if err := p.record(ctx, p.list.records[i:]); err != nil {
@@ -73,23 +71,28 @@ func (r *restoration) repeat(ctx context.Context, l *state.State) (_ *repeater, 
 	}
 	// A hold that was released again is no omission.
 	p.omitted = slices.DeleteFunc(p.omitted, func(o Omission) bool { return o.Problem == "" })
-	return p, nil
+	// This ledger may have spellings that the era of a hold never saw.
+	return p, p.target.ExtendHolds(ctx)
 }
 
-// omit notes what is missing of a record.
-func (p *repeater) omit(e listed, problem string) {
-	first := p.first(e)
+// omit notes what is missing of a record of the list.
+func (p *repeater) omit(e listed, problem string) { p.omitAs(p.first(e), e.Entry, problem) }
+
+func (p *repeater) omitAs(first *entryv1.Repeat, e *chain.Entry, problem string) {
 	p.omitted = append(p.omitted, Omission{
 		Kind: e.Kind(), Origin: first.GetOrigin(), Seq: chain.Seq(first.GetSeq()),
 		Time: time.Unix(0, first.GetRecordedAt()).UTC(), By: e.Principal.Name, Problem: problem,
 	})
 }
 
-func (p *repeater) first(record listed) *entryv1.Repeat {
+func (p *repeater) first(record listed) *entryv1.Repeat { return firstOf(record.Entry, p.list.Lineage) }
+
+// firstOf returns where and when a record of a chain was first made.
+func firstOf(record *chain.Entry, lineage state.Lineage) *entryv1.Repeat {
 	if first := record.Record.GetRepeats(); first != nil {
 		return first
 	}
-	key := p.list.Lineage.At(record.Seq).Key
+	key := lineage.At(record.Seq).Key
 	return &entryv1.Repeat{Origin: chain.OriginOf(key), Seq: uint64(record.Seq), RecordedAt: record.RecordedAt}
 }
 
@@ -105,7 +108,7 @@ func (p *repeater) here(seq uint64) uint64 {
 	return uint64(at)
 }
 
-// record repeats the first of records, with its other parts if it is an erasure.
+// record repeats the first of records, with its other entries if it is an erasure.
 func (p *repeater) record(ctx context.Context, records []listed) (err error) {
 	e := records[0]
 	first := p.first(records[0])
@@ -119,9 +122,12 @@ func (p *repeater) record(ctx context.Context, records []listed) (err error) {
 		if err := cmp.Or(err, p.past.Err()); err != nil {
 			return err
 		}
-		if _, lost := p.lostHolds[e.Seq]; seq != 0 {
+		if err := p.endRequest(e); err != nil {
+			return err
+		}
+		if seq != 0 {
 			p.counts[e.Kind()]++
-		} else if !lost {
+		} else if len(p.lostHolds[e.Seq]) == 0 {
 			p.moot[e.Kind()]++
 		}
 	}
@@ -132,17 +138,17 @@ func (p *repeater) record(ctx context.Context, records []listed) (err error) {
 
 func (p *repeater) place(ctx context.Context, record *entryv1.Record, records []listed) (chain.Seq, error) {
 	e := records[0]
-	if matters, err := p.adapt(ctx, record, records); err != nil || !matters {
+	if e.Kind() == chain.KindHold {
+		return p.placeHold(ctx, record, e)
+	}
+	matters, err := p.adapt(ctx, record, records)
+	if err != nil || !matters {
 		return 0, err
 	}
-	reason, err := p.importBlob(ctx, e, record.GetReason())
-	if err != nil {
+	if err := p.importReason(ctx, record, e); err != nil {
 		return 0, err
 	}
-	if reason == nil && p.isLost(record.GetReason()) {
-		p.omit(e, "was repeated without its reason, which the store lacks")
-	}
-	record.Reason = reason
+	p.adaptApproval(record, e)
 	if record.GetErasure() != nil {
 		return p.erase(ctx, e.Principal, record)
 	}
@@ -157,30 +163,26 @@ func (p *repeater) place(ctx context.Context, record *entryv1.Record, records []
 func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []listed) (bool, error) {
 	switch kind := record.GetKind().(type) {
 	case *entryv1.Record_Erasure:
-		parts := min(1+int(kind.Erasure.GetRemaining()), len(records))
-		return p.narrow(kind.Erasure, records[:parts]), nil
+		count := min(1+int(kind.Erasure.GetRemaining()), len(records))
+		return p.narrow(kind.Erasure, records[:count])
 	case *entryv1.Record_Expiry:
 		return p.narrowExpiry(record), nil
 	case *entryv1.Record_Completion:
 		kind.Completion.Erasure = p.here(kind.Completion.GetErasure())
 		return p.endsSomething(record), nil
-	case *entryv1.Record_Hold:
-		if subject := kind.Hold.GetSubject(); subject != nil {
-			name, err := p.importBlob(ctx, records[0], subject)
-			if name == nil && p.isLost(subject) {
-				p.lostHolds[records[0].Seq] = len(p.omitted)
-				p.omit(records[0], "is NOT in force, because the store lacks the name of its subject; place it again")
-			}
-			kind.Hold.Subject = name
-			return name != nil, err
-		}
-		kind.Hold.Facts = slices.DeleteFunc(kind.Hold.Facts, func(seq uint64) bool { return chain.Seq(seq) >= p.list.common })
-		return len(kind.Hold.GetFacts()) > 0 || kind.Hold.GetStream() != "", nil
+	case *entryv1.Record_Extension:
+		return p.adaptExtension(ctx, kind.Extension, records[0])
 	case *entryv1.Record_Release:
-		if i, lost := p.lostHolds[chain.Seq(kind.Release.GetHold())]; lost {
+		for _, i := range p.lostHolds[chain.Seq(kind.Release.GetHold())] {
 			p.omitted[i].Problem = ""
 		}
 		kind.Release.Hold = p.here(kind.Release.GetHold())
+		return p.endsSomething(record), nil
+	case *entryv1.Record_Repeal:
+		kind.Repeal.Rule = p.here(kind.Repeal.GetRule())
+		return p.endsSomething(record), nil
+	case *entryv1.Record_Rejection:
+		kind.Rejection.Request = p.here(kind.Rejection.GetRequest())
 		return p.endsSomething(record), nil
 	case *entryv1.Record_Revocation:
 		kind.Revocation.Credential = p.here(kind.Revocation.GetCredential())
@@ -192,47 +194,18 @@ func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []
 	return true, nil
 }
 
-// endsSomething reports whether the erasure, hold or credential that a record ends is in force here.
+// endsSomething reports whether the erasure, hold, rule, request or credential that a record ends is in force here.
 func (p *repeater) endsSomething(record *entryv1.Record) bool {
-	rules := chain.Rules{History: p.past, Standing: p.state.Standing()}
-	return rules.Check(&chain.Entry{Seq: p.state.Size(), Record: &entryv1.Record{Kind: record.GetKind()}}) == nil
+	bare := proto.CloneOf(record)
+	bare.Reason = nil
+	if approval := chain.ApprovalOf(bare); approval != nil {
+		approval.Request = 0
+	}
+	return p.check(&chain.Entry{Principal: chain.Daemon, Record: bare}) == nil
 }
 
-// isLost reports whether a blob that could not be imported is gone for no recorded reason.
-func (p *repeater) isLost(cited *entryv1.BlobRef) bool {
-	ref := chain.RefFromProto(cited)
-	return !ref.IsZero() && p.keys.fates[ref.Number] == retained && !p.past.Shredded(ref.Number)
-}
-
-// importBlob makes a record's reason or name readable here, and returns what to
-// cite for it: nil if it has been erased or lost.
-func (p *repeater) importBlob(ctx context.Context, e listed, cited *entryv1.BlobRef) (_ *entryv1.BlobRef, err error) {
-	b := blobstore.Copy{Ref: chain.RefFromProto(cited)}
-	blobs := p.target.Blobs()
-	number := b.Ref.Number
-	switch {
-	case b.Ref.IsZero() || p.past.Shredded(number):
-		return nil, nil
-	case blobs.HasSecret(number) || p.firsts.Before(b.Ref, p.Head.Size):
-		return cited, nil
-	case p.keys.fates[number] != retained:
-		return nil, nil
-	}
-	b.Secret, err = p.keys.Secret(ctx, number)
-	if err != nil {
-		return nil, err
-	}
-	b.Envelope = snapstore.EnvelopeOf(e.Envelopes, number)
-	checker := blobstore.Checker{Open: func(chain.BlobNumber) (blobstore.Chunks, error) { return blobstore.Chunks{}, blobstore.ErrMissing }}
-	if blobstore.IsLoss(checker.Check(&b)) {
-		return nil, nil
-	}
-	if b.Ref.Sharing != chain.Own {
-		// Another era may have sealed anew a name that this ledger has.
-		if known, ok := blobs.Lookup(b.Ref.Sharing, checker.Digest); ok {
-			return known.Ref.Proto(), nil
-		}
-		blobs.Share(blobstore.Sealed{Ref: b.Ref, Digest: checker.Digest})
-	}
-	return cited, blobs.Import([]blobstore.Copy{b})
+// check returns the rule that a record would break as the next entry.
+func (p *repeater) check(e *chain.Entry) error {
+	e.Seq = p.state.Size()
+	return chain.Rules{History: p.past, Standing: p.state.Standing()}.Check(e)
 }

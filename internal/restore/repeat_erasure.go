@@ -1,46 +1,39 @@
 package restore
 
 import (
-	"context"
-	"errors"
 	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
-// narrow makes whole list what the parts of an erasure take from this ledger.
-func (p *repeater) narrow(whole *entryv1.Erasure, parts []listed) bool {
+// narrow makes whole list what the entries of an erasure take from this ledger, and leave owed in it.
+func (p *repeater) narrow(whole *entryv1.Erasure, entries []listed) (matters bool, _ error) {
 	whole.Remaining = 0
-	whole.Entries, whole.Uncited, whole.Named, whole.Surviving, whole.Withheld = nil, nil, nil, nil, nil
-	remains := erasure.Remains{Past: p.past}
+	whole.Entries, whole.Uncited, whole.Named = nil, nil, nil
+	whole.Surviving, whole.Withheld, whole.Owed = nil, nil, nil
 	var uncited, named []*entryv1.BlobRef
-	for _, part := range parts {
-		original := part.Record.GetErasure()
+	for _, e := range entries {
+		original := e.Record.GetErasure()
 		for _, erased := range original.GetEntries() {
-			seq := chain.Seq(erased.GetSeq())
-			if seq >= p.list.common {
+			if chain.Seq(erased.GetSeq()) >= p.list.common {
 				named = append(named, p.earlierBlobs(erased)...)
-			} else if !p.past.IsErased(seq) {
-				whole.Entries = append(whole.Entries, erased)
-				remains.Going = append(remains.Going, seq)
+			} else if left := p.narrowErased(erased); left != nil {
+				whole.Entries = append(whole.Entries, left)
 			}
 		}
 		uncited = append(uncited, original.GetUncited()...)
 		named = append(named, original.GetNamed()...)
-		for _, number := range original.GetSurviving() {
-			if p.target.Blobs().HasSecret(chain.BlobNumber(number)) {
-				whole.Surviving = append(whole.Surviving, number)
-			}
-		}
-		for _, withheld := range original.GetWithheld() {
-			if by := p.here(withheld.GetBy()); by != 0 {
-				whole.Withheld = append(whole.Withheld, &entryv1.Withheld{By: by, Facts: withheld.GetFacts()})
-			}
-		}
+		p.narrowKept(whole, original)
+	}
+	whole.RestOf = p.here(whole.GetRestOf())
+	whole.Person = slices.DeleteFunc(whole.Person, func(name uint64) bool {
+		return len(whole.GetOwed()) == 0 || !p.hasName(chain.BlobNumber(name))
+	})
+	remains, err := erasure.RemainsOf(p.state, whole)
+	if err != nil {
+		return false, err
 	}
 	whole.Named = p.known(named)
 	for _, ref := range p.known(uncited) {
@@ -51,7 +44,72 @@ func (p *repeater) narrow(whole *entryv1.Erasure, parts []listed) bool {
 			whole.Uncited = append(whole.Uncited, ref)
 		}
 	}
-	return len(whole.Entries)+len(whole.Uncited)+len(whole.Named) > 0
+	return len(whole.Entries)+len(whole.Uncited)+len(whole.Named)+len(whole.Owed) > 0, remains.Past.Err()
+}
+
+// narrowErased returns what is left to take of a restored entry, or nil. Another era may have taken other parts of it.
+func (p *repeater) narrowErased(erased *entryv1.Erased) *entryv1.Erased {
+	seq := chain.Seq(erased.GetSeq())
+	if p.past.IsErased(seq) {
+		return nil
+	}
+	footprint, ok := p.past.Footprint(seq)
+	if !ok || len(footprint.Parts) == 0 {
+		return erased
+	}
+	var parts []chain.BlobNumber
+	if erased.GetPartly() {
+		for _, id := range erased.GetBlobs() {
+			if number := chain.BlobNumber(id.GetNumber()); footprint.IsPart(number) && !p.past.Shredded(number) {
+				parts = append(parts, number)
+			}
+		}
+		if len(parts) == 0 {
+			return nil
+		}
+	}
+	left := &entryv1.Erased{Seq: erased.GetSeq(), CascadeFrom: erased.GetCascadeFrom(), Partly: erased.GetPartly()}
+	for _, id := range footprint.Taken(parts, p.past.Shredded) {
+		left.Blobs = append(left.Blobs, id.Proto())
+	}
+	return left
+}
+
+// narrowKept adds to whole what one entry of an erasure says has stayed, as far as this ledger has it.
+func (p *repeater) narrowKept(whole, original *entryv1.Erasure) {
+	for _, number := range original.GetSurviving() {
+		if p.target.Blobs().HasSecret(chain.BlobNumber(number)) {
+			whole.Surviving = append(whole.Surviving, number)
+		}
+	}
+	for _, withheld := range original.GetWithheld() {
+		if by := p.here(withheld.GetBy()); by != 0 {
+			whole.Withheld = append(whole.Withheld, &entryv1.Withheld{By: by, Facts: withheld.GetFacts()})
+		}
+	}
+	for _, owed := range original.GetOwed() {
+		if p.isStillThere(owed) {
+			whole.Owed = append(whole.Owed, owed)
+		}
+	}
+}
+
+// isStillThere reports whether this ledger has anything of what is owed.
+func (p *repeater) isStillThere(owed *entryv1.Owed) bool {
+	if owed.GetBlob() != nil {
+		return p.isKnown(chain.RefFromProto(owed.GetBlob()))
+	}
+	seq := chain.Seq(owed.GetSeq())
+	if seq >= p.list.common || p.past.IsErased(seq) {
+		return false
+	}
+	isRetained := func(part uint64) bool { return !p.past.Shredded(chain.BlobNumber(part)) }
+	return len(owed.GetParts()) == 0 || slices.ContainsFunc(owed.GetParts(), isRetained)
+}
+
+// hasName reports whether any entry here cites a person's name, be it shredded or not.
+func (p *repeater) hasName(number chain.BlobNumber) bool {
+	return p.isCited(chain.BlobRef{BlobID: chain.BlobID{Number: number}, Sharing: chain.SharedName})
 }
 
 // earlierBlobs returns the blobs of a lost entry that a restored record cites: an
@@ -67,12 +125,16 @@ func (p *repeater) earlierBlobs(erased *entryv1.Erased) (refs []*entryv1.BlobRef
 
 // known leaves the blobs that the restored entries cite, and that are not ordered shredded yet.
 func (p *repeater) known(refs []*entryv1.BlobRef) []*entryv1.BlobRef {
-	return slices.DeleteFunc(refs, func(r *entryv1.BlobRef) bool {
-		ref := chain.RefFromProto(r)
-		_, gone := p.blobs.gone[ref.Number]
-		cited := gone || p.target.Blobs().HasSecret(ref.Number) || p.firsts.Before(ref, p.Head.Size)
-		return !cited || p.past.Shredded(ref.Number)
-	})
+	return slices.DeleteFunc(refs, func(r *entryv1.BlobRef) bool { return !p.isKnown(chain.RefFromProto(r)) })
+}
+
+func (p *repeater) isKnown(ref chain.BlobRef) bool {
+	return p.isCited(ref) && !p.past.Shredded(ref.Number)
+}
+
+func (p *repeater) isCited(ref chain.BlobRef) bool {
+	_, gone := p.blobs.gone[ref.Number]
+	return gone || p.target.Blobs().HasSecret(ref.Number) || p.firsts.Before(ref, p.Head.Size)
 }
 
 // narrowExpiry leaves the uploads whose secrets did not come back. The others
@@ -95,57 +157,4 @@ func (p *repeater) narrowExpiry(record *entryv1.Record) bool {
 		}
 	}
 	return len(gone) > 0
-}
-
-// erase appends an erasure. In its own era nothing stood in its way, but one from
-// another era may meet a hold or a rule here. Its secrets are gone all the same,
-// so those are lifted for it and put back, in entries that show as much.
-func (p *repeater) erase(ctx context.Context, who chain.Principal, record *entryv1.Record) (chain.Seq, error) {
-	seq, err := p.target.Repeat(who, record)
-	if _, refused := errors.AsType[*chain.RuleError](err); refused {
-		seq, err = p.eraseOverObstacles(ctx, who, record)
-	}
-	if err != nil {
-		return 0, err
-	}
-	return seq, p.target.Shred(ctx, seq)
-}
-
-func (p *repeater) eraseOverObstacles(ctx context.Context, who chain.Principal, record *entryv1.Record) (chain.Seq, error) {
-	at := max(p.state.Now().UnixNano(), record.GetRepeats().GetRecordedAt())
-	obstacles, err := erasure.Obstacles(ctx, p.state, record.GetErasure(), at)
-	if err != nil {
-		return 0, err
-	}
-	for _, obstacle := range obstacles {
-		if _, err := p.target.Repeat(chain.Daemon, lifting(obstacle)); err != nil {
-			return 0, err
-		}
-	}
-	seq, err := p.target.Repeat(who, record)
-	if err != nil {
-		return 0, err
-	}
-	after := p.state.Past()
-	for _, obstacle := range obstacles {
-		again := proto.CloneOf(obstacle.Record)
-		again.Reason, again.Repeats = nil, nil
-		if name := chain.RefFromProto(again.GetHold().GetSubject()); !name.IsZero() && after.Shredded(name.Number) {
-			continue // the name that it held is gone
-		}
-		p.replaced[obstacle.Seq], err = p.target.Repeat(obstacle.Principal, again)
-		if err != nil {
-			return 0, err
-		}
-	}
-	return seq, after.Err()
-}
-
-// lifting returns the record that ends a hold, or replaces a rule with one that never acts.
-func lifting(obstacle *chain.Entry) *entryv1.Record {
-	if rule := obstacle.Record.GetRetention(); rule != nil {
-		idle := &entryv1.Retention{Policy: rule.GetPolicy(), Type: rule.GetType(), EraseAfterSeconds: chain.MaxPeriodSeconds}
-		return &entryv1.Record{Kind: &entryv1.Record_Retention{Retention: idle}}
-	}
-	return &entryv1.Record{Kind: &entryv1.Record_Release{Release: &entryv1.Release{Hold: uint64(obstacle.Seq)}}}
 }

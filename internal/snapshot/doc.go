@@ -7,5 +7,5 @@
 //     it, so a restore can always put a marker in its place.
 //   - No secret arrives before the chain records the store, and it is read from
 //     the keyring under the store's lock, so no scrub can come in between.
-//   - A hold is listed after the secret of its name, unless the first rule forbids it.
+//   - A hold or an extension is listed after the secrets of its names, unless the first rule forbids it.
 package snapshot

@@ -81,10 +81,12 @@ func (k *Keeper) wakeFollower() {
 }
 
 // promisedKinds are the listed records whose calls return even if a store does not answer.
-var promisedKinds = []chain.Kind{chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRevocation}
+var promisedKinds = []chain.Kind{
+	chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindRevocation,
+}
 
 // CheckFollowed fails while a store in force is not known to list every hold,
-// release, retention rule and revocation. It touches no store.
+// release, retention rule, repeal, rejection and revocation. It touches no store.
 func (k *Keeper) CheckFollowed(ctx context.Context) error {
 	var failures []error
 	for _, s := range k.InForce() {

@@ -10,14 +10,14 @@ import (
 )
 
 // copyHeldNames comes before the records up to size are listed. A restore can
-// repeat a hold on a subject only with the secret of its name, so that goes first.
+// repeat a hold on subjects or streams only with the secrets of their names, so those go first.
 func (kw *keysWriter) copyHeldNames(ctx context.Context, size chain.Seq) error {
 	var names change
-	for e, err := range kw.state.RecordsOf(ctx, []chain.Kind{chain.KindHold}, kw.own.Listed, size) {
+	for e, err := range kw.state.RecordsOf(ctx, []chain.Kind{chain.KindHold, chain.KindExtension}, kw.own.Listed, size) {
 		if err != nil {
 			return err
 		}
-		if e.Record.GetHold().GetSubject() != nil && !kw.scrubbedElsewhere(e) {
+		if len(chain.HeldNames(e.Record)) > 0 && !kw.scrubbedElsewhere(e) {
 			kw.addCopies(&names, e)
 		}
 	}

@@ -176,12 +176,13 @@ func (s *site) contents(size chain.Seq) (all []string) {
 	return all
 }
 
-// secrets returns the secrets that the keyring has for the blobs of some entries.
+// secrets returns the secrets that the keyring has for the blobs of some entries, but for the names of streams, which outlive them.
 func (s *site) secrets(seqs ...chain.Seq) (all [][]byte) {
 	for _, seq := range seqs {
 		for ref := range must(s.Entry(seq)).Blobs() {
 			secret := make([]byte, blobstore.SecretSize)
-			if s.Blobs().ExportSecrets(secret, ref.Number); s.Blobs().HasSecret(ref.Number) {
+			s.Blobs().ExportSecrets(secret, ref.Number)
+			if s.Blobs().HasSecret(ref.Number) && ref.Sharing != chain.SharedStream {
 				all = append(all, secret)
 			}
 		}

@@ -13,9 +13,10 @@ import (
 )
 
 // listedKinds are the records that a keys half lists: what a restore must not lose.
+// A request is not among them: one that is lost can be made again, and nothing has happened.
 var listedKinds = []chain.Kind{
-	chain.KindErasure, chain.KindCompletion, chain.KindExpiry, chain.KindHold, chain.KindRelease,
-	chain.KindRetention, chain.KindRevocation, chain.KindStore, chain.KindRetirement,
+	chain.KindErasure, chain.KindCompletion, chain.KindExpiry, chain.KindHold, chain.KindExtension, chain.KindRelease,
+	chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindRevocation, chain.KindStore, chain.KindRetirement,
 }
 
 const (

@@ -159,21 +159,21 @@ func TestADamagedEntryThatDecodesIsNotCopied(t *testing.T) {
 	for damaged := range 3 {
 		where := ledgertest.Options(t)
 		l := must(ledger.Open(where))
-		streams := []string{"the-first-stream", "the-second-stream", "the-third-stream"}
-		for _, stream := range streams {
-			ledgertest.Append(t, l, ledgertest.Fact(stream, "x"))
+		types := []string{"the-first-type", "the-second-type", "the-third-type"}
+		for _, factType := range types {
+			ledgertest.Append(t, l, &lacunav1.NewFact{Stream: "s", Type: factType, Payload: []byte("x")})
 			for range 20 {
 				ledgertest.Append(t, l, ledgertest.Fact("filler", "x"))
 			}
 		}
 		check(l.Close())
 		path := where.Dir + "/chain.db"
-		check(os.WriteFile(path, bytes.ReplaceAll(must(os.ReadFile(path)), []byte(streams[damaged]), []byte(strings.ToUpper(streams[damaged]))), 0o600))
+		check(os.WriteFile(path, bytes.ReplaceAll(must(os.ReadFile(path)), []byte(types[damaged]), []byte(strings.ToUpper(types[damaged]))), 0o600))
 		l = must(ledger.Open(where))
 		store := t.TempDir()
 		_, err := must(snapshot.New(l, snapshot.Options{Store: store})).Create(ctx, tester, nil)
-		if !errors.Is(err, fault.ErrDamaged) || found(filesUnder(store), [][]byte{[]byte("-STREAM")}) > 0 {
-			t.Errorf("%s: %v", streams[damaged], err)
+		if !errors.Is(err, fault.ErrDamaged) || found(filesUnder(store), [][]byte{[]byte("-TYPE")}) > 0 {
+			t.Errorf("%s: %v", types[damaged], err)
 		}
 		check(l.Close())
 	}

@@ -40,8 +40,8 @@ func TestEachHalfHoldsOnlyWhatItShould(t *testing.T) {
 	if found(keys, secrets) != len(secrets) || found(data, secrets) != 0 {
 		t.Error("the secrets are not all in the keys half, and there alone")
 	}
-	if held := len(bytes.Trim(keys["secrets/00000000"], "\x00")); held > 21*blobstore.SecretSize {
-		t.Errorf("the keys half has %d bytes of secrets for 21 blobs", held)
+	if held := len(bytes.Trim(keys["secrets/00000000"], "\x00")); held > 22*blobstore.SecretSize {
+		t.Errorf("the keys half has %d bytes of secrets for 22 blobs", held)
 	}
 	signingKey := bytes.TrimSpace(must(os.ReadFile(filepath.Join(s.where.KeysDir, "signing.key"))))
 	if found(filesUnder(source.Store), [][]byte{signingKey[len(signingKey)-40:], []byte("ada lovelace"), noise(int(seqs[0]), 100)}) != 0 {

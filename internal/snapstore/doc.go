@@ -8,7 +8,7 @@
 //	data/ERA/large/NUMBER      the sealed bytes of a large blob
 //
 //	keys/manifests/ERA         signed: how far the rest of this half has come
-//	keys/records/ERA/PAGE      the erasures, holds, rules and revocations that the manifest has no room for
+//	keys/records/ERA/PAGE      the erasures, holds, rules and other listed records that the manifest has no room for
 //	keys/secrets/SHARD         the secrets of 4,096 blob numbers; SHARD.age on S3
 //
 // ERA is a hash of a signing key: a restored ledger writes beside the one it came

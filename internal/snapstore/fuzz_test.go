@@ -35,7 +35,7 @@ func TestAManifestIsOfItsKindAndFormatAndNoCheckpoint(t *testing.T) {
 	if _, err := chain.OpenCheckpoint(signed, m.Key()); err == nil || parseManifest(signed, snapshotTitle, new(Heading)) == nil {
 		t.Error("it passes for something else")
 	}
-	newer := bytes.Replace(signed, []byte("format 1"), []byte("format 2"), 1)
+	newer := bytes.Replace(signed, []byte("format 2"), []byte("format 3"), 1)
 	if err := parseManifest(newer, keysTitle, &m); !errors.Is(err, chain.ErrUnsupported) {
 		t.Errorf("a newer format: %v", err)
 	}

@@ -20,11 +20,11 @@ import (
 // ErrDamaged reports a file of a store that is not what was written.
 var ErrDamaged = errors.New("the snapshot store is damaged")
 
-// A manifest is a signed note: one of these lines, and a line of JSON.
+// A manifest is a signed note: a title, which is the prefix, a format and a half, and then a line of JSON.
 const (
 	formatPrefix  = "lacuna snapshot format "
-	snapshotTitle = formatPrefix + "1: data"
-	keysTitle     = formatPrefix + "1: keys"
+	snapshotTitle = formatPrefix + "2: data"
+	keysTitle     = formatPrefix + "2: keys"
 
 	maxManifestSize = 1 << 20
 	ManifestsFolder = "manifests"
@@ -150,8 +150,11 @@ func readManifest(ctx context.Context, b bucket.Bucket, name, title string, m ma
 // is the ledger's is for the caller to find out from the chain.
 func parseManifest(signed []byte, title string, m manifest) error {
 	first, rest, _ := strings.Cut(string(signed), "\n")
-	if first != title && strings.HasPrefix(first, formatPrefix) && !strings.HasPrefix(first, formatPrefix+"1:") {
-		return fmt.Errorf("%w: this build reads snapshots of format 1", chain.ErrUnsupported)
+	// Format 1 differs only in the entries that it can hold. The number keeps a build that cannot read them away from the store.
+	if strings.HasPrefix(first, formatPrefix+"1:") {
+		title = strings.Replace(title, "2:", "1:", 1)
+	} else if strings.HasPrefix(first, formatPrefix) && !strings.HasPrefix(first, formatPrefix+"2:") {
+		return fmt.Errorf("%w: this build reads snapshots of formats 1 and 2", chain.ErrUnsupported)
 	}
 	body, _, _ := strings.Cut(rest, "\n")
 	h := m.heading()

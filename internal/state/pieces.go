@@ -45,9 +45,14 @@ func (p Pieces) Join() ([]byte, []chain.Gap, error) {
 	return payload, gaps, nil
 }
 
+// BlobGetter is a blob store, or copies of blobs.
+type BlobGetter interface {
+	Get(chain.BlobRef) (blobstore.Blob, error)
+}
+
 // OpenWhole puts a payload together from all its pieces, and checks it against the claim of the whole.
 // It knows nothing of erasures, and fails as the blob store's Get does.
-func OpenWhole(blobs *blobstore.Store, f *chain.Fact) (blobstore.Blob, error) {
+func OpenWhole(blobs BlobGetter, f *chain.Fact) (blobstore.Blob, error) {
 	remainder, err := blobs.Get(f.StoredPayload())
 	if err != nil {
 		return blobstore.Blob{}, err
