@@ -26,6 +26,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/index"
+	"github.com/lacuna-ledger/lacuna/internal/owed"
 	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	"github.com/lacuna-ledger/lacuna/internal/state"
@@ -75,6 +76,7 @@ type Eraser struct {
 	records *records.Writer
 	options Options
 	cleared cleared
+	book    *owed.Book
 	// queueing is held by the one request that waits for, or has, the turn for large plans.
 	queueing *semaphore.Weighted
 
@@ -99,6 +101,7 @@ func Start(ledger *state.State, writer *records.Writer, o Options) *Eraser {
 	}
 	o.LargePlans = cmp.Or(o.LargePlans, semaphore.NewWeighted(1))
 	x := &Eraser{state: ledger, records: writer, options: o, queueing: semaphore.NewWeighted(1), freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
+	x.book = owed.NewBook(ledger)
 	x.cleared.spans = map[string][]index.Span{}
 	x.life, x.stop = context.WithCancel(context.Background())
 	x.workers.Go(func() { x.resume(beforeShredding) })
@@ -113,6 +116,9 @@ func (x *Eraser) Close() {
 	x.stop()
 	x.workers.Wait()
 }
+
+// Owed returns the book of what this ledger's erasures still owe.
+func (x *Eraser) Owed() *owed.Book { return x.book }
 
 // Plan shows what Erase would do, and changes nothing.
 func (x *Eraser) Plan(ctx context.Context, req *lacunav1.ErasureRequest) (*lacunav1.Plan, error) {
