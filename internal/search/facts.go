@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/names"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
@@ -32,6 +33,9 @@ type Stretch struct {
 	// Uploads hold the text as whole words, and wait for a fact to cite them. UploadsInsideWords hold it only inside longer words.
 	Uploads, UploadsInsideWords []chain.BlobRef
 	Next                        chain.Seq
+
+	// streams are the first facts, erased or not, of the streams whose names hold it. Only Find asks for them.
+	streams []chain.Seq
 }
 
 // ActorMatch is a fact whose actor's name holds a text.
@@ -72,6 +76,11 @@ type task struct {
 
 // Facts searches the entries from one seq up to another on every core, and yields the stretches in order.
 func Facts(ctx context.Context, ledger *state.State, text *Text, from, to chain.Seq) iter.Seq2[Stretch, error] {
+	return stretches(ctx, ledger, text, nil, from, to)
+}
+
+// stretches is Facts, and also looks for some words in the names of streams if it is given any.
+func stretches(ctx context.Context, ledger *state.State, text *Text, words *names.Words, from, to chain.Seq) iter.Seq2[Stretch, error] {
 	return func(yield func(Stretch, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		workers := runtime.GOMAXPROCS(0)
@@ -81,7 +90,7 @@ func Facts(ctx context.Context, ledger *state.State, text *Text, from, to chain.
 		defer close(tasks)
 		defer cancel()
 		for range workers {
-			w := worker{state: ledger, text: text.clone(), shared: map[chain.BlobNumber]Match{}}
+			w := worker{state: ledger, text: text.clone(), streamWords: words, shared: map[chain.BlobNumber]Match{}}
 			running.Go(func() {
 				for t := range tasks {
 					t.found, t.err = w.stretch(ctx, t.from, min(t.from+stretchSize, to))

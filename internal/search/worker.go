@@ -7,6 +7,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/names"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
@@ -15,6 +16,8 @@ type worker struct {
 	state  *state.State
 	text   *Text
 	shared map[chain.BlobNumber]Match
+	// streamWords, if set, is the text as the name of a stream may have it.
+	streamWords *names.Words
 	// hurried reads no large blob, and fails with errHurried in its place.
 	hurried bool
 }
@@ -47,13 +50,11 @@ func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, erro
 		} else if !damaged {
 			return s, err
 		}
-		if past.IsErased(seq) {
+		if damaged && past.IsErased(seq) {
 			continue
 		}
-		if !damaged && e.IsFact() {
-			err = w.addFact(ctx, e, &s)
-		} else if !damaged {
-			err = w.addUpload(ctx, past, e, &s)
+		if !damaged {
+			err = w.addEntry(ctx, past, e, &s)
 		}
 		if errors.Is(err, fault.ErrDamaged) {
 			s.Damaged = append(s.Damaged, seq)
@@ -62,6 +63,36 @@ func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, erro
 		}
 	}
 	return s, past.Err()
+}
+
+func (w *worker) addEntry(ctx context.Context, past *state.Past, e *chain.Entry, s *Stretch) error {
+	var failures finding
+	if w.streamWords != nil && e.Fact.Revision == 1 {
+		failures.add(NoMatch, w.addStream(past, e, s))
+	}
+	switch {
+	case past.IsErased(e.Seq):
+	case e.IsFact():
+		failures.add(NoMatch, w.addFact(ctx, e, s))
+	default:
+		failures.add(NoMatch, w.addUpload(ctx, past, e, s))
+	}
+	return failures.err
+}
+
+// addStream takes the first fact of a stream. A damaged name stops being a failure once no retained fact is in its stream.
+func (w *worker) addStream(past *state.Past, e *chain.Entry, s *Stretch) error {
+	name, err := w.state.StreamText(e)
+	if errors.Is(err, fault.ErrDamaged) {
+		for range past.Retained(past.Citing(e.Fact.StreamName)) {
+			return err
+		}
+		return nil
+	}
+	if err == nil && (w.streamWords.InCompound(name) || w.text.In([]byte(name))) {
+		s.streams = append(s.streams, e.Seq)
+	}
+	return err
 }
 
 func (w *worker) addFact(ctx context.Context, e *chain.Entry, s *Stretch) error {

@@ -19,9 +19,10 @@ func FindCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comman
 	cmd := &cobra.Command{
 		Use:   "find TEXT",
 		Short: "List the retained facts whose content holds a text",
-		Long: `Searches every retained payload, view, projection and name. TEXT matches in any letter case,
-and where JSON, HTML or a URL escapes it. It does not match inside base64, compressed
-or encrypted content, or text that is not UTF-8.`,
+		Long: `Searches every retained payload, view, projection and name. TEXT matches inside words too, in any
+letter case, across any white space, with any kind of apostrophe or dash, and where JSON, HTML
+or a URL escapes it. It does not match inside base64, compressed or encrypted content, or text
+that is not UTF-8. Streams whose names hold TEXT are listed on standard error.`,
 		Example: `  lacuna find ada@example.org
   lacuna find "Ada Byron" --json | jq .seq`,
 	}
@@ -32,7 +33,7 @@ or encrypted content, or text that is not UTF-8.`,
 		bar := out.Progress("Searching")
 		defer bar.Close()
 		var damaged []uint64
-		found := 0
+		var found, streams int
 		for page, err := range lacunav1.Responses(ctx, conn.Compliance().Find, req) {
 			if err != nil {
 				return err
@@ -47,6 +48,10 @@ or encrypted content, or text that is not UTF-8.`,
 			if err := out.Stdout.Flush(); err != nil {
 				return err
 			}
+			for _, stream := range page.GetStreams() {
+				out.Noticef("The name of a stream holds this text: %s", terminal.Safe(stream))
+			}
+			streams += len(page.GetStreams())
 			damaged = append(damaged, page.GetDamaged()...)
 			found += len(page.GetEntries())
 			bar.Set(chain.Seq(page.GetNext()), chain.Seq(page.GetSize()))
@@ -55,6 +60,8 @@ or encrypted content, or text that is not UTF-8.`,
 		case len(damaged) > 0:
 			return fmt.Errorf("%s could not be searched, being damaged (%s); `lacuna verify --deep` lists them all",
 				present.Counted(len(damaged), "fact"), present.FirstSeqs(damaged))
+		case found == 0 && streams > 0 && !out.JSON:
+			out.Noticef("No content of a retained fact holds it. `lacuna log --stream` lists a stream's facts.")
 		case found == 0 && !out.JSON:
 			out.Noticef("No retained fact holds this text.")
 		}

@@ -3655,7 +3655,7 @@ func (x *ListRetentionsResponse) GetOrigin() string {
 type FindRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// Matches in any letter case, and where JSON, HTML or a URL escapes it.
+	// Matches inside words too, in any letter case, across any white space, and where JSON, HTML or a URL escapes it.
 	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	// The first seq to look at.
 	From uint64 `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
@@ -3734,14 +3734,17 @@ func (x *FindRequest) GetOrigin() string {
 
 type FindResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The facts that match, without their content.
+	// The facts that match, without their content. A partly erased one is among them if what is left of it matches.
 	Entries []*Entry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The entries that could not be searched, because they or their content are damaged.
 	Damaged []uint64 `protobuf:"varint,2,rep,packed,name=damaged,proto3" json:"damaged,omitempty"`
 	// The `from` that continues after this response. The search is over when it reaches `size`.
-	Next          uint64 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`
-	Size          uint64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
-	Origin        string `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
+	Next   uint64 `protobuf:"varint,3,opt,name=next,proto3" json:"next,omitempty"`
+	Size   uint64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	Origin string `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
+	// The streams whose names hold the text, with any separators, and that begin in this response's stretch of the chain.
+	// Their facts may be erased, and are in `entries` only if they match themselves.
+	Streams       []string `protobuf:"bytes,6,rep,name=streams,proto3" json:"streams,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3809,6 +3812,13 @@ func (x *FindResponse) GetOrigin() string {
 		return x.Origin
 	}
 	return ""
+}
+
+func (x *FindResponse) GetStreams() []string {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
 }
 
 // It names subjects or streams, and not both.
@@ -3905,11 +3915,13 @@ type ExportFactsResponse struct {
 	Export uint64 `protobuf:"varint,1,opt,name=export,proto3" json:"export,omitempty"`
 	// With payload and context. LedgerService.Download gives content over 1 MiB.
 	// In an export by subject, a payload in which others have personal fields comes as a `remainder` without theirs.
+	// The names of others are then empty, as is a `stream` that may hold one.
 	Entries []*Entry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
 	Origin  string   `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	// The seqs of those of the entries that are also about someone else.
 	Shared []uint64 `protobuf:"varint,4,rep,packed,name=shared,proto3" json:"shared,omitempty"`
 	// The seqs of those whose content is left out, since it could not be given without someone else's.
+	// If the person has personal fields in one, its `remainder` has only her values, under the keys that lead to them.
 	SetApart []uint64 `protobuf:"varint,5,rep,packed,name=set_apart,json=setApart,proto3" json:"set_apart,omitempty"`
 	// In the first response: the names that differ from the subjects only in letter case, and are left out.
 	OtherSpellings []string `protobuf:"bytes,6,rep,name=other_spellings,json=otherSpellings,proto3" json:"other_spellings,omitempty"`
@@ -4309,13 +4321,14 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\x04R\x04from\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x04R\x05limit\x12\x16\n" +
-	"\x06origin\x18\x05 \x01(\tR\x06origin\"\x94\x01\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\"\xae\x01\n" +
 	"\fFindResponse\x12*\n" +
 	"\aentries\x18\x01 \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x18\n" +
 	"\adamaged\x18\x02 \x03(\x04R\adamaged\x12\x12\n" +
 	"\x04next\x18\x03 \x01(\x04R\x04next\x12\x12\n" +
 	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x16\n" +
-	"\x06origin\x18\x05 \x01(\tR\x06origin\"\xc5\x01\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\x12\x18\n" +
+	"\astreams\x18\x06 \x03(\tR\astreams\"\xc5\x01\n" +
 	"\x12ExportFactsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
