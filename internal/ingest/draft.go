@@ -99,7 +99,7 @@ func (b *batch) draft(d *draft) error {
 			return fmt.Errorf("%s_ref: %w", contentNames[i], err)
 		}
 	}
-	if err := cmp.Or(d.checkPermanent(), b.checkContext(d), b.checkSignature(d), b.findStream(d)); err != nil {
+	if err := cmp.Or(CheckPermanent(&d.entry.Fact, d.subjects), b.checkContext(d), b.checkSignature(d), b.findStream(d)); err != nil {
 		return err
 	}
 	b.byID[d.fact.GetId()] = d

@@ -11,11 +11,10 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/names"
 )
 
-// checkPermanent refuses an id, type or label that would keep the name of one of the fact's subjects for ever.
-func (d *draft) checkPermanent() error {
-	f := &d.entry.Fact
+// CheckPermanent refuses an id, type or label that would keep the name of one of the fact's subjects for ever.
+func CheckPermanent(f *chain.Fact, subjects []string) error {
 	var room [chain.MaxTextSize]byte
-	for i, subject := range d.subjects {
+	for i, subject := range subjects {
 		name := names.AppendWords(room[:0], subject)
 		var field string
 		switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/committed"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/names"
 	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
@@ -81,17 +82,27 @@ func (b *batch) contentDifference(d *draft, first *chain.Entry) (field string, _
 		return "subjects", nil
 	}
 	for i, subject := range d.subjects {
-		if same, err := b.sameBytes(first, first.Fact.Subjects[i], []byte(subject)); !same {
+		if same, err := b.sameName(first, first.Fact.Subjects[i], subject); !same {
 			return "subjects", err
 		}
 	}
-	if same, err := b.sameBytes(first, first.Fact.Actor, []byte(d.fact.GetActor())); !same {
+	if same, err := b.sameName(first, first.Fact.Actor, d.fact.GetActor()); !same {
 		return "actor", err
 	}
 	if same, err := b.sameBytes(first, first.Fact.Signature, signatureOf(d.fact)); !same {
 		return "signature", err
 	}
 	return "", nil
+}
+
+// sameName compares a name of format 1 by its spelling, since an import then stored names without outer spaces, and in NFC.
+func (b *batch) sameName(first *chain.Entry, ref chain.BlobRef, name string) (bool, error) {
+	same, err := b.sameBytes(first, ref, []byte(name))
+	if same || err != nil || first.Format != 1 || ref.IsZero() {
+		return same, err
+	}
+	stored, err := b.State.NameText(first, ref)
+	return err == nil && names.Spelling(stored) == names.Spelling(name), err
 }
 
 func (b *batch) sameBytes(first *chain.Entry, ref chain.BlobRef, data []byte) (bool, error) {
