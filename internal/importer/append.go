@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/lacuna-ledger/lacuna/client"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -60,10 +62,15 @@ func (p *Plan) Append(ctx context.Context, ledger Ledger, progress Progress) (Re
 		if err := p.identify(ctx, ledger); err != nil {
 			return Result{}, err
 		}
+		for _, in := range p.inputs {
+			if err := p.refuseExposed(ctx, ledger, in); err != nil {
+				return Result{}, fmt.Errorf("nothing was imported: %s: %w", in.name, err)
+			}
+		}
 		result, err := p.appendRows(ctx, ledger, progress)
 		// Another import may have taken the same free ids for its own pipe just before.
-		overtaken := p.inputs[0].shape != "" && p.inputs[0].fresh && result == Result{} && isBareConflict(err)
-		if !overtaken || attempt == maxLikePipes {
+		overtaken := p.inputs[0].isKnownByRows() && p.inputs[0].fresh && result == Result{} && isBareConflict(err)
+		if !overtaken || attempt == maxLikeInputs {
 			return result, err
 		}
 	}
@@ -136,7 +143,7 @@ func (s *sender) count(facts []*lacunav1.NewFact, receipts []*lacunav1.Receipt) 
 	return len(receipts) == 0 || receipts[0].GetOrigin() == s.origin
 }
 
-// isErased reports whether a receipt is of an earlier fact whose payload is gone.
+// isErased reports whether a receipt is of an earlier fact whose payload is gone, wholly or partly.
 func isErased(r *lacunav1.Receipt) bool { return r.GetDuplicate() && len(r.GetSalt()) == 0 }
 
 // A conflictError is a row whose id belongs to a different fact.
@@ -174,6 +181,9 @@ func fitting(facts []*lacunav1.NewFact) int {
 		for _, name := range f.Subjects {
 			size += len(name)
 		}
+		for _, field := range f.Personal {
+			size += proto.Size(field)
+		}
 		for key, value := range f.Labels {
 			size += len(key) + len(value)
 		}
@@ -190,8 +200,8 @@ func (p *Plan) conflictAdvice(in *input) string {
 		return "the row or the flags have changed since it was imported, or --id-from names a field that is not unique"
 	case p.options.Source != "":
 		return "this --source was used with other rows or other flags; give new rows a new --source"
-	case in.shape != "":
-		return "a pipe that began with the same rows was imported before; if this one is new, give it a --source of its own"
+	case in.isKnownByRows():
+		return "an input that began with the same rows was imported before; if this one is new, give it a --source of its own"
 	}
 	return "a file of this name and modification time was imported with other rows or other flags; " +
 		"if this one is new, give it a --source of its own"

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,29 +9,34 @@ import (
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/lacuna-ledger/lacuna/chain"
 )
 
 // A field is a FIELD of the command line: `a.b`, `a|b`, `Patient/{id}` or a mix.
 type field struct {
 	flag, spec string
 	optional   bool
-	choices    []choice
+	// isName is set for a subject or an actor, which is stored as it is written.
+	isName  bool
+	choices []choice
 	// whole is the column whose name is the entire spec, bars and braces included, or -1.
 	whole int
 	seen  bool
 }
 
-// A choice is one side of a bar. A plain path is a template of one part.
-type choice []part
+// A choice is one side of a bar. A plain path is a template of one segment.
+type choice []segment
 
-// A part is literal text, or the first of some paths that has a value.
-type part struct {
+// A segment is literal text, or the first of some paths that has a value.
+type segment struct {
 	text  string
 	paths []*path
 }
 
 type path struct {
-	name string
+	name  string
+	steps []string
 	// The queries are for {"a":{"b":1}} and then, if the name has a dot, for {"a.b":1}.
 	queries []string
 	column  int // in the CSV file being read, or -1
@@ -47,9 +53,9 @@ func parseField(flag, spec string) (*field, error) {
 		mark := rest[at]
 		rest = rest[at+1:]
 		if mark == '|' {
-			last := part{text: text}
+			last := segment{text: text}
 			if c == nil {
-				last = part{paths: parsePaths(text)}
+				last = segment{paths: parsePaths(text)}
 			}
 			f.choices = append(f.choices, append(c, last))
 			c = nil
@@ -59,7 +65,7 @@ func parseField(flag, spec string) (*field, error) {
 		if mark == '}' || !closed || strings.Contains(inside, "{") {
 			return nil, usagef("%s: the braces do not pair up", f)
 		}
-		c = append(c, part{text: text}, part{paths: parsePaths(inside)})
+		c = append(c, segment{text: text}, segment{paths: parsePaths(inside)})
 		rest = after
 	}
 	if slices.ContainsFunc(f.paths(), func(p *path) bool { return p.name == "" }) {
@@ -72,15 +78,35 @@ func parsePaths(names string) (paths []*path) {
 	for name := range strings.SplitSeq(names, "|") {
 		name = strings.TrimSpace(name)
 		steps := strings.Split(name, ".")
-		for i, step := range steps {
-			// Of gjson's own syntax only "each element" is let through. At the end it would mean a count.
-			if step != "#" || i == len(steps)-1 {
-				steps[i] = gjson.Escape(step)
-			}
-		}
-		paths = append(paths, &path{name: name, queries: slices.Compact([]string{strings.Join(steps, "."), gjson.Escape(name)})})
+		paths = append(paths, &path{name: name, steps: steps, queries: slices.Compact([]string{queryOf(steps), gjson.Escape(name)})})
 	}
 	return paths
+}
+
+// eachElement is the step to every element of a list.
+const eachElement = "#"
+
+func queryOf(steps []string) string {
+	escaped := slices.Clone(steps)
+	for i, step := range steps {
+		// Of gjson's own syntax only "each element" is let through. At the end it would mean a count.
+		if step != eachElement || i == len(steps)-1 {
+			escaped[i] = gjson.Escape(step)
+		}
+	}
+	return strings.Join(escaped, ".")
+}
+
+// queriesWithin returns the path's queries, kept to the elements of those lists that it shares with a location.
+func (p *path) queriesWithin(at location) []string {
+	shared := 0
+	for shared < min(len(p.steps), len(at.steps)) && p.steps[shared] == at.steps[shared] {
+		shared++
+	}
+	if !slices.Contains(p.steps[:shared], eachElement) {
+		return p.queries
+	}
+	return []string{queryOf(slices.Concat(at.keys[:shared], p.steps[shared:]))}
 }
 
 func (f *field) paths() (all []*path) {
@@ -94,6 +120,20 @@ func (f *field) paths() (all []*path) {
 
 // tidy makes one text of what differs only in outer spaces or in how its accents are encoded.
 func tidy(s string) string { return norm.NFC.String(strings.TrimSpace(s)) }
+
+// asWritten leaves a name as it is, unless the ledger would refuse it so, as for a tab at its end.
+func asWritten(name string) string {
+	if chain.ValidateText("name", name) != nil {
+		return tidy(name)
+	}
+	return name
+}
+
+// distinctNames sorts names, and keeps one of those that differ only in what tidy removes.
+func distinctNames(names []string) []string {
+	slices.SortFunc(names, func(a, b string) int { return cmp.Or(strings.Compare(tidy(a), tidy(b)), strings.Compare(a, b)) })
+	return slices.CompactFunc(names, func(a, b string) bool { return tidy(a) == tidy(b) })
+}
 
 func sameName(a, b string) bool { return strings.EqualFold(tidy(a), tidy(b)) }
 
@@ -145,9 +185,9 @@ func (f *field) one(r *row) (string, error) {
 // values returns the field's value, or each one in a list.
 func (f *field) values(r *row) (values []string, err error) {
 	if r.cells != nil && f.whole >= 0 {
-		values = cellValue(r, f.whole)
+		values = f.clean(cellValue(r, f.whole))
 	} else {
-		values, err = firstValues(f.choices, r)
+		values, err = f.firstChoice(r)
 	}
 	switch {
 	case err != nil:
@@ -164,10 +204,22 @@ func (f *field) values(r *row) (values []string, err error) {
 	return values, nil
 }
 
-// firstValues returns the values of the first alternative that has any.
-func firstValues[T interface{ values(*row) ([]string, error) }](alternatives []T, r *row) ([]string, error) {
-	for _, alternative := range alternatives {
-		values, err := alternative.values(r)
+// clean changes, in place, the texts of a row into what the fact gets.
+func (f *field) clean(texts []string) []string {
+	for i, text := range texts {
+		if f.isName {
+			texts[i] = asWritten(text)
+		} else {
+			texts[i] = tidy(text)
+		}
+	}
+	return texts
+}
+
+// firstChoice returns the values of the first choice that has any.
+func (f *field) firstChoice(r *row) ([]string, error) {
+	for _, c := range f.choices {
+		values, err := f.valuesOf(c, r)
 		if err != nil || len(values) > 0 {
 			return values, err
 		}
@@ -175,9 +227,21 @@ func firstValues[T interface{ values(*row) ([]string, error) }](alternatives []T
 	return nil, nil
 }
 
-func (c choice) values(r *row) ([]string, error) {
+// firstValues returns the values of the first path that has any.
+func firstValues(paths []*path, r *row) ([]string, error) {
+	for _, p := range paths {
+		values, err := p.values(r)
+		if err != nil || len(values) > 0 {
+			return values, err
+		}
+	}
+	return nil, nil
+}
+
+func (f *field) valuesOf(c choice, r *row) ([]string, error) {
 	if len(c) == 1 {
-		return firstValues(c[0].paths, r)
+		values, err := firstValues(c[0].paths, r)
+		return f.clean(values), err
 	}
 	text := ""
 	for _, p := range c {
@@ -192,7 +256,7 @@ func (c choice) values(r *row) ([]string, error) {
 		if len(values) != 1 {
 			return nil, err
 		}
-		text += values[0]
+		text += strings.TrimSpace(f.clean(values)[0])
 	}
 	return []string{text}, nil
 }
@@ -201,7 +265,7 @@ func (p *path) values(r *row) ([]string, error) {
 	if r.cells != nil {
 		return cellValue(r, p.column), nil
 	}
-	for _, query := range p.queries {
+	for _, query := range p.queriesWithin(r.within) {
 		if value := gjson.GetBytes(r.data, query); value.Exists() {
 			return jsonValues(value.Array()) // what is not a list gives a list of itself
 		}
@@ -232,8 +296,7 @@ func jsonValues(values []gjson.Result) (texts []string, _ error) {
 }
 
 func appendText(dst []string, text string) []string {
-	text = tidy(text)
-	if text != "" {
+	if isFilled(text) {
 		dst = append(dst, text)
 	}
 	return dst

@@ -84,7 +84,7 @@ func (s *sender) isOld(ctx context.Context, in *input, id string) bool {
 			return true
 		}
 	}
-	if in.shape != "" && in != s.input {
+	if in.isKnownByRows() && in != s.input {
 		return true // until its first batch has landed, another pipe can take its ids
 	}
 	if in.fresh {

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-
-	"github.com/zeebo/blake3"
 
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -17,10 +14,10 @@ import (
 // This file asks it before anything is appended.
 
 const (
-	// maxLikePipes is how many different pipes of one shape are told apart. Each costs a later one a comparison.
-	maxLikePipes = 1000
-	// maxLargeLikePipes is that for pipes of more than 1 MiB, whose comparison may need uploads.
-	maxLargeLikePipes = 30
+	// maxLikeInputs is how many different inputs of one shape are told apart. Each costs a later one a comparison.
+	maxLikeInputs = 1000
+	// maxLargeLikeInputs is that for inputs of more than 1 MiB, whose comparison may need uploads.
+	maxLargeLikeInputs = 30
 )
 
 // A match is what the ledger holds under an input's ids.
@@ -34,7 +31,7 @@ const (
 	matchErased
 )
 
-const erasedAdvice = "has been erased, so nothing is left to tell whether these are the same rows; " +
+const erasedAdvice = "has been erased, wholly or partly, so nothing is left to tell whether these are the same rows; " +
 	"if they are, give --skip-erased, and if they are new, give them a --source of their own"
 
 // identify chooses each input's ids, and refuses an input whose rows might be skipped though they are new.
@@ -48,8 +45,8 @@ func (p *Plan) identify(ctx context.Context, ledger Ledger) error {
 		switch {
 		case in.rows == 0:
 			continue
-		case p.isNameless(in):
-			err = p.identifyPipe(ctx, ledger, in, claimed)
+		case in.isKnownByRows():
+			err = p.identifyByRows(ctx, ledger, in, claimed)
 		default:
 			err = p.identifyFile(ctx, ledger, in)
 		}
@@ -62,11 +59,6 @@ func (p *Plan) identify(ctx context.Context, ledger Ledger) error {
 	return nil
 }
 
-// isNameless reports whether only its rows can tell an input from another.
-func (p *Plan) isNameless(in *input) bool {
-	return in.info == nil && p.mapping.id == nil && p.options.Source == ""
-}
-
 func (p *Plan) identifyFile(ctx context.Context, ledger Ledger, in *input) error {
 	found, err := p.match(ctx, ledger, in)
 	if err == nil && found == matchErased && !p.options.SkipErased {
@@ -76,19 +68,27 @@ func (p *Plan) identifyFile(ctx context.Context, ledger Ledger, in *input) error
 	return err
 }
 
-// identifyPipe gives a pipe the ids of the earlier one with its rows, or else the first of its shape that are free.
-func (p *Plan) identifyPipe(ctx context.Context, ledger Ledger, in *input, claimed map[string]*input) error {
-	limit := maxLikePipes
+// identifyByRows gives an input the ids of the earlier one with its rows, or else the first of its shape that are free.
+func (p *Plan) identifyByRows(ctx context.Context, ledger Ledger, in *input, claimed map[string]*input) error {
+	if in.namedPrefix != "" {
+		in.idPrefix = in.namedPrefix
+		err := p.identifyFile(ctx, ledger, in)
+		if err != nil || !in.fresh { // it has ids from its name, as release 0.1 gave every file
+			return err
+		}
+	}
+	limit := maxLikeInputs
 	if in.size > lacunav1.MaxInline {
-		limit = maxLargeLikePipes
+		limit = maxLargeLikeInputs
 	}
 	erasedPrefix := ""
 	in.fresh = false
-	for number := range limit {
-		in.idPrefix = pipePrefix(in.shape, number)
+	for number, compared := 0, 0; compared < limit; number++ {
+		in.idPrefix = shapePrefix(in.shape, number)
 		if other := claimed[in.idPrefix]; other != nil && !sameBytes(other, in) {
 			continue
 		}
+		compared++
 		found, err := p.match(ctx, ledger, in)
 		switch {
 		case isBareConflict(err):
@@ -104,11 +104,11 @@ func (p *Plan) identifyPipe(ctx context.Context, ledger Ledger, in *input, claim
 			in.idPrefix = erasedPrefix
 			return nil
 		default:
-			return errors.New("all that was imported from an earlier pipe like this one " + erasedAdvice)
+			return errors.New("all that was imported from an earlier input like this one " + erasedAdvice)
 		}
 	}
-	return fmt.Errorf("%d pipes with as many rows, and the same streams, types, labels and times, were imported before, "+
-		"and no more are told apart; give each pipe a --source of its own, or give --id-from", limit)
+	return fmt.Errorf("%d inputs that only their rows tell from this one were imported before, "+
+		"and no more are told apart; give each a --source of its own, or give --id-from", limit)
 }
 
 // errMatched ends a comparison that has its answer.
@@ -147,19 +147,4 @@ func (p *Plan) match(ctx context.Context, ledger Ledger, in *input) (match, erro
 
 func sameBytes(a, b *input) bool {
 	return slices.EqualFunc(a.blocks, b.blocks, func(x, y block) bool { return x.digest == y.digest })
-}
-
-// addToShape adds a row to the shape of a pipe. That is a digest of the permanent
-// fields of its rows, so it tells nothing that the chain does not.
-func addToShape(shape *blake3.Hasher, f *lacunav1.NewFact) {
-	fmt.Fprintf(shape, "%q %q %d %d", f.GetStream(), f.GetType(), f.GetValidFrom().GetSeconds(), f.GetValidFrom().GetNanos())
-	for _, key := range slices.Sorted(maps.Keys(f.GetLabels())) {
-		fmt.Fprintf(shape, " %q %q", key, f.GetLabels()[key])
-	}
-	fmt.Fprintln(shape)
-}
-
-// pipePrefix begins the ids of one of the pipes that have a shape. No file's name is empty, and no --source holds a NUL.
-func pipePrefix(shape string, number int) string {
-	return idPrefix(fmt.Sprintf("\x00%s\x00%d", shape, number))
 }

@@ -25,7 +25,7 @@ func checkDefaultIDs(inputs []*input) error {
 	for _, in := range inputs {
 		earlier := byPrefix[in.idPrefix]
 		switch {
-		case in.shape != "": // a pipe's ids are chosen later
+		case in.isKnownByRows(): // its ids are chosen later
 		case earlier == nil:
 			byPrefix[in.idPrefix] = in
 		case !slices.Equal(earlier.blocks, in.blocks):

@@ -9,14 +9,12 @@ package importer
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 
-	"github.com/zeebo/blake3"
-
+	"github.com/lacuna-ledger/lacuna/chain"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -30,6 +28,7 @@ type Options struct {
 	Type, TypeFrom     string
 	IDFrom, Source     string
 	SubjectFrom        []string
+	Personal           []string // SUBJECT_FIELD=FIELD
 	ActorFrom          string
 	LabelFrom          []string // KEY=FIELD
 	Optional           []string
@@ -114,7 +113,7 @@ func (p *Plan) Reads(path string) bool {
 // Close releases the temporary file, if there is one.
 func (p *Plan) Close() error { return p.scratch.close() }
 
-// Check reads the inputs to their ends, and reports the first problem.
+// Check reads the inputs to their ends, and reports the first problem. One that depends on the ledger is left to [Plan.Exposure].
 func (p *Plan) Check(ctx context.Context, progress Progress) error {
 	ids := newIDSet(&p.scratch)
 	p.Bytes = 0
@@ -136,7 +135,8 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 	in := p.inputs[index]
 	times := &timeJudge{clock: p.mapping.clock, field: p.mapping.when, open: p.mapping.clock.orders}
 	m := mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: times.read}
-	shape := blake3.New()
+	namer := p.newNamer(in)
+	var permanent chain.Fact
 	err := scan(ctx, in.firstPass, func(c *chunk) error {
 		if err := m.bind(c.header); err != nil {
 			return err
@@ -145,7 +145,7 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 			r := &c.rows[i]
 			fact, err := m.fact(r)
 			if err == nil {
-				err = m.validate(fact)
+				err = m.validate(fact, &permanent)
 			}
 			if err != nil {
 				return &lineError{r.line, err}
@@ -155,9 +155,10 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 					return err
 				}
 			}
-			if p.isNameless(in) {
-				addToShape(shape, fact)
+			if exposure := p.exposure(fact, &permanent); exposure != nil && in.exposure == nil {
+				in.exposure = &lineError{r.line, exposure}
 			}
+			namer.add(fact)
 			if p.First == nil {
 				fact.Payload = nil
 				p.First = fact
@@ -170,12 +171,9 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 		return err
 	}
 	in.rows = m.rows
-	if p.isNameless(in) {
-		in.shape = hex.EncodeToString(shape.Sum(nil))
-		in.idPrefix = pipePrefix(in.shape, 0)
-		if p.Rows == 0 && p.First != nil {
-			p.First.Id = rowID(in.idPrefix, 1)
-		}
+	namer.finish()
+	if in.isKnownByRows() && p.Rows == 0 && p.First != nil {
+		p.First.Id = rowID(in.idPrefix, 1)
 	}
 	in.order, err = times.verdict()
 	if err != nil {
@@ -199,8 +197,15 @@ func (p *Plan) gatherNotices() {
 		}
 	}
 	for _, f := range p.mapping.fields {
-		if p.Rows > 0 && !f.seen {
+		if p.Rows > 0 && !f.seen && (f.flag != personalFlag || !f.isName) {
 			notef("no row has a value for %s", f)
+		}
+	}
+	for _, personal := range p.mapping.personal {
+		if personal.leavesName {
+			notef("%s: a row holds its subject's name outside her personal fields, so erasing her takes that row whole; "+
+				"to keep the rest, give --personal for the field with the name too", personal)
+			return
 		}
 	}
 }

@@ -37,13 +37,17 @@ type input struct {
 	fresh bool
 
 	// What the first pass learnt.
-	blocks    []block
-	size      int64
-	rows      int64
-	shape     string // of a pipe that has no other identity
-	header    *header
-	order     dateOrder
-	rowsAlone bool // JSON, with each row on a line of its own
+	blocks []block
+	size   int64
+	rows   int64
+	// shape is set for an input that is known by its rows.
+	shape string
+	// namedPrefix is set for a file whose name gives away a name in its rows. It begins the ids that would come from that.
+	namedPrefix string
+	exposure    error
+	header      *header
+	order       dateOrder
+	rowsAlone   bool // JSON, with each row on a line of its own
 }
 
 type block struct {

@@ -26,6 +26,7 @@ type mapping struct {
 	subjects                          []*field
 	labels                            []labelField
 	fields                            []*field // all of the above
+	personal                          []*personalField
 	clock                             *clock
 }
 
@@ -44,7 +45,7 @@ func newMapping(o Options) (*mapping, error) {
 	m := &mapping{fixedStream: o.Stream, fixedType: o.Type}
 	var err error
 	m.clock, err = newClock(o)
-	return m, cmp.Or(m.parseFields(o), m.markOptional(o.Optional), err)
+	return m, cmp.Or(m.parseFields(o), m.parsePersonal(o.Personal), m.markOptional(o.Optional), err)
 }
 
 func (m *mapping) parseFields(o Options) (err error) {
@@ -52,6 +53,7 @@ func (m *mapping) parseFields(o Options) (err error) {
 		f, parseErr := parseField(flag, spec)
 		err = cmp.Or(err, parseErr)
 		if parseErr == nil {
+			f.isName = flag == "--subject-from" || flag == "--actor-from"
 			m.fields = append(m.fields, f)
 		}
 		return f
@@ -83,6 +85,22 @@ func (m *mapping) parseFields(o Options) (err error) {
 	return err
 }
 
+func (m *mapping) parsePersonal(specs []string) error {
+	for _, spec := range specs {
+		p, err := parsePersonal(spec)
+		if err != nil {
+			return err
+		}
+		sameValue := func(other *personalField) bool { return other.value.spec == p.value.spec }
+		if i := slices.IndexFunc(m.personal, sameValue); i >= 0 {
+			return usagef("%s overlaps %s, and a value can belong to only one", p, m.personal[i])
+		}
+		m.personal = append(m.personal, p)
+		m.fields = append(m.fields, p.subject, p.value)
+	}
+	return nil
+}
+
 func (m *mapping) markOptional(specs []string) error {
 	for _, spec := range specs {
 		used := false
@@ -93,7 +111,7 @@ func (m *mapping) markOptional(specs []string) error {
 			}
 		}
 		if !used {
-			return usagef("--optional %q is not the FIELD of a --subject-from, --actor-from, --label-from or --time-from", spec)
+			return usagef("--optional %q is not the FIELD of a --subject-from, --actor-from, --label-from, --time-from or --personal", spec)
 		}
 	}
 	return nil
@@ -118,6 +136,8 @@ type mapper struct {
 	readTime func(text string, line int) (time.Time, error)
 	header   *header
 	rows     int64
+	// sources are the flags that gave the personal fields of the last fact.
+	sources []*personalField
 }
 
 func (m *mapper) bind(h *header) error {
@@ -167,9 +187,10 @@ func (m *mapper) fact(r *row) (*lacunav1.NewFact, error) {
 		}
 		f.Subjects = append(f.Subjects, names...)
 	}
-	// Sorted, so that a name given twice counts once and the order of the flags makes no other fact.
-	slices.Sort(f.Subjects)
-	f.Subjects = slices.Compact(f.Subjects)
+	if err := m.addPersonal(f, r); err != nil {
+		return nil, err
+	}
+	sortSubjects(f)
 	if when != "" {
 		t, err := m.readTime(when, r.line)
 		if err != nil {
@@ -180,13 +201,35 @@ func (m *mapper) fact(r *row) (*lacunav1.NewFact, error) {
 	return f, nil
 }
 
-// validate applies the daemon's own rules.
-func (m *mapper) validate(f *lacunav1.NewFact) error {
-	err := f.Permanent(new(chain.Fact))
-	if bad, ok := errors.AsType[*chain.FieldError](err); ok {
-		return fmt.Errorf("%s %s", m.flagOf(bad.Field), bad.Problem)
+// sortSubjects makes a name that is given twice count once, and the order of the flags make no other fact.
+func sortSubjects(f *lacunav1.NewFact) {
+	f.Subjects = distinctNames(f.GetSubjects())
+	for _, p := range f.GetPersonal() {
+		if !slices.Contains(f.GetSubjects(), p.GetSubject()) {
+			kept := slices.IndexFunc(f.GetSubjects(), func(name string) bool { return tidy(name) == tidy(p.GetSubject()) })
+			p.Subject = f.GetSubjects()[kept]
+		}
 	}
-	return err
+}
+
+// validate applies the daemon's own rules to the last fact, and fills in its permanent fields.
+func (m *mapper) validate(f *lacunav1.NewFact, permanent *chain.Fact) error {
+	if err := f.Permanent(permanent); err != nil {
+		return m.explain(err)
+	}
+	return m.checkPersonal(f)
+}
+
+// explain words the daemon's refusal of the last fact by the flags.
+func (m *mapper) explain(err error) error {
+	bad, ok := errors.AsType[*chain.FieldError](err)
+	if !ok {
+		return err
+	}
+	if source := m.sourceOf(bad.Field); source != nil {
+		return fmt.Errorf("%s: the pointer %s", source, bad.Problem)
+	}
+	return fmt.Errorf("%s %s", m.flagOf(bad.Field), bad.Problem)
 }
 
 // flagOf names the flag that gave a field of the fact.
@@ -195,6 +238,10 @@ func (m *mapping) flagOf(factField string) string {
 	switch {
 	case from[factField] != nil:
 		return from[factField].String()
+	case factField == "payload":
+		return "the row"
+	case factField == "subjects" && m.personal != nil:
+		return "--subject-from or " + personalFlag
 	case factField == "subjects", factField == "labels":
 		return "--" + strings.TrimSuffix(factField, "s") + "-from"
 	}

@@ -35,6 +35,8 @@ type row struct {
 	line  int
 	data  []byte   // a JSON object: the payload
 	cells []string // CSV only
+	// within is set while a personal value's subject is read: a path through the same list then stays in that element.
+	within location
 }
 
 // A chunk is a run of rows.
@@ -69,7 +71,7 @@ func (k *chunker) add(line int, data []byte, cells []string) error {
 	c := k.current
 	start := len(c.data)
 	c.data = append(c.data, data...)
-	c.rows = append(c.rows, row{line, slices.Clip(c.data[start:]), cells})
+	c.rows = append(c.rows, row{line: line, data: slices.Clip(c.data[start:]), cells: cells})
 	if len(c.rows) < chunkRows && len(c.data) < chunkBytes {
 		return nil
 	}

@@ -38,13 +38,17 @@ func ImportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 		Long: `Appends a fact for each row, in order, after checking every file to its end. FILE may be -.
 
 A FIELD is a CSV column or a dotted path into a JSON row. a|b takes the first that has a
-value, and Patient/{id} is a template. Streams, types, ids and labels can never be erased.
+value, and Patient/{id} is a template. Types, ids and labels can never be erased.
+
+--personal says that the value of FIELD belongs to the subject in SUBJECT_FIELD. Erasing her
+then takes her values, and leaves the rest of the row. A row without the value has no such part.
 
 Running an import again adds nothing twice. Without --id-from or --source, a row is known by
 its number and by its file's name and modification time, so a file that is saved again is new.
 A pipe is known by its rows; to add the very same rows again, give a new --source.`,
 		Example: `  lacuna import orders.jsonl --stream-from 'order/{id}' --type-from event --subject-from customer.email
   lacuna import visits.csv --stream-from case --type visit --time-from date --time-format dmy --dry-run
+  lacuna import loans.csv --stream-from loan --type granted --personal 'guarantor=guarantor|phone'
   zcat may.jsonl.gz | lacuna import - --source may --stream audit --type login`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
@@ -61,6 +65,7 @@ A pipe is known by its rows; to add the very same rows again, give a new --sourc
 	flags.StringVar(&f.Source, "source", "", "a `NAME` to know a pipe or a growing file by, in place of its name and time")
 	flags.BoolVar(&f.SkipErased, "skip-erased", false, "take an input for one that was imported before, even if all of that has been erased")
 	flags.StringArrayVar(&f.SubjectFrom, "subject-from", nil, "a `FIELD` with who the fact is about; repeatable")
+	flags.StringArrayVar(&f.Personal, "personal", nil, "`SUBJECT_FIELD=FIELD`: this value belongs to that subject; repeatable")
 	flags.StringVar(&f.ActorFrom, "actor-from", "", "the `FIELD` with who acted")
 	flags.StringArrayVar(&f.LabelFrom, "label-from", nil, "a permanent label, as `KEY=FIELD`; repeatable")
 	flags.StringVar(&f.TimeFrom, "time-from", "", "the `FIELD` with the time from which the fact is valid")
@@ -100,6 +105,9 @@ func runImport(ctx context.Context, out *terminal.Terminal, conn *connect.Connec
 		return errors.Join(fmt.Errorf("nothing was imported: %w", err), target.close())
 	}
 	if f.dryRun {
+		if err := plan.Exposure(); err != nil {
+			return fmt.Errorf("nothing was imported: %w", err)
+		}
 		return printDryRun(out, plan)
 	}
 	bar := out.ByteProgress("importing", plan.Bytes)
@@ -128,7 +136,7 @@ func printImport(out *terminal.Terminal, plan *importer.Plan, r importer.Result)
 	}
 	out.Printf("Rows: %d. Imported: %d. Skipped as already in the ledger: %d.\n", plan.Rows, r.Imported, r.Skipped)
 	if r.Erased > 0 {
-		out.Printf("Of those, erased and so known only by their ids: %d.\n", r.Erased)
+		out.Printf("Of those, wholly or partly erased and so known only by their ids: %d.\n", r.Erased)
 	}
 	return nil
 }
@@ -140,7 +148,6 @@ func printDryRun(out *terminal.Terminal, plan *importer.Plan) error {
 	out.Printf("Rows that pass the check: %d. Nothing was imported.\n", plan.Rows)
 	if first := plan.First; first != nil {
 		var rows terminal.Fields
-		rows.Add("stream", first.GetStream())
 		rows.Add("type", first.GetType())
 		rows.Add("id", first.GetId())
 		rows.Add("valid from", terminal.FormatTime(first.GetValidFrom()))
@@ -149,6 +156,13 @@ func printDryRun(out *terminal.Terminal, plan *importer.Plan) error {
 		}
 		out.Printf("The first fact would keep this for ever:\n")
 		out.PrintTable(rows.Indented())
+		var erasable terminal.Fields
+		erasable.Add("stream", first.GetStream())
+		for _, field := range first.GetPersonal() {
+			erasable.Add("personal field", field.GetPointer())
+		}
+		out.Printf("Among what can be erased, it would have:\n")
+		out.PrintTable(erasable.Indented())
 	}
 	return nil
 }
