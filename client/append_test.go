@@ -84,7 +84,7 @@ func TestErrorsHaveKinds(t *testing.T) {
 	if failure, ok := errors.AsType[*client.Error](err); !ok || failure.Fact != 1 {
 		t.Errorf("%v does not give the fact's index", err)
 	}
-	if field, ok := errors.AsType[*chain.FieldError](batch(c, fact("ada@example.com", "x"))); !ok || !strings.HasSuffix(field.Field, "stream") {
+	if field, ok := errors.AsType[*chain.FieldError](batch(c, addressed("x"))); !ok || !strings.HasSuffix(field.Field, "id") {
 		t.Errorf("got %v", field)
 	}
 	if n := len(readAll(t, c, nil)); n != 1 {
@@ -164,6 +164,11 @@ func TestSignsCitedContentAndDigests(t *testing.T) {
 	}
 }
 
+// addressed returns a fact with an e-mail address in a permanent field.
+func addressed(payload string) *client.Fact {
+	return &client.Fact{Id: "ada@example.com", Stream: "s", Type: "noted", Payload: []byte(payload)}
+}
+
 func TestARefusedFactUploadsNothing(t *testing.T) {
 	_, c := start(t)
 	large := string(noise(2 << 20))
@@ -171,7 +176,7 @@ func TestARefusedFactUploadsNothing(t *testing.T) {
 	before := size(t, c)
 	conflicting := fact("other", large)
 	conflicting.Id = taken.GetId()
-	for _, facts := range [][]*client.Fact{{fact("ada@example.com", large)}, {fact("s", large), fact("", "x")}, {conflicting}} {
+	for _, facts := range [][]*client.Fact{{addressed(large)}, {fact("s", large), fact("", "x")}, {conflicting}} {
 		if _, err := c.AppendBatch(t.Context(), facts); err == nil {
 			t.Error("a bad fact landed")
 		}

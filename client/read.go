@@ -27,6 +27,7 @@ const (
 )
 
 // Get returns one entry. An erased fact is no error: it has markers in place of its content.
+// A partly erased one has them too, and a Remainder: see [Client.Remainder].
 //
 // The seq counts as being from the first origin that this Client met. For one that
 // you have kept, or once the ledger has been restored, use [Client.GetUnder].

@@ -22,6 +22,7 @@ type Event struct {
 
 	// Next, Origin and SubjectNumbers are the From, Origin and SubjectNumbers of a [Subscription]
 	// that goes on after this event. Store them with whatever the event changed.
+	// The numbers are those of the filter's stream as well as its subject.
 	Next           uint64
 	Origin         string
 	SubjectNumbers []uint64

@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
-	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -23,15 +22,21 @@ func PrintEntry(out *terminal.Terminal, e *lacunav1.Entry) error {
 	_, err := fmt.Fprintf(out.Stdout, "%6d  %s  %s\n", e.GetSeq(), Time(e.GetRecordedAt()), terminal.Safe(summarize(e)))
 	payload := e.GetPayload()
 	switch {
+	case e.GetRemainder() != nil:
+		printIndented(out, e.GetRemainder().GetData())
 	case !Opened(payload):
 	case LeftOut(payload) || !utf8.Valid(payload.GetData()):
 		out.Printf("        (%d bytes, which `lacuna cat %d` gives)\n", payload.GetSize(), e.GetSeq())
 	default:
-		for line := range strings.Lines(string(payload.GetData())) {
-			out.Printf("        %s\n", terminal.SafeLines(strings.TrimRight(line, "\r\n")))
-		}
+		printIndented(out, payload.GetData())
 	}
 	return err
+}
+
+func printIndented(out *terminal.Terminal, text []byte) {
+	for line := range strings.Lines(string(text)) {
+		out.Printf("        %s\n", terminal.SafeLines(strings.TrimRight(line, "\r\n")))
+	}
 }
 
 func printDamagedEntry(out *terminal.Terminal, e *lacunav1.Entry) error {
@@ -50,59 +55,48 @@ func printDamagedEntry(out *terminal.Terminal, e *lacunav1.Entry) error {
 }
 
 func summarize(e *lacunav1.Entry) string {
-	parts := []string{fmt.Sprintf("%s@%d", e.GetStream(), e.GetRevision()), e.GetType()}
+	words := []string{fmt.Sprintf("%s@%d", Stream(e), e.GetRevision()), e.GetType()}
 	if e.GetRecord() != nil {
-		parts = []string{"(" + e.GetKind() + ")", describeRecord(e.GetRecord())}
+		words = []string{"(" + e.GetKind() + ")", Record(e.GetRecord())}
 	}
-	if e.GetErased() == nil && len(e.GetSubjects()) > 0 {
-		parts = append(parts, "about "+Names(e.GetSubjects()...))
+	if ShowsNames(e) && len(e.GetSubjects()) > 0 {
+		words = append(words, "about "+Names(e.GetSubjects()...))
 	}
-	if e.GetErased() == nil && e.GetActor() != nil {
-		parts = append(parts, "by "+Names(e.GetActor()))
+	if ShowsNames(e) && e.GetActor() != nil {
+		words = append(words, "by "+Names(e.GetActor()))
 	}
 	if e.GetSupersedes() != 0 {
-		parts = append(parts, fmt.Sprint("supersedes ", e.GetSupersedes()))
+		words = append(words, fmt.Sprint("supersedes ", e.GetSupersedes()))
 	}
-	parts = append(parts, Labels(e.GetLabels()))
-	if marker := EntryMarker(e); marker != nil {
-		parts = append(parts, fmt.Sprintf("[erased by erasure %d]", marker.GetErasure()))
+	words = append(words, Labels(e.GetLabels()))
+	if marker := EntryMarker(e); IsPartlyErased(e) {
+		words = append(words, fmt.Sprintf("[partly erased by erasure %d]", marker.GetErasure()))
+	} else if marker != nil {
+		words = append(words, fmt.Sprintf("[erased by erasure %d]", marker.GetErasure()))
 	}
 	if IsDamaged(e) {
-		parts = append(parts, "[DAMAGED]")
+		words = append(words, "[DAMAGED]")
 	}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "  ")
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), "  ")
 }
 
-func describeRecord(r *entryv1.Record) string {
-	const listed = 10
-	switch kind := r.GetKind().(type) {
-	case *entryv1.Record_Opening:
-		return kind.Opening.GetOrigin()
-	case *entryv1.Record_Erasure:
-		entries := kind.Erasure.GetEntries()
-		var seqs []uint64
-		for _, erased := range entries[:min(listed, len(entries))] {
-			seqs = append(seqs, erased.GetSeq())
-		}
-		if len(entries) == 0 {
-			return "of shared content"
-		} else if len(entries) > listed {
-			return fmt.Sprintf("of %s and %d more", Seqs(seqs), len(entries)-listed)
-		}
-		return "of " + Seqs(seqs)
-	case *entryv1.Record_Completion:
-		return fmt.Sprint("of erasure ", kind.Completion.GetErasure())
-	case *entryv1.Record_Release:
-		return fmt.Sprint("of hold ", kind.Release.GetHold())
-	case *entryv1.Record_Retention:
-		return kind.Retention.GetPolicy() + " for " + kind.Retention.GetType()
-	case *entryv1.Record_Credential:
-		return kind.Credential.GetName() + " as " + strings.Join(kind.Credential.GetRoles(), ", ")
-	case *entryv1.Record_Revocation:
-		return fmt.Sprint("of credential ", kind.Revocation.GetCredential())
+// Stream gives the name of a fact's stream, or what became of it. The number tells one such stream from another.
+func Stream(e *lacunav1.Entry) string {
+	name := e.GetStreamName()
+	switch {
+	case name.GetDamaged():
+		return fmt.Sprintf("[DAMAGED stream name %d]", name.GetNumber())
+	case name.GetErased() != nil:
+		return fmt.Sprintf("[erased stream name %d]", name.GetNumber())
 	}
-	return ""
+	return e.GetStream()
 }
+
+// IsPartlyErased reports whether a fact has lost personal fields, and keeps its remainder.
+func IsPartlyErased(e *lacunav1.Entry) bool { return e.GetErased() != nil && e.GetRemainder() != nil }
+
+// ShowsNames reports whether a fact still has its subjects and its actor.
+func ShowsNames(e *lacunav1.Entry) bool { return e.GetErased() == nil || IsPartlyErased(e) }
 
 func Names(names ...*lacunav1.Name) string {
 	var texts []string

@@ -34,7 +34,14 @@ type EntryJSON struct {
 	Principal  PrincipalJSON     `json:"principal"`
 	Origin     string            `json:"origin,omitempty"`
 
-	Subjects     []string `json:"subjects,omitempty"`
+	// PartlyErased stands beside Erased, so that a reader that knows nothing of personal fields drops the fact.
+	PartlyErased bool `json:"partly_erased,omitzero"`
+	// StreamName is set if the name is erased or damaged, and Stream therefore empty.
+	StreamName *streamNameJSON `json:"stream_name,omitzero"`
+
+	Subjects []string `json:"subjects,omitempty"`
+	// Personal are those of the subjects who have, or had, personal fields in the payload.
+	Personal     []string `json:"personal,omitempty"`
 	Actor        string   `json:"actor,omitempty"`
 	MediaType    string   `json:"media_type,omitempty"`
 	ValidFrom    string   `json:"valid_from,omitempty"`
@@ -54,6 +61,14 @@ type EntryJSON struct {
 	// Text is a string, since JSON that was embedded as a value would lose its spacing.
 	Payload       *string `json:"payload,omitzero"`
 	PayloadBase64 string  `json:"payload_base64,omitempty"`
+	Remainder     string  `json:"remainder,omitempty"`
+}
+
+type streamNameJSON struct {
+	Number  uint64      `json:"number"`
+	Erased  bool        `json:"erased"`
+	Marker  *markerJSON `json:",embed"`
+	Damaged bool        `json:"damaged,omitzero"`
 }
 
 // kindDamaged stands for the kind of an entry that fails its check.
@@ -97,13 +112,18 @@ func NewEntryJSON(e *lacunav1.Entry) *EntryJSON {
 		DerivedFrom: e.GetDerivedFrom(), Supersedes: e.GetSupersedes(), Record: e.GetRecord(),
 		View: newContentJSON(e.GetView()), Projection: newContentJSON(e.GetProjection()), Signature: newContentJSON(e.GetSignature()),
 		Claim: payload.GetClaim(), DigestOnly: payload.GetDigestOnly(), Origin: e.GetOrigin(),
+		PartlyErased: IsPartlyErased(e), Remainder: string(e.GetRemainder().GetData()), StreamName: newStreamNameJSON(e.GetStreamName()),
 	}
 	if e.GetDamaged() {
 		j.Kind = kindDamaged
 	}
 	for _, subject := range e.GetSubjects() {
-		if subject.GetName() != "" {
-			j.Subjects = append(j.Subjects, subject.GetName())
+		if subject.GetName() == "" {
+			continue
+		}
+		j.Subjects = append(j.Subjects, subject.GetName())
+		if subject.GetPersonal() {
+			j.Personal = append(j.Personal, subject.GetName())
 		}
 	}
 	if Opened(payload) {
@@ -115,6 +135,14 @@ func NewEntryJSON(e *lacunav1.Entry) *EntryJSON {
 		j.Payload = new(string(data))
 	}
 	return j
+}
+
+func newStreamNameJSON(name *lacunav1.Name) *streamNameJSON {
+	marker := name.GetErased()
+	if marker == nil && !name.GetDamaged() {
+		return nil
+	}
+	return &streamNameJSON{Number: name.GetNumber(), Erased: marker != nil, Marker: newMarkerJSON(marker), Damaged: name.GetDamaged()}
 }
 
 func NewPrincipalJSON(p *entryv1.Principal) PrincipalJSON {
@@ -144,7 +172,7 @@ func EntryMarker(e *lacunav1.Entry) *lacunav1.Marker {
 
 // IsDamaged reports whether the entry, or any content or name that came with it, is damaged.
 func IsDamaged(e *lacunav1.Entry) bool {
-	return e.GetDamaged() ||
+	return e.GetDamaged() || e.GetRemainder().GetDamaged() || e.GetStreamName().GetDamaged() ||
 		e.GetPayload().GetDamaged() || e.GetView().GetDamaged() || e.GetProjection().GetDamaged() || e.GetSignature().GetDamaged() ||
 		e.GetActor().GetDamaged() || slices.ContainsFunc(e.GetSubjects(), (*lacunav1.Name).GetDamaged)
 }

@@ -31,7 +31,11 @@ its place. With --valid-at or --known-at, a fact that had been superseded gives 
 correction. A plain date is its first instant in UTC.
 
 With --json --payloads, "payload" is the exact text. Bytes that are not UTF-8, or more
-than 1 MiB, come as "payload_base64" instead.
+than 1 MiB, come as "payload_base64" instead. A partly erased fact has "erased" and
+"partly_erased" set, and "remainder" in place of "payload", with null for each erased value.
+
+--subject matches a name however its spaces and accents are encoded. Names that differ only
+in letter case may be other people: they are left out, and named on standard error.
 
 A restore uses the seqs of lost entries again. To resume, give --from the seq after the last
 line, and --origin that line's "origin". If a restore has lost that position, the command
@@ -71,6 +75,9 @@ exits 1 and says where to go on.`,
 		if _, err := conn.Connect(ctx); err != nil {
 			return err
 		}
+		if err := offerSpellings(ctx, out, conn, filter.GetSubject()); err != nil {
+			return err
+		}
 		advice := "drop what you have from seq %d on, and go on with --from %[1]d --origin %s"
 		if f.query.GetReverse() || f.query.GetFilter().GetDerivedFrom() != 0 {
 			advice = "drop what you have from seq %d on, and start again with --origin %s"
@@ -80,6 +87,20 @@ exits 1 and says where to go on.`,
 		}
 		return connect.ExplainRestore(listEntries(ctx, out, conn, &f.query), advice)
 	})
+}
+
+func offerSpellings(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, subject string) error {
+	if subject == "" {
+		return nil
+	}
+	others, err := conn.Client.OtherSpellings(ctx, subject)
+	for _, name := range others {
+		out.Noticef(`Not listed: the facts about "%s", a name that differs only in letter case.`, terminal.Safe(name))
+	}
+	if errors.Is(err, client.ErrDamaged) {
+		return nil // the listing ends with the same error, after what it can show
+	}
+	return err
 }
 
 func listEntries(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, query *client.Query) error {

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -54,11 +55,14 @@ func printEntryInFull(out *terminal.Terminal, e *lacunav1.Entry) error {
 	j := present.NewEntryJSON(e)
 	j.Payload = nil
 	j.PayloadBase64 = ""
+	j.Remainder = ""
 	var rows terminal.Fields
 	rows.Add("seq", fmt.Sprint(j.Seq))
 	rows.Add("origin", j.Origin)
 	rows.Add("kind", j.Kind)
-	if marker := present.EntryMarker(e); marker != nil {
+	if marker := present.EntryMarker(e); present.IsPartlyErased(e) {
+		rows.Add("state", "partly "+present.Marker(marker))
+	} else if marker != nil {
 		rows.Add("state", present.Marker(marker))
 	}
 	rows.Add("recorded", terminal.FormatTime(e.GetRecordedAt()))
@@ -71,6 +75,9 @@ func printEntryInFull(out *terminal.Terminal, e *lacunav1.Entry) error {
 		if err != nil {
 			return err
 		}
+		if words := present.Record(e.GetRecord()); words != "" {
+			rows.Add("summary", j.Kind+" "+words)
+		}
 		rows.Add("record", string(record))
 	}
 	return out.PrintFields(j, rows)
@@ -78,13 +85,15 @@ func printEntryInFull(out *terminal.Terminal, e *lacunav1.Entry) error {
 
 func addFact(f *terminal.Fields, e *lacunav1.Entry) {
 	f.Add("id", e.GetId())
-	f.Add("stream", e.GetStream())
+	f.Add("stream", present.Stream(e))
 	f.Add("revision", fmt.Sprint(e.GetRevision()))
 	f.Add("type", e.GetType())
 	f.Add("media type", e.GetMediaType())
 	f.Add("labels", present.Labels(e.GetLabels()))
-	if e.GetErased() == nil {
+	if present.ShowsNames(e) {
+		withoutFields := func(subject *lacunav1.Name) bool { return !subject.GetPersonal() }
 		f.Add("subjects", present.Names(e.GetSubjects()...))
+		f.Add("personal fields of", present.Names(slices.DeleteFunc(slices.Clone(e.GetSubjects()), withoutFields)...))
 		f.Add("actor", present.Names(e.GetActor()))
 	}
 	f.Add("valid from", terminal.FormatTime(e.GetValidFrom()))
@@ -94,6 +103,7 @@ func addFact(f *terminal.Fields, e *lacunav1.Entry) {
 		f.Add("supersedes", fmt.Sprint(e.GetSupersedes()))
 	}
 	f.Add("payload", describeContent(e.GetPayload()))
+	f.Add("remainder", describeRemainder(e))
 	f.Add("view", describeContent(e.GetView()))
 	f.Add("projection", describeContent(e.GetProjection()))
 	f.Add("engine commit", e.GetEngineCommit())
@@ -102,6 +112,18 @@ func addFact(f *terminal.Fields, e *lacunav1.Entry) {
 	} else {
 		f.Add("signature", describeContent(e.GetSignature()))
 	}
+}
+
+func describeRemainder(e *lacunav1.Entry) string {
+	remainder := e.GetRemainder()
+	switch {
+	case remainder == nil:
+		return ""
+	case remainder.GetDamaged():
+		return "DAMAGED"
+	}
+	return fmt.Sprintf("%d bytes, with null for %s; `lacuna cat %d --remainder` writes it",
+		len(remainder.GetData()), present.Counted(len(remainder.GetGaps()), "erased value"), e.GetSeq())
 }
 
 func describeContent(c *lacunav1.Content) string {

@@ -242,7 +242,7 @@ func printReceipt(out *terminal.Terminal, id string, r *lacunav1.Receipt) error 
 		return out.PrintJSON(receipt)
 	}
 	if r.GetErased() != nil {
-		out.Noticef("This fact was appended before and has been %s. Nothing was stored.", present.Marker(r.GetErased()))
+		out.Noticef("This fact was appended before and has been %s, wholly or partly. Nothing was stored.", present.Marker(r.GetErased()))
 	} else if r.GetDuplicate() {
 		out.Noticef("This fact was appended before. Here is its first receipt.")
 	}

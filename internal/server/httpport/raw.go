@@ -30,6 +30,7 @@ func (p *port) routeRaw(mux *http.ServeMux) {
 		"POST " + apiRoot + "/blobs":                         p.uploadRaw,
 		"GET " + apiRoot + "/blobs/{claim}":                  p.downloadRaw,
 		"GET " + apiRoot + "/entries/{seq}/payload":          p.contentRaw(false, (*lacunav1.Entry).GetPayload),
+		"GET " + apiRoot + "/entries/{seq}/remainder":        withSeq(p.remainderRaw),
 		"GET " + apiRoot + "/entries/{seq}/view":             p.contentRaw(true, (*lacunav1.Entry).GetView),
 		"GET " + apiRoot + "/entries/{seq}/projection":       p.contentRaw(true, (*lacunav1.Entry).GetProjection),
 		"GET " + apiRoot + "/entries/{seq}/proof/raw":        withSeq(p.proofRaw),
@@ -172,32 +173,56 @@ func (p *port) contentRaw(context bool, of func(*lacunav1.Entry) *lacunav1.Conte
 		if err != nil {
 			return err
 		}
-		entry := got.GetEntry()
-		content := of(entry)
-		erased := cmp.Or(content.GetErased(), entry.GetErased())
-		switch {
-		case entry.GetDamaged() && erased == nil:
-			return fmt.Errorf("entry %d is %w", seq, fault.ErrDamaged)
-		case content == nil && !entry.GetDamaged():
-			return fmt.Errorf("entry %d has no such content: %w", seq, fault.ErrNotFound)
-		case erased != nil:
-			return &fault.ErasedError{Erasure: chain.Seq(erased.GetErasure())}
-		case content.GetDamaged():
-			return fmt.Errorf("the content of entry %d is %w", seq, fault.ErrDamaged)
-		}
-		w.Header().Set("Lacuna-Claim", hex.EncodeToString(content.GetClaim()))
-		w.Header().Set("Lacuna-Salt", hex.EncodeToString(content.GetSalt()))
-		if content.GetDigestOnly() {
-			w.Header().Set("Lacuna-Digest-Only", "true")
-		} else if !context && entry.GetMediaType() != "" {
-			w.Header().Set("Lacuna-Media-Type", entry.GetMediaType())
-		}
-		if uint64(len(content.GetData())) < content.GetSize() {
-			return p.download(w, r, content.GetClaim())
-		}
-		writeRaw(w, content.GetData())
-		return nil
+		return p.writeContent(w, r, got.GetEntry(), of(got.GetEntry()))
 	})
+}
+
+// remainderRaw writes the payload with null for each erased value.
+func (p *port) remainderRaw(w http.ResponseWriter, r *http.Request, seq uint64) error {
+	got, err := p.ledger.Get(forward(r), &lacunav1.GetRequest{Tenant: r.PathValue("tenant"), Seq: seq, Payload: true})
+	if err != nil {
+		return err
+	}
+	entry := got.GetEntry()
+	switch {
+	case entry.GetRemainder() == nil:
+		return p.writeContent(w, r, entry, entry.GetPayload())
+	case entry.GetRemainder().GetDamaged():
+		return fmt.Errorf("the remainder of entry %d is %w", seq, fault.ErrDamaged)
+	}
+	w.Header().Set("Lacuna-Partly-Erased", "true")
+	if entry.GetMediaType() != "" {
+		w.Header().Set("Lacuna-Media-Type", entry.GetMediaType())
+	}
+	writeRaw(w, entry.GetRemainder().GetData())
+	return nil
+}
+
+func (p *port) writeContent(w http.ResponseWriter, r *http.Request, entry *lacunav1.Entry, content *lacunav1.Content) error {
+	seq := entry.GetSeq()
+	erased := cmp.Or(content.GetErased(), entry.GetErased())
+	switch {
+	case entry.GetDamaged() && erased == nil:
+		return fmt.Errorf("entry %d is %w", seq, fault.ErrDamaged)
+	case content == nil && !entry.GetDamaged():
+		return fmt.Errorf("entry %d has no such content: %w", seq, fault.ErrNotFound)
+	case erased != nil:
+		return &fault.ErasedError{Erasure: chain.Seq(erased.GetErasure())}
+	case content.GetDamaged():
+		return fmt.Errorf("the content of entry %d is %w", seq, fault.ErrDamaged)
+	}
+	w.Header().Set("Lacuna-Claim", hex.EncodeToString(content.GetClaim()))
+	w.Header().Set("Lacuna-Salt", hex.EncodeToString(content.GetSalt()))
+	if content.GetDigestOnly() {
+		w.Header().Set("Lacuna-Digest-Only", "true")
+	} else if content == entry.GetPayload() && entry.GetMediaType() != "" {
+		w.Header().Set("Lacuna-Media-Type", entry.GetMediaType())
+	}
+	if uint64(len(content.GetData())) < content.GetSize() {
+		return p.download(w, r, content.GetClaim())
+	}
+	writeRaw(w, content.GetData())
+	return nil
 }
 
 func (p *port) proofRaw(w http.ResponseWriter, r *http.Request, seq uint64) error {
