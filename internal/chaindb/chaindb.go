@@ -22,7 +22,7 @@ import (
 )
 
 // Version is the version of a ledger's folders: this file and all beside it.
-// The first flush writes it, and every earlier version opens as it is.
+// The first start writes it, and every earlier version opens as it is.
 const Version = 2
 
 // ErrDamaged reports a file that bbolt, or this package, cannot make sense of.
@@ -217,7 +217,20 @@ func (db *DB) Append(batch Batch) error {
 // Recommit commits nothing new. That makes the head durable if the last run was
 // killed in its commit, and puts it in both of bbolt's meta pages, so that
 // damage to one cannot take the file back to an earlier head.
-func (db *DB) Recommit() error { return db.commit(func(*bolt.Tx) error { return nil }) }
+//
+// A head of an earlier version gets this one. So an earlier build refuses the folders
+// before any other file has something that it would take for damage.
+func (db *DB) Recommit() error {
+	return db.commit(func(tx *bolt.Tx) error {
+		meta := tx.Bucket(metaBucket)
+		stored := meta.Get(headKey)
+		var head Head
+		if err := head.decode(stored); err != nil || binary.BigEndian.Uint32(stored) == Version {
+			return err
+		}
+		return meta.Put(headKey, head.encode())
+	})
+}
 
 func (db *DB) commit(fill func(*bolt.Tx) error) error {
 	db.committing.Lock()
