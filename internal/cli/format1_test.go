@@ -3,12 +3,16 @@ package cli
 import (
 	"archive/zip"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 )
 
-// The archive stands for what users of the first release have stored. If this
+// The archives stand for what users of the first release have stored. If this
 // test fails, the code is what must change.
 func TestWhatFormat1StoredStillOpens(t *testing.T) {
 	t.Parallel()
@@ -22,6 +26,9 @@ func TestWhatFormat1StoredStillOpens(t *testing.T) {
 			}
 			defer archive.Close()
 			if err := os.CopyFS(env.WorkDir, archive); err != nil {
+				return err
+			}
+			if _, err := ledgertest.UnpackKilled(durable.Disk{}, filepath.Join(env.WorkDir, "killed")); err != nil {
 				return err
 			}
 			return setUpScript(env)
