@@ -1,0 +1,137 @@
+package auditcmd
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/exportpage"
+	"github.com/lacuna-ledger/lacuna/internal/cli/present"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// exportSummary is what an export of facts wrote. Facts includes those that are damaged, shared or set apart.
+type exportSummary struct {
+	Out            string   `json:"out"`
+	HTML           string   `json:"html"`
+	Origin         string   `json:"origin"`
+	Export         uint64   `json:"export"`
+	Facts          uint64   `json:"facts"`
+	Damaged        uint64   `json:"damaged"`
+	Complete       bool     `json:"complete"`
+	Shared         uint64   `json:"shared"`
+	SetApart       []uint64 `json:"set_apart"`
+	OtherSpellings []string `json:"other_spellings"`
+}
+
+// exportFacts writes the facts of subjects or streams as JSON Lines and as a page, once the daemon has recorded that.
+func exportFacts(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, path string, req *lacunav1.ExportFactsRequest) error {
+	replaced, err := filesToReplace(path)
+	if err != nil {
+		return err
+	}
+	summary := &exportSummary{Out: path, HTML: pagePath(path)}
+	err = writeBoth(summary.Out, summary.HTML, func(lines, html io.Writer) error {
+		return writeFacts(ctx, conn, req, lines, exportpage.New(html, req), summary)
+	})
+	if err != nil {
+		return err
+	}
+	summary.Complete = summary.Damaged == 0
+	err = out.PrintResult(summary, "Wrote %s to %s, and to %s for reading. An erasure cannot reach those files.\n",
+		present.Counted(summary.Facts, "fact"), terminal.Safe(summary.Out), terminal.Safe(summary.HTML))
+	for _, file := range replaced {
+		out.Noticef("Replaced the earlier %s.", terminal.Safe(file))
+	}
+	summary.printNotices(out)
+	if err == nil && !summary.Complete {
+		return fmt.Errorf(`NOT COMPLETE: the files mark %s as "damaged", and lack what could not be read; `+
+			"`lacuna verify --deep` lists the damage", present.Counted(summary.Damaged, "fact"))
+	}
+	return err
+}
+
+func writeFacts(
+	ctx context.Context, conn *connect.Connection, req *lacunav1.ExportFactsRequest, lines io.Writer, page *exportpage.Page, summary *exportSummary,
+) error {
+	for response, err := range lacunav1.Responses(ctx, conn.Compliance().ExportFacts, req) {
+		if err != nil {
+			return err
+		}
+		if summary.Export == 0 {
+			summary.Export = response.GetExport()
+			summary.Origin = response.GetOrigin()
+			summary.OtherSpellings = response.GetOtherSpellings()
+			page.Begin(response.GetExportedAt())
+		}
+		summary.Shared += uint64(len(response.GetShared()))
+		summary.SetApart = append(summary.SetApart, response.GetSetApart()...)
+		for _, e := range response.GetEntries() {
+			e.Origin = response.GetOrigin()
+			fact := exportpage.Fact{
+				Entry: e, Shared: slices.Contains(response.GetShared(), e.GetSeq()), SetApart: slices.Contains(response.GetSetApart(), e.GetSeq()),
+			}
+			if err := writeLine(ctx, conn.Client, lines, fact); err != nil {
+				return err
+			}
+			page.Add(fact)
+			summary.Facts++
+			if present.IsDamaged(e) {
+				summary.Damaged++
+			}
+		}
+	}
+	return page.End()
+}
+
+// printNotices tells the officer what is left for her to decide.
+func (s *exportSummary) printNotices(out *terminal.Terminal) {
+	for _, spelling := range s.OtherSpellings {
+		out.Noticef("Left out, though it differs only in letter case: %q. If that is the same person, add --spellings take.", spelling)
+	}
+	if separated := s.Shared - uint64(len(s.SetApart)); separated > 0 {
+		out.Noticef("Also about others, and written without their names and values: %s.", present.Counted(separated, "fact"))
+	}
+	if len(s.SetApart) > 0 {
+		out.Noticef("REVIEW BY HAND: %s (%s). Each is also about someone else, whose data cannot be told from this person's, "+
+			"so the files have only its type, its time and this person's own fields.\n"+
+			"`lacuna show SEQ` and `lacuna cat SEQ` give the rest. If the other subject is the same person, add that name with --subject.",
+			present.Counted(len(s.SetApart), "fact"), present.Runs(s.SetApart))
+	}
+}
+
+// exportedJSON is a fact as `log --json --payloads` gives it, with its context.
+type exportedJSON struct {
+	*present.EntryJSON
+	Shared         bool    `json:"shared,omitzero"`
+	SetApart       bool    `json:"set_apart,omitzero"`
+	Part           string  `json:"part,omitempty"`
+	ViewText       *string `json:"view_text,omitzero"`
+	ProjectionText *string `json:"projection_text,omitzero"`
+}
+
+func writeLine(ctx context.Context, c *client.Client, w io.Writer, fact exportpage.Fact) error {
+	var streamed []present.KeyedContent
+	// asText returns content that came whole and is text. Any other is streamed under the key.
+	asText := func(key string, content *lacunav1.Content) *string {
+		if present.LeftOut(content) || !utf8.Valid(content.GetData()) {
+			streamed = append(streamed, present.KeyedContent{Key: key, Content: content})
+		} else if present.Opened(content) {
+			return new(string(content.GetData()))
+		}
+		return nil
+	}
+	line := exportedJSON{EntryJSON: present.NewEntryJSON(fact.Entry), Shared: fact.Shared, SetApart: fact.SetApart}
+	line.ViewText = asText("view_base64", fact.GetView())
+	line.ProjectionText = asText("projection_base64", fact.GetProjection())
+	if fact.SetApart {
+		line.Part = line.Remainder
+		line.Remainder = ""
+	}
+	return present.WriteWithContent(ctx, c, w, fact.Entry, line, streamed...)
+}
