@@ -57,6 +57,9 @@ func addCommands(root *cobra.Command, out *terminal.Terminal, conn *connect.Conn
 		forgetcmd.CertificateCommand(out, conn),
 		forgetcmd.HoldCommand(out, conn),
 		forgetcmd.RetentionCommand(out, conn),
+		forgetcmd.ApprovalsCommand(out, conn),
+		forgetcmd.ApproveCommand(out, conn),
+		forgetcmd.RejectCommand(out, conn),
 		forgetcmd.DeletionLedgerCommand(out),
 	)
 	addGroup("Back up",

@@ -52,6 +52,10 @@ type Tenant struct {
 	Witnesses      []Witness      `yaml:"witnesses"`
 	// RequireContext lists the types that are refused without view, projection and engine commit.
 	RequireContext []string `yaml:"require_context"`
+	// RequireApproval makes erasures, releases and weaker keep rules wait for a second principal.
+	RequireApproval bool `yaml:"require_approval"`
+	// ApprovalExpiry is how long each waits; 7 days by default.
+	ApprovalExpiry Duration `yaml:"approval_expiry"`
 }
 
 // Limits bounds what callers can make the daemon hold.
@@ -156,6 +160,7 @@ func (c Config) Validate(data string) error {
 		errs = append(errs,
 			under(key, datadir.ValidateTenant(name)),
 			under(key, validateWitnesses(t.Witnesses)),
+			under(key, require(t.RequireApproval || t.ApprovalExpiry == 0, "approval_expiry needs require_approval: true")),
 			under(key+".deletion_ledger", t.DeletionLedger.validate()),
 			under(key+".snapshots", t.Snapshots.validate(c.S3.Access())),
 			under(key+".tiering", require(t.Tiering.Store != "" || t.Tiering == Tiering{}, "after and cache need a store")),

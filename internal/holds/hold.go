@@ -18,143 +18,132 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// maxDeferred is the most erasures that a release lists, the newest.
-const maxDeferred = 100_000
-
-// PlaceHold forbids the erasure of facts, or of a stream or a subject, which need have no facts yet.
+// PlaceHold forbids the erasure of facts, or of streams or a person's names, which need have no facts yet.
 func (r *Registry) PlaceHold(ctx context.Context, who chain.Principal, req *lacunav1.PlaceHoldRequest) (*lacunav1.PlaceHoldResponse, error) {
-	if countTrue(len(req.GetFacts()) > 0, req.GetStream() != "", req.GetSubject() != "") != 1 {
+	names := records.Hold{
+		Subjects: lacunav1.OneAndMore(req.GetSubject(), req.GetSubjects()),
+		Streams:  lacunav1.OneAndMore(req.GetStream(), req.GetStreams()),
+		Reason:   req.GetReason(),
+	}
+	targets := []int{len(req.GetFacts()), len(names.Subjects), len(names.Streams)}
+	if len(slices.DeleteFunc(targets, func(count int) bool { return count == 0 })) != 1 {
 		return nil, fault.Invalid("hold", "needs exactly one of facts, stream and subject")
 	}
-	if err := requireReason(req.GetReason()); err != nil {
+	err := cmp.Or(RequireReason(req.GetReason()), r.state.CheckSeqs(req.GetOrigin(), req.GetFacts()...),
+		erasure.CheckNames("subject", names.Subjects), erasure.CheckNames("stream", names.Streams))
+	if err != nil {
 		return nil, err
 	}
-	if err := r.state.CheckSeqs(req.GetOrigin(), req.GetFacts()...); err != nil {
-		return nil, err
-	}
-	subjects := lacunav1.OneAndMore(req.GetSubject(), nil)
-	streams := lacunav1.OneAndMore(req.GetStream(), nil)
-	if err := cmp.Or(erasure.CheckNames("subject", subjects), erasure.CheckNames("stream", streams)); err != nil {
-		return nil, err
-	}
-	hold := &entryv1.Hold{Facts: slices.Compact(slices.Sorted(slices.Values(req.GetFacts())))}
 	var e *chain.Entry
-	var err error
-	if len(hold.GetFacts()) > 0 {
-		e, err = r.records.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: hold}}, Reason: req.GetReason()})
+	if len(req.GetFacts()) > 0 {
+		hold := &entryv1.Record_Hold{Hold: &entryv1.Hold{Facts: slices.Compact(slices.Sorted(slices.Values(req.GetFacts())))}}
+		e, err = r.records.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: hold}, Reason: req.GetReason()})
 	} else {
-		e, err = r.records.Hold(ctx, who, records.Hold{Subjects: subjects, Streams: streams, Reason: req.GetReason()})
+		e, err = r.records.Hold(ctx, who, names)
 	}
 	if err != nil {
 		return nil, err
 	}
-	resp := &lacunav1.PlaceHoldResponse{Origin: r.state.Origin(), Covers: r.covered(req, hold)}
-	resp.Hold, err = r.hold(e)
-	return resp, err
-}
-
-// covered counts the retained facts under a hold, so that a misspelt one is noticed.
-func (r *Registry) covered(req *lacunav1.PlaceHoldRequest, hold *entryv1.Hold) (count uint64) {
-	past := r.state.Past()
-	seqs := slices.Values(seqsOf(hold.GetFacts()))
-	if req.GetSubject() != "" {
-		seqs = past.About(r.state.FindName(req.GetSubject()).Numbers()...)
-	} else if req.GetStream() != "" {
-		found, _ := r.state.FindStream(req.GetStream()) // the hold has made sure that it is there
-		seqs = r.state.Candidates(state.Selection{To: past.Size(), Streams: found.IDs()})
-	}
-	for range past.Retained(seqs) {
-		count++
-	}
-	return count
-}
-
-func (r *Registry) hold(e *chain.Entry) (*lacunav1.Hold, error) {
-	scope := e.Record.GetHold()
-	reason, err := query.Reason(r.state, e, e.Record.GetReason())
-	hold := &lacunav1.Hold{
-		Seq: uint64(e.Seq), PlacedAt: timestamppb.New(e.FirstTime()), Repeats: e.Record.GetRepeats(), PlacedBy: e.Principal.Proto(),
-		Facts: scope.GetFacts(), Stream: scope.GetStream(), Reason: reason,
-	}
-	if err == nil && scope.GetSubject() == nil && len(scope.GetNames()) > 0 {
-		name, err := query.Reason(r.state, new(chain.Entry), scope.GetNames()[0])
-		hold.Stream = name.GetText()
-		return hold, err
-	}
-	if err != nil || scope.GetSubject() == nil {
-		return hold, err
-	}
-	// The name outlives the hold's reason, so it is not read as part of that entry.
-	name, err := query.Reason(r.state, new(chain.Entry), scope.GetSubject())
-	hold.Subject = &lacunav1.Name{Name: name.GetText(), Number: scope.GetSubject().GetNumber(), Damaged: name.GetDamaged()}
-	return hold, err
-}
-
-// ReleaseHold ends a hold, and returns the erasures that it deferred, oldest first.
-func (r *Registry) ReleaseHold(ctx context.Context, who chain.Principal, req *lacunav1.ReleaseHoldRequest) (*lacunav1.ReleaseHoldResponse, error) {
-	if err := requireReason(req.GetReason()); err != nil {
-		return nil, err
-	}
-	if err := r.state.CheckSeqs(req.GetOrigin(), req.GetHold()); err != nil {
-		return nil, err
-	}
-	release := &entryv1.Record_Release{Release: &entryv1.Release{Hold: req.GetHold()}}
-	e, err := r.records.Record(ctx, who, records.Draft{Record: &entryv1.Record{Kind: release}, Reason: req.GetReason()})
+	resp := &lacunav1.PlaceHoldResponse{Origin: r.state.Origin(), Covers: r.Covers(e), Unmatched: r.unmatched(names)}
+	resp.Hold, err = r.Show(e)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("hold %d is placed, but could not be read back: %w", e.Seq, err)
 	}
-	resp := &lacunav1.ReleaseHoldResponse{Seq: uint64(e.Seq)}
-	for seq := range r.state.PastAt(e.Seq).Erasures(true) {
-		if seq < chain.Seq(req.GetHold()) || len(resp.GetDeferred()) == maxDeferred {
-			break
-		}
-		withheld, err := r.withheldFrom(ctx, seq)
-		if err != nil {
-			return nil, fmt.Errorf("entry %d released the hold, but what it deferred could not be listed: %w", e.Seq, err)
-		}
-		if i := slices.IndexFunc(withheld, func(w *entryv1.Withheld) bool { return w.GetBy() == req.GetHold() }); i >= 0 {
-			resp.Deferred = append(resp.Deferred, &lacunav1.Deferred{Erasure: uint64(seq), Facts: withheld[i].GetFacts()})
-		}
-	}
-	slices.Reverse(resp.GetDeferred())
 	return resp, nil
 }
 
-// Holds returns a page of the holds in force above a seq.
-func (r *Registry) Holds(after uint64) (_ *lacunav1.ListHoldsResponse, err error) {
-	resp := &lacunav1.ListHoldsResponse{Origin: r.state.Origin()}
-	resp.Holds, resp.Next, err = page(r.state.Standing().Holds(), after, r.hold)
-	return resp, err
-}
-
-// withheldFrom returns what an erasure says that it left, which comes before all that it erased.
-func (r *Registry) withheldFrom(ctx context.Context, erasure chain.Seq) (withheld []*entryv1.Withheld, _ error) {
-	for e, err := range r.state.Parts(ctx, erasure) {
-		if err != nil {
-			return nil, err
-		}
-		order := e.Record.GetErasure()
-		withheld = append(withheld, order.GetWithheld()...)
-		if len(order.GetEntries()) > 0 || len(order.GetWithheld()) == 0 {
-			break
+// Covers counts the retained facts under a hold in force.
+func (r *Registry) Covers(hold *chain.Entry) (count uint64) {
+	past := r.state.Past()
+	covered := state.Selection{To: past.Size()}
+	for _, text := range chain.HeldStreams(hold.Record) {
+		covered.Streams = append(covered.Streams, chain.StreamID{Text: text})
+	}
+	for _, name := range r.state.Standing().NamesOf(hold.Seq) {
+		if name.Sharing == chain.SharedStream {
+			covered.Streams = append(covered.Streams, chain.StreamID{Name: name.Number})
+		} else {
+			covered.Subjects = append(covered.Subjects, name.Number)
 		}
 	}
-	return withheld, nil
-}
-
-func countTrue(given ...bool) (count int) {
-	for _, is := range given {
-		if is {
+	if !covered.EveryFact() {
+		for range past.Retained(r.state.Candidates(covered)) {
+			count++
+		}
+	}
+	for _, seq := range hold.Record.GetHold().GetFacts() {
+		if !past.IsErased(chain.Seq(seq)) {
 			count++
 		}
 	}
 	return count
 }
 
-func seqsOf(numbers []uint64) []chain.Seq {
-	seqs := make([]chain.Seq, len(numbers))
-	for i, number := range numbers {
-		seqs[i] = chain.Seq(number)
+// unmatched returns the places of the names that no retained fact has, so that a misspelt one is noticed.
+// It leaves out a name of which damage keeps that from being known.
+func (r *Registry) unmatched(given records.Hold) (places []uint32) {
+	past := r.state.Past()
+	none := func(sel state.Selection) bool {
+		for range past.Retained(r.state.Candidates(sel)) {
+			return false
+		}
+		return true
 	}
-	return seqs
+	for i, subject := range given.Subjects {
+		found := r.state.FindName(subject)
+		numbers := state.FoundName{Blobs: found.InAnyCase()}.Numbers()
+		if found.Doubt() == nil && none(state.Selection{To: past.Size(), Subjects: numbers}) {
+			places = append(places, uint32(i))
+		}
+	}
+	for i, stream := range given.Streams {
+		found, err := r.state.FindStream(stream)
+		if err == nil && none(state.Selection{To: past.Size(), Streams: found.IDs()}) {
+			places = append(places, uint32(i))
+		}
+	}
+	return places
+}
+
+// Holds returns a page of the holds in force above a seq.
+func (r *Registry) Holds(after uint64) (_ *lacunav1.ListHoldsResponse, err error) {
+	resp := &lacunav1.ListHoldsResponse{Origin: r.state.Origin()}
+	resp.Holds, resp.Next, err = Page(r.state.Standing().Holds(), after, r.Show)
+	return resp, err
+}
+
+// Show returns a hold in force with its reason and names, also those that it was extended to.
+func (r *Registry) Show(e *chain.Entry) (*lacunav1.Hold, error) {
+	reason, err := query.Reason(r.state, e, e.Record.GetReason())
+	if err != nil {
+		return nil, err
+	}
+	hold := &lacunav1.Hold{
+		Seq: uint64(e.Seq), PlacedAt: timestamppb.New(e.FirstTime()), Repeats: e.Record.GetRepeats(), PlacedBy: e.Principal.Proto(),
+		Facts: e.Record.GetHold().GetFacts(), Reason: reason,
+	}
+	for _, text := range chain.HeldStreams(e.Record) {
+		hold.Streams = append(hold.Streams, &lacunav1.Name{Name: text})
+	}
+	refs := r.state.Standing().NamesOf(e.Seq)
+	for _, ref := range refs[:min(len(refs), lacunav1.MaxListed)] {
+		// A name outlives the hold's reason, so it is not read as part of that entry.
+		text, err := query.Reason(r.state, new(chain.Entry), ref.Proto())
+		if err != nil {
+			return nil, err
+		}
+		name := &lacunav1.Name{Name: text.GetText(), Number: uint64(ref.Number), Damaged: text.GetDamaged()}
+		if ref.Sharing == chain.SharedStream {
+			hold.Streams = append(hold.Streams, name)
+		} else {
+			hold.Subjects = append(hold.Subjects, name)
+		}
+	}
+	if len(hold.GetSubjects()) > 0 {
+		hold.Subject = hold.GetSubjects()[0]
+	}
+	if len(hold.GetStreams()) > 0 {
+		hold.Stream = hold.GetStreams()[0].GetName()
+	}
+	return hold, nil
 }

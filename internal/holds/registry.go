@@ -3,6 +3,7 @@
 package holds
 
 import (
+	"context"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -17,26 +18,44 @@ import (
 // pageSize ends a page. With one more item of the largest kind, a page stays under 4 MiB.
 const pageSize = 512 << 10
 
+// A Gate receives each record that ends or weakens a protection. It appends the record, or else says what that waits for.
+type Gate func(context.Context, chain.Principal, records.Draft) (*chain.Entry, *lacunav1.Waiting, error)
+
 // Registry has the holds and rules of one ledger. It is safe for concurrent use.
 type Registry struct {
 	state   *state.State
 	records *records.Writer
+	// weaken is the only way by which a release, or a weaker or removed keep rule, is appended.
+	weaken Gate
 }
 
-// New returns a ledger's registry.
+// New returns a ledger's registry, whose changes take effect at once.
 func New(ledger *state.State, writer *records.Writer) *Registry {
-	return &Registry{state: ledger, records: writer}
+	r := &Registry{state: ledger, records: writer}
+	r.weaken = r.appendNow
+	return r
 }
 
-func requireReason(reason string) error {
+// Behind returns the same registry behind a gate.
+func (r *Registry) Behind(gate Gate) *Registry {
+	return &Registry{state: r.state, records: r.records, weaken: gate}
+}
+
+func (r *Registry) appendNow(ctx context.Context, who chain.Principal, d records.Draft) (*chain.Entry, *lacunav1.Waiting, error) {
+	e, err := r.records.Record(ctx, who, d)
+	return e, nil, err
+}
+
+// RequireReason refuses a reason that is blank, or that no record can have.
+func RequireReason(reason string) error {
 	if strings.TrimSpace(reason) == "" {
 		return fault.Invalid("reason", "is required")
 	}
-	return nil
+	return records.CheckReason(reason)
 }
 
-// page shows the records above a seq, as far as they fit.
-func page[M proto.Message](records []*chain.Entry, after uint64, show func(*chain.Entry) (M, error)) (items []M, next uint64, _ error) {
+// Page shows the records above a seq, as far as they fit.
+func Page[M proto.Message](records []*chain.Entry, after uint64, show func(*chain.Entry) (M, error)) (items []M, next uint64, _ error) {
 	size := 0
 	for _, e := range records {
 		if uint64(e.Seq) <= after {

@@ -41,11 +41,17 @@ type Draft struct {
 	Record *entryv1.Record
 	// Reason, if set, is sealed as the record's reason.
 	Reason string
+	// Check, if set, runs in the sequencer's turn, when every earlier record is applied. Its error fails the draft.
+	Check func() error
 }
 
 // Record appends a record that is neither an erasure nor a hold on names, and returns it once it is applied.
 func (w *Writer) Record(ctx context.Context, who chain.Principal, d Draft) (*chain.Entry, error) {
-	if err := cmp.Or(ctx.Err(), CheckReason(d.Reason)); err != nil {
+	invalid := CheckReason(d.Reason)
+	if d.Record.GetRequest().GetErasure() {
+		invalid = nil // these words are a whole request, which its caller has bounded
+	}
+	if err := cmp.Or(ctx.Err(), invalid); err != nil {
 		return nil, err
 	}
 	reason, err := w.seal(d.Reason)
@@ -58,6 +64,11 @@ func (w *Writer) Record(ctx context.Context, who chain.Principal, d Draft) (*cha
 	e.Record.Reason = reason.Ref.Proto()
 	submission := &sequencer.Submission{Alone: true, Size: e.MaxSize() + len(reason.sealed)}
 	submission.Link = func(o *sequencer.Overlay) error {
+		if d.Check != nil {
+			if err := d.Check(); err != nil {
+				return err
+			}
+		}
 		o.Carry(reason.sealed)
 		return add(o, e)
 	}

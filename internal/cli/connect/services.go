@@ -23,6 +23,10 @@ func (c *Connection) Compliance() lacunav1.ComplianceServiceClient {
 	return lacunav1.NewComplianceServiceClient(c)
 }
 
+func (c *Connection) Approvals() lacunav1.ApprovalServiceClient {
+	return lacunav1.NewApprovalServiceClient(c)
+}
+
 // Invoke implements [grpc.ClientConnInterface].
 func (c *Connection) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	connected, err := c.Connect(ctx)

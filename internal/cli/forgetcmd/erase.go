@@ -147,12 +147,19 @@ func erase(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	if err != nil {
 		return err
 	}
+	if resp.GetWaiting() != nil {
+		return printErasureWaiting(out, resp, f.yes)
+	}
+	return printErased(out, resp, f.yes)
+}
+
+func printErased(out *terminal.Terminal, resp *lacunav1.ErasePayloadResponse, planUnseen bool) error {
 	e := resp.GetErasure()
-	err = out.PrintResult(erasedJSON{
+	err := out.PrintResult(erasedJSON{
 		ErasureCounts: present.ErasureCounts{Erasure: e.GetSeq(), Erased: e.GetFacts(), Complete: resp.GetComplete()},
 		Repeated:      resp.GetRepeated(), Recorded: e.GetRecorded(), Notices: resp.GetNotices(), Plan: resp.GetPlan(),
 		Origin: resp.GetPlan().GetOrigin(), Withheld: resp.GetPlan().GetWithheld(),
-	}, "%s", describeErased(resp, f.yes))
+	}, "%s", describeErased(resp, planUnseen))
 	for _, notice := range resp.GetNotices() {
 		out.Noticef("%s", terminal.Safe(notice))
 	}

@@ -59,6 +59,9 @@ func describeStatus(s *lacunav1.GetStatusResponse) terminal.Fields {
 	} else {
 		rows.Add("verified", "not yet")
 	}
+	if s.GetRequireApproval() || s.GetWaitingRequests() > 0 {
+		rows.Add("approvals", fmt.Sprintf("%d waiting; `lacuna approvals` lists them", s.GetWaitingRequests()))
+	}
 	if s.GetCopy() {
 		rows.Add("folder", "a copy, which leaves the original's stores and witnesses alone")
 	}

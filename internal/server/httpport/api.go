@@ -32,6 +32,7 @@ var gateways = []func(context.Context, *runtime.ServeMux, *grpc.ClientConn) erro
 	gateway.RegisterLedgerServiceHandler,
 	gateway.RegisterAuditServiceHandler,
 	gateway.RegisterComplianceServiceHandler,
+	gateway.RegisterApprovalServiceHandler,
 	gateway.RegisterConsoleServiceHandler,
 	gateway.RegisterAdminServiceHandler,
 }

@@ -19,7 +19,7 @@ func (complianceService) PlanErasure(ctx context.Context, req *lacunav1.PlanEras
 
 func (complianceService) ErasePayload(ctx context.Context, req *lacunav1.ErasePayloadRequest) (*lacunav1.ErasePayloadResponse, error) {
 	c := admission.CallOf(ctx)
-	return c.Tenant.Eraser.Erase(ctx, c.Caller.Principal, req.GetErasure(), req.GetPlanToken())
+	return c.Tenant.Approvals.Erase(ctx, c.Caller.Principal, req)
 }
 
 func (complianceService) GetErasure(ctx context.Context, req *lacunav1.GetErasureRequest) (*lacunav1.GetErasureResponse, error) {

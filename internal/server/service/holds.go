@@ -32,6 +32,12 @@ func (complianceService) SetRetention(ctx context.Context, req *lacunav1.SetRete
 	return c.Tenant.Holds.SetRetention(ctx, c.Caller.Principal, req)
 }
 
+func (complianceService) RemoveRetention(ctx context.Context, req *lacunav1.RemoveRetentionRequest) (*lacunav1.RemoveRetentionResponse, error) {
+	c := admission.CallOf(ctx)
+	defer c.Tenant.Follow(ctx)
+	return c.Tenant.Holds.RemoveRetention(ctx, c.Caller.Principal, req)
+}
+
 func (complianceService) ListRetentions(ctx context.Context, req *lacunav1.ListRetentionsRequest) (*lacunav1.ListRetentionsResponse, error) {
 	if err := tenantOf(ctx).Ledger.CheckSeqs(req.GetOrigin(), req.GetAfter()); err != nil {
 		return nil, err

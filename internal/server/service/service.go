@@ -35,6 +35,7 @@ func Register(s admission.Server, d *Daemon) {
 	lacunav1.RegisterAdminServiceServer(s, adminService{Daemon: d})
 	lacunav1.RegisterAuditServiceServer(s, auditService{})
 	lacunav1.RegisterComplianceServiceServer(s, complianceService{})
+	lacunav1.RegisterApprovalServiceServer(s, approvalService{})
 	lacunav1.RegisterConsoleServiceServer(s, consoleService{Daemon: d})
 	healthv1.RegisterHealthServer(s, healthService{ready: d.Ready, services: s.GetServiceInfo})
 	reflection.Register(s)

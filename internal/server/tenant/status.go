@@ -19,6 +19,8 @@ func (t *Tenant) Status() *lacunav1.GetStatusResponse {
 		Witnesses: t.witnessStatus(), DeletionLedger: t.recordsDeletions, Copy: t.folder.isCopy(),
 		ClockLeadSeconds: uint64(now.ClockLead.Seconds()), UnreadNames: uint64(now.UnreadNames),
 	}
+	status.RequireApproval = t.config.RequireApproval
+	status.WaitingRequests = uint64(len(t.Approvals.Waiting()))
 	if now.Unwritable != nil {
 		status.UnwritableReason = refusal.ValidText(now.Unwritable.Error())
 	}

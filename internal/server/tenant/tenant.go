@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/approvals"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/holds"
@@ -29,6 +30,7 @@ type Tenant struct {
 	Ledger    *ledger.Ledger
 	Eraser    *erasure.Eraser
 	Holds     *holds.Registry
+	Approvals *approvals.Desk
 	Snapshots *snapshot.Keeper
 
 	config                 config.Tenant
@@ -84,7 +86,7 @@ func (s *Set) startParts(t *Tenant, anew bool) (err error) {
 		return err
 	}
 	s.startEraser(t)
-	t.Holds = holds.New(t.Ledger.State, t.Ledger.Writer)
+	t.startApprovals()
 	if isNew && anew {
 		return s.retireEarlierStore(t)
 	}

@@ -35,6 +35,7 @@ var (
 	deletionLedgerFailed = Trouble{"deletion_ledger", "the deletion ledger could not be kept up"}
 	verificationFailed   = Trouble{"verification", "the last deep verification could not finish, or its outcome was not kept"}
 	upkeepFailed         = Trouble{"upkeep", "uploads do not expire, room is not given back, or the index is not merged"}
+	approvalsFailed      = Trouble{"approvals", "requests for approval do not expire, or the sealed words of closed ones are not shredded"}
 	markerFailed         = Trouble{"marker", "the folder has no marker, so a copy of it would pass for the original"}
 
 	tenantMissing = Trouble{"tenant_missing", "the configuration names a tenant that has no folder; " +
@@ -65,7 +66,9 @@ func (t *Tenant) Checks() []Check {
 		{upkeepFailed, now.Upkeep},
 		{verificationFailed, t.verification.failure()},
 	}
-	for _, reported := range []Trouble{storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, markerFailed} {
+	for _, reported := range []Trouble{
+		storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, markerFailed,
+	} {
 		last, _ := t.failures.Load(reported)
 		cause, _ := last.(error)
 		all = append(all, Check{reported, cause})

@@ -95,6 +95,9 @@ type GetStatusResponse struct {
 	DeletionLedger bool             `protobuf:"varint,15,opt,name=deletion_ledger,json=deletionLedger,proto3" json:"deletion_ledger,omitempty"`
 	Witnesses      []*WitnessStatus `protobuf:"bytes,16,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
 	Caller         *Caller          `protobuf:"bytes,17,opt,name=caller,proto3" json:"caller,omitempty"`
+	// Whether erasures, releases and weaker keep rules wait for a second principal, and how many do.
+	RequireApproval bool   `protobuf:"varint,30,opt,name=require_approval,json=requireApproval,proto3" json:"require_approval,omitempty"`
+	WaitingRequests uint64 `protobuf:"varint,31,opt,name=waiting_requests,json=waitingRequests,proto3" json:"waiting_requests,omitempty"`
 	// What needs an operator, beside findings, incomplete erasures, witnesses and refused appends.
 	Troubles []*Trouble `protobuf:"bytes,18,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	// How far the last entry's recorded time is ahead of the clock.
@@ -254,6 +257,20 @@ func (x *GetStatusResponse) GetCaller() *Caller {
 		return x.Caller
 	}
 	return nil
+}
+
+func (x *GetStatusResponse) GetRequireApproval() bool {
+	if x != nil {
+		return x.RequireApproval
+	}
+	return false
+}
+
+func (x *GetStatusResponse) GetWaitingRequests() uint64 {
+	if x != nil {
+		return x.WaitingRequests
+	}
+	return 0
 }
 
 func (x *GetStatusResponse) GetTroubles() []*Trouble {
@@ -1402,7 +1419,7 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
 	"\x10GetStatusRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xd7\x05\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xad\x06\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x14\n" +
@@ -1421,7 +1438,9 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\fverification\x18\x0e \x01(\v2\x17.lacuna.v1.VerificationR\fverification\x12'\n" +
 	"\x0fdeletion_ledger\x18\x0f \x01(\bR\x0edeletionLedger\x126\n" +
 	"\twitnesses\x18\x10 \x03(\v2\x18.lacuna.v1.WitnessStatusR\twitnesses\x12)\n" +
-	"\x06caller\x18\x11 \x01(\v2\x11.lacuna.v1.CallerR\x06caller\x12.\n" +
+	"\x06caller\x18\x11 \x01(\v2\x11.lacuna.v1.CallerR\x06caller\x12)\n" +
+	"\x10require_approval\x18\x1e \x01(\bR\x0frequireApproval\x12)\n" +
+	"\x10waiting_requests\x18\x1f \x01(\x04R\x0fwaitingRequests\x12.\n" +
 	"\btroubles\x18\x12 \x03(\v2\x12.lacuna.v1.TroubleR\btroubles\x12,\n" +
 	"\x12clock_lead_seconds\x18\x13 \x01(\x04R\x10clockLeadSeconds\x12!\n" +
 	"\funread_names\x18\x14 \x01(\x04R\vunreadNames\x12\x12\n" +

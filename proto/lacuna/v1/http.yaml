@@ -37,6 +37,11 @@ http:
     - {selector: lacuna.v1.ComplianceService.Find, post: "/api/v1/tenants/{tenant}/find", body: "*"}
     - {selector: lacuna.v1.ComplianceService.ExportFacts, post: "/api/v1/tenants/{tenant}/exports", body: "*"}
 
+    - {selector: lacuna.v1.ApprovalService.ListApprovals, get: "/api/v1/tenants/{tenant}/approvals"}
+    - {selector: lacuna.v1.ApprovalService.GetApproval, get: "/api/v1/tenants/{tenant}/approvals/{request}"}
+    - {selector: lacuna.v1.ApprovalService.Approve, post: "/api/v1/tenants/{tenant}/approvals/{request}/approve", body: "*"}
+    - {selector: lacuna.v1.ApprovalService.Reject, post: "/api/v1/tenants/{tenant}/approvals/{request}/reject", body: "*"}
+
     - {selector: lacuna.v1.AdminService.GetStatus, get: "/api/v1/tenants/{tenant}/status"}
     - {selector: lacuna.v1.AdminService.CreateToken, post: "/api/v1/tenants/{tenant}/tokens", body: "*"}
     - {selector: lacuna.v1.AdminService.ListTokens, get: "/api/v1/tenants/{tenant}/tokens"}
