@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/personal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -113,11 +114,27 @@ func (d *draft) divide(index int, sources Sources) error {
 		}
 		room -= len(*s.data)
 	}
-	if d.slots[0].large != nil && len(d.fact.GetPersonal()) > 0 {
-		return invalid(index, &chain.FieldError{Field: "payload", Problem: fmt.Sprintf("is over %d MiB, so it would be uploaded, and "+
-			"personal fields cannot be cut out of an upload; split the fact, or give only subjects", lacunav1.MaxInline>>20)})
+	if err := d.checkPersonal(); err != nil {
+		return invalid(index, err)
 	}
 	return nil
+}
+
+// checkPersonal cuts the payload as the daemon will.
+func (d *draft) checkPersonal() error {
+	if len(d.fact.GetPersonal()) == 0 {
+		return nil
+	}
+	if payload := d.slots[0]; payload.large != nil {
+		return &chain.FieldError{Field: "payload", Problem: fmt.Sprintf("is over %d MiB, so it would be uploaded, and "+
+			"personal fields cannot be cut out of an upload; split the fact, or give only subjects", lacunav1.MaxInline>>20)}
+	}
+	var fields []personal.Field
+	for _, given := range d.fact.GetPersonal() {
+		fields = append(fields, personal.Field{Pointer: given.GetPointer()})
+	}
+	_, _, err := personal.Cut(d.fact.GetPayload(), fields)
+	return err
 }
 
 func (s *slot) read(source io.Reader, room int) (err error) {
