@@ -78,7 +78,17 @@ func (b *bench) fill(ctx context.Context, feed *workload.Feed, newAppender func(
 	return err
 }
 
-func (l *ledger) appender(via route) appender {
+// personalBatches is largeBatches with two personal fields in each fact, which make one part for its subject.
+func personalBatches(ctx context.Context, b *bench, l *ledger) (sample, error) {
+	if b.workload.Incompressible || b.workload.Corpus != "" {
+		return sample{}, inapplicable("only the generated JSON has the fields")
+	}
+	newAppender := func() appender { return l.appender(largeBatches.route, "/subject", "/note") }
+	return b.load(ctx, largeBatches.calls(b, l.feed, newAppender), unlimited)
+}
+
+// appender gives each fact's subject the personal fields at the pointers.
+func (l *ledger) appender(via route, pointers ...string) appender {
 	var facts []*lacunav1.NewFact
 	stub := l.stub()
 	client := l.Client
@@ -86,7 +96,7 @@ func (l *ledger) appender(via route) appender {
 	return func(ctx context.Context, events []workload.Event) (err error) {
 		for i, event := range events {
 			if i == len(facts) {
-				facts = append(facts, new(lacunav1.NewFact))
+				facts = append(facts, blankFact(pointers))
 			}
 			setFact(facts[i], event)
 		}
@@ -102,12 +112,23 @@ func (l *ledger) appender(via route) appender {
 	}
 }
 
+func blankFact(pointers []string) *lacunav1.NewFact {
+	fact := new(lacunav1.NewFact)
+	for _, pointer := range pointers {
+		fact.Personal = append(fact.Personal, &lacunav1.PersonalField{Pointer: pointer})
+	}
+	return fact
+}
+
 func setFact(fact *lacunav1.NewFact, event workload.Event) *lacunav1.NewFact {
 	fact.Id = event.ID
 	fact.Stream = event.Stream
 	fact.Type = event.Type
 	fact.Payload = event.Payload
 	fact.Subjects = append(fact.Subjects[:0], event.Subject)
+	for _, field := range fact.GetPersonal() {
+		field.Subject = event.Subject
+	}
 	return fact
 }
 

@@ -104,6 +104,7 @@ func basicRows() []*row {
 			lacuna: bytesAFact[*ledger], postgres: bytesAFact[*table], tessera: bytesAFact[*tileLog],
 		},
 
+		{name: "batch-personal", unit: "facts/s", lacuna: personalBatches, baseline: batch1000, must: times(0.6, batch1000.name)},
 		{name: "cycle", unit: "cycles/s", lacuna: cycle, baseline: append1, must: times(0.5, append1.name)},
 		{name: "replay", unit: "facts/s", ground: prepared, lacuna: replay, baseline: batch1000, must: times(2, batch1000.name)},
 		{name: "import", unit: "facts/s", lacuna: importFile, baseline: batch1000, must: times(0.7, batch1000.name)},
