@@ -27,13 +27,16 @@ var (
 	anyRef  = rapid.Custom(func(t *rapid.T) chain.BlobRef {
 		return chain.BlobRef{
 			BlobID: chain.BlobID{Number: chain.BlobNumber(rapid.Uint64Min(1).Draw(t, "number")), KeyCheck: rapid.Uint64().Draw(t, "check")},
-			Claim:  anyHash.Draw(t, "claim"), Sharing: chain.Sharing(rapid.IntRange(0, 2).Draw(t, "sharing")), DigestOnly: rapid.Bool().Draw(t, "digest"),
+			Claim:  anyHash.Draw(t, "claim"), Sharing: chain.Sharing(rapid.IntRange(0, 3).Draw(t, "sharing")), DigestOnly: rapid.Bool().Draw(t, "digest"),
 		}
 	})
 	maybeRef = rapid.OneOf(anyRef, rapid.Just(chain.BlobRef{}))
 	anyTime  = rapid.Ptr(rapid.Custom(func(t *rapid.T) time.Time {
 		return time.Unix(rapid.Int64Range(-62135596800, 253402300799).Draw(t, "seconds"), rapid.Int64Range(0, 999_999_999).Draw(t, "nanos")).UTC()
 	}), true)
+	anyPart = rapid.Custom(func(t *rapid.T) chain.PersonalPart {
+		return chain.PersonalPart{Subject: rapid.IntRange(0, chain.MaxSubjects-1).Draw(t, "subject"), Blob: anyRef.Draw(t, "blob")}
+	})
 	anyLabel = rapid.Custom(func(t *rapid.T) chain.Label {
 		return chain.Label{Key: anyText.Draw(t, "key"), Value: anyText.Draw(t, "value")}
 	})
@@ -43,7 +46,8 @@ func anyFact(t *rapid.T) *chain.Entry {
 	text := func() string { return anyText.Draw(t, "text") }
 	ref := func() chain.BlobRef { return maybeRef.Draw(t, "ref") }
 	return &chain.Entry{
-		Seq: anySeq.Draw(t, "seq"), Previous: anyHash.Draw(t, "previous"), RecordedAt: rapid.Int64().Draw(t, "time"),
+		Format: rapid.Uint32Range(1, chain.Format).Draw(t, "format"),
+		Seq:    anySeq.Draw(t, "seq"), Previous: anyHash.Draw(t, "previous"), RecordedAt: rapid.Int64().Draw(t, "time"),
 		Principal: chain.Principal{Name: text(), Source: entryv1.Source(rapid.IntRange(0, 5).Draw(t, "source")), Issuer: text()},
 		Fact: chain.Fact{
 			ID: text(), Stream: text(), Revision: rapid.Uint64().Draw(t, "revision"), Type: text(), MediaType: text(),
@@ -52,6 +56,7 @@ func anyFact(t *rapid.T) *chain.Entry {
 			Labels:  rapid.SliceOfN(anyLabel, 0, chain.MaxLabels).Draw(t, "labels"),
 			Payload: ref(), View: ref(), Projection: ref(), EngineCommit: text(),
 			Subjects: rapid.SliceOfN(anyRef, 0, chain.MaxSubjects).Draw(t, "subjects"), Actor: ref(), Signature: ref(),
+			StreamName: ref(), Remainder: anyHash.Draw(t, "remainder"), Parts: rapid.SliceOfN(anyPart, 0, chain.MaxSubjects).Draw(t, "parts"),
 		},
 	}
 }
@@ -69,7 +74,11 @@ func generated(e *chain.Entry) []byte {
 		Id: f.ID, Stream: f.Stream, Revision: f.Revision, Type: f.Type, MediaType: f.MediaType,
 		ValidFrom: stamp(f.ValidFrom), ValidTo: stamp(f.ValidTo), Supersedes: uint64(f.Supersedes),
 		Payload: f.Payload.Proto(), View: f.View.Proto(), Projection: f.Projection.Proto(), EngineCommit: f.EngineCommit,
-		Actor: f.Actor.Proto(), Signature: f.Signature.Proto(),
+		Actor: f.Actor.Proto(), Signature: f.Signature.Proto(), StreamName: f.StreamName.Proto(),
+	}
+	for _, part := range f.Parts {
+		fact.Remainder = f.Remainder[:]
+		fact.Parts = append(fact.Parts, &entryv1.Part{Subject: uint32(part.Subject), Blob: part.Blob.Proto()})
 	}
 	for _, seq := range f.DerivedFrom {
 		fact.DerivedFrom = append(fact.DerivedFrom, uint64(seq))
@@ -80,7 +89,7 @@ func generated(e *chain.Entry) []byte {
 	for _, subject := range f.Subjects {
 		fact.Subjects = append(fact.Subjects, subject.Proto())
 	}
-	m := &entryv1.Entry{Format: chain.Format, Seq: uint64(e.Seq), RecordedAt: e.RecordedAt, Principal: e.Principal.Proto(), Body: &entryv1.Entry_Fact{Fact: fact}}
+	m := &entryv1.Entry{Format: e.Format, Seq: uint64(e.Seq), RecordedAt: e.RecordedAt, Principal: e.Principal.Proto(), Body: &entryv1.Entry_Fact{Fact: fact}}
 	if e.Seq != 0 {
 		m.Previous = e.Previous[:]
 	}
@@ -124,19 +133,31 @@ func checkCanonical(t rapid.TB, encoded []byte) {
 }
 
 func FuzzEntry(f *testing.F) {
-	for _, encoded := range everything().publish().entries {
+	for _, encoded := range mixed().publish().entries {
 		f.Add(encoded)
 	}
 	f.Fuzz(func(t *testing.T, encoded []byte) { checkCanonical(t, encoded) })
 }
 
 func TestDecodingAPlainFactDoesNotAllocate(t *testing.T) {
-	o := newOperator()
+	o := newOperatorOf(2)
 	o.fact("loan-0").Subjects = []chain.BlobRef{o.blob("Ada", chain.SharedName)}
-	encoded := o.publish().entries[1]
+	o.sealedFact("loan-1", "noted")
+	o.loan()
 	var e chain.Entry
-	if allocations := testing.AllocsPerRun(10, func() { must(must(0, e.DecodeAliased(encoded)), e.Validate()) }); allocations > 0 {
-		t.Errorf("%v allocations", allocations)
+	for i, encoded := range o.publish().entries[1:] {
+		if allocations := testing.AllocsPerRun(10, func() { must(must(0, e.DecodeAliased(encoded)), e.Validate()) }); allocations > 0 {
+			t.Errorf("fact %d: %v allocations", i+1, allocations)
+		}
+	}
+}
+
+func TestRecordsAreEncodedAsTheLibraryDoes(t *testing.T) {
+	o := mixed()
+	for i, encoded := range o.publish().entries {
+		if !bytes.Equal(generated(o.entries[i]), encoded) || len(encoded) > o.entries[i].MaxSize() {
+			t.Errorf("entry %d, a %s", i, o.entries[i].Kind())
+		}
 	}
 }
 
@@ -146,12 +167,15 @@ func TestAddressesStayOutOfPermanentFields(t *testing.T) {
 		"engine@1.4.2": false, "@handle": false, "loan@branch": false,
 	} {
 		for _, f := range []chain.Fact{
-			{ID: text, Stream: "s", Type: "t"}, {ID: "i", Stream: text, Type: "t"}, {ID: "i", Stream: "s", Type: text},
+			{ID: text, Stream: "s", Type: "t"}, {ID: "i", Stream: "s", Type: text},
 			{ID: "i", Stream: "s", Type: "t", Labels: []chain.Label{{Key: "k", Value: text}}},
 		} {
 			if err := f.ValidateNew(); (err != nil) != refused {
 				t.Errorf("%+v: %v", f, err)
 			}
+		}
+		if err := (&chain.Fact{ID: "i", Stream: text, Type: "t"}).ValidateNew(); err != nil {
+			t.Errorf("the name of a stream can be erased, but %q gives %v", text, err)
 		}
 	}
 }

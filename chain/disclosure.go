@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"errors"
@@ -11,7 +12,7 @@ import (
 	"github.com/zeebo/blake3"
 )
 
-// Disclosure opens the blobs of a fact. A part that is nil was erased, or is not in the fact.
+// Disclosure opens the blobs of a fact. What is nil was erased, or is not in the fact.
 type Disclosure struct {
 	Payload    *Opened `json:"payload,omitempty"`
 	View       *Opened `json:"view,omitempty"`
@@ -20,6 +21,9 @@ type Disclosure struct {
 	Subjects  []*Opened `json:"subjects,omitempty"`
 	Actor     *Opened   `json:"actor,omitempty"`
 	Signature *Opened   `json:"signature,omitempty"`
+	// These two are the pieces of a payload with personal fields. PersonalParts has a place for each part of the fact.
+	Remainder     *Opened   `json:"remainder,omitempty"`
+	PersonalParts []*Opened `json:"parts,omitempty"`
 }
 
 // Opened is a blob's salt and content. Content too large for the file is given by its Digest.
@@ -36,9 +40,9 @@ func (o *Opened) digest() Digest {
 	return DigestOf(o.Content)
 }
 
-// Part is a blob that a fact cites, with what is disclosed of it.
+// Part is a claim in a fact, with what is disclosed of it. A subject's personal values are a [PersonalPart].
 type Part struct {
-	// Name is "payload", "view", "projection", "subject-1" and so on, "actor" or "signature".
+	// Name is "payload", "view", "projection", "subject-1" and so on, "actor", "signature", "remainder", or "part-1" and so on.
 	Name   string
 	Ref    BlobRef
 	Opened *Opened
@@ -55,21 +59,23 @@ func (d *Disclosure) places(f *Fact) []Part {
 	}
 	parts := []Part{{"payload", f.Payload, d.Payload}, {"view", f.View, d.View}, {"projection", f.Projection, d.Projection}}
 	for i := range max(len(f.Subjects), len(d.Subjects)) {
-		part := Part{Name: fmt.Sprint("subject-", i+1)}
-		if i < len(f.Subjects) {
-			part.Ref = f.Subjects[i]
-		}
-		if i < len(d.Subjects) {
-			part.Opened = d.Subjects[i]
-		}
-		parts = append(parts, part)
+		parts = append(parts, Part{fmt.Sprint("subject-", i+1), at(f.Subjects, i), at(d.Subjects, i)})
 	}
-	return append(parts, Part{"actor", f.Actor, d.Actor}, Part{"signature", f.Signature, d.Signature})
+	remainder := Part{Name: "remainder", Opened: d.Remainder}
+	if f.HasParts() {
+		remainder.Ref = f.StoredPayload()
+	}
+	parts = append(parts, Part{"actor", f.Actor, d.Actor}, Part{"signature", f.Signature, d.Signature}, remainder)
+	for i := range max(len(f.Parts), len(d.PersonalParts)) {
+		parts = append(parts, Part{fmt.Sprint("part-", i+1), at(f.Parts, i).Blob, at(d.PersonalParts, i)})
+	}
+	return parts
 }
 
 // Check verifies everything that d opens against the first proved entry. If it
 // opens the actor's signature and all that was signed, Check verifies that too
-// and returns the key. That takes entry 0, which has the ledger's id.
+// and returns the key. That takes entry 0, which has the ledger's id. The name of the stream
+// was signed too, so without it the signature is neither good nor bad, and the key is nil.
 func (d *Disclosure) Check(proved *Proved) (signer ed25519.PublicKey, _ error) {
 	f := &proved.Entries[0].Fact
 	parts := d.places(f)
@@ -78,7 +84,13 @@ func (d *Disclosure) Check(proved *Proved) (signer ed25519.PublicKey, _ error) {
 			return nil, fmt.Errorf("the disclosed %s is not what the entry claims", p.Name)
 		}
 	}
-	if d.Signature == nil || slices.ContainsFunc(parts[:3], func(p Part) bool { return !p.Ref.IsZero() && p.Opened == nil }) {
+	if err := d.checkPieces(f); err != nil {
+		return nil, err
+	}
+	undisclosed := func(p Part) bool { return !p.Ref.IsZero() && p.Opened == nil }
+	signed := *f
+	signed.Stream = cmp.Or(f.Stream, proved.Stream)
+	if d.Signature == nil || signed.Stream == "" || slices.ContainsFunc(parts[:3], undisclosed) {
 		return nil, nil
 	}
 	first := slices.IndexFunc(proved.Entries, func(e *Entry) bool { return e.Seq == 0 && e.Record.GetOpening() != nil })
@@ -86,7 +98,7 @@ func (d *Disclosure) Check(proved *Proved) (signer ed25519.PublicKey, _ error) {
 		return nil, errors.New("the actor's signature comes without entry 0, which names the ledger")
 	}
 	signer, err := Statement{
-		Ledger: LedgerID(proved.Entries[first].Record.GetOpening().GetLedgerId()), Fact: f,
+		Ledger: LedgerID(proved.Entries[first].Record.GetOpening().GetLedgerId()), Fact: &signed,
 		Payload: parts[0].fingerprint(), View: parts[1].fingerprint(), Projection: parts[2].fingerprint(),
 	}.Verify(d.Signature.Content)
 	if err != nil {
@@ -96,7 +108,7 @@ func (d *Disclosure) Check(proved *Proved) (signer ed25519.PublicKey, _ error) {
 }
 
 func (o *Opened) opens(ref BlobRef) bool {
-	byDigest := len(o.Digest) == len(Digest{}) && len(o.Content) == 0 && !ref.DigestOnly && ref.Sharing != SharedName
+	byDigest := len(o.Digest) == len(Digest{}) && len(o.Content) == 0 && !ref.DigestOnly && ref.Sharing <= SharedContent
 	return !ref.IsZero() && len(o.Salt) == len(Salt{}) && (len(o.Digest) == 0 || byDigest) &&
 		Salt(o.Salt).Claim(o.digest()) == ref.Claim
 }

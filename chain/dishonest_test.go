@@ -44,7 +44,7 @@ var deceptions = []deception{
 	{"an entry is repeated", 3, chain.DamageSequence, resigned(func(e [][]byte) [][]byte { return slices.Insert(e, 3, e[2]) })},
 	{"two entries change places", 1, chain.DamageSequence, resigned(func(e [][]byte) [][]byte { return [][]byte{e[0], e[2], e[1], e[3]} })},
 	{"an entry has an unknown field", 3, chain.DamageMalformed, resigned(func(e [][]byte) [][]byte { return append(e[:3], append(e[3], 0x40, 1)) })},
-	{"an entry is of a newer format", 3, chain.DamageUnsupported, resigned(func(e [][]byte) [][]byte { return append(e[:3], []byte{8, 2}) })},
+	{"an entry is of a newer format", 3, chain.DamageUnsupported, resigned(func(e [][]byte) [][]byte { return append(e[:3], []byte{8, 3}) })},
 	{"the end is cut off", 3, chain.DamageSequence, func(o *operator) *published {
 		p := o.publish()
 		return &published{entries: p.entries[:3], signed: p.signed}

@@ -39,10 +39,20 @@ type operator struct {
 	entries []*chain.Entry
 	blobs   chain.BlobNumber
 	opened  map[chain.BlobNumber]*chain.Opened
+
+	format  uint32
+	streams map[string]chain.BlobRef
+	// wholes opens each payload with parts, by the number of its remainder.
+	wholes map[chain.BlobNumber]*chain.Opened
 }
 
-func newOperator() *operator {
-	o := &operator{opened: map[chain.BlobNumber]*chain.Opened{}}
+func newOperator() *operator { return newOperatorOf(1) }
+
+func newOperatorOf(format uint32) *operator {
+	o := &operator{
+		format: format, streams: map[string]chain.BlobRef{},
+		opened: map[chain.BlobNumber]*chain.Opened{}, wholes: map[chain.BlobNumber]*chain.Opened{},
+	}
 	o.rekey("example.org/ledger")
 	opening := &entryv1.Opening{LedgerId: ledgerID[:], Origin: o.signer.Name(), Key: o.key}
 	o.record(&entryv1.Record{Kind: &entryv1.Record_Opening{Opening: opening}})
@@ -71,6 +81,7 @@ func (o *operator) blob(content string, sharing chain.Sharing) chain.BlobRef {
 
 func (o *operator) add(e *chain.Entry) *chain.Entry {
 	e.Seq, e.Principal = chain.Seq(len(o.entries)), service
+	e.Format = o.format
 	e.RecordedAt = epoch.Add(time.Duration(e.Seq) * time.Second).UnixNano()
 	o.entries = append(o.entries, e)
 	return e

@@ -31,6 +31,10 @@ type Proof struct {
 	Certificate bool `json:"certificate,omitempty"`
 	// Entries begins with the entry that the proof is about.
 	Entries []Inclusion `json:"entries"`
+	// StreamName opens the name of the first entry's stream, if that is a blob and is retained.
+	StreamName *Opened `json:"stream_name,omitempty"`
+	// StreamNameDamaged is the daemon's unsigned word that it could not read that name.
+	StreamNameDamaged bool `json:"stream_name_damaged,omitempty"`
 	// Disclosure opens the blobs of the first entry.
 	Disclosure *Disclosure `json:"disclosure,omitempty"`
 }
@@ -97,10 +101,12 @@ type Proved struct {
 	Cosignatures []Cosignature
 	// Entries are in the order of the file, each valid and in the checkpoint's tree.
 	Entries []*Entry
+	// Stream is the name of the first entry's stream, or "" if neither the entry nor the file has it.
+	Stream string
 }
 
 // Check verifies that one of the keys signed the checkpoint, that each witness
-// cosigned it, and that each entry is in its tree. A ledger has more than one
+// cosigned it, that each entry is in its tree, and the name of the stream. A ledger has more than one
 // key once it has been restored. [Disclosure.Check] checks what is disclosed.
 func (p *Proof) Check(keys []string, witnesses ...note.Verifier) (*Proved, error) {
 	var proved *Proved
@@ -132,7 +138,24 @@ func (p *Proof) Check(keys []string, witnesses ...note.Verifier) (*Proved, error
 	if p.Origin != "" && p.Origin != proved.Origin {
 		return nil, errors.New("the file names another origin than its checkpoint does")
 	}
+	stream, err := p.streamOf(&proved.Entries[0].Fact)
+	if err != nil {
+		return nil, err
+	}
+	proved.Stream = stream
 	return proved, nil
+}
+
+func (p *Proof) streamOf(f *Fact) (string, error) {
+	if p.StreamName == nil {
+		return f.Stream, nil
+	}
+	// A name with a line feed in it could make one statement read as another.
+	text := string(p.StreamName.Content)
+	if !p.StreamName.opens(f.StreamName) || ValidateText("stream", text) != nil {
+		return "", errors.New("the name of the stream is not what the entry claims, or is not a text")
+	}
+	return text, nil
 }
 
 // CheckCheckpoint verifies that one of the keys signed a checkpoint, and that each witness cosigned it.

@@ -22,6 +22,8 @@ type proofCase struct {
 	Witness string       `json:"witness,omitempty"`
 	Proof   *chain.Proof `json:"proof"`
 	Failure string       `json:"failure,omitempty"`
+	// NoSigner is set for a good disclosure that does not let the actor's signature be checked.
+	NoSigner bool `json:"no_signer,omitempty"`
 }
 
 // disclosed returns a cosigned proof that opens all of an approval, after change has had its way with the fact.
@@ -89,6 +91,7 @@ func proofCases() (cases []proofCase) {
 var failures = map[string]string{
 	"inclusion": "not in the tree", "signature": "not signed by the ledger's key", "witness": "cosign",
 	"checkpoints": "one checkpoint", "disclosure": "not what the entry claims", "actor": "the actor's signature",
+	"stream": "the name of the stream",
 }
 
 type checked struct {
@@ -108,13 +111,13 @@ func (c proofCase) check(file []byte) (result checked, err error) {
 }
 
 func TestProofs(t *testing.T) {
-	for _, c := range proofCases() {
+	for _, c := range slices.Concat(proofCases(), proofCases2()) {
 		result, err := c.check(c.Proof.Marshal())
 		if (err == nil) != (c.Failure == "") || err != nil && !strings.Contains(err.Error(), failures[c.Failure]) {
 			t.Errorf("%s: got %v, want %q", c.Name, err, c.Failure)
 		} else if err == nil {
 			want := []chain.Cosignature{{Witness: "witness.example", Time: witnessedAt, Verified: true}}
-			if !slices.Equal(result.Cosignatures, want) || (result.signer != nil) != (c.Proof.Disclosure != nil) {
+			if !slices.Equal(result.Cosignatures, want) || (result.signer != nil) != (c.Proof.Disclosure != nil && !c.NoSigner) {
 				t.Errorf("%s: %+v, signed by %x", c.Name, result.Proved, result.signer)
 			}
 		}
@@ -165,7 +168,7 @@ func TestMatches(t *testing.T) {
 func FuzzProof(f *testing.F) {
 	genuine := disclosed(func(*chain.Fact) {})
 	want := must(genuine.check(genuine.Proof.Marshal()))
-	for _, c := range proofCases() {
+	for _, c := range slices.Concat(proofCases(), proofCases2()) {
 		f.Add(c.Proof.Marshal())
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {

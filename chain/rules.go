@@ -42,6 +42,7 @@ const (
 	RuleCredential Rule = "credential"
 	RuleFormat     Rule = "format"
 	RuleApproval   Rule = "approval"
+	RuleRepeat     Rule = "repeat"
 )
 
 // RuleError reports an entry that may not follow the ones before it.
@@ -57,6 +58,10 @@ func (e *RuleError) Error() string { return e.Problem }
 type Rules struct {
 	History  History
 	Standing *Standing
+
+	// letGo has the shared views and projections that the erasure at hand has yet to account for, each with a
+	// fact that it trims. A verifier sets it, since it meets an erasure entry by entry and not as a whole.
+	letGo map[BlobNumber]Seq
 }
 
 // Check returns a [*RuleError] if e, which must be valid, breaks a rule.
@@ -80,7 +85,7 @@ func (r Rules) Check(e *Entry) error {
 	}
 	switch kind := e.Record.GetKind().(type) {
 	case *entryv1.Record_Erasure:
-		return r.checkErasure(kind.Erasure, e.RecordedAt)
+		return r.checkErasure(e)
 	case *entryv1.Record_Expiry:
 		return r.checkExpiry(kind.Expiry)
 	case *entryv1.Record_Hold:

@@ -2,6 +2,7 @@ package chain
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
@@ -17,11 +18,17 @@ type erasureCheck struct {
 	trimmed map[BlobNumber]bool
 }
 
-func (r Rules) checkErasure(erasure *entryv1.Erasure, at int64) error {
+func (r Rules) checkErasure(e *Entry) error {
+	erasure := e.Record.GetErasure()
 	if first := Seq(erasure.GetFirst()); first != 0 && !slices.Contains(r.Standing.Incomplete(), first) {
 		return &RuleError{RuleErasure, fmt.Sprintf("entry %d is not an erasure under way", first)}
 	}
-	c := &erasureCheck{Rules: r, erasure: erasure, at: at, trimmed: map[BlobNumber]bool{}}
+	c := &erasureCheck{Rules: r, erasure: erasure, at: e.RecordedAt, trimmed: map[BlobNumber]bool{}}
+	if c.letGo == nil {
+		c.letGo = map[BlobNumber]Seq{}
+	} else if erasure.GetFirst() == 0 {
+		clear(c.letGo)
+	}
 	for i, erased := range erasure.GetEntries() {
 		if i > 0 && erased.GetSeq() <= erasure.GetEntries()[i-1].GetSeq() {
 			return &RuleError{RuleErasure, "the erased entries are not ascending"}
@@ -48,7 +55,26 @@ func (r Rules) checkErasure(erasure *entryv1.Erasure, at int64) error {
 			return &RuleError{RuleErasure, fmt.Sprintf("seq %d is listed as owed, and is not a fact", seq)}
 		}
 	}
-	return nil
+	if e.Record.GetRepeats() != nil {
+		return nil // a restore leaves out the blobs that it did not get back
+	}
+	return c.accountsForContext(e)
+}
+
+// accountsForContext checks that an erasure shreds, or admits that it leaves, each shared view and projection of the facts that it trims.
+func (c *erasureCheck) accountsForContext(e *Entry) error {
+	for _, ref := range e.ShredsByRef() {
+		delete(c.letGo, BlobNumber(ref.GetNumber()))
+	}
+	for _, number := range c.erasure.GetSurviving() {
+		delete(c.letGo, BlobNumber(number))
+	}
+	if c.erasure.GetRemaining() > 0 || len(c.letGo) == 0 {
+		return nil
+	}
+	blob := slices.Min(slices.Collect(maps.Keys(c.letGo)))
+	return &RuleError{RuleErasure, fmt.Sprintf("fact %d loses a part, and blob %d of its context is neither shredded nor listed as surviving",
+		c.letGo[blob], blob)}
 }
 
 func (c *erasureCheck) erased(erased *entryv1.Erased) error {
@@ -92,6 +118,11 @@ func (c *erasureCheck) trim(footprint *Footprint, erased *entryv1.Erased) (parts
 		c.trimmed[number] = true
 		if footprint.IsPart(number) {
 			parts = append(parts, number)
+		}
+	}
+	for _, blob := range footprint.Context {
+		if blob != 0 && !c.isGone(blob) && footprint.Needs(blob, c.History.Shredded) {
+			c.letGo[blob] = footprint.Seq
 		}
 	}
 	return parts

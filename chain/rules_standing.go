@@ -79,6 +79,9 @@ func (s *Standing) checkApproval(e *Entry) error {
 	if PrincipalFromProto(approval.GetBy()) == e.Principal {
 		return &RuleError{RuleApproval, "a request needs the approval of another principal than the one who made it"}
 	}
+	if source := approval.GetBy().GetSource(); source == entryv1.Source_SOURCE_DAEMON || source == entryv1.Source_SOURCE_STATED {
+		return &RuleError{RuleApproval, "only a principal who has shown a credential can approve"}
+	}
 	seq := Seq(approval.GetRequest())
 	if seq == 0 {
 		return nil

@@ -173,9 +173,32 @@ func (v *validator) factBlobs(f *Fact) {
 		part := &f.Parts[i]
 		v.plain("payload", &f.Payload, Own)
 		v.plain("parts", &part.Blob, Own)
-		v.check(part.Subject < len(f.Subjects), "parts", "has one of no subject")
+		v.check(part.Subject >= 0 && part.Subject < len(f.Subjects), "parts", "has one of no subject")
 		v.check(i == 0 || f.Parts[i-1].Subject < part.Subject, "parts", "are not ascending by subject")
 	}
+	if f.HasParts() {
+		v.check(!reusesNumber(f), "parts", "come with two blobs that have one number")
+	}
+}
+
+// reusesNumber reports whether a fact cites a number twice, unless as one shared blob. An
+// erasure could then take the remainder, or another's part, under the name of something else.
+func reusesNumber(f *Fact) bool {
+	var room [12]BlobRef
+	refs := append(room[:0], f.Payload, f.View, f.Projection, f.Actor, f.Signature, f.StreamName)
+	refs = append(refs, f.Subjects...)
+	for _, part := range f.Parts {
+		refs = append(refs, part.Blob)
+	}
+	for i := range refs {
+		ref := &refs[i]
+		for j := 0; j < i && !ref.IsZero(); j++ {
+			if refs[j].Number == ref.Number && (ref.Sharing == Own || refs[j] != *ref) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (v *validator) content(field string, r *BlobRef) {

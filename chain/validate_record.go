@@ -104,8 +104,10 @@ func (v *validator) erasure(e *entryv1.Erasure) {
 		v.check(owed.GetCause() > 0 && owed.GetCause() <= entryv1.Cause_CAUSE_SPELLING, "owed", "has no known cause")
 		if owed.GetBlob() != nil {
 			v.ref("owed", owed.GetBlob())
+			v.check(len(owed.GetParts()) == 0, "owed", "has parts of what is not a fact")
 		}
 	}
+	v.check(e.GetFirst() == 0 || e.GetApproval() == nil && len(e.GetPerson()) == 0, "first", "comes with a field of the first entry")
 }
 
 func (v *validator) hold(h *entryv1.Hold) {

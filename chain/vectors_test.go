@@ -15,6 +15,9 @@ import (
 
 const vectorsPath = "testdata/vectors.json"
 
+// format1Vectors is the digest of the cases of format 1, which -update must not change.
+const format1Vectors = "blake3:6ddddfdf7169df26a7838494b2dddeca7b4d0a4c280235b82c807318a849607e"
+
 var update = flag.Bool("update", false, "write "+vectorsPath+" anew")
 
 // vectors is the published file, which docs/format.md describes.
@@ -70,7 +73,7 @@ func entryVectors() (all []entryVector) {
 		add(string(o.entries[i].Kind()), "", encoded)
 	}
 	fact := entries[1] // it begins 08 01 10 01: the format and the seq
-	add("a newer format", chain.DamageUnsupported, []byte{8, 2}, fact[2:])
+	add("a newer format", chain.DamageUnsupported, []byte{8, 3}, fact[2:])
 	for name, parts := range map[string][][]byte{
 		"a varint longer than it needs": {{8, 1, 0x10, 0x81, 0}, fact[4:]},
 		"fields out of order":           {{0x10, 1, 8, 1}, fact[4:]},
@@ -135,7 +138,7 @@ func statementVectors(t *testing.T) (all []statementVector) {
 }
 
 func TestEntryVectors(t *testing.T) {
-	for _, v := range entryVectors() {
+	for _, v := range slices.Concat(entryVectors(), entryVectors2()) {
 		e, err := chain.Decode(v.Entry)
 		if err == nil {
 			err = e.Validate()
@@ -153,6 +156,12 @@ func TestVectorsArePublished(t *testing.T) {
 	for _, d := range deceptions {
 		v.Exports = append(v.Exports, exportVector{d.name, d.play(newOperator().facts(3)).export(), d.damage, d.seq})
 	}
+	if sum := chain.DigestOf(must(json.Marshal(v))); sum.Fingerprint() != format1Vectors {
+		t.Errorf("the vectors of format 1 have changed, to %s", sum.Fingerprint())
+	}
+	v.Entries = append(v.Entries, entryVectors2()...)
+	v.Proofs = append(v.Proofs, proofCases2()...)
+	v.Exports = append(v.Exports, exportVectors2()...)
 	file := append(must(json.MarshalIndent(v, "", " ")), '\n')
 	if *update {
 		must(0, os.WriteFile(vectorsPath, file, 0o600))

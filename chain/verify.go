@@ -54,8 +54,8 @@ type Verifier struct {
 type Summary struct {
 	// The entries from From up to Size were read. From is 0 unless the run was Quick.
 	From, Size Seq
-	// Facts and Erased count among those entries.
-	Facts, Erased uint64
+	// These count among those entries. A fact that went whole after it lost a part is only Erased.
+	Facts, Erased, PartlyErased uint64
 	// Incomplete lists the erasures that were ordered and not completed.
 	Incomplete []Seq
 	Restores   []Restore

@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -93,7 +94,11 @@ type verifierHistory struct {
 	// lastOfType is kept by stream and type, and only if an erasure will ask.
 	lastOfType map[[2]textkey.Key]Times
 	records    []Seq
-	// erasure is the erasure whose next part must come now, if remaining is not 0.
+	// erasures has the first entry of each.
+	erasures []Seq
+	// restoring is set from a restoration up to the next fact.
+	restoring bool
+	// erasure is the erasure whose next entry must come now, if remaining is not 0.
 	erasure   Seq
 	remaining uint32
 
@@ -125,7 +130,7 @@ func (r *verifierHistory) unmet() []Seq {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.ahead.records)), func(seq Seq) bool { return r.met[seq] })
 }
 
-// continues checks that the parts of an erasure come in a row, and are all there.
+// continues checks that the entries of an erasure come in a row, and are all there.
 func (r *verifierHistory) continues(e *Entry) error {
 	erasure := e.Record.GetErasure()
 	first := Seq(erasure.GetFirst())
@@ -137,9 +142,9 @@ func (r *verifierHistory) continues(e *Entry) error {
 	}
 	r.remaining = 0
 	if due > 0 {
-		return &RuleError{RuleErasure, fmt.Sprintf("the next part of erasure %d belongs here", r.erasure)}
+		return &RuleError{RuleErasure, fmt.Sprintf("the next entry of erasure %d belongs here", r.erasure)}
 	}
-	return &RuleError{RuleErasure, fmt.Sprintf("erasure %d announced no further part", first)}
+	return &RuleError{RuleErasure, fmt.Sprintf("erasure %d announced no further entry", first)}
 }
 
 // cite notes the blobs that e cites and a later entry shreds, and reports whether an erasure will
@@ -176,6 +181,7 @@ func (r *verifierHistory) add(e *Entry) error {
 	if e.IsFact() {
 		r.addFact(e)
 	} else {
+		err = cmp.Or(err, r.checkPrecedents(e))
 		r.addRecord(e)
 	}
 	if broken := r.continues(e); broken != nil {
@@ -184,11 +190,28 @@ func (r *verifierHistory) add(e *Entry) error {
 	return err
 }
 
+// checkPrecedents checks what a record says came before it. Some rules spare a record
+// that a restore repeated, so no other may claim to be one.
+func (r *verifierHistory) checkPrecedents(e *Entry) error {
+	if e.Record.GetRepeats() != nil {
+		if !r.restoring && e.format() > 1 {
+			return &RuleError{RuleRepeat, "it claims to be carried over by a restore, and follows none"}
+		}
+		return nil
+	}
+	restOf := Seq(e.Record.GetErasure().GetRestOf())
+	if _, known := slices.BinarySearch(r.erasures, restOf); restOf != 0 && !known {
+		return &RuleError{RuleErasure, fmt.Sprintf("it takes the rest of entry %d, which is not an earlier erasure", restOf)}
+	}
+	return nil
+}
+
 func (s StreamID) key() textkey.Key { return textkey.OfEither(s.Text, uint64(s.Name)) }
 
 func (r *verifierHistory) addFact(e *Entry) {
 	stream := e.Fact.StreamID().key()
 	r.revisions[stream] = e.Fact.Revision
+	r.restoring = false
 	if r.ahead.fromTypes {
 		r.lastOfType[[2]textkey.Key{stream, textkey.Of(e.Fact.Type)}] = e.Times()
 	}
@@ -196,6 +219,10 @@ func (r *verifierHistory) addFact(e *Entry) {
 
 func (r *verifierHistory) addRecord(e *Entry) {
 	r.records = append(r.records, e.Seq)
+	r.restoring = r.restoring || e.Record.GetRestoration() != nil
+	if erasure := e.Record.GetErasure(); erasure != nil && erasure.GetFirst() == 0 {
+		r.erasures = append(r.erasures, e.Seq)
+	}
 	for _, erased := range e.Record.GetErasure().GetEntries() {
 		if erased.GetPartly() {
 			for _, id := range erased.GetBlobs() {

@@ -16,6 +16,9 @@ type replay struct {
 	rules   Rules
 	history *verifierHistory // nil in a quick run
 
+	// trimmed has the facts that are partly erased so far.
+	trimmed map[Seq]bool
+
 	signed []byte
 	stated Checkpoint // what signed says, before anything vouches for it
 	key    string     // the key in force
@@ -33,7 +36,7 @@ type replay struct {
 }
 
 func newReplay(v Verifier, signed []byte) *replay {
-	r := &replay{Verifier: v, signed: signed}
+	r := &replay{Verifier: v, signed: signed, trimmed: map[Seq]bool{}}
 	var err error
 	r.stated, err = ReadCheckpoint(signed)
 	if err != nil {
@@ -47,7 +50,7 @@ func newReplay(v Verifier, signed []byte) *replay {
 
 func (r *replay) checkRules(shreddings *Shreddings) {
 	r.history = newVerifierHistory(shreddings)
-	r.rules = Rules{History: r.history, Standing: NewStanding()}
+	r.rules = Rules{History: r.history, Standing: NewStanding(), letGo: map[BlobNumber]Seq{}}
 }
 
 func (r *replay) find(seq Seq, damage Damage, detail string) {
@@ -170,7 +173,10 @@ func (r *replay) checkEntryRules(e *examined) {
 
 func (r *replay) record(e *Entry) {
 	for _, erased := range e.Record.GetErasure().GetEntries() {
-		if !erased.GetRecord() && !erased.GetPartly() {
+		if erased.GetPartly() {
+			r.trimmed[Seq(erased.GetSeq())] = true
+		} else if !erased.GetRecord() {
+			delete(r.trimmed, Seq(erased.GetSeq()))
 			r.summary.Erased++
 		}
 	}
@@ -225,6 +231,7 @@ func (r *replay) finish() Summary {
 	}
 	r.judgeTrust()
 	r.summary.Size = size
+	r.summary.PartlyErased = uint64(len(r.trimmed))
 	if r.summary.Findings > 0 {
 		r.summary.Trust = nil
 	}

@@ -42,7 +42,7 @@ func (o *operator) statement(f *chain.Fact) chain.Statement {
 	}
 }
 
-// everything is an honest chain with an entry of every kind.
+// everything is an honest chain with an entry of every kind that format 1 has.
 func everything() *operator {
 	o := newOperator().facts(2)
 	f := o.approval()
@@ -74,13 +74,6 @@ func everything() *operator {
 
 func TestHonestChain(t *testing.T) {
 	o := everything()
-	kinds := map[chain.Kind]bool{}
-	for _, e := range o.entries {
-		kinds[e.Kind()] = true
-	}
-	if want := new(entryv1.Record).ProtoReflect().Descriptor().Oneofs().ByName("kind").Fields().Len() + 1; len(kinds) != want {
-		t.Errorf("the chain has %d kinds of entry, and the format has %d", len(kinds), want)
-	}
 	p := o.publish()
 	for _, source := range []chain.Source{p, must(chain.OpenExport(bytes.NewReader(p.export())))} {
 		s, findings := verify(chain.Verifier{Key: o.key}, source)
@@ -91,7 +84,14 @@ func TestHonestChain(t *testing.T) {
 }
 
 func TestEveryByteOfEveryEntry(t *testing.T) {
-	p := everything().publish()
+	flipEveryByte(t, everything().publish())
+	o := newOperator().upgrade()
+	o.loan()
+	o.eraseZoe(2)
+	flipEveryByte(t, o.facts(1).publish())
+}
+
+func flipEveryByte(t *testing.T, p *published) {
 	blames := []chain.Damage{chain.DamageAltered, chain.DamageMalformed, chain.DamageSequence, chain.DamageUnsupported, chain.DamageCheckpoint}
 	for seq, encoded := range p.entries {
 		for i := range encoded {
@@ -183,7 +183,10 @@ func TestNoWorkOutlivesAPanickingCallback(t *testing.T) {
 }
 
 func FuzzExport(f *testing.F) {
-	f.Add(everything().publish().export())
+	f.Add(mixed().publish().export())
+	for _, trick := range tricks {
+		f.Add(trick.publish().export())
+	}
 	for _, d := range deceptions {
 		f.Add(d.play(newOperator().facts(3)).export())
 	}

@@ -2,8 +2,9 @@
 
 import { blake3 } from './blake3.mjs';
 import { base64, climb, cosignedAt, leafHash, openCheckpoint, verifyEd25519 } from './checkpoint.mjs';
-import { NAME, decodeEntry } from './entry.mjs';
+import { NAME, decodeEntry, isText } from './entry.mjs';
 import { demand } from './failure.mjs';
+import { join, wholeSalt } from './pieces.mjs';
 
 export const claimOf = (salt, content) => blake3(salt, blake3(content));
 
@@ -31,35 +32,68 @@ function parsePath(text) {
 }
 
 // open checks one disclosed blob, and returns its fingerprint.
-function open(ref, opened) {
+function open(ref, opened, failure = 'disclosure') {
   if (!opened) return ref ? undefined : '';
   const [salt, content] = [base64(opened.salt), base64(opened.content)];
   const digest = opened.digest ? base64(opened.digest) : blake3(content);
-  demand(ref && salt.length === 32 && blake3(salt, digest).equals(ref.claim), 'disclosure');
-  demand(!opened.digest || (content.length === 0 && !ref.digest_only && ref.sharing !== NAME), 'disclosure');
+  demand(ref && salt.length === 32 && blake3(salt, digest).equals(ref.claim), failure);
+  demand(!opened.digest || (content.length === 0 && !ref.digest_only && ref.sharing < NAME), failure);
   return ref.digest_only ? content.toString() : `blake3:${digest.toString('hex')}`;
 }
 
-function checkDisclosure(disclosure, entries) {
+function streamName(fact, opened) {
+  if (!opened) return fact?.stream || undefined;
+  open(fact?.stream_name, opened, 'stream');
+  const name = base64(opened.content);
+  demand(name.length > 0 && isText(name), 'stream');
+  return name.toString();
+}
+
+// checkPieces returns what is left of a payload that is not disclosed whole.
+function checkPieces(fact, { payload, remainder, parts }) {
+  open(fact?.parts.length ? { ...fact.payload, claim: fact.remainder } : undefined, remainder);
+  parts?.forEach((opened, i) => open(fact?.parts[i]?.blob, opened));
+  const pieces = [remainder, ...(fact?.parts ?? []).map((_, i) => parts?.[i])];
+  if (!pieces.some(Boolean)) return undefined;
+  demand(!pieces.some((piece) => piece?.digest) && (pieces.every(Boolean) || !payload), 'disclosure');
+  if (!remainder) return undefined;
+  const [rest, ...values] = pieces.map((piece) => (piece ? base64(piece.content) : undefined));
+  const joined = join(rest, values);
+  demand(joined, 'disclosure');
+  if (pieces.every(Boolean)) {
+    demand(claimOf(wholeSalt(pieces.map((piece) => base64(piece.salt))), joined).equals(fact.payload.claim), 'disclosure');
+  }
+  return payload ? undefined : joined.toString();
+}
+
+function checkDisclosure(disclosure, entries, stream) {
   const { fact } = entries[0];
   const fingerprints = ['payload', 'view', 'projection'].map((part) => open(fact?.[part], disclosure[part]));
   ['actor', 'signature'].forEach((part) => open(fact?.[part], disclosure[part]));
   disclosure.subjects?.forEach((opened, i) => open(fact?.subjects[i], opened));
-  if (!disclosure.signature || fingerprints.includes(undefined)) return undefined;
+  const remainder = checkPieces(fact, disclosure);
+  if (!disclosure.signature || !stream || fingerprints.includes(undefined)) return { remainder };
   const ledger = entries.find((e) => e.seq === 0n)?.record?.opening?.ledger_id.toString('hex');
   const blob = base64(disclosure.signature.content);
-  demand(ledger && isSigned(statement(ledger, fact, fingerprints), blob), 'actor');
-  return blob.toString('hex', 0, 32);
+  demand(ledger && isSigned(statement(ledger, { ...fact, stream }, fingerprints), blob), 'actor');
+  return { signer: blob.toString('hex', 0, 32) };
 }
 
-// Nothing signs the choice of entries, so they must be every part of one erasure, and its completion.
+// Nothing signs the choice of entries, so they must be every entry of one erasure, and its completion.
 function checkCertificate(entries) {
-  const [first, parts, last] = [entries[0], entries.slice(0, -1), entries.at(-1)];
+  const [first, orders, last] = [entries[0], entries.slice(0, -1), entries.at(-1)];
   const order = first.record?.erasure;
-  demand(order?.first === 0n && BigInt(parts.length) === order.remaining + 1n, 'certificate');
+  demand(order?.first === 0n && BigInt(orders.length) === order.remaining + 1n, 'certificate');
   demand(last.record?.completion?.erasure === first.seq, 'certificate');
-  demand(parts.slice(1).every((e, i) => e.record?.erasure?.first === first.seq && e.seq === first.seq + BigInt(i + 1)), 'certificate');
-  return { completion: Number(last.seq), retired: last.record.completion.retired };
+  demand(orders.slice(1).every((e, i) => e.record?.erasure?.first === first.seq && e.seq === first.seq + BigInt(i + 1)), 'certificate');
+  const all = (list) => orders.flatMap((e) => e.record.erasure[list]);
+  const facts = all('entries').filter((erased) => !erased.record);
+  const partly = facts.filter((erased) => erased.partly).length;
+  return {
+    completion: Number(last.seq), retired: last.record.completion.retired,
+    erased: facts.length - partly, partly_erased: partly, owed: all('owed').length,
+    withheld: all('withheld').reduce((sum, withheld) => sum + Number(withheld.facts), 0),
+  };
 }
 
 export function checkProof(proof, key, witnesses = []) {
@@ -80,7 +114,8 @@ export function checkProof(proof, key, witnesses = []) {
     demand(entry.seq === BigInt(index), 'inclusion');
     return entry;
   });
-  const signer = proof.disclosure && checkDisclosure(proof.disclosure, entries);
+  const stream = streamName(entries[0].fact, proof.stream_name);
+  const disclosed = proof.disclosure && checkDisclosure(proof.disclosure, entries, stream);
   const certificate = proof.certificate ? checkCertificate(entries) : undefined;
-  return { seq: paths[0].index, origin: checkpoint.origin, size: checkpoint.size, witnessed, signer, certificate };
+  return { seq: paths[0].index, origin: checkpoint.origin, size: checkpoint.size, witnessed, stream, ...disclosed, certificate };
 }

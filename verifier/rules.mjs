@@ -1,14 +1,14 @@
 // docs/format.md, "Rules". It keeps every entry in memory.
 
 import { openCheckpoint, rootOf } from './checkpoint.mjs';
-import { OWN, ascending } from './entry.mjs';
+import { OWN, ascending, citedByFact } from './entry.mjs';
+import { Standing, heldNames, streamOf } from './standing.mjs';
 
-function cites({ fact, record }) {
-  const refs = fact ? [fact.payload, fact.view, fact.projection, ...fact.subjects, fact.actor, fact.signature]
-    : [record.reason, record.hold?.subject, record.upload?.blob];
-  return refs.filter(Boolean);
-}
-
+const cites = ({ fact, record }) => (fact ? citedByFact(fact) : [record.reason, ...heldNames(record), record.upload?.blob].filter(Boolean));
+const isPart = (fact, number) => Boolean(fact?.parts.some((part) => part.blob.number === number));
+const isPiece = (fact, number) => fact.parts.length > 0 && (fact.payload.number === number || isPart(fact, number));
+const context = (fact) => [fact.view, fact.projection].filter(Boolean).map((ref) => ref.number);
+const partlyTaken = (entries) => entries.filter((erased) => erased.partly).flatMap((erased) => erased.blobs.map((id) => id.number));
 const ownBlobs = (e) => (e.fact ? cites(e) : [e.record.reason]).filter((ref) => ref?.sharing === OWN);
 const links = ({ fact }) => (fact ? [...fact.derived_from, ...(fact.supersedes ? [fact.supersedes] : [])] : []);
 const ids = (refs) => refs.map((ref) => `${ref.number}/${ref.key_check}`).join();
@@ -16,18 +16,21 @@ const byReference = ({ erasure, expiry } = {}) => [erasure?.uncited, erasure?.na
 
 export class History {
   key;
+  format;
   entries = [];
   leaves = [];
   origins = new Set();
   revisions = new Map();
   citing = new Map();
-  cascaded = new Map(); // by erased entry
+  cascaded = new Map(); // by wholly erased entry
   shredded = new Set();
-  holds = new Map();
-  retentions = new Map();
+  standing = new Standing();
   credentials = new Map();
   incomplete = new Set();
-  due; // the part of an erasure that must come next
+  erasures = new Set();
+  due; // the entry of an erasure that must come next
+  unaccounted = []; // the context that the erasure under way has yet to shred, or to list as surviving
+  restoring = false;
 
   // One rule looks ahead, so the history is shown all records first.
   constructor(records) {
@@ -38,53 +41,78 @@ export class History {
 
   allows(e) {
     const { record = {} } = e;
-    const part = record.erasure;
+    const { erasure } = record;
     const mayCite = (ref) => !this.shredded.has(ref.number) && (ref === record.upload?.blob
       || ((this.owners.get(ref.number) ?? e.seq) === e.seq && (e.fact || !this.expired.has(ref.number))));
     return Boolean(record.opening) === (e.seq === 0n) && cites(e).every(mayCite)
-      && (this.due ? part?.first === this.due.first && part.remaining === this.due.remaining : !part?.first)
-      && (e.fact ? this.allowsFact(e) : this.allowsRecord(record, e.recorded_at));
+      && (e.seq === 0n || e.format === this.format + (record.upgrade ? 1n : 0n))
+      && (!record.repeats || e.format === 1n || this.restoring)
+      && (this.due ? erasure?.first === this.due.first && erasure.remaining === this.due.remaining : !erasure?.first)
+      && (e.fact ? this.allowsFact(e) : this.standing.allowsApproval(e) && this.allowsRecord(e));
   }
 
   isFact = (seq) => Boolean(this.entries[seq]?.fact);
 
   allowsFact(e) {
-    return e.fact.revision === (this.revisions.get(e.fact.stream) ?? 0n) + 1n
+    return e.fact.revision === (this.revisions.get(streamOf(e.fact)) ?? 0n) + 1n
       && links(e).every((seq) => this.isFact(seq) && !this.cascaded.get(seq));
   }
 
-  allowsRecord({ erasure, completion, expiry, hold, release, credential, revocation, restoration }, at) {
-    if (erasure) return this.allowsEntries(erasure.entries, at) && this.allowsBlobs(erasure, at);
+  allowsRecord(e) {
+    const { erasure, completion, expiry, hold, release, extension, repeal, rejection, credential, revocation, restoration } = e.record;
+    if (erasure) return this.allowsErasure(e);
     if (completion) return this.incomplete.has(completion.erasure);
     if (expiry) return expiry.blobs.every((ref) => !this.citing.has(ref.number));
     if (hold) return hold.facts.every(this.isFact);
-    if (release) return this.holds.has(release.hold);
+    if (release || extension) return this.standing.holds.has((release ?? extension).hold);
+    if (repeal) return this.standing.retentions.has(repeal.rule);
+    if (rejection) return this.standing.requests.has(rejection.request);
     if (credential) return ![...this.credentials.values()].includes(credential.name);
     if (revocation) return this.credentials.has(revocation.credential);
     return !restoration || this.allowsRestoration(restoration);
   }
 
-  protects({ seq, fact, recorded_at: since }, at) {
-    const holds = (h) => h.facts.includes(seq) || h.stream === fact.stream || fact.subjects.some((s) => s.number === h.subject?.number);
-    const keeps = (r) => r.type === fact.type && at - since < r.keep_for_seconds * 10n ** 9n;
-    return Boolean(fact) && ([...this.holds.values()].some(holds) || [...this.retentions.values()].some(keeps));
+  allowsErasure(order) {
+    const { erasure, repeats } = order.record;
+    return ascending(erasure.entries.map(({ seq }) => seq)) && erasure.entries.every((erased) => this.allowsErased(erased, order))
+      && this.allowsBlobs(order) && erasure.owed.every(({ seq }) => !seq || this.isFact(seq))
+      && (repeats || !erasure.rest_of || this.erasures.has(erasure.rest_of))
+      && (repeats || erasure.remaining > 0n || this.unaccountedAfter(erasure).length === 0);
   }
 
-  allowsEntries(entries, at) {
-    return ascending(entries.map(({ seq }) => seq)) && entries.every((erased) => {
-      const e = this.entries[erased.seq];
-      return e && (e.fact ? !erased.record : e.record.reason && erased.record) && !this.cascaded.has(e.seq)
-        && ids(erased.blobs) === ids(ownBlobs(e)) && (!erased.cascade_from || links(e).includes(erased.cascade_from))
-        && !this.protects(e, at);
-    });
+  allowsErased(erased, order) {
+    const e = this.entries[erased.seq];
+    return e && (e.fact ? !erased.record : e.record.reason && erased.record) && !this.cascaded.has(e.seq)
+      && (!erased.partly || erased.blobs.some((id) => isPart(e.fact, id.number)))
+      && ids(erased.blobs) === ids(this.taken(e, erased)) && (!erased.cascade_from || links(e).includes(erased.cascade_from))
+      && !this.standing.protects(e, order);
   }
 
-  allowsBlobs({ entries, uncited, named }, at) {
-    const listed = new Set(entries.map(({ seq }) => seq));
-    const staying = (ref) => (this.citing.get(ref.number) ?? []).filter(({ seq }) => !listed.has(seq) && !this.cascaded.has(seq));
-    const free = ({ number }) => !this.shredded.has(number) && ![...this.holds.values()].some((h) => h.subject?.number === number);
-    return uncited.every((ref) => free(ref) && staying(ref).length === 0)
-      && named.every((ref) => free(ref) && !staying(ref).some((e) => this.protects(e, at)));
+  taken(e, { partly, blobs }) {
+    if (!e.fact?.parts.length) return ownBlobs(e);
+    const isListedPart = (number) => isPart(e.fact, number) && blobs.some((id) => id.number === number);
+    return ownBlobs(e).filter(({ number }) => !this.shredded.has(number) && (!partly || !isPiece(e.fact, number) || isListedPart(number)));
+  }
+
+  unaccountedAfter({ first, entries, uncited, named, surviving }) {
+    const intact = (fact) => !fact.parts.some((part) => this.shredded.has(part.blob.number));
+    const letGo = entries.filter((erased) => erased.partly).map(({ seq }) => this.entries[seq].fact).filter(intact).flatMap(context);
+    const accounted = new Set([...partlyTaken(entries), ...[...uncited, ...named].map((ref) => ref.number), ...surviving]);
+    return [...(first ? this.unaccounted : []), ...letGo].filter((number) => !accounted.has(number) && !this.shredded.has(number));
+  }
+
+  allowsBlobs(order) {
+    const { entries, uncited, named } = order.record.erasure;
+    const whole = new Set(entries.filter((erased) => !erased.partly).map(({ seq }) => seq));
+    const taken = new Set(partlyTaken(entries));
+    const gone = (number) => taken.has(number) || this.shredded.has(number);
+    const goesWith = (fact, part, number) => context(fact).includes(number)
+      || (fact.subjects[part.subject].number === number && fact.actor?.number !== number);
+    const needing = (number) => (this.citing.get(number) ?? []).filter(({ seq, fact }) => !whole.has(seq) && !this.cascaded.has(seq)
+      && !fact.parts.some((part) => gone(part.blob.number) && goesWith(fact, part, number)));
+    const free = (number) => !gone(number) && !this.standing.holdsName(number);
+    return uncited.every(({ number }) => free(number) && needing(number).length === 0)
+      && named.every(({ number }) => free(number) && !needing(number).some((e) => isPiece(e.fact, number) || this.standing.protects(e, order)));
   }
 
   allowsRestoration({ origin, checkpoint, last_checkpoint: lastCheckpoint }) {
@@ -96,8 +124,11 @@ export class History {
   add(e, leaf) {
     this.entries.push(e);
     this.leaves.push(leaf);
+    this.format = e.format;
+    this.standing.add(e);
     if (!e.fact) return this.addRecord(e.seq, e.record);
-    this.revisions.set(e.fact.stream, e.fact.revision);
+    this.restoring = false;
+    this.revisions.set(streamOf(e.fact), e.fact.revision);
     for (const { number } of cites(e)) {
       if (!this.citing.has(number)) this.citing.set(number, []);
       this.citing.get(number).push(e);
@@ -105,7 +136,7 @@ export class History {
   }
 
   addRecord(seq, record) {
-    const { erasure, completion, hold, release, retention, credential, revocation } = record;
+    const { erasure, completion, credential, revocation } = record;
     const keyed = record.opening ?? record.restoration;
     if (keyed) {
       this.key = keyed.key;
@@ -114,14 +145,15 @@ export class History {
     if (erasure) {
       const first = erasure.first || seq;
       this.incomplete.add(first);
+      this.erasures.add(first);
+      this.unaccounted = this.unaccountedAfter(erasure);
       this.due = erasure.remaining > 0n && { first, remaining: erasure.remaining - 1n };
-      erasure.entries.forEach((erased) => this.cascaded.set(erased.seq, erasure.cascade));
+      erasure.entries.filter((erased) => !erased.partly).forEach((erased) => this.cascaded.set(erased.seq, erasure.cascade));
+      partlyTaken(erasure.entries).forEach((number) => this.shredded.add(number));
     }
+    if (record.restoration) this.restoring = true;
     byReference(record).forEach((ref) => this.shredded.add(ref.number));
     if (completion) this.incomplete.delete(completion.erasure);
-    if (hold) this.holds.set(seq, hold);
-    if (release) this.holds.delete(release.hold);
-    if (retention) this.retentions.set(`${retention.policy}\n${retention.type}`, retention);
     if (credential) this.credentials.set(seq, credential.name);
     if (revocation) this.credentials.delete(revocation.credential);
   }

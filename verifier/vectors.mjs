@@ -23,7 +23,10 @@ const checks = {
     assert.equal(statement(v.ledger, decodeEntry(base64(v.entry)).fact, v.fingerprints), v.statement);
     assert.equal(isSigned(v.statement, base64(v.signature)), v.valid);
   },
-  proofs: (v) => expect(v, () => checkProof(v.proof, v.key, [v.witness])),
+  proofs: (v) => expect(v, () => {
+    const { signer } = checkProof(v.proof, v.key, [v.witness]);
+    assert.equal(Boolean(signer), Boolean(v.proof.disclosure) && !v.no_signer);
+  }),
   exports: (v) => expect(v, () => checkExport(base64(v.file))),
 };
 
