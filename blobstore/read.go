@@ -92,11 +92,17 @@ func (s *Store) Reader(b Blob) (io.ReadCloser, error) { return b.reader(s.large.
 
 // Check reads the whole of a blob, and fails as Get does.
 func (s *Store) Check(ref chain.BlobRef) error {
+	_, err := s.GetChecked(ref)
+	return err
+}
+
+// GetChecked is Get and Check in one.
+func (s *Store) GetChecked(ref chain.BlobRef) (Blob, error) {
 	b, err := s.Get(ref)
 	if err != nil {
-		return err
+		return Blob{}, err
 	}
-	return b.check(ref, s.large.chunks)
+	return b, b.check(ref, s.large.chunks)
 }
 
 // check does the rest of a Check, on a blob that matches ref.

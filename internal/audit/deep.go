@@ -82,12 +82,15 @@ func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings
 	d.postings.add(entries)
 	var opened uint64
 	for _, e := range entries {
+		var pieces openedPieces
 		for ref := range e.Blobs() {
 			if shreddings.Lists(ref.Number) || d.sharedSeen.has(ref) {
 				continue
 			}
-			switch err := d.blobs.Check(ref); {
+			blob, err := d.blobs.GetChecked(ref)
+			switch {
 			case err == nil:
+				pieces.add(&e.Fact, ref, blob)
 				d.sharedSeen.add(ref)
 				opened++
 			case errors.Is(err, blobstore.ErrUnreachable):
@@ -96,6 +99,9 @@ func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings
 			case !d.shreddedMeanwhile(e, ref):
 				findings = append(findings, blobFinding(e, ref, err))
 			}
+		}
+		if err := pieces.check(&e.Fact); err != nil {
+			findings = append(findings, chain.Finding{Seq: e.Seq, Damage: chain.DamageBlob, Detail: err.Error()})
 		}
 	}
 	d.opened.Add(opened)

@@ -15,12 +15,16 @@ import (
 // one is disclosed by its salt and digest, against which a download can be checked.
 const MaxDisclosed = 16 << 20
 
-// Disclose returns a proof that opens what is retained of a fact. The proof also has
-// entry 0, which an actor's signature needs, and a new entry that records the disclosure.
+// Disclose returns a proof that opens what is retained of a fact. The proof also has entry 0, which an
+// actor's signature needs, a new entry that records the disclosure, and the erasures that took anything of the fact.
 func (p *Proofs) Disclose(
 	ctx context.Context, who chain.Principal, seq chain.Seq, prove func(context.Context, ...chain.Seq) (*chain.Proof, error),
 ) (*chain.Proof, error) {
 	disclosure, err := p.disclosure(seq)
+	if err != nil {
+		return nil, err
+	}
+	seqs, err := p.WithErasures(seq)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +33,7 @@ func (p *Proofs) Disclose(
 	if err != nil {
 		return nil, err
 	}
-	proof, err := prove(ctx, seq, 0, record.Seq)
+	proof, err := prove(ctx, append(seqs, 0, record.Seq)...)
 	if err != nil {
 		return nil, err
 	}
@@ -58,17 +62,26 @@ func (p *Proofs) disclosure(seq chain.Seq) (*chain.Disclosure, error) {
 	for _, subject := range f.Subjects {
 		d.Subjects = append(d.Subjects, open(subject))
 	}
-	return d, cmp.Or(err, p.Retains(seq, d))
+	if f.HasParts() {
+		d.Remainder = open(f.StoredPayload())
+	}
+	for _, part := range f.Parts {
+		d.PersonalParts = append(d.PersonalParts, open(part.Blob))
+	}
+	return d, cmp.Or(err, p.Retains(seq, &chain.Proof{Disclosure: d}))
 }
 
-// Retains fails with an [*fault.ErasedError] if a fact, or anything that d opens of it, has been erased.
-func (p *Proofs) Retains(seq chain.Seq, d *chain.Disclosure) error {
+// Retains fails with an [*fault.ErasedError] if a fact, or anything that a proof opens of it, has been erased.
+func (p *Proofs) Retains(seq chain.Seq, proof *chain.Proof) error {
 	e, err := p.state.Entry(seq)
 	if err != nil {
 		return err
 	}
 	err = p.state.CheckRetained(e, chain.BlobRef{})
-	for _, part := range d.Parts(&e.Fact) {
+	if proof.StreamName != nil && err == nil {
+		err = p.state.CheckRetained(e, e.Fact.StreamName)
+	}
+	for _, part := range proof.Disclosure.Parts(&e.Fact) {
 		if part.Opened != nil && err == nil {
 			err = p.state.CheckRetained(e, part.Ref)
 		}

@@ -38,7 +38,8 @@ func (p *Proofs) Checkpoint() ([]byte, chain.Seq, error) {
 func (p *Proofs) SignNote(text string) ([]byte, error) { return p.signer.SignNote(text) }
 
 // Prove returns a proof of the entries at seqs under a checkpoint of this
-// ledger, which may carry cosignatures. Nil stands for the newest.
+// ledger, which may carry cosignatures. Nil stands for the newest. The name of the first
+// entry's stream is read last, so that it is not there if its erasure has come.
 func (p *Proofs) Prove(signed []byte, seqs ...chain.Seq) (_ *chain.Proof, err error) {
 	if signed == nil {
 		signed, _, err = p.Checkpoint()
@@ -65,6 +66,11 @@ func (p *Proofs) Prove(signed []byte, seqs ...chain.Seq) (_ *chain.Proof, err er
 			return nil, fmt.Errorf("prove entry %d: %w", seq, err)
 		}
 		proof.AddPath(seq, stored.Encoded, signed, path)
+	}
+	if len(seqs) > 0 {
+		if err := p.addStreamName(proof, seqs[0]); err != nil {
+			return nil, err
+		}
 	}
 	return proof, nil
 }

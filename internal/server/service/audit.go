@@ -91,10 +91,9 @@ func (auditService) Prove(ctx context.Context, req *lacunav1.ProveRequest) (*lac
 	if err := t.Ledger.CheckSeqs(req.GetOrigin(), req.GetSeq()); err != nil {
 		return nil, err
 	}
-	seqs := []chain.Seq{chain.Seq(req.GetSeq())}
-	past := t.Ledger.Past()
-	if erasure, erased := past.ErasedBy(seqs[0]); erased {
-		seqs = append(seqs, erasure)
+	seqs, err := t.Ledger.WithErasures(chain.Seq(req.GetSeq()))
+	if err != nil {
+		return nil, err
 	}
 	proof, err := t.Witnesses().Prove(ctx, seqs...)
 	if err != nil {
@@ -114,7 +113,7 @@ func (auditService) Disclose(req *lacunav1.DiscloseRequest, stream lacunav1.Audi
 	}
 	return sendParts(proof.Marshal(), auditPageSize, func(part []byte) error {
 		// A slow client must not go on receiving what has been erased since.
-		if err := c.Tenant.Ledger.Retains(chain.Seq(req.GetSeq()), proof.Disclosure); err != nil {
+		if err := c.Tenant.Ledger.Retains(chain.Seq(req.GetSeq()), proof); err != nil {
 			return err
 		}
 		return stream.Send(&lacunav1.DiscloseResponse{Data: part})

@@ -47,14 +47,24 @@ func checkProofs(req *lacunav1.AppendRequest) error {
 
 // acknowledge answers an append that succeeded.
 func acknowledge(t *tenant.Tenant, receipts []*lacunav1.Receipt, proofs bool) (*lacunav1.AppendResponse, error) {
-	for i := 0; proofs && i < len(receipts); i++ {
-		proof, err := t.Ledger.Prove(nil, chain.Seq(receipts[i].GetSeq()))
-		if err != nil {
+	if proofs {
+		if err := addProofs(t, receipts); err != nil {
 			return nil, fmt.Errorf("the facts are stored, but their proofs failed: %w", err)
 		}
-		receipts[i].Proof = proof.Marshal()
 	}
 	return &lacunav1.AppendResponse{Receipts: receipts, Origin: t.Ledger.Origin()}, nil
+}
+
+func addProofs(t *tenant.Tenant, receipts []*lacunav1.Receipt) error {
+	seqs := make([]chain.Seq, len(receipts))
+	for i, receipt := range receipts {
+		seqs[i] = chain.Seq(receipt.GetSeq())
+	}
+	files, err := t.Ledger.ProveEach(seqs)
+	for i, file := range files {
+		receipts[i].Proof = file
+	}
+	return err
 }
 
 func (ledgerService) Get(ctx context.Context, req *lacunav1.GetRequest) (*lacunav1.GetResponse, error) {
