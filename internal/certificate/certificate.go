@@ -19,6 +19,7 @@ var Limits = []string{
 	"So is a copy of the keys that was made by other means before the erasure.",
 	"So are blocks that a disk or a copy-on-write file system keeps after an overwrite.",
 	"The facts' permanent fields remain, and the erasure shows for ever which facts went together.",
+	"A fact of which only a part was removed keeps the rest of its payload, which shows where the removed values stood.",
 	"The certificate covers what it lists. It does not show that no other fact is about the same person.",
 }
 
@@ -31,14 +32,23 @@ type Certificate struct {
 	Cascade                bool
 	Policy                 string
 
-	// Facts are all that were erased, and Cascaded those of them that the cascade reached.
-	Facts    []chain.Seq
-	Cascaded []*entryv1.Erased
+	// ApprovedBy is set if a second principal agreed to what OrderedBy asked for. Request
+	// is the entry that asked, or 0 if a restore carried the erasure over without it.
+	ApprovedBy *chain.Principal
+	Request    chain.Seq
+	// RestOf is the earlier erasure of which this one took what was owed, or 0.
+	RestOf chain.Seq
+
+	// Facts went whole. Partly lost parts, and keep their remainder. Cascaded are those of either that the cascade reached.
+	Facts, Partly []chain.Seq
+	Cascaded      []*entryv1.Erased
 	// Reasons are the records that lost their reason.
 	Reasons []chain.Seq
-	// Names and Blobs were shredded apart from the facts' own blobs. Surviving were not.
-	Names, Blobs, Surviving []chain.BlobNumber
-	Withheld                []*entryv1.Withheld
+	// Names, StreamNames and Blobs were shredded apart from the facts' own blobs. Surviving were not.
+	Names, StreamNames, Blobs, Surviving []chain.BlobNumber
+	Withheld                             []*entryv1.Withheld
+	// Owed is what the erasure left of its target, by cause. Whoever shows a certificate must show [Certificate.Warning].
+	Owed []Debt
 
 	// Stores no longer hold the secrets. Retired ones were given up first, and may.
 	Stores, Retired []string
@@ -57,56 +67,70 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 	}
 	first := entries[0]
 	last := entries[len(entries)-1]
-	parts := entries[:len(entries)-1]
+	orders := entries[:len(entries)-1]
 	order := first.Record.GetErasure()
 	completion := last.Record.GetCompletion()
 	if completion == nil || chain.Seq(completion.GetErasure()) != first.Seq {
 		return nil, fmt.Errorf("the certificate does not end with the completion of erasure %d", first.Seq)
 	}
-	if want := int(order.GetRemaining()) + 1; len(parts) != want {
-		return nil, fmt.Errorf("erasure %d has %d entries, and the certificate holds %d", first.Seq, want, len(parts))
+	if want := int(order.GetRemaining()) + 1; len(orders) != want {
+		return nil, fmt.Errorf("erasure %d has %d entries, and the certificate holds %d", first.Seq, want, len(orders))
 	}
 	c := &Certificate{
 		Erasure: first.Seq, Completion: last.Seq, OrderedAt: first.FirstTime(), CompletedAt: last.FirstTime(),
 		OrderedBy: first.Principal, DecidedBy: chain.PrincipalFromProto(order.GetDecidedBy()),
 		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
 		Stores: completion.GetStores(), Retired: completion.GetRetired(), Recorded: completion.GetRecorded(),
-		Repeats: first.Record.GetRepeats(),
+		Repeats: first.Record.GetRepeats(), RestOf: chain.Seq(order.GetRestOf()),
+	}
+	if approval := order.GetApproval(); approval != nil {
+		c.ApprovedBy = new(chain.PrincipalFromProto(approval.GetBy()))
+		c.Request = chain.Seq(approval.GetRequest())
 	}
 	if c.Repeats != nil {
 		c.RepeatedAt = first.Time()
 	}
-	for i, part := range parts {
-		if part.Kind() != chain.KindErasure || part.ErasureSeq() != first.Seq || part.Seq != first.Seq+chain.Seq(i) {
-			return nil, fmt.Errorf("entry %d is not the next part of erasure %d", part.Seq, first.Seq)
+	var owed []*entryv1.Owed
+	for i, e := range orders {
+		if e.Kind() != chain.KindErasure || e.ErasureSeq() != first.Seq || e.Seq != first.Seq+chain.Seq(i) {
+			return nil, fmt.Errorf("entry %d is not the next entry of erasure %d", e.Seq, first.Seq)
 		}
-		c.add(part.Record.GetErasure())
+		c.add(e.Record.GetErasure())
+		owed = append(owed, e.Record.GetErasure().GetOwed()...)
 	}
+	c.Owed = debtsOf(owed)
 	return c, nil
 }
 
-func (c *Certificate) add(part *entryv1.Erasure) {
-	for _, erased := range part.GetEntries() {
-		if erased.GetRecord() {
-			c.Reasons = append(c.Reasons, chain.Seq(erased.GetSeq()))
-			continue
+func (c *Certificate) add(order *entryv1.Erasure) {
+	for _, erased := range order.GetEntries() {
+		seq := chain.Seq(erased.GetSeq())
+		switch {
+		case erased.GetRecord():
+			c.Reasons = append(c.Reasons, seq)
+		case erased.GetPartly():
+			c.Partly = append(c.Partly, seq)
+		default:
+			c.Facts = append(c.Facts, seq)
 		}
-		c.Facts = append(c.Facts, chain.Seq(erased.GetSeq()))
 		if erased.GetCascadeFrom() != 0 {
 			c.Cascaded = append(c.Cascaded, erased)
 		}
 	}
-	for _, ref := range slices.Concat(part.GetUncited(), part.GetNamed()) {
-		if number := chain.BlobNumber(ref.GetNumber()); ref.GetSharing() == entryv1.Sharing_SHARING_NAME {
-			c.Names = append(c.Names, number)
-		} else {
-			c.Blobs = append(c.Blobs, number)
+	for _, ref := range slices.Concat(order.GetUncited(), order.GetNamed()) {
+		switch blob := chain.RefFromProto(ref); blob.Sharing {
+		case chain.SharedName:
+			c.Names = append(c.Names, blob.Number)
+		case chain.SharedStream:
+			c.StreamNames = append(c.StreamNames, blob.Number)
+		default:
+			c.Blobs = append(c.Blobs, blob.Number)
 		}
 	}
-	for _, number := range part.GetSurviving() {
+	for _, number := range order.GetSurviving() {
 		c.Surviving = append(c.Surviving, chain.BlobNumber(number))
 	}
-	c.Withheld = append(c.Withheld, part.GetWithheld()...)
+	c.Withheld = append(c.Withheld, order.GetWithheld()...)
 }
 
 // Runs writes ascending numbers as "3, 5-9", with dash inside a run. It stops

@@ -12,8 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
@@ -29,6 +27,7 @@ type checkOptions struct {
 	receipt, unpack string
 	// originals are the files to compare with the payload, view and projection.
 	originals [3]string
+	personal  []string
 }
 
 var originalNames = [3]string{"payload", "view", "projection"}
@@ -49,10 +48,12 @@ func CheckCommand(out *terminal.Terminal) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.keys, "key", nil, "the ledger's `KEY`, as status prints it; repeat it for the keys from before a restore")
 	flags.Var(&o.witnesses, "witness", "the key of a witness that must have cosigned; may be repeated")
-	flags.StringVar(&o.receipt, "receipt", "", "`FILE` with what append --json printed, which has the salts")
+	flags.StringVar(&o.receipt, "receipt", "", "`FILE` with what append --json or the API answered, which has the salts")
 	for i, name := range originalNames {
 		flags.StringVar(&o.originals[i], name, "", "`FILE` that must be the fact's "+name)
 	}
+	flags.StringArrayVar(&o.personal, "personal", nil,
+		"`NAME=POINTER` as at the append, in the order of the fact's subjects: the remainder must be --payload less these values")
 	flags.StringVar(&o.unpack, "unpack", "", "write what is disclosed into the new folder `DIR`")
 	_ = cmd.MarkFlagRequired("key")
 	cmdline.RefuseBlank(cmd, "receipt", "payload", "view", "projection", "unpack")
@@ -67,6 +68,9 @@ func check(out *terminal.Terminal, o checkOptions, path string) (err error) {
 		if err != nil {
 			return err
 		}
+	}
+	if len(o.personal) > 0 && o.originals[0] == "" {
+		return cmdline.Usagef("--personal needs --payload, the file that the values were cut from")
 	}
 	file, err := readProof(out, &o, path)
 	if err != nil {
@@ -106,10 +110,23 @@ func readProof(out *terminal.Terminal, o *checkOptions, path string) ([]byte, er
 		return io.ReadAll(out.Stdin)
 	}
 	file, err := os.ReadFile(path)
-	var receipt present.ReceiptJSON
-	if err != nil || json.Unmarshal(file, &receipt) != nil || len(receipt.Hash) == 0 {
+	if err != nil || gjson.GetBytes(file, "entries").Exists() {
 		return file, err
 	}
+	var receipts []present.ReceiptJSON
+	for receipt, err := range receiptsIn(bytes.NewReader(file)) {
+		if err != nil {
+			break
+		}
+		receipts = append(receipts, receipt)
+	}
+	if len(receipts) == 0 {
+		return file, nil
+	}
+	if len(receipts) > 1 {
+		return nil, cmdline.Usagef("%s holds %d receipts; give the proof of one, and this file as --receipt", path, len(receipts))
+	}
+	receipt := receipts[0]
 	if receipt.Proof == "" {
 		return nil, cmdline.Usagef("%s is a receipt that carries no proof; get one with `lacuna prove %d`, and give this file as --receipt",
 			path, receipt.Seq)
@@ -134,6 +151,9 @@ func (o checkOptions) examine(file []byte) (*checkReport, error) {
 			return nil, err
 		}
 		r.Signer = terminal.HexBytes(signer)
+		if err := r.join(proof.Disclosure); err != nil {
+			return nil, err
+		}
 	} else if o.unpack != "" {
 		return nil, cmdline.Usagef("--unpack: the file discloses nothing; `lacuna prove --disclose` writes one that does")
 	}
@@ -152,6 +172,7 @@ func (o checkOptions) compare(r *checkReport) error {
 		return fmt.Errorf("entry %d is not a fact, so it has no receipt or content; `lacuna prove` proves a fact, erased or not", r.Seq)
 	}
 	var salts [3]terminal.HexBytes
+	var remainderSalt []byte
 	if o.receipt != "" {
 		receipt, err := readReceiptOf(o.receipt, uint64(r.Seq), r.Hash)
 		if err != nil {
@@ -164,6 +185,7 @@ func (o checkOptions) compare(r *checkReport) error {
 			return fmt.Errorf("the receipt is of another entry than the one that is proved as seq %d", r.Seq)
 		}
 		salts = [3]terminal.HexBytes{receipt.Salt, receipt.ViewSalt, receipt.ProjectionSalt}
+		remainderSalt = receipt.RemainderSalt
 	}
 	for i, path := range o.originals {
 		if path != "" {
@@ -171,6 +193,9 @@ func (o checkOptions) compare(r *checkReport) error {
 				return err
 			}
 		}
+	}
+	if payload := o.originals[0]; payload != "" {
+		return r.compareCut(payload, o.personal, remainderSalt)
 	}
 	return nil
 }
@@ -224,6 +249,9 @@ func concludeCheck(out *terminal.Terminal, o checkOptions, r *checkReport) error
 	if r.Certificate != nil {
 		out.Printf("OK: the certificate is from the ledger %s.\n\n", terminal.Safe(r.Origin))
 		out.Printf("Certificate of erasure %d\n", r.Certificate.Erasure)
+		if r.Certificate.Warning != "" {
+			out.Printf("%s\n", r.Certificate.Warning)
+		}
 		out.PrintTable(r.Certificate.rows().Indented())
 		out.Printf("Where the guarantee ends\n  %s\n", strings.Join(r.Certificate.Limits, "\n  "))
 	} else if err := printProvedEntry(out, r); err != nil {
@@ -254,38 +282,10 @@ func (r *checkReport) unpack(dir string) error {
 		}
 		r.Parts[i].File = path
 	}
-	return nil
-}
-
-var errNotReceipts = errors.New("not what `lacuna append --json` or `import --receipts` writes")
-
-// readReceiptOf returns the receipt of a seq from a file of one or more. It prefers
-// the one with the hash, since a file that outlives a restore can have a seq twice.
-func readReceiptOf(path string, seq uint64, hash []byte) (present.ReceiptJSON, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return present.ReceiptJSON{}, err
+	if r.Remainder == "" {
+		return nil
 	}
-	defer f.Close()
-	var first *present.ReceiptJSON
-	decoder := jsontext.NewDecoder(f)
-	for {
-		var r present.ReceiptJSON
-		err := json.UnmarshalDecode(decoder, &r)
-		switch {
-		case errors.Is(err, io.EOF) && first != nil:
-			return *first, nil
-		case errors.Is(err, io.EOF):
-			return r, fmt.Errorf("%s holds no receipt of seq %d", path, seq)
-		case err != nil:
-			return r, fmt.Errorf("%s is %w: %w", path, errNotReceipts, err)
-		case r.Seq != seq:
-		case bytes.Equal(r.Hash, hash):
-			return r, nil
-		case first == nil:
-			first = &r
-		}
-	}
+	return os.WriteFile(filepath.Join(dir, "payload.left"), []byte(r.Remainder), 0o600)
 }
 
 // signedCheckpoint returns the signed note in what `lacuna checkpoint` printed, with or without --json.

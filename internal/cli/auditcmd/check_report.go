@@ -1,6 +1,7 @@
 package auditcmd
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"slices"
@@ -28,10 +29,14 @@ type checkReport struct {
 	EngineCommit string            `json:"engine_commit,omitempty"`
 	Parts        []checkedPart     `json:"parts,omitempty"`
 	Signer       terminal.HexBytes `json:"signer,omitempty"`
-	// Erasure is set if the file also proves the erasure that lists the entry.
-	Erasure     chain.Seq          `json:"erasure,omitzero"`
-	Record      *entryv1.Record    `json:"record,omitzero"`
-	Certificate *certificateReport `json:"certificate,omitzero"`
+	// Remainder is the payload with null for each value that is not disclosed, if the whole is not.
+	Remainder string `json:"remainder,omitempty"`
+	// Each of these is set if the file also proves an erasure that took the whole entry, parts of it, or its stream's name.
+	Erasure        chain.Seq          `json:"erasure,omitzero"`
+	PartlyErasedBy []chain.Seq        `json:"partly_erased_by,omitempty"`
+	StreamErasure  chain.Seq          `json:"stream_erasure,omitzero"`
+	Record         *entryv1.Record    `json:"record,omitzero"`
+	Certificate    *certificateReport `json:"certificate,omitzero"`
 
 	Origin       string              `json:"origin"`
 	Size         chain.Seq           `json:"size"`
@@ -39,8 +44,10 @@ type checkReport struct {
 	Cosignatures []chain.Cosignature `json:"cosignatures"`
 	explanation
 
-	entry  *chain.Entry
-	others []*chain.Entry
+	entry         *chain.Entry
+	others        []*chain.Entry
+	gaps          []chain.Gap // in Remainder
+	streamDamaged bool
 }
 
 // An explanation says in plain words what a file proves, and what it does not.
@@ -57,6 +64,8 @@ type checkedPart struct {
 	// Matches is the original that was found to be this part, and File where it was unpacked.
 	Matches string `json:"matches,omitempty"`
 	File    string `json:"file,omitempty"`
+	// Erasure is set if the file proves an erasure that took this and left the fact's remainder.
+	Erasure chain.Seq `json:"erasure,omitzero"`
 
 	ref      chain.BlobRef
 	opened   *chain.Opened
@@ -69,9 +78,9 @@ func newCheckReport(proof *chain.Proof, proved *chain.Proved) *checkReport {
 	f := &e.Fact
 	r := &checkReport{
 		OK: true, Seq: e.Seq, Kind: e.Kind(), Hash: hash[:], RecordedAt: e.Time(),
-		ID: f.ID, Stream: f.Stream, Revision: f.Revision, Type: f.Type, EngineCommit: f.EngineCommit, Labels: map[string]string{},
+		ID: f.ID, Stream: proved.Stream, Revision: f.Revision, Type: f.Type, EngineCommit: f.EngineCommit, Labels: map[string]string{},
 		Origin: proved.Origin, Size: proved.Size, Key: proved.Key, Cosignatures: proved.Cosignatures,
-		entry: e, others: proved.Entries[1:],
+		entry: e, others: proved.Entries[1:], streamDamaged: proof.StreamNameDamaged,
 	}
 	if !proof.Certificate {
 		r.Record = e.Record
@@ -105,19 +114,44 @@ func (r *checkReport) explain() {
 	}
 	r.explainWitnesses("entry", r.Cosignatures)
 	r.explainOthers()
+	r.explainStream()
 	for _, p := range r.Parts {
 		r.explainPart(p)
 	}
-	if len(r.Signer) > 0 {
-		r.proves("The holder of the key ed25519:%x signed this fact together with its content.", []byte(r.Signer))
-		r.leavesOpen("Who holds that key. Compare it with the one that you know to be the actor's.")
-	} else if r.part("signature") != nil {
-		r.leavesOpen("That the actor's signature is valid. That takes a disclosure of it and of all that it covers.")
-	}
+	r.explainPieces()
+	r.explainSignature()
 	if r.entry.IsFact() {
 		r.leavesOpen("That what the submitter recorded is true, or that no later fact corrects it.")
 	}
 	r.leavesOpen("That the rest of the chain obeys the rules, or is the one that others were shown. `lacuna verify --trust` checks that.")
+}
+
+func (r *checkReport) explainStream() {
+	switch {
+	case r.entry.Fact.StreamName.IsZero():
+	case r.Stream != "":
+		r.proves("The name of its stream is %s.", r.Stream)
+	case r.StreamErasure != 0:
+		r.leavesOpen("What its stream was called. Erasure %d ordered that name erased.", r.StreamErasure)
+	case r.streamDamaged:
+		r.leavesOpen("What its stream is called. The daemon says that the name is damaged; `lacuna verify --deep` checks that.")
+	default:
+		r.leavesOpen("What its stream is called. The name is bound by its claim, and is not in the file.")
+	}
+}
+
+func (r *checkReport) explainSignature() {
+	signature := r.part("signature")
+	switch {
+	case signature == nil:
+	case len(r.Signer) > 0:
+		r.proves("The holder of the key ed25519:%x signed this fact together with its content.", []byte(r.Signer))
+		r.leavesOpen("Who holds that key. Compare it with the one that you know to be the actor's.")
+	case signature.Disclosed && r.Stream == "":
+		r.leavesOpen("That the actor's signature is valid. It cannot be checked without the name of the stream, which it covers.")
+	default:
+		r.leavesOpen("That the actor's signature is valid. That takes a disclosure of it and of all that it covers.")
+	}
 }
 
 func (r *explanation) proves(format string, args ...any) {
@@ -147,10 +181,15 @@ func (r *explanation) explainWitnesses(what string, cosignatures []chain.Cosigna
 func (r *checkReport) explainOthers() {
 	for _, other := range r.others {
 		at := other.Time().Format(time.RFC3339)
-		isThisEntry := func(e *entryv1.Erased) bool { return chain.Seq(e.GetSeq()) == r.Seq }
-		if slices.ContainsFunc(other.Record.GetErasure().GetEntries(), isThisEntry) {
-			r.Erasure = other.ErasureSeq()
-			r.proves("Erasure %d of %s ordered its content erased. `lacuna certificate %[1]d` proves the completion.", r.Erasure, at)
+		for _, erased := range other.Record.GetErasure().GetEntries() {
+			if chain.Seq(erased.GetSeq()) == r.Seq {
+				r.explainErasure(other.ErasureSeq(), at, erased)
+			}
+		}
+		for _, ref := range other.ShredsByRef() {
+			if chain.BlobNumber(ref.GetNumber()) == r.entry.Fact.StreamName.Number {
+				r.StreamErasure = other.ErasureSeq()
+			}
 		}
 		if r.entry.IsFact() && chain.Seq(other.Record.GetExport().GetDisclosed()) == r.Seq {
 			r.proves("Entry %d records a disclosure of this fact to %s at %s.", other.Seq, other.Principal.Name, at)
@@ -161,10 +200,26 @@ func (r *checkReport) explainOthers() {
 	}
 }
 
+func (r *checkReport) explainErasure(erasure chain.Seq, at string, erased *entryv1.Erased) {
+	if !erased.GetPartly() {
+		r.Erasure = erasure
+		r.proves("Erasure %d of %s ordered its content erased. `lacuna certificate %[1]d` proves the completion.", erasure, at)
+		return
+	}
+	r.PartlyErasedBy = append(r.PartlyErasedBy, erasure)
+	r.proves("Erasure %d of %s ordered part of its content erased. `lacuna certificate %[1]d` proves the completion.", erasure, at)
+	for i, p := range r.Parts {
+		isThis := func(id *entryv1.BlobId) bool { return chain.IDFromProto(id) == p.ref.BlobID }
+		if slices.ContainsFunc(erased.GetBlobs(), isThis) {
+			r.Parts[i].Erasure = erasure
+		}
+	}
+}
+
 func (r *checkReport) explainPart(p checkedPart) {
 	switch {
 	case !slices.Contains(originalNames[:], p.Name):
-		if p.Disclosed && p.Name != "signature" {
+		if p.Disclosed && p.ref.Sharing == chain.SharedName {
 			r.proves("The %s is %s.", p.Name, p.opened.Content)
 		}
 	case p.Matches != "" && p.byDigest:
@@ -222,7 +277,8 @@ func printProvedEntry(out *terminal.Terminal, r *checkReport) error {
 func addProvedFact(f *terminal.Fields, r *checkReport) {
 	fact := &r.entry.Fact
 	f.Add("id", fact.ID)
-	f.Add("stream", fmt.Sprintf("%s, revision %d", fact.Stream, fact.Revision))
+	stream := cmp.Or(r.Stream, fmt.Sprintf("(name %d, which is not in the file)", fact.StreamName.Number))
+	f.Add("stream", fmt.Sprintf("%s, revision %d", stream, fact.Revision))
 	f.Add("type", fact.Type)
 	f.Add("media type", fact.MediaType)
 	f.Add("labels", present.Labels(r.Labels))
@@ -244,6 +300,16 @@ func addProvedFact(f *terminal.Fields, r *checkReport) {
 			f.Add(p.Name, "claim:"+hex.EncodeToString(p.Claim))
 		}
 	}
+	f.Add("what is left", shortened(r.Remainder))
+}
+
+// shortened cuts a text down to what suits a row.
+func shortened(text string) string {
+	const most = 2000
+	if len(text) <= most {
+		return strings.TrimSpace(text)
+	}
+	return strings.ToValidUTF8(text[:most], "") + "… (--unpack writes all of it)"
 }
 
 type checkpointReport struct {

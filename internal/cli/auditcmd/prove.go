@@ -44,9 +44,9 @@ func ProveCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 	cmd := &cobra.Command{
 		Use:   "prove SEQ",
 		Short: "Write a proof that an entry is in the chain",
-		Long: "Writes one file that `lacuna check` verifies with nothing but the ledger's key. It holds no\n" +
-			"content, name or salt, and stays valid after an erasure.\n\n" +
-			"--disclose adds all three, and the actor's signature. It needs the compliance role, and\n" +
+		Long: "Writes one file that `lacuna check` verifies with nothing but the ledger's key. It holds the\n" +
+			"name of the fact's stream, and no other name or content. It stays valid after an erasure.\n\n" +
+			"--disclose adds content, names, salts and the actor's signature. It needs the compliance role, and\n" +
 			"an entry records it. No later erasure can reach that file.",
 		Example: `  lacuna prove 42 > 42.proof
   lacuna prove 42 --disclose > 42.disclosed`,

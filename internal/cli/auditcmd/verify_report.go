@@ -33,6 +33,7 @@ type verifyReport struct {
 	Unsigned chain.Seq         `json:"unsigned"`
 	Facts    uint64            `json:"facts"`
 	Erased   uint64            `json:"erased"`
+	Partly   uint64            `json:"partly_erased"`
 	Blobs    uint64            `json:"blobs"`
 	Origin   string            `json:"origin"`
 	Key      string            `json:"key"`
@@ -79,6 +80,7 @@ func (r *verifyReport) summarize(s chain.Summary) {
 	r.Size = s.Size
 	r.Facts = s.Facts
 	r.Erased = s.Erased
+	r.Partly = s.PartlyErased
 	r.Key = s.Key
 	r.Incomplete = s.Incomplete
 	r.Restores = s.Restores
@@ -90,6 +92,13 @@ func (r *verifyReport) summarize(s chain.Summary) {
 	slices.SortStableFunc(r.Findings, func(a, b chain.Finding) int { return cmp.Compare(a.Seq, b.Seq) })
 }
 
+func (r *verifyReport) describeErased() string {
+	if r.Partly == 0 {
+		return fmt.Sprint(r.Erased, " erased")
+	}
+	return fmt.Sprintf("%d erased, %d partly erased", r.Erased, r.Partly)
+}
+
 func printVerifyReport(out *terminal.Terminal, r *verifyReport) {
 	if !r.OK {
 		printFindings(out, r)
@@ -97,8 +106,8 @@ func printVerifyReport(out *terminal.Terminal, r *verifyReport) {
 	}
 	var rows terminal.Fields
 	if r.From == 0 {
-		out.Printf("OK: %s, %s, %d erased. Every encoding, link and rule holds, and so does the signature%s.\n",
-			present.Entries(r.Size), present.Counted(r.Facts, "fact"), r.Erased, r.describeReach())
+		out.Printf("OK: %s, %s, %s. Every encoding, link and rule holds, and so does the signature%s.\n",
+			present.Entries(r.Size), present.Counted(r.Facts, "fact"), r.describeErased(), r.describeReach())
 	} else {
 		out.Printf("OK: %s since the last run. Encoding, links, time order and the signature hold%s.\n",
 			present.Entries(r.Size-r.From), r.describeReach())
