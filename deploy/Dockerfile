@@ -6,7 +6,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH make build VERSION=$VERSION && mkdir -p /empty/data /empty/keys /empty/tmp
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH make build VERSION=$VERSION && mkdir -p /empty/data /empty/keys /empty/root-keys /empty/tmp
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
@@ -14,7 +14,7 @@ COPY --from=build /src/bin/lacuna /usr/local/bin/lacuna
 COPY --from=build --chown=65532:65532 /empty/ /
 USER 65532:65532
 ENV LACUNA_DATA=/data PATH=/usr/local/bin
-VOLUME ["/data", "/keys"]
+VOLUME ["/data", "/keys", "/root-keys"]
 EXPOSE 7411 7412
 ENTRYPOINT ["lacuna"]
 CMD ["serve", "--config", "/etc/lacuna/lacuna.yaml"]

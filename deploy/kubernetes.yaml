@@ -7,7 +7,7 @@ data:
   lacuna.yaml: |
     listen: ":7411"
     http: ":7412"
-    keys: {dir: /keys/lacuna}
+    keys: {dir: /keys/lacuna, root: /root-keys} # or Vault: see docs/vault.md
     tls: {cert: /tls/tls.crt, key: /tls/tls.key}
     log: {format: json}
 ---
@@ -80,6 +80,7 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: keys, mountPath: /keys}
+            - {name: root-keys, mountPath: /root-keys}
             - {name: config, mountPath: /etc/lacuna, readOnly: true}
             - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
@@ -91,9 +92,15 @@ spec:
       spec:
         accessModes: [ReadWriteOncePod]
         resources: {requests: {storage: 100Gi}}
-    # Keep this volume out of volume snapshots and backups: no erasure reaches such a copy.
     - metadata:
         name: keys
       spec:
         accessModes: [ReadWriteOncePod]
         resources: {requests: {storage: 20Gi}}
+    # Keep this volume out of volume snapshots and backups. A copy of the other two then loses its keys at the next rotation.
+    # If this one is lost, only a restore brings the ledger back, so configure a snapshot store.
+    - metadata:
+        name: root-keys
+      spec:
+        accessModes: [ReadWriteOncePod]
+        resources: {requests: {storage: 1Gi}}

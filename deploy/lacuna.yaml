@@ -3,6 +3,10 @@
 
 keys:
   dir: /var/lib/lacuna-keys
+  # A copy of the keys dies with the next rotation, unless this folder was copied too. Give it a small
+  # volume that no backup or volume snapshot takes, or use vault://lacuna: see docs/vault.md.
+  # If it is lost, only a restore brings the ledger back, so set snapshots.store below.
+  root: /mnt/root-keys
 
 log:
   format: json

@@ -41,6 +41,10 @@ type Config struct {
 type Keys struct {
 	// Dir is keys/ in the data folder if it is empty.
 	Dir string `yaml:"dir"`
+	// Root is a folder or vault://MOUNT. The root keys are in Dir if it is empty.
+	Root string `yaml:"root"`
+	// RotateAfter is the longest time from an erasure to the rotation that follows it.
+	RotateAfter Duration `yaml:"rotate_after"`
 }
 
 // Tenant is one tenant's settings. The zero value is the default.
@@ -98,6 +102,7 @@ func Default() Config {
 	return Config{
 		Listen:       "127.0.0.1:7411",
 		HTTP:         "127.0.0.1:7412",
+		Keys:         Keys{RotateAfter: Duration(time.Hour)},
 		Limits:       Limits{Connections: 1024, Calls: 4096, Uploads: 16, InFlightMiB: 96, SlowClient: Duration(time.Minute)},
 		Verification: Verification{Every: Duration(24 * time.Hour), Share: 0.05},
 		Log:          Log{Format: "text"},
