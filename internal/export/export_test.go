@@ -68,7 +68,8 @@ func TestAnExportHasHerValuesAndNobodyElses(t *testing.T) {
 		setApart  bool
 	}{
 		"both have parts": {
-			fact: fact("s", loan, bob, "/borrower", zoe, "/guarantors/0/name"), remainder: `{"amount":900,"borrower":null,"currency":"EUR","guarantors":[{"name":"Zoë"}]}`,
+			fact:      fact("s", loan, bob, "/borrower", zoe, "/guarantors/0/name"),
+			remainder: `{"amount":900,"borrower":null,"currency":"EUR","guarantors":[{"name":"Zoë"}]}`,
 		},
 		"only he has a part": {fact: fact("s", `{"a":1,"b":73519}`, bob, "/b", zoe, ""), remainder: `{"a":1,"b":null}`},
 		"only she has a part": {
@@ -78,7 +79,9 @@ func TestAnExportHasHerValuesAndNobodyElses(t *testing.T) {
 		"a third has no part": {
 			fact: fact("s", `{"b":73519,"c":"secret","z":[1, null]}`, bob, "/b", "Cy Young", "", zoe, "/z"), remainder: `{"z":[1, null]}`, setApart: true,
 		},
-		"his name recurs": {fact: fact("s", `{"b":73519,"note":"BOB\nROSS is secret","z":1}`, bob, "/b", zoe, "/z"), remainder: `{"z":1}`, setApart: true},
+		"his name recurs": {
+			fact: fact("s", `{"b":73519,"note":"BOB\nROSS is secret","z":1}`, bob, "/b", zoe, "/z"), remainder: `{"z":1}`, setApart: true,
+		},
 		"his value recurs": {
 			fact: fact("s", `{"b":["secret@example.org"],"cc":"secret@example.org"}`, bob, "/b", zoe, ""), setApart: true,
 		},

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/search"
@@ -26,7 +27,7 @@ func loan() *lacunav1.NewFact {
 }
 
 // ask returns the facts and the streams that Find gives.
-func ask(t *testing.T, l *ledger.Ledger, text string) (seqs []uint64, streams []string) {
+func ask(t testing.TB, l *ledger.Ledger, text string) (seqs []uint64, streams []string) {
 	err := search.Find(t.Context(), l.State, &lacunav1.FindRequest{Text: text}, func(page *lacunav1.FindResponse) error {
 		for _, e := range page.GetEntries() {
 			seqs = append(seqs, e.GetSeq())
@@ -122,5 +123,12 @@ func TestFindNamesEachStreamThatHoldsTheTextOnce(t *testing.T) {
 	}
 	if seqs, streams := ask(t, l, "Ida Fenn"); seqs != nil || !slices.Equal(streams, []string{"user-ida-fenn", "userIdaFenn", "Frida Fennel"}) {
 		t.Errorf("got %v and %q", seqs, streams)
+	}
+}
+
+func TestFindNamesAStreamOfFormat1(t *testing.T) {
+	l := ledgertest.Open(t, must(ledgertest.UnpackKilled(durable.Disk{}, t.TempDir())))
+	if _, streams := ask(t, l, "Loan 5"); !slices.Equal(streams, []string{"loan-5"}) {
+		t.Errorf("the stream of an erased fact is given as %q", streams)
 	}
 }

@@ -100,7 +100,7 @@ func TestATextIsFoundAcrossWindows(t *testing.T) {
 	}
 }
 
-func find(t *testing.T, l *ledger.Ledger, text string) (all search.Stretch) {
+func find(t testing.TB, l *ledger.Ledger, text string) (all search.Stretch) {
 	for s, err := range search.Facts(t.Context(), l.State, search.Name(text), 0, l.Size()) {
 		if err != nil {
 			t.Fatal(err)

@@ -82,7 +82,7 @@ func (w *worker) addEntry(ctx context.Context, past *state.Past, e *chain.Entry,
 
 // addStream takes the first fact of a stream. A damaged name stops being a failure once no retained fact is in its stream.
 func (w *worker) addStream(past *state.Past, e *chain.Entry, s *Stretch) error {
-	name, err := w.state.StreamText(e)
+	name, err := w.streamName(e)
 	if errors.Is(err, fault.ErrDamaged) {
 		for range past.Retained(past.Citing(e.Fact.StreamName)) {
 			return err
@@ -93,6 +93,15 @@ func (w *worker) addStream(past *state.Past, e *chain.Entry, s *Stretch) error {
 		s.streams = append(s.streams, e.Seq)
 	}
 	return err
+}
+
+// streamName passes by the cache of names, from which a search would push all that readers need.
+func (w *worker) streamName(e *chain.Entry) (string, error) {
+	if e.Fact.StreamName.IsZero() {
+		return e.Fact.Stream, nil
+	}
+	blob, err := w.state.Content(e, e.Fact.StreamName)
+	return string(blob.Data), err
 }
 
 func (w *worker) addFact(ctx context.Context, e *chain.Entry, s *Stretch) error {

@@ -121,7 +121,8 @@ func (p *Page) content(heading string, c *lacunav1.Content) {
 	case c.GetDigestOnly():
 		p.write("<p><i>This is not stored here. Only a fingerprint of it is kept, from which it cannot be read.</i></p>\n")
 	case present.LeftOut(c) || !utf8.Valid(c.GetData()):
-		p.write(fmt.Sprintf("<p><i>This is too large to show here, or is not text. The file that comes with this page has all its %d bytes.</i></p>\n", c.GetSize()))
+		p.write("<p><i>This is too large to show here, or is not text. ")
+		p.write(fmt.Sprintf("The file that comes with this page has all its %d bytes.</i></p>\n", c.GetSize()))
 	default:
 		p.data(c.GetData(), nil)
 	}

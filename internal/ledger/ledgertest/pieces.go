@@ -3,6 +3,7 @@ package ledgertest
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -12,16 +13,26 @@ import (
 )
 
 // ErasePart erases one part of a fact, by its index, and leaves its subject's name alive.
+// A shared view survives, so an earlier fact must cite it.
 func ErasePart(t testing.TB, l *ledger.Ledger, seq chain.Seq, part int) {
 	t.Helper()
 	past := l.Past()
-	footprint, _ := past.Footprint(seq)
+	e, err := l.Entry(seq)
+	if err != nil {
+		t.Fatal(err)
+	}
+	footprint := e.Footprint()
 	erased := &entryv1.Erased{Seq: uint64(seq), Partly: true}
 	for _, id := range footprint.Taken([]chain.BlobNumber{footprint.Parts[part].Blob}, past.Shredded) {
 		erased.Blobs = append(erased.Blobs, id.Proto())
 	}
 	erasure := &entryv1.Erasure{Target: entryv1.Target_TARGET_SUBJECT, DecidedBy: Tester.Proto(), Entries: []*entryv1.Erased{erased}}
-	by, err := l.Order(t.Context(), Tester, records.Order{Erasure: erasure, Basis: past})
+	order := records.Order{Erasure: erasure, Basis: past}
+	if view := e.Fact.View; view.Sharing == chain.SharedContent {
+		erasure.Surviving = []uint64{uint64(view.Number)}
+		order.Keepers = slices.Collect(past.Citing(view))[:1]
+	}
+	by, err := l.Order(t.Context(), Tester, order)
 	if err != nil {
 		t.Fatal(err)
 	}
