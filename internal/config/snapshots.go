@@ -32,7 +32,7 @@ type Snapshots struct {
 	// Keys is the store of the keys half, if that is not Store.
 	Keys  string   `yaml:"keys"`
 	Every Duration `yaml:"every"`
-	// Recipients are the age public keys that a keys half on S3 is encrypted to.
+	// Recipients are the age public keys that the keys half is encrypted to. One on S3 needs some.
 	Recipients []string `yaml:"recipients"`
 }
 

@@ -89,7 +89,7 @@ func (c *creation) auditShards(ctx context.Context, lasts []chain.BlobNumber) (w
 
 // readSecrets returns a reader of the store's own secrets. Of encrypted ones it knows only whether they are there.
 func (c *creation) readSecrets() *snapstore.SecretReader {
-	return &snapstore.SecretReader{Keys: c.keys, Encrypted: bucket.IsRemote(c.store.Keys), Blind: true}
+	return &snapstore.SecretReader{Keys: c.keys, Encrypted: len(c.options.Recipients) > 0, Blind: true}
 }
 
 // countLostSecrets notes the blobs whose secret is in neither the keyring nor the store.

@@ -110,7 +110,7 @@ func (k *Keeper) recordSnapshot(ctx context.Context, who chain.Principal, store 
 // known to be out of reach, and not taken for one that holds no secrets.
 func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Bucket) (snapstore.Store, error) {
 	if known := k.recorded(); known.Seq != 0 {
-		return known, k.withKeys(ctx, known, func(*keysWriter) error { return nil })
+		return known, k.withKeys(ctx, known, func(kw *keysWriter) error { return kw.checkEncryption(ctx) })
 	}
 	s := k.configured
 	for _, known := range k.InForce() {
@@ -123,7 +123,13 @@ func (k *Keeper) enrol(ctx context.Context, who chain.Principal, data bucket.Buc
 	} else if len(newest) > 0 && newest[0].Ledger != k.state.ID().String() {
 		return s, fmt.Errorf("%s holds snapshots of ledger %q; each ledger needs a store of its own", s.Data, newest[0].Ledger)
 	}
-	if err := k.withKeys(ctx, s, func(kw *keysWriter) error { return kw.sign(ctx) }); err != nil {
+	err := k.withKeys(ctx, s, func(kw *keysWriter) error {
+		if err := kw.checkEncryption(ctx); err != nil {
+			return err
+		}
+		return kw.sign(ctx)
+	})
+	if err != nil {
 		return s, err
 	}
 	record := &entryv1.Record{Kind: &entryv1.Record_Store{Store: &entryv1.Store{Keys: s.Keys, Data: s.Data}}}

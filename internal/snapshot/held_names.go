@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
@@ -28,7 +27,7 @@ func (kw *keysWriter) copyHeldNames(ctx context.Context, size chain.Seq) error {
 	if err := kw.checkWritable(); err != nil {
 		return err
 	}
-	if folder, ok := kw.keys.(bucket.Folder); ok {
+	if folder, ok := kw.plainFolder(); ok {
 		return kw.overwrite(folder, numbers, false)
 	}
 	shards, err := kw.shards(ctx, numbers, nil)

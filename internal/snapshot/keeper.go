@@ -29,7 +29,7 @@ var errNoStore = errors.New("no snapshot store is configured for this tenant; se
 type Options struct {
 	// Store holds both halves, unless Keys names another location for the keys half.
 	Store, Keys string
-	// Recipients are age public keys, for a keys half on S3.
+	// Recipients are the age public keys that secrets are encrypted to. A keys half on S3 needs some.
 	Recipients []string
 	Tenant     string
 	Access     bucket.Access
@@ -100,10 +100,8 @@ func (o Options) Resolve() (s snapstore.Store, err error) {
 	if err != nil {
 		return s, err
 	}
-	if bucket.IsRemote(s.Keys) {
+	if bucket.IsRemote(s.Keys) || len(o.Recipients) > 0 {
 		_, err = parseRecipients(o.Recipients)
-	} else if len(o.Recipients) > 0 {
-		err = errors.New("snapshots.recipients is for a keys half on S3: in a folder, secrets are overwritten in place instead")
 	}
 	return s, err
 }

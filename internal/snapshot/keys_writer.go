@@ -93,8 +93,8 @@ func (kw *keysWriter) readManifests(ctx context.Context) (err error) {
 	if kw.own.Forgetting != nil {
 		kw.unfinished.Store(&kw.store)
 	}
-	if configured := kw.options.Recipients; kw.store.Keys == kw.configured.Keys && !slices.Equal(kw.own.Recipients, configured) {
-		kw.own.Recipients = configured
+	if kw.isConfigured(kw.store) && kw.takesRecipients() && !slices.Equal(kw.own.Recipients, kw.options.Recipients) {
+		kw.own.Recipients = kw.options.Recipients
 		kw.own.Fresh = 0 // the next snapshot encrypts every shard anew
 		kw.newRecipients = true
 	}
@@ -214,7 +214,7 @@ func (kw *keysWriter) writeSecrets(ctx context.Context, c *change) error {
 	if err := kw.checkWritable(); err != nil {
 		return err
 	}
-	folder, ok := kw.keys.(bucket.Folder)
+	folder, ok := kw.plainFolder()
 	if !ok {
 		shards, err := kw.shards(ctx, copied, destroyed)
 		if err != nil {
@@ -254,13 +254,10 @@ func (kw *keysWriter) checkWritable() error {
 	if !kw.isInForce(kw.store) {
 		return errors.New("it has been retired")
 	}
-	if _, ok := kw.keys.(bucket.Folder); ok && len(kw.own.Recipients) > 0 {
-		return errors.New("its secrets are encrypted, which only a keys half on S3 can be")
-	}
 	return nil
 }
 
-// shards returns what to rewrite on S3. A shard from before a restore may hold
+// shards returns what to rewrite in an encrypted half. A shard from before a restore may hold
 // secrets of later snapshots, which this keyring lacks and a rewrite would drop.
 func (kw *keysWriter) shards(ctx context.Context, copied, destroyed []chain.BlobNumber) (shards []snapstore.Shard, _ error) {
 	numbers := distinct(slices.Concat(copied, destroyed))

@@ -132,7 +132,8 @@ func (kw *keysWriter) dropLost(ctx context.Context) error {
 			shards = append(shards, s)
 		}
 	}
-	folder, ok := kw.keys.(bucket.Folder)
+	shards = distinct(shards) // an interrupted write leaves a shard with several files
+	folder, ok := kw.plainFolder()
 	if !ok {
 		return kw.rewrite(ctx, shards)
 	}

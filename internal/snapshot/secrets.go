@@ -98,7 +98,7 @@ func (kw *keysWriter) overwriteIn(f *durable.File, numbers []chain.BlobNumber, d
 	return f.Sync()
 }
 
-// rewrite replaces shards on S3 with what the keyring has now. The daemon cannot
+// rewrite replaces encrypted shards with what the keyring has now. The daemon cannot
 // read them back, having only the recipients.
 func (kw *keysWriter) rewrite(ctx context.Context, shards []snapstore.Shard) error {
 	for some := range slices.Chunk(shards, shardsAtOnce) {
@@ -161,7 +161,7 @@ func (kw *keysWriter) put(ctx context.Context, sealed []sealedShard) error {
 	group.SetLimit(parallelPuts)
 	for _, s := range sealed {
 		kw.written += int64(len(s.content))
-		group.Go(func() error { return bucket.Write(putting, kw.keys, s.Name(true), s.content) })
+		group.Go(func() error { return snapstore.WriteSealedShard(putting, kw.keys, s.Shard, s.content) })
 	}
 	return group.Wait()
 }

@@ -50,7 +50,7 @@ func (r *SecretReader) ForgetShards() { r.shards = nil }
 
 // Read gives no secrets for a shard that is missing or damaged, so that each blob in it is named.
 func (r *SecretReader) Read(ctx context.Context, s Shard) ([]byte, error) {
-	stored, err := bucket.Read(ctx, r.Keys, s.Name(r.Encrypted), int64(maxManifestSize))
+	stored, err := readShard(ctx, r.Keys, s, r.Encrypted)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, bucket.ErrTooLarge) {
 		return nil, nil
 	} else if err != nil || !r.Encrypted {

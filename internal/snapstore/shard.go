@@ -8,7 +8,7 @@ import (
 )
 
 // A Shard is an array of secrets by blob number. It may end early, and zeros are
-// no secret. Its size is what a scrub on S3 rewrites for one blob.
+// no secret. Its size is what a scrub of an encrypted half rewrites for one blob.
 type Shard uint64
 
 const (

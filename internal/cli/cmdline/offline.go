@@ -34,7 +34,7 @@ type StoreFlags struct{ Keys, Identity string }
 
 func (f *StoreFlags) Register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Keys, "keys", "", "the `STORE` to take a snapshot's keys half from, if it is kept apart")
-	cmd.Flags().StringVar(&f.Identity, "identity", "", "the age identity `FILE` that opens a keys half from S3")
+	cmd.Flags().StringVar(&f.Identity, "identity", "", "the age identity `FILE` that opens an encrypted keys half")
 }
 
 func (f *StoreFlags) Source(store string, c config.Config) (restore.Source, error) {
