@@ -62,9 +62,12 @@ func describeEffect(e *lacunav1.RetentionEffect, rule *entryv1.Retention) string
 		text += fmt.Sprintf("For %d the period has not begun, for want of a %s in the stream.\n", e.GetNotBegun(), terminal.Safe(rule.GetFromType()))
 	}
 	if old := e.GetReplaces(); e.GetWeaker() {
-		text += fmt.Sprintf("This takes the protection of rule %d (%s) from %s now, and nothing else keeps %d of those.\n",
-			old.GetSeq(), terminal.Safe(describePeriod(old.GetRule())), present.Counted(e.GetReleased(), "fact"), e.GetUnprotected())
-		text += "Others, and later ones, may lose it sooner than they would have.\n"
+		text += fmt.Sprintf("This takes the protection of rule %d (%s) from %s now.\n",
+			old.GetSeq(), terminal.Safe(describePeriod(old.GetRule())), present.Counted(e.GetReleased(), "fact"))
+		if e.GetReleased() > 0 {
+			text += fmt.Sprintf("Of those, %d will have no other protection.\n", e.GetUnprotected())
+		}
+		text += "Other facts, also later ones, may lose it sooner than they would have.\n"
 	}
 	if e.GetDamaged() > 0 {
 		text += fmt.Sprintf("Facts that damage keeps out of these counts: %d. The rule applies to them too.\n", e.GetDamaged())

@@ -1,0 +1,2 @@
+tenants:
+  bank: {require_approval: true, approval_expiry: 3d}
