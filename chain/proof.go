@@ -33,8 +33,8 @@ type Proof struct {
 	Entries []Inclusion `json:"entries"`
 	// StreamName opens the name of the first entry's stream, if that is a blob and is retained.
 	StreamName *Opened `json:"stream_name,omitempty"`
-	// StreamNameDamaged is the daemon's unsigned word that it could not read that name.
-	StreamNameDamaged bool `json:"stream_name_damaged,omitempty"`
+	// StreamNameUnread is the daemon's unsigned word that it could not read that name.
+	StreamNameUnread bool `json:"stream_name_unread,omitempty"`
 	// Disclosure opens the blobs of the first entry.
 	Disclosure *Disclosure `json:"disclosure,omitempty"`
 }

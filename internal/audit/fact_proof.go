@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
@@ -35,17 +36,17 @@ func (p *Proofs) WithErasures(seq chain.Seq) ([]chain.Seq, error) {
 	return append([]chain.Seq{seq}, slices.Compact(erasures)...), nil
 }
 
-// addStreamName gives the proof of a fact the name of its stream, unless that is erased. Damage
-// to the name must not keep anyone from proving the entry, so the proof then only says so.
+// addStreamName gives the proof of a fact the name of its stream, unless that is erased. Damage to the name,
+// or a tier that is down, must not keep anyone from proving the entry, so the proof then only says so.
 func (p *Proofs) addStreamName(proof *chain.Proof, seq chain.Seq) error {
 	e, err := p.state.Entry(seq)
 	if err != nil {
 		return err
 	}
 	proof.StreamName, err = p.open(e, e.Fact.StreamName)
-	if errors.Is(err, fault.ErrDamaged) {
+	if errors.Is(err, fault.ErrDamaged) || errors.Is(err, blobstore.ErrUnreachable) {
 		proof.StreamName = nil
-		proof.StreamNameDamaged = true
+		proof.StreamNameUnread = true
 		return nil
 	}
 	return err

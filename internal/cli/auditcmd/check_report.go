@@ -44,10 +44,10 @@ type checkReport struct {
 	Cosignatures []chain.Cosignature `json:"cosignatures"`
 	explanation
 
-	entry         *chain.Entry
-	others        []*chain.Entry
-	gaps          []chain.Gap // in Remainder
-	streamDamaged bool
+	entry        *chain.Entry
+	others       []*chain.Entry
+	gaps         []chain.Gap // in Remainder
+	streamUnread bool
 }
 
 // An explanation says in plain words what a file proves, and what it does not.
@@ -80,7 +80,7 @@ func newCheckReport(proof *chain.Proof, proved *chain.Proved) *checkReport {
 		OK: true, Seq: e.Seq, Kind: e.Kind(), Hash: hash[:], RecordedAt: e.Time(),
 		ID: f.ID, Stream: proved.Stream, Revision: f.Revision, Type: f.Type, EngineCommit: f.EngineCommit, Labels: map[string]string{},
 		Origin: proved.Origin, Size: proved.Size, Key: proved.Key, Cosignatures: proved.Cosignatures,
-		entry: e, others: proved.Entries[1:], streamDamaged: proof.StreamNameDamaged,
+		entry: e, others: proved.Entries[1:], streamUnread: proof.StreamNameUnread,
 	}
 	if !proof.Certificate {
 		r.Record = e.Record
@@ -133,8 +133,8 @@ func (r *checkReport) explainStream() {
 		r.proves("The name of its stream is %s.", r.Stream)
 	case r.StreamErasure != 0:
 		r.leavesOpen("What its stream was called. Erasure %d ordered that name erased.", r.StreamErasure)
-	case r.streamDamaged:
-		r.leavesOpen("What its stream is called. The daemon says that the name is damaged; `lacuna verify --deep` checks that.")
+	case r.streamUnread:
+		r.leavesOpen("What its stream is called. The daemon says that it could not read the name; `lacuna verify --deep` says why.")
 	default:
 		r.leavesOpen("What its stream is called. The name is bound by its claim, and is not in the file.")
 	}

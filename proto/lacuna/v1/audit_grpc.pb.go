@@ -34,7 +34,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // For auditors: the chain and proofs about it, in the formats of docs/format.md.
-// Only Disclose returns content, names or salts.
+// A proof has the name of its fact's stream. Only Disclose returns content, or the names of people.
 type AuditServiceClient interface {
 	// Returns a signed checkpoint.
 	GetCheckpoint(ctx context.Context, in *GetCheckpointRequest, opts ...grpc.CallOption) (*GetCheckpointResponse, error)
@@ -195,7 +195,7 @@ type AuditService_VerifyDeepClient = grpc.ServerStreamingClient[VerifyDeepRespon
 // for forward compatibility.
 //
 // For auditors: the chain and proofs about it, in the formats of docs/format.md.
-// Only Disclose returns content, names or salts.
+// A proof has the name of its fact's stream. Only Disclose returns content, or the names of people.
 type AuditServiceServer interface {
 	// Returns a signed checkpoint.
 	GetCheckpoint(context.Context, *GetCheckpointRequest) (*GetCheckpointResponse, error)
