@@ -95,7 +95,13 @@ func folderWithShard(t *testing.T) (*faultdisk.Disk, bucket.Folder) {
 func writeWithFault(t *testing.T, disk *faultdisk.Disk, keys bucket.Folder, letter byte, at int, fault faultdisk.Fault) (reached bool) {
 	t.Helper()
 	changes := 0
-	disk.Decide(func(durable.Op) faultdisk.Fault {
+	disk.Decide(func(op durable.Op) faultdisk.Fault {
+		if op.Action == durable.Create {
+			earlier, _ := os.ReadFile(op.Path) // most often there is none
+			if bytes.ContainsAny(earlier, "ab") {
+				t.Errorf("%s is cut to nothing before it was overwritten", op.Path)
+			}
+		}
 		changes++
 		if changes-1 != at {
 			return faultdisk.Fault{}

@@ -33,6 +33,8 @@ func (k keyState) versions() rootkey.Versions {
 	return rootkey.Versions{Oldest: max(k.MinAvailable, 1), Newest: k.Latest}
 }
 
+func (k keyState) mayHaveLeft() bool { return k.Exportable || k.AllowPlaintextBackup }
+
 func (r *root) String() string { return "key " + r.name + " in " + r.home.String() }
 
 func (r *root) keyPath() string { return r.home.mount + "/keys/" + r.name }
@@ -61,13 +63,13 @@ func (r *root) state(ctx context.Context) (keyState, error) {
 	return got.Data.keyState, err
 }
 
-// confinedState is state for the calls that promise something of a version's end. Unwrap and Destroy do without:
-// Vault cannot take these two settings back, and the ledger must still be able to move away.
+// confinedState is state for the calls that promise something of a version's end. Unwrap does without:
+// Vault cannot take the two settings back, and the ledger must still be able to move away.
 func (r *root) confinedState(ctx context.Context) (keyState, error) {
 	state, err := r.state(ctx)
-	if err == nil && (state.Exportable || state.AllowPlaintextBackup) {
+	if err == nil && state.mayHaveLeft() {
 		err = r.errorf(rootkey.ErrRefused, "it is exportable or allows a plaintext backup, so a version may outlive its destruction: "+
-			"set keys.root to another mount, and run `lacuna keys move`")
+			"`lacuna keys move` gives the ledger a new root")
 	}
 	return state, err
 }
@@ -194,12 +196,16 @@ func (r *root) DestroyBefore(ctx context.Context, keep rootkey.Version) error {
 }
 
 func (r *root) Destroy(ctx context.Context) error {
-	_, err := r.state(ctx)
+	state, err := r.state(ctx)
 	if errors.Is(err, rootkey.ErrMissing) {
 		return nil
 	}
 	if err != nil {
 		return err
+	}
+	// A success would be taken for the end of all that the root has wrapped.
+	if state.mayHaveLeft() {
+		return r.errorf(rootkey.ErrRefused, "it is exportable or allows a plaintext backup, so a copy may outlive it: delete it in Vault yourself")
 	}
 	if _, err := r.send(ctx, post(r.keyPath()+"/config", parameters{DeletionAllowed: true})); err != nil {
 		return err

@@ -66,8 +66,8 @@ func TestUnsafeSettingsOfAKey(t *testing.T) {
 			for _, err := range []error{err, root.Create(t.Context()), root.Begin(t.Context(), 2), root.DestroyBefore(t.Context(), 2)} {
 				wantError(t, err, rootkey.ErrRefused, "keys move")
 			}
+			wantError(t, root.Destroy(t.Context()), rootkey.ErrRefused, "a copy may outlive it")
 			rootkeytest.WantUnwrap(t, root, wrapped, nil)
-			rootkeytest.WantError(t, root.Destroy(t.Context()), nil)
 		})
 	}
 	t.Run("auto_rotate_period", func(t *testing.T) {
