@@ -1,7 +1,9 @@
 package erasure_test
 
 import (
+	"bytes"
 	"errors"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -117,4 +120,27 @@ func TestAKeepRuleHoldsUntilItsPeriodHasBegunAndEnded(t *testing.T) {
 	b.elapsed.Add(int64(time.Hour))
 	b.erase(&request{Facts: seqs})
 	b.wantErased(seqs...)
+}
+
+func TestAFactStaysIfTheOneThatItCountsFromIsDamaged(t *testing.T) {
+	o := ledgertest.Options(t)
+	running(t, o, func(b *bench) {
+		b.add(fact("unknown", "x"), fact("unknown", "x"), fact("done", "x"), closing("done"), closing("unknown"))
+		b.add(with(closing("unknown"), func(f *lacunav1.NewFact) { f.EngineCommit = "the-commit" }))
+		b.add(closing("other"))
+		b.eraseAfterAnHour(false, "closed")
+	})
+	change(t, filepath.Join(o.Dir, "chain.db"), func(db []byte) []byte { return bytes.ReplaceAll(db, []byte("the-commit"), []byte("the-comm1t")) })
+	o.Now = func() time.Time { return time.Now().Add(2 * time.Hour) }
+	running(t, o, func(b *bench) {
+		rule := must(b.Retentions(0)).GetRules()[0].GetRule()
+		effect := must(b.SetRetention(ctx, tester, &lacunav1.SetRetentionRequest{Rule: rule, DryRun: true})).GetEffect()
+		if effect.GetDamaged() != 2 || effect.GetMatches() != 1 || effect.GetDue() != 1 {
+			t.Errorf("the rule's effect is %v", effect)
+		}
+		resp := b.erase(loans())
+		if resp.GetComplete() || resp.GetPlan().GetFacts() != 1 || b.get(3).GetErased() == nil || resp.GetPlan().GetDamagedSeqs()[0] != 6 {
+			t.Errorf("the run gave %v", resp)
+		}
+	})
 }

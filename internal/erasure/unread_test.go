@@ -12,6 +12,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/holds"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
@@ -23,6 +24,7 @@ func running(t *testing.T, o ledger.Options, use func(*bench)) {
 	t.Helper()
 	b := &bench{t: t, l: must(ledger.Open(o))}
 	b.Eraser = erasure.Start(b.l.State, b.l.Writer, erasure.Options{})
+	b.Registry = holds.New(b.l.State, b.l.Writer)
 	use(b)
 	b.Close()
 	if err := b.l.Close(); err != nil {

@@ -26,7 +26,9 @@ func (r *Registry) InForce(hold uint64) (*chain.Entry, error) {
 }
 
 // ReleaseHold ends a hold, and returns the erasures that it deferred, oldest first.
-func (r *Registry) ReleaseHold(ctx context.Context, who chain.Principal, req *lacunav1.ReleaseHoldRequest) (*lacunav1.ReleaseHoldResponse, error) {
+func (r *Registry) ReleaseHold(
+	ctx context.Context, who chain.Principal, req *lacunav1.ReleaseHoldRequest,
+) (*lacunav1.ReleaseHoldResponse, error) {
 	if err := cmp.Or(RequireReason(req.GetReason()), r.state.CheckSeqs(req.GetOrigin(), req.GetHold())); err != nil {
 		return nil, err
 	}

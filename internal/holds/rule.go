@@ -40,7 +40,9 @@ func (r *Registry) ruleInForce(policy, factType string) *chain.Entry {
 }
 
 // SetRetention sets a policy's rule for one type. It erases nothing.
-func (r *Registry) SetRetention(ctx context.Context, who chain.Principal, req *lacunav1.SetRetentionRequest) (*lacunav1.SetRetentionResponse, error) {
+func (r *Registry) SetRetention(
+	ctx context.Context, who chain.Principal, req *lacunav1.SetRetentionRequest,
+) (*lacunav1.SetRetentionResponse, error) {
 	rule, err := checkedRule(who, req.GetRule())
 	if err != nil {
 		return nil, err

@@ -41,7 +41,8 @@ func endsSooner(rule, old *entryv1.Retention) bool {
 	for _, days := range []int{-9, 0, 9} {
 		recorded := start.AddDate(0, 0, days).UnixNano()
 		times = append(times, &chain.Times{RecordedAt: recorded},
-			&chain.Times{RecordedAt: recorded, ValidFrom: new(start.AddDate(-1, 0, 0))}, &chain.Times{RecordedAt: recorded, ValidFrom: new(start.AddDate(1, 0, 0))})
+			&chain.Times{RecordedAt: recorded, ValidFrom: new(start.AddDate(-1, 0, 0))},
+			&chain.Times{RecordedAt: recorded, ValidFrom: new(start.AddDate(1, 0, 0))})
 	}
 	for _, fact := range times {
 		for _, sibling := range times {

@@ -23,7 +23,7 @@ func (p Period) EndedBy(at time.Time) bool { return p.Begun && !at.Before(p.End)
 // be read, that is returned and not kept in Err, so a caller can go on to the next.
 func (p *Past) Period(rule *entryv1.Retention, e *chain.Entry) (period Period, failure error) {
 	period.Known = e.RecordedAt
-	period.End, period.Begun = chain.PeriodEnd(rule, e.Fact.StreamID(), e.Times(), func(stream chain.StreamID, factType string) (chain.Times, bool) {
+	lastOfType := func(stream chain.StreamID, factType string) (chain.Times, bool) {
 		earlier := p.err
 		p.err = nil
 		last, found := p.LastOfType(stream, factType)
@@ -34,6 +34,7 @@ func (p *Past) Period(rule *entryv1.Retention, e *chain.Entry) (period Period, f
 		}
 		period.Known = max(period.Known, last.RecordedAt)
 		return last, found
-	})
+	}
+	period.End, period.Begun = chain.PeriodEnd(rule, e.Fact.StreamID(), e.Times(), lastOfType)
 	return period, failure
 }

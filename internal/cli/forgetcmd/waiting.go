@@ -24,7 +24,8 @@ func newWaitingJSON(w *lacunav1.Waiting) waitingJSON {
 
 func describeWaiting(w *lacunav1.Waiting, meanwhile string) string {
 	return fmt.Sprintf("%[1]s Request %[2]d waits for a second principal, until %[3]s.\n"+
-		"They run `lacuna approve %[2]d`; `lacuna reject %[2]d --reason TEXT` withdraws it.\n", meanwhile, w.GetRequest(), present.Time(w.GetExpiresAt()))
+		"They run `lacuna approve %[2]d`; `lacuna reject %[2]d --reason TEXT` withdraws it.\n",
+		meanwhile, w.GetRequest(), present.Time(w.GetExpiresAt()))
 }
 
 func printWaiting(out *terminal.Terminal, w *lacunav1.Waiting, meanwhile string) error {
