@@ -22,5 +22,5 @@ try {
     process.exit(1);
   }
   console.log(JSON.stringify({ ok: false, failure: error.message, seq: error.seq }));
-  process.exitCode = 3;
+  process.exitCode = error.message === 'unsupported-version' ? 1 : 3; // a newer format is no finding
 }
