@@ -21,6 +21,11 @@ groups:
         for: 30m
         labels: {severity: page}
         annotations: {summary: "Tenant {{ $labels.tenant }} has had an incomplete erasure for 30 minutes"}
+      - alert: LacunaOwedAndFree
+        expr: lacuna_owed_free > 0 or lacuna_owed_unsure == 1
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "Erasures of tenant {{ $labels.tenant }} owe something that is free to go, or it cannot be told"}
       - alert: LacunaMayBeCopy
         expr: lacuna_trouble{kind="may_be_copy"} == 1
         labels: {severity: page}

@@ -32,7 +32,7 @@ func (x *Eraser) conclude(ctx context.Context, resp *lacunav1.ErasePayloadRespon
 		}
 	}
 	resp.Complete = len(against) == 0
-	resp.Notices = append(x.remarks(resp, p), against...)
+	resp.Notices = slices.Concat(x.remarks(resp, p), x.stillThere(ctx, resp, p), against)
 	return nil
 }
 
@@ -43,7 +43,7 @@ func (x *Eraser) unfinished(ctx context.Context, e *lacunav1.Erasure, p *plan) (
 			cmp.Or(e.GetTrouble(), "its last steps are still running")}, nil
 	}
 	// An erased name or text cannot be looked up, so any earlier erasure may have taken part of such a target.
-	byText := len(p.texts) > 0
+	byText := len(p.subjects) > 0 || p.GetContaining() != ""
 	incomplete := x.state.Standing().Incomplete()
 	if e != nil && byText {
 		incomplete = x.awaitEach(ctx, slices.DeleteFunc(incomplete, func(seq chain.Seq) bool { return uint64(seq) > e.GetSeq() }))
@@ -93,8 +93,33 @@ func (x *Eraser) remarks(resp *lacunav1.ErasePayloadResponse, p *plan) (remarks 
 	} else if !unsure(p.shown) {
 		say(len(p.subjects) > 0, "nothing was erased: no retained fact has this exact name. "+
 			"It is spelled otherwise, was never here, or is erased already, which leaves nothing to look it up by")
-		say(p.GetContaining() != "", "nothing was erased: no retained fact holds this text")
+		say(p.GetContaining() != "" && p.shown.GetInsideWords() == 0, "nothing was erased: no retained fact holds this text")
 	}
 	say(p.shown.GetMore(), "more facts are due than one erasure takes; run the policy again")
 	return remarks
+}
+
+// stillThere keeps a reply from reading as if all of the target were gone. Complete speaks only of what an erasure took.
+func (x *Eraser) stillThere(ctx context.Context, resp *lacunav1.ErasePayloadResponse, p *plan) (notices []string) {
+	say := func(when bool, format string, args ...any) {
+		if when {
+			notices = append(notices, fmt.Sprintf(format, args...))
+		}
+	}
+	e := resp.GetErasure()
+	// What a repeated request owes may be in the list of another erasure than the first.
+	owing := e.GetSeq()
+	if resp.GetRepeated() && p.owedBy != 0 {
+		owing = uint64(p.owedBy)
+	}
+	count := cmp.Or(p.shown.GetOwed(), e.GetOwed()+e.GetOwedLater())
+	say(count > 0, "not all is gone: facts, parts and names that are still owed: %d; `lacuna erase --rest %d` takes them once they may go", count, owing)
+	say(p.shown.GetMentions() > 0, "facts that mention the subject without being filed under her stay: %d", p.shown.GetMentions())
+	say(p.shown.GetUnsearched() > 0, "entries that could not be searched for a mention of the subject: %d", p.shown.GetUnsearched())
+	say(p.shown.GetInsideWords() > 0, "facts that hold the text only inside a longer word stay: %d; --substring takes them", p.shown.GetInsideWords())
+	if p.unmatched > 0 || e == nil && p.GetContaining() != "" {
+		total, err := x.book.Total(ctx)
+		say(total.Owed > count || err != nil, "an earlier erasure of this target may still owe some of it; `lacuna erasures --owed` lists those that owe anything")
+	}
+	return notices
 }

@@ -56,6 +56,7 @@ func eraseWithFault(t *testing.T, at int, fault faultdisk.Fault) (m *machine, bl
 	m.startEraser()
 	m.add(fact("s", "one", "Ada"), fact("s", "two", "Ada"), fact("s", "three", "Bob"))
 	blobs = slices.AppendSeq(slices.Collect(must(m.l.Entry(1)).Blobs()), must(m.l.Entry(2)).Blobs())
+	blobs = slices.DeleteFunc(blobs, func(ref chain.BlobRef) bool { return ref.Sharing == chain.SharedStream }) // Bob's fact is in it too
 	if err := m.l.Flush(); err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,9 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/zeebo/blake3"
@@ -109,6 +111,73 @@ func TestNothingOnDiskConfirmsAGuess(t *testing.T) {
 	}
 	if (enumeration{map[[32]byte]bool{[32]byte(receipt.GetSalt()): true}, results}).recover(payload) != results[1] {
 		t.Error("whoever kept the salt must be able to show what was removed")
+	}
+}
+
+func TestNothingOnDiskRecoversAnErasedFieldOrAStreamsName(t *testing.T) {
+	records := deletionledger.Options{Dir: t.TempDir(), Retention: 1 << 60}
+	b := newBench(t, erasure.Options{DeletionLedger: deletionledger.New(records)})
+	results := []string{`"negative"`, `"positive"`, `"unclear"`}
+	streams := []string{"patient-bob-ross", "patient-ada-byron"}
+	payload := func(result string) string { return `{"fee":120,"ada":` + result + `,"bob":"kept"}` }
+	seqs := b.add(personal("laboratory", payload(results[1]), "Ada Byron", "/ada", "Bob Ross", "/bob"), fact(streams[1], "x", "Ada Byron"))
+	e := must(b.l.Entry(chain.Seq(seqs[0])))
+	stream := must(b.l.Entry(chain.Seq(seqs[1]))).Fact.StreamName.Claim
+	pieces := must(b.l.Pieces(e))
+
+	// Whoever has the remainder and Bob's part, with their salts, tries all else as her part's salt or secret.
+	recoverAll := func(found map[[32]byte]bool) (got []string) {
+		for window := range found {
+			for _, salt := range [...]chain.Salt{window, saltOf(window)} {
+				whole := chain.WholeSalt([]chain.Salt{pieces.Remainder.Salt, salt, pieces.Parts[1].Salt})
+				for _, guess := range results {
+					digest := chain.DigestOf([]byte(payload(guess)))
+					if whole.Claim(digest) == e.Fact.Payload.Claim || salt.Claim(digest) == e.Fact.Payload.Claim || found[digest] {
+						got = append(got, guess)
+					}
+				}
+			}
+		}
+		got = append(got, enumeration{found, results}.recover(e.Fact.Parts[0].Blob.Claim), enumeration{found, streams}.recover(stream))
+		return slices.DeleteFunc(got, func(guess string) bool { return guess == "" })
+	}
+	onDisk := func() map[[32]byte]bool {
+		if err := b.l.Flush(); err != nil {
+			t.Fatal(err)
+		}
+		found := windows(b.root)
+		maps.Copy(found, windows(records.Dir))
+		found[pieces.Remainder.Salt] = true
+		found[pieces.Parts[1].Salt] = true
+		return found
+	}
+	if got := recoverAll(onDisk()); !slices.Equal(got, []string{results[1], results[1], streams[1]}) {
+		t.Fatalf("while the secrets are there, the enumeration gives %q", got)
+	}
+
+	b.erase(&request{Subject: "Ada Byron"})
+	b.wantReads(seqs[0], payload("null"))
+	if got := recoverAll(onDisk()); len(got) > 0 {
+		t.Errorf("recovered %q", got)
+	}
+	files := filesOf(b.root)
+	maps.Copy(files, filesOf(records.Dir))
+	for path, content := range files {
+		if bytes.Contains(content, []byte(streams[1])) || bytes.Contains(content, []byte("laboratory")) {
+			t.Errorf("%s holds a stream's name", path)
+		}
+	}
+	var removals []deletionledger.Removal
+	for r, err := range deletionledger.Read(records.Dir) {
+		if must(r, err).Line.Event == deletionledger.Removed {
+			removals = append(removals, r.Line.Removal)
+		}
+	}
+	want := []deletionledger.Removal{
+		{Part: e.Seq}, {Fact: e.Seq + 1}, {Name: e.Fact.Subjects[0].Number}, {Stream: must(b.l.Entry(e.Seq + 1)).Fact.StreamName.Number},
+	}
+	if !slices.Equal(removals, want) {
+		t.Errorf("the deletion ledger has %v, want %v", removals, want)
 	}
 }
 

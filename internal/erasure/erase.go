@@ -1,7 +1,6 @@
-// Package erasure takes an erasure from its plan to its certificate, and keeps
-// the holds and retention rules that stand in its way.
+// Package erasure takes an erasure from its plan to its certificate.
 //
-//	1 plan      plan.go    expand the target, follow the cascade, raise every refusal
+//	1 plan      plan.go    expand the target, follow the cascade, ask the questions, raise every refusal
 //	2 order     erase.go   append the erasure entry; from here readers see markers
 //	3 shred     finish.go  destroy the secrets, then the sealed bytes
 //	4 scrub     finish.go  remove the secrets from every snapshot store
@@ -160,6 +159,7 @@ func (x *Eraser) EraseApproved(
 		return nil, err
 	}
 	p.forgetLists()
+	x.hideShredded(p.shown)
 	resp := &lacunav1.ErasePayloadResponse{Plan: p.shown}
 	resp.Repeated = seq == 0 && p.shown.GetFirstErasure() != 0
 	if resp.GetRepeated() {
@@ -179,26 +179,29 @@ func (x *Eraser) EraseApproved(
 
 // forgetLists frees what grows with the plan, since its turn is over and the next steps may wait long.
 func (p *plan) forgetLists() {
-	p.erasure, p.roots, p.derived, p.going, p.cited, p.keepers, p.leftBehind = nil, nil, nil, nil, nil, nil, nil
 	p.found = search.Stretch{}
+	p.survey = nil
+	*p = plan{request: p.request, shown: p.shown, unmatched: p.unmatched, doubt: p.doubt, priorErasures: p.priorErasures, owedBy: p.owedBy}
 }
 
 // order is steps 1 and 2. It returns 0 if there was nothing to order.
 func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, token string) (*plan, chain.Seq, error) {
 	defer x.dismiss(r)
 	r.confirmed = boundOf(token)
+	r.seen = token != ""
 	for plans := 1; ; plans++ {
 		p, err := x.plan(ctx, r, false)
-		if err == nil {
-			err = p.refusal
+		if err != nil {
+			return nil, 0, err
 		}
-		if err != nil || p.idle && r.approval == nil {
-			return p, 0, err
-		}
-		if token != "" && !p.idle && token != p.token() {
+		// A hold speaks for itself, but a question that the confirmed plan did not ask means that it is stale.
+		if token != "" && !p.isHeldUp() && (!p.bare || p.refusal != nil) && token != p.token() {
 			return nil, 0, fmt.Errorf("%w since the plan was made, and nothing was erased; make the plan again", fault.ErrStale)
 		}
-		if err := p.takeRequests(ctx); err != nil {
+		if p.refusal != nil || p.idle && r.approval == nil {
+			return p, 0, p.refusal
+		}
+		if err := p.takeRequests(); err != nil {
 			return nil, 0, err
 		}
 		p.erasure.Approval = r.approval

@@ -115,16 +115,24 @@ func (x *Eraser) writeRemovals(ctx context.Context, seq chain.Seq) error {
 
 func removalsOf(e *entryv1.Erasure) (removals []deletionledger.Removal) {
 	for _, erased := range e.GetEntries() {
-		if seq := chain.Seq(erased.GetSeq()); erased.GetRecord() {
+		seq := chain.Seq(erased.GetSeq())
+		switch {
+		case erased.GetRecord():
 			removals = append(removals, deletionledger.Removal{Record: seq})
-		} else {
+		case erased.GetPartly():
+			removals = append(removals, deletionledger.Removal{Part: seq})
+		default:
 			removals = append(removals, deletionledger.Removal{Fact: seq})
 		}
 	}
 	for i, ref := range slices.Concat(e.GetNamed(), e.GetUncited()) {
-		if number := chain.BlobNumber(ref.GetNumber()); ref.GetSharing() == entryv1.Sharing_SHARING_NAME {
+		number := chain.BlobNumber(ref.GetNumber())
+		switch {
+		case ref.GetSharing() == entryv1.Sharing_SHARING_NAME:
 			removals = append(removals, deletionledger.Removal{Name: number})
-		} else if i < len(e.GetNamed()) { // uncited content went with its facts, which have their lines
+		case ref.GetSharing() == entryv1.Sharing_SHARING_STREAM:
+			removals = append(removals, deletionledger.Removal{Stream: number})
+		case i < len(e.GetNamed()): // uncited content went with its facts, which have their lines
 			removals = append(removals, deletionledger.Removal{Blob: number})
 		}
 	}

@@ -47,8 +47,8 @@ type bench struct {
 	l       *ledger.Ledger
 	root    string
 	elapsed atomic.Int64
-	// onClock runs once, when the eraser next plans.
-	onClock atomic.Pointer[func()]
+	// onClock runs once, when the eraser next plans, and onOrder when it next has a plan and begins to order it.
+	onClock, onOrder atomic.Pointer[func()]
 }
 
 func newBench(t testing.TB, o erasure.Options) *bench {
@@ -57,6 +57,9 @@ func newBench(t testing.TB, o erasure.Options) *bench {
 	options.Now = func() time.Time {
 		if b.onClock.Load() != nil && bytes.Contains(debug.Stack(), []byte("(*Eraser).plan")) {
 			(*b.onClock.Swap(nil))()
+		}
+		if b.onOrder.Load() != nil && bytes.Contains(debug.Stack(), []byte("(*Writer).Order")) {
+			(*b.onOrder.Swap(nil))()
 		}
 		return time.Date(2030, 1, 1, 0, 0, 0, int(b.elapsed.Load()), time.UTC)
 	}

@@ -3,7 +3,6 @@ package erasure
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -69,7 +68,14 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 	_, whole := x.state.Count(seq, end)
 	e.Partly = x.state.CountTrimmed(seq, end)
 	e.Facts = whole + e.GetPartly()
-	e.Reason, err = readText(x.state, first, first.Record.GetReason())
+	count, err := x.book.Of(ctx, seq, end)
+	if err != nil {
+		return nil, err
+	}
+	e.Owed = count.Owed
+	e.OwedFree = count.Free
+	e.OwedLater = count.Later
+	e.Reason, err = query.Reason(x.state, first, first.Record.GetReason())
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +113,11 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 	page := &lacunav1.ListErasuresResponse{DeletionLedger: x.options.DeletionLedger != nil, Origin: x.state.Origin()}
 	limit := min(int(cmp.Or(req.GetLimit(), defaultPage)), lacunav1.MaxListed)
 	var size, examined int
-	for seq := range x.candidates(req) {
+	candidates, err := x.candidates(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	for seq := range candidates {
 		examined++
 		if len(page.GetErasures()) == limit || size >= pageSize || examined > maxExamined {
 			page.Next = uint64(seq) + 1
@@ -127,28 +137,20 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 	return page, nil
 }
 
-func (x *Eraser) candidates(req *lacunav1.ListErasuresRequest) iter.Seq[chain.Seq] {
+func (x *Eraser) candidates(ctx context.Context, req *lacunav1.ListErasuresRequest) (_ iter.Seq[chain.Seq], err error) {
 	before := chain.Seq(cmp.Or(req.GetBefore(), math.MaxUint64))
-	if !req.GetIncomplete() {
-		return x.state.PastAt(before).Erasures(true)
+	if !req.GetIncomplete() && !req.GetOwed() {
+		return x.state.PastAt(before).Erasures(true), nil
 	}
-	seqs := slices.DeleteFunc(x.incomplete(), func(seq chain.Seq) bool { return seq >= before })
+	incomplete := x.incomplete()
+	seqs := slices.Clone(incomplete)
+	if req.GetOwed() {
+		seqs, err = x.book.Erasures(ctx)
+	}
+	seqs = slices.DeleteFunc(seqs, func(seq chain.Seq) bool {
+		_, underWay := slices.BinarySearch(incomplete, seq)
+		return seq >= before || req.GetIncomplete() && !underWay
+	})
 	slices.Reverse(seqs)
-	return slices.Values(seqs)
-}
-
-// readText opens the reason or the name that a record cites. It returns nil if there is none.
-func readText(ledger *state.State, record *chain.Entry, ref *entryv1.BlobRef) (*lacunav1.Reason, error) {
-	if ref == nil {
-		return nil, nil
-	}
-	blob, err := ledger.Content(record, chain.RefFromProto(ref))
-	if fault.IsErased(err) {
-		marker, err := ledger.Marker(record.Seq)
-		return &lacunav1.Reason{Erased: query.Marker(marker)}, err
-	}
-	if errors.Is(err, fault.ErrDamaged) {
-		return &lacunav1.Reason{Damaged: true}, nil
-	}
-	return &lacunav1.Reason{Text: string(blob.Data)}, err
+	return slices.Values(seqs), err
 }

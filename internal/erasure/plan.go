@@ -3,8 +3,6 @@ package erasure
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"iter"
 	"maps"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/recurrence"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -35,17 +34,25 @@ type plan struct {
 	erasure *entryv1.Erasure // as it will be ordered
 	shown   *lacunav1.Plan   // as people read it
 	refusal error
-	// idle says that an order would add nothing to what the chain has.
-	idle    bool
-	keepers []chain.Seq
+	// idle says that an order would add nothing to what the chain has, and bare that it would only take the words of requests.
+	idle, bare bool
+	keepers    []chain.Seq
 	// mayContain tests a later fact for the text, if that is the target, or for beginning a due fact's period anew.
 	mayContain func(*chain.Entry) bool
 	// due takes in the facts of a retention run.
 	due dueBound
 
-	streamIDs    []chain.StreamID
-	subjectBlobs []chain.BlobRef // the blobs of the subjects
-	targetBlobs  []chain.BlobRef // those, or the blob that is the target, or uploads that hold the text
+	streamIDs []chain.StreamID
+	// person has the numbers of the names of the person whom the erasure is about, if it is about one.
+	person     []chain.BlobNumber
+	recurrence recurrence.Person
+	// spellings are the names that differ from hers only in letter case, and folded is what all of them share.
+	spellings []chain.BlobRef
+	folded    map[string]bool
+	// targetBlobs go whoever cites them: her names, the blob that is the target, or actors and uploads that hold the text.
+	targetBlobs []chain.BlobRef
+	// rest has the facts that an earlier erasure owes, if that is the target.
+	rest map[chain.Seq]restFact
 	// unmatched counts the subjects that the ledger does not have, and doubt says why it may have more of them.
 	unmatched int
 	doubt     error
@@ -55,10 +62,31 @@ type plan struct {
 	// roots are the facts of the target, ascending, whether they go or not.
 	roots []chain.Seq
 	// derived maps what derives from them to the fact that it was reached through.
-	derived  map[chain.Seq]chain.Seq
-	going    []chain.Seq // ascending
-	cited    map[chain.BlobNumber]citation
-	blockers map[chain.Seq]*lacunav1.Blocker
+	derived map[chain.Seq]chain.Seq
+	// going are the entries that go whole, ascending, and goingParts the parts that go without their facts.
+	going      []chain.Seq
+	goingParts map[chain.BlobNumber]bool
+	left       Remains
+	cited      citations
+	blockers   map[chain.Seq]*lacunav1.Blocker
+	// requests are those for approval whose words go.
+	requests []chain.Seq
+
+	types          map[string]*lacunav1.Total
+	aboutNobody    uint64
+	others         citations
+	othersQuestion *lacunav1.Question
+
+	streamMatches    map[chain.BlobNumber]*streamMatch
+	permanentStreams map[string]bool
+
+	// newDebt says that the plan owes something that no erasure does yet. Until then owedBy is the last that owes any of it.
+	newDebt bool
+	owedBy  chain.Seq
+	// owedWhole has the facts that are owed whole, while another spelling could owe them again.
+	owedWhole map[chain.Seq]bool
+	vouched   *blake3.Hasher
+
 	// firstErasedBy is the first entry that erased any of the target.
 	firstErasedBy chain.Seq
 	// priorErasures holds every entry that erased any of the target, or of what its cascade reached.
@@ -67,20 +95,27 @@ type plan struct {
 
 // plan is step 1.
 func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) {
+	if err := x.search(ctx, r); err != nil {
+		return nil, err
+	}
 	past := x.state.Past()
 	if r.target == entryv1.Target_TARGET_CONTAINING {
-		if err := x.search(ctx, r); err != nil {
-			return nil, err
-		}
 		past = x.state.PastAt(r.found.Next)
 	}
 	p := &plan{
 		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state, past), dry: dry,
 		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.state.Origin()},
-		derived: map[chain.Seq]chain.Seq{}, cited: map[chain.BlobNumber]citation{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
-		priorErasures: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{},
+		derived: map[chain.Seq]chain.Seq{}, cited: citations{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
+		priorErasures: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{}, goingParts: map[chain.BlobNumber]bool{}, left: Remains{Past: past},
+		types: map[string]*lacunav1.Total{}, others: citations{}, othersQuestion: &lacunav1.Question{Name: lacunav1.QuestionOthers, Answer: r.GetOthers()},
+		streamMatches: map[chain.BlobNumber]*streamMatch{}, permanentStreams: map[string]bool{}, owedWhole: map[chain.Seq]bool{},
 	}
-	for _, step := range []func(context.Context) error{p.expand, p.follow, p.decideNamed, p.decideCited, p.judge} {
+	for _, step := range []func(context.Context) error{
+		p.identify, p.matchStreams, // whom is it about?
+		p.expand, p.follow, p.ask, p.total, // which facts and parts go?
+		p.decideNamed, p.decideStreams, p.decideCited, p.oweSpellings, p.findRequests, // what goes with them?
+		p.showMentions, p.judge,
+	} {
 		if err := cmp.Or(step(ctx), p.past.Err()); err != nil {
 			return nil, err
 		}
@@ -127,60 +162,136 @@ func unsure(p *lacunav1.Plan) bool { return p.GetDamaged()+p.GetUnreadNames() > 
 
 // consider decides what becomes of an entry of the target, or of one that the cascade reached.
 func (p *plan) consider(e *chain.Entry, cascadeFrom chain.Seq) error {
-	p.notePermanent(e)
+	p.noteText(e)
 	if by, erased := p.past.ErasedBy(e.Seq); erased {
-		p.priorErasures[by] = true
-		if cascadeFrom == 0 {
-			p.noteErased(by)
-		}
+		p.notePrior(e, by)
 		return nil
 	}
 	if !e.IsFact() && e.Record.GetReason() == nil {
 		return fault.Invalid("facts", fmt.Sprintf("entry %d is of kind %s: it is no fact and has no reason, so it has nothing to erase", e.Seq, e.Kind()))
 	}
-	if blockers := p.protection.blockers(e); len(blockers) > 0 {
+	extent, err := p.extentOf(e)
+	if err != nil {
+		return err
+	}
+	if extent.erasedBy != 0 {
+		p.notePrior(e, extent.erasedBy)
+		return nil
+	}
+	var others []chain.BlobRef
+	if len(extent.parts) == 0 {
+		others = p.othersIn(e)
+	}
+	blockers := p.protection.blockers(e)
+	if len(others) > 0 && p.GetOthers() == leave {
+		p.askAboutOthers(e, others)
+		return p.leaveToOthers(e, cascadeFrom, extent, len(blockers) > 0)
+	}
+	if len(blockers) > 0 {
 		p.shown.Withheld++
 		for _, by := range blockers {
 			p.blocker(by).Facts++
 		}
-		return nil
+		return p.oweFact(e.Seq, cascadeFrom, extent.parts, entryv1.Cause_CAUSE_WITHHELD)
 	}
+	if len(others) > 0 {
+		p.askAboutOthers(e, others)
+	}
+	return p.take(e, cascadeFrom, extent)
+}
+
+// leaveToOthers owes a fact that stays for someone else's sake. If only damage made it go whole, her parts go all the same.
+func (p *plan) leaveToOthers(e *chain.Entry, cascadeFrom chain.Seq, whole extent, protected bool) error {
+	if whole.because == lacunav1.WholeBecause_WHOLE_BECAUSE_DAMAGED && !protected {
+		if err := p.take(e, cascadeFrom, extent{parts: p.retained(partsOf(e, p.person))}); err != nil {
+			return err
+		}
+	}
+	return p.oweFact(e.Seq, cascadeFrom, nil, entryv1.Cause_CAUSE_OTHERS)
+}
+
+// notePrior notes the erasure that has taken an entry already, or the person's parts of it.
+func (p *plan) notePrior(e *chain.Entry, by chain.Seq) {
+	p.priorErasures[by] = true
+	if p.derived[e.Seq] == 0 {
+		p.noteErased(by)
+	}
+}
+
+func (p *plan) full() bool {
+	return p.shown.GetFacts()+p.shown.GetReasons() == uint64(p.x.options.MaxFacts)
+}
+
+func (p *plan) take(e *chain.Entry, cascadeFrom chain.Seq, extent extent) error {
 	if p.full() {
 		return fault.Invalid("erasure", fmt.Sprintf("reaches more than the limit of %d facts; erase it in parts, by stream or by fact", p.x.options.MaxFacts))
 	}
-	p.take(e, cascadeFrom)
-	return nil
-}
-
-func (p *plan) full() bool { return len(p.going) == p.x.options.MaxFacts }
-
-func (p *plan) take(e *chain.Entry, cascadeFrom chain.Seq) {
-	p.going = append(p.going, e.Seq)
+	partly := len(extent.parts) > 0
 	if !p.dry {
-		erased := &entryv1.Erased{Seq: uint64(e.Seq), CascadeFrom: uint64(cascadeFrom), Record: !e.IsFact()}
+		erased := &entryv1.Erased{Seq: uint64(e.Seq), CascadeFrom: uint64(cascadeFrom), Record: !e.IsFact(), Partly: partly}
 		footprint := e.Footprint()
-		for _, id := range footprint.Taken(nil, p.past.Shredded) {
+		for _, id := range footprint.Taken(extent.parts, p.past.Shredded) {
 			erased.Blobs = append(erased.Blobs, id.Proto())
 		}
 		p.erasure.Entries = append(p.erasure.Entries, erased)
 	}
-	if len(p.shown.GetEntries()) < lacunav1.MaxListed {
+	p.showTaken(e, cascadeFrom, extent)
+	if partly {
+		p.takeParts(e, extent.parts)
+		return nil
+	}
+	p.going = append(p.going, e.Seq)
+	if e.IsFact() {
+		p.noteCitations(e)
+	}
+	return nil
+}
+
+func (p *plan) takeParts(e *chain.Entry, parts []chain.BlobNumber) {
+	for _, part := range parts {
+		p.goingParts[part] = true
+		p.vouch('p', uint64(e.Seq), uint64(part))
+	}
+	for _, released := range p.left.Trim(e, parts) {
+		p.cited.add(released)
+	}
+	for _, part := range e.Fact.Parts {
+		if p.goingParts[part.Blob.Number] {
+			p.cited.count(e.Fact.Subjects[part.Subject], true)
+		}
+	}
+}
+
+func (p *plan) showTaken(e *chain.Entry, cascadeFrom chain.Seq, extent extent) {
+	partly := len(extent.parts) > 0
+	planned := func() *lacunav1.PlannedEntry {
 		stream, _ := p.state.StreamText(e) // a name that is erased or damaged is left out
-		p.shown.Entries = append(p.shown.Entries, &lacunav1.PlannedEntry{
-			Seq: uint64(e.Seq), Kind: string(e.Kind()), CascadeFrom: uint64(cascadeFrom),
+		return &lacunav1.PlannedEntry{
+			Seq: uint64(e.Seq), Kind: string(e.Kind()), CascadeFrom: uint64(cascadeFrom), Partly: partly, WholeBecause: extent.because,
 			// Copies, since one string would keep all the entries that were read with it.
 			Stream: stream, Type: strings.Clone(e.Fact.Type),
-		})
+		}
+	}
+	if len(p.shown.GetEntries()) < lacunav1.MaxListed {
+		p.shown.Entries = append(p.shown.Entries, planned())
 	}
 	if !e.IsFact() {
 		p.shown.Reasons++
 		return
 	}
 	p.shown.Facts++
+	p.countType(e, partly)
 	if cascadeFrom != 0 {
 		p.shown.Cascaded++
 	}
-	p.noteCitations(e)
+	if partly {
+		p.shown.Partly++
+	} else if e.Fact.HasParts() {
+		p.shown.Whole++
+		if len(p.shown.GetWholeEntries()) < lacunav1.MaxListed {
+			p.shown.WholeEntries = append(p.shown.WholeEntries, planned())
+		}
+	}
 }
 
 func (p *plan) noteErased(by chain.Seq) {
@@ -202,7 +313,7 @@ func (p *plan) blocker(by *chain.Entry) *lacunav1.Blocker {
 func (p *plan) follow(ctx context.Context) error {
 	for queue := slices.Clip(p.roots); len(queue) > 0; queue = queue[1:] {
 		for seq := range p.past.Derived(queue[0]) {
-			if !p.GetCascade() && len(p.derived) == p.x.options.MaxFacts {
+			if !p.erasure.GetCascade() && len(p.derived) == p.x.options.MaxFacts {
 				break // these are only counted
 			}
 			if !p.reaches(seq) {
@@ -218,7 +329,7 @@ func (p *plan) follow(ctx context.Context) error {
 		}
 	}
 	derived := slices.Sorted(maps.Keys(p.derived))
-	if !p.GetCascade() {
+	if !p.erasure.GetCascade() {
 		for seq := range p.past.Retained(slices.Values(derived)) {
 			p.leaveBehind(seq)
 		}
@@ -226,8 +337,12 @@ func (p *plan) follow(ctx context.Context) error {
 	}
 	err := p.each(ctx, slices.Values(derived), func(e *chain.Entry) error { return p.consider(e, p.derived[e.Seq]) })
 	slices.Sort(p.going)
-	slices.SortFunc(p.erasure.Entries, func(a, b *entryv1.Erased) int { return cmp.Compare(a.GetSeq(), b.GetSeq()) })
+	p.sortEntries()
 	return err
+}
+
+func (p *plan) sortEntries() {
+	slices.SortFunc(p.erasure.Entries, func(a, b *entryv1.Erased) int { return cmp.Compare(a.GetSeq(), b.GetSeq()) })
 }
 
 func (p *plan) leaveBehind(seq chain.Seq) {
@@ -241,112 +356,15 @@ func (p *plan) reaches(seq chain.Seq) bool {
 	return root || p.derived[seq] != 0
 }
 
+// hasConsidered is reaches, but for the facts that are only left behind.
+func (p *plan) hasConsidered(seq chain.Seq) bool {
+	return p.reaches(seq) && (p.erasure.GetCascade() || p.derived[seq] == 0)
+}
+
 // list counts an item, and keeps it if there is room.
 func list[T any](count *uint64, items *[]T, item T) {
 	*count++
 	if len(*items) < lacunav1.MaxListed {
 		*items = append(*items, item)
 	}
-}
-
-func removes(p *lacunav1.Plan) bool { return p.GetFacts()+p.GetReasons()+p.GetNames()+p.GetBlobs() > 0 }
-
-// judge decides whether the erasure is refused, and whether it is needed.
-func (p *plan) judge(ctx context.Context) error {
-	for _, seq := range slices.Sorted(maps.Keys(p.blockers)) {
-		b := p.blockers[seq]
-		p.erasure.Withheld = append(p.erasure.Withheld, &entryv1.Withheld{By: b.GetSeq(), Facts: b.GetFacts()})
-		if len(p.shown.GetBlockers()) < lacunav1.MaxListed {
-			p.shown.Blockers = append(p.shown.Blockers, b)
-		}
-	}
-	if len(p.blockers) > 0 && !p.skipHeld {
-		p.refusal = refusalBy(p.shown.GetBlockers()[0], len(p.blockers)-1)
-		p.shown.Refusal = p.refusal.Error()
-	}
-	if unsure(p.shown) {
-		p.erasure.Target = entryv1.Target_TARGET_FACTS // its record and certificate must not speak for the whole target
-	}
-	deferred, err := p.firstErasure(ctx)
-	// An order that removes nothing is still worth its entry if it says what a hold deferred.
-	known := !slices.ContainsFunc(p.erasure.GetWithheld(), func(w *entryv1.Withheld) bool { return !deferred[w.GetBy()] })
-	p.idle = !removes(p.shown) && (known || p.target == entryv1.Target_TARGET_RETENTION)
-	return err
-}
-
-// firstErasure shows the first erasure of any of the target, and returns what withheld facts from it.
-func (p *plan) firstErasure(ctx context.Context) (map[uint64]bool, error) {
-	if p.firstErasedBy == 0 {
-		return nil, nil
-	}
-	part, err := p.state.Entry(p.firstErasedBy)
-	if err != nil {
-		return nil, err
-	}
-	p.shown.FirstErasure = uint64(part.ErasureSeq())
-	_, withheld, err := firstEntry(ctx, p.state, part.ErasureSeq())
-	by := map[uint64]bool{}
-	for _, w := range withheld {
-		by[w.GetBy()] = true
-	}
-	return by, err
-}
-
-func refusalBy(b *lacunav1.Blocker, others int) error {
-	rule := chain.RuleHold
-	by := fmt.Sprintf("hold %d", b.GetSeq())
-	if b.GetKind() != string(chain.KindHold) {
-		rule = chain.RuleRetention
-		by = fmt.Sprintf("retention rule %d of policy %q", b.GetSeq(), b.GetPolicy())
-	}
-	what := fmt.Sprintf("%d of the facts", b.GetFacts())
-	if b.GetFacts() == 0 {
-		what = "the name or blob"
-	}
-	if others > 0 {
-		what += fmt.Sprintf(", beside %d more of its like", others)
-	}
-	return &chain.RuleError{Rule: rule, Problem: fmt.Sprintf("%s keeps %s, so the erasure is refused; --skip-held erases the rest", by, what)}
-}
-
-// token stands for what the plan removes, withholds and leaves behind. It is made
-// of the origin, seqs and blob numbers alone, so it tells nothing of any content or name.
-func (p *plan) token() string {
-	e := p.erasure
-	text := fmt.Appendf(nil, "%s %v %v %d %d %d %d %d %d;", p.state.Origin(), e.GetTarget(), e.GetCascade(),
-		len(p.going), len(p.leftBehind), len(e.GetUncited()), len(e.GetNamed()), p.shown.GetDamaged(), p.shown.GetUnreadNames())
-	for _, seq := range slices.Concat(p.going, p.leftBehind) {
-		text = binary.AppendUvarint(text, uint64(seq))
-	}
-	for _, ref := range slices.Concat(e.GetUncited(), e.GetNamed()) {
-		text = binary.AppendUvarint(text, ref.GetNumber())
-	}
-	for _, w := range e.GetWithheld() {
-		text = binary.AppendUvarint(binary.AppendUvarint(text, w.GetBy()), w.GetFacts())
-	}
-	sum := blake3.Sum256(text)
-	return hex.EncodeToString(sum[:16]) + p.bound()
-}
-
-// review fails the order for a fact that came after the plan and would have been in it.
-// One that would only be left behind is added to a plan that nobody has confirmed.
-func (p *plan) review(e *chain.Entry, confirmed bool) error {
-	derives := false
-	for link := range e.Fact.Links() {
-		derives = derives || p.reaches(link)
-	}
-	belongs := slices.Contains(p.streamIDs, e.Fact.StreamID()) || p.isAbout(e) || derives && (p.GetCascade() || confirmed)
-	if belongs || p.mayContain != nil && p.mayContain(e) {
-		return fmt.Errorf("%w: fact %d came after the plan, and may belong in it", fault.ErrStale, e.Seq)
-	}
-	if derives {
-		p.derived[e.Seq] = e.Seq
-		p.leaveBehind(e.Seq)
-	}
-	return nil
-}
-
-// isAbout reports whether a fact has one of the target's subjects.
-func (p *plan) isAbout(e *chain.Entry) bool {
-	return slices.ContainsFunc(e.Fact.Subjects, func(name chain.BlobRef) bool { return slices.Contains(p.subjectBlobs, name) })
 }

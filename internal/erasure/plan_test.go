@@ -192,7 +192,7 @@ func TestAnActorsNameGoesAndTheFactsStay(t *testing.T) {
 	b := newBench(t, erasure.Options{})
 	seq := b.add(with(acted("Eve", fact("desk-eve", "x", "Ada")), func(f *lacunav1.NewFact) { f.Labels = map[string]string{"by": "EVE"} }))[0]
 	plan := b.erase(&request{Subject: "Eve"}).GetPlan()
-	if plan.GetNames() != 1 || plan.GetCitations() != 1 || plan.GetPermanent() != 2 {
+	if plan.GetNames() != 1 || plan.GetCitations() != 1 || plan.GetPermanent() != 1 || plan.GetStreams()[0].GetFate() != fateLeft {
 		t.Errorf("plan: %v", plan)
 	}
 	if b.wantErased(); b.get(seq).GetActor().GetErased() == nil || b.knows("Eve") {
@@ -299,9 +299,9 @@ func TestANameThatAUUIDSpellsByChanceIsNotShownAsPermanent(t *testing.T) {
 	for _, c := range []struct {
 		id, subject string
 		want        uint64
-	}{{spelling, "Ada", 0}, {spelling, spelling, 1}, {"letter-to-adam", "Ada", 1}} {
+	}{{spelling, "Ada", 0}, {spelling, spelling, 1}, {"letter-to-adam", "Ada", 1}, {"by_ada-byron", "Ada Byron", 1}} {
 		b := newBench(t, erasure.Options{})
-		b.add(with(fact("s", "x", c.subject), func(f *lacunav1.NewFact) { f.Id = c.id }))
+		b.add(with(acted(c.subject, fact("s", "x")), func(f *lacunav1.NewFact) { f.Id = c.id })) // no id may hold a subject
 		if got := must(b.Plan(ctx, &request{Subject: c.subject})).GetPermanent(); got != c.want {
 			t.Errorf("%q in the id %q: %d permanent fields", c.subject, c.id, got)
 		}

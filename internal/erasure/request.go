@@ -8,6 +8,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/mentions"
 	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
@@ -21,8 +22,11 @@ type request struct {
 	reason, policy    string
 	skipHeld          bool
 	subjects, streams []string
-	// texts are the subjects, or what the facts contain.
-	texts []*search.Text
+	// sought is the person's names, or what the facts contain. It is nil for other targets.
+	sought *mentions.Sought
+	// seen says that the caller has seen the plan, and needs no survey of the facts that mention her.
+	seen   bool
+	survey *mentions.Survey
 	// approval is set if a second principal has agreed.
 	approval *entryv1.Approval
 	// admitted is set while the request has the turn for large plans.
@@ -45,12 +49,13 @@ func newRequest(req *lacunav1.ErasureRequest) (*request, error) {
 		entryv1.Target_TARGET_CONTAINING: req.GetContaining() != "",
 		entryv1.Target_TARGET_BLOB:       len(req.GetBlob()) > 0,
 		entryv1.Target_TARGET_RETENTION:  req.GetRetentionPolicy() != "",
+		entryv1.Target_TARGET_REST:       req.GetRest() != 0,
 	}
 	if !exactlyOne(given...) {
-		return nil, fault.Invalid("erasure", "needs exactly one of facts, stream, subject, containing, blob and retention_policy")
+		return nil, fault.Invalid("erasure", "needs exactly one of facts, stream, subject, containing, blob, retention_policy and rest")
 	}
 	r.target = entryv1.Target(slices.Index(given, true))
-	if err := r.checkTarget(); err != nil {
+	if err := cmp.Or(r.checkTarget(), r.checkOptions()); err != nil {
 		return nil, err
 	}
 	return r, r.checkWords()
@@ -61,7 +66,7 @@ func exactlyOne(given ...bool) bool {
 	return i >= 0 && !slices.Contains(given[i+1:], true)
 }
 
-func (r *request) checkTarget() error {
+func (r *request) checkTarget() (err error) {
 	switch {
 	case len(r.streams) > 0:
 		return CheckNames("stream", r.streams)
@@ -69,13 +74,11 @@ func (r *request) checkTarget() error {
 		if err := CheckNames("subject", r.subjects); err != nil {
 			return err
 		}
-		for _, subject := range r.subjects {
-			r.texts = append(r.texts, search.Name(subject))
-		}
+		r.sought = mentions.Names(r.subjects)
 	case r.GetContaining() != "":
-		text, err := search.NewText("containing", r.GetContaining())
-		r.texts = append(r.texts, text)
-		return err
+		r.sought, err = mentions.Containing(r.GetContaining(), r.GetSubstring())
+	case r.GetRest() != 0:
+		r.reason = cmp.Or(r.reason, fmt.Sprintf("what erasure %d left owed", r.GetRest()))
 	case len(r.GetBlob()) > 0 && len(r.GetBlob()) != len(chain.Claim{}):
 		return fault.Invalid("blob", fmt.Sprintf("is not a claim of %d bytes", len(chain.Claim{})))
 	case r.GetRetentionPolicy() != "":
@@ -85,6 +88,29 @@ func (r *request) checkTarget() error {
 		r.policy = r.GetRetentionPolicy()
 		r.skipHeld = true
 		r.reason = cmp.Or(r.reason, "the retention period has ended")
+	}
+	return err
+}
+
+// checkOptions refuses what the target would silently ignore, and the caller rely on.
+func (r *request) checkOptions() error {
+	personal := r.target == entryv1.Target_TARGET_SUBJECT || r.target == entryv1.Target_TARGET_REST
+	for _, q := range [...]struct {
+		name   string
+		answer lacunav1.Answer
+	}{{lacunav1.QuestionSpellings, r.GetSpellings()}, {lacunav1.QuestionOthers, r.GetOthers()}} {
+		if q.answer != unanswered && q.answer != take && q.answer != leave {
+			return fault.Invalid(q.name, "is neither take nor leave")
+		}
+		if q.answer == leave && !personal {
+			return fault.Invalid(q.name, "answers a question that only an erasure by subject asks; this target would leave nothing for it")
+		}
+	}
+	if r.GetSubstring() && r.target != entryv1.Target_TARGET_CONTAINING {
+		return fault.Invalid("substring", "goes only with containing")
+	}
+	if r.GetStreamNames() && !personal && r.sought == nil && r.target != entryv1.Target_TARGET_STREAM {
+		return fault.Invalid("stream_names", "goes only with subject, stream, containing or rest")
 	}
 	return nil
 }
@@ -115,31 +141,30 @@ func (r *request) checkWords() error {
 	if err := chain.ValidateText("decided_by", r.GetDecidedBy()); err != nil && r.GetDecidedBy() != "" {
 		return err
 	}
-	if r.GetContaining() != "" {
-		return r.checkPermanent(r.texts[0], "the text to be erased")
-	}
-	for _, name := range r.texts {
-		if err := r.checkName(name); err != nil {
-			return err
-		}
+	switch {
+	case r.GetContaining() != "":
+		return r.checkSought(r.sought, "the text to be erased")
+	case r.sought != nil:
+		return r.checkSought(r.sought, "the subject's name")
 	}
 	return nil
 }
 
-// checkName refuses a request whose own words would outlive a subject's name.
-func (r *request) checkName(name *search.Text) error {
-	if name.WordIn([]byte(r.GetReason())) {
-		return fault.Invalid("reason", "contains the subject's name, which the erasure would then keep; give a case number in its place")
+// checkSought is checkText, and also knows a name in a policy such as "for-ada-byron".
+func (r *request) checkSought(s *mentions.Sought, what string) error {
+	return r.checkText(func(text []byte) bool { return s.In(string(text)) || s.InIdentifier(string(text)) }, what)
+}
+
+// checkText refuses a request whose own words would outlive something that it erases.
+func (r *request) checkText(holds func([]byte) bool, what string) error {
+	if holds([]byte(r.GetReason())) {
+		return fault.Invalid("reason", "contains "+what+", which the erasure would then keep; give a case number in its place")
 	}
 	if r.target == entryv1.Target_TARGET_RETENTION {
 		return nil // the policy is in the chain already
 	}
-	return r.checkPermanent(name, "the subject's name")
-}
-
-func (r *request) checkPermanent(text *search.Text, what string) error {
-	for _, field := range [...]struct{ name, value string }{{"policy", r.policy}, {"decided_by", r.GetDecidedBy()}} {
-		if text.WordIn([]byte(field.value)) {
+	for _, field := range [...]struct{ name, value string }{{"policy", r.GetPolicy()}, {"decided_by", r.GetDecidedBy()}} {
+		if holds([]byte(field.value)) {
 			return fault.Invalid(field.name, "contains "+what+", but this field is permanent and can never be erased")
 		}
 	}

@@ -1,7 +1,6 @@
 package erasure
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -32,18 +31,38 @@ func (x *Eraser) ShredRequest(ctx context.Context, seq chain.Seq) error {
 	return x.await(ctx, erasure)
 }
 
-// takeRequests adds the sealed words of the approved request to an erasure. No token stands for them.
-func (p *plan) takeRequests(context.Context) error {
-	seq := chain.Seq(p.approval.GetRequest())
-	if seq == 0 || !p.remains().Stays(seq) {
+// findRequests finds the requests for approval whose sealed words hold the name or the text.
+func (p *plan) findRequests(ctx context.Context) error {
+	if p.sought == nil {
 		return nil
 	}
-	e, err := p.state.Entry(seq)
-	if err != nil || e.Record.GetReason() == nil {
-		return err
+	found, damaged, err := p.sought.Requests(ctx, p.state, p.past)
+	for _, seq := range damaged {
+		p.noteDamaged(seq)
 	}
-	words := chain.RefFromProto(e.Record.GetReason())
-	p.erasure.Entries = append(p.erasure.Entries, &entryv1.Erased{Seq: uint64(seq), Record: true, Blobs: []*entryv1.BlobId{words.BlobID.Proto()}})
-	slices.SortFunc(p.erasure.Entries, func(a, b *entryv1.Erased) int { return cmp.Compare(a.GetSeq(), b.GetSeq()) })
+	p.requests = found
+	p.shown.Requests = uint64(len(found))
+	return err
+}
+
+// takeRequests adds their words to an erasure, and those of the request that it approves. No token stands for them.
+func (p *plan) takeRequests() error {
+	if approved := chain.Seq(p.approval.GetRequest()); approved != 0 && !slices.Contains(p.requests, approved) {
+		p.requests = append(p.requests, approved)
+	}
+	for _, seq := range p.requests {
+		e, err := p.state.Entry(seq)
+		if err != nil {
+			return err
+		}
+		if e.Record.GetReason() == nil || !p.remains().Stays(seq) {
+			continue
+		}
+		words := chain.RefFromProto(e.Record.GetReason())
+		p.erasure.Entries = append(p.erasure.Entries, &entryv1.Erased{Seq: uint64(seq), Record: true, Blobs: []*entryv1.BlobId{words.BlobID.Proto()}})
+	}
+	if len(p.requests) > 0 {
+		p.sortEntries()
+	}
 	return nil
 }

@@ -2,38 +2,42 @@ package erasure
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
-	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/search"
+	"github.com/lacuna-ledger/lacuna/internal/state"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// A citation is a shared blob that a fact which goes has cited.
-type citation struct {
-	ref chain.BlobRef
-	// subjectOf is such a fact that is about this name, if there is one.
-	subjectOf chain.Seq
-}
-
+// noteCitations notes the shared blobs of a fact that goes whole, and whom it is about.
 func (p *plan) noteCitations(e *chain.Entry) {
-	for _, ref := range e.Fact.Subjects {
-		p.cited[ref.Number] = citation{ref, e.Seq}
+	about := false
+	for i, ref := range e.Fact.Subjects {
+		if p.isStillAbout(e, i) {
+			p.cited.count(ref, false)
+			about = true
+		}
+	}
+	if !about {
+		p.aboutNobody++
 	}
 	for _, ref := range [...]*chain.BlobRef{&e.Fact.Payload, &e.Fact.View, &e.Fact.Projection, &e.Fact.Actor} {
-		if ref.Sharing != chain.Own && p.cited[ref.Number].ref.IsZero() {
-			p.cited[ref.Number] = citation{ref: *ref}
+		if ref.Sharing != chain.Own {
+			p.cited.add(*ref)
 		}
 	}
 }
 
-func (p *plan) remains() Remains { return Remains{Past: p.past, Going: p.going} }
+func (p *plan) remains() Remains {
+	p.left.Going = p.going
+	return p.left
+}
 
-// decideNamed shreds each of the subject's names or the target's blob, whoever cites it,
-// unless a hold is on that name, or a fact that cites it is kept or cannot be read.
+// decideNamed shreds each of the target's names and blobs, whoever cites it. It is owed if a hold
+// is on it, or a fact that cites it is kept, cannot be read, or stays filed under it.
 func (p *plan) decideNamed(ctx context.Context) error {
 	for _, named := range p.targetBlobs {
 		if err := p.decideOneNamed(ctx, named); err != nil {
@@ -51,10 +55,20 @@ func (p *plan) decideOneNamed(ctx context.Context, named chain.BlobRef) error {
 	}
 	// A fact can cite a name as its subject and as its actor, and then comes twice.
 	citing := slices.Compact(slices.Sorted(p.remains().Citing(named)))
+	// A fact about her that came after the erasure is no part of its rest. It needs her name, whatever protects it.
+	for _, seq := range citing {
+		if p.rest != nil && !p.hasConsidered(seq) && p.isFiledUnder(seq, named) {
+			p.survives(named, seq)
+			return p.oweBlob(named, entryv1.Cause_CAUSE_WITHHELD)
+		}
+	}
 	var keeper chain.Seq
 	err := p.each(ctx, slices.Values(citing), func(e *chain.Entry) error {
-		if !p.isAbout(e) && (!p.GetCascade() || !p.reaches(e.Seq)) {
-			p.notePermanent(e)
+		if !p.hasConsidered(e.Seq) {
+			p.noteText(e)
+		}
+		if p.staysFiledUnder(e, named) {
+			keeper = e.Seq
 		}
 		for _, by := range p.protection.blockers(e) {
 			p.blocker(by)
@@ -62,21 +76,33 @@ func (p *plan) decideOneNamed(ctx context.Context, named chain.BlobRef) error {
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
 	if i := slices.IndexFunc(citing, func(seq chain.Seq) bool { return p.damaged[seq] }); i >= 0 {
 		keeper = citing[i]
 	}
 	if keeper != 0 || len(holds) > 0 {
 		p.survives(named, keeper)
-		return err
+		return p.oweBlob(named, entryv1.Cause_CAUSE_WITHHELD)
 	}
 	// An upload that holds the text may have become a fact's own since it was searched.
 	if named.Sharing == chain.Own && len(citing) == 0 && p.past.IsCited(named) {
-		return err
+		return nil
 	}
 	p.erasure.Named = append(p.erasure.Named, named.Proto())
 	p.shown.Citations += uint64(len(citing))
 	*p.countOf(named)++
-	return err
+	return nil
+}
+
+// isFiledUnder is staysFiledUnder for a fact that has not been read. It says no of one that cannot be.
+func (p *plan) isFiledUnder(seq chain.Seq, name chain.BlobRef) bool {
+	if !p.state.HasFacts(state.Selection{From: seq, To: seq + 1, Subjects: []chain.BlobNumber{name.Number}}) {
+		return false
+	}
+	e, err := p.state.Entry(seq)
+	return err == nil && p.staysFiledUnder(e, name)
 }
 
 // decideCited shreds each shared blob with the last retained fact that cites it.
@@ -104,16 +130,14 @@ func (p *plan) decideCited(ctx context.Context) error {
 
 // checkCitedName keeps the request's words from outliving a subject's name that goes with its facts.
 func (p *plan) checkCitedName(c citation) error {
-	if c.subjectOf == 0 {
+	if c.facts == 0 {
 		return nil
 	}
-	name, err := p.state.Content(&chain.Entry{Seq: c.subjectOf}, c.ref)
-	if fault.IsErased(err) || errors.Is(err, fault.ErrDamaged) {
-		return nil // damage must not stand in the way of an erasure
-	} else if err != nil {
+	name, err := nameText(p.state, c.ref)
+	if name == "" {
 		return err
 	}
-	return p.checkName(search.Name(string(name.Data)))
+	return p.checkText(search.Name(name).WordIn, "the subject's name")
 }
 
 // countOf returns where the plan counts a blob that it shreds.
@@ -139,7 +163,7 @@ func (p *plan) survives(ref chain.BlobRef, keeper chain.Seq) {
 }
 
 func (p *plan) showSurvivor(ref chain.BlobRef, keeper chain.Seq) {
-	survivor := &lacunav1.Survivor{Number: uint64(ref.Number), Name: ref.Sharing == chain.SharedName, Subject: slices.Contains(p.subjectBlobs, ref), CitedBy: uint64(keeper)}
+	survivor := &lacunav1.Survivor{Number: uint64(ref.Number), Name: ref.Sharing == chain.SharedName, Subject: slices.Contains(p.person, ref.Number), CitedBy: uint64(keeper)}
 	if !survivor.GetName() {
 		survivor.Claim = slices.Clone(ref.Claim[:])
 	}

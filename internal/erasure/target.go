@@ -23,18 +23,11 @@ func (p *plan) expand(ctx context.Context) error {
 	case entryv1.Target_TARGET_STREAM:
 		return p.expandStream(ctx)
 	case entryv1.Target_TARGET_SUBJECT:
-		return p.expandSubject(ctx)
+		return p.expandSeqs(ctx, p.past.About(p.person...))
 	case entryv1.Target_TARGET_CONTAINING:
-		p.mayContain = search.MayMatch(ctx, p.state, p.texts[0], search.InsideWord)
-		for _, seq := range p.found.Damaged {
-			p.noteDamaged(seq)
-		}
-		for _, upload := range p.found.Uploads {
-			if !p.past.Shredded(upload.Number) && !slices.Contains(p.targetBlobs, upload) {
-				p.targetBlobs = append(p.targetBlobs, upload)
-			}
-		}
-		return p.expandSeqs(ctx, slices.Values(p.found.Matches))
+		return p.expandContaining(ctx)
+	case entryv1.Target_TARGET_REST:
+		return p.expandRest(ctx)
 	case entryv1.Target_TARGET_BLOB:
 		return p.expandBlob()
 	case entryv1.Target_TARGET_RETENTION:
@@ -62,7 +55,7 @@ func ascending(given []uint64) []chain.Seq {
 
 func (p *plan) root(e *chain.Entry) error {
 	p.roots = append(p.roots, e.Seq)
-	return p.consider(e, 0)
+	return p.consider(e, p.rest[e.Seq].cascadeFrom)
 }
 
 // expandSeqs makes roots of the entries that are damaged too, since the index knows what derives from them.
@@ -92,6 +85,15 @@ func (p *plan) expandStream(ctx context.Context) error {
 		if !p.state.HasFacts(state.Selection{To: p.past.Size(), Streams: found.IDs()}) {
 			return fmt.Errorf("no fact has %s: %w", Which("stream", i, p.streams), fault.ErrNotFound)
 		}
+		if !p.GetStreamNames() {
+			continue
+		}
+		if found.Text != "" {
+			p.showPermanentStream(found.Text)
+		}
+		for _, name := range found.Names {
+			p.streamMatches[name.Number] = &streamMatch{ref: name, listed: true}
+		}
 	}
 	return p.expandSeqs(ctx, p.state.Candidates(state.Selection{To: p.past.Size(), Streams: p.streamIDs}))
 }
@@ -104,30 +106,34 @@ func Which(field string, i int, names []string) string {
 	return fmt.Sprintf("%s %d of the %d given", field, i+1, len(names))
 }
 
-func (p *plan) expandSubject(ctx context.Context) error {
-	var numbers []chain.BlobNumber
-	for _, subject := range p.subjects {
-		name := p.state.FindName(subject)
-		p.doubt = name.Doubt()
-		p.shown.UnreadNames = uint64(len(name.Unread))
-		if len(name.Blobs) == 0 {
-			p.unmatched++
+// expandContaining takes the facts that hold the text. One that holds it only in its actor's name loses only that name.
+func (p *plan) expandContaining(ctx context.Context) error {
+	p.mayContain = search.MayMatch(ctx, p.state, p.sought.Text, p.sought.Least)
+	for _, seq := range p.found.Damaged {
+		p.noteDamaged(seq)
+	}
+	matches := p.found.Matches
+	blobs := slices.Clone(p.found.Uploads)
+	inside := slices.Clone(p.found.InsideWords)
+	for _, actor := range p.found.Actors {
+		if actor.Match >= p.sought.Least {
+			blobs = append(blobs, actor.Name)
+		} else {
+			inside = append(inside, actor.Seq)
 		}
-		for _, ref := range name.Blobs {
-			if !p.past.Shredded(ref.Number) && !slices.Contains(p.subjectBlobs, ref) {
-				p.subjectBlobs = append(p.subjectBlobs, ref)
-				numbers = append(numbers, ref.Number)
-			}
-		}
 	}
-	if len(numbers) == 0 {
-		return nil
+	if p.GetSubstring() {
+		matches = slices.Sorted(slices.Values(slices.Concat(matches, inside)))
+		blobs = append(blobs, p.found.UploadsInsideWords...)
+		inside = nil
 	}
-	p.targetBlobs = p.subjectBlobs
-	if err := p.expandSeqs(ctx, p.past.About(numbers...)); err != nil {
-		return err
+	slices.SortFunc(blobs, func(a, b chain.BlobRef) int { return cmp.Compare(a.Number, b.Number) })
+	p.targetBlobs = slices.DeleteFunc(slices.Compact(blobs), func(ref chain.BlobRef) bool { return p.past.Shredded(ref.Number) })
+	slices.Sort(inside)
+	for seq := range p.past.Retained(slices.Values(slices.Compact(inside))) {
+		list(&p.shown.InsideWords, &p.shown.InsideWordSeqs, uint64(seq))
 	}
-	return p.noteReasons(ctx)
+	return p.expandSeqs(ctx, slices.Values(matches))
 }
 
 func (p *plan) expandBlob() error {
@@ -135,7 +141,7 @@ func (p *plan) expandBlob() error {
 	if !ok {
 		return cmp.Or(p.past.Err(), fmt.Errorf("no content has this claim: %w", fault.ErrNotFound))
 	}
-	if ref.Sharing == chain.Own && owner.IsFact() && owner.Fact.Payload == ref {
+	if ref.Sharing == chain.Own && owner.IsFact() && (owner.Fact.Payload == ref || owner.Fact.StoredPayload() == ref) {
 		return p.root(owner)
 	}
 	if p.GetCascade() {
@@ -157,17 +163,21 @@ func (p *plan) expandBlob() error {
 	return err
 }
 
-// search brings what a request has found up to the ledger's end.
-func (x *Eraser) search(ctx context.Context, r *request) error {
+// search brings what a request by text has found up to the ledger's end.
+// For one by subject it looks, once, for the facts that mention her.
+func (x *Eraser) search(ctx context.Context, r *request) (err error) {
+	if r.target == entryv1.Target_TARGET_SUBJECT && r.survey == nil && !r.seen {
+		r.survey, err = r.sought.Survey(ctx, x.state)
+	}
+	if r.target != entryv1.Target_TARGET_CONTAINING {
+		return err
+	}
 	for searches := 0; searches < maxSearches && r.found.Next < x.state.Size(); searches++ {
-		for s, err := range search.Facts(ctx, x.state, r.texts[0], r.found.Next, x.state.Size()) {
+		for s, err := range search.Facts(ctx, x.state, r.sought.Text, r.found.Next, x.state.Size()) {
 			if err != nil {
 				return err
 			}
-			r.found.Matches = append(r.found.Matches, s.Facts()...)
-			r.found.Damaged = append(r.found.Damaged, s.Damaged...)
-			r.found.Uploads = slices.Concat(r.found.Uploads, s.Uploads, s.UploadsInsideWords)
-			r.found.Next = s.Next
+			r.found.Add(s)
 		}
 	}
 	return nil

@@ -61,11 +61,18 @@ func (b *bench) about(subject string) (seqs []uint64, _ error) {
 	return seqs, err
 }
 
+func (b *bench) unreadPeople() int {
+	return len(slices.DeleteFunc(b.l.UnreadNames(), func(ref chain.BlobRef) bool { return ref.Sharing != chain.SharedName }))
+}
+
 func blobsFile(o ledger.Options, name string) string { return filepath.Join(o.Dir, "blobs", name) }
 
-// In these tests Ada's payload is blob 1, and her name blob 2 and the first in the second pack.
+// In these tests Ada's payload is blob 1, her stream's name blob 2, and her name blob 3 and the last in the second pack.
 var lossesOfSealedBytes = map[string]func(*testing.T, ledger.Options){
-	"a flipped bit":  func(t *testing.T, o ledger.Options) { flip(t, blobsFile(o, "00000002.pack"), 20) },
+	"a flipped bit": func(t *testing.T, o ledger.Options) {
+		pack := blobsFile(o, "00000002.pack")
+		flip(t, pack, len(must(os.ReadFile(pack)))-1)
+	},
 	"a lost pack":    func(t *testing.T, o ledger.Options) { remove(t, blobsFile(o, "00000002.pack")) },
 	"lost locations": func(t *testing.T, o ledger.Options) { remove(t, blobsFile(o, "locations.000000")) },
 }
@@ -79,8 +86,8 @@ func TestAPersonIsFoundThoughHerNameDoesNotOpen(t *testing.T) {
 			lose(t, o)
 			running(t, o, func(b *bench) {
 				ada = append(ada, b.add(fact("s", "x", "Ada"))...)
-				bob := b.add(fact("s", "x", "Bob"))[0]
-				if got, err := b.about("Ada"); err != nil || !slices.Equal(got, ada) || b.l.Status().UnreadNames != 1 {
+				bob := b.add(fact("t", "x", "Bob"))[0]
+				if got, err := b.about("Ada"); err != nil || !slices.Equal(got, ada) || b.unreadPeople() != 1 {
 					t.Errorf("her facts are %v, want %v: %v", got, ada, err)
 				}
 				resp := b.erase(&request{Subject: "Ada"})
@@ -95,10 +102,10 @@ func TestAPersonIsFoundThoughHerNameDoesNotOpen(t *testing.T) {
 
 func TestNothingIsCompleteOrEmptyWhileANameCannotBeTold(t *testing.T) {
 	for what, lose := range map[string]func(*testing.T, ledger.Options){
-		"a flipped secret": func(t *testing.T, o ledger.Options) { flip(t, filepath.Join(o.KeysDir, "keyring.000000"), 64) },
+		"a flipped secret": func(t *testing.T, o ledger.Options) { flip(t, filepath.Join(o.KeysDir, "keyring.000000"), 96) },
 		"neither secret nor location": func(t *testing.T, o ledger.Options) {
 			remove(t, blobsFile(o, "locations.000000"))
-			change(t, filepath.Join(o.KeysDir, "keyring.000000"), func(keys []byte) []byte { clear(keys[64:96]); return keys })
+			change(t, filepath.Join(o.KeysDir, "keyring.000000"), func(keys []byte) []byte { clear(keys[96:128]); return keys })
 		},
 	} {
 		t.Run(what, func(t *testing.T) {
@@ -119,7 +126,7 @@ func TestNothingIsCompleteOrEmptyWhileANameCannotBeTold(t *testing.T) {
 					t.Errorf("erasing what can be found of her gave %v", resp)
 				}
 				b.erase(&request{Facts: []uint64{first}})
-				if resp := b.erase(&request{Subject: "Ada"}); !resp.GetComplete() || b.l.Status().UnreadNames != 0 {
+				if resp := b.erase(&request{Subject: "Ada"}); !resp.GetComplete() || b.unreadPeople() != 0 {
 					t.Errorf("with the damaged fact gone, erasing her gave %v", resp)
 				}
 			})

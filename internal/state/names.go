@@ -70,8 +70,11 @@ func (s *State) isStripped(past *Past, name chain.BlobNumber) bool {
 	if len(s.lineage) == 1 {
 		return false
 	}
-	for range past.Needing(past.About(name), name) {
+	for seq := range past.Needing(past.About(name), name) {
 		by, _ := past.ShreddedBy(name)
+		if trim, trimmed := past.FirstTrim(seq); trimmed && trim <= by {
+			continue // she lost her part, which was under another of her names, or she is also the actor
+		}
 		e, err := s.Entry(by)
 		return err != nil || e.Record.GetErasure().GetTarget() != entryv1.Target_TARGET_BLOB
 	}

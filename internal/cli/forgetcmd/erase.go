@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
@@ -29,10 +31,14 @@ type eraseFlags struct {
 func EraseCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
 	f := new(eraseFlags)
 	cmd := &cobra.Command{
-		Use:   "erase (--fact SEQ… | --stream S… | --subject NAME… | --containing TEXT | --blob CLAIM) --reason TEXT",
+		Use:   "erase (--fact SEQ… | --stream S… | --subject NAME… | --containing TEXT | --blob CLAIM | --rest SEQ) --reason TEXT",
 		Short: "Destroy the content of facts, and record that",
 		Long: `Shows what would go, asks, and then destroys it for good. The entries stay, with a marker
 in place of their content, so every proof stays valid. Erasing what is erased succeeds.
+
+A subject loses her personal fields where she has any, and the rest of those facts stays. Her
+erasure is refused while one of its two questions is open: --spellings and --others. What is
+withheld, or left by an answer, is owed: "lacuna erasures --owed" lists it, and --rest takes it.
 
 The reason is sealed, and must not name the subject: give a case number. --policy and
 --decided-by are permanent.
@@ -40,6 +46,8 @@ The reason is sealed, and must not name the subject: give a case number. --polic
 If damage keeps part of the ledger from being searched, the rest is erased and the status is 1.`,
 		Example: `  lacuna erase --subject "Ada Byron" --dry-run
   lacuna erase --subject "Ada Byron" --reason "request 2031-044" --policy gdpr-17
+  lacuna erase --subject "Ada Byron" --spellings take --others leave --reason "request 2031-044" --yes
+  lacuna erase --rest 42
   lacuna erase --fact 12 13 --cascade --reason "card number pasted by mistake" --yes`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.complete(cmd, args); err != nil {
@@ -52,18 +60,24 @@ If damage keeps part of the ledger from being searched, the rest is erased and t
 	flags.SortFlags = false
 	flags.Var(&f.facts, "fact", "these facts; of an erasure or a hold, its reason")
 	flags.StringArrayVar(&f.streams, "stream", nil, "every fact of the stream `S`; may be repeated")
-	flags.StringArrayVar(&f.subjects, "subject", nil, "every fact about `NAME`, and the name itself; repeat it for each name of the person")
-	flags.StringVar(&f.request.Containing, "containing", "", "every fact that `TEXT` is found in, as by find")
+	flags.StringArrayVar(&f.subjects, "subject", nil, "the personal fields of `NAME`, her other facts and the name; repeat it for each of her names")
+	flags.StringVar(&f.request.Containing, "containing", "", "every fact that holds `TEXT` as whole words; an actor loses only her name")
 	flags.StringVar(&f.blob, "blob", "", "the content with this `CLAIM`, in every fact that cites it")
+	flags.Uint64Var(&f.request.Rest, "rest", 0, "what the erasure `SEQ` left owed")
 	flags.StringVar(&f.request.Reason, "reason", "", "why, as `TEXT`")
 	flags.StringVar(&f.request.Policy, "policy", "", "the rule `P` that the erasure is made under")
 	flags.StringVar(&f.request.DecidedBy, "decided-by", "", "`WHO` decided, if not you; recorded as merely stated")
 	flags.BoolVar(&f.request.Cascade, "cascade", false, "also whatever derives from the facts or supersedes them")
 	flags.BoolVar(&f.request.SkipHeld, "skip-held", false, "leave what a hold or retention rule keeps, and erase the rest")
+	flags.Var(answerFlag{&f.request.Spellings}, "spellings", "the names that differ from the subject's only in letter case")
+	flags.Var(answerFlag{&f.request.Others}, "others", "the facts that would go whole though they are also, or only, about someone else")
+	flags.BoolVar(&f.request.Whole, "whole", false, "whole facts, where only the subject's personal fields would go")
+	flags.BoolVar(&f.request.StreamNames, "stream-names", false, "the name of every matching stream that is not held, even if its facts stay")
+	flags.BoolVar(&f.request.Substring, "substring", false, "let --containing match inside a longer word")
 	cmdline.RegisterSeqOrigin(cmd, &f.request.Origin)
 	f.registerConsent(cmd)
 	cmdline.RefuseBlank(cmd, "stream", "subject", "containing", "blob")
-	targets := []string{"fact", "stream", "subject", "containing", "blob"}
+	targets := []string{"fact", "stream", "subject", "containing", "blob", "rest"}
 	cmd.MarkFlagsOneRequired(targets...)
 	cmd.MarkFlagsMutuallyExclusive(targets...)
 	return cmd
@@ -85,7 +99,13 @@ func (f *eraseFlags) complete(cmd *cobra.Command, args []string) error {
 	f.request.Facts = f.facts
 	f.request.Subject, f.request.Subjects = cmdline.OneOrMany(f.subjects)
 	f.request.Stream, f.request.Streams = cmdline.OneOrMany(f.streams)
-	if !f.dryRun && strings.TrimSpace(f.request.GetReason()) == "" {
+	if cmd.Flags().Changed("rest") && f.request.GetRest() == 0 {
+		return cmdline.Usagef("--rest needs the seq of an erasure, and 0 is none")
+	}
+	if f.request.GetSubstring() && f.request.GetContaining() == "" {
+		return cmdline.Usagef("--substring goes only with --containing")
+	}
+	if !f.dryRun && f.request.GetRest() == 0 && strings.TrimSpace(f.request.GetReason()) == "" {
 		return cmdline.Usagef("--reason is required, but for a --dry-run")
 	}
 	if f.blob != "" {
@@ -115,8 +135,8 @@ func (f *targetFlags) takeArgs(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	if cmd.Flags().Changed("origin") && len(f.facts) == 0 {
-		return cmdline.Usagef("--origin says where the seqs of --fact came from, and goes only with that")
+	if cmd.Flags().Changed("origin") && len(f.facts) == 0 && !cmd.Flags().Changed("rest") {
+		return cmdline.Usagef("--origin says where the seqs of --fact came from, and goes only with seqs")
 	}
 	return nil
 }
@@ -125,6 +145,8 @@ type erasedJSON struct {
 	present.ErasureCounts                // a dry run gives the facts that would be erased
 	Origin                string         `json:"origin"`
 	Withheld              uint64         `json:"withheld"`
+	Partly                uint64         `json:"partly"`
+	Owed                  uint64         `json:"owed"`
 	DryRun                bool           `json:"dry_run,omitzero"`
 	Repeated              bool           `json:"repeated,omitzero"`
 	Recorded              bool           `json:"recorded"`
@@ -145,6 +167,7 @@ func erase(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 		out.Noticef("If the erasure was ordered by then, it finishes by itself; `lacuna erasures` shows it.")
 	}
 	if err != nil {
+		showOpenQuestions(ctx, out, conn, f, err)
 		return err
 	}
 	if resp.GetWaiting() != nil {
@@ -153,12 +176,25 @@ func erase(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	return printErased(out, resp, f.yes)
 }
 
+// showOpenQuestions gives the names that a refusal cannot, since the daemon logs its errors.
+func showOpenQuestions(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, f *eraseFlags, refusal error) {
+	asks := len(f.subjects) > 0 || f.request.GetRest() != 0
+	if !asks || status.Code(refusal) != codes.FailedPrecondition {
+		return
+	}
+	// The refusal stands without them, and says how to see them.
+	plan, _ := makePlan(ctx, out, conn, f)
+	if firstOpen(plan) != nil {
+		out.Noticef("%s", trimEnd(describeQuestions(plan)))
+	}
+}
+
 func printErased(out *terminal.Terminal, resp *lacunav1.ErasePayloadResponse, planUnseen bool) error {
 	e := resp.GetErasure()
 	err := out.PrintResult(erasedJSON{
 		ErasureCounts: present.ErasureCounts{Erasure: e.GetSeq(), Erased: e.GetFacts(), Complete: resp.GetComplete()},
 		Repeated:      resp.GetRepeated(), Recorded: e.GetRecorded(), Notices: resp.GetNotices(), Plan: resp.GetPlan(),
-		Origin: resp.GetPlan().GetOrigin(), Withheld: resp.GetPlan().GetWithheld(),
+		Origin: resp.GetPlan().GetOrigin(), Withheld: resp.GetPlan().GetWithheld(), Partly: e.GetPartly(), Owed: stillOwed(resp),
 	}, "%s", describeErased(resp, planUnseen))
 	for _, notice := range resp.GetNotices() {
 		out.Noticef("%s", terminal.Safe(notice))
@@ -166,21 +202,44 @@ func printErased(out *terminal.Terminal, resp *lacunav1.ErasePayloadResponse, pl
 	return cmp.Or(err, unreadError(resp.GetPlan()))
 }
 
+// stillOwed counts what is left of the target, or else of the erasure that came first.
+func stillOwed(resp *lacunav1.ErasePayloadResponse) uint64 {
+	return cmp.Or(resp.GetPlan().GetOwed(), resp.GetErasure().GetOwed()+resp.GetErasure().GetOwedLater())
+}
+
+func makePlan(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, f *eraseFlags) (*lacunav1.Plan, error) {
+	defer out.CountSeconds("Planning")()
+	resp, err := conn.Compliance().PlanErasure(ctx, &lacunav1.PlanErasureRequest{Tenant: conn.Tenant, Erasure: &f.request})
+	return resp.GetPlan(), err
+}
+
+// answeredPlan asks a plan's questions where it can. Each answer changes the plan, and may raise the next question.
+func answeredPlan(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, f *eraseFlags) (*lacunav1.Plan, error) {
+	for {
+		plan, err := makePlan(ctx, out, conn, f)
+		question := firstOpen(plan)
+		heldUp := len(plan.GetBlockers()) > 0 && !f.request.GetSkipHeld()
+		if question == nil || heldUp || f.dryRun || f.token != "" || !out.CanAsk() {
+			return plan, err
+		}
+		if err := answer(ctx, out, question, &f.request); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // consent shows the plan and, unless this is a dry run, asks. What is then erased is that plan.
 func consent(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, f *eraseFlags) error {
-	done := out.CountSeconds("Planning")
-	resp, err := conn.Compliance().PlanErasure(ctx, &lacunav1.PlanErasureRequest{Tenant: conn.Tenant, Erasure: &f.request})
-	done()
+	plan, err := answeredPlan(ctx, out, conn, f)
 	if err != nil {
 		return err
 	}
-	plan := resp.GetPlan()
 	if out.JSON && !f.dryRun {
-		out.Noticef("%s", strings.TrimSpace(DescribePlan(plan))) // stdout is for the one line of the result
+		out.Noticef("%s", trimEnd(DescribePlan(plan))) // stdout is for the one line of the result
 	} else {
 		err = out.PrintResult(erasedJSON{
 			ErasureCounts: present.ErasureCounts{Erased: plan.GetFacts()}, Origin: plan.GetOrigin(),
-			Withheld: plan.GetWithheld(), DryRun: true, Plan: plan,
+			Withheld: plan.GetWithheld(), Partly: plan.GetPartly(), Owed: plan.GetOwed(), DryRun: true, Plan: plan,
 		}, "%s", DescribePlan(plan))
 	}
 	switch {
@@ -205,7 +264,7 @@ func describeErased(resp *lacunav1.ErasePayloadResponse, planUnseen bool) string
 	switch {
 	case e == nil:
 		text = "Nothing was erased.\n"
-	case resp.GetRepeated() && unreadError(plan) != nil:
+	case resp.GetRepeated() && (unreadError(plan) != nil || stillOwed(resp) > 0):
 		text = fmt.Sprintf("Nothing more was erased. Erasure %d came first, and removed %s.\n", e.GetSeq(), removed)
 	case resp.GetRepeated():
 		text = fmt.Sprintf("Nothing is left to erase: erasure %d came first, and removed %s.\n", e.GetSeq(), removed)
@@ -213,9 +272,11 @@ func describeErased(resp *lacunav1.ErasePayloadResponse, planUnseen bool) string
 		text = fmt.Sprintf("Erasure %d removed %s from this store.\n", e.GetSeq(), describeRemoved(plan))
 	}
 	if planUnseen {
-		text += describeRemains(plan)
+		text += describeChoices(plan) + describeRemains(plan)
 	}
-	if e != nil && resp.GetComplete() {
+	if e != nil && resp.GetComplete() && stillOwed(resp) > 0 {
+		text += fmt.Sprintf("What it took is gone, as `lacuna certificate %d` proves, but not all of the target is.\n", e.GetSeq())
+	} else if e != nil && resp.GetComplete() {
 		text += fmt.Sprintf("It is complete, and `lacuna certificate %d` proves it.\n", e.GetSeq())
 	}
 	return text

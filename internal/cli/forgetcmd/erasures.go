@@ -30,6 +30,13 @@ type listedErasureJSON struct {
 	Cascade     bool                  `json:"cascade"`
 	Policy      string                `json:"policy"`
 	Withheld    []*entryv1.Withheld   `json:"withheld"`
+	Partly      uint64                `json:"partly"`
+	Owed        uint64                `json:"owed"`
+	OwedFree    uint64                `json:"owed_free"`
+	OwedLater   uint64                `json:"owed_later,omitzero"`
+	RestOf      uint64                `json:"rest_of,omitzero"`
+	Request     uint64                `json:"request,omitzero"`
+	ApprovedBy  present.PrincipalJSON `json:"approved_by,omitzero"`
 	Stores      []string              `json:"stores"`
 	Retired     []string              `json:"retired_stores,omitempty"`
 	Recorded    bool                  `json:"recorded"`
@@ -51,10 +58,12 @@ func ErasuresCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 		Use:   "erasures",
 		Short: "List erasures, newest first",
 		Example: `  lacuna erasures --find 2031-044     # from a case number to its erasure
+  lacuna erasures --owed              # those that left something, for "erase --rest"
   lacuna erasures --incomplete`,
 	}
 	cmd.Flags().StringVar(&req.Find, "find", "", "only those whose reason, policy or decider holds `TEXT`")
 	cmd.Flags().BoolVar(&req.Incomplete, "incomplete", false, "only those that are not complete")
+	cmd.Flags().BoolVar(&req.Owed, "owed", false, "only those that still owe something")
 	cmdline.RefuseBlank(cmd, "find")
 	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
 		req.Tenant = conn.Tenant
@@ -92,10 +101,24 @@ func showErasure(e *lacunav1.Erasure, origin string) (listedErasureJSON, []strin
 		Target: terminal.EnumName(e.GetTarget().Descriptor(), e.GetTarget().Number()), Cascade: e.GetCascade(), Policy: e.GetPolicy(),
 		reasonJSON: newReasonJSON(e.GetReason()), Withheld: e.GetWithheld(),
 		Stores: e.GetStores(), Retired: e.GetRetired(), Recorded: e.GetRecorded(),
+		Partly: e.GetPartly(), Owed: e.GetOwed(), OwedFree: e.GetOwedFree(), OwedLater: e.GetOwedLater(), RestOf: e.GetRestOf(),
+		Request: e.GetRequest(), ApprovedBy: present.NewPrincipalJSON(e.GetApprovedBy()),
+	}
+	facts := fmt.Sprint(j.Erased)
+	if j.Partly > 0 {
+		facts += fmt.Sprintf(" (%d partly)", j.Partly)
+	}
+	target := j.Target
+	if j.RestOf != 0 {
+		target += fmt.Sprint(" of ", j.RestOf)
+	}
+	decider := j.DecidedBy.Name
+	if e.GetApprovedBy() != nil {
+		decider += ", approved by " + j.ApprovedBy.Name
 	}
 	return j, []string{
-		fmt.Sprint(j.Seq), j.OrderedAt.Format(time.RFC3339), fmt.Sprint(j.Erased), describeState(e),
-		j.Target, j.Policy, j.DecidedBy.Name, describeReason(e.GetReason(), e.GetRepeats()),
+		fmt.Sprint(j.Seq), j.OrderedAt.Format(time.RFC3339), facts, describeState(e) + describeOwed(e),
+		target, j.Policy, decider, describeReason(e.GetReason(), e.GetRepeats()),
 	}
 }
 
@@ -105,10 +128,22 @@ func describeState(e *lacunav1.Erasure) string {
 		return "INCOMPLETE: " + e.GetTrouble()
 	case !e.GetComplete():
 		return "INCOMPLETE"
-	case len(e.GetWithheld()) > 0:
-		return "complete, some withheld"
 	}
 	return "complete"
+}
+
+func describeOwed(e *lacunav1.Erasure) string {
+	switch {
+	case e.GetOwedFree() > 0:
+		return fmt.Sprintf(", but %d OWED (%d free to go)", e.GetOwed(), e.GetOwedFree())
+	case e.GetOwed() > 0:
+		return fmt.Sprintf(", but %d OWED", e.GetOwed())
+	case e.GetOwedLater() > 0:
+		return fmt.Sprintf(", but %d owed under a later erasure", e.GetOwedLater())
+	case len(e.GetWithheld()) > 0:
+		return ", some withheld at the time"
+	}
+	return ""
 }
 
 // describeReason ends a table's row, with a note if a restore repeated the record.

@@ -69,6 +69,15 @@ func describeStatus(s *lacunav1.GetStatusResponse) terminal.Fields {
 		rows.Add("TROUBLE", trouble.GetKind()+": "+trouble.GetSummary())
 		rows.Add(" ", trouble.GetCause())
 	}
+	if s.GetOwed() > 0 {
+		rows.Add("owed", fmt.Sprintf("%d, which erasures left of their targets; `lacuna erasures --owed` lists those", s.GetOwed()))
+	}
+	if s.GetOwedFree() > 0 {
+		rows.Add("OWED AND FREE TO GO", fmt.Sprintf("%d, which nothing keeps any more; `lacuna erase --rest SEQ` takes them", s.GetOwedFree()))
+	}
+	if s.GetOwedUnsure() {
+		rows.Add("OWED", "more may be, since something could not be read; `lacuna verify --deep` says what")
+	}
 	rows.Add("INCOMPLETE ERASURES", present.Seqs(s.GetIncompleteErasures()))
 	rows.Add("APPENDS ARE REFUSED", s.GetUnwritableReason())
 	return rows

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"golang.org/x/term"
 )
@@ -66,19 +65,9 @@ func (t *Terminal) Confirm(ctx context.Context, yes bool, question string) error
 	if !isTerminal(t.Stdin) {
 		return errors.New("nothing was done: this cannot be undone, and there is no terminal to ask on; add --yes to go ahead")
 	}
-	t.Flush()
-	_, _ = fmt.Fprintf(t.Stderr, "%s [y/N] ", question)
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(t.Stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-	case line := <-answer:
-		if line == "y" || line == "yes" {
-			return nil
-		}
+	line := t.ask(ctx, question+" [y/N] ")
+	if line == "y" || line == "yes" {
+		return nil
 	}
 	return errors.New("nothing was done")
 }

@@ -44,6 +44,9 @@ func (t *Tenant) collect(out chan<- prometheus.Metric) {
 	counter("erased_facts_total", "Facts that were erased.", status.GetErased())
 	gauge("applier_lag_entries", "Entries that are durable in the journal and not yet applied.", float64(t.Ledger.Status().Unflushed))
 	gauge("incomplete_erasures", "Erasures that were ordered and are not complete.", float64(len(t.Ledger.Standing().Incomplete())))
+	gauge("owed", "Facts, parts and names that erasures left of their targets, and that are still there.", float64(status.GetOwed()))
+	gauge("owed_free", "Of what is owed, what was withheld and is kept by nothing any more.", float64(status.GetOwedFree()))
+	gauge("owed_unsure", "1 if something could not be read, so that more may be owed.", truth(status.GetOwedUnsure()))
 	if last, err := t.Ledger.Entry(t.Ledger.Size() - 1); err == nil {
 		gauge("checkpoint_timestamp_seconds", "The recorded time of the last entry, which the checkpoint always covers.",
 			float64(last.Time().Unix()))

@@ -24,6 +24,10 @@ func (t *Tenant) Status() *lacunav1.GetStatusResponse {
 	if now.Unwritable != nil {
 		status.UnwritableReason = refusal.ValidText(now.Unwritable.Error())
 	}
+	owed, err := t.Eraser.Owed().Total(t.ctx)
+	status.Owed = owed.Owed
+	status.OwedFree = owed.Free
+	status.OwedUnsure = err != nil
 	incomplete := t.Ledger.Standing().Incomplete()
 	for _, seq := range incomplete[:min(len(incomplete), maxIncomplete)] {
 		status.IncompleteErasures = append(status.IncompleteErasures, uint64(seq))

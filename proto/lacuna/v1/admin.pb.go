@@ -105,7 +105,13 @@ type GetStatusResponse struct {
 	// The number of live names that do not open.
 	UnreadNames uint64 `protobuf:"varint,20,opt,name=unread_names,json=unreadNames,proto3" json:"unread_names,omitempty"`
 	// Set once the folder has been adopted as a copy.
-	Copy          bool `protobuf:"varint,21,opt,name=copy,proto3" json:"copy,omitempty"`
+	Copy bool `protobuf:"varint,21,opt,name=copy,proto3" json:"copy,omitempty"`
+	// The facts, parts and names that erasures left of their targets, and that are still there.
+	Owed uint64 `protobuf:"varint,22,opt,name=owed,proto3" json:"owed,omitempty"`
+	// Of those, the ones that were withheld and that nothing keeps any more.
+	OwedFree uint64 `protobuf:"varint,23,opt,name=owed_free,json=owedFree,proto3" json:"owed_free,omitempty"`
+	// Something could not be read, so both counts may be too low.
+	OwedUnsure    bool `protobuf:"varint,24,opt,name=owed_unsure,json=owedUnsure,proto3" json:"owed_unsure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -297,6 +303,27 @@ func (x *GetStatusResponse) GetUnreadNames() uint64 {
 func (x *GetStatusResponse) GetCopy() bool {
 	if x != nil {
 		return x.Copy
+	}
+	return false
+}
+
+func (x *GetStatusResponse) GetOwed() uint64 {
+	if x != nil {
+		return x.Owed
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetOwedFree() uint64 {
+	if x != nil {
+		return x.OwedFree
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetOwedUnsure() bool {
+	if x != nil {
+		return x.OwedUnsure
 	}
 	return false
 }
@@ -1419,7 +1446,7 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
 	"\x10GetStatusRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xad\x06\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xff\x06\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x14\n" +
@@ -1444,7 +1471,11 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\btroubles\x18\x12 \x03(\v2\x12.lacuna.v1.TroubleR\btroubles\x12,\n" +
 	"\x12clock_lead_seconds\x18\x13 \x01(\x04R\x10clockLeadSeconds\x12!\n" +
 	"\funread_names\x18\x14 \x01(\x04R\vunreadNames\x12\x12\n" +
-	"\x04copy\x18\x15 \x01(\bR\x04copy\"M\n" +
+	"\x04copy\x18\x15 \x01(\bR\x04copy\x12\x12\n" +
+	"\x04owed\x18\x16 \x01(\x04R\x04owed\x12\x1b\n" +
+	"\towed_free\x18\x17 \x01(\x04R\bowedFree\x12\x1f\n" +
+	"\vowed_unsure\x18\x18 \x01(\bR\n" +
+	"owedUnsure\"M\n" +
 	"\aTrouble\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +

@@ -141,7 +141,7 @@ type WholeBecause int32
 
 const (
 	WholeBecause_WHOLE_BECAUSE_UNSPECIFIED WholeBecause = 0
-	// The request says `whole`, or its target is not a subject.
+	// The request says `whole`, its target is not a subject, or the fact is owed whole.
 	WholeBecause_WHOLE_BECAUSE_ASKED WholeBecause = 1
 	// None of its personal fields is the subject's.
 	WholeBecause_WHOLE_BECAUSE_NO_PART WholeBecause = 2
@@ -206,9 +206,9 @@ type ErasureRequest struct {
 	// The seq of an erasure or a hold shreds that entry's reason.
 	Facts  []uint64 `protobuf:"varint,1,rep,packed,name=facts,proto3" json:"facts,omitempty"`
 	Stream string   `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
-	// The facts about this name, and the name itself, also where it is an actor.
+	// Her personal fields, the other facts about this name, and the name itself, also where it is an actor.
 	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
-	// The facts that Find gives for this text, and uploads that hold it and wait for a fact.
+	// The facts and waiting uploads that hold this text as whole words, and the actors' names that do.
 	Containing string `protobuf:"bytes,4,opt,name=containing,proto3" json:"containing,omitempty"`
 	// A claim. A fact's own payload erases that fact; any other blob goes alone.
 	Blob []byte `protobuf:"bytes,5,opt,name=blob,proto3" json:"blob,omitempty"`
@@ -218,7 +218,7 @@ type ErasureRequest struct {
 	Cascade bool `protobuf:"varint,7,opt,name=cascade,proto3" json:"cascade,omitempty"`
 	// Leaves what a hold or a retention rule keeps, where otherwise the erasure is refused.
 	SkipHeld bool `protobuf:"varint,8,opt,name=skip_held,json=skipHeld,proto3" json:"skip_held,omitempty"`
-	// Sealed like any content. Only a plan and a retention run may go without.
+	// Sealed like any content. Only a plan, a retention run and `rest` may go without.
 	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Permanent: the rule that the erasure is made under, such as "gdpr-17".
 	Policy string `protobuf:"bytes,10,opt,name=policy,proto3" json:"policy,omitempty"`
@@ -1552,8 +1552,8 @@ func (x *Survivor) GetClaim() []byte {
 type PermanentField struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	// "id", "stream", "type", "media_type", "engine_commit", "labels" or "principal";
-	// or "reason", of a hold or release, which erasing that entry does shred.
+	// "id", "stream" (of format 1), "type", "media_type", "engine_commit", "labels" or "principal";
+	// or "reason", of a hold, rule or the like, which erasing that entry does shred.
 	Field         string `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1676,7 +1676,7 @@ type ErasePayloadResponse struct {
 	Notices []string `protobuf:"bytes,4,rep,name=notices,proto3" json:"notices,omitempty"`
 	// The erasure is complete, as is any earlier one of its target; or there is none, and no other is under way.
 	// It is false while a snapshot may hold facts of the target that a restore lost, and
-	// if the plan has `damaged` or `unread_names`.
+	// if the plan has `damaged` or `unread_names`. It speaks of what was taken: the plan's `owed` and `mentions` stay.
 	Complete bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
 	// Set in place of `erasure`.
 	Waiting       *Waiting `protobuf:"bytes,6,opt,name=waiting,proto3" json:"waiting,omitempty"`
@@ -1792,7 +1792,9 @@ type Erasure struct {
 	// Of those, the ones that were withheld and that nothing keeps any more.
 	OwedFree uint64 `protobuf:"varint,23,opt,name=owed_free,json=owedFree,proto3" json:"owed_free,omitempty"`
 	// The erasure of which it took what was owed.
-	RestOf        uint64 `protobuf:"varint,24,opt,name=rest_of,json=restOf,proto3" json:"rest_of,omitempty"`
+	RestOf uint64 `protobuf:"varint,24,opt,name=rest_of,json=restOf,proto3" json:"rest_of,omitempty"`
+	// What it left and is still there beside `owed`, and is counted for a later erasure.
+	OwedLater     uint64 `protobuf:"varint,25,opt,name=owed_later,json=owedLater,proto3" json:"owed_later,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1991,6 +1993,13 @@ func (x *Erasure) GetOwedFree() uint64 {
 func (x *Erasure) GetRestOf() uint64 {
 	if x != nil {
 		return x.RestOf
+	}
+	return 0
+}
+
+func (x *Erasure) GetOwedLater() uint64 {
+	if x != nil {
+		return x.OwedLater
 	}
 	return 0
 }
@@ -4158,7 +4167,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x04plan\x18\x03 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\x12\x18\n" +
 	"\anotices\x18\x04 \x03(\tR\anotices\x12\x1a\n" +
 	"\bcomplete\x18\x05 \x01(\bR\bcomplete\x12,\n" +
-	"\awaiting\x18\x06 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\xf6\x06\n" +
+	"\awaiting\x18\x06 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\x95\a\n" +
 	"\aErasure\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x129\n" +
 	"\n" +
@@ -4190,7 +4199,9 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06partly\x18\x15 \x01(\x04R\x06partly\x12\x12\n" +
 	"\x04owed\x18\x16 \x01(\x04R\x04owed\x12\x1b\n" +
 	"\towed_free\x18\x17 \x01(\x04R\bowedFree\x12\x17\n" +
-	"\arest_of\x18\x18 \x01(\x04R\x06restOf\"a\n" +
+	"\arest_of\x18\x18 \x01(\x04R\x06restOf\x12\x1d\n" +
+	"\n" +
+	"owed_later\x18\x19 \x01(\x04R\towedLater\"a\n" +
 	"\x06Reason\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12)\n" +
 	"\x06erased\x18\x02 \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x18\n" +

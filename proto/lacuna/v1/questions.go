@@ -1,0 +1,7 @@
+package lacunav1
+
+// The names of the questions that a plan can ask.
+const (
+	QuestionSpellings = "spellings"
+	QuestionOthers    = "others"
+)
