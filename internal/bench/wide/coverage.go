@@ -22,7 +22,15 @@ var leftOut = map[string]string{
 	"POST /api/v1/adoption": "it needs a folder that may be a copy, and writes one small file",
 	"lacuna help":           "it opens no ledger",
 	"lacuna completion":     "it opens no ledger",
+
+	"lacuna approve": needsApproval,
+	"lacuna reject":  needsApproval,
+	"GET /api/v1/tenants/{tenant}/approvals/{request}":          needsApproval,
+	"POST /api/v1/tenants/{tenant}/approvals/{request}/approve": needsApproval,
+	"POST /api/v1/tenants/{tenant}/approvals/{request}/reject":  needsApproval,
 }
+
+const needsApproval = "it needs a tenant that requires approval, where no other erasure or release could be timed"
 
 var consoleRoute = regexp.MustCompile(`"((?:GET|POST) /console/[^"]*)"`)
 

@@ -79,12 +79,12 @@ var leaver = probe{
 	more: `{"facts": [{"stream": "leaver-{n}", "type": "wide.left", "subjects": ["leaver-{n}"], "payload_json": {n}}]}`,
 }
 
-// fixtures makes the stream and subject "wide", whose last fact is {fact}, and some erasures.
+// fixtures makes the stream "wide" about the subject "stayer", whose last fact is {fact}, and some erasures.
 func fixtures(erasures int) Script {
 	return Script{
 		{streamFacts, untimed(probe{
 			call: "POST {api}/facts", facts: 1, want: field("seq", "fact"),
-			more: `{"facts": [{"stream": "wide", "type": "wide.kept", "subjects": ["wide"],
+			more: `{"facts": [{"stream": "wide", "type": "wide.kept", "subjects": ["stayer"],
 				"payload_json": "wide-needle", "view_json": "seen", "projection_json": {n}}]}`,
 		})},
 		{erasures, untimed(leaver, probe{
