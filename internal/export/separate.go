@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
-	"github.com/lacuna-ledger/lacuna/internal/names"
 	"github.com/lacuna-ledger/lacuna/internal/query"
+	"github.com/lacuna-ledger/lacuna/internal/recurrence"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -90,29 +89,15 @@ func (f *fact) isTheirs(remainder []byte, subject int, name string) (bool, error
 	if err != nil {
 		return true, err
 	}
-	return search.Any(identifyingTexts(part.Data)...).WordIn(remainder), nil
-}
-
-// identifyingTexts returns the strings of a part that could identify someone.
-func identifyingTexts(part []byte) (texts []*search.Text) {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(bytes.ReplaceAll(part, []byte{chain.CutMark}, []byte(" "))))
-	for {
-		token, err := decoder.ReadToken()
-		if err != nil {
-			return texts
-		}
-		kind, index := decoder.StackIndex(decoder.StackDepth())
-		isKey := kind == '{' && index%2 == 1
-		if token.Kind() == '"' && !isKey && couldIdentify(token.String()) {
-			texts = append(texts, search.Name(token.String()))
-		}
+	texts, err := recurrence.Identifying(part.Data)
+	if err != nil {
+		return true, err
 	}
-}
-
-// couldIdentify says no of what is very short, or is one word of ASCII letters in one case, as "EUR" and "active" are.
-func couldIdentify(text string) bool {
-	isCode := strings.Trim(text, "abcdefghijklmnopqrstuvwxyz") == "" || strings.Trim(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == ""
-	return !isCode && !names.AppendWords(nil, text).IsShort()
+	var values []*search.Text
+	for _, text := range texts {
+		values = append(values, search.Name(text))
+	}
+	return search.Any(values...).WordIn(remainder), nil
 }
 
 // onlyValues returns JSON that has the values of the opened parts under the keys that lead to them, or nil if there is none.
