@@ -396,7 +396,8 @@ func TestNoNameOutlivesItsRequests(t *testing.T) {
 	o.open()
 
 	must(0, o.approve(omar, second))
-	o.wantClosed(second)
+	must(o.Tidy(ctx))
+	o.wantClosed(first)
 }
 
 func TestARequestWithDamagedWordsCanOnlyBeRejected(t *testing.T) {
@@ -416,4 +417,33 @@ func TestARequestWithDamagedWordsCanOnlyBeRejected(t *testing.T) {
 	}
 	must(0, o.reject(omar, request, "unreadable"))
 	o.wantClosed(request)
+}
+
+func TestQuestionsAreAnsweredBeforeARequestAndWhatIsOwedWaitsToo(t *testing.T) {
+	o := openOffice(t)
+	shared := o.add(ledgertest.Fact("loan-1", "x", ada, "Cy Young"))
+	size := o.l.Size()
+	if _, err := o.tryErase(&target{Subject: ada}, ""); err == nil || o.l.Size() != size {
+		t.Fatalf("with an open question: %v", err)
+	}
+	request := o.askToErase(&target{Subject: ada, Others: lacunav1.Answer_ANSWER_LEAVE})
+	erased := must(o.Approve(ctx, omar, &lacunav1.ApproveRequest{Request: request})).GetErased().GetErasure()
+	rest := o.askToErase(&target{Rest: erased.GetSeq(), Others: lacunav1.Answer_ANSWER_TAKE})
+	if !o.isErased(o.hers) || o.isErased(shared) || erased.GetApprovedBy().GetName() != omar.Name {
+		t.Fatalf("the first erasure is %v", erased)
+	}
+	if err := o.approve(omar, rest); err != nil || !o.isErased(shared) {
+		t.Errorf("what was owed stays: %v", err)
+	}
+}
+
+func TestBothPrincipalsSeeTheSamePlan(t *testing.T) {
+	o := openOffice(t)
+	for _, asked := range []*target{{Subject: ada}, {Subjects: []string{ada, "A. King"}}, {Containing: "engines"}, {Stream: "account-1"}} {
+		first := must(o.tryErase(asked, ""))
+		second := must(o.Get(ctx, &lacunav1.GetApprovalRequest{Request: first.GetWaiting().GetRequest()}))
+		if !proto.Equal(first.GetPlan(), second.GetPlan()) {
+			t.Errorf("one sees %v, and the other %v", first.GetPlan(), second.GetPlan())
+		}
+	}
 }

@@ -59,6 +59,10 @@ func (d *Desk) planOf(ctx context.Context, w *lacunav1.WaitingRequest) (*lacunav
 	if !rehearsal.Idle && rehearsal.Plan.GetToken() != w.GetPlanToken() {
 		return nil, fault.ErrStale
 	}
+	// The plan now counts this request among those that hold the name, which the one who asked did not see.
+	if len(textsOf(w.GetErasure())) > 0 && rehearsal.Plan.GetRequests() > 0 {
+		rehearsal.Plan.Requests--
+	}
 	return rehearsal.Plan, nil
 }
 
@@ -176,9 +180,13 @@ func (d *Desk) Reject(ctx context.Context, by chain.Principal, req *lacunav1.Rej
 	return &lacunav1.RejectResponse{Seq: uint64(e.Seq), Origin: d.state.Origin()}, d.shredDecided(ctx, w, "rejected")
 }
 
+// textsOf returns the names, or the text, that an erasure is to leave nowhere.
+func textsOf(target *lacunav1.ErasureRequest) []string {
+	return lacunav1.OneAndMore(cmp.Or(target.GetSubject(), target.GetContaining()), target.GetSubjects())
+}
+
 func repeatsTarget(reason string, target *lacunav1.ErasureRequest) bool {
-	texts := lacunav1.OneAndMore(cmp.Or(target.GetSubject(), target.GetContaining()), target.GetSubjects())
-	return slices.ContainsFunc(texts, func(text string) bool { return search.Name(text).WordIn([]byte(reason)) })
+	return slices.ContainsFunc(textsOf(target), func(text string) bool { return search.Name(text).WordIn([]byte(reason)) })
 }
 
 func (d *Desk) appendRejection(ctx context.Context, by chain.Principal, rejection *entryv1.Rejection, reason string) (*chain.Entry, error) {
