@@ -24,10 +24,11 @@ import (
 )
 
 var demoFiles = map[string]string{
-	"request.json":  `{"applicant": "Ada Byron", "amount": 12000, "income": 41000}` + "\n",
-	"case.json":     `{"amount": 12000, "score": 712}` + "\n",
-	"screen.html":   "<p>Ada Byron asks for 12,000. Score: 712. <button>Approve</button></p>\n",
-	"decision.json": `{"approved": true, "rate": 4.50}` + "\n",
+	"request.json":   `{"applicant": "Ada Byron", "amount": 12000, "income": 41000}` + "\n",
+	"guarantee.json": `{"amount": 12000, "guarantor": {"name": "Cy Dunn", "phone": "555-0142"}}` + "\n",
+	"case.json":      `{"amount": 12000, "score": 712}` + "\n",
+	"screen.html":    "<p>Ada Byron asks for 12,000. Score: 712. <button>Approve</button></p>\n",
+	"decision.json":  `{"approved": true, "rate": 4.50}` + "\n",
 }
 
 // A Runner runs a command line, and returns its exit status.
@@ -38,7 +39,8 @@ func DemoCommand(out *terminal.Terminal, run Runner) *cobra.Command {
 		Use:   "demo",
 		Short: "Take a short tour",
 		Long: "Starts a daemon in a temporary folder, and runs real commands against it: append,\n" +
-			"verify, prove, erase, and verify again. It touches no other ledger, and leaves nothing behind.",
+			"verify, prove, erase a field, erase whole facts, and verify again.\n" +
+			"It touches no other ledger, and leaves nothing behind.",
 		Example: "  lacuna demo",
 	}
 	return cmdline.WithNoArgs(cmd, func(ctx context.Context) (err error) {
@@ -85,14 +87,22 @@ func (t *tour) take(ctx context.Context) {
 	t.say("An officer approves. The fact also binds the screen that they saw, the data behind it and the code that drew it.")
 	t.save(ctx, "receipt.json", "append", "--stream", "loan-17", "--type", "loan.approved", "--expect", "1", "--subject", "Ada Byron",
 		"--actor", "officer-4", "--view", "screen.html", "--projection", "case.json", "--engine-commit", "9f2c1ab", "--json", "decision.json")
-	t.show(ctx, 0, "log", "--payloads")
 	t.show(ctx, 0, "cat", "2", "--view")
+
+	t.say("Cy guarantees the loan. The fact says which of its values are his.")
+	t.save(ctx, "guarantee.receipt", "append", "--stream", "loan-17", "--type", "loan.guaranteed", "--subject", "Ada Byron",
+		"--personal", "Cy Dunn=/guarantor", "guarantee.json")
+	t.show(ctx, 0, "log", "--payloads")
 
 	t.say("An auditor recomputes the chain, and takes away a proof of the approval.")
 	t.show(ctx, 0, "verify", "--deep")
 	t.save(ctx, "approval.proof", "prove", "2")
 
-	t.say("Later, Ada asks to be forgotten. The secrets of her facts and of her name are destroyed.")
+	t.say("Cy asks to be forgotten. His field and his name go, and the amount of Ada's loan stays.")
+	t.show(ctx, 0, "erase", "--subject", "Cy Dunn", "--reason", "He asked for it", "--policy", "gdpr-17", "--yes")
+	t.show(ctx, 0, "cat", "3", "--remainder")
+
+	t.say("Later, Ada asks too. The secrets of her facts and of her name are destroyed.")
 	t.show(ctx, 0, "erase", "--subject", "Ada Byron", "--reason", "She asked for it", "--policy", "gdpr-17", "--yes")
 
 	t.say("Her facts keep their places, with a marker for the content.")
