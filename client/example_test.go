@@ -59,6 +59,54 @@ func ExampleRevisionError() {
 	// Charles is too late: the seat is at revision 1
 }
 
+// Erasing the guarantor leaves the amount, and a projection takes what is left.
+func ExampleClient_Remainder() {
+	ctx := context.Background()
+	c, stop := exampleClient()
+	defer stop()
+
+	_, err := c.Append(ctx, &client.Fact{
+		Stream: "loan-17", Type: "loan.guaranteed", Subjects: []string{"Ada Byron"},
+		Payload:  []byte(`{"amount": 120, "guarantor": {"name": "Cy Dunn"}}`),
+		Personal: []*client.PersonalField{{Subject: "Cy Dunn", Pointer: "/guarantor"}},
+	})
+	check(err)
+
+	loans := map[uint64]string{}
+	take := func(entry *client.Entry) {
+		text, err := c.Remainder(ctx, entry)
+		if _, erased := errors.AsType[*client.ErasedError](err); !erased {
+			check(err)
+			loans[entry.Seq] = string(text)
+		}
+		fmt.Println(loans)
+	}
+	for event, err := range c.Subscribe(ctx, &client.Subscription{Filter: &client.Filter{Stream: "loan-17"}, Payloads: true}) {
+		check(err)
+		if event.Entry.GetPayload() != nil {
+			take(event.Entry)
+		}
+		for _, seq := range event.ErasedSeqs() {
+			delete(loans, seq)
+		}
+		for _, seq := range event.PartlyErasedSeqs() {
+			entry, err := c.GetUnder(ctx, event.Origin, seq, client.WithPayload)
+			check(err)
+			take(entry)
+			return // a real projection goes on
+		}
+		if event.CaughtUp {
+			_, err := lacunav1.NewComplianceServiceClient(c.Conn()).ErasePayload(ctx, &lacunav1.ErasePayloadRequest{
+				Erasure: &lacunav1.ErasureRequest{Subject: "Cy Dunn", Reason: "he asked"},
+			})
+			check(err)
+		}
+	}
+	// Output:
+	// map[1:{"amount": 120, "guarantor": {"name": "Cy Dunn"}}]
+	// map[1:{"amount": 120, "guarantor": null}]
+}
+
 // A page that thousands are shown is stored once.
 func ExampleClient_Upload() {
 	ctx := context.Background()
