@@ -22,6 +22,11 @@ func (p *plan) extentOf(e *chain.Entry) (extent, error) {
 	if !e.Fact.HasParts() {
 		return extent{}, nil
 	}
+	// Her name under another spelling may have gone with these parts, and then nothing else shows that they were hers.
+	if owed := p.rest[e.Seq]; len(owed.parts) > 0 && !owed.beyondParts && !p.GetWhole() && len(p.retained(owed.parts)) == 0 {
+		by, _ := p.past.ShreddedBy(owed.parts[0])
+		return extent{erasedBy: by}, nil
+	}
 	if len(p.person) == 0 || p.GetWhole() || p.rest[e.Seq].whole {
 		return extent{because: lacunav1.WholeBecause_WHOLE_BECAUSE_ASKED}, nil
 	}

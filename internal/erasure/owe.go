@@ -59,6 +59,9 @@ type restFact struct {
 	whole       bool
 	// left says that it is the person's, and spelled that it is under another spelling. It can be both.
 	left, spelled bool
+	// parts are those that are owed under any spelling, and beyondParts says that under some one the whole is.
+	parts       []chain.BlobNumber
+	beyondParts bool
 }
 
 // identifyRest reads what an erasure owes. It knows the person by the numbers of her names, which may be shredded.
@@ -109,6 +112,10 @@ func (p *plan) addOwed(item *entryv1.Owed) {
 	if seq := chain.Seq(item.GetSeq()); seq != 0 {
 		fact := p.rest[seq]
 		fact.spelled = fact.spelled || spelled
+		fact.beyondParts = fact.beyondParts || len(item.GetParts()) == 0
+		for _, part := range item.GetParts() {
+			fact.parts = append(fact.parts, chain.BlobNumber(part))
+		}
 		if !spelled {
 			fact.left = true
 			fact.whole = len(item.GetParts()) == 0
