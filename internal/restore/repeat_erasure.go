@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -27,6 +28,9 @@ func (p *repeater) narrow(whole *entryv1.Erasure, entries []listed) (matters boo
 		named = append(named, original.GetNamed()...)
 		p.narrowKept(whole, original)
 	}
+	if len(whole.GetOwed()) == 0 && len(entries[0].Record.GetErasure().GetOwed()) > 0 {
+		whole.Withheld = nil // none of those facts is here
+	}
 	whole.RestOf = p.here(whole.GetRestOf())
 	whole.Person = slices.DeleteFunc(whole.Person, func(name uint64) bool {
 		return len(whole.GetOwed()) == 0 || !p.hasName(chain.BlobNumber(name))
@@ -44,7 +48,26 @@ func (p *repeater) narrow(whole *entryv1.Erasure, entries []listed) (matters boo
 			whole.Uncited = append(whole.Uncited, ref)
 		}
 	}
+	p.omitNameless(entries[0], whole.Named, remains)
 	return len(whole.Entries)+len(whole.Uncited)+len(whole.Named)+len(whole.Owed) > 0, remains.Past.Err()
+}
+
+// omitNameless says so if an erasure takes a name from facts that its era did not know. No lookup by that name finds them now.
+func (p *repeater) omitNameless(e listed, named []*entryv1.BlobRef, remains erasure.Remains) {
+	var nameless []chain.Seq
+	for _, blob := range named {
+		if ref := chain.RefFromProto(blob); ref.Sharing == chain.SharedName || ref.Sharing == chain.SharedStream {
+			nameless = slices.AppendSeq(nameless, remains.Citing(ref))
+		}
+	}
+	nameless = slices.DeleteFunc(nameless, func(seq chain.Seq) bool { return seq < p.list.common })
+	slices.Sort(nameless)
+	nameless = slices.Compact(nameless)
+	if len(nameless) > 0 {
+		const shown = 100
+		p.omit(e, fmt.Sprintf("did not know of %d of the restored facts, which STAY without the name of a person or stream that it took; "+
+			"erase them with --fact if they are due: %v", len(nameless), nameless[:min(len(nameless), shown)]))
+	}
 }
 
 // narrowErased returns what is left to take of a restored entry, or nil. Another era may have taken other parts of it.

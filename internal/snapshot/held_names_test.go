@@ -134,7 +134,25 @@ func TestARestoreSaysThatAHoldHasLostANameToAnotherEra(t *testing.T) {
 	check(s.Follow(ctx))
 
 	_, restored := restoreSite(t, source, restore.Options{Snapshot: late.ID, Drill: true}, snapshot.Options{})
-	if len(restored.Omitted) != 1 || !strings.Contains(restored.Omitted[0].Problem, "NO LONGER covers") {
+	if len(restored.Omitted) != 2 || !strings.Contains(restored.Omitted[1].Problem, "NO LONGER covers") {
+		t.Errorf("it says %+v", restored.Omitted)
+	}
+}
+
+func TestARestoreNamesTheFactsThatLoseTheirStreamsNameToAnotherEra(t *testing.T) {
+	s, source := newSite(t)
+	s.add("user-ada", "Ada")
+	early := s.snapshot()
+	later := s.add("user-ada")
+	late := s.snapshot()
+	r, _ := restoreSite(t, source, restore.Options{Snapshot: early.ID}, snapshot.Options{})
+	r.erase(subject("Ada"))
+	if lost := must(r.Later(ctx)); len(lost) != 1 || lost[0] != late.ID {
+		t.Errorf("the later snapshots are %v", lost)
+	}
+
+	_, restored := restoreSite(t, source, restore.Options{Snapshot: late.ID, Drill: true}, snapshot.Options{})
+	if len(restored.Omitted) != 1 || !strings.HasSuffix(restored.Omitted[0].Problem, fmt.Sprintf("[%d]", later)) {
 		t.Errorf("it says %+v", restored.Omitted)
 	}
 }
