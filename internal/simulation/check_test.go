@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -22,9 +23,7 @@ func (w *world) check() {
 		root, err := tlog.TreeHash(int64(c.Size), w.l)
 		w.require(err == nil && root == c.Root, "the checkpoint of size %d belongs to another history: %v", c.Size, err)
 	}
-	for seq := range w.holds {
-		w.require(slices.ContainsFunc(w.l.Standing().Holds(), func(e *chain.Entry) bool { return e.Seq == seq }), "hold %d is gone", seq)
-	}
+	w.checkHolds()
 	for _, u := range w.uploads {
 		if !u.cited && time.Now().Before(u.expires) {
 			_, r, err := w.l.Download(u.claim)
@@ -39,6 +38,15 @@ func (w *world) check() {
 	_, err = source.VerifyDeep(ctx, chain.Verifier{Report: func(f chain.Finding) { findings = append(findings, f) }})
 	w.require(err == nil && findings == nil, "verifying found %v, %v", findings, err)
 	w.checkStore()
+}
+
+func (w *world) checkHolds() {
+	for seq, hold := range w.holds {
+		w.require(slices.ContainsFunc(w.l.Standing().Holds(), func(e *chain.Entry) bool { return e.Seq == seq }), "hold %d is gone", seq)
+		for _, f := range w.retained() {
+			w.require(!f.isCoveredBy(hold) || w.held(f), "hold %d does not cover fact %d", seq, f.seq)
+		}
+	}
 }
 
 // observe reads the whole ledger, checks it, and learns the outcome of calls that failed.
@@ -79,43 +87,116 @@ func (w *world) place(f *fact, seq chain.Seq, hash chain.Hash) {
 	w.must(err)
 	digest := chain.DigestOf(f.content)
 	f.telltales = append(f.telltales, digest[:])
-	for ref := range e.Blobs() {
+	f.streamName = uint64(e.Fact.StreamName.Number)
+	w.learn(&f.secrecy, e, slices.Collect(e.Blobs())...)
+	for _, stored := range e.Fact.Parts {
+		p := f.partOf(f.GetSubjects()[stored.Subject])
+		p.number = stored.Blob.Number
+		w.learn(&p.secrecy, e, stored.Blob, e.Fact.View)
+	}
+}
+
+// learn notes the secrets and salts of those blobs that are an entry's own.
+func (w *world) learn(s *secrecy, e *chain.Entry, refs ...chain.BlobRef) {
+	for _, ref := range refs {
 		if blob, err := w.l.Content(e, ref); err == nil && ref.Sharing == chain.Own {
-			f.secrets, f.telltales = append(f.secrets, w.secret(ref.Number)), append(f.telltales, blob.Salt[:])
+			s.secrets = append(s.secrets, w.secret(ref.Number))
+			s.telltales = append(s.telltales, blob.Salt[:])
 		}
 	}
 }
 
 func (w *world) checkFact(f *fact, e *lacunav1.Entry) {
+	if e.GetStream() == "" {
+		w.require(f.nameDoomed, "the stream of fact %d has lost its name, and no erasure was about its person", f.seq)
+		f.nameless = true
+	}
+	w.require(e.GetStream() == f.GetStream() && !f.nameless || e.GetStream() == "", "the stream of fact %d is wrong, or back", f.seq)
 	if e.GetErased() != nil {
+		w.require(e.GetPayload().GetData() == nil && e.GetView().GetData() == nil, "erased fact %d shows content", f.seq)
+	}
+	if e.GetErased() != nil && e.GetRemainder() == nil {
 		w.require(f.doomed, "fact %d is erased, and no plan showed it", f.seq)
-		w.require(e.GetPayload().GetData() == nil && e.GetView().GetData() == nil && e.GetSubjects()[0].GetName() == "", "erased fact %d shows content", f.seq)
+		w.require(!isReadable(e), "erased fact %d shows a name", f.seq)
 		f.erased = true
 		return
 	}
 	w.require(!f.erased, "fact %d was erased, and is back", f.seq)
-	w.require(bytes.Equal(e.GetPayload().GetData(), f.content) && bytes.Equal(e.GetView().GetData(), f.GetView()) &&
-		e.GetSubjects()[0].GetName() == f.GetSubjects()[0] && e.GetActor().GetName() == f.GetActor(), "fact %d reads wrong: %v", f.seq, e.GetSubjects())
+	w.checkSubjects(f, e)
+	if len(f.about()) < len(f.GetSubjects()) {
+		w.require(e.GetErased() != nil && bytes.Equal(e.GetRemainder().GetData(), f.render()), "the remainder of fact %d reads wrong", f.seq)
+		return
+	}
+	w.require(bytes.Equal(e.GetPayload().GetData(), f.content) && bytes.Equal(e.GetView().GetData(), f.GetView()), "fact %d reads wrong", f.seq)
 }
 
-// checkErasures demands that each erasure took exactly the facts of one plan.
-func (w *world) checkErasures(entries []*lacunav1.Entry) {
-	for _, e := range entries {
-		order := e.GetRecord().GetErasure()
-		if order == nil {
-			if seq := e.GetRecord().GetCompletion().GetErasure(); seq != 0 {
-				for _, erased := range entries[seq].GetRecord().GetErasure().GetEntries() {
-					w.byID[entries[erased.GetSeq()].GetId()].scrubbed = true
-				}
-			}
+// checkSubjects learns which parts are erased.
+func (w *world) checkSubjects(f *fact, e *lacunav1.Entry) {
+	w.require(e.GetActor().GetName() == f.GetActor() && len(e.GetSubjects()) == len(f.GetSubjects()), "the names of fact %d read wrong", f.seq)
+	for i, name := range f.GetSubjects() {
+		shown, p := e.GetSubjects()[i], f.partOf(name)
+		if p != nil && shown.GetErased() != nil {
+			w.require(p.doomed && shown.GetName() == "", "a part of fact %d is erased, and no plan showed it", f.seq)
+			p.erased = true
 			continue
 		}
-		var took []*fact
-		for _, erased := range order.GetEntries() {
-			took = append(took, w.byID[entries[erased.GetSeq()].GetId()])
-		}
-		w.require(slices.ContainsFunc(w.orders, func(plan []*fact) bool { return slices.Equal(plan, took) }), "erasure %d matches no plan", e.GetSeq())
+		w.require(shown.GetName() == name && (p == nil || !p.erased), "subject %d of fact %d reads wrong, or is back: %v", i, f.seq, shown)
 	}
+}
+
+// checkStreamNameWent follows an erasure by subject that took something of her in the stream that is named after her.
+// Unless a fact or a hold needs that name, it must be gone.
+func (w *world) checkStreamNameWent(req *lacunav1.ErasureRequest, o *order) {
+	stream := streamOf(req.GetSubject())
+	i := slices.IndexFunc(o.taken, func(p piece) bool { return p.isIn(stream) })
+	if i < 0 {
+		return
+	}
+	name := chain.BlobNumber(o.taken[i].streamName)
+	needs := func(f *fact) bool { return f.isIn(stream) && (!req.GetStreamNames() || w.held(f)) }
+	needed := w.l.Standing().HoldsName(name) || slices.ContainsFunc(w.retained(), needs)
+	w.require(w.l.Past().Shredded(name) != needed, "the name of her stream is shredded: %v, and needed: %v", !needed, needed)
+	w.observe()
+}
+
+// checkErasures demands that each erasure took exactly the pieces of one plan, and owes what that left.
+func (w *world) checkErasures(entries []*lacunav1.Entry) {
+	for _, e := range entries {
+		if seq := e.GetRecord().GetCompletion().GetErasure(); seq != 0 {
+			for _, p := range w.orderOf(entries[seq], entries).taken {
+				p.state().scrubbed = true
+			}
+		}
+		if e.GetRecord().GetErasure() == nil {
+			continue
+		}
+		did := w.orderOf(e, entries)
+		matches := func(o *order) bool {
+			return slices.Equal(o.taken, did.taken) && (!o.bySubject || slices.Equal(o.owed, did.owed))
+		}
+		w.require(slices.ContainsFunc(w.orders, matches), "erasure %d takes %v and owes %v, which matches no plan", e.GetSeq(), did.taken, did.owed)
+	}
+}
+
+// orderOf returns what an erasure lists.
+func (w *world) orderOf(e *lacunav1.Entry, entries []*lacunav1.Entry) (o order) {
+	factAt := func(seq uint64) *fact { return w.byID[entries[seq].GetId()] }
+	for _, erased := range e.GetRecord().GetErasure().GetEntries() {
+		var trimmed []uint64
+		for _, id := range erased.GetBlobs() {
+			if erased.GetPartly() {
+				trimmed = append(trimmed, id.GetNumber())
+			}
+		}
+		o.taken = append(o.taken, pieceOf(factAt(erased.GetSeq()), trimmed))
+	}
+	for _, owed := range e.GetRecord().GetErasure().GetOwed() {
+		if owed.GetSeq() != 0 {
+			o.owed = append(o.owed, pieceOf(factAt(owed.GetSeq()), owed.GetParts()))
+		}
+	}
+	slices.SortFunc(o.owed, func(a, b piece) int { return cmp.Compare(a.seq, b.seq) })
+	return o
 }
 
 // checkSettled demands what is due once the faults have ended.
@@ -124,7 +205,7 @@ func (w *world) checkSettled() {
 	w.require(status.Unwritable == nil && status.Unflushed == 0, "the ledger has not caught up: %+v", status)
 	w.require(len(w.l.Standing().Incomplete()) == 0, "erasures %v stay incomplete", w.l.Standing().Incomplete())
 	recorded := w.checkFiles()
-	for _, f := range w.facts {
-		w.require(!f.erased || f.recorded || recorded[f.seq], "the deletion ledger has no line for fact %d", f.seq)
+	for _, p := range w.pieces() {
+		w.require(!p.state().erased || p.state().recorded || recorded[removal{p.seq, p.part != nil}], "the deletion ledger has no line for %v", p)
 	}
 }

@@ -122,28 +122,39 @@ func (w *world) checkStopped() {
 	w.require(err == nil && len(findings) == 0, "verifying the stopped ledger found %v, %v", findings, err)
 }
 
-// checkFiles searches every file for what must be in none, and returns the facts in the deletion ledger.
-func (w *world) checkFiles() (recorded map[chain.Seq]bool) {
-	recorded = map[chain.Seq]bool{}
+// A removal is a line of the deletion ledger, about a fact or some part of it.
+type removal struct {
+	fact   chain.Seq
+	partly bool
+}
+
+// checkFiles searches every file for what must be in none, and returns what the deletion ledger has.
+func (w *world) checkFiles() (recorded map[removal]bool) {
+	recorded = map[removal]bool{}
 	if segments, _ := os.ReadDir(w.deletionLedgerDir()); len(segments) > 0 {
 		for reading, err := range deletionledger.Read(w.deletionLedgerDir()) {
 			w.must(err)
-			recorded[reading.Line.Fact] = true
+			recorded[removal{reading.Line.FactSeq(), reading.Line.Part != 0}] = true
 			dropped := slices.ContainsFunc(segments, func(e fs.DirEntry) bool { return e.Name() == reading.Line.Dropped })
 			w.require(!dropped, "the deletion ledger says that it dropped %s, which is there", reading.Line.Dropped)
 		}
 	}
 	// By their first eight bytes: salts, digests and scrubbed secrets; shredded secrets; all secrets.
 	nowhere, notInLedger, onlyInKeys := map[[8]byte]*fact{}, map[[8]byte]*fact{}, map[[8]byte]*fact{}
-	for _, f := range w.facts {
-		w.require(f.seq == 0 || !recorded[f.seq] || f.doomed, "the deletion ledger says that fact %d was removed", f.seq)
-		for _, telltale := range f.telltales {
+	for _, p := range w.pieces() {
+		f, state := p.fact, p.state()
+		removed := f.seq != 0 && recorded[removal{fact: f.seq}]
+		w.require(!removed || f.doomed, "the deletion ledger says that fact %d was removed", f.seq)
+		trimmed := f.seq != 0 && recorded[removal{f.seq, true}]
+		w.require(!trimmed || slices.ContainsFunc(f.parts, func(p *part) bool { return p.doomed }), "the deletion ledger says that part of fact %d was removed", f.seq)
+		for _, telltale := range state.telltales {
 			nowhere[[8]byte(telltale)] = f
 		}
-		for _, secret := range f.secrets {
-			if onlyInKeys[[8]byte(secret)] = f; f.scrubbed || f.seq != 0 && recorded[f.seq] {
+		for _, secret := range state.secrets {
+			onlyInKeys[[8]byte(secret)] = f
+			if state.scrubbed || removed {
 				nowhere[[8]byte(secret)] = f
-			} else if f.shredded {
+			} else if state.shredded {
 				notInLedger[[8]byte(secret)] = f
 			}
 		}

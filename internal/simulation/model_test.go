@@ -19,8 +19,8 @@ type model struct {
 	facts     []*fact // every one that was sent
 	byID      map[string]*fact
 	batches   [][]*fact
-	orders    [][]*fact // the facts of each erasure that was asked for
-	holds     map[chain.Seq]bool
+	orders    []*order // each erasure that was asked for
+	holds     map[chain.Seq]*lacunav1.PlaceHoldRequest
 	uploads   []*upload
 	snapshots []snapstore.Snapshot
 	forgotten []string // the ids of snapshots
@@ -33,7 +33,7 @@ type model struct {
 }
 
 func newModel() model {
-	return model{byID: map[string]*fact{}, holds: map[chain.Seq]bool{}, seen: map[chain.Seq]chain.Hash{}}
+	return model{byID: map[string]*fact{}, holds: map[chain.Seq]*lacunav1.PlaceHoldRequest{}, seen: map[chain.Seq]chain.Hash{}}
 }
 
 type fact struct {
@@ -41,13 +41,22 @@ type fact struct {
 	content []byte // the payload, also if it was uploaded
 	seq     chain.Seq
 	refused bool
+	secrecy
+	parts []*part
 
+	streamName uint64 // the blob's number
+	// An erasure was asked for that may take the name of its stream; that name was seen erased.
+	nameDoomed, nameless bool
+}
+
+// A secrecy is how far the erasure of a whole fact, or of a part, has come.
+type secrecy struct {
 	// An erasure of it was asked for; it was seen erased; its secrets were
 	// reported gone from the ledger; and from the snapshots too.
 	doomed, erased, shredded, scrubbed bool
 	// recorded says that its line may be in the deletion ledger of an earlier life.
 	recorded bool
-	// secrets are the secrets of its own blobs, and telltales the salts and digests.
+	// secrets are those of the own blobs that go with it, and telltales the salts and digests.
 	secrets, telltales [][]byte
 }
 
@@ -60,20 +69,4 @@ type upload struct {
 
 func (m *model) retained() []*fact {
 	return slices.DeleteFunc(slices.Clone(m.facts), func(f *fact) bool { return f.seq == 0 || f.erased })
-}
-
-// target returns the retained facts that an erasure is to take, by the letter of the manual.
-func (m *model) target(req *lacunav1.ErasureRequest, held func(*fact) bool) (facts []*fact) {
-	reached := map[uint64]bool{}
-	known := slices.DeleteFunc(slices.Clone(m.facts), func(f *fact) bool { return f.seq == 0 })
-	slices.SortFunc(known, func(a, b *fact) int { return int(a.seq) - int(b.seq) })
-	for _, f := range known {
-		seq := uint64(f.seq)
-		reached[seq] = slices.Contains(req.GetFacts(), seq) || f.GetStream() == req.GetStream() ||
-			req.GetCascade() && slices.ContainsFunc(f.GetDerivedFrom(), func(from uint64) bool { return reached[from] })
-		if (reached[seq] || slices.Contains(f.GetSubjects(), req.GetSubject())) && !f.erased && !held(f) {
-			facts = append(facts, f)
-		}
-	}
-	return facts
 }

@@ -86,15 +86,22 @@ func (w *world) restoreFrom(from snapstore.Snapshot) {
 // rewind forgets what came after a snapshot, but for the erasures.
 func (m *model) rewind(size chain.Seq) {
 	lost := func(f *fact) bool { return f.seq == 0 || f.seq >= size }
+	for _, p := range m.pieces() {
+		state := p.state()
+		state.erased, state.shredded, state.recorded = state.scrubbed, state.scrubbed, state.doomed
+	}
 	for _, f := range m.facts {
-		if f.erased, f.shredded, f.recorded = f.scrubbed, f.scrubbed, f.doomed; lost(f) {
+		f.nameless = false // it is learnt again
+		if lost(f) {
 			f.seq, f.refused = 0, true
 		}
 	}
-	for i := range m.orders {
-		m.orders[i] = slices.DeleteFunc(m.orders[i], lost)
+	for _, o := range m.orders {
+		o.taken = slices.DeleteFunc(o.taken, func(p piece) bool { return lost(p.fact) })
+		o.owed = slices.DeleteFunc(o.owed, func(p piece) bool { return lost(p.fact) })
 	}
 	maps.DeleteFunc(m.seen, func(seq chain.Seq, _ chain.Hash) bool { return seq >= size })
 	m.signed = slices.DeleteFunc(m.signed, func(c chain.Checkpoint) bool { return c.Size > size })
-	m.batches, m.uploads, m.snapshots, m.holds = nil, nil, nil, map[chain.Seq]bool{}
+	m.batches, m.uploads, m.snapshots = nil, nil, nil
+	clear(m.holds)
 }

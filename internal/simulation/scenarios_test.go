@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/restore"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // applied is long enough for the applier and the snapshot store to catch up.
@@ -49,6 +51,7 @@ var scenarios = []scenario{
 		w.do(w.appendBulk, w.citeLarge, w.snapshot, w.appendOne)
 		return w.job(w.eraseAllButLast, w.sleep(applied)), w.recovers
 	}},
+	{"erase a person", erasingAPerson},
 	{"wipe", wiping},
 	{"merge the index", func(w *world) (job, promise func()) {
 		w.do(w.stop)
@@ -66,6 +69,7 @@ var scenarios = []scenario{
 		return w.job(w.snapshot), w.recoversAndSnapshots
 	}},
 	{"follow", following},
+	{"follow new names", followingNewNames},
 	{"restore", restoring},
 	{"abandon", abandoning},
 	{"forget", forgetting},
@@ -118,6 +122,47 @@ var scenarios = []scenario{
 	}},
 }
 
+// erasingAPerson takes a fact, a part of another and the name of a stream, and then loses the ledger.
+func erasingAPerson(w *world) (job, promise func()) {
+	her, him := mark+" subject 1", mark+" subject 2"
+	w.do(func() {
+		own, shared := w.newFact(w.content(small)), w.newFact(nil)
+		own.Stream, own.Subjects = streamOf(her), []string{her}
+		shared.Stream, shared.Subjects = w.stream(), []string{him, her}
+		w.addPart(shared, her)
+		w.send([]*fact{own, shared})
+	}, w.snapshot)
+	erase := func() { w.order(&lacunav1.ErasureRequest{Subject: her}) }
+	return w.job(erase, w.sleep(applied)), func() {
+		w.recovers()
+		w.stop()
+		w.restoreFrom(w.snapshots[0])
+		w.recovers()
+		w.require(w.facts[0].nameless == w.facts[0].erased, "the name of her stream and her fact did not go together")
+	}
+}
+
+// followingNewNames brings to the store a hold on a stream that has no fact, and then loses the ledger.
+func followingNewNames(w *world) (job, promise func()) {
+	w.do(w.appendOne, w.snapshot, w.sleep(applied))
+	hold := &lacunav1.PlaceHoldRequest{Stream: mark + "/to come", Reason: mark + " dispute"}
+	followed := false
+	follow := func() { followed = !w.failed(w.keeper.Follow(ctx)) && len(w.holds) > 0 }
+	return w.job(func() { w.placeHold(hold) }, follow), func() {
+		w.life++
+		restored, err := w.store().Restore(ctx, w.options(), restore.Options{})
+		w.must(err)
+		w.rewind(restored.From.Size)
+		w.recovers()
+		// A reason follows its record, so only that may be missing.
+		w.require(!slices.ContainsFunc(restored.Omitted, lacksAName), "the hold was listed before the secret of its name")
+		first := w.newFact(w.content(small))
+		first.Stream, first.DerivedFrom = hold.GetStream(), nil
+		w.send([]*fact{first})
+		w.require(!followed || w.held(first), "a hold had reached the store, and the restore lost it")
+	}
+}
+
 // wiping erases too little for its pack to be rewritten, so the sealed bytes are overwritten in place.
 func wiping(w *world) (job, promise func()) {
 	w.do(w.appendOne, w.appendOne, w.sleep(applied))
@@ -164,7 +209,7 @@ func following(w *world) (job, promise func()) {
 	followed := false
 	hold := func() {
 		if !w.held(w.facts[0]) {
-			record := &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: &entryv1.Hold{Stream: w.facts[0].GetStream()}}}
+			record := &entryv1.Record{Kind: &entryv1.Record_Hold{Hold: &entryv1.Hold{Facts: []uint64{uint64(w.facts[0].seq)}}}}
 			_, err := w.l.Record(ctx, who, records.Draft{Record: record})
 			w.failed(err)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -21,8 +22,13 @@ var who = ledgertest.Tester
 
 func pick[T any](w *world, from []T) T { return from[w.IntN(len(from))] }
 
-func (w *world) stream() string  { return fmt.Sprint("stream/", w.IntN(8)) }
-func (w *world) subject() string { return fmt.Sprint(mark, " subject ", w.IntN(12)) }
+func (w *world) stream() string { return fmt.Sprint(mark, "/", w.IntN(8)) }
+
+// subject returns one of a few people, mostly in her usual form.
+func (w *world) subject() string {
+	form := pick(w, []string{"%s subject %d", "%s subject %d", "%s subject %d", "%s\u00a0subject  %d ", "%s SUBJECT %d"})
+	return fmt.Sprintf(form, mark, w.IntN(8))
+}
 
 // content is the mark and then noise, which takes room even when compressed.
 func (w *world) content(size int) []byte {
@@ -35,7 +41,7 @@ func (w *world) content(size int) []byte {
 func (w *world) step() {
 	pick(w, []func(){
 		w.appendFacts, w.appendFacts, w.appendFacts, w.appendFacts, w.retry, w.upload, w.cite,
-		w.erase, w.erase, w.hold, w.release, w.snapshot, w.checkpoint, w.pause, w.pause,
+		w.erase, w.eraseSubject, w.eraseSubject, w.eraseRest, w.hold, w.release, w.snapshot, w.checkpoint, w.pause, w.pause,
 	})()
 }
 
@@ -50,6 +56,9 @@ func (w *world) newFact(content []byte) *fact {
 		Id: fmt.Sprint("fact-", len(w.facts)), Stream: w.stream(), Type: "t", Payload: content, Subjects: []string{w.subject()},
 	}}
 	if w.IntN(4) == 0 {
+		f.Stream = streamOf(f.GetSubjects()[0])
+	}
+	if w.IntN(4) == 0 {
 		f.View, f.Actor = w.content(10), mark+" actor"
 	}
 	if retained := w.retained(); len(retained) > 0 && w.IntN(3) == 0 {
@@ -59,10 +68,35 @@ func (w *world) newFact(content []byte) *fact {
 	return f
 }
 
+// share makes a fact about more people, and gives some of its subjects a personal field.
+func (w *world) share(f *fact) {
+	for range w.IntN(3) {
+		other := w.subject()
+		if !slices.ContainsFunc(f.GetSubjects(), func(name string) bool { return person(name) == person(other) }) {
+			f.Subjects = append(f.Subjects, other)
+		}
+	}
+	for _, name := range f.GetSubjects() {
+		if w.IntN(3) > 0 {
+			w.addPart(f, name)
+		}
+	}
+}
+
+func (w *world) addPart(f *fact, subject string) {
+	f.Personal = append(f.Personal, &lacunav1.PersonalField{Subject: subject, Pointer: fmt.Sprint("/p", len(f.parts))})
+	f.parts = append(f.parts, &part{subject: subject, value: fmt.Sprintf("%s%x", mark, w.Uint64())})
+	f.content = f.render()
+	f.Payload = f.content
+}
+
 func (w *world) appendFacts() {
 	batch := make([]*fact, pick(w, []int{1, 1, 2, 5, 20}))
 	for i := range batch {
 		batch[i] = w.newFact(w.content(pick(w, []int{0, 100, 100, 9000})))
+		if w.IntN(3) == 0 {
+			w.share(batch[i])
+		}
 	}
 	if w.IntN(10) == 0 {
 		batch[len(batch)-1].ExpectedRevision = new(uint64(1 << 40))
@@ -146,8 +180,35 @@ func (w *world) erase() {
 	}
 	w.order(pick(w, []*lacunav1.ErasureRequest{
 		{Facts: []uint64{uint64(pick(w, retained).seq)}, Cascade: true}, {Facts: []uint64{uint64(pick(w, retained).seq)}},
-		{Stream: pick(w, retained).GetStream()}, {Subject: pick(w, retained).GetSubjects()[0]},
+		{Stream: pick(w, retained).GetStream()},
 	}))
+}
+
+func (w *world) eraseSubject() {
+	w.observe()
+	answers := []lacunav1.Answer{lacunav1.Answer_ANSWER_TAKE, lacunav1.Answer_ANSWER_LEAVE}
+	w.order(&lacunav1.ErasureRequest{
+		Subject: w.subject(), Spellings: pick(w, answers), Others: pick(w, answers), StreamNames: w.IntN(4) == 0,
+	})
+}
+
+// eraseRest takes what an erasure by subject left.
+func (w *world) eraseRest() {
+	w.observe()
+	debts := slices.DeleteFunc(slices.Collect(w.l.Past().Debts()), func(seq chain.Seq) bool {
+		return w.erasureAt(seq).GetTarget() != entryv1.Target_TARGET_SUBJECT
+	})
+	if len(debts) > 0 {
+		take := lacunav1.Answer_ANSWER_TAKE
+		w.order(&lacunav1.ErasureRequest{Rest: uint64(pick(w, debts)), Spellings: take, Others: take})
+	}
+}
+
+// erasureAt returns nil for entry 0.
+func (w *world) erasureAt(seq chain.Seq) *entryv1.Erasure {
+	e, err := w.l.Entry(seq)
+	w.must(err)
+	return e.Record.GetErasure()
 }
 
 func (w *world) order(req *lacunav1.ErasureRequest) {
@@ -159,45 +220,64 @@ func (w *world) order(req *lacunav1.ErasureRequest) {
 	if status := w.l.Status(); status.Unwritable != nil || status.Size != size {
 		return // an entry that the model does not know of may bear on the plan
 	}
-	facts := w.target(req, w.held)
-	var want, planned []uint64
-	for _, f := range facts {
-		want, f.doomed = append(want, uint64(f.seq)), true
-	}
+	owed := w.erasureAt(chain.Seq(req.GetRest())).GetOwed()
+	o := w.target(req, owed, w.held)
+	var planned []string
 	for _, e := range plan.GetEntries() {
-		planned = append(planned, e.GetSeq())
+		planned = append(planned, map[bool]string{true: "part of "}[e.GetPartly()]+fmt.Sprint(e.GetSeq()))
 	}
-	w.require(slices.Equal(want, planned), "the plan lists %v, and should list %v", planned, want)
-	if len(facts) == 0 {
+	w.require(fmt.Sprint(planned) == fmt.Sprint(o.taken), "the plan lists %v, and should list %v", planned, o.taken)
+	if len(o.taken) == 0 && req.GetRest() == 0 {
 		return
 	}
-	w.orders = append(w.orders, facts)
-	if resp, err := w.eraser.Erase(ctx, who, req, plan.GetToken()); !w.failed(err) {
-		for _, f := range facts {
-			f.erased, f.shredded, f.scrubbed = true, true, resp.GetComplete()
-		}
+	w.doom(req, o, owed)
+	resp, err := w.eraser.Erase(ctx, who, req, plan.GetToken())
+	if w.failed(err) {
+		return
+	}
+	for _, p := range o.taken {
+		state := p.state()
+		state.erased, state.shredded, state.scrubbed = true, true, resp.GetComplete()
+	}
+	if o.bySubject {
+		w.checkStreamNameWent(req, o)
 	}
 }
 
+// doom notes all that an erasure may take.
+func (w *world) doom(req *lacunav1.ErasureRequest, o *order, owed []*entryv1.Owed) {
+	w.orders = append(w.orders, o)
+	for _, p := range o.taken {
+		p.state().doomed = true
+	}
+	for _, f := range w.facts {
+		isOwed := func(o *entryv1.Owed) bool { return f.streamName != 0 && o.GetBlob().GetNumber() == f.streamName }
+		f.nameDoomed = f.nameDoomed || o.bySubject && f.GetStream() == streamOf(req.GetSubject()) || slices.ContainsFunc(owed, isOwed)
+	}
+}
+
+// held asks the chain's rules. checkHolds compares those with the model.
 func (w *world) held(f *fact) bool {
-	return slices.ContainsFunc(w.l.Standing().Holds(), func(e *chain.Entry) bool {
-		hold := e.Record.GetHold()
-		return hold.GetStream() == f.GetStream() || slices.Contains(hold.GetFacts(), uint64(f.seq))
-	})
+	past := w.l.Past()
+	footprint, _ := past.Footprint(f.seq)
+	w.must(past.Err())
+	return len(w.l.Standing().Blockers(footprint, 0, past.LastOfType)) > 0
 }
 
 func (w *world) hold() {
-	req := &lacunav1.PlaceHoldRequest{Stream: w.stream(), Reason: mark + " dispute"}
-	if retained := w.retained(); len(retained) > 0 && w.IntN(2) == 0 {
-		req.Stream, req.Facts = "", []uint64{uint64(pick(w, retained).seq)}
+	holds := []*lacunav1.PlaceHoldRequest{{Stream: w.stream()}, {Stream: streamOf(w.subject())}, {Subject: w.subject()}}
+	if retained := w.retained(); len(retained) > 0 {
+		holds = append(holds, &lacunav1.PlaceHoldRequest{Facts: []uint64{uint64(pick(w, retained).seq)}})
 	}
+	req := pick(w, holds)
+	req.Reason = mark + " dispute"
 	w.placeHold(req)
 }
 
 func (w *world) placeHold(req *lacunav1.PlaceHoldRequest) {
-	w.tell("hold %q %v", req.GetStream(), req.GetFacts())
+	w.tell("hold %q %q %v", req.GetStream(), req.GetSubject(), req.GetFacts())
 	if resp, err := w.registry.PlaceHold(ctx, who, req); !w.failed(err) {
-		w.holds[chain.Seq(resp.GetHold().GetSeq())] = true
+		w.holds[chain.Seq(resp.GetHold().GetSeq())] = req
 	}
 }
 

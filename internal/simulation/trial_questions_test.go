@@ -24,8 +24,15 @@ func (tr *trial) ask() {
 		tr.succeeded(s.connect(tr.l))
 	}
 	synctest.Wait()
-	for _, f := range tr.askOfFacts("the ledger", tr.l, tr.history, !tr.harmed) {
+	erased, trimmed := tr.askOfFacts("the ledger", tr.l, tr.history, !tr.harmed)
+	for _, f := range erased {
 		tr.erased[f] = true
+	}
+	for _, f := range trimmed {
+		if !tr.trimmed[f] {
+			tr.tally[partsErased]++
+		}
+		tr.trimmed[f] = true
 	}
 	for _, subject := range trialSubjects {
 		tr.askOfSubject(subject)
@@ -38,19 +45,23 @@ func (tr *trial) ask() {
 
 func isReadable(e *lacunav1.Entry) bool {
 	named := slices.ContainsFunc(e.GetSubjects(), func(name *lacunav1.Name) bool { return name.GetName() != "" })
-	return named || e.GetPayload().GetData() != nil
+	return named || e.GetPayload().GetData() != nil || e.GetRemainder().GetData() != nil
 }
 
 // askOfFacts reads each fact: is a forgotten one readable, did one go that should have stayed, does one read wrong?
-// If the ledger should be whole, each must be readable or erased. It returns the facts that are erased.
-func (tr *trial) askOfFacts(where string, l *ledger.Ledger, facts []*personalFact, whole bool) (erased []*personalFact) {
+// If the ledger should be whole, each must be readable or erased. It returns the facts that are erased, wholly and partly.
+func (tr *trial) askOfFacts(where string, l *ledger.Ledger, facts []*personalFact, whole bool) (erased, trimmed []*personalFact) {
 	for _, f := range facts {
 		e, err := l.Get(f.seq, query.Include{Payload: true})
 		if err != nil {
 			tr.require(!whole, "in %s, fact %d does not read: %w", where, f.seq, err)
 			continue
 		}
-		if e.GetErased() != nil {
+		if e.GetRemainder() != nil {
+			tr.require(f.partMayGo, "in %s, a part of fact %d is erased, though it was held, kept or not asked for", where, f.seq)
+			tr.require(!whole || e.GetRemainder().GetData() != nil, "in %s, fact %d has lost its remainder", where, f.seq)
+			trimmed = append(trimmed, f)
+		} else if e.GetErased() != nil {
 			tr.require(f.mayGo, "in %s, fact %d is erased, though it was held, kept or not asked for", where, f.seq)
 			erased = append(erased, f)
 		} else {
@@ -58,23 +69,32 @@ func (tr *trial) askOfFacts(where string, l *ledger.Ledger, facts []*personalFac
 		}
 		tr.askOfEntry(where, f, e)
 	}
-	return erased
+	return erased, trimmed
 }
 
 func (tr *trial) askOfEntry(where string, f *personalFact, e *lacunav1.Entry) {
 	tr.require(!f.forgotten || !isReadable(e), "an erasure of %s was called complete, and fact %d is readable in %s", f.subject, f.seq, where)
+	payload, remainder := e.GetPayload().GetData(), e.GetRemainder().GetData()
+	isGuarantor := func(name *lacunav1.Name) bool {
+		return name.GetName() != "" && person(name.GetName()) == person(f.guarantor)
+	}
+	shown := payload != nil || slices.ContainsFunc(e.GetSubjects(), isGuarantor)
+	tr.require(!f.partForgotten || !shown, "an erasure of %s was called complete, and her part of fact %d is readable in %s", f.guarantor, f.seq, where)
 	if e.GetDamaged() {
 		return
 	}
-	payload := e.GetPayload().GetData()
-	right := e.GetId() == f.id && e.GetStream() == f.stream && e.GetType() == f.factType && (payload == nil || bytes.Equal(payload, f.payload))
+	nameless := e.GetStream() == "" && (f.stream == adasStream || tr.harmed)
+	right := e.GetId() == f.id && (e.GetStream() == f.stream || nameless) && e.GetType() == f.factType &&
+		(payload == nil || bytes.Equal(payload, f.payload)) && (remainder == nil || string(remainder) == guaranteeErased)
 	tr.require(right, "in %s, fact %d reads wrong", where, f.seq)
 }
 
 // askOfSubject demands that a read which ends well has every retained fact of the subject, if only as damaged.
 func (tr *trial) askOfSubject(subject string) {
 	listed := map[uint64]bool{}
+	otherSpellings := false
 	err := tr.l.Read(ctx, &lacunav1.ReadRequest{Filter: &lacunav1.Filter{Subject: subject}}, func(page *lacunav1.ReadResponse) error {
+		otherSpellings = otherSpellings || len(page.GetOtherSpellings()) > 0
 		for _, e := range page.GetEntries() {
 			listed[e.GetSeq()] = true
 		}
@@ -85,7 +105,9 @@ func (tr *trial) askOfSubject(subject string) {
 		return
 	}
 	for _, f := range tr.history {
-		tr.require(f.subject != subject || tr.erased[f] || listed[uint64(f.seq)], "a read of %s ended well, and left out fact %d", subject, f.seq)
+		due := !tr.erased[f] && (f.subject == subject || f.guarantor == subject && !tr.trimmed[f])
+		mentioned := otherSpellings && !f.isFiledUnder(subject)
+		tr.require(!due || listed[uint64(f.seq)] || mentioned, "a read of %s ended well, and left out fact %d", subject, f.seq)
 	}
 }
 
@@ -101,12 +123,13 @@ func (tr *trial) askOfSubscriber(s *subscriber) {
 		if f := tr.everyFact[e.GetId()]; f != nil {
 			tr.askOfEntry("the copy of subscriber "+s.String(), f, e)
 			tr.require(!tr.erased[f] || !isReadable(e), "subscriber %v has caught up, and keeps fact %d, which is erased", s, seq)
+			tr.require(!tr.trimmed[f] || e.GetPayload().GetData() == nil, "subscriber %v has caught up, and keeps an erased part of fact %d", s, seq)
 			tr.require(slices.Contains(tr.history, f), "subscriber %v keeps fact %d, which a restore lost", s, seq)
 		}
 	}
 	for _, f := range tr.history {
 		_, sent := s.copies[uint64(f.seq)]
-		tr.require(sent || tr.erased[f] || !s.wants(f), "subscriber %v has caught up, and lacks fact %d", s, f.seq)
+		tr.require(sent || tr.erased[f] || tr.trimmed[f] && s.filter.GetSubject() == f.guarantor || !s.wants(f), "subscriber %v has caught up, and lacks fact %d", s, f.seq)
 	}
 }
 

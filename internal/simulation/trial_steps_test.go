@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"testing/synctest"
 	"time"
 
@@ -21,8 +22,26 @@ func (tr *trial) invent(size int) (*personalFact, *lacunav1.NewFact) {
 		id: fmt.Sprint("fact-", tr.sent), stream: pick(tr.world, trialStreams), subject: pick(tr.world, trialSubjects),
 		factType: pick(tr.world, []string{"t", "t", "t", "t", keptType}), payload: tr.content(size), appendedAt: tr.clock(),
 	}
-	return f, &lacunav1.NewFact{Id: f.id, Stream: f.stream, Type: f.factType, Payload: f.payload, Subjects: []string{f.subject}}
+	return f, &lacunav1.NewFact{Id: f.id, Stream: f.stream, Type: f.factType, Payload: f.payload, Subjects: []string{tr.spell(f.subject)}}
 }
+
+// spell returns one of the ways in which people write a name.
+func (tr *trial) spell(name string) string {
+	return pick(tr.world, []string{name, name, name, name + " ", strings.ToUpper(name)})
+}
+
+// guarantee gives a fact a second subject with a personal field.
+func (tr *trial) guarantee(f *personalFact, request *lacunav1.NewFact) {
+	if other := pick(tr.world, trialSubjects); other != f.subject {
+		f.guarantor = other
+		f.payload = fmt.Appendf(nil, `{"amount":100,"guarantor":"%s%x"}`, mark, tr.Uint64())
+		request.Payload = f.payload
+		request.Subjects = append(request.Subjects, tr.spell(other))
+		request.Personal = []*lacunav1.PersonalField{{Subject: request.Subjects[1], Pointer: "/guarantor"}}
+	}
+}
+
+const guaranteeErased = `{"amount":100,"guarantor":null}`
 
 func (tr *trial) submit(facts []*personalFact, batch []*lacunav1.NewFact) {
 	receipts, err := tr.l.Append(ctx, who, batch)
@@ -31,6 +50,7 @@ func (tr *trial) submit(facts []*personalFact, batch []*lacunav1.NewFact) {
 	}
 	for i, f := range facts {
 		f.seq = chain.Seq(receipts[i].GetSeq())
+		f.sentAs = batch[i].GetSubjects()
 		tr.history = append(tr.history, f)
 		tr.everyFact[f.id] = f
 	}
@@ -42,6 +62,9 @@ func (tr *trial) appendFacts() {
 	batch := make([]*lacunav1.NewFact, len(facts))
 	for i := range facts {
 		facts[i], batch[i] = tr.invent(small)
+		if tr.IntN(3) == 0 {
+			tr.guarantee(facts[i], batch[i])
+		}
 	}
 	tr.submit(facts, batch)
 }
@@ -79,10 +102,37 @@ func (tr *trial) erase(req *lacunav1.ErasureRequest, aimsAt func(*personalFact) 
 	return resp
 }
 
+// erasePerson answers both questions with yes. It returns the answer, and whether that is "complete".
+func (tr *trial) erasePerson(req *lacunav1.ErasureRequest, subject string, among []*personalFact) (*lacunav1.ErasePayloadResponse, bool) {
+	req.Spellings = lacunav1.Answer_ANSWER_TAKE
+	req.Others = lacunav1.Answer_ANSWER_TAKE
+	// Where a piece does not open, nothing shows that her values are only in her part.
+	goesWhole := func(f *personalFact) bool {
+		return slices.Contains(among, f) && (f.subject == subject || f.guarantor == subject && tr.harmed)
+	}
+	var parts []*personalFact
+	for _, f := range among {
+		if f.guarantor == subject && !tr.protected(f) {
+			parts = append(parts, f)
+		}
+	}
+	resp := tr.erase(req, goesWhole)
+	for _, f := range parts {
+		f.partMayGo = true
+	}
+	return resp, resp.GetComplete() && tr.storesAreSettled()
+}
+
 func (tr *trial) eraseSubject() {
 	subject := pick(tr.world, trialSubjects)
-	resp := tr.erase(&lacunav1.ErasureRequest{Subject: subject, SkipHeld: tr.IntN(3) == 0}, func(f *personalFact) bool { return f.subject == subject })
-	if !resp.GetComplete() || resp.GetPlan().GetWithheld() > 0 || !tr.storesAreSettled() {
+	resp, complete := tr.erasePerson(&lacunav1.ErasureRequest{Subject: tr.spell(subject), SkipHeld: tr.IntN(2) == 0}, subject, tr.history)
+	if !complete {
+		return
+	}
+	if resp.GetPlan().GetWithheld() > 0 {
+		if seq := resp.GetErasure().GetSeq(); seq != 0 && !resp.GetRepeated() {
+			tr.debts = append(tr.debts, debt{seq, subject, slices.Clone(tr.history)})
+		}
 		return
 	}
 	tr.tell("complete")
@@ -90,7 +140,26 @@ func (tr *trial) eraseSubject() {
 		tr.tally[completeDespiteDamage]++
 	}
 	for _, f := range tr.everyFact {
-		f.forgotten = f.forgotten || f.subject == subject
+		f.forget(subject)
+	}
+}
+
+func (tr *trial) eraseRest() {
+	if len(tr.debts) == 0 {
+		return
+	}
+	if tr.IntN(2) == 0 {
+		tr.releaseHold()
+		time.Sleep(keepFor)
+	}
+	d := pick(tr.world, tr.debts)
+	resp, complete := tr.erasePerson(&lacunav1.ErasureRequest{Rest: d.erasure}, d.subject, d.facts)
+	if complete && resp.GetPlan().GetWithheld() == 0 {
+		tr.tell("complete")
+		tr.tally[debtsPaid]++
+		for _, f := range d.facts {
+			f.forget(d.subject)
+		}
 	}
 }
 
@@ -118,7 +187,10 @@ func (tr *trial) runPolicy() {
 func (tr *trial) placeHold() {
 	f := pick(tr.world, tr.history)
 	held := pick(tr.world, []scope{{stream: f.stream}, {subject: f.subject}, {subject: f.subject}, {fact: f}})
-	req := &lacunav1.PlaceHoldRequest{Stream: held.stream, Subject: held.subject}
+	req := &lacunav1.PlaceHoldRequest{Stream: held.stream}
+	if held.subject != "" {
+		req.Subject = tr.spell(held.subject)
+	}
 	if held.fact != nil {
 		req.Facts = []uint64{uint64(f.seq)}
 	}
@@ -224,7 +296,7 @@ func (tr *trial) replaceLedger() {
 func (tr *trial) restoreBackup(from *backup) error {
 	tr.life++
 	tr.tell("restore %s", from.ID)
-	_, err := tr.store().Restore(ctx, tr.options(), restore.Options{Snapshot: from.ID, AllowDamage: true})
+	report, err := tr.store().Restore(ctx, tr.options(), restore.Options{Snapshot: from.ID, AllowDamage: true})
 	tr.require(err == nil || !from.promised, "snapshot %s succeeded, and does not restore: %w", from.ID, err)
 	if err != nil {
 		return err
@@ -233,11 +305,21 @@ func (tr *trial) restoreBackup(from *backup) error {
 	tr.tally[restored]++
 	// A fact that was lost and comes back may have lost its name meanwhile.
 	tr.harmed = tr.harmed || slices.ContainsFunc(from.history, func(f *personalFact) bool { return !slices.Contains(tr.history, f) })
+	if slices.ContainsFunc(report.Omitted, lacksAName) {
+		tr.tell("the restore says that a hold lacks a name")
+		tr.require(tr.harmed, "with no damage, a restore omitted %v", report.Omitted)
+		tr.holds = slices.DeleteFunc(tr.holds, func(s scope) bool { return s.fact == nil })
+	}
 	tr.history = slices.Clone(from.history)
 	clear(tr.erased)
+	clear(tr.trimmed)
+	tr.debts = nil // they have new seqs
 	tr.holds = slices.DeleteFunc(tr.holds, func(s scope) bool { return s.fact != nil && !slices.Contains(tr.history, s.fact) })
 	return nil
 }
+
+// lacksAName picks the omissions after which the operator has to place a hold again.
+func lacksAName(o restore.Omission) bool { return strings.Contains(o.Problem, "NOT") }
 
 // forgetLater gives up the snapshots with facts that a restore lost, which keep erasures from being complete.
 func (tr *trial) forgetLater() {

@@ -43,7 +43,7 @@ func (s *subscriber) String() string { return "{" + s.filter.String() + "}" }
 
 func (s *subscriber) wants(f *personalFact) bool {
 	stream, subject := s.filter.GetStream(), s.filter.GetSubject()
-	return (stream == "" || stream == f.stream) && (subject == "" || subject == f.subject)
+	return (stream == "" || stream == f.stream) && (subject == "" || f.isFiledUnder(subject))
 }
 
 // connect subscribes unless it is subscribed, and returns the error that ended the last subscription.

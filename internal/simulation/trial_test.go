@@ -30,12 +30,14 @@ type trial struct {
 	history   []*personalFact
 	everyFact map[string]*personalFact
 	// erased are the facts that were seen erased since the last restore. Damage may hide their markers later.
-	erased map[*personalFact]bool
+	// trimmed are the same for the guarantor's part.
+	erased, trimmed map[*personalFact]bool
 	// sent counts the facts that were sent, whether or not they landed.
 	sent int
 	// holds are the scopes that are certainly held.
 	holds       []scope
 	backups     []*backup
+	debts       []debt
 	subscribers []*subscriber
 
 	// harmed says that some file has been damaged, or that a restore went back to a history that another had left.
@@ -49,7 +51,7 @@ type trial struct {
 }
 
 func newTrial(w *world, tally map[string]int) *trial {
-	return &trial{world: w, everyFact: map[string]*personalFact{}, erased: map[*personalFact]bool{}, tally: tally}
+	return &trial{world: w, everyFact: map[string]*personalFact{}, erased: map[*personalFact]bool{}, trimmed: map[*personalFact]bool{}, tally: tally}
 }
 
 // A personalFact is a fact with what its users were promised.
@@ -60,10 +62,35 @@ type personalFact struct {
 	// appendedAt is by the machine's clock.
 	appendedAt time.Time
 
+	// guarantor, if set, is a second subject, whose personal field the payload has.
+	guarantor string
+	// sentAs has the names of both as they were written.
+	sentAs []string
+
 	// mayGo says that an erasure of it was asked for while nothing protected it.
 	mayGo bool
 	// forgotten says that a later erasure of its subject was called complete.
 	forgotten bool
+	// partMayGo and partForgotten are the same for the guarantor.
+	partMayGo, partForgotten bool
+}
+
+// isFiledUnder reports whether the fact was sent with a spelling, in that letter case.
+func (f *personalFact) isFiledUnder(subject string) bool {
+	return slices.ContainsFunc(f.sentAs, func(name string) bool { return spelling(name) == subject })
+}
+
+// forget notes that nothing of a person may be readable in the fact any more.
+func (f *personalFact) forget(subject string) {
+	f.forgotten = f.forgotten || f.subject == subject
+	f.partForgotten = f.partForgotten || f.guarantor == subject
+}
+
+// A debt is an erasure of a subject that was complete but for what it withheld.
+type debt struct {
+	erasure uint64
+	subject string
+	facts   []*personalFact
 }
 
 // A scope is what a hold covers. One field is set.
@@ -73,7 +100,7 @@ type scope struct {
 }
 
 func (s scope) covers(f *personalFact) bool {
-	return s.stream == f.stream || s.subject == f.subject || s.fact == f
+	return s.stream == f.stream || s.subject == f.subject || s.fact == f || s.subject != "" && s.subject == f.guarantor && !f.partMayGo
 }
 
 // A backup is a snapshot that succeeded.
@@ -92,8 +119,11 @@ const (
 	eraseAfter = 150 * time.Second
 )
 
+// adasStream is the one stream whose name an erasure can take.
+const adasStream = "user-ada"
+
 var (
-	trialStreams  = []string{"stream/0", "stream/1", "stream/2"}
+	trialStreams  = []string{"stream/0", "stream/1", adasStream}
 	trialSubjects = []string{"Ada", "Ben", "Cy", "Dee"}
 )
 
@@ -155,7 +185,7 @@ func (tr *trial) run() {
 
 	steps := []func(){
 		tr.appendFacts, tr.appendFacts, tr.appendFacts, tr.appendFacts, tr.appendUpload,
-		tr.eraseSubject, tr.eraseSubject, tr.eraseSubject, tr.eraseOther, tr.runPolicy, tr.placeHold, tr.releaseHold,
+		tr.eraseSubject, tr.eraseSubject, tr.eraseSubject, tr.eraseRest, tr.eraseRest, tr.eraseOther, tr.runPolicy, tr.placeHold, tr.releaseHold,
 		tr.takeSnapshot, tr.takeSnapshot, tr.restore, tr.restart, tr.reindex, tr.wait, tr.regroupSubscribers,
 	}
 	// Each seed has its own mix of misfortunes, so that one of them does not always hide another.
@@ -192,7 +222,7 @@ func TestNoAnswerIsWrongThroughDamageClockJumpsAndRestores(t *testing.T) {
 	}
 	t.Logf("%q", counts)
 	// A daemon that refused everything would never answer wrongly.
-	for _, event := range []string{completeDespiteDamage, snapshotDespiteDamage, restored, toldOfRestore, refusedAsProtected} {
+	for _, event := range []string{completeDespiteDamage, snapshotDespiteDamage, restored, toldOfRestore, refusedAsProtected, partsErased, debtsPaid} {
 		if *trials >= 20 && tally[event] == 0 {
 			t.Errorf("there were no %s", event)
 		}
@@ -206,5 +236,7 @@ const (
 	restored              = "restores"
 	toldOfRestore         = "subscribers told of a restore"
 	refusedAsProtected    = "erasures refused for a hold or rule"
+	partsErased           = "parts erased"
+	debtsPaid             = "debts paid"
 	lostForGood           = "ledgers lost for good"
 )
