@@ -12,6 +12,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/owed"
 	"github.com/lacuna-ledger/lacuna/internal/recurrence"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // oweFact records that some parts of a fact stay, or with none that all of it does.
@@ -100,6 +101,9 @@ func (p *plan) identifyRest(ctx context.Context) error {
 	if !listed && len(withheld) > 0 {
 		return fault.Invalid("rest", fmt.Sprintf("erasure %d has no list of what it withheld, as a retention run or one of format 1; "+
 			"ask for its target again", seq))
+	}
+	if listed && len(p.person) == 0 && len(p.spellings) == 0 && p.GetOthers() == leave {
+		return fault.Invalid(lacunav1.QuestionOthers, fmt.Sprintf("would leave nothing, since erasure %d is not one by subject", seq))
 	}
 	if !listed {
 		p.firstErasedBy = seq

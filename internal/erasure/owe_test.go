@@ -146,6 +146,8 @@ func TestADebtLongerThanOneEntry(t *testing.T) {
 	if allocations := testing.AllocsPerRun(5, func() { must(b.Owed().Total(ctx)) }); allocations > 100 {
 		t.Errorf("a count takes %v allocations", allocations)
 	}
+	_, err := b.try(&request{Rest: first, Others: leave}, "")
+	wantField(t, err, "others")
 	b.erase(&request{Rest: first})
 	b.wantErased(seqs...)
 	b.wantOwed(0, 0)

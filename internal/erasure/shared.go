@@ -130,7 +130,7 @@ func (p *plan) decideCited(ctx context.Context) error {
 
 // checkCitedName keeps the request's words from outliving a subject's name that goes with its facts.
 func (p *plan) checkCitedName(c citation) error {
-	if c.facts == 0 {
+	if c.facts == 0 || p.GetReason() == "" && p.GetPolicy() == "" && p.GetDecidedBy() == "" {
 		return nil
 	}
 	name, err := nameText(p.state, c.ref)
