@@ -43,6 +43,8 @@ var covered = map[point]string{
 	{"sync of the name store/data/N/large", "snapshot"}: "the segment comes next, and syncs the same folder; after a cut in between, the next snapshot copies the blob again",
 	{"sync of the name store/keys/secrets", "snapshot"}: byTheManifest,
 
+	{"sync of the name store/keys/secrets", "follow new names"}: byTheManifest,
+
 	{"sync of a new data/daemon.json", firstStart}:    "after a power cut nobody holds its lock, so it is not read",
 	{"sync of the name data/daemon.json", firstStart}: "after a power cut no daemon serves, and the file means nothing",
 	{"sync of the name data/admin.token", firstStart}: byTheFirstTenant,

@@ -133,7 +133,7 @@ func erasingAPerson(w *world) (job, promise func()) {
 		w.send([]*fact{own, shared})
 	}, w.snapshot)
 	erase := func() { w.order(&lacunav1.ErasureRequest{Subject: her}) }
-	return w.job(erase, w.sleep(applied)), func() {
+	return w.job(w.observe, erase, w.sleep(applied)), func() {
 		w.recovers()
 		w.stop()
 		w.restoreFrom(w.snapshots[0])
@@ -143,12 +143,16 @@ func erasingAPerson(w *world) (job, promise func()) {
 }
 
 // followingNewNames brings to the store a hold on a stream that has no fact, and then loses the ledger.
+// It begins with a restore, after which the secret of a new name needs a new file in the store.
 func followingNewNames(w *world) (job, promise func()) {
-	w.do(w.appendOne, w.snapshot, w.sleep(applied))
+	w.do(w.appendOne, w.snapshot, w.stop)
+	w.restoreFrom(w.snapshots[0])
+	w.do(w.sleep(applied))
 	hold := &lacunav1.PlaceHoldRequest{Stream: mark + "/to come", Reason: mark + " dispute"}
 	followed := false
 	follow := func() { followed = !w.failed(w.keeper.Follow(ctx)) && len(w.holds) > 0 }
-	return w.job(func() { w.placeHold(hold) }, follow), func() {
+	// The erasure is listed before its secrets go, and the hold with it.
+	return w.job(func() { w.placeHold(hold) }, w.eraseFirst, follow), func() {
 		w.life++
 		restored, err := w.store().Restore(ctx, w.options(), restore.Options{})
 		w.must(err)
