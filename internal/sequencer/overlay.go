@@ -136,6 +136,10 @@ func (o *Overlay) Add(e *chain.Entry) (chain.Hash, error) {
 
 // AddChecked is Add for an entry that is known to pass the rules.
 func (o *Overlay) AddChecked(e *chain.Entry) (chain.Hash, error) {
+	// A revision that rests on an entry which could not be read must not be remembered.
+	if err := o.Err(); err != nil {
+		return chain.Hash{}, err
+	}
 	e.Seq, e.RecordedAt, e.Previous = o.tip.seq, o.now, o.tip.previous
 	encoded, err := e.Append(make([]byte, 0, e.MaxSize()))
 	if err != nil {
