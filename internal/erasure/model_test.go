@@ -90,6 +90,7 @@ func (m *model) clone() *model {
 func (m *model) erase(req *request, person, leftSpellings []string, target, spent []uint64) (refused bool) {
 	blocked, asked := false, false
 	done := map[uint64]bool{} // she has lost her parts
+	owedWhole := map[uint64]bool{}
 	for _, seq := range m.all {
 		if req.GetCascade() && slices.ContainsFunc(m.links[seq], func(link uint64) bool { return slices.Contains(target, link) }) {
 			target = append(target, seq)
@@ -107,9 +108,11 @@ func (m *model) erase(req *request, person, leftSpellings []string, target, spen
 		switch {
 		case others && req.GetOthers() == leave:
 			m.owe(seq, nil)
+			owedWhole[seq] = true
 		case m.held(seq):
 			blocked = true
 			m.owe(seq, hers)
+			owedWhole[seq] = len(hers) == 0
 		case len(hers) > 0:
 			gone := func(name string) bool { return slices.Contains(hers, name) }
 			f.parts = slices.DeleteFunc(slices.Clone(f.parts), gone)
@@ -141,7 +144,7 @@ func (m *model) erase(req *request, person, leftSpellings []string, target, spen
 	for _, name := range leftSpellings {
 		m.debts[debt{name: name}] = true
 		for seq, f := range m.facts {
-			if slices.Contains(f.subjects, name) {
+			if slices.Contains(f.subjects, name) && !owedWhole[seq] && (slices.Contains(f.parts, name) || !slices.Contains(spent, seq)) {
 				m.owe(seq, among(f.parts, leftSpellings))
 			}
 		}

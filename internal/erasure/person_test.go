@@ -203,6 +203,16 @@ func TestSpellings(t *testing.T) {
 	b.wantOwed(0, 0)
 }
 
+func TestASpellingBesideHerPartOwesOnlyItsName(t *testing.T) {
+	b := newBench(t, erasure.Options{})
+	seq := b.add(with(personal("s", "[1,2]", "Ada", "/0"), func(f *lacunav1.NewFact) { f.Subjects = []string{"ADA"} }))[0]
+	first := b.erase(&request{Subject: "Ada", Spellings: leave}).GetErasure().GetSeq()
+	b.wantOwed(1, 0)
+	b.erase(&request{Rest: first, Spellings: take})
+	b.wantOwed(0, 0)
+	b.wantReads(seq, "[null,2]")
+}
+
 func TestANewSpellingMakesAPlanStale(t *testing.T) {
 	for _, later := range []*lacunav1.NewFact{fact("t", "x", "ZOË MÜLLER"), fact("t", "x", zoe+" "), acted("zoë müller", fact("t", "x"))} {
 		for _, duringTheOrder := range []bool{false, true} {

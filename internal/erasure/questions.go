@@ -93,7 +93,12 @@ func (p *plan) askAboutSpellings(ctx context.Context) error {
 		if p.GetSpellings() != leave || !p.remains().Stays(e.Seq) || p.owedWhole[e.Seq] {
 			return nil
 		}
-		return p.oweFact(e.Seq, 0, p.retained(partsOf(e, numbersOf(p.spellings))), entryv1.Cause_CAUSE_SPELLING)
+		spellings := numbersOf(p.spellings)
+		parts := p.retained(partsOf(e, spellings))
+		if len(parts) == 0 && len(partsOf(e, slices.Concat(p.person, spellings))) > 0 {
+			return nil // if the name is hers, her part was all that she had here
+		}
+		return p.oweFact(e.Seq, 0, parts, entryv1.Cause_CAUSE_SPELLING)
 	})
 	if err != nil {
 		return err
