@@ -127,7 +127,9 @@ func TestAFactStaysIfTheOneThatItCountsFromIsDamaged(t *testing.T) {
 	running(t, o, func(b *bench) {
 		b.add(fact("unknown", "x"), fact("unknown", "x"), fact("done", "x"), closing("done"), closing("unknown"))
 		b.add(with(closing("unknown"), func(f *lacunav1.NewFact) { f.EngineCommit = "the-commit" }))
-		b.add(closing("other"))
+		for range 20 { // a ledger whose last entries are damaged does not open
+			b.add(closing("other"))
+		}
 		b.eraseAfterAnHour(false, "closed")
 	})
 	change(t, filepath.Join(o.Dir, "chain.db"), func(db []byte) []byte { return bytes.ReplaceAll(db, []byte("the-commit"), []byte("the-comm1t")) })
