@@ -24,7 +24,9 @@ type factPage struct {
 	*lacunav1.Entry
 	// Parts that the fact lacks are nil.
 	Payload, View, Projection *part
-	SignedBy                  []byte
+	// Left takes the place of the payload in a partly erased fact.
+	Left     *part
+	SignedBy []byte
 
 	Sources, Derived []*lacunav1.Entry
 	// OtherSources and MoreDerived are what the picture has no room for.
@@ -62,6 +64,10 @@ func (r *pageRequest) entry() error {
 	p := factPage{
 		Entry: e, Payload: r.part(e, "payload", e.GetPayload()),
 		View: r.part(e, "view", e.GetView()), Projection: r.part(e, "projection", e.GetProjection()),
+	}
+	if left := e.GetRemainder(); left != nil {
+		p.Payload = nil
+		p.Left = r.part(e, "remainder", &lacunav1.Content{Data: left.GetData(), Size: uint64(len(left.GetData())), Damaged: left.GetDamaged()})
 	}
 	if signature := e.GetSignature().GetData(); len(signature) > ed25519.PublicKeySize {
 		p.SignedBy = signature[:ed25519.PublicKeySize]

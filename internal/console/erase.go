@@ -1,6 +1,7 @@
 package console
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ type planPage struct {
 	Target target
 	// Removes is false if confirming would do nothing.
 	Removes bool
+	// Asks is set while a question has no answer.
+	Asks bool
 	// Rest is the other entries that the plan lists.
 	Rest []*lacunav1.PlannedEntry
 	// Subject is set if the subject's name survives, and OtherSurvivors counts what else does.
@@ -29,24 +32,37 @@ type planPage struct {
 
 func newPlanPage(p *lacunav1.Plan, t target) planPage {
 	page := planPage{
-		Plan: p, Target: t, Removes: p.GetFacts()+p.GetReasons()+p.GetNames()+p.GetBlobs() > 0,
+		Plan: p, Target: t, Removes: p.GetFacts()+p.GetReasons()+p.GetNames()+p.GetBlobs()+p.GetStreamNames()+p.GetOwed() > 0,
 		Rest: p.GetEntries()[len(head(p.GetEntries())):], OtherSurvivors: p.GetSurviving(),
 	}
 	if i := slices.IndexFunc(p.GetSurvivors(), (*lacunav1.Survivor).GetSubject); i >= 0 {
 		page.Subject = p.GetSurvivors()[i]
 		page.OtherSurvivors = p.GetSurviving() - 1
 	}
+	for _, question := range p.GetQuestions() {
+		page.Asks = page.Asks || question.GetAnswer() == lacunav1.Answer_ANSWER_UNSPECIFIED
+	}
 	p.Entries = head(p.Entries)
+	p.MentionSeqs = head(p.MentionSeqs)
+	p.InsideWordSeqs = head(p.InsideWordSeqs)
+	p.PastExports = head(p.PastExports)
 	p.Blockers = head(p.Blockers)
 	p.PermanentFields = head(p.PermanentFields)
 	p.LeftBehindSeqs = head(p.LeftBehindSeqs)
 	return page
 }
 
+// StreamsThatStay returns the streams whose names match and do not go.
+func (p planPage) StreamsThatStay() []*lacunav1.MatchingStream {
+	return slices.DeleteFunc(slices.Clone(p.GetStreams()), func(s *lacunav1.MatchingStream) bool {
+		return s.GetFate() == lacunav1.StreamFate_STREAM_FATE_TAKEN
+	})
+}
+
 func (t target) erasure() *lacunav1.ErasureRequest {
 	return &lacunav1.ErasureRequest{
 		Facts: t.Seqs, Subject: t.of(bySubject), Stream: t.of(byStream), Containing: t.of(byText), RetentionPolicy: t.of(byPolicy),
-		Cascade: t.Cascade, SkipHeld: t.SkipHeld, Origin: t.Origin,
+		Cascade: t.Cascade, SkipHeld: t.SkipHeld, Origin: t.Origin, Spellings: t.Spellings, Others: t.Others,
 	}
 }
 
@@ -110,6 +126,10 @@ func (r *pageRequest) erase() error {
 		return r.orForm(err, r.plan)
 	}
 	r.forget(t.Text)
+	if done.GetWaiting() != nil {
+		r.swapNotice(waits("Nothing was erased", done.GetWaiting()))
+		return r.goTo("erasures")
+	}
 	// The page of an erasure tells why that one is not complete. It knows nothing of what the erasure could not reach.
 	unread := done.GetPlan().GetDamaged()+done.GetPlan().GetUnreadNames() > 0
 	if unread || !done.GetComplete() && (done.GetErasure() == nil || done.GetErasure().GetComplete()) {
@@ -132,8 +152,17 @@ func outcome(done *lacunav1.ErasePayloadResponse) string {
 	case done.GetComplete():
 		lines = append(lines, "The erasure is complete.")
 	}
+	if owed := done.GetErasure().GetOwed(); owed > 0 {
+		lines = append(lines, fmt.Sprintf("It left %s, recorded as owed.", count(owed, "fact or name", "facts or names")))
+	}
 	if done.GetPlan().GetMore() {
 		lines = append(lines, "More facts are due: run the policy again.")
 	}
 	return strings.Join(lines, " ")
+}
+
+// waits tells of a request that needs a second principal.
+func waits(notDone string, waiting *lacunav1.Waiting) string {
+	return fmt.Sprintf("%s yet. Request %d waits for a second person's approval until %s: they run `lacuna approve %[2]d`.",
+		notDone, waiting.GetRequest(), when(waiting.GetExpiresAt()))
 }

@@ -27,7 +27,7 @@ func TestMarkupInAnyFieldStaysText(t *testing.T) {
 	d := servertest.Start(t)
 	fact := func(n string, sources ...uint64) *lacunav1.NewFact {
 		return &lacunav1.NewFact{
-			Id: markup + n, Stream: markup + n, Type: markup, MediaType: markup, EngineCommit: markup, Labels: map[string]string{markup: markup},
+			Id: n + markup, Stream: markup + n, Type: markup, MediaType: markup, EngineCommit: markup, Labels: map[string]string{markup: markup},
 			Subjects: []string{markup + n}, Actor: markup, Payload: []byte(markup), View: []byte(markup), Projection: []byte(markup), DerivedFrom: sources,
 		}
 	}

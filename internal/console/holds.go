@@ -40,14 +40,18 @@ func (r *pageRequest) releaseHold() error {
 	if err != nil {
 		return r.orForm(err, r.holds)
 	}
+	if released.GetWaiting() != nil {
+		r.swapNotice(waits("The hold is not released", released.GetWaiting()))
+		return r.goTo("holds")
+	}
 	notice := fmt.Sprintf("Hold %d is released. Nothing was erased.", r.seq)
 	deferred := released.GetDeferred()
 	for _, d := range head(deferred) {
-		notice += fmt.Sprintf(" Erasure %d left %s because of it, and must be asked for again.",
+		notice += fmt.Sprintf(" Erasure %d left %s because of it: `lacuna erase --rest %[1]d` finishes it.",
 			d.GetErasure(), count(d.GetFacts(), "fact", "facts"))
 	}
 	if more := len(deferred) - shownInList; more > 0 {
-		notice += fmt.Sprintf(" So must %d more.", more)
+		notice += fmt.Sprintf(" So did %d more.", more)
 	}
 	r.swapNotice(notice)
 	return r.goTo("holds")

@@ -103,7 +103,9 @@ func TestRetentionRunsWhenDue(t *testing.T) {
 	b := signIn(t, d, d.AdminToken)
 	b.get("/console/retention").says("No rules yet")
 	b.post("/console/retention", "policy", "short", "type", "loan.approved", "rule", "keep", "days", "9").says("Keep loan.approved for 9 days")
-	b.post("/console/retention", "policy", "short", "type", "loan.approved", "rule", "erase", "days", "2").says("replaces rule 2", "Erase loan.approved after 2 days")
+	rule := []string{"policy", "short", "type", "loan.approved", "rule", "erase", "days", "2"}
+	effect := b.post("/console/retention", rule...).field("effect")
+	b.post("/console/retention", append(rule, "effect", effect, "understood", "on", "reason", "a new law")...).says("replaces rule 2", "Erase loan.approved after 2 days")
 	b.plan("policy", "short").says("No fact is due")
 	wait(49 * time.Hour)
 	b = signIn(t, d, d.AdminToken)

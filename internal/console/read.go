@@ -16,10 +16,13 @@ type listing struct {
 	Next    uint64
 	// More is set if there is a following page, which may start at entry 0.
 	More bool
+	// OtherSpellings differ from the subject that was asked for only in letter case.
+	OtherSpellings []string
 }
 
 func (l *listing) add(page *lacunav1.ReadResponse) {
 	l.Entries = append(l.Entries, page.GetEntries()...)
+	l.OtherSpellings = append(l.OtherSpellings, page.GetOtherSpellings()...)
 	l.Next = page.GetNext()
 	l.More = page.Next != nil
 }

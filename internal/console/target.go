@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // maxTargetSize bounds what a session keeps of one target.
@@ -17,6 +19,8 @@ type target struct {
 	Kind              targetKind
 	Text              string
 	Cascade, SkipHeld bool
+	// Spellings and Others are the answers to the questions of a plan.
+	Spellings, Others lacunav1.Answer
 	// Seqs are the numbers in the text of byFacts, and Origin is the one that they came with.
 	Seqs   []uint64
 	Origin string
@@ -32,11 +36,35 @@ const (
 	byPolicy  targetKind = "policy"
 )
 
+var answers = map[string]lacunav1.Answer{"take": lacunav1.Answer_ANSWER_TAKE, "leave": lacunav1.Answer_ANSWER_LEAVE}
+
+// Choices returns the fields that carry the target's choices into a form, but for the one that the form makes anew.
+func (t target) Choices(except string) map[string]string {
+	choices := map[string]string{}
+	if t.Cascade {
+		choices["cascade"] = "on"
+	}
+	if t.SkipHeld {
+		choices["skip_held"] = "on"
+	}
+	for word, answer := range answers {
+		if t.Spellings == answer {
+			choices["spellings"] = word
+		}
+		if t.Others == answer {
+			choices["others"] = word
+		}
+	}
+	delete(choices, except)
+	return choices
+}
+
 // postedTarget trims what was typed or pasted. A button sends a ledger's own text, as "exact".
 func (r *pageRequest) postedTarget() (target, error) {
 	t := target{
 		Kind: targetKind(r.Field("kind")), Text: cmp.Or(r.request.PostFormValue("exact"), r.Field("text")),
 		Cascade: r.Field("cascade") != "", SkipHeld: r.Field("skip_held") != "",
+		Spellings: answers[r.Field("spellings")], Others: answers[r.Field("others")],
 	}
 	switch t.Kind {
 	case bySubject, byStream, byFacts, byText, byPolicy:

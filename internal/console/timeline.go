@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -31,6 +33,10 @@ func (r *pageRequest) timeline() (err error) {
 	p.Fact, err = r.pathFact()
 	if err != nil {
 		return err
+	}
+	// An empty filter would select every stream.
+	if p.Fact.GetStream() == "" {
+		return status.Errorf(codes.NotFound, "the name of fact %d's stream is erased or damaged, so that stream has no timeline", r.seq)
 	}
 	show := func() error { return render(r, "timeline", p) }
 	request := &lacunav1.ReadRequest{Filter: &lacunav1.Filter{Stream: p.Fact.GetStream()}, From: r.from(), Limit: pageRows}

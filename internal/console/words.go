@@ -100,6 +100,8 @@ func chosen(target entryv1.Target) string {
 		entryv1.Target_TARGET_CONTAINING: "Facts that held a text",
 		entryv1.Target_TARGET_BLOB:       "One piece of content",
 		entryv1.Target_TARGET_RETENTION:  "Facts past their retention period",
+		entryv1.Target_TARGET_REST:       "What an earlier erasure owed",
+		entryv1.Target_TARGET_REQUEST:    "The words of a request that no longer waits",
 	}[target]
 }
 
@@ -149,6 +151,19 @@ func summary(record *entryv1.Record) string {
 		return "A snapshot was taken"
 	case *entryv1.Record_Restoration:
 		return "The ledger was restored from a snapshot"
+	case *entryv1.Record_Upgrade:
+		return "The ledger went on in a newer format"
+	case *entryv1.Record_Extension:
+		return fmt.Sprintf("Hold %d was extended to more names", r.Extension.GetHold())
+	case *entryv1.Record_Repeal:
+		return fmt.Sprintf("Retention rule %d was removed", r.Repeal.GetRule())
+	case *entryv1.Record_Request:
+		return "Approval was asked for"
+	case *entryv1.Record_Rejection:
+		if r.Rejection.GetExpired() {
+			return fmt.Sprintf("Request %d expired", r.Rejection.GetRequest())
+		}
+		return fmt.Sprintf("Request %d was rejected", r.Rejection.GetRequest())
 	}
 	return ""
 }
