@@ -29,10 +29,13 @@ type erasurePage struct {
 // A printedCertificate holds only what its file proves.
 type printedCertificate struct {
 	*chain.Proved
-	Facts                                      string
+	Facts, Partly                              string
 	Cascaded, Reasons, Names, Blobs, Surviving uint64
-	Withheld                                   uint64
-	Limits                                     []string
+	Withheld, StreamNames                      uint64
+	// Warning is set if the erasure left something of its target, and Owed says what and why.
+	Warning string
+	Owed    []string
+	Limits  []string
 }
 
 func (r *pageRequest) listErasures(before uint64, limit uint32, find string) (*lacunav1.ListErasuresResponse, error) {
@@ -107,9 +110,13 @@ func (r *pageRequest) certificate() (*printedCertificate, error) {
 		return nil, err
 	}
 	c := &printedCertificate{
-		Proved: proved, Limits: certificate.Limits, Facts: runs(read.Facts),
+		Proved: proved, Limits: certificate.Limits, Facts: runs(read.Facts), Partly: runs(read.Partly),
+		Warning: read.Warning(), StreamNames: uint64(len(read.StreamNames)),
 		Cascaded: uint64(len(read.Cascaded)), Reasons: uint64(len(read.Reasons)),
 		Names: uint64(len(read.Names)), Blobs: uint64(len(read.Blobs)), Surviving: uint64(len(read.Surviving)),
+	}
+	for _, debt := range read.Owed {
+		c.Owed = append(c.Owed, sentence(debt.What("–", maxRuns)+": "+debt.Why()))
 	}
 	for _, kept := range read.Withheld {
 		c.Withheld += kept.GetFacts()

@@ -31,7 +31,7 @@ func TestAnOfficerAnswersBothQuestionsAndSeesWhatIsLeft(t *testing.T) {
 	}
 	plan := b.plan("subject", "Eve Hart", "spellings", "take", "others", "leave")
 	plan.says("1 loses only the person's own fields", "The name of 1 stream", "recorded as owed")
-	b.confirm(plan).says("recorded as owed", "1 lost only part")
+	b.confirm(plan).says("recorded as owed", "1 lost only part", "NOT EVERYTHING WAS REMOVED")
 	b.get("/console/erasures").says("still owed")
 
 	b.get(fmt.Sprint("/console/entries/", guaranteed)).says("Part of this fact was erased", `"amount": 900`, `"guarantor": null`).lacks("Eve")

@@ -61,11 +61,11 @@ func TestADaemonTiersAndPublishes(t *testing.T) {
 	}
 	d.Damaged = true // the check at the end has no tier, so the daemon verifies instead
 	pages, err := lacunav1.NewAuditServiceClient(d.Conn(d.AdminToken)).VerifyDeep(t.Context(), new(lacunav1.VerifyDeepRequest))
-	for page := new(lacunav1.VerifyDeepResponse); page.GetBlobs() != 2; {
+	for page := new(lacunav1.VerifyDeepResponse); page.Blobs == nil; {
 		if err == nil {
 			page, err = pages.Recv()
 		}
-		if err != nil || len(page.GetFindings()) > 0 {
+		if err != nil || len(page.GetFindings()) > 0 || page.Blobs != nil && page.GetBlobs() != 3 { // two payloads and the stream's name
 			t.Fatal(page, err)
 		}
 	}
