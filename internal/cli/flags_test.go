@@ -23,6 +23,7 @@ var valuePairs = [][2]string{
 	{"1h", "2h"},
 	{"2026-03-01", "2026-03-02"},
 	{"reader", "auditor"},
+	{"take", "leave"},
 	{
 		"witness.example+8edb5068+BMhNj1m6N49xiy6LB48pTPTODjuOfb1dTtFKveX2aKrk",
 		"example.org/ledger+dfa0bb5e+AaDmjl1wGho4B1VmxsmpOhqme4xtcleEEWESpZhGXT6d",

@@ -29,7 +29,7 @@ func TestErasureFromSearchToCertificate(t *testing.T) {
 	found := b.post("/console/search", "kind", "subject", "text", " ada ").says("Facts about ada", "#1", "#2")
 
 	b.plan("subject", "ada").says("The content of 2 facts", "1 fact was derived from these")
-	plan := b.plan("subject", "ada", "cascade", "on").says("The content of 3 facts", "derived from #1")
+	plan := b.plan("subject", "ada", "cascade", "on", "others", "take").says("The content of 3 facts", "derived from #1")
 	b.confirm(plan, "understood", "").says("Nothing was erased")
 	b.confirm(plan, "plan", "").says("Nothing was erased")
 	b.confirm(plan, "reason", "ada asked", "policy", "gdpr-17").says("contains the subject's name", "ada asked")

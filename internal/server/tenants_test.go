@@ -160,11 +160,12 @@ func TestBackgroundVerificationReportsDamage(t *testing.T) {
 		return os.WriteFile(path, pack, 0o600)
 	}))
 	d.Restart()
-	waitUntil(t, "the damage is found", func() bool { return last().GetFindingCount() > 0 })
+	waitUntil(t, "the damage is found", func() bool { return last().GetFindingCount() > 1 })
 	if finding := last().GetFindings()[0]; finding.GetSeq() != 1 || finding.GetDamage() != "damaged-blob" {
 		t.Errorf("found %v", finding)
 	}
-	wantText(t, httpAs(t, d, "").do("GET", "/metrics", "").body, `lacuna_verification_findings{tenant="default"} 1`)
+	// One is the payload, and one the name of its stream.
+	wantText(t, httpAs(t, d, "").do("GET", "/metrics", "").body, `lacuna_verification_findings{tenant="default"} 2`)
 	wantText(t, httpAs(t, d, d.AdminToken).want(http.StatusInternalServerError, "GET", "entries/1/payload", "").body, lacunav1.ReasonDamaged)
 }
 
