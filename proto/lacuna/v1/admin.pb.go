@@ -111,7 +111,9 @@ type GetStatusResponse struct {
 	// Of those, the ones that were withheld and that nothing keeps any more.
 	OwedFree uint64 `protobuf:"varint,23,opt,name=owed_free,json=owedFree,proto3" json:"owed_free,omitempty"`
 	// Something could not be read, so both counts may be too low.
-	OwedUnsure    bool `protobuf:"varint,24,opt,name=owed_unsure,json=owedUnsure,proto3" json:"owed_unsure,omitempty"`
+	OwedUnsure bool `protobuf:"varint,24,opt,name=owed_unsure,json=owedUnsure,proto3" json:"owed_unsure,omitempty"`
+	// The consumers that the caller may list.
+	Consumers     []*Consumer `protobuf:"bytes,50,rep,name=consumers,proto3" json:"consumers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -326,6 +328,13 @@ func (x *GetStatusResponse) GetOwedUnsure() bool {
 		return x.OwedUnsure
 	}
 	return false
+}
+
+func (x *GetStatusResponse) GetConsumers() []*Consumer {
+	if x != nil {
+		return x.Consumers
+	}
+	return nil
 }
 
 // Something that is wrong while calls still succeed. It goes when its cause does.
@@ -1444,9 +1453,9 @@ var File_lacuna_v1_admin_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
+	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x18lacuna/v1/consumer.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
 	"\x10GetStatusRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xff\x06\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xb2\a\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x14\n" +
@@ -1475,7 +1484,8 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\x04owed\x18\x16 \x01(\x04R\x04owed\x12\x1b\n" +
 	"\towed_free\x18\x17 \x01(\x04R\bowedFree\x12\x1f\n" +
 	"\vowed_unsure\x18\x18 \x01(\bR\n" +
-	"owedUnsure\"M\n" +
+	"owedUnsure\x121\n" +
+	"\tconsumers\x182 \x03(\v2\x13.lacuna.v1.ConsumerR\tconsumers\"M\n" +
 	"\aTrouble\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -1602,69 +1612,71 @@ var file_lacuna_v1_admin_proto_goTypes = []any{
 	(*AdoptRequest)(nil),           // 18: lacuna.v1.AdoptRequest
 	(*AdoptResponse)(nil),          // 19: lacuna.v1.AdoptResponse
 	(*Verification_Finding)(nil),   // 20: lacuna.v1.Verification.Finding
-	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
-	(*v1.Principal)(nil),           // 22: lacuna.entry.v1.Principal
-	(Role)(0),                      // 23: lacuna.v1.Role
-	(*CreateSnapshotRequest)(nil),  // 24: lacuna.v1.CreateSnapshotRequest
-	(*ListSnapshotsRequest)(nil),   // 25: lacuna.v1.ListSnapshotsRequest
-	(*ForgetSnapshotRequest)(nil),  // 26: lacuna.v1.ForgetSnapshotRequest
-	(*ListStoresRequest)(nil),      // 27: lacuna.v1.ListStoresRequest
-	(*RetireStoreRequest)(nil),     // 28: lacuna.v1.RetireStoreRequest
-	(*CreateSnapshotResponse)(nil), // 29: lacuna.v1.CreateSnapshotResponse
-	(*ListSnapshotsResponse)(nil),  // 30: lacuna.v1.ListSnapshotsResponse
-	(*ForgetSnapshotResponse)(nil), // 31: lacuna.v1.ForgetSnapshotResponse
-	(*ListStoresResponse)(nil),     // 32: lacuna.v1.ListStoresResponse
-	(*RetireStoreResponse)(nil),    // 33: lacuna.v1.RetireStoreResponse
+	(*Consumer)(nil),               // 21: lacuna.v1.Consumer
+	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
+	(*v1.Principal)(nil),           // 23: lacuna.entry.v1.Principal
+	(Role)(0),                      // 24: lacuna.v1.Role
+	(*CreateSnapshotRequest)(nil),  // 25: lacuna.v1.CreateSnapshotRequest
+	(*ListSnapshotsRequest)(nil),   // 26: lacuna.v1.ListSnapshotsRequest
+	(*ForgetSnapshotRequest)(nil),  // 27: lacuna.v1.ForgetSnapshotRequest
+	(*ListStoresRequest)(nil),      // 28: lacuna.v1.ListStoresRequest
+	(*RetireStoreRequest)(nil),     // 29: lacuna.v1.RetireStoreRequest
+	(*CreateSnapshotResponse)(nil), // 30: lacuna.v1.CreateSnapshotResponse
+	(*ListSnapshotsResponse)(nil),  // 31: lacuna.v1.ListSnapshotsResponse
+	(*ForgetSnapshotResponse)(nil), // 32: lacuna.v1.ForgetSnapshotResponse
+	(*ListStoresResponse)(nil),     // 33: lacuna.v1.ListStoresResponse
+	(*RetireStoreResponse)(nil),    // 34: lacuna.v1.RetireStoreResponse
 }
 var file_lacuna_v1_admin_proto_depIdxs = []int32{
 	3,  // 0: lacuna.v1.GetStatusResponse.verification:type_name -> lacuna.v1.Verification
 	4,  // 1: lacuna.v1.GetStatusResponse.witnesses:type_name -> lacuna.v1.WitnessStatus
 	5,  // 2: lacuna.v1.GetStatusResponse.caller:type_name -> lacuna.v1.Caller
 	2,  // 3: lacuna.v1.GetStatusResponse.troubles:type_name -> lacuna.v1.Trouble
-	21, // 4: lacuna.v1.Verification.finished_at:type_name -> google.protobuf.Timestamp
-	20, // 5: lacuna.v1.Verification.findings:type_name -> lacuna.v1.Verification.Finding
-	21, // 6: lacuna.v1.WitnessStatus.cosigned_at:type_name -> google.protobuf.Timestamp
-	22, // 7: lacuna.v1.Caller.principal:type_name -> lacuna.entry.v1.Principal
-	23, // 8: lacuna.v1.Caller.roles:type_name -> lacuna.v1.Role
-	23, // 9: lacuna.v1.Token.roles:type_name -> lacuna.v1.Role
-	21, // 10: lacuna.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	22, // 11: lacuna.v1.Token.created_by:type_name -> lacuna.entry.v1.Principal
-	21, // 12: lacuna.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	23, // 13: lacuna.v1.CreateTokenRequest.roles:type_name -> lacuna.v1.Role
-	21, // 14: lacuna.v1.CreateTokenRequest.expires_at:type_name -> google.protobuf.Timestamp
-	6,  // 15: lacuna.v1.CreateTokenResponse.token:type_name -> lacuna.v1.Token
-	6,  // 16: lacuna.v1.ListTokensResponse.tokens:type_name -> lacuna.v1.Token
-	13, // 17: lacuna.v1.CreateTenantResponse.tenant:type_name -> lacuna.v1.Tenant
-	13, // 18: lacuna.v1.ListTenantsResponse.tenants:type_name -> lacuna.v1.Tenant
-	0,  // 19: lacuna.v1.AdminService.GetStatus:input_type -> lacuna.v1.GetStatusRequest
-	7,  // 20: lacuna.v1.AdminService.CreateToken:input_type -> lacuna.v1.CreateTokenRequest
-	9,  // 21: lacuna.v1.AdminService.ListTokens:input_type -> lacuna.v1.ListTokensRequest
-	11, // 22: lacuna.v1.AdminService.RevokeToken:input_type -> lacuna.v1.RevokeTokenRequest
-	24, // 23: lacuna.v1.AdminService.CreateSnapshot:input_type -> lacuna.v1.CreateSnapshotRequest
-	25, // 24: lacuna.v1.AdminService.ListSnapshots:input_type -> lacuna.v1.ListSnapshotsRequest
-	26, // 25: lacuna.v1.AdminService.ForgetSnapshot:input_type -> lacuna.v1.ForgetSnapshotRequest
-	27, // 26: lacuna.v1.AdminService.ListStores:input_type -> lacuna.v1.ListStoresRequest
-	28, // 27: lacuna.v1.AdminService.RetireStore:input_type -> lacuna.v1.RetireStoreRequest
-	14, // 28: lacuna.v1.AdminService.CreateTenant:input_type -> lacuna.v1.CreateTenantRequest
-	16, // 29: lacuna.v1.AdminService.ListTenants:input_type -> lacuna.v1.ListTenantsRequest
-	18, // 30: lacuna.v1.AdminService.Adopt:input_type -> lacuna.v1.AdoptRequest
-	1,  // 31: lacuna.v1.AdminService.GetStatus:output_type -> lacuna.v1.GetStatusResponse
-	8,  // 32: lacuna.v1.AdminService.CreateToken:output_type -> lacuna.v1.CreateTokenResponse
-	10, // 33: lacuna.v1.AdminService.ListTokens:output_type -> lacuna.v1.ListTokensResponse
-	12, // 34: lacuna.v1.AdminService.RevokeToken:output_type -> lacuna.v1.RevokeTokenResponse
-	29, // 35: lacuna.v1.AdminService.CreateSnapshot:output_type -> lacuna.v1.CreateSnapshotResponse
-	30, // 36: lacuna.v1.AdminService.ListSnapshots:output_type -> lacuna.v1.ListSnapshotsResponse
-	31, // 37: lacuna.v1.AdminService.ForgetSnapshot:output_type -> lacuna.v1.ForgetSnapshotResponse
-	32, // 38: lacuna.v1.AdminService.ListStores:output_type -> lacuna.v1.ListStoresResponse
-	33, // 39: lacuna.v1.AdminService.RetireStore:output_type -> lacuna.v1.RetireStoreResponse
-	15, // 40: lacuna.v1.AdminService.CreateTenant:output_type -> lacuna.v1.CreateTenantResponse
-	17, // 41: lacuna.v1.AdminService.ListTenants:output_type -> lacuna.v1.ListTenantsResponse
-	19, // 42: lacuna.v1.AdminService.Adopt:output_type -> lacuna.v1.AdoptResponse
-	31, // [31:43] is the sub-list for method output_type
-	19, // [19:31] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	21, // 4: lacuna.v1.GetStatusResponse.consumers:type_name -> lacuna.v1.Consumer
+	22, // 5: lacuna.v1.Verification.finished_at:type_name -> google.protobuf.Timestamp
+	20, // 6: lacuna.v1.Verification.findings:type_name -> lacuna.v1.Verification.Finding
+	22, // 7: lacuna.v1.WitnessStatus.cosigned_at:type_name -> google.protobuf.Timestamp
+	23, // 8: lacuna.v1.Caller.principal:type_name -> lacuna.entry.v1.Principal
+	24, // 9: lacuna.v1.Caller.roles:type_name -> lacuna.v1.Role
+	24, // 10: lacuna.v1.Token.roles:type_name -> lacuna.v1.Role
+	22, // 11: lacuna.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	23, // 12: lacuna.v1.Token.created_by:type_name -> lacuna.entry.v1.Principal
+	22, // 13: lacuna.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	24, // 14: lacuna.v1.CreateTokenRequest.roles:type_name -> lacuna.v1.Role
+	22, // 15: lacuna.v1.CreateTokenRequest.expires_at:type_name -> google.protobuf.Timestamp
+	6,  // 16: lacuna.v1.CreateTokenResponse.token:type_name -> lacuna.v1.Token
+	6,  // 17: lacuna.v1.ListTokensResponse.tokens:type_name -> lacuna.v1.Token
+	13, // 18: lacuna.v1.CreateTenantResponse.tenant:type_name -> lacuna.v1.Tenant
+	13, // 19: lacuna.v1.ListTenantsResponse.tenants:type_name -> lacuna.v1.Tenant
+	0,  // 20: lacuna.v1.AdminService.GetStatus:input_type -> lacuna.v1.GetStatusRequest
+	7,  // 21: lacuna.v1.AdminService.CreateToken:input_type -> lacuna.v1.CreateTokenRequest
+	9,  // 22: lacuna.v1.AdminService.ListTokens:input_type -> lacuna.v1.ListTokensRequest
+	11, // 23: lacuna.v1.AdminService.RevokeToken:input_type -> lacuna.v1.RevokeTokenRequest
+	25, // 24: lacuna.v1.AdminService.CreateSnapshot:input_type -> lacuna.v1.CreateSnapshotRequest
+	26, // 25: lacuna.v1.AdminService.ListSnapshots:input_type -> lacuna.v1.ListSnapshotsRequest
+	27, // 26: lacuna.v1.AdminService.ForgetSnapshot:input_type -> lacuna.v1.ForgetSnapshotRequest
+	28, // 27: lacuna.v1.AdminService.ListStores:input_type -> lacuna.v1.ListStoresRequest
+	29, // 28: lacuna.v1.AdminService.RetireStore:input_type -> lacuna.v1.RetireStoreRequest
+	14, // 29: lacuna.v1.AdminService.CreateTenant:input_type -> lacuna.v1.CreateTenantRequest
+	16, // 30: lacuna.v1.AdminService.ListTenants:input_type -> lacuna.v1.ListTenantsRequest
+	18, // 31: lacuna.v1.AdminService.Adopt:input_type -> lacuna.v1.AdoptRequest
+	1,  // 32: lacuna.v1.AdminService.GetStatus:output_type -> lacuna.v1.GetStatusResponse
+	8,  // 33: lacuna.v1.AdminService.CreateToken:output_type -> lacuna.v1.CreateTokenResponse
+	10, // 34: lacuna.v1.AdminService.ListTokens:output_type -> lacuna.v1.ListTokensResponse
+	12, // 35: lacuna.v1.AdminService.RevokeToken:output_type -> lacuna.v1.RevokeTokenResponse
+	30, // 36: lacuna.v1.AdminService.CreateSnapshot:output_type -> lacuna.v1.CreateSnapshotResponse
+	31, // 37: lacuna.v1.AdminService.ListSnapshots:output_type -> lacuna.v1.ListSnapshotsResponse
+	32, // 38: lacuna.v1.AdminService.ForgetSnapshot:output_type -> lacuna.v1.ForgetSnapshotResponse
+	33, // 39: lacuna.v1.AdminService.ListStores:output_type -> lacuna.v1.ListStoresResponse
+	34, // 40: lacuna.v1.AdminService.RetireStore:output_type -> lacuna.v1.RetireStoreResponse
+	15, // 41: lacuna.v1.AdminService.CreateTenant:output_type -> lacuna.v1.CreateTenantResponse
+	17, // 42: lacuna.v1.AdminService.ListTenants:output_type -> lacuna.v1.ListTenantsResponse
+	19, // 43: lacuna.v1.AdminService.Adopt:output_type -> lacuna.v1.AdoptResponse
+	32, // [32:44] is the sub-list for method output_type
+	20, // [20:32] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_admin_proto_init() }
@@ -1672,6 +1684,7 @@ func file_lacuna_v1_admin_proto_init() {
 	if File_lacuna_v1_admin_proto != nil {
 		return
 	}
+	file_lacuna_v1_consumer_proto_init()
 	file_lacuna_v1_roles_proto_init()
 	file_lacuna_v1_snapshot_proto_init()
 	type x struct{}

@@ -1794,9 +1794,14 @@ type Erasure struct {
 	// The erasure of which it took what was owed.
 	RestOf uint64 `protobuf:"varint,24,opt,name=rest_of,json=restOf,proto3" json:"rest_of,omitempty"`
 	// What it left and is still there beside `owed`, and is counted for a later erasure.
-	OwedLater     uint64 `protobuf:"varint,25,opt,name=owed_later,json=owedLater,proto3" json:"owed_later,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OwedLater uint64 `protobuf:"varint,25,opt,name=owed_later,json=owedLater,proto3" json:"owed_later,omitempty"`
+	// The consumers whose filters match something that it took, by name: those that have not said
+	// that they have forgotten it, those that have, and those that were removed without saying so.
+	Unconfirmed        []string `protobuf:"bytes,30,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	Confirmed          []string `protobuf:"bytes,31,rep,name=confirmed,proto3" json:"confirmed,omitempty"`
+	RemovedUnconfirmed []string `protobuf:"bytes,32,rep,name=removed_unconfirmed,json=removedUnconfirmed,proto3" json:"removed_unconfirmed,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Erasure) Reset() {
@@ -2004,6 +2009,27 @@ func (x *Erasure) GetOwedLater() uint64 {
 	return 0
 }
 
+func (x *Erasure) GetUnconfirmed() []string {
+	if x != nil {
+		return x.Unconfirmed
+	}
+	return nil
+}
+
+func (x *Erasure) GetConfirmed() []string {
+	if x != nil {
+		return x.Confirmed
+	}
+	return nil
+}
+
+func (x *Erasure) GetRemovedUnconfirmed() []string {
+	if x != nil {
+		return x.RemovedUnconfirmed
+	}
+	return nil
+}
+
 // The free text of an erasure or a hold.
 type Reason struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2184,7 +2210,9 @@ type ListErasuresRequest struct {
 	// The origin that `before` came with.
 	Origin string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	// Keeps those that still owe something.
-	Owed          bool `protobuf:"varint,7,opt,name=owed,proto3" json:"owed,omitempty"`
+	Owed bool `protobuf:"varint,7,opt,name=owed,proto3" json:"owed,omitempty"`
+	// Keeps those that a consumer has yet to confirm.
+	Unconfirmed   bool `protobuf:"varint,10,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2264,6 +2292,13 @@ func (x *ListErasuresRequest) GetOrigin() string {
 func (x *ListErasuresRequest) GetOwed() bool {
 	if x != nil {
 		return x.Owed
+	}
+	return false
+}
+
+func (x *ListErasuresRequest) GetUnconfirmed() bool {
+	if x != nil {
+		return x.Unconfirmed
 	}
 	return false
 }
@@ -4167,7 +4202,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x04plan\x18\x03 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\x12\x18\n" +
 	"\anotices\x18\x04 \x03(\tR\anotices\x12\x1a\n" +
 	"\bcomplete\x18\x05 \x01(\bR\bcomplete\x12,\n" +
-	"\awaiting\x18\x06 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\x95\a\n" +
+	"\awaiting\x18\x06 \x01(\v2\x12.lacuna.v1.WaitingR\awaiting\"\x86\b\n" +
 	"\aErasure\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x129\n" +
 	"\n" +
@@ -4201,7 +4236,10 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\towed_free\x18\x17 \x01(\x04R\bowedFree\x12\x17\n" +
 	"\arest_of\x18\x18 \x01(\x04R\x06restOf\x12\x1d\n" +
 	"\n" +
-	"owed_later\x18\x19 \x01(\x04R\towedLater\"a\n" +
+	"owed_later\x18\x19 \x01(\x04R\towedLater\x12 \n" +
+	"\vunconfirmed\x18\x1e \x03(\tR\vunconfirmed\x12\x1c\n" +
+	"\tconfirmed\x18\x1f \x03(\tR\tconfirmed\x12/\n" +
+	"\x13removed_unconfirmed\x18  \x03(\tR\x12removedUnconfirmed\"a\n" +
 	"\x06Reason\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12)\n" +
 	"\x06erased\x18\x02 \x01(\v2\x11.lacuna.v1.MarkerR\x06erased\x12\x18\n" +
@@ -4211,7 +4249,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
 	"\x06origin\x18\x03 \x01(\tR\x06origin\"B\n" +
 	"\x12GetErasureResponse\x12,\n" +
-	"\aerasure\x18\x01 \x01(\v2\x12.lacuna.v1.ErasureR\aerasure\"\xbb\x01\n" +
+	"\aerasure\x18\x01 \x01(\v2\x12.lacuna.v1.ErasureR\aerasure\"\xdd\x01\n" +
 	"\x13ListErasuresRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x04R\x06before\x12\x14\n" +
@@ -4221,7 +4259,9 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"incomplete\x18\x05 \x01(\bR\n" +
 	"incomplete\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06origin\x12\x12\n" +
-	"\x04owed\x18\a \x01(\bR\x04owed\"\x9b\x01\n" +
+	"\x04owed\x18\a \x01(\bR\x04owed\x12 \n" +
+	"\vunconfirmed\x18\n" +
+	" \x01(\bR\vunconfirmed\"\x9b\x01\n" +
 	"\x14ListErasuresResponse\x12.\n" +
 	"\berasures\x18\x01 \x03(\v2\x12.lacuna.v1.ErasureR\berasures\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\x12'\n" +

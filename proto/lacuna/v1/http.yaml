@@ -13,6 +13,12 @@ http:
        additional_bindings: [{post: "/api/v1/tenants/{tenant}/subscription", body: "*"}]}
     - {selector: lacuna.v1.LedgerService.CancelUpload, post: "/api/v1/tenants/{tenant}/blobs/cancel", body: "*"}
 
+    - {selector: lacuna.v1.ConsumerService.CreateConsumer, post: "/api/v1/tenants/{tenant}/consumers", body: "*"}
+    - {selector: lacuna.v1.ConsumerService.ListConsumers, get: "/api/v1/tenants/{tenant}/consumers"}
+    - {selector: lacuna.v1.ConsumerService.ReadConsumer, post: "/api/v1/tenants/{tenant}/consumers/{name}/read", body: "*"}
+    - {selector: lacuna.v1.ConsumerService.Acknowledge, post: "/api/v1/tenants/{tenant}/consumers/{name}/ack", body: "*"}
+    - {selector: lacuna.v1.ConsumerService.RemoveConsumer, post: "/api/v1/tenants/{tenant}/consumers/{name}/remove", body: "*"}
+
     - {selector: lacuna.v1.AuditService.GetCheckpoint, get: "/api/v1/tenants/{tenant}/checkpoint"}
     - {selector: lacuna.v1.AuditService.ReadEntries, get: "/api/v1/tenants/{tenant}/chain/entries"}
     - {selector: lacuna.v1.AuditService.ReadShreddings, get: "/api/v1/tenants/{tenant}/chain/shreddings"}

@@ -40,5 +40,13 @@ const (
 	MaxSearchSize = 1024
 )
 
+// The limits of ConsumerService.
+const (
+	// MaxConsumers is the most consumers of one tenant.
+	MaxConsumers = 256
+	// ReaderPatience is how long a reader may leave what it was sent without any acknowledgement, before one that waits takes over.
+	ReaderPatience = 15 * time.Second
+)
+
 // ClaimPrefix starts a reference to an upload.
 const ClaimPrefix = "claim:"

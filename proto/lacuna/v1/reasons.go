@@ -15,9 +15,11 @@ const (
 	// ReasonRestored is FAILED_PRECONDITION, with "origin" and "resume": a restore lost a seq of the request,
 	// or may have. Drop what was learnt of the entries from "resume" on, and go on from there under "origin".
 	ReasonRestored = "RESTORED"
+	// ReasonReplaced is ABORTED: the reader no longer has its consumer. Read again, which waits for its turn.
+	ReasonReplaced = "READER_REPLACED"
 	// ReasonIDConflict is ALREADY_EXISTS: the id belongs to a different fact.
 	ReasonIDConflict = "ID_CONFLICT"
-	// ReasonExists is ALREADY_EXISTS, for a token or a tenant.
+	// ReasonExists is ALREADY_EXISTS, for a token, a tenant or a consumer.
 	ReasonExists = "NAME_TAKEN"
 	// ReasonNotFound is NOT_FOUND.
 	ReasonNotFound = "NOT_FOUND"

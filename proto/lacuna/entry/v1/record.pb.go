@@ -491,6 +491,9 @@ type Record struct {
 	//	*Record_Repeal
 	//	*Record_Request
 	//	*Record_Rejection
+	//	*Record_Consumer
+	//	*Record_Confirmation
+	//	*Record_Dismissal
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -727,6 +730,33 @@ func (x *Record) GetRejection() *Rejection {
 	return nil
 }
 
+func (x *Record) GetConsumer() *Consumer {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Consumer); ok {
+			return x.Consumer
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetConfirmation() *Confirmation {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Confirmation); ok {
+			return x.Confirmation
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetDismissal() *Dismissal {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Dismissal); ok {
+			return x.Dismissal
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -811,6 +841,18 @@ type Record_Rejection struct {
 	Rejection *Rejection `protobuf:"bytes,22,opt,name=rejection,proto3,oneof"`
 }
 
+type Record_Consumer struct {
+	Consumer *Consumer `protobuf:"bytes,25,opt,name=consumer,proto3,oneof"`
+}
+
+type Record_Confirmation struct {
+	Confirmation *Confirmation `protobuf:"bytes,26,opt,name=confirmation,proto3,oneof"`
+}
+
+type Record_Dismissal struct {
+	Dismissal *Dismissal `protobuf:"bytes,27,opt,name=dismissal,proto3,oneof"`
+}
+
 func (*Record_Opening) isRecord_Kind() {}
 
 func (*Record_Erasure) isRecord_Kind() {}
@@ -850,6 +892,12 @@ func (*Record_Repeal) isRecord_Kind() {}
 func (*Record_Request) isRecord_Kind() {}
 
 func (*Record_Rejection) isRecord_Kind() {}
+
+func (*Record_Consumer) isRecord_Kind() {}
+
+func (*Record_Confirmation) isRecord_Kind() {}
+
+func (*Record_Dismissal) isRecord_Kind() {}
 
 // Where and when a record was first made.
 type Repeat struct {
@@ -1431,7 +1479,9 @@ type Completion struct {
 	// Whether a deletion ledger recorded the removal.
 	Recorded bool `protobuf:"varint,3,opt,name=recorded,proto3" json:"recorded,omitempty"`
 	// The stores that were retired before they could be scrubbed, and may still hold the secrets.
-	Retired       []string `protobuf:"bytes,4,rep,name=retired,proto3" json:"retired,omitempty"`
+	Retired []string `protobuf:"bytes,4,rep,name=retired,proto3" json:"retired,omitempty"`
+	// The consumers whose filters match something that the erasure took, oldest first. Each has it unconfirmed until a confirmation lists it.
+	Consumers     []*Recipient `protobuf:"bytes,5,rep,name=consumers,proto3" json:"consumers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1494,6 +1544,67 @@ func (x *Completion) GetRetired() []string {
 	return nil
 }
 
+func (x *Completion) GetConsumers() []*Recipient {
+	if x != nil {
+		return x.Consumers
+	}
+	return nil
+}
+
+// A consumer that may have been given what an erasure took.
+type Recipient struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The seq of the entry that created it.
+	Consumer      uint64 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recipient) Reset() {
+	*x = Recipient{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recipient) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recipient) ProtoMessage() {}
+
+func (x *Recipient) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recipient.ProtoReflect.Descriptor instead.
+func (*Recipient) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Recipient) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
+}
+
+func (x *Recipient) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 // Forbids erasure until it is released. It is on facts, or on streams, or on subjects.
 type Hold struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1510,7 +1621,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1522,7 +1633,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[12]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1535,7 +1646,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{12}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Hold) GetFacts() []uint64 {
@@ -1584,7 +1695,7 @@ type Extension struct {
 
 func (x *Extension) Reset() {
 	*x = Extension{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1596,7 +1707,7 @@ func (x *Extension) String() string {
 func (*Extension) ProtoMessage() {}
 
 func (x *Extension) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[13]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1609,7 +1720,7 @@ func (x *Extension) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extension.ProtoReflect.Descriptor instead.
 func (*Extension) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{13}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Extension) GetHold() uint64 {
@@ -1636,7 +1747,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1759,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[14]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1772,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{14}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Release) GetHold() uint64 {
@@ -1697,7 +1808,7 @@ type Retention struct {
 
 func (x *Retention) Reset() {
 	*x = Retention{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1820,7 @@ func (x *Retention) String() string {
 func (*Retention) ProtoMessage() {}
 
 func (x *Retention) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[15]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +1833,7 @@ func (x *Retention) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retention.ProtoReflect.Descriptor instead.
 func (*Retention) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Retention) GetPolicy() string {
@@ -1786,7 +1897,7 @@ type Repeal struct {
 
 func (x *Repeal) Reset() {
 	*x = Repeal{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1909,7 @@ func (x *Repeal) String() string {
 func (*Repeal) ProtoMessage() {}
 
 func (x *Repeal) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[16]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1922,7 @@ func (x *Repeal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repeal.ProtoReflect.Descriptor instead.
 func (*Repeal) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Repeal) GetRule() uint64 {
@@ -1843,7 +1954,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +1966,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[17]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +1979,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{17}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Request) GetErasure() bool {
@@ -1917,7 +2028,7 @@ type Rejection struct {
 
 func (x *Rejection) Reset() {
 	*x = Rejection{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2040,7 @@ func (x *Rejection) String() string {
 func (*Rejection) ProtoMessage() {}
 
 func (x *Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[18]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2053,7 @@ func (x *Rejection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejection.ProtoReflect.Descriptor instead.
 func (*Rejection) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{18}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Rejection) GetRequest() uint64 {
@@ -1968,7 +2079,7 @@ type Upgrade struct {
 
 func (x *Upgrade) Reset() {
 	*x = Upgrade{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1980,7 +2091,7 @@ func (x *Upgrade) String() string {
 func (*Upgrade) ProtoMessage() {}
 
 func (x *Upgrade) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[19]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1993,7 +2104,326 @@ func (x *Upgrade) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upgrade.ProtoReflect.Descriptor instead.
 func (*Upgrade) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{19}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{20}
+}
+
+// A consumer is created for the entry's principal, or amended. Exactly one of name and amends is set.
+type Consumer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// In an amendment it has only names, which are added: a new spelling, or a name that has returned.
+	Filter *ConsumerFilter `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	// The seq of the entry that created the consumer.
+	Amends uint64 `protobuf:"varint,3,opt,name=amends,proto3" json:"amends,omitempty"`
+	// In an amendment, if not 0: the consumer is sent everything from this seq on again.
+	Rewind uint64 `protobuf:"varint,4,opt,name=rewind,proto3" json:"rewind,omitempty"`
+	// In an amendment: a restore has lost the entries from `rewind` on, and the consumer must drop what it has of them.
+	Restored      bool `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consumer) Reset() {
+	*x = Consumer{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consumer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consumer) ProtoMessage() {}
+
+func (x *Consumer) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
+func (*Consumer) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Consumer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Consumer) GetFilter() *ConsumerFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *Consumer) GetAmends() uint64 {
+	if x != nil {
+		return x.Amends
+	}
+	return 0
+}
+
+func (x *Consumer) GetRewind() uint64 {
+	if x != nil {
+		return x.Rewind
+	}
+	return 0
+}
+
+func (x *Consumer) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
+}
+
+// The facts that a consumer gets. A fact must match every field that is set.
+type ConsumerFilter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A fact must have one of the subjects in `names`, and be in one of the streams there or in `stream`.
+	BySubject bool `protobuf:"varint,1,opt,name=by_subject,json=bySubject,proto3" json:"by_subject,omitempty"`
+	ByStream  bool `protobuf:"varint,2,opt,name=by_stream,json=byStream,proto3" json:"by_stream,omitempty"`
+	// Citing a name here neither keeps it alive nor forbids its erasure.
+	Names []*BlobRef `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
+	// A stream that format 1 named.
+	Stream string `protobuf:"bytes,4,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Ascending.
+	Types       []string `protobuf:"bytes,5,rep,name=types,proto3" json:"types,omitempty"`
+	DerivedFrom uint64   `protobuf:"varint,6,opt,name=derived_from,json=derivedFrom,proto3" json:"derived_from,omitempty"`
+	// Includes the entries that are not facts.
+	All           bool                   `protobuf:"varint,7,opt,name=all,proto3" json:"all,omitempty"`
+	ValidFrom     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=valid_from,json=validFrom,proto3" json:"valid_from,omitempty"`
+	ValidTo       *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=valid_to,json=validTo,proto3" json:"valid_to,omitempty"`
+	RecordedFrom  *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=recorded_from,json=recordedFrom,proto3" json:"recorded_from,omitempty"`
+	RecordedTo    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=recorded_to,json=recordedTo,proto3" json:"recorded_to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConsumerFilter) Reset() {
+	*x = ConsumerFilter{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConsumerFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConsumerFilter) ProtoMessage() {}
+
+func (x *ConsumerFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConsumerFilter.ProtoReflect.Descriptor instead.
+func (*ConsumerFilter) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ConsumerFilter) GetBySubject() bool {
+	if x != nil {
+		return x.BySubject
+	}
+	return false
+}
+
+func (x *ConsumerFilter) GetByStream() bool {
+	if x != nil {
+		return x.ByStream
+	}
+	return false
+}
+
+func (x *ConsumerFilter) GetNames() []*BlobRef {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *ConsumerFilter) GetStream() string {
+	if x != nil {
+		return x.Stream
+	}
+	return ""
+}
+
+func (x *ConsumerFilter) GetTypes() []string {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *ConsumerFilter) GetDerivedFrom() uint64 {
+	if x != nil {
+		return x.DerivedFrom
+	}
+	return 0
+}
+
+func (x *ConsumerFilter) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+func (x *ConsumerFilter) GetValidFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ValidFrom
+	}
+	return nil
+}
+
+func (x *ConsumerFilter) GetValidTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ValidTo
+	}
+	return nil
+}
+
+func (x *ConsumerFilter) GetRecordedFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RecordedFrom
+	}
+	return nil
+}
+
+func (x *ConsumerFilter) GetRecordedTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RecordedTo
+	}
+	return nil
+}
+
+// A consumer's own statement that it has forgotten what some erasures listed, and what a restore lost.
+type Confirmation struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Consumer uint64                 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	// Ascending.
+	Erasures []uint64 `protobuf:"varint,2,rep,packed,name=erasures,proto3" json:"erasures,omitempty"`
+	// The seq that it acknowledged.
+	Through       uint64 `protobuf:"varint,3,opt,name=through,proto3" json:"through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Confirmation) Reset() {
+	*x = Confirmation{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Confirmation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Confirmation) ProtoMessage() {}
+
+func (x *Confirmation) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Confirmation.ProtoReflect.Descriptor instead.
+func (*Confirmation) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Confirmation) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
+}
+
+func (x *Confirmation) GetErasures() []uint64 {
+	if x != nil {
+		return x.Erasures
+	}
+	return nil
+}
+
+func (x *Confirmation) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+// A consumer is removed. What it has not confirmed stays unconfirmed.
+type Dismissal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumer      uint64                 `protobuf:"varint,1,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dismissal) Reset() {
+	*x = Dismissal{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dismissal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dismissal) ProtoMessage() {}
+
+func (x *Dismissal) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
+func (*Dismissal) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Dismissal) GetConsumer() uint64 {
+	if x != nil {
+		return x.Consumer
+	}
+	return 0
 }
 
 // Content that waits for a fact to cite it.
@@ -2007,7 +2437,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2449,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[20]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2462,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{20}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Upload) GetBlob() *BlobRef {
@@ -2061,7 +2491,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2073,7 +2503,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[21]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2086,7 +2516,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{21}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Expiry) GetBlobs() []*BlobRef {
@@ -2117,7 +2547,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[22]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2129,7 +2559,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[22]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2142,7 +2572,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{22}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Credential) GetName() string {
@@ -2183,7 +2613,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[23]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2625,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[23]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2638,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{23}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Revocation) GetCredential() uint64 {
@@ -2234,7 +2664,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[24]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +2676,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[24]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +2689,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{24}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Export) GetSubject() uint64 {
@@ -2305,7 +2735,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[25]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2317,7 +2747,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[25]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2330,7 +2760,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{25}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Store) GetKeys() string {
@@ -2358,7 +2788,7 @@ type Retirement struct {
 
 func (x *Retirement) Reset() {
 	*x = Retirement{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +2800,7 @@ func (x *Retirement) String() string {
 func (*Retirement) ProtoMessage() {}
 
 func (x *Retirement) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +2813,7 @@ func (x *Retirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retirement.ProtoReflect.Descriptor instead.
 func (*Retirement) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{26}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Retirement) GetStore() uint64 {
@@ -2408,7 +2838,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2420,7 +2850,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2433,7 +2863,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{27}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Snapshot) GetStore() uint64 {
@@ -2483,7 +2913,7 @@ type Restoration struct {
 
 func (x *Restoration) Reset() {
 	*x = Restoration{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2495,7 +2925,7 @@ func (x *Restoration) String() string {
 func (*Restoration) ProtoMessage() {}
 
 func (x *Restoration) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2508,7 +2938,7 @@ func (x *Restoration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoration.ProtoReflect.Descriptor instead.
 func (*Restoration) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{28}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Restoration) GetOrigin() string {
@@ -2564,7 +2994,7 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"digestOnly\"=\n" +
 	"\x06BlobId\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1b\n" +
-	"\tkey_check\x18\x02 \x01(\x06R\bkeyCheck\"\xd7\t\n" +
+	"\tkey_check\x18\x02 \x01(\x06R\bkeyCheck\"\x91\v\n" +
 	"\x06Record\x120\n" +
 	"\x06reason\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x06reason\x121\n" +
 	"\arepeats\x18\x02 \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\x124\n" +
@@ -2596,7 +3026,10 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\textension\x18\x13 \x01(\v2\x1a.lacuna.entry.v1.ExtensionH\x00R\textension\x121\n" +
 	"\x06repeal\x18\x14 \x01(\v2\x17.lacuna.entry.v1.RepealH\x00R\x06repeal\x124\n" +
 	"\arequest\x18\x15 \x01(\v2\x18.lacuna.entry.v1.RequestH\x00R\arequest\x12:\n" +
-	"\trejection\x18\x16 \x01(\v2\x1a.lacuna.entry.v1.RejectionH\x00R\trejectionB\x06\n" +
+	"\trejection\x18\x16 \x01(\v2\x1a.lacuna.entry.v1.RejectionH\x00R\trejection\x127\n" +
+	"\bconsumer\x18\x19 \x01(\v2\x19.lacuna.entry.v1.ConsumerH\x00R\bconsumer\x12C\n" +
+	"\fconfirmation\x18\x1a \x01(\v2\x1d.lacuna.entry.v1.ConfirmationH\x00R\fconfirmation\x12:\n" +
+	"\tdismissal\x18\x1b \x01(\v2\x1a.lacuna.entry.v1.DismissalH\x00R\tdismissalB\x06\n" +
 	"\x04kind\"S\n" +
 	"\x06Repeat\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x10\n" +
@@ -2644,13 +3077,17 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\x02by\x18\x02 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\x02by\"0\n" +
 	"\bWithheld\x12\x0e\n" +
 	"\x02by\x18\x01 \x01(\x04R\x02by\x12\x14\n" +
-	"\x05facts\x18\x02 \x01(\x04R\x05facts\"t\n" +
+	"\x05facts\x18\x02 \x01(\x04R\x05facts\"\xae\x01\n" +
 	"\n" +
 	"Completion\x12\x18\n" +
 	"\aerasure\x18\x01 \x01(\x04R\aerasure\x12\x16\n" +
 	"\x06stores\x18\x02 \x03(\tR\x06stores\x12\x1a\n" +
 	"\brecorded\x18\x03 \x01(\bR\brecorded\x12\x18\n" +
-	"\aretired\x18\x04 \x03(\tR\aretired\"\xb2\x01\n" +
+	"\aretired\x18\x04 \x03(\tR\aretired\x128\n" +
+	"\tconsumers\x18\x05 \x03(\v2\x1a.lacuna.entry.v1.RecipientR\tconsumers\";\n" +
+	"\tRecipient\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xb2\x01\n" +
 	"\x04Hold\x12\x14\n" +
 	"\x05facts\x18\x01 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x122\n" +
@@ -2684,7 +3121,35 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\tRejection\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\x04R\arequest\x12\x18\n" +
 	"\aexpired\x18\x02 \x01(\bR\aexpired\"\t\n" +
-	"\aUpgrade\"q\n" +
+	"\aUpgrade\"\xa3\x01\n" +
+	"\bConsumer\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x127\n" +
+	"\x06filter\x18\x02 \x01(\v2\x1f.lacuna.entry.v1.ConsumerFilterR\x06filter\x12\x16\n" +
+	"\x06amends\x18\x03 \x01(\x04R\x06amends\x12\x16\n" +
+	"\x06rewind\x18\x04 \x01(\x04R\x06rewind\x12\x1a\n" +
+	"\brestored\x18\x05 \x01(\bR\brestored\"\xcf\x03\n" +
+	"\x0eConsumerFilter\x12\x1d\n" +
+	"\n" +
+	"by_subject\x18\x01 \x01(\bR\tbySubject\x12\x1b\n" +
+	"\tby_stream\x18\x02 \x01(\bR\bbyStream\x12.\n" +
+	"\x05names\x18\x03 \x03(\v2\x18.lacuna.entry.v1.BlobRefR\x05names\x12\x16\n" +
+	"\x06stream\x18\x04 \x01(\tR\x06stream\x12\x14\n" +
+	"\x05types\x18\x05 \x03(\tR\x05types\x12!\n" +
+	"\fderived_from\x18\x06 \x01(\x04R\vderivedFrom\x12\x10\n" +
+	"\x03all\x18\a \x01(\bR\x03all\x129\n" +
+	"\n" +
+	"valid_from\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tvalidFrom\x125\n" +
+	"\bvalid_to\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\avalidTo\x12?\n" +
+	"\rrecorded_from\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\frecordedFrom\x12;\n" +
+	"\vrecorded_to\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"recordedTo\"`\n" +
+	"\fConfirmation\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\x12\x1a\n" +
+	"\berasures\x18\x02 \x03(\x04R\berasures\x12\x18\n" +
+	"\athrough\x18\x03 \x01(\x04R\athrough\"'\n" +
+	"\tDismissal\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x01(\x04R\bconsumer\"q\n" +
 	"\x06Upload\x12,\n" +
 	"\x04blob\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x04blob\x129\n" +
 	"\n" +
@@ -2772,7 +3237,7 @@ func file_lacuna_entry_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_lacuna_entry_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_lacuna_entry_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_lacuna_entry_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_lacuna_entry_v1_record_proto_goTypes = []any{
 	(Source)(0),                   // 0: lacuna.entry.v1.Source
 	(Sharing)(0),                  // 1: lacuna.entry.v1.Sharing
@@ -2790,24 +3255,29 @@ var file_lacuna_entry_v1_record_proto_goTypes = []any{
 	(*Approval)(nil),              // 13: lacuna.entry.v1.Approval
 	(*Withheld)(nil),              // 14: lacuna.entry.v1.Withheld
 	(*Completion)(nil),            // 15: lacuna.entry.v1.Completion
-	(*Hold)(nil),                  // 16: lacuna.entry.v1.Hold
-	(*Extension)(nil),             // 17: lacuna.entry.v1.Extension
-	(*Release)(nil),               // 18: lacuna.entry.v1.Release
-	(*Retention)(nil),             // 19: lacuna.entry.v1.Retention
-	(*Repeal)(nil),                // 20: lacuna.entry.v1.Repeal
-	(*Request)(nil),               // 21: lacuna.entry.v1.Request
-	(*Rejection)(nil),             // 22: lacuna.entry.v1.Rejection
-	(*Upgrade)(nil),               // 23: lacuna.entry.v1.Upgrade
-	(*Upload)(nil),                // 24: lacuna.entry.v1.Upload
-	(*Expiry)(nil),                // 25: lacuna.entry.v1.Expiry
-	(*Credential)(nil),            // 26: lacuna.entry.v1.Credential
-	(*Revocation)(nil),            // 27: lacuna.entry.v1.Revocation
-	(*Export)(nil),                // 28: lacuna.entry.v1.Export
-	(*Store)(nil),                 // 29: lacuna.entry.v1.Store
-	(*Retirement)(nil),            // 30: lacuna.entry.v1.Retirement
-	(*Snapshot)(nil),              // 31: lacuna.entry.v1.Snapshot
-	(*Restoration)(nil),           // 32: lacuna.entry.v1.Restoration
-	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(*Recipient)(nil),             // 16: lacuna.entry.v1.Recipient
+	(*Hold)(nil),                  // 17: lacuna.entry.v1.Hold
+	(*Extension)(nil),             // 18: lacuna.entry.v1.Extension
+	(*Release)(nil),               // 19: lacuna.entry.v1.Release
+	(*Retention)(nil),             // 20: lacuna.entry.v1.Retention
+	(*Repeal)(nil),                // 21: lacuna.entry.v1.Repeal
+	(*Request)(nil),               // 22: lacuna.entry.v1.Request
+	(*Rejection)(nil),             // 23: lacuna.entry.v1.Rejection
+	(*Upgrade)(nil),               // 24: lacuna.entry.v1.Upgrade
+	(*Consumer)(nil),              // 25: lacuna.entry.v1.Consumer
+	(*ConsumerFilter)(nil),        // 26: lacuna.entry.v1.ConsumerFilter
+	(*Confirmation)(nil),          // 27: lacuna.entry.v1.Confirmation
+	(*Dismissal)(nil),             // 28: lacuna.entry.v1.Dismissal
+	(*Upload)(nil),                // 29: lacuna.entry.v1.Upload
+	(*Expiry)(nil),                // 30: lacuna.entry.v1.Expiry
+	(*Credential)(nil),            // 31: lacuna.entry.v1.Credential
+	(*Revocation)(nil),            // 32: lacuna.entry.v1.Revocation
+	(*Export)(nil),                // 33: lacuna.entry.v1.Export
+	(*Store)(nil),                 // 34: lacuna.entry.v1.Store
+	(*Retirement)(nil),            // 35: lacuna.entry.v1.Retirement
+	(*Snapshot)(nil),              // 36: lacuna.entry.v1.Snapshot
+	(*Restoration)(nil),           // 37: lacuna.entry.v1.Restoration
+	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
 }
 var file_lacuna_entry_v1_record_proto_depIdxs = []int32{
 	0,  // 0: lacuna.entry.v1.Principal.source:type_name -> lacuna.entry.v1.Source
@@ -2817,54 +3287,64 @@ var file_lacuna_entry_v1_record_proto_depIdxs = []int32{
 	9,  // 4: lacuna.entry.v1.Record.opening:type_name -> lacuna.entry.v1.Opening
 	10, // 5: lacuna.entry.v1.Record.erasure:type_name -> lacuna.entry.v1.Erasure
 	15, // 6: lacuna.entry.v1.Record.completion:type_name -> lacuna.entry.v1.Completion
-	16, // 7: lacuna.entry.v1.Record.hold:type_name -> lacuna.entry.v1.Hold
-	18, // 8: lacuna.entry.v1.Record.release:type_name -> lacuna.entry.v1.Release
-	19, // 9: lacuna.entry.v1.Record.retention:type_name -> lacuna.entry.v1.Retention
-	24, // 10: lacuna.entry.v1.Record.upload:type_name -> lacuna.entry.v1.Upload
-	25, // 11: lacuna.entry.v1.Record.expiry:type_name -> lacuna.entry.v1.Expiry
-	26, // 12: lacuna.entry.v1.Record.credential:type_name -> lacuna.entry.v1.Credential
-	27, // 13: lacuna.entry.v1.Record.revocation:type_name -> lacuna.entry.v1.Revocation
-	28, // 14: lacuna.entry.v1.Record.export:type_name -> lacuna.entry.v1.Export
-	29, // 15: lacuna.entry.v1.Record.store:type_name -> lacuna.entry.v1.Store
-	30, // 16: lacuna.entry.v1.Record.retirement:type_name -> lacuna.entry.v1.Retirement
-	31, // 17: lacuna.entry.v1.Record.snapshot:type_name -> lacuna.entry.v1.Snapshot
-	32, // 18: lacuna.entry.v1.Record.restoration:type_name -> lacuna.entry.v1.Restoration
-	23, // 19: lacuna.entry.v1.Record.upgrade:type_name -> lacuna.entry.v1.Upgrade
-	17, // 20: lacuna.entry.v1.Record.extension:type_name -> lacuna.entry.v1.Extension
-	20, // 21: lacuna.entry.v1.Record.repeal:type_name -> lacuna.entry.v1.Repeal
-	21, // 22: lacuna.entry.v1.Record.request:type_name -> lacuna.entry.v1.Request
-	22, // 23: lacuna.entry.v1.Record.rejection:type_name -> lacuna.entry.v1.Rejection
-	2,  // 24: lacuna.entry.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
-	4,  // 25: lacuna.entry.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
-	11, // 26: lacuna.entry.v1.Erasure.entries:type_name -> lacuna.entry.v1.Erased
-	5,  // 27: lacuna.entry.v1.Erasure.uncited:type_name -> lacuna.entry.v1.BlobRef
-	5,  // 28: lacuna.entry.v1.Erasure.named:type_name -> lacuna.entry.v1.BlobRef
-	14, // 29: lacuna.entry.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
-	12, // 30: lacuna.entry.v1.Erasure.owed:type_name -> lacuna.entry.v1.Owed
-	13, // 31: lacuna.entry.v1.Erasure.approval:type_name -> lacuna.entry.v1.Approval
-	6,  // 32: lacuna.entry.v1.Erased.blobs:type_name -> lacuna.entry.v1.BlobId
-	5,  // 33: lacuna.entry.v1.Owed.blob:type_name -> lacuna.entry.v1.BlobRef
-	3,  // 34: lacuna.entry.v1.Owed.cause:type_name -> lacuna.entry.v1.Cause
-	4,  // 35: lacuna.entry.v1.Approval.by:type_name -> lacuna.entry.v1.Principal
-	5,  // 36: lacuna.entry.v1.Hold.subject:type_name -> lacuna.entry.v1.BlobRef
-	5,  // 37: lacuna.entry.v1.Hold.names:type_name -> lacuna.entry.v1.BlobRef
-	5,  // 38: lacuna.entry.v1.Extension.names:type_name -> lacuna.entry.v1.BlobRef
-	13, // 39: lacuna.entry.v1.Release.approval:type_name -> lacuna.entry.v1.Approval
-	13, // 40: lacuna.entry.v1.Retention.approval:type_name -> lacuna.entry.v1.Approval
-	13, // 41: lacuna.entry.v1.Repeal.approval:type_name -> lacuna.entry.v1.Approval
-	18, // 42: lacuna.entry.v1.Request.release:type_name -> lacuna.entry.v1.Release
-	19, // 43: lacuna.entry.v1.Request.retention:type_name -> lacuna.entry.v1.Retention
-	20, // 44: lacuna.entry.v1.Request.repeal:type_name -> lacuna.entry.v1.Repeal
-	33, // 45: lacuna.entry.v1.Request.expires_at:type_name -> google.protobuf.Timestamp
-	5,  // 46: lacuna.entry.v1.Upload.blob:type_name -> lacuna.entry.v1.BlobRef
-	33, // 47: lacuna.entry.v1.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	5,  // 48: lacuna.entry.v1.Expiry.blobs:type_name -> lacuna.entry.v1.BlobRef
-	33, // 49: lacuna.entry.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	17, // 7: lacuna.entry.v1.Record.hold:type_name -> lacuna.entry.v1.Hold
+	19, // 8: lacuna.entry.v1.Record.release:type_name -> lacuna.entry.v1.Release
+	20, // 9: lacuna.entry.v1.Record.retention:type_name -> lacuna.entry.v1.Retention
+	29, // 10: lacuna.entry.v1.Record.upload:type_name -> lacuna.entry.v1.Upload
+	30, // 11: lacuna.entry.v1.Record.expiry:type_name -> lacuna.entry.v1.Expiry
+	31, // 12: lacuna.entry.v1.Record.credential:type_name -> lacuna.entry.v1.Credential
+	32, // 13: lacuna.entry.v1.Record.revocation:type_name -> lacuna.entry.v1.Revocation
+	33, // 14: lacuna.entry.v1.Record.export:type_name -> lacuna.entry.v1.Export
+	34, // 15: lacuna.entry.v1.Record.store:type_name -> lacuna.entry.v1.Store
+	35, // 16: lacuna.entry.v1.Record.retirement:type_name -> lacuna.entry.v1.Retirement
+	36, // 17: lacuna.entry.v1.Record.snapshot:type_name -> lacuna.entry.v1.Snapshot
+	37, // 18: lacuna.entry.v1.Record.restoration:type_name -> lacuna.entry.v1.Restoration
+	24, // 19: lacuna.entry.v1.Record.upgrade:type_name -> lacuna.entry.v1.Upgrade
+	18, // 20: lacuna.entry.v1.Record.extension:type_name -> lacuna.entry.v1.Extension
+	21, // 21: lacuna.entry.v1.Record.repeal:type_name -> lacuna.entry.v1.Repeal
+	22, // 22: lacuna.entry.v1.Record.request:type_name -> lacuna.entry.v1.Request
+	23, // 23: lacuna.entry.v1.Record.rejection:type_name -> lacuna.entry.v1.Rejection
+	25, // 24: lacuna.entry.v1.Record.consumer:type_name -> lacuna.entry.v1.Consumer
+	27, // 25: lacuna.entry.v1.Record.confirmation:type_name -> lacuna.entry.v1.Confirmation
+	28, // 26: lacuna.entry.v1.Record.dismissal:type_name -> lacuna.entry.v1.Dismissal
+	2,  // 27: lacuna.entry.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
+	4,  // 28: lacuna.entry.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
+	11, // 29: lacuna.entry.v1.Erasure.entries:type_name -> lacuna.entry.v1.Erased
+	5,  // 30: lacuna.entry.v1.Erasure.uncited:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 31: lacuna.entry.v1.Erasure.named:type_name -> lacuna.entry.v1.BlobRef
+	14, // 32: lacuna.entry.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
+	12, // 33: lacuna.entry.v1.Erasure.owed:type_name -> lacuna.entry.v1.Owed
+	13, // 34: lacuna.entry.v1.Erasure.approval:type_name -> lacuna.entry.v1.Approval
+	6,  // 35: lacuna.entry.v1.Erased.blobs:type_name -> lacuna.entry.v1.BlobId
+	5,  // 36: lacuna.entry.v1.Owed.blob:type_name -> lacuna.entry.v1.BlobRef
+	3,  // 37: lacuna.entry.v1.Owed.cause:type_name -> lacuna.entry.v1.Cause
+	4,  // 38: lacuna.entry.v1.Approval.by:type_name -> lacuna.entry.v1.Principal
+	16, // 39: lacuna.entry.v1.Completion.consumers:type_name -> lacuna.entry.v1.Recipient
+	5,  // 40: lacuna.entry.v1.Hold.subject:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 41: lacuna.entry.v1.Hold.names:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 42: lacuna.entry.v1.Extension.names:type_name -> lacuna.entry.v1.BlobRef
+	13, // 43: lacuna.entry.v1.Release.approval:type_name -> lacuna.entry.v1.Approval
+	13, // 44: lacuna.entry.v1.Retention.approval:type_name -> lacuna.entry.v1.Approval
+	13, // 45: lacuna.entry.v1.Repeal.approval:type_name -> lacuna.entry.v1.Approval
+	19, // 46: lacuna.entry.v1.Request.release:type_name -> lacuna.entry.v1.Release
+	20, // 47: lacuna.entry.v1.Request.retention:type_name -> lacuna.entry.v1.Retention
+	21, // 48: lacuna.entry.v1.Request.repeal:type_name -> lacuna.entry.v1.Repeal
+	38, // 49: lacuna.entry.v1.Request.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 50: lacuna.entry.v1.Consumer.filter:type_name -> lacuna.entry.v1.ConsumerFilter
+	5,  // 51: lacuna.entry.v1.ConsumerFilter.names:type_name -> lacuna.entry.v1.BlobRef
+	38, // 52: lacuna.entry.v1.ConsumerFilter.valid_from:type_name -> google.protobuf.Timestamp
+	38, // 53: lacuna.entry.v1.ConsumerFilter.valid_to:type_name -> google.protobuf.Timestamp
+	38, // 54: lacuna.entry.v1.ConsumerFilter.recorded_from:type_name -> google.protobuf.Timestamp
+	38, // 55: lacuna.entry.v1.ConsumerFilter.recorded_to:type_name -> google.protobuf.Timestamp
+	5,  // 56: lacuna.entry.v1.Upload.blob:type_name -> lacuna.entry.v1.BlobRef
+	38, // 57: lacuna.entry.v1.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	5,  // 58: lacuna.entry.v1.Expiry.blobs:type_name -> lacuna.entry.v1.BlobRef
+	38, // 59: lacuna.entry.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_entry_v1_record_proto_init() }
@@ -2893,6 +3373,9 @@ func file_lacuna_entry_v1_record_proto_init() {
 		(*Record_Repeal)(nil),
 		(*Record_Request)(nil),
 		(*Record_Rejection)(nil),
+		(*Record_Consumer)(nil),
+		(*Record_Confirmation)(nil),
+		(*Record_Dismissal)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2900,7 +3383,7 @@ func file_lacuna_entry_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_entry_v1_record_proto_rawDesc), len(file_lacuna_entry_v1_record_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   29,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
