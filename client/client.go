@@ -50,6 +50,8 @@ type (
 	Content = lacunav1.Content
 	// Filter selects the entries that match every field that is set.
 	Filter = lacunav1.Filter
+	// Period is the instants from one time up to another, for a [Filter].
+	Period = lacunav1.Period
 	// Query is what [Client.Read] takes. Its tenant is ignored.
 	Query = lacunav1.ReadRequest
 	// Subscription is what [Client.Subscribe] takes. Its tenant is ignored.

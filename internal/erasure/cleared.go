@@ -58,7 +58,7 @@ func (c *cleared) retained(ctx context.Context, ledger *state.State, factType st
 			if from >= before {
 				break
 			}
-			for s, failure := range ledger.Scan(ctx, state.Selection{From: from, To: min(skip.From, before), Type: factType, Retained: true}) {
+			for s, failure := range ledger.Scan(ctx, state.Selection{From: from, To: min(skip.From, before), Types: []string{factType}, Retained: true}) {
 				seq, err := committed.SeqOf(s, failure)
 				if err != nil {
 					yield(nil, err)

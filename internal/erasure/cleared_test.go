@@ -45,7 +45,7 @@ func TestClearedSpansHideNoRetainedFactAndCoverTheErased(t *testing.T) {
 	}
 	compare := func(limit int, before chain.Seq) {
 		got := first(limit, x.cleared.retained(t.Context(), l.State, factType, before))
-		if want := first(limit, l.Scan(t.Context(), state.Selection{To: before, Type: factType, Retained: true})); !slices.Equal(got, want) {
+		if want := first(limit, l.Scan(t.Context(), state.Selection{To: before, Types: []string{factType}, Retained: true})); !slices.Equal(got, want) {
 			t.Fatalf("before %d, with spans %v: got %v, want %v", before, x.cleared.of(factType), got, want)
 		}
 	}

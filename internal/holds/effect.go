@@ -59,7 +59,7 @@ func (r *Registry) effectOf(ctx context.Context, c *change) (_ *lacunav1.Retenti
 			return nil, err
 		}
 	}
-	for stored, err := range r.state.Scan(ctx, state.Selection{To: t.past.Size(), Type: c.factType, Retained: true}) {
+	for stored, err := range r.state.Scan(ctx, state.Selection{To: t.past.Size(), Types: []string{c.factType}, Retained: true}) {
 		if err == nil {
 			err = t.add(&stored.Entry)
 		}

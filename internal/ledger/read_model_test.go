@@ -41,6 +41,22 @@ func (d *diary) hour() *timestamppb.Timestamp {
 	return timestamppb.New(d.start.Add(time.Duration(d.random.IntN(diaryHours+2)-1) * time.Hour))
 }
 
+// period has its ends on the hours at which facts begin, end and are recorded, or a nanosecond later.
+func (d *diary) period() *lacunav1.Period {
+	p := &lacunav1.Period{From: d.hour(), To: d.hour()}
+	p.From.Nanos += d.random.Int32N(2)
+	p.To.Nanos += d.random.Int32N(2)
+	switch {
+	case !p.GetFrom().AsTime().Before(p.GetTo().AsTime()):
+		return d.period()
+	case d.sometimes():
+		p.From = nil
+	case d.sometimes():
+		p.To = nil
+	}
+	return p
+}
+
 func (d *diary) fact() *lacunav1.NewFact {
 	f := fact(d.pick("stream"), "p", d.pick("person"), d.pick("person"))
 	f.Type, f.Actor = d.pick("type"), d.pick("person")
@@ -87,6 +103,9 @@ func (d *diary) request() *lacunav1.ReadRequest {
 	for _, set := range []func(){
 		func() { f.Stream = d.pick("stream") },
 		func() { f.Type = d.pick("type") },
+		func() { f.Types = []string{d.pick("type"), d.pick("type"), "unused"} },
+		func() { f.Valid = d.period() },
+		func() { f.Recorded = d.period() },
 		func() { f.Subject = d.pick("person") },
 		func() { f.DerivedFrom = d.earlier() + uint64(d.random.IntN(4)/3)<<56 },
 		func() { req.From = &froms[d.random.IntN(len(froms))] },
@@ -103,9 +122,22 @@ func (d *diary) request() *lacunav1.ReadRequest {
 
 func (f diaryFact) matches(filter *lacunav1.Filter) bool {
 	from := filter.GetDerivedFrom()
-	return slices.Contains([]string{"", f.GetStream()}, filter.GetStream()) && slices.Contains([]string{"", f.GetType()}, filter.GetType()) &&
+	anyType := filter.GetType() == "" && len(filter.GetTypes()) == 0
+	return slices.Contains([]string{"", f.GetStream()}, filter.GetStream()) &&
+		(anyType || filter.GetType() == f.GetType() || slices.Contains(filter.GetTypes(), f.GetType())) &&
+		within(filter.GetRecorded(), f.recorded) && (filter.GetValid() == nil || f.holdsIn(filter.GetValid())) &&
 		(filter.GetSubject() == "" || slices.Contains(f.GetSubjects(), filter.GetSubject())) &&
 		(from == 0 || from == f.GetSupersedes() || slices.Contains(f.GetDerivedFrom(), from))
+}
+
+func within(p *lacunav1.Period, at time.Time) bool {
+	return (p.GetFrom() == nil || !at.Before(p.GetFrom().AsTime())) && (p.GetTo() == nil || at.Before(p.GetTo().AsTime()))
+}
+
+// holdsIn tries each instant at which the fact or the period may begin, since one of them begins whatever they share.
+func (f diaryFact) holdsIn(p *lacunav1.Period) bool {
+	beginnings := []time.Time{f.recorded, f.GetValidFrom().AsTime(), p.GetFrom().AsTime()}
+	return slices.ContainsFunc(beginnings, func(at time.Time) bool { return within(p, at) && f.holdsAt(at) })
 }
 
 func (f diaryFact) holdsAt(at time.Time) bool {
@@ -138,7 +170,7 @@ func (d *diary) answer(req *lacunav1.ReadRequest) (seqs []chain.Seq) {
 
 func TestReadsPageThroughWhatLookingAtEachFactFinds(t *testing.T) {
 	d, l := writeDiary(t)
-	for range 500 {
+	for range 1500 {
 		req := d.request()
 		want, asked := d.answer(req), req.String()
 		if !req.GetReverse() && req.GetFrom() > uint64(l.Size()) {
@@ -169,7 +201,7 @@ func TestReadsPageThroughWhatLookingAtEachFactFinds(t *testing.T) {
 func TestASubscriptionCatchesUpWithWhatLookingAtEachFactFinds(t *testing.T) {
 	d, l := writeDiary(t)
 	caughtUp := errors.New("caught up")
-	for range 200 {
+	for range 500 {
 		drawn := d.request()
 		req := &lacunav1.SubscribeRequest{Filter: drawn.GetFilter(), From: drawn.GetFrom()}
 		var got []chain.Seq

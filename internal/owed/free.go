@@ -86,7 +86,7 @@ func (b *Book) protectionChanged(past *state.Past) bool {
 	return slices.ContainsFunc(b.state.Standing().Retentions(), func(e *chain.Entry) bool {
 		rule := e.Record.GetRetention()
 		return rule.GetKeepForSeconds() > 0 && rule.GetFromType() != "" &&
-			b.state.HasFacts(state.Selection{From: b.freedom.size, To: past.Size(), Type: rule.GetFromType()})
+			b.state.HasFacts(state.Selection{From: b.freedom.size, To: past.Size(), Types: []string{rule.GetFromType()}})
 	})
 }
 

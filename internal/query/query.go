@@ -63,7 +63,8 @@ type lookup struct {
 }
 
 func (q *Queries) lookUp(filter *lacunav1.Filter) (l lookup) {
-	l.Selection = state.Selection{To: q.state.Size(), Type: filter.GetType(), DerivedFrom: chain.Seq(filter.GetDerivedFrom()), Records: filter.GetAll()}
+	l.Selection = SelectionOf(filter)
+	l.To = q.state.Size()
 	if filter.GetStream() != "" {
 		var stream state.FoundStream
 		stream, l.doubt = q.state.FindStream(filter.GetStream())

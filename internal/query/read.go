@@ -15,7 +15,7 @@ import (
 // Read sends the entries that match, as the ledger stood when it was called, a page at a time.
 // If a name that may be the filter's subject or stream cannot be read, it fails after the last page.
 func (q *Queries) Read(ctx context.Context, req *lacunav1.ReadRequest, send func(*lacunav1.ReadResponse) error) error {
-	if err := q.checkOrigin(req); err != nil {
+	if err := cmp.Or(req.GetFilter().Check(), q.checkOrigin(req)); err != nil {
 		return err
 	}
 	found := q.lookUp(req.GetFilter())
@@ -126,12 +126,8 @@ func (m moment) shows(e *chain.Entry) bool {
 	if !m.asked || !e.IsFact() {
 		return true
 	}
-	if m.validAt != nil {
-		from := cmp.Or(e.Fact.ValidFrom, new(e.Time()))
-		to := e.Fact.ValidTo
-		if m.validAt.Before(*from) || to != nil && !m.validAt.Before(*to) {
-			return false
-		}
+	if m.validAt != nil && !state.HoldsAt(e, *m.validAt) {
+		return false
 	}
 	return !m.known.Superseded(e.Seq)
 }

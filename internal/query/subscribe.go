@@ -35,6 +35,9 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 	if n := len(req.GetSubjectNumbers()); n > maxSubjectNumbers {
 		return chain.OverLimit("subject_numbers", int64(n), maxSubjectNumbers, "numbers")
 	}
+	if err := req.GetFilter().Check(); err != nil {
+		return err
+	}
 	next := chain.Seq(req.GetFrom())
 	err := cmp.Or(q.state.CheckResumption(req.GetOrigin(), next), q.state.CheckLink(req.GetOrigin(), req.GetFilter().GetDerivedFrom()))
 	if err != nil {
@@ -117,6 +120,11 @@ func (s *subscription) advance(ctx context.Context, from, to chain.Seq) error {
 	if s.selection.EveryEntry() {
 		return s.scan(ctx, from, to)
 	}
+	// Nothing that came before the period can be, or erase, an entry of it.
+	from = s.state.RecordedIn(state.Interval{From: s.selection.Recorded.From}, index.Span{From: from, To: to}).From
+	if s.selection.TakesRecords() {
+		return s.advanceWithRecords(ctx, from, to)
+	}
 	covering, err := s.covering(ctx, from, to)
 	if err != nil {
 		return err
@@ -142,6 +150,25 @@ func (s *subscription) advance(ctx context.Context, from, to chain.Seq) error {
 		from = seq + 1
 	}
 	return s.scan(ctx, from, to)
+}
+
+// advanceWithRecords is advance for every entry of a period of recorded time.
+// The erasures that follow the period come uncut, since they may take a record's reason too.
+func (s *subscription) advanceWithRecords(ctx context.Context, from, to chain.Seq) error {
+	end := s.state.RecordedIn(s.selection.Recorded, index.Span{From: from, To: to}).To
+	if err := s.scan(ctx, from, end); err != nil {
+		return err
+	}
+	erasures, err := s.state.ErasuresFor(ctx, new(state.Selection), index.Span{From: end, To: to})
+	if err != nil {
+		return err
+	}
+	for erasure, failure := range s.state.StoredAt(ctx, erasures) {
+		if err := s.add(erasure, failure); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *subscription) scan(ctx context.Context, from, to chain.Seq) error {

@@ -109,6 +109,8 @@ func TestBadHTTPRequestsNameTheirCauseAndStoreNothing(t *testing.T) {
 		{"GET", "erasures?find=ada", "", "must not go in a URL"},
 		{"GET", "entries?stream=s", "", "not a parameter"},
 		{"GET", "entries?limit.more=1", "", "not a parameter"},
+		{"GET", "entries?filter.types=a&filter.types=", "", "an empty type"},
+		{"GET", "entries?filter.valid.from=2026-02-02T00:00:00Z&filter.valid.to=2026-02-01T00:00:00Z", "", "is reversed"},
 		{"GET", "entries?filter.stream=%ff", "", "UTF-8"},
 		{"GET", "/api/v1/tenants/%ff/status", "", "UTF-8"},
 		{"GET", "entries/x/payload", "", "seq"},

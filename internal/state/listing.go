@@ -65,10 +65,10 @@ func (l *listing) erased(fact *chain.Entry, before *Past) *entryv1.Erased {
 func (s *State) ErasuresFor(ctx context.Context, sel *Selection, in index.Span) (iter.Seq[chain.Seq], error) {
 	all := s.index.Each(s.terms.Kind(chain.KindErasure), in, false)
 	count := int(s.index.Count(s.terms.Kind(chain.KindErasure), in))
-	if sel.EveryFact() || count < 2 {
+	if !sel.indexed() || count < 2 {
 		return all, nil
 	}
-	before := index.Span{To: in.To}
+	before := s.RecordedIn(sel.Recorded, index.Span{To: in.To})
 	rarest := s.rarest(sel, before)
 	if s.count(rarest, before) >= count {
 		return all, nil
@@ -110,7 +110,8 @@ func (s *State) ErasureFor(ctx context.Context, sel *Selection, seq chain.Seq) (
 		First: whole.GetFirst(), Remaining: whole.GetRemaining(), Target: whole.GetTarget(), Cascade: whole.GetCascade(),
 		Policy: whole.GetPolicy(), DecidedBy: whole.GetDecidedBy(), Withheld: whole.GetWithheld(), RestOf: whole.GetRestOf(), Approval: whole.GetApproval(),
 	}
-	for fact, err := range s.matching(ctx, sel, seq, index.SeekIn(list.facts)) {
+	before := s.RecordedIn(sel.Recorded, index.Span{To: seq})
+	for fact, err := range s.matching(ctx, sel, before, index.SeekIn(list.facts)) {
 		if err != nil {
 			return nil, err
 		}
@@ -118,7 +119,7 @@ func (s *State) ErasureFor(ctx context.Context, sel *Selection, seq chain.Seq) (
 	}
 	for _, blob := range whole.GetNamed() {
 		citing := s.index.Seeker(terms.Citing(chain.RefFromProto(blob)), seq)
-		for _, err := range s.matching(ctx, sel, seq, citing) {
+		for _, err := range s.matching(ctx, sel, before, citing) {
 			if err != nil {
 				return nil, err
 			}
@@ -150,12 +151,13 @@ func (s *State) erasureOfFacts(seq chain.Seq) (*committed.Stored, error) {
 	return e, nil
 }
 
-// matching yields the selected facts before a size that are among a set of seqs.
+// matching yields the selected facts in a span that are among a set of seqs.
 // One that is damaged is taken at the index's word, and has only its seq.
-func (s *State) matching(ctx context.Context, sel *Selection, size chain.Seq, among index.Seeker) iter.Seq2[*chain.Entry, error] {
-	seekers := []index.Seeker{among}
+func (s *State) matching(ctx context.Context, sel *Selection, in index.Span, among index.Seeker) iter.Seq2[*chain.Entry, error] {
+	inSpan := func(from chain.Seq) (chain.Seq, bool) { return max(from, in.From), max(from, in.From) < in.To }
+	seekers := []index.Seeker{inSpan, among}
 	for _, anyOf := range s.conditions(sel) {
-		seekers = append(seekers, s.index.Seeker(anyOf, size))
+		seekers = append(seekers, s.index.Seeker(anyOf, in.To))
 	}
 	return func(yield func(*chain.Entry, error) bool) {
 		for e, err := range s.EntriesAt(ctx, index.Intersect(seekers)) {

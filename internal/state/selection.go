@@ -19,10 +19,15 @@ type Selection struct {
 	Reverse  bool
 	// Streams, if not nil, are those of which a fact must be in one.
 	Streams []chain.StreamID
-	Type    string
+	// Types, if not empty, are those of which a fact must have one.
+	Types []string
 	// Subjects, if not nil, are the numbers of which a fact must have one as a subject.
 	Subjects    []chain.BlobNumber
 	DerivedFrom chain.Seq
+	// Valid must share an instant with the time in which a fact holds.
+	Valid Interval
+	// Recorded must hold an entry's recorded time.
+	Recorded Interval
 	// Records lets in the entries that are not facts.
 	Records bool
 	// Retained leaves out, without reading them, the entries that were erased when the scan began.
@@ -31,24 +36,40 @@ type Selection struct {
 
 // EveryFact reports whether no fact is left out for what it is.
 func (sel *Selection) EveryFact() bool {
-	return sel.Streams == nil && sel.Type == "" && sel.Subjects == nil && sel.DerivedFrom == 0
+	return !sel.indexed() && sel.Valid.endless() && sel.Recorded.endless()
+}
+
+// indexed reports whether a field is set that the index answers.
+func (sel *Selection) indexed() bool {
+	return sel.Streams != nil || len(sel.Types) > 0 || sel.Subjects != nil || sel.DerivedFrom != 0
 }
 
 // EveryEntry reports whether only the seqs limit the selection.
 func (sel *Selection) EveryEntry() bool { return sel.Records && sel.EveryFact() }
 
+// TakesRecords reports whether records can match: they are let in, and no field is set that only facts have.
+func (sel *Selection) TakesRecords() bool {
+	return sel.Records && !sel.indexed() && sel.Valid.endless()
+}
+
 func (sel *Selection) matches(e *chain.Entry) bool {
+	if !sel.Recorded.endless() && !sel.Recorded.holds(e.Time()) {
+		return false
+	}
 	if !e.IsFact() {
-		return sel.EveryEntry()
+		return sel.TakesRecords()
+	}
+	if !sel.Valid.endless() && !sel.Valid.overlaps(validity(e)) {
+		return false
 	}
 	f := &e.Fact
 	about := func(subject chain.BlobRef) bool { return slices.Contains(sel.Subjects, subject.Number) }
-	return (sel.Streams == nil || slices.Contains(sel.Streams, f.StreamID())) && (sel.Type == "" || f.Type == sel.Type) &&
+	return (sel.Streams == nil || slices.Contains(sel.Streams, f.StreamID())) && (len(sel.Types) == 0 || slices.Contains(sel.Types, f.Type)) &&
 		(sel.Subjects == nil || slices.ContainsFunc(f.Subjects, about)) &&
 		(sel.DerivedFrom == 0 || f.Supersedes == sel.DerivedFrom || slices.Contains(f.DerivedFrom, sel.DerivedFrom))
 }
 
-// conditions returns, for each field that is set, the terms of which a fact must have one.
+// conditions returns, for each indexed field that is set, the terms of which a fact must have one.
 func (s *State) conditions(sel *Selection) (conditions [][]index.Term) {
 	if sel.Streams != nil {
 		var streams []index.Term
@@ -64,8 +85,12 @@ func (s *State) conditions(sel *Selection) (conditions [][]index.Term) {
 		}
 		conditions = append(conditions, subjects)
 	}
-	if sel.Type != "" {
-		conditions = append(conditions, []index.Term{s.terms.Type(sel.Type)})
+	if len(sel.Types) > 0 {
+		var types []index.Term
+		for _, factType := range sel.Types {
+			types = append(types, s.terms.Type(factType))
+		}
+		conditions = append(conditions, types)
 	}
 	if sel.DerivedFrom != 0 {
 		conditions = append(conditions, []index.Term{terms.Of(terms.Derives, sel.DerivedFrom)})
@@ -85,7 +110,7 @@ func (s *State) count(anyOf []index.Term, span index.Span) (count int) {
 	return count
 }
 
-// HasFacts reports whether the index has any fact for a selection that sets one field.
+// HasFacts reports whether the index has any fact for a selection that sets one indexed field.
 func (s *State) HasFacts(sel Selection) bool {
 	for range s.Candidates(sel) {
 		return true
@@ -95,24 +120,24 @@ func (s *State) HasFacts(sel Selection) bool {
 
 // Candidates yields the seqs that are worth reading for a selection.
 func (s *State) Candidates(sel Selection) iter.Seq[chain.Seq] {
-	span := index.Span{From: sel.From, To: sel.To}
+	span := s.RecordedIn(sel.Recorded, index.Span{From: sel.From, To: sel.To})
 	switch {
-	case !sel.EveryFact():
+	case sel.indexed():
 		return s.index.EachOf(s.rarest(&sel, span), span, sel.Reverse)
 	case !sel.Reverse:
-		return committed.Between(sel.From, sel.To)
+		return committed.Between(span.From, span.To)
 	}
 	return func(yield func(chain.Seq) bool) {
-		for seq := sel.To; seq > sel.From && yield(seq-1); {
+		for seq := span.To; seq > span.From && yield(seq-1); {
 			seq--
 		}
 	}
 }
 
-// indexMatches is matches for an entry that cannot be read.
+// indexMatches is matches for an entry that cannot be read. Its times are unknown, and so may match.
 func (s *State) indexMatches(sel *Selection, seq chain.Seq) bool {
 	if !s.Past().IsFact(seq) {
-		return sel.EveryEntry()
+		return sel.TakesRecords()
 	}
 	unmet := func(anyOf []index.Term) bool { return s.count(anyOf, index.Span{From: seq, To: seq + 1}) == 0 }
 	return !slices.ContainsFunc(s.conditions(sel), unmet)

@@ -16,19 +16,24 @@ import (
 
 type logFlags struct {
 	query            client.Query
+	filter           cmdline.FilterFlags
 	from             uint64
 	validAt, knownAt cmdline.TimeFlag
 	follow           bool
 }
 
 func LogCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	f := &logFlags{query: client.Query{Filter: new(client.Filter)}}
+	f := new(logFlags)
 	cmd := &cobra.Command{
 		Use:   "log",
 		Short: "List facts, or follow them as they come",
 		Long: `Lists every fact that matches all the filters given, oldest first. An erased fact keeps
 its place. With --valid-at or --known-at, a fact that had been superseded gives way to its
 correction. A plain date is its first instant in UTC.
+
+A period holds its first instant and not its last, and either end may be left out. With
+--valid-from or --valid-to a fact matches if it holds at any instant of the period, even
+if it has been superseded.
 
 With --json --payloads, "payload" is the exact text. Bytes that are not UTF-8, or more
 than 1 MiB, come as "payload_base64" instead. A partly erased fact has "erased" and
@@ -43,16 +48,13 @@ exits 1 and says where to go on.`,
 		Example: `  lacuna log --stream loan-17 --payloads
   lacuna log --reverse --limit 10
   lacuna log --stream rate-eur --valid-at 2026-03-01 --known-at 2026-03-05T12:00:00Z
+  lacuna log --type loan.paid --type loan.closed --recorded-from 2026-03-01 --recorded-to 2026-04-01
   lacuna log --payloads --json | jq '.payload // empty | fromjson'
   lacuna log --subject "Ada Byron" --follow     # also reports erasures`,
 	}
 	flags := cmd.Flags()
-	filter := f.query.GetFilter()
 	flags.SortFlags = false
-	flags.StringVar(&filter.Stream, "stream", "", "only the stream `S`")
-	flags.StringVar(&filter.Subject, "subject", "", "only facts about `NAME`")
-	flags.StringVar(&filter.Type, "type", "", "only the type `T`")
-	flags.Uint64Var(&filter.DerivedFrom, "derived-from", 0, "only facts that derive from, or supersede, the one at `SEQ`")
+	f.filter.Register(cmd)
 	flags.Uint64Var(&f.from, "from", 0, "start at `SEQ`")
 	cmdline.RegisterSeqOrigin(cmd, &f.query.Origin)
 	flags.BoolVar(&f.query.Reverse, "reverse", false, "newest first")
@@ -61,12 +63,15 @@ exits 1 and says where to go on.`,
 	flags.Var(&f.knownAt, "known-at", "answer as the ledger stood at this time")
 	flags.BoolVar(&f.query.Payloads, "payloads", false, "include the payloads")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "go on with new facts, and with erasures of those that match")
-	flags.BoolVar(&filter.All, "all", false, "include the entries that are not facts")
 	for _, past := range []string{"reverse", "valid-at", "known-at"} {
 		cmd.MarkFlagsMutuallyExclusive("follow", past)
 	}
-	cmdline.RefuseBlank(cmd, "stream", "subject", "type", "derived-from")
 	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
+		filter, err := f.filter.Filter()
+		if err != nil {
+			return err
+		}
+		f.query.Filter = filter
 		f.query.ValidAt = f.validAt.Stamp
 		f.query.KnownAt = f.knownAt.Stamp
 		if cmd.Flags().Changed("from") {

@@ -1428,7 +1428,13 @@ type Filter struct {
 	// Facts that derive from, or supersede, the fact at this seq.
 	DerivedFrom uint64 `protobuf:"varint,4,opt,name=derived_from,json=derivedFrom,proto3" json:"derived_from,omitempty"`
 	// Includes the entries that are not facts.
-	All           bool `protobuf:"varint,5,opt,name=all,proto3" json:"all,omitempty"`
+	All bool `protobuf:"varint,5,opt,name=all,proto3" json:"all,omitempty"`
+	// Facts of any of these types, or of `type`. At most 64.
+	Types []string `protobuf:"bytes,6,rep,name=types,proto3" json:"types,omitempty"`
+	// Facts that hold at some instant of this period. A corrected fact matches like any other.
+	Valid *Period `protobuf:"bytes,7,opt,name=valid,proto3" json:"valid,omitempty"`
+	// Entries that were recorded in this period. A subscriber is also sent their later erasures.
+	Recorded      *Period `protobuf:"bytes,8,opt,name=recorded,proto3" json:"recorded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1498,6 +1504,80 @@ func (x *Filter) GetAll() bool {
 	return false
 }
 
+func (x *Filter) GetTypes() []string {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *Filter) GetValid() *Period {
+	if x != nil {
+		return x.Valid
+	}
+	return nil
+}
+
+func (x *Filter) GetRecorded() *Period {
+	if x != nil {
+		return x.Recorded
+	}
+	return nil
+}
+
+// The instants in [from, to). One of the two may be absent, which leaves that side open.
+type Period struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Period) Reset() {
+	*x = Period{}
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Period) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Period) ProtoMessage() {}
+
+func (x *Period) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Period.ProtoReflect.Descriptor instead.
+func (*Period) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Period) GetFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Period) GetTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
 type ReadRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -1521,7 +1601,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[15]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1613,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[15]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1626,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReadRequest) GetTenant() string {
@@ -1634,7 +1714,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[16]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1726,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[16]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1739,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReadResponse) GetEntries() []*Entry {
@@ -1708,7 +1788,7 @@ type SubscribeRequest struct {
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[17]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +1800,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[17]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +1813,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{17}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SubscribeRequest) GetTenant() string {
@@ -1804,7 +1884,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[18]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +1896,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[18]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +1909,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{18}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SubscribeResponse) GetEntries() []*Entry {
@@ -1876,7 +1956,7 @@ type PipeRequest struct {
 
 func (x *PipeRequest) Reset() {
 	*x = PipeRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[19]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +1968,7 @@ func (x *PipeRequest) String() string {
 func (*PipeRequest) ProtoMessage() {}
 
 func (x *PipeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[19]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +1981,7 @@ func (x *PipeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipeRequest.ProtoReflect.Descriptor instead.
 func (*PipeRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{19}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PipeRequest) GetCalls() []*Call {
@@ -1926,7 +2006,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[20]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1938,7 +2018,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[20]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1951,7 +2031,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{20}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Call) GetTag() uint64 {
@@ -2011,7 +2091,7 @@ type PipeResponse struct {
 
 func (x *PipeResponse) Reset() {
 	*x = PipeResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[21]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2023,7 +2103,7 @@ func (x *PipeResponse) String() string {
 func (*PipeResponse) ProtoMessage() {}
 
 func (x *PipeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[21]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2036,7 +2116,7 @@ func (x *PipeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipeResponse.ProtoReflect.Descriptor instead.
 func (*PipeResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{21}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PipeResponse) GetResults() []*Result {
@@ -2061,7 +2141,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[22]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2073,7 +2153,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[22]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2086,7 +2166,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{22}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Result) GetTag() uint64 {
@@ -2164,7 +2244,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2256,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[23]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2269,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{23}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Failure) GetCode() int32 {
@@ -2228,7 +2308,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2240,7 +2320,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[24]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2253,7 +2333,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{24}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UploadRequest) GetTenant() string {
@@ -2298,7 +2378,7 @@ type UploadResponse struct {
 
 func (x *UploadResponse) Reset() {
 	*x = UploadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2310,7 +2390,7 @@ func (x *UploadResponse) String() string {
 func (*UploadResponse) ProtoMessage() {}
 
 func (x *UploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[25]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2323,7 +2403,7 @@ func (x *UploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
 func (*UploadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{25}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *UploadResponse) GetClaim() []byte {
@@ -2371,7 +2451,7 @@ type CancelUploadRequest struct {
 
 func (x *CancelUploadRequest) Reset() {
 	*x = CancelUploadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2383,7 +2463,7 @@ func (x *CancelUploadRequest) String() string {
 func (*CancelUploadRequest) ProtoMessage() {}
 
 func (x *CancelUploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[26]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2396,7 +2476,7 @@ func (x *CancelUploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelUploadRequest.ProtoReflect.Descriptor instead.
 func (*CancelUploadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{26}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CancelUploadRequest) GetTenant() string {
@@ -2423,7 +2503,7 @@ type CancelUploadResponse struct {
 
 func (x *CancelUploadResponse) Reset() {
 	*x = CancelUploadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[27]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +2515,7 @@ func (x *CancelUploadResponse) String() string {
 func (*CancelUploadResponse) ProtoMessage() {}
 
 func (x *CancelUploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[27]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +2528,7 @@ func (x *CancelUploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelUploadResponse.ProtoReflect.Descriptor instead.
 func (*CancelUploadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{27}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CancelUploadResponse) GetCited() bool {
@@ -2468,7 +2548,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[28]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2480,7 +2560,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[28]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2493,7 +2573,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{28}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DownloadRequest) GetTenant() string {
@@ -2523,7 +2603,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[29]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2535,7 +2615,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_ledger_proto_msgTypes[29]
+	mi := &file_lacuna_v1_ledger_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2548,7 +2628,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{29}
+	return file_lacuna_v1_ledger_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DownloadResponse) GetSalt() []byte {
@@ -2726,13 +2806,19 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x06origin\x18\x05 \x01(\tR\x06origin\"M\n" +
 	"\vGetResponse\x12&\n" +
 	"\x05entry\x18\x01 \x01(\v2\x10.lacuna.v1.EntryR\x05entry\x12\x16\n" +
-	"\x06origin\x18\x02 \x01(\tR\x06origin\"\x83\x01\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\"\xf1\x01\n" +
 	"\x06Filter\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12!\n" +
 	"\fderived_from\x18\x04 \x01(\x04R\vderivedFrom\x12\x10\n" +
-	"\x03all\x18\x05 \x01(\bR\x03all\"\xde\x02\n" +
+	"\x03all\x18\x05 \x01(\bR\x03all\x12\x14\n" +
+	"\x05types\x18\x06 \x03(\tR\x05types\x12'\n" +
+	"\x05valid\x18\a \x01(\v2\x11.lacuna.v1.PeriodR\x05valid\x12-\n" +
+	"\brecorded\x18\b \x01(\v2\x11.lacuna.v1.PeriodR\brecorded\"d\n" +
+	"\x06Period\x12.\n" +
+	"\x04from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x12*\n" +
+	"\x02to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02to\"\xde\x02\n" +
 	"\vReadRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12)\n" +
 	"\x06filter\x18\x02 \x01(\v2\x11.lacuna.v1.FilterR\x06filter\x12\x17\n" +
@@ -2832,7 +2918,7 @@ func file_lacuna_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_lacuna_v1_ledger_proto_rawDescData
 }
 
-var file_lacuna_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_lacuna_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_lacuna_v1_ledger_proto_goTypes = []any{
 	(*NewFact)(nil),               // 0: lacuna.v1.NewFact
 	(*PersonalField)(nil),         // 1: lacuna.v1.PersonalField
@@ -2849,42 +2935,43 @@ var file_lacuna_v1_ledger_proto_goTypes = []any{
 	(*GetRequest)(nil),            // 12: lacuna.v1.GetRequest
 	(*GetResponse)(nil),           // 13: lacuna.v1.GetResponse
 	(*Filter)(nil),                // 14: lacuna.v1.Filter
-	(*ReadRequest)(nil),           // 15: lacuna.v1.ReadRequest
-	(*ReadResponse)(nil),          // 16: lacuna.v1.ReadResponse
-	(*SubscribeRequest)(nil),      // 17: lacuna.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),     // 18: lacuna.v1.SubscribeResponse
-	(*PipeRequest)(nil),           // 19: lacuna.v1.PipeRequest
-	(*Call)(nil),                  // 20: lacuna.v1.Call
-	(*PipeResponse)(nil),          // 21: lacuna.v1.PipeResponse
-	(*Result)(nil),                // 22: lacuna.v1.Result
-	(*Failure)(nil),               // 23: lacuna.v1.Failure
-	(*UploadRequest)(nil),         // 24: lacuna.v1.UploadRequest
-	(*UploadResponse)(nil),        // 25: lacuna.v1.UploadResponse
-	(*CancelUploadRequest)(nil),   // 26: lacuna.v1.CancelUploadRequest
-	(*CancelUploadResponse)(nil),  // 27: lacuna.v1.CancelUploadResponse
-	(*DownloadRequest)(nil),       // 28: lacuna.v1.DownloadRequest
-	(*DownloadResponse)(nil),      // 29: lacuna.v1.DownloadResponse
-	nil,                           // 30: lacuna.v1.NewFact.LabelsEntry
-	nil,                           // 31: lacuna.v1.Entry.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
-	(*v1.Principal)(nil),          // 33: lacuna.entry.v1.Principal
-	(*v1.Record)(nil),             // 34: lacuna.entry.v1.Record
-	(*anypb.Any)(nil),             // 35: google.protobuf.Any
-	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
+	(*Period)(nil),                // 15: lacuna.v1.Period
+	(*ReadRequest)(nil),           // 16: lacuna.v1.ReadRequest
+	(*ReadResponse)(nil),          // 17: lacuna.v1.ReadResponse
+	(*SubscribeRequest)(nil),      // 18: lacuna.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),     // 19: lacuna.v1.SubscribeResponse
+	(*PipeRequest)(nil),           // 20: lacuna.v1.PipeRequest
+	(*Call)(nil),                  // 21: lacuna.v1.Call
+	(*PipeResponse)(nil),          // 22: lacuna.v1.PipeResponse
+	(*Result)(nil),                // 23: lacuna.v1.Result
+	(*Failure)(nil),               // 24: lacuna.v1.Failure
+	(*UploadRequest)(nil),         // 25: lacuna.v1.UploadRequest
+	(*UploadResponse)(nil),        // 26: lacuna.v1.UploadResponse
+	(*CancelUploadRequest)(nil),   // 27: lacuna.v1.CancelUploadRequest
+	(*CancelUploadResponse)(nil),  // 28: lacuna.v1.CancelUploadResponse
+	(*DownloadRequest)(nil),       // 29: lacuna.v1.DownloadRequest
+	(*DownloadResponse)(nil),      // 30: lacuna.v1.DownloadResponse
+	nil,                           // 31: lacuna.v1.NewFact.LabelsEntry
+	nil,                           // 32: lacuna.v1.Entry.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(*v1.Principal)(nil),          // 34: lacuna.entry.v1.Principal
+	(*v1.Record)(nil),             // 35: lacuna.entry.v1.Record
+	(*anypb.Any)(nil),             // 36: google.protobuf.Any
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
 }
 var file_lacuna_v1_ledger_proto_depIdxs = []int32{
 	2,  // 0: lacuna.v1.NewFact.signature:type_name -> lacuna.v1.Signature
-	30, // 1: lacuna.v1.NewFact.labels:type_name -> lacuna.v1.NewFact.LabelsEntry
-	32, // 2: lacuna.v1.NewFact.valid_from:type_name -> google.protobuf.Timestamp
-	32, // 3: lacuna.v1.NewFact.valid_to:type_name -> google.protobuf.Timestamp
+	31, // 1: lacuna.v1.NewFact.labels:type_name -> lacuna.v1.NewFact.LabelsEntry
+	33, // 2: lacuna.v1.NewFact.valid_from:type_name -> google.protobuf.Timestamp
+	33, // 3: lacuna.v1.NewFact.valid_to:type_name -> google.protobuf.Timestamp
 	1,  // 4: lacuna.v1.NewFact.personal:type_name -> lacuna.v1.PersonalField
 	0,  // 5: lacuna.v1.AppendRequest.facts:type_name -> lacuna.v1.NewFact
 	5,  // 6: lacuna.v1.AppendResponse.receipts:type_name -> lacuna.v1.Receipt
-	32, // 7: lacuna.v1.Receipt.recorded_at:type_name -> google.protobuf.Timestamp
+	33, // 7: lacuna.v1.Receipt.recorded_at:type_name -> google.protobuf.Timestamp
 	6,  // 8: lacuna.v1.Receipt.erased:type_name -> lacuna.v1.Marker
-	32, // 9: lacuna.v1.Marker.erased_at:type_name -> google.protobuf.Timestamp
-	32, // 10: lacuna.v1.Entry.recorded_at:type_name -> google.protobuf.Timestamp
-	33, // 11: lacuna.v1.Entry.principal:type_name -> lacuna.entry.v1.Principal
+	33, // 9: lacuna.v1.Marker.erased_at:type_name -> google.protobuf.Timestamp
+	33, // 10: lacuna.v1.Entry.recorded_at:type_name -> google.protobuf.Timestamp
+	34, // 11: lacuna.v1.Entry.principal:type_name -> lacuna.entry.v1.Principal
 	6,  // 12: lacuna.v1.Entry.erased:type_name -> lacuna.v1.Marker
 	10, // 13: lacuna.v1.Entry.payload:type_name -> lacuna.v1.Content
 	11, // 14: lacuna.v1.Entry.subjects:type_name -> lacuna.v1.Name
@@ -2892,53 +2979,57 @@ var file_lacuna_v1_ledger_proto_depIdxs = []int32{
 	10, // 16: lacuna.v1.Entry.view:type_name -> lacuna.v1.Content
 	10, // 17: lacuna.v1.Entry.projection:type_name -> lacuna.v1.Content
 	10, // 18: lacuna.v1.Entry.signature:type_name -> lacuna.v1.Content
-	31, // 19: lacuna.v1.Entry.labels:type_name -> lacuna.v1.Entry.LabelsEntry
-	32, // 20: lacuna.v1.Entry.valid_from:type_name -> google.protobuf.Timestamp
-	32, // 21: lacuna.v1.Entry.valid_to:type_name -> google.protobuf.Timestamp
-	34, // 22: lacuna.v1.Entry.record:type_name -> lacuna.entry.v1.Record
+	32, // 19: lacuna.v1.Entry.labels:type_name -> lacuna.v1.Entry.LabelsEntry
+	33, // 20: lacuna.v1.Entry.valid_from:type_name -> google.protobuf.Timestamp
+	33, // 21: lacuna.v1.Entry.valid_to:type_name -> google.protobuf.Timestamp
+	35, // 22: lacuna.v1.Entry.record:type_name -> lacuna.entry.v1.Record
 	8,  // 23: lacuna.v1.Entry.remainder:type_name -> lacuna.v1.Remainder
 	11, // 24: lacuna.v1.Entry.stream_name:type_name -> lacuna.v1.Name
 	9,  // 25: lacuna.v1.Remainder.gaps:type_name -> lacuna.v1.Gap
 	6,  // 26: lacuna.v1.Content.erased:type_name -> lacuna.v1.Marker
 	6,  // 27: lacuna.v1.Name.erased:type_name -> lacuna.v1.Marker
 	7,  // 28: lacuna.v1.GetResponse.entry:type_name -> lacuna.v1.Entry
-	14, // 29: lacuna.v1.ReadRequest.filter:type_name -> lacuna.v1.Filter
-	32, // 30: lacuna.v1.ReadRequest.valid_at:type_name -> google.protobuf.Timestamp
-	32, // 31: lacuna.v1.ReadRequest.known_at:type_name -> google.protobuf.Timestamp
-	7,  // 32: lacuna.v1.ReadResponse.entries:type_name -> lacuna.v1.Entry
-	14, // 33: lacuna.v1.SubscribeRequest.filter:type_name -> lacuna.v1.Filter
-	7,  // 34: lacuna.v1.SubscribeResponse.entries:type_name -> lacuna.v1.Entry
-	20, // 35: lacuna.v1.PipeRequest.calls:type_name -> lacuna.v1.Call
-	3,  // 36: lacuna.v1.Call.append:type_name -> lacuna.v1.AppendRequest
-	12, // 37: lacuna.v1.Call.get:type_name -> lacuna.v1.GetRequest
-	22, // 38: lacuna.v1.PipeResponse.results:type_name -> lacuna.v1.Result
-	4,  // 39: lacuna.v1.Result.append:type_name -> lacuna.v1.AppendResponse
-	13, // 40: lacuna.v1.Result.get:type_name -> lacuna.v1.GetResponse
-	23, // 41: lacuna.v1.Result.failure:type_name -> lacuna.v1.Failure
-	35, // 42: lacuna.v1.Failure.details:type_name -> google.protobuf.Any
-	36, // 43: lacuna.v1.UploadRequest.ttl:type_name -> google.protobuf.Duration
-	32, // 44: lacuna.v1.UploadResponse.expires_at:type_name -> google.protobuf.Timestamp
-	3,  // 45: lacuna.v1.LedgerService.Append:input_type -> lacuna.v1.AppendRequest
-	12, // 46: lacuna.v1.LedgerService.Get:input_type -> lacuna.v1.GetRequest
-	15, // 47: lacuna.v1.LedgerService.Read:input_type -> lacuna.v1.ReadRequest
-	17, // 48: lacuna.v1.LedgerService.Subscribe:input_type -> lacuna.v1.SubscribeRequest
-	19, // 49: lacuna.v1.LedgerService.Pipe:input_type -> lacuna.v1.PipeRequest
-	24, // 50: lacuna.v1.LedgerService.Upload:input_type -> lacuna.v1.UploadRequest
-	26, // 51: lacuna.v1.LedgerService.CancelUpload:input_type -> lacuna.v1.CancelUploadRequest
-	28, // 52: lacuna.v1.LedgerService.Download:input_type -> lacuna.v1.DownloadRequest
-	4,  // 53: lacuna.v1.LedgerService.Append:output_type -> lacuna.v1.AppendResponse
-	13, // 54: lacuna.v1.LedgerService.Get:output_type -> lacuna.v1.GetResponse
-	16, // 55: lacuna.v1.LedgerService.Read:output_type -> lacuna.v1.ReadResponse
-	18, // 56: lacuna.v1.LedgerService.Subscribe:output_type -> lacuna.v1.SubscribeResponse
-	21, // 57: lacuna.v1.LedgerService.Pipe:output_type -> lacuna.v1.PipeResponse
-	25, // 58: lacuna.v1.LedgerService.Upload:output_type -> lacuna.v1.UploadResponse
-	27, // 59: lacuna.v1.LedgerService.CancelUpload:output_type -> lacuna.v1.CancelUploadResponse
-	29, // 60: lacuna.v1.LedgerService.Download:output_type -> lacuna.v1.DownloadResponse
-	53, // [53:61] is the sub-list for method output_type
-	45, // [45:53] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	15, // 29: lacuna.v1.Filter.valid:type_name -> lacuna.v1.Period
+	15, // 30: lacuna.v1.Filter.recorded:type_name -> lacuna.v1.Period
+	33, // 31: lacuna.v1.Period.from:type_name -> google.protobuf.Timestamp
+	33, // 32: lacuna.v1.Period.to:type_name -> google.protobuf.Timestamp
+	14, // 33: lacuna.v1.ReadRequest.filter:type_name -> lacuna.v1.Filter
+	33, // 34: lacuna.v1.ReadRequest.valid_at:type_name -> google.protobuf.Timestamp
+	33, // 35: lacuna.v1.ReadRequest.known_at:type_name -> google.protobuf.Timestamp
+	7,  // 36: lacuna.v1.ReadResponse.entries:type_name -> lacuna.v1.Entry
+	14, // 37: lacuna.v1.SubscribeRequest.filter:type_name -> lacuna.v1.Filter
+	7,  // 38: lacuna.v1.SubscribeResponse.entries:type_name -> lacuna.v1.Entry
+	21, // 39: lacuna.v1.PipeRequest.calls:type_name -> lacuna.v1.Call
+	3,  // 40: lacuna.v1.Call.append:type_name -> lacuna.v1.AppendRequest
+	12, // 41: lacuna.v1.Call.get:type_name -> lacuna.v1.GetRequest
+	23, // 42: lacuna.v1.PipeResponse.results:type_name -> lacuna.v1.Result
+	4,  // 43: lacuna.v1.Result.append:type_name -> lacuna.v1.AppendResponse
+	13, // 44: lacuna.v1.Result.get:type_name -> lacuna.v1.GetResponse
+	24, // 45: lacuna.v1.Result.failure:type_name -> lacuna.v1.Failure
+	36, // 46: lacuna.v1.Failure.details:type_name -> google.protobuf.Any
+	37, // 47: lacuna.v1.UploadRequest.ttl:type_name -> google.protobuf.Duration
+	33, // 48: lacuna.v1.UploadResponse.expires_at:type_name -> google.protobuf.Timestamp
+	3,  // 49: lacuna.v1.LedgerService.Append:input_type -> lacuna.v1.AppendRequest
+	12, // 50: lacuna.v1.LedgerService.Get:input_type -> lacuna.v1.GetRequest
+	16, // 51: lacuna.v1.LedgerService.Read:input_type -> lacuna.v1.ReadRequest
+	18, // 52: lacuna.v1.LedgerService.Subscribe:input_type -> lacuna.v1.SubscribeRequest
+	20, // 53: lacuna.v1.LedgerService.Pipe:input_type -> lacuna.v1.PipeRequest
+	25, // 54: lacuna.v1.LedgerService.Upload:input_type -> lacuna.v1.UploadRequest
+	27, // 55: lacuna.v1.LedgerService.CancelUpload:input_type -> lacuna.v1.CancelUploadRequest
+	29, // 56: lacuna.v1.LedgerService.Download:input_type -> lacuna.v1.DownloadRequest
+	4,  // 57: lacuna.v1.LedgerService.Append:output_type -> lacuna.v1.AppendResponse
+	13, // 58: lacuna.v1.LedgerService.Get:output_type -> lacuna.v1.GetResponse
+	17, // 59: lacuna.v1.LedgerService.Read:output_type -> lacuna.v1.ReadResponse
+	19, // 60: lacuna.v1.LedgerService.Subscribe:output_type -> lacuna.v1.SubscribeResponse
+	22, // 61: lacuna.v1.LedgerService.Pipe:output_type -> lacuna.v1.PipeResponse
+	26, // 62: lacuna.v1.LedgerService.Upload:output_type -> lacuna.v1.UploadResponse
+	28, // 63: lacuna.v1.LedgerService.CancelUpload:output_type -> lacuna.v1.CancelUploadResponse
+	30, // 64: lacuna.v1.LedgerService.Download:output_type -> lacuna.v1.DownloadResponse
+	57, // [57:65] is the sub-list for method output_type
+	49, // [49:57] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_ledger_proto_init() }
@@ -2950,13 +3041,13 @@ func file_lacuna_v1_ledger_proto_init() {
 	file_lacuna_v1_ledger_proto_msgTypes[0].OneofWrappers = []any{}
 	file_lacuna_v1_ledger_proto_msgTypes[8].OneofWrappers = []any{}
 	file_lacuna_v1_ledger_proto_msgTypes[10].OneofWrappers = []any{}
-	file_lacuna_v1_ledger_proto_msgTypes[15].OneofWrappers = []any{}
 	file_lacuna_v1_ledger_proto_msgTypes[16].OneofWrappers = []any{}
-	file_lacuna_v1_ledger_proto_msgTypes[20].OneofWrappers = []any{
+	file_lacuna_v1_ledger_proto_msgTypes[17].OneofWrappers = []any{}
+	file_lacuna_v1_ledger_proto_msgTypes[21].OneofWrappers = []any{
 		(*Call_Append)(nil),
 		(*Call_Get)(nil),
 	}
-	file_lacuna_v1_ledger_proto_msgTypes[22].OneofWrappers = []any{
+	file_lacuna_v1_ledger_proto_msgTypes[23].OneofWrappers = []any{
 		(*Result_Append)(nil),
 		(*Result_Get)(nil),
 		(*Result_Failure)(nil),
@@ -2967,7 +3058,7 @@ func file_lacuna_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_v1_ledger_proto_rawDesc), len(file_lacuna_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

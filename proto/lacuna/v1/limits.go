@@ -21,6 +21,8 @@ const (
 	MaxProofs = 32
 	// MaxReasonSize is the most bytes in the reason of an erasure or a hold.
 	MaxReasonSize = 16 << 10
+	// MaxTypes is the most types in one filter.
+	MaxTypes = 64
 
 	// MaxWaitAfter is how long a batch waits for the fact that it must follow.
 	MaxWaitAfter = 5 * time.Second
