@@ -122,4 +122,4 @@ func (b *Blob) check(ref chain.BlobRef, open func(chain.BlobNumber) (Chunks, err
 }
 
 // HasSecret reports whether anything is left in a blob's slot of the keyring.
-func (s *Store) HasSecret(number chain.BlobNumber) bool { return !s.keys.Secret(number).IsZero() }
+func (s *Store) HasSecret(number chain.BlobNumber) bool { return s.keys.HasSecret(number) }

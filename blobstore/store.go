@@ -54,6 +54,10 @@ type Options struct {
 	// caller's log. The keys remember it, and refuse data that has gone back.
 	Position func() uint64
 	Disk     durable.Disk
+	// Roots say where the root key lives that wraps the secrets. By default that is KeysDir.
+	Roots keyring.Roots
+	// SigningKey is a text of the caller's, which Create keeps wrapped as the secrets are.
+	SigningKey string
 }
 
 // Store is safe for concurrent use.
@@ -147,6 +151,9 @@ func closeAll(closers []io.Closer) (err error) {
 	}
 	return err
 }
+
+// Keys returns the store's keyring, for its root and rotation. Secrets are taken and destroyed only through the store.
+func (s *Store) Keys() *keyring.Keyring { return s.keys }
 
 // Stage makes blobs readable. It takes envelopes from Seal, one after another,
 // that are durable in the caller's hands, and keeps the memory until Flush.

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/pagekeys"
+	"github.com/lacuna-ledger/lacuna/internal/slots"
 )
 
 // Leases start small, so that an idle store stays small, and double from there.
@@ -24,6 +26,7 @@ type lease struct {
 
 // A refill makes the next lease in the background.
 type refill struct {
+	end  chain.BlobNumber
 	done chan struct{}
 	err  error
 }
@@ -33,12 +36,8 @@ func (k *Keyring) Take() (chain.BlobNumber, Secret, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for k.next == k.end {
-		r := k.startRefill()
-		k.mu.Unlock()
-		<-r.done
-		k.mu.Lock()
-		if r.err != nil {
-			return 0, Secret{}, fmt.Errorf("lease secrets: %w", r.err)
+		if err := k.awaitLease(); err != nil {
+			return 0, Secret{}, err
 		}
 	}
 	number := k.next
@@ -53,18 +52,27 @@ func (k *Keyring) Take() (chain.BlobNumber, Secret, error) {
 	return number, s, nil
 }
 
+// awaitLease is called with mu held, and gives it up until the next lease is filled.
+func (k *Keyring) awaitLease() error {
+	r := k.startRefill()
+	k.mu.Unlock()
+	<-r.done
+	k.mu.Lock()
+	if r.err != nil {
+		return fmt.Errorf("lease secrets: %w", r.err)
+	}
+	return nil
+}
+
 // startRefill is called with mu held.
 func (k *Keyring) startRefill() *refill {
 	if k.refill != nil {
 		return k.refill
 	}
-	size := chain.BlobNumber(MinLease)
-	if len(k.leases) > 0 {
-		last := k.leases[len(k.leases)-1]
-		size = min(2*(last.end-last.first), maxLease)
-	}
-	fresh := lease{first: k.end, end: k.end + size, since: k.pair.position(), pending: int(size)}
-	r := &refill{done: make(chan struct{})}
+	// A lease ends with a page, so that no page is filled while a rotation copies it.
+	end := pagekeys.Of(k.end + k.nextLeaseSize()).First()
+	fresh := lease{first: k.end, end: end, since: k.pair.position(), pending: int(end - k.end)}
+	r := &refill{end: end, done: make(chan struct{})}
 	k.refill = r
 	go func() {
 		defer close(r.done)
@@ -80,21 +88,69 @@ func (k *Keyring) startRefill() *refill {
 	return r
 }
 
+// nextLeaseSize is called with mu held.
+func (k *Keyring) nextLeaseSize() chain.BlobNumber {
+	if len(k.leases) == 0 {
+		return MinLease
+	}
+	last := k.leases[len(k.leases)-1]
+	return min(2*(last.end-last.first), maxLease)
+}
+
+// leaseWholePage returns the slot after the last lease, once that begins a page. It need not after format 1 or SkipTo.
+func (k *Keyring) leaseWholePage() (chain.BlobNumber, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for k.end%pagekeys.PageSlots != 0 {
+		if err := k.awaitLease(); err != nil {
+			return 0, err
+		}
+	}
+	return k.end, nil
+}
+
+// limitLeases keeps leases from passing a slot until the table is stored, and returns the end of the last lease and that slot.
+// With ahead it leaves room for two more, so that appends do not wait for a rotation.
+func (k *Keyring) limitLeases(ahead bool) (leased, limit chain.BlobNumber) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.limit = k.end
+	if k.refill != nil {
+		k.limit = k.refill.end
+	}
+	if ahead {
+		k.limit += min(3*k.nextLeaseSize(), 2*maxLease)
+	}
+	return k.end, k.limit
+}
+
 func (k *Keyring) fill(fresh lease) error {
+	k.mu.Lock()
+	limit := k.limit
+	k.mu.Unlock()
+	if fresh.end > limit {
+		if err := k.storeIfUnstored(); err != nil {
+			return err
+		}
+	}
 	if err := k.destroyDiscarded(); err != nil {
 		return err
 	}
 	k.writing.Lock()
 	defer k.writing.Unlock()
-	secrets := make([]byte, fresh.pending*len(Secret{}))
+	// Random bytes unwrap to a random secret, so a lease wraps nothing.
+	secrets := make([]byte, fresh.pending*secretSize)
 	defer clear(secrets)
 	rand.Read(secrets) // it never returns an error
-	if err := k.slots.Put(fresh.first, secrets); err != nil {
+	if err := k.sides[0].Put(fresh.first, secrets); err != nil {
 		return err
 	}
-	if err := k.slots.Sync(); err != nil {
+	if err := k.sides[0].Sync(); err != nil {
 		return err
 	}
+	t := k.table.Load().Clone()
+	t.List(slots.Range{First: fresh.first, End: fresh.end})
+	k.table.Store(t)
 
 	k.mu.Lock()
 	oldest := fresh

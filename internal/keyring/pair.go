@@ -2,6 +2,7 @@ package keyring
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -83,7 +84,10 @@ func Create(o Options) error {
 	}
 	fresh := make([]byte, (markSector+1)*sectorSize)
 	copy(fresh, pairState{Ledger: o.Ledger, Floor: 1, End: 1}.encode())
-	return errors.Join(o.Disk.WriteFile(paths[0], fresh), o.Disk.WriteFile(paths[1], fresh))
+	if err := errors.Join(o.Disk.WriteFile(paths[0], fresh), o.Disk.WriteFile(paths[1], fresh)); err != nil {
+		return err
+	}
+	return createTable(context.Background(), o)
 }
 
 func openPairFile(disk durable.Disk, path string, readOnly bool) (*pairFile, error) {

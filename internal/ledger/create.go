@@ -51,8 +51,12 @@ func create(o Options) (err error) {
 	if err != nil {
 		return err
 	}
+	era, err := newEra(originOf(o, id))
+	if err != nil {
+		return err
+	}
 	// This refuses keys, or blobs, that belong to another ledger or were ever used.
-	if err := blobstore.Create(o.blobOptions(id, nil)); errors.Is(err, blobstore.ErrMismatch) {
+	if err := o.createBlobs(id, era); errors.Is(err, blobstore.ErrMismatch) {
 		return errors.Join(err, o.Disk.Remove(filepath.Join(o.Dir, creatingName)))
 	} else if err != nil {
 		return err
@@ -60,7 +64,7 @@ func create(o Options) (err error) {
 	if err := journal.Create(o.Disk, o.Dir); err != nil {
 		return err
 	}
-	first, err := opening(o, id)
+	first, err := opening(o, id, era)
 	if err != nil {
 		return err
 	}
@@ -83,15 +87,14 @@ func creatingID(o Options) (id chain.LedgerID, err error) {
 
 func originOf(o Options, id chain.LedgerID) string { return fmt.Sprintf("lacuna/%s/%s", o.Tenant, id) }
 
-// opening stores a new signing key, and returns entry 0 signed with it.
-func opening(o Options, id chain.LedgerID) (chaindb.Batch, error) {
-	origin := originOf(o, id)
-	signing, key, err := newSigningKey(o, origin)
+// opening returns entry 0, signed.
+func opening(o Options, id chain.LedgerID, era era) (chaindb.Batch, error) {
+	signing, err := era.begin(o)
 	if err != nil {
 		return chaindb.Batch{}, err
 	}
 	e := chain.Entry{RecordedAt: o.Now().UnixNano(), Principal: chain.Daemon, Record: &entryv1.Record{
-		Kind: &entryv1.Record_Opening{Opening: &entryv1.Opening{LedgerId: id[:], Origin: origin, Key: key}},
+		Kind: &entryv1.Record_Opening{Opening: &entryv1.Opening{LedgerId: id[:], Origin: era.origin, Key: era.verifierKey}},
 	}}
 	encoded, err := e.Append(nil)
 	if err != nil {
@@ -103,15 +106,31 @@ func opening(o Options, id chain.LedgerID) (chaindb.Batch, error) {
 	return chaindb.Batch{Head: chaindb.Head{Ledger: id, Size: 1, Checkpoint: signed}, Entries: [][]byte{encoded}}, err
 }
 
-// newSigningKey begins an origin, in a new ledger or a restored one. It marks the
-// folder too, so that a copy is noticed even if it is made before the first start.
-func newSigningKey(o Options, origin string) (_ *signer.Signer, verifierKey string, _ error) {
+// An era is a new origin with its keys, in a new ledger or a restored one.
+type era struct{ origin, signingKey, verifierKey string }
+
+func newEra(origin string) (era, error) {
+	signingKey, verifierKey, err := signer.NewKey(origin)
+	return era{origin, signingKey, verifierKey}, err
+}
+
+// begin returns the era's signer. It marks the folder too, so that a copy is noticed even if it is made before the first start.
+func (e era) begin(o Options) (*signer.Signer, error) {
 	if err := WriteMarker(o.Disk, o.Dir, false); err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	return signer.Create(o.Disk, o.KeysDir, origin)
+	return signer.New(e.signingKey)
+}
+
+// createBlobs makes the blob store, with a root key of its own and the era's signing key.
+func (o Options) createBlobs(id chain.LedgerID, e era) error {
+	blobs := o.blobOptions(id, nil)
+	blobs.SigningKey = e.signingKey
+	return blobstore.Create(blobs)
 }
 
 func (o Options) blobOptions(id chain.LedgerID, position func() uint64) blobstore.Options {
-	return blobstore.Options{Dir: filepath.Join(o.Dir, blobsName), KeysDir: o.KeysDir, Ledger: id, Position: position, Disk: o.Disk}
+	return blobstore.Options{
+		Dir: filepath.Join(o.Dir, blobsName), KeysDir: o.KeysDir, Ledger: id, Position: position, Disk: o.Disk, Roots: o.Roots,
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/index"
 	"github.com/lacuna-ledger/lacuna/internal/journal"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
@@ -94,6 +95,9 @@ func (f *Files) open() (err error) {
 	f.closers = append(f.closers, f.index)
 	return nil
 }
+
+// UseRoots says where the root key may be, before the keys are needed.
+func (f *Files) UseRoots(roots keyring.Roots) { f.options.Roots = roots }
 
 func (f *Files) size() chain.Seq { return max(f.openedSize, f.chain.Load().Size()) }
 

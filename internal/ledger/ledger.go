@@ -25,6 +25,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ingest"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/sequencer"
@@ -40,6 +41,8 @@ type Options struct {
 	Tenant string
 	// RequireContext lists the types that are refused without view, projection and engine commit.
 	RequireContext []string
+	// Roots say where the root key lives. By default that is KeysDir.
+	Roots keyring.Roots
 
 	Reserve *durable.Reserve
 	Disk    durable.Disk

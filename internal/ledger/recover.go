@@ -73,7 +73,7 @@ func checkFiles(files *Files) (*signer.Signer, error) {
 	if err := files.openBlobs(); err != nil {
 		return nil, err
 	}
-	key, err := signer.Load(files.options.KeysDir)
+	key, err := signer.New(files.blobs.Keys().SigningKey())
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/chaindb"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
@@ -44,6 +43,7 @@ func refuseRestoring(dir string) error {
 type Restorer struct {
 	o    Options
 	id   chain.LedgerID
+	era  era
 	lock io.Closer
 
 	// Until Continue. failure is that of the first entries that were not taken.
@@ -57,6 +57,12 @@ type Restorer struct {
 // BeginRestore takes two folders that are empty, absent, or left by an interrupted restore.
 func BeginRestore(o Options, id chain.LedgerID) (_ *Restorer, err error) {
 	r := &Restorer{o: o.withDefaults(), id: id}
+	var suffix [4]byte
+	_, _ = rand.Read(suffix[:]) // it never fails
+	r.era, err = newEra(fmt.Sprintf("%s/%x", originOf(o, id), suffix))
+	if err != nil {
+		return nil, err
+	}
 	if err := r.claim(); err != nil {
 		return nil, errors.Join(err, r.close())
 	}
@@ -66,7 +72,7 @@ func BeginRestore(o Options, id chain.LedgerID) (_ *Restorer, err error) {
 		}
 	}()
 	err = errors.Join(
-		blobstore.Create(o.blobOptions(id, nil)),
+		o.createBlobs(id, r.era),
 		journal.Create(o.Disk, o.Dir),
 		chaindb.Create(o.Disk, filepath.Join(o.Dir, chainName), chaindb.Batch{Head: chaindb.Head{Ledger: id}}),
 	)
@@ -186,14 +192,12 @@ func (r *Restorer) Continue(restoration *entryv1.Restoration) (*state.State, err
 	if r.failure != nil {
 		return nil, r.failure
 	}
-	var suffix [4]byte
-	_, _ = rand.Read(suffix[:]) // it never fails
-	restoration.Origin = fmt.Sprintf("%s/%x", originOf(r.o, r.id), suffix)
-	signing, key, err := newSigningKey(r.o, restoration.GetOrigin())
+	signing, err := r.era.begin(r.o)
 	if err != nil {
 		return nil, err
 	}
-	restoration.Key = key
+	restoration.Origin = r.era.origin
+	restoration.Key = r.era.verifierKey
 	e := chain.Entry{
 		Format: r.state.Standing().Format(), Seq: r.state.Size(), Previous: r.state.Head().Last, RecordedAt: r.state.Now().UnixNano(),
 		Principal: chain.Daemon, Record: &entryv1.Record{Kind: &entryv1.Record_Restoration{Restoration: restoration}},

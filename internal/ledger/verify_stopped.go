@@ -9,18 +9,23 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/rootkey"
 	"github.com/lacuna-ledger/lacuna/internal/signer"
 )
 
 // AsFinding turns a failure to open a ledger's files into a finding, unless it
-// says nothing against them: they are in use, newer than this build, or out of reach.
+// says nothing against them: they are in use, newer than this build, or out of reach, or their root key is.
 func AsFinding(err error) (chain.Finding, bool) {
 	_, system := errors.AsType[*fs.PathError](err)
 	if system && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fault.ErrDamaged) ||
-		errors.Is(err, durable.ErrLocked) || errors.Is(err, chain.ErrUnsupported) {
+		errors.Is(err, durable.ErrLocked) || errors.Is(err, chain.ErrUnsupported) || isOfRoot(err) {
 		return chain.Finding{}, false
 	}
 	return chain.Finding{Damage: chain.DamageStore, Detail: err.Error()}, true
+}
+
+func isOfRoot(err error) bool {
+	return errors.Is(err, rootkey.ErrUnavailable) || errors.Is(err, rootkey.ErrMissing) || errors.Is(err, rootkey.ErrRefused)
 }
 
 // VerifyStopped is [audit.Source.VerifyDeep] for files from [Inspect]. It also finds what
@@ -30,7 +35,7 @@ func (f *Files) VerifyStopped(ctx context.Context, v chain.Verifier) (summary au
 	if damage == nil {
 		summary, err = f.Source().VerifyDeep(ctx, v)
 		if err == nil && summary.Findings == 0 {
-			damage = f.checkSigningKey(summary.Summary)
+			damage = errors.Join(f.checkSigningKey(summary.Summary), f.blobs.Keys().CheckTable())
 		}
 	} else {
 		v.Quick = false
@@ -51,7 +56,7 @@ func (f *Files) VerifyStopped(ctx context.Context, v chain.Verifier) (summary au
 }
 
 func (f *Files) checkSigningKey(summary chain.Summary) error {
-	key, err := signer.Load(f.options.KeysDir)
+	key, err := signer.New(f.blobs.Keys().SigningKey())
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package signer keeps a ledger's signing key, and signs its checkpoints.
+// Package signer signs a ledger's checkpoints. The keyring keeps its key.
 package signer
 
 import (
@@ -6,8 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 
@@ -16,16 +14,12 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/committed"
-	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 )
-
-const keyName = "signing.key"
 
 // Signer signs with the key of one origin. It is safe for concurrent use.
 type Signer struct {
 	key  note.Signer
-	path string
 	last atomic.Pointer[signed]
 }
 
@@ -34,31 +28,18 @@ type signed struct {
 	note []byte
 }
 
-// Create stores a new key in keysDir, and also returns the key that verifies its signatures.
-func Create(disk durable.Disk, keysDir, origin string) (_ *Signer, verifierKey string, _ error) {
-	secret, verifierKey, err := note.GenerateKey(rand.Reader, origin)
-	if err != nil {
-		return nil, "", err
-	}
-	if err := disk.WriteFile(filepath.Join(keysDir, keyName), []byte(secret+"\n")); err != nil {
-		return nil, "", err
-	}
-	s, err := Load(keysDir)
-	return s, verifierKey, err
+// NewKey returns the text of a new signing key, and that of the key which verifies its signatures.
+func NewKey(origin string) (signingKey, verifierKey string, _ error) {
+	return note.GenerateKey(rand.Reader, origin)
 }
 
-// Load reads the key in keysDir.
-func Load(keysDir string) (*Signer, error) {
-	path := filepath.Join(keysDir, keyName)
-	secret, err := os.ReadFile(path)
+// New takes a signing key from NewKey.
+func New(signingKey string) (*Signer, error) {
+	key, err := note.NewSigner(signingKey)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the signing key is %w: %w", fault.ErrDamaged, err)
 	}
-	key, err := note.NewSigner(string(bytes.TrimSpace(secret)))
-	if err != nil {
-		return nil, fmt.Errorf("%s is %w: %w", path, fault.ErrDamaged, err)
-	}
-	return &Signer{key: key, path: path}, nil
+	return &Signer{key: key}, nil
 }
 
 // Sign returns the checkpoint of a head. A head has only committed entries, so no other history is ever signed.
@@ -77,7 +58,7 @@ func (s *Signer) Sign(head *committed.Head) ([]byte, error) {
 func (s *Signer) Confirm(size chain.Seq, root tlog.Hash, stored []byte) error {
 	checkpoint, err := chain.Checkpoint{Origin: s.key.Name(), Size: size, Root: root}.Sign(s.key)
 	if err != nil || !bytes.Equal(checkpoint, stored) {
-		return fmt.Errorf("the chain or %s is %w: together they do not give the last checkpoint; `lacuna verify` checks the chain", s.path, fault.ErrDamaged)
+		return fmt.Errorf("the chain or the signing key is %w: together they do not give the last checkpoint; `lacuna verify` checks the chain", fault.ErrDamaged)
 	}
 	return nil
 }

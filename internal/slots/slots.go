@@ -101,6 +101,20 @@ func (s *Array) Get(number chain.BlobNumber) []byte {
 	return f.view[offset : offset+s.width]
 }
 
+// Run is Get for up to count slots of one file, as far as that reaches.
+func (s *Array) Run(first chain.BlobNumber, count int) []byte {
+	f := (*s.files.Load())[uint64(first)/PerFile]
+	if f == nil {
+		return nil
+	}
+	offset := int64(first%PerFile) * s.width
+	end := min(offset+int64(count)*s.width, f.size.Load()/s.width*s.width, int64(len(f.view)))
+	return f.view[offset:max(offset, end)]
+}
+
+// PathOf names the file that holds a slot.
+func (s *Array) PathOf(number chain.BlobNumber) string { return s.Path(uint64(number) / PerFile) }
+
 // Range is the slots from First up to End.
 type Range struct{ First, End chain.BlobNumber }
 
