@@ -130,6 +130,7 @@ const (
 	KindRepeal      Kind = "repeal"
 	KindRequest     Kind = "request"
 	KindRejection   Kind = "rejection"
+	KindRotation    Kind = "rotation"
 )
 
 func (e *Entry) format() uint32 { return cmp.Or(e.Format, Format) }

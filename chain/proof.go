@@ -26,8 +26,8 @@ type Proof struct {
 	Format string `json:"format"`
 	// Origin repeats the checkpoint's, so that a program finds it beside the seqs. It may be empty.
 	Origin string `json:"origin,omitempty"`
-	// Certificate asks for the entries to be read as an erasure and its
-	// completion. Nothing signs it, so it decides only what is checked.
+	// Certificate asks for the entries to be read as an erasure, its completion
+	// and perhaps a rotation. Nothing signs it, so it decides only what is checked.
 	Certificate bool `json:"certificate,omitempty"`
 	// Entries begins with the entry that the proof is about.
 	Entries []Inclusion `json:"entries"`

@@ -43,6 +43,7 @@ const (
 	RuleFormat     Rule = "format"
 	RuleApproval   Rule = "approval"
 	RuleRepeat     Rule = "repeat"
+	RuleRotation   Rule = "rotation"
 )
 
 // RuleError reports an entry that may not follow the ones before it.
@@ -90,6 +91,10 @@ func (r Rules) Check(e *Entry) error {
 		return r.checkExpiry(kind.Expiry)
 	case *entryv1.Record_Hold:
 		return r.checkHold(kind.Hold)
+	case *entryv1.Record_Rotation:
+		if through := Seq(kind.Rotation.GetThrough()); through > e.Seq {
+			return &RuleError{RuleRotation, fmt.Sprintf("the rotation claims to cover the entries before %d, which is after it", through)}
+		}
 	}
 	return r.Standing.check(e.Record)
 }

@@ -13,7 +13,7 @@ func needsFormat2(e *Entry) bool {
 	}
 	r := e.Record
 	switch e.Kind() {
-	case KindUpgrade, KindExtension, KindRepeal, KindRequest, KindRejection:
+	case KindUpgrade, KindExtension, KindRepeal, KindRequest, KindRejection, KindRotation:
 		return true
 	}
 	erasure := r.GetErasure()

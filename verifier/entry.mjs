@@ -21,7 +21,7 @@ const FIELDS = {
   Record: `reason:BlobRef repeats:Repeat opening:Opening erasure:Erasure completion:Completion hold:Hold release:Release
     retention:Retention upload:Upload expiry:Expiry credential:Credential revocation:Revocation export:Export store:Store
     retirement:Retirement snapshot:Snapshot restoration:Restoration
-    | upgrade:Upgrade extension:Extension repeal:Repeal request:Request rejection:Rejection`,
+    | upgrade:Upgrade extension:Extension repeal:Repeal request:Request rejection:Rejection rotation:Rotation`,
   Opening: 'ledger_id:bytes! origin:text! key:string!',
   Erasure: `first:uint remaining:uint target:uint cascade:bool policy:text decided_by:Principal! entries:[]Erased
     uncited:[]BlobRef named:[]BlobRef surviving:[]uint withheld:[]Withheld
@@ -49,6 +49,7 @@ const FIELDS = {
   Repeal: 'rule:uint approval:Approval',
   Request: 'erasure:bool release:Release retention:Retention repeal:Repeal expires_at:Time!',
   Rejection: 'request:uint expired:bool',
+  Rotation: 'through:uint outside:bool first_protected_blob:uint',
   Approval: 'request:uint by:Principal!',
   Owed: 'seq:uint cascade_from:uint parts:[]uint blob:BlobRef cause:uint!',
 };

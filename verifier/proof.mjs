@@ -79,8 +79,17 @@ function checkDisclosure(disclosure, entries, stream) {
   return { signer: blob.toString('hex', 0, 32) };
 }
 
-// Nothing signs the choice of entries, so they must be every entry of one erasure, and its completion.
-function checkCertificate(entries) {
+function earlierCopies(rotation, shredded) {
+  if (!rotation) return 'not-rotated';
+  if (!rotation.outside) return 'root-inside';
+  return shredded.every(({ number }) => number >= rotation.first_protected_blob) ? 'dead' : 'partly-dead';
+}
+
+// Nothing signs the choice of entries, so they must be every entry of one erasure, its completion, and perhaps a later rotation.
+function checkCertificate(proved) {
+  const rotation = proved.length > 1 ? proved.at(-1).record?.rotation : undefined;
+  const entries = rotation ? proved.slice(0, -1) : proved;
+  demand(!rotation || rotation.through > entries[0].seq, 'certificate');
   const [first, orders, last] = [entries[0], entries.slice(0, -1), entries.at(-1)];
   const order = first.record?.erasure;
   demand(order?.first === 0n && BigInt(orders.length) === order.remaining + 1n, 'certificate');
@@ -93,6 +102,7 @@ function checkCertificate(entries) {
     completion: Number(last.seq), retired: last.record.completion.retired,
     erased: facts.length - partly, partly_erased: partly, owed: all('owed').length,
     withheld: all('withheld').reduce((sum, withheld) => sum + Number(withheld.facts), 0),
+    earlier_copies: earlierCopies(rotation, [...all('entries').flatMap((erased) => erased.blobs), ...all('uncited'), ...all('named')]),
   };
 }
 

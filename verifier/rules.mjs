@@ -67,6 +67,7 @@ export class History {
     if (release || extension) return this.standing.holds.has((release ?? extension).hold);
     if (repeal) return this.standing.retentions.has(repeal.rule);
     if (rejection) return this.standing.requests.has(rejection.request);
+    if (e.record.rotation) return e.record.rotation.through <= e.seq;
     if (credential) return ![...this.credentials.values()].includes(credential.name);
     if (revocation) return this.credentials.has(revocation.credential);
     return !restoration || this.allowsRestoration(restoration);

@@ -16,8 +16,9 @@ import (
 // Limits says where the guarantee of a certificate ends.
 var Limits = []string{
 	"Content that a client read before the erasure is beyond the daemon's reach.",
-	"So is a copy of the keys that was made by other means before the erasure.",
-	"So are blocks that a disk or a copy-on-write file system keeps after an overwrite.",
+	"So is a copy of the keys that was made by other means before the erasure, unless earlier copies are said to be dead.",
+	"The same goes for blocks that a disk or a copy-on-write file system keeps after an overwrite.",
+	"A copy that was opened before the rotation, or that is kept with a backup of the root key, does not die.",
 	"The facts' permanent fields remain, and the erasure shows for ever which facts went together.",
 	"A fact of which only a part was removed keeps the rest of its payload, which shows where the removed values stood.",
 	"The certificate covers what it lists. It does not show that no other fact is about the same person.",
@@ -57,13 +58,23 @@ type Certificate struct {
 	// OrderedAt is then the first time, and RepeatedAt the restore's.
 	Repeats    *entryv1.Repeat
 	RepeatedAt time.Time
+
+	// Copies says whether earlier copies of the keys are dead. Rotation is the entry that it rests on, or 0.
+	Copies    Copies
+	Rotation  chain.Seq
+	RotatedAt time.Time
 }
 
 // Read takes entries that have been proved. Nothing signs their
-// choice, so it fails unless they are every entry of one erasure, and its completion.
+// choice, so it fails unless they are every entry of one erasure, its completion, and perhaps a later rotation.
 func Read(entries []*chain.Entry) (*Certificate, error) {
 	if len(entries) == 0 || entries[0].Kind() != chain.KindErasure || entries[0].ErasureSeq() != entries[0].Seq {
 		return nil, errors.New("the certificate does not begin with an erasure")
+	}
+	var rotation *chain.Entry
+	if last := len(entries) - 1; entries[last].Kind() == chain.KindRotation {
+		rotation = entries[last]
+		entries = entries[:last]
 	}
 	first := entries[0]
 	last := entries[len(entries)-1]
@@ -81,7 +92,7 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 		OrderedBy: first.Principal, DecidedBy: chain.PrincipalFromProto(order.GetDecidedBy()),
 		Target: order.GetTarget(), Cascade: order.GetCascade(), Policy: order.GetPolicy(),
 		Stores: completion.GetStores(), Retired: completion.GetRetired(), Recorded: completion.GetRecorded(),
-		Repeats: first.Record.GetRepeats(), RestOf: chain.Seq(order.GetRestOf()),
+		Repeats: first.Record.GetRepeats(), RestOf: chain.Seq(order.GetRestOf()), Copies: CopiesNotRotated,
 	}
 	if approval := order.GetApproval(); approval != nil {
 		c.ApprovedBy = new(chain.PrincipalFromProto(approval.GetBy()))
@@ -99,6 +110,11 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 		owed = append(owed, e.Record.GetErasure().GetOwed()...)
 	}
 	c.Owed = debtsOf(owed)
+	if rotation != nil {
+		if err := c.readRotation(rotation, orders); err != nil {
+			return nil, err
+		}
+	}
 	return c, nil
 }
 

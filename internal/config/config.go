@@ -37,16 +37,6 @@ type Config struct {
 	Tenants      map[string]Tenant `yaml:"tenants"`
 }
 
-// Keys says where secrets and signing keys are kept.
-type Keys struct {
-	// Dir is keys/ in the data folder if it is empty.
-	Dir string `yaml:"dir"`
-	// Root is a folder or vault://MOUNT. The root keys are in Dir if it is empty.
-	Root string `yaml:"root"`
-	// RotateAfter is the longest time from an erasure to the rotation that follows it.
-	RotateAfter Duration `yaml:"rotate_after"`
-}
-
 // Tenant is one tenant's settings. The zero value is the default.
 type Tenant struct {
 	DeletionLedger DeletionLedger `yaml:"deletion_ledger"`
@@ -174,7 +164,7 @@ func (c Config) Validate(data string) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return errors.Join(c.validateDeletionLedgers(c.Dir(data)), c.validateStores(c.Dir(data)))
+	return errors.Join(c.validateDeletionLedgers(c.Dir(data)), c.validateStores(c.Dir(data)), c.ValidateKeys(data))
 }
 
 func (l Limits) validate() error {

@@ -153,7 +153,7 @@ func (o Options) destroyOtherRoots(ctx context.Context, lock pagekeys.Lock) erro
 }
 
 // CheckRoot makes sure that a start would find a root which opens the table. If somebody else has changed the root,
-// it wraps the table's key under their version at once, since they are about to destroy ours.
+// it wraps the table's key under their version at once, since they are about to destroy ours. Status then says so.
 func (k *Keyring) CheckRoot(ctx context.Context) error {
 	k.changing.Lock()
 	defer k.changing.Unlock()
@@ -161,7 +161,16 @@ func (k *Keyring) CheckRoot(ctx context.Context) error {
 	return err
 }
 
-// checkRoot is called with changing held. It returns the newest version, which is this keyring's own.
+// checkOwnRoot is checkRoot for a caller that is about to destroy something of the root.
+func (k *Keyring) checkOwnRoot(ctx context.Context) (rootkey.Version, error) {
+	newest, err := k.checkRoot(ctx)
+	if err == nil && k.table.Load().RootIsShared {
+		return 0, ErrRootShared
+	}
+	return newest, err
+}
+
+// checkRoot is called with changing held. It returns the root's newest version.
 func (k *Keyring) checkRoot(ctx context.Context) (rootkey.Version, error) {
 	t := k.table.Load()
 	if !t.HasRoot() {
@@ -177,13 +186,13 @@ func (k *Keyring) checkRoot(ctx context.Context) (rootkey.Version, error) {
 		newestOwn = max(newestOwn, k.intent.Version)
 	}
 	if versions.Newest > newestOwn || versions.CheckKept(t.Wrapped.Version) != nil {
-		return 0, errors.Join(ErrRootShared, k.followRoot(ctx, root))
+		return versions.Newest, k.followRoot(ctx, root)
 	}
 	if _, err := unwrap(ctx, root, t.Wrapped); err != nil {
 		return 0, err
 	}
 	if t.RootIsShared {
-		return 0, errors.Join(ErrRootShared, k.storeIfUnstored())
+		return versions.Newest, k.storeIfUnstored()
 	}
 	return versions.Newest, nil
 }

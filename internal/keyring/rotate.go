@@ -75,7 +75,7 @@ func (k *Keyring) Rotate(ctx context.Context) (Rotated, error) {
 	if !t.HasRoot() {
 		return k.move(ctx, k.options.Roots.Home, false)
 	}
-	newest, err := k.checkRoot(ctx)
+	newest, err := k.checkOwnRoot(ctx)
 	if err != nil {
 		return Rotated{}, err
 	}
@@ -101,7 +101,7 @@ func (k *Keyring) Rotate(ctx context.Context) (Rotated, error) {
 		return Rotated{}, err
 	}
 	// This is the step that cannot be undone, so the root is asked once more whether it opens the table that is now stored.
-	if _, err := k.checkRoot(ctx); err != nil {
+	if _, err := k.checkOwnRoot(ctx); err != nil {
 		return Rotated{}, err
 	}
 	if err := root.DestroyBefore(ctx, newest+1); err != nil {
@@ -133,7 +133,7 @@ func (k *Keyring) move(ctx context.Context, home rootkey.Home, ownsRoot bool) (R
 	oldRoot := k.options.rootIn(k.home, old.Root)
 	var rootLeft error
 	if ownsRoot && old.Home != "" {
-		_, rootLeft = k.checkRoot(ctx)
+		_, rootLeft = k.checkOwnRoot(ctx)
 	}
 	p, err := k.prepare(ctx)
 	if err != nil {
@@ -170,7 +170,7 @@ func (k *Keyring) move(ctx context.Context, home rootkey.Home, ownsRoot bool) (R
 // destroyEarlierRoot ends a move from a root outside the keys folder. The copies made under
 // that root die with it, so the secrets that it protected count as protected again.
 func (k *Keyring) destroyEarlierRoot(ctx context.Context, root rootkey.Root, firstProtected chain.BlobNumber) error {
-	if _, err := k.checkRoot(ctx); err != nil {
+	if _, err := k.checkOwnRoot(ctx); err != nil {
 		return err
 	}
 	if err := root.Destroy(ctx); err != nil {

@@ -94,6 +94,9 @@ func Open(o Options) (*Ledger, error) {
 		return nil, errors.Join(err, l.files.Close())
 	}
 	ctx, stop := context.WithCancel(context.Background())
+	if err := l.TendKeys(ctx); err != nil {
+		o.Log.Warn(err.Error())
+	}
 	l.stop = stop
 	l.workers.Go(func() { l.flusher.run(ctx) })
 	l.workers.Go(func() { l.flusher.mergeIndex(ctx) })

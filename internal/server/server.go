@@ -30,6 +30,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/roots"
 	"github.com/lacuna-ledger/lacuna/internal/server/admission"
 	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
 )
@@ -55,6 +56,8 @@ type Options struct {
 	Log    *slog.Logger
 	// New begins ledgers although their configured stores hold others.
 	New bool
+	// GiveUp, if set, ends the start's wait for a key service.
+	GiveUp <-chan struct{}
 
 	// Disk and Now are the ledgers', for tests to replace.
 	Disk durable.Disk
@@ -69,6 +72,7 @@ type Server struct {
 	lock       io.Closer
 	announced  io.Closer // nil unless daemon.json is this daemon's
 	reserve    *durable.Reserve
+	homes      *roots.Homes
 	firstStart bool
 
 	tokens  *auth.Tokens
@@ -98,14 +102,18 @@ func Start(o Options) (*Server, error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
+	homes, err := roots.Open(o.Config.Keys.Root, o.Disk)
+	if err != nil {
+		return nil, fmt.Errorf("keys.root: %w", err)
+	}
 	s := &Server{
 		options: o, dir: o.Config.Dir(o.Data), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		failed: make(chan error, 1),
+		homes: homes, failed: make(chan error, 1),
 	}
 	s.reserve = durable.NewReserve(o.Disk, s.dir.ReservePath())
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.tenants = tenant.NewSet(s.ctx, tenant.Options{
-		Dir: s.dir, Config: o.Config, New: o.New, Reserve: s.reserve, Disk: o.Disk, Now: o.Now, Log: s.log,
+		Dir: s.dir, Config: o.Config, New: o.New, Roots: homes.Roots, GiveUp: o.GiveUp, Reserve: s.reserve, Disk: o.Disk, Now: o.Now, Log: s.log,
 	})
 	if err := s.start(); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -121,6 +129,9 @@ func (s *Server) start() (err error) {
 	s.tls, err = loadCertificates(s.options.Config.TLS, s.log)
 	if err != nil {
 		return err
+	}
+	if err := s.homes.CheckWritable(); err != nil {
+		return fmt.Errorf("keys.root: %w", err)
 	}
 	if err := s.lockFolder(); err != nil {
 		return err
@@ -242,7 +253,7 @@ func (s *Server) Close() error {
 	s.closePorts()
 	s.workers.Wait()
 	// No call is under way now, so the ledgers may unmap their files.
-	errs := []error{s.tenants.Close()}
+	errs := []error{s.tenants.Close(), s.homes.Close()}
 	if s.announced != nil {
 		errs = append(errs, s.announced.Close())
 	}

@@ -42,7 +42,7 @@ func AdoptCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 		case tenants == "":
 			out.Printf("No tenant was in doubt.\n")
 		case request.GetCopy():
-			out.Printf("Adopted as a copy: %s. It leaves the original's stores alone, and no erasure in either reaches the other.\n", tenants)
+			out.Printf("Adopted as a copy: %s. It leaves the original's stores and root key alone, and no erasure in either reaches the other.\n", tenants)
 		default:
 			out.Printf("Adopted as moved: %s. Never serve the folder that it came from again, and destroy its keys.\n", tenants)
 		}

@@ -29,7 +29,12 @@ func ReindexCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 		if err != nil {
 			return err
 		}
-		o := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant)}
+		homes, err := where.Homes()
+		if err != nil {
+			return err
+		}
+		defer homes.Close()
+		o := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant), Roots: homes.Roots}
 		if !ledger.Exists(o.Dir) {
 			return fmt.Errorf("%s has no tenant %q", conn.Data, conn.Tenant)
 		}

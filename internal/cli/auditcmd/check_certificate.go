@@ -44,6 +44,9 @@ type certificateReport struct {
 	Recorded     bool                   `json:"recorded"`
 	Repeats      string                 `json:"repeats,omitempty"`
 	RepeatedAt   time.Time              `json:"repeated_at,omitzero"`
+	Copies       certificate.Copies     `json:"earlier_copies"`
+	Rotation     chain.Seq              `json:"rotation,omitzero"`
+	RotatedAt    time.Time              `json:"rotated_at,omitzero"`
 	Limits       []string               `json:"limits"`
 
 	certificate *certificate.Certificate
@@ -81,6 +84,7 @@ func checkCertificate(proved *chain.Proved) (*certificateReport, error) {
 		Stores: c.Stores, Retired: c.Retired, Recorded: c.Recorded, Limits: certificate.Limits,
 		PartlyErased: len(c.Partly), PartsOf: c.Partly, StreamNames: c.StreamNames,
 		Request: c.Request, RestOf: c.RestOf, Owed: c.OwedCount(), Warning: c.Warning(),
+		Copies: c.Copies, Rotation: c.Rotation, RotatedAt: c.RotatedAt,
 	}
 	if c.ApprovedBy != nil {
 		r.ApprovedBy = new(present.NewPrincipalJSON(c.ApprovedBy.Proto()))
@@ -114,6 +118,7 @@ func (r certificateReport) rows() (rows terminal.Fields) {
 	rows.Add("other blobs removed, by number", present.Runs(r.Blobs))
 	rows.Add("removed from the stores", strings.Join(r.Stores, ", "))
 	rows.Add("NOT removed from retired stores", strings.Join(r.Retired, ", "))
+	rows.Add("earlier copies of the keys", r.certificate.CopiesInWords())
 	rows.Add("chosen by", r.Target)
 	if r.RestOf != 0 {
 		rows.Add("rest of", fmt.Sprintf("erasure %d, which had left this owed", r.RestOf))

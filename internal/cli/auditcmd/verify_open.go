@@ -114,6 +114,12 @@ func openFolder(out *terminal.Terminal, conn *connect.Connection, o verifyOption
 		if _, err := os.Stat(dir.KeysRoot()); err != nil {
 			return audit.DeepSummary{}, fmt.Errorf("--deep needs the keys; if they are kept elsewhere, give --config or --keys-dir: %w", err)
 		}
+		homes, err := o.Homes()
+		if err != nil {
+			return audit.DeepSummary{}, err
+		}
+		defer homes.Close()
+		files.UseRoots(homes.Roots)
 		if err := o.useTier(files, conn.Tenant); err != nil {
 			return audit.DeepSummary{}, err
 		}

@@ -17,10 +17,12 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/present"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/restore"
+	"github.com/lacuna-ledger/lacuna/internal/roots"
 )
 
 // maxRestoreFindings is how many findings a restore prints.
@@ -49,7 +51,7 @@ func RestoreCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 	flags.StringVar(&o.from, "from", "", "the `STORE`: a folder, or s3://BUCKET/PREFIX")
 	o.Register(cmd)
 	flags.StringVar(&o.Snapshot, "snapshot", "", "the snapshot's `ID` (default the newest)")
-	flags.StringVar(&o.config, "config", os.Getenv("LACUNA_CONFIG"), "the daemon's configuration `FILE`, for keys.dir and s3 [$LACUNA_CONFIG]")
+	flags.StringVar(&o.config, "config", os.Getenv("LACUNA_CONFIG"), "the daemon's configuration `FILE`, for keys and s3 [$LACUNA_CONFIG]")
 	flags.BoolVar(&o.Drill, "drill", false, "cut the new ledger off from the stores, because the old one is still in use")
 	flags.BoolVar(&o.add, "add", false, "add the tenant to a data folder that has others")
 	flags.BoolVar(&o.AllowDamage, "allow-damage", false, "restore a sound chain even if some of its blobs are damaged")
@@ -82,6 +84,12 @@ func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Co
 		return err
 	}
 
+	homes, err := homesForRestore(c, conn.Data, o.Drill)
+	if err != nil {
+		return err
+	}
+	defer homes.Close()
+
 	bar := out.Progress("restoring")
 	findings := 0
 	o.Progress = bar.Set
@@ -91,7 +99,7 @@ func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Co
 			out.Noticef("%s", terminal.Safe(f.String()))
 		}
 	}
-	into := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant), Tenant: conn.Tenant}
+	into := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant), Tenant: conn.Tenant, Roots: homes.Roots}
 	restored, err := source.Restore(ctx, into, o.Options)
 	bar.Close()
 	if findings > maxRestoreFindings {
@@ -107,6 +115,21 @@ func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Co
 		}
 	}
 	return printRestored(out, conn, restored)
+}
+
+// homesForRestore says where the restored ledger makes its root. A drill keeps its own in its folder, so that removing that leaves nothing.
+func homesForRestore(c config.Config, data string, drill bool) (*roots.Homes, error) {
+	if drill {
+		c.Keys.Root = ""
+	}
+	if err := c.ValidateKeys(data); err != nil {
+		return nil, err
+	}
+	homes, err := roots.Open(c.Keys.Root, durable.Disk{})
+	if err == nil {
+		err = homes.CheckWritable()
+	}
+	return homes, err
 }
 
 // checkNew refuses a folder that holds anything but what a restore of this tenant left.

@@ -9,7 +9,9 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/restore"
+	"github.com/lacuna-ledger/lacuna/internal/roots"
 )
 
 // FolderFlags say where the keys of a stopped data folder are.
@@ -27,6 +29,15 @@ func (f *FolderFlags) Folder(path string) (datadir.Dir, error) {
 	}
 	c, err := config.Load(f.Config)
 	return c.Dir(path), err
+}
+
+// Homes returns where root keys are. A keys folder names the home of its own, so no flag is needed to find that.
+func (f *FolderFlags) Homes() (*roots.Homes, error) {
+	c, err := OptionalConfig(f.Config)
+	if err != nil {
+		return nil, err
+	}
+	return roots.Open(c.Keys.Root, durable.Disk{})
 }
 
 // StoreFlags say how to read a snapshot store.

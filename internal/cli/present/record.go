@@ -36,6 +36,12 @@ func Record(r *entryv1.Record) string {
 		return kind.Credential.GetName() + " as " + strings.Join(kind.Credential.GetRoles(), ", ")
 	case *entryv1.Record_Revocation:
 		return fmt.Sprint("of credential ", kind.Revocation.GetCredential())
+	case *entryv1.Record_Rotation:
+		root := "in the keys folder"
+		if kind.Rotation.GetOutside() {
+			root = "outside the keys folder"
+		}
+		return fmt.Sprintf("of the keys, for the erasures before entry %d, with the root %s", kind.Rotation.GetThrough(), root)
 	case *entryv1.Record_Upgrade:
 		return "to format 2, from this entry on"
 	}

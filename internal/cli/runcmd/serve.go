@@ -60,7 +60,7 @@ func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	if c.Log.Format == "json" {
 		log = slog.New(slog.NewJSONHandler(out.Stderr, options))
 	}
-	s, err := server.Start(server.Options{Data: conn.Data, Config: c, Log: log, New: anew})
+	s, err := server.Start(server.Options{Data: conn.Data, Config: c, Log: log, New: anew, GiveUp: ctx.Done()})
 	if err != nil {
 		return err
 	}

@@ -18,8 +18,10 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	"github.com/lacuna-ledger/lacuna/internal/roots"
 	"github.com/lacuna-ledger/lacuna/internal/server"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -106,9 +108,13 @@ func (d *Daemon) verify() {
 	d.t.Helper()
 	names, err := d.Dir.Tenants()
 	d.must(err)
+	homes, err := roots.Open(d.Options.Config.Keys.Root, durable.Disk{})
+	d.must(err)
+	defer homes.Close()
 	for _, name := range names {
 		files, err := ledger.Inspect(d.Dir.TenantDir(name), d.Dir.KeysDir(name))
 		d.must(err)
+		files.UseRoots(homes.Roots)
 		for _, finding := range ledgertest.Findings(d.t, files.Source()) {
 			d.t.Errorf("tenant %s: %s", name, finding)
 		}

@@ -43,6 +43,13 @@ func (complianceService) GetCertificate(req *lacunav1.GetCertificateRequest, str
 	if err != nil {
 		return err
 	}
+	rotation, rotated, err := t.Rotator.Covering(chain.Seq(req.GetSeq()))
+	if err != nil {
+		return err
+	}
+	if rotated {
+		seqs = append(seqs, rotation)
+	}
 	proof, err := t.Witnesses().Prove(stream.Context(), seqs...)
 	if err != nil {
 		return err

@@ -148,6 +148,10 @@ func (s *Set) adopt(ctx context.Context, by chain.Principal, t *Tenant, asCopy b
 		if err := t.Snapshots.RetireAll(ctx, by, "this folder was adopted as a copy"); err != nil {
 			return false, err
 		}
+		// So does the root, for the same reason.
+		if err := t.Rotator.Detach(ctx, by); err != nil {
+			return false, keysRefusal("give the copy a root key of its own", err)
+		}
 		state.isCopy = true
 		state.noSnapshots = fmt.Errorf("%w; restart it with an empty store of its own", errCopy)
 	}

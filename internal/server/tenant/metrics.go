@@ -62,6 +62,10 @@ func (t *Tenant) collect(out chan<- prometheus.Metric) {
 		last, _ := t.Snapshots.LastTime(t.ctx) // a snapshot whose entry cannot be read counts as none, which alerts
 		gauge("snapshot_timestamp_seconds", "When the last snapshot to the configured store was completed, or 0.", float64(max(last.Unix(), 0)))
 	}
+	if w, err := t.waitingForRotation(); err == nil {
+		gauge("erasures_awaiting_rotation", "Erasures that no rotation of the keys has followed yet.", float64(w.Erasures))
+	}
+	gauge("root_key_outside", "1 if the root key is outside the keys folder.", truth(t.Ledger.Keys().Status().Outside))
 	gauge("clock_lead_seconds", "How far recorded time is ahead of the clock.", float64(status.GetClockLeadSeconds()))
 	gauge("unread_names", "Live names that do not open.", float64(status.GetUnreadNames()))
 	collectChecks(out, t.Name, t.Checks())

@@ -21,6 +21,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -35,6 +36,9 @@ type Options struct {
 	// New begins ledgers although their configured stores hold others.
 	New bool
 
+	Roots keyring.Roots
+	// GiveUp ends the wait for a key service. It may be nil.
+	GiveUp  <-chan struct{}
 	Reserve *durable.Reserve
 	Disk    durable.Disk
 	Now     func() time.Time
@@ -101,7 +105,7 @@ func (s *Set) Open(names []string, tokens *auth.Tokens) error {
 	opening.SetLimit(runtime.GOMAXPROCS(0))
 	for _, name := range names {
 		opening.Go(func() error {
-			s.add(s.open(name, s.New))
+			s.add(s.open(name, s.New, true))
 			return nil
 		})
 	}
@@ -133,7 +137,7 @@ func (s *Set) Create(name string, anew bool) (*Tenant, error) {
 	if len(s.All()) >= maxTenants {
 		return nil, &chain.FieldError{Field: "tenant", Problem: fmt.Sprintf("would pass the limit of %d tenants", maxTenants)}
 	}
-	t := s.open(name, anew || s.New)
+	t := s.open(name, anew || s.New, false)
 	if t.Failure != nil {
 		return nil, refusal.New(codes.FailedPrecondition, lacunav1.ReasonTenantClosed, fmt.Sprintf("open tenant %s: %v", name, t.Failure))
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/holds"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/rotation"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	"github.com/lacuna-ledger/lacuna/internal/witness"
@@ -32,12 +33,14 @@ type Tenant struct {
 	Holds     *holds.Registry
 	Approvals *approvals.Desk
 	Snapshots *snapshot.Keeper
+	Rotator   *rotation.Rotator
 
 	config                 config.Tenant
 	log                    *slog.Logger
 	folder                 folder
 	witnesses, noWitnesses *witness.Panel
 	verification           *verifications
+	schedule               schedule
 	recordsDeletions       bool       // the eraser has a deletion ledger
 	credentials            sync.Mutex // held from a change of its tokens until they are in force
 	failures               sync.Map   // by trouble, the error of its job's last run
@@ -49,10 +52,10 @@ type Tenant struct {
 }
 
 // open makes the ledger if there is none. Unless anew is set, its stores must then be unused.
-func (s *Set) open(name string, anew bool) *Tenant {
+func (s *Set) open(name string, anew, waitForRoot bool) *Tenant {
 	t := &Tenant{Name: name, config: s.Config.Tenants[name], log: s.Log.With("tenant", name)}
 	t.ctx, t.stop = context.WithCancel(context.Background())
-	if err := s.startParts(t, anew); err != nil {
+	if err := s.startParts(t, anew, waitForRoot); err != nil {
 		return &Tenant{Name: name, Failure: errors.Join(err, t.close()), log: t.log, stop: t.stop}
 	}
 	t.Ledger.WatchCredentials(func(credentials []*chain.Entry) { s.tokens.Set(name, credentials) })
@@ -60,11 +63,11 @@ func (s *Set) open(name string, anew bool) *Tenant {
 }
 
 // startParts opens the ledger, and starts all that works on it.
-func (s *Set) startParts(t *Tenant, anew bool) (err error) {
+func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 	defer refusal.RecoverAs(&err, t.log)
 	o := ledger.Options{
 		Dir: s.Dir.TenantDir(t.Name), KeysDir: s.Dir.KeysDir(t.Name), Tenant: t.Name, RequireContext: t.config.RequireContext,
-		Reserve: s.Reserve, Disk: s.Disk, Now: s.Now, Log: t.log,
+		Roots: s.Roots, Reserve: s.Reserve, Disk: s.Disk, Now: s.Now, Log: t.log,
 	}
 	isNew := !ledger.Exists(o.Dir) && !ledger.IsRestoring(o.Dir)
 	if isNew && !anew {
@@ -72,7 +75,7 @@ func (s *Set) startParts(t *Tenant, anew bool) (err error) {
 			return err
 		}
 	}
-	t.Ledger, err = ledger.Open(o)
+	t.Ledger, err = s.openLedger(o, waitForRoot)
 	if err != nil {
 		return err
 	}
@@ -86,6 +89,7 @@ func (s *Set) startParts(t *Tenant, anew bool) (err error) {
 		return err
 	}
 	s.startEraser(t)
+	s.startKeys(t)
 	t.startApprovals()
 	if isNew && anew {
 		return s.retireEarlierStore(t)

@@ -69,11 +69,16 @@ func (t *Tenant) Checks() []Check {
 	for _, reported := range []Trouble{
 		storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, markerFailed,
 	} {
-		last, _ := t.failures.Load(reported)
-		cause, _ := last.(error)
-		all = append(all, Check{reported, cause})
+		all = append(all, Check{reported, t.failure(reported)})
 	}
-	return all
+	return append(all, t.keyChecks()...)
+}
+
+// failure returns the error of a job's last run.
+func (t *Tenant) failure(of Trouble) error {
+	last, _ := t.failures.Load(of)
+	cause, _ := last.(error)
+	return cause
 }
 
 // TroublesOf leaves the causes out unless asked, since they name stores and quote them.

@@ -1453,7 +1453,7 @@ var File_lacuna_v1_admin_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x18lacuna/v1/consumer.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
+	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x18lacuna/v1/consumer.proto\x1a\x14lacuna/v1/keys.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
 	"\x10GetStatusRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xb2\a\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
@@ -1560,7 +1560,8 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\x04copy\x18\x03 \x01(\bR\x04copy\"C\n" +
 	"\rAdoptResponse\x12\x18\n" +
 	"\atenants\x18\x01 \x03(\tR\atenants\x12\x18\n" +
-	"\anotices\x18\x02 \x03(\tR\anotices2\x98\b\n" +
+	"\anotices\x18\x02 \x03(\tR\anotices2\x8e\n" +
+	"\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12\x1b.lacuna.v1.GetStatusRequest\x1a\x1c.lacuna.v1.GetStatusResponse\"\b\x9a\x84\x1c\x04\x01\x02\x03\x04\x12S\n" +
 	"\vCreateToken\x12\x1d.lacuna.v1.CreateTokenRequest\x1a\x1e.lacuna.v1.CreateTokenResponse\"\x05\x9a\x84\x1c\x01\x05\x12P\n" +
@@ -1572,7 +1573,11 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\x0eForgetSnapshot\x12 .lacuna.v1.ForgetSnapshotRequest\x1a!.lacuna.v1.ForgetSnapshotResponse\"\x05\x9a\x84\x1c\x01\x05\x12P\n" +
 	"\n" +
 	"ListStores\x12\x1c.lacuna.v1.ListStoresRequest\x1a\x1d.lacuna.v1.ListStoresResponse\"\x05\x9a\x84\x1c\x01\x05\x12S\n" +
-	"\vRetireStore\x12\x1d.lacuna.v1.RetireStoreRequest\x1a\x1e.lacuna.v1.RetireStoreResponse\"\x05\x9a\x84\x1c\x01\x05\x12Z\n" +
+	"\vRetireStore\x12\x1d.lacuna.v1.RetireStoreRequest\x1a\x1e.lacuna.v1.RetireStoreResponse\"\x05\x9a\x84\x1c\x01\x05\x12V\n" +
+	"\fGetKeyStatus\x12\x1e.lacuna.v1.GetKeyStatusRequest\x1a\x1f.lacuna.v1.GetKeyStatusResponse\"\x05\x9a\x84\x1c\x01\x05\x12P\n" +
+	"\n" +
+	"RotateKeys\x12\x1c.lacuna.v1.RotateKeysRequest\x1a\x1d.lacuna.v1.RotateKeysResponse\"\x05\x9a\x84\x1c\x01\x05\x12J\n" +
+	"\bMoveKeys\x12\x1a.lacuna.v1.MoveKeysRequest\x1a\x1b.lacuna.v1.MoveKeysResponse\"\x05\x9a\x84\x1c\x01\x05\x12Z\n" +
 	"\fCreateTenant\x12\x1e.lacuna.v1.CreateTenantRequest\x1a\x1f.lacuna.v1.CreateTenantResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\x12W\n" +
 	"\vListTenants\x12\x1d.lacuna.v1.ListTenantsRequest\x1a\x1e.lacuna.v1.ListTenantsResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\x12E\n" +
 	"\x05Adopt\x12\x17.lacuna.v1.AdoptRequest\x1a\x18.lacuna.v1.AdoptResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
@@ -1621,11 +1626,17 @@ var file_lacuna_v1_admin_proto_goTypes = []any{
 	(*ForgetSnapshotRequest)(nil),  // 27: lacuna.v1.ForgetSnapshotRequest
 	(*ListStoresRequest)(nil),      // 28: lacuna.v1.ListStoresRequest
 	(*RetireStoreRequest)(nil),     // 29: lacuna.v1.RetireStoreRequest
-	(*CreateSnapshotResponse)(nil), // 30: lacuna.v1.CreateSnapshotResponse
-	(*ListSnapshotsResponse)(nil),  // 31: lacuna.v1.ListSnapshotsResponse
-	(*ForgetSnapshotResponse)(nil), // 32: lacuna.v1.ForgetSnapshotResponse
-	(*ListStoresResponse)(nil),     // 33: lacuna.v1.ListStoresResponse
-	(*RetireStoreResponse)(nil),    // 34: lacuna.v1.RetireStoreResponse
+	(*GetKeyStatusRequest)(nil),    // 30: lacuna.v1.GetKeyStatusRequest
+	(*RotateKeysRequest)(nil),      // 31: lacuna.v1.RotateKeysRequest
+	(*MoveKeysRequest)(nil),        // 32: lacuna.v1.MoveKeysRequest
+	(*CreateSnapshotResponse)(nil), // 33: lacuna.v1.CreateSnapshotResponse
+	(*ListSnapshotsResponse)(nil),  // 34: lacuna.v1.ListSnapshotsResponse
+	(*ForgetSnapshotResponse)(nil), // 35: lacuna.v1.ForgetSnapshotResponse
+	(*ListStoresResponse)(nil),     // 36: lacuna.v1.ListStoresResponse
+	(*RetireStoreResponse)(nil),    // 37: lacuna.v1.RetireStoreResponse
+	(*GetKeyStatusResponse)(nil),   // 38: lacuna.v1.GetKeyStatusResponse
+	(*RotateKeysResponse)(nil),     // 39: lacuna.v1.RotateKeysResponse
+	(*MoveKeysResponse)(nil),       // 40: lacuna.v1.MoveKeysResponse
 }
 var file_lacuna_v1_admin_proto_depIdxs = []int32{
 	3,  // 0: lacuna.v1.GetStatusResponse.verification:type_name -> lacuna.v1.Verification
@@ -1657,23 +1668,29 @@ var file_lacuna_v1_admin_proto_depIdxs = []int32{
 	27, // 26: lacuna.v1.AdminService.ForgetSnapshot:input_type -> lacuna.v1.ForgetSnapshotRequest
 	28, // 27: lacuna.v1.AdminService.ListStores:input_type -> lacuna.v1.ListStoresRequest
 	29, // 28: lacuna.v1.AdminService.RetireStore:input_type -> lacuna.v1.RetireStoreRequest
-	14, // 29: lacuna.v1.AdminService.CreateTenant:input_type -> lacuna.v1.CreateTenantRequest
-	16, // 30: lacuna.v1.AdminService.ListTenants:input_type -> lacuna.v1.ListTenantsRequest
-	18, // 31: lacuna.v1.AdminService.Adopt:input_type -> lacuna.v1.AdoptRequest
-	1,  // 32: lacuna.v1.AdminService.GetStatus:output_type -> lacuna.v1.GetStatusResponse
-	8,  // 33: lacuna.v1.AdminService.CreateToken:output_type -> lacuna.v1.CreateTokenResponse
-	10, // 34: lacuna.v1.AdminService.ListTokens:output_type -> lacuna.v1.ListTokensResponse
-	12, // 35: lacuna.v1.AdminService.RevokeToken:output_type -> lacuna.v1.RevokeTokenResponse
-	30, // 36: lacuna.v1.AdminService.CreateSnapshot:output_type -> lacuna.v1.CreateSnapshotResponse
-	31, // 37: lacuna.v1.AdminService.ListSnapshots:output_type -> lacuna.v1.ListSnapshotsResponse
-	32, // 38: lacuna.v1.AdminService.ForgetSnapshot:output_type -> lacuna.v1.ForgetSnapshotResponse
-	33, // 39: lacuna.v1.AdminService.ListStores:output_type -> lacuna.v1.ListStoresResponse
-	34, // 40: lacuna.v1.AdminService.RetireStore:output_type -> lacuna.v1.RetireStoreResponse
-	15, // 41: lacuna.v1.AdminService.CreateTenant:output_type -> lacuna.v1.CreateTenantResponse
-	17, // 42: lacuna.v1.AdminService.ListTenants:output_type -> lacuna.v1.ListTenantsResponse
-	19, // 43: lacuna.v1.AdminService.Adopt:output_type -> lacuna.v1.AdoptResponse
-	32, // [32:44] is the sub-list for method output_type
-	20, // [20:32] is the sub-list for method input_type
+	30, // 29: lacuna.v1.AdminService.GetKeyStatus:input_type -> lacuna.v1.GetKeyStatusRequest
+	31, // 30: lacuna.v1.AdminService.RotateKeys:input_type -> lacuna.v1.RotateKeysRequest
+	32, // 31: lacuna.v1.AdminService.MoveKeys:input_type -> lacuna.v1.MoveKeysRequest
+	14, // 32: lacuna.v1.AdminService.CreateTenant:input_type -> lacuna.v1.CreateTenantRequest
+	16, // 33: lacuna.v1.AdminService.ListTenants:input_type -> lacuna.v1.ListTenantsRequest
+	18, // 34: lacuna.v1.AdminService.Adopt:input_type -> lacuna.v1.AdoptRequest
+	1,  // 35: lacuna.v1.AdminService.GetStatus:output_type -> lacuna.v1.GetStatusResponse
+	8,  // 36: lacuna.v1.AdminService.CreateToken:output_type -> lacuna.v1.CreateTokenResponse
+	10, // 37: lacuna.v1.AdminService.ListTokens:output_type -> lacuna.v1.ListTokensResponse
+	12, // 38: lacuna.v1.AdminService.RevokeToken:output_type -> lacuna.v1.RevokeTokenResponse
+	33, // 39: lacuna.v1.AdminService.CreateSnapshot:output_type -> lacuna.v1.CreateSnapshotResponse
+	34, // 40: lacuna.v1.AdminService.ListSnapshots:output_type -> lacuna.v1.ListSnapshotsResponse
+	35, // 41: lacuna.v1.AdminService.ForgetSnapshot:output_type -> lacuna.v1.ForgetSnapshotResponse
+	36, // 42: lacuna.v1.AdminService.ListStores:output_type -> lacuna.v1.ListStoresResponse
+	37, // 43: lacuna.v1.AdminService.RetireStore:output_type -> lacuna.v1.RetireStoreResponse
+	38, // 44: lacuna.v1.AdminService.GetKeyStatus:output_type -> lacuna.v1.GetKeyStatusResponse
+	39, // 45: lacuna.v1.AdminService.RotateKeys:output_type -> lacuna.v1.RotateKeysResponse
+	40, // 46: lacuna.v1.AdminService.MoveKeys:output_type -> lacuna.v1.MoveKeysResponse
+	15, // 47: lacuna.v1.AdminService.CreateTenant:output_type -> lacuna.v1.CreateTenantResponse
+	17, // 48: lacuna.v1.AdminService.ListTenants:output_type -> lacuna.v1.ListTenantsResponse
+	19, // 49: lacuna.v1.AdminService.Adopt:output_type -> lacuna.v1.AdoptResponse
+	35, // [35:50] is the sub-list for method output_type
+	20, // [20:35] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1685,6 +1702,7 @@ func file_lacuna_v1_admin_proto_init() {
 		return
 	}
 	file_lacuna_v1_consumer_proto_init()
+	file_lacuna_v1_keys_proto_init()
 	file_lacuna_v1_roles_proto_init()
 	file_lacuna_v1_snapshot_proto_init()
 	type x struct{}

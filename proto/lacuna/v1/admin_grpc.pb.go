@@ -28,6 +28,9 @@ const (
 	AdminService_ForgetSnapshot_FullMethodName = "/lacuna.v1.AdminService/ForgetSnapshot"
 	AdminService_ListStores_FullMethodName     = "/lacuna.v1.AdminService/ListStores"
 	AdminService_RetireStore_FullMethodName    = "/lacuna.v1.AdminService/RetireStore"
+	AdminService_GetKeyStatus_FullMethodName   = "/lacuna.v1.AdminService/GetKeyStatus"
+	AdminService_RotateKeys_FullMethodName     = "/lacuna.v1.AdminService/RotateKeys"
+	AdminService_MoveKeys_FullMethodName       = "/lacuna.v1.AdminService/MoveKeys"
 	AdminService_CreateTenant_FullMethodName   = "/lacuna.v1.AdminService/CreateTenant"
 	AdminService_ListTenants_FullMethodName    = "/lacuna.v1.AdminService/ListTenants"
 	AdminService_Adopt_FullMethodName          = "/lacuna.v1.AdminService/Adopt"
@@ -57,6 +60,12 @@ type AdminServiceClient interface {
 	ListStores(ctx context.Context, in *ListStoresRequest, opts ...grpc.CallOption) (*ListStoresResponse, error)
 	// Records that a store is lost for good, so that erasures complete without it.
 	RetireStore(ctx context.Context, in *RetireStoreRequest, opts ...grpc.CallOption) (*RetireStoreResponse, error)
+	// Says where the root key is, what waits for a rotation, and what is not protected.
+	GetKeyStatus(ctx context.Context, in *GetKeyStatusRequest, opts ...grpc.CallOption) (*GetKeyStatusResponse, error)
+	// Rotates the keys now, and records that in the chain.
+	RotateKeys(ctx context.Context, in *RotateKeysRequest, opts ...grpc.CallOption) (*RotateKeysResponse, error)
+	// Puts the keys under a new root in the configured place, and records that in the chain as a rotation.
+	MoveKeys(ctx context.Context, in *MoveKeysRequest, opts ...grpc.CallOption) (*MoveKeysResponse, error)
 	// Makes a tenant, with a chain and keys of its own.
 	CreateTenant(ctx context.Context, in *CreateTenantRequest, opts ...grpc.CallOption) (*CreateTenantResponse, error)
 	// Lists the tenants by name.
@@ -172,6 +181,36 @@ func (c *adminServiceClient) RetireStore(ctx context.Context, in *RetireStoreReq
 	return out, nil
 }
 
+func (c *adminServiceClient) GetKeyStatus(ctx context.Context, in *GetKeyStatusRequest, opts ...grpc.CallOption) (*GetKeyStatusResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetKeyStatusResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetKeyStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RotateKeys(ctx context.Context, in *RotateKeysRequest, opts ...grpc.CallOption) (*RotateKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RotateKeysResponse)
+	err := c.cc.Invoke(ctx, AdminService_RotateKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) MoveKeys(ctx context.Context, in *MoveKeysRequest, opts ...grpc.CallOption) (*MoveKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MoveKeysResponse)
+	err := c.cc.Invoke(ctx, AdminService_MoveKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) CreateTenant(ctx context.Context, in *CreateTenantRequest, opts ...grpc.CallOption) (*CreateTenantResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateTenantResponse)
@@ -226,6 +265,12 @@ type AdminServiceServer interface {
 	ListStores(context.Context, *ListStoresRequest) (*ListStoresResponse, error)
 	// Records that a store is lost for good, so that erasures complete without it.
 	RetireStore(context.Context, *RetireStoreRequest) (*RetireStoreResponse, error)
+	// Says where the root key is, what waits for a rotation, and what is not protected.
+	GetKeyStatus(context.Context, *GetKeyStatusRequest) (*GetKeyStatusResponse, error)
+	// Rotates the keys now, and records that in the chain.
+	RotateKeys(context.Context, *RotateKeysRequest) (*RotateKeysResponse, error)
+	// Puts the keys under a new root in the configured place, and records that in the chain as a rotation.
+	MoveKeys(context.Context, *MoveKeysRequest) (*MoveKeysResponse, error)
 	// Makes a tenant, with a chain and keys of its own.
 	CreateTenant(context.Context, *CreateTenantRequest) (*CreateTenantResponse, error)
 	// Lists the tenants by name.
@@ -268,6 +313,15 @@ func (UnimplementedAdminServiceServer) ListStores(context.Context, *ListStoresRe
 }
 func (UnimplementedAdminServiceServer) RetireStore(context.Context, *RetireStoreRequest) (*RetireStoreResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RetireStore not implemented")
+}
+func (UnimplementedAdminServiceServer) GetKeyStatus(context.Context, *GetKeyStatusRequest) (*GetKeyStatusResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetKeyStatus not implemented")
+}
+func (UnimplementedAdminServiceServer) RotateKeys(context.Context, *RotateKeysRequest) (*RotateKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RotateKeys not implemented")
+}
+func (UnimplementedAdminServiceServer) MoveKeys(context.Context, *MoveKeysRequest) (*MoveKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method MoveKeys not implemented")
 }
 func (UnimplementedAdminServiceServer) CreateTenant(context.Context, *CreateTenantRequest) (*CreateTenantResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateTenant not implemented")
@@ -454,6 +508,60 @@ func _AdminService_RetireStore_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_GetKeyStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetKeyStatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetKeyStatus(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetKeyStatus_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetKeyStatus(ctx, req.(*GetKeyStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RotateKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RotateKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RotateKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RotateKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RotateKeys(ctx, req.(*RotateKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_MoveKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MoveKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).MoveKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_MoveKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).MoveKeys(ctx, req.(*MoveKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_CreateTenant_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateTenantRequest)
 	if err := dec(in); err != nil {
@@ -546,6 +654,18 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RetireStore",
 			Handler:    _AdminService_RetireStore_Handler,
+		},
+		{
+			MethodName: "GetKeyStatus",
+			Handler:    _AdminService_GetKeyStatus_Handler,
+		},
+		{
+			MethodName: "RotateKeys",
+			Handler:    _AdminService_RotateKeys_Handler,
+		},
+		{
+			MethodName: "MoveKeys",
+			Handler:    _AdminService_MoveKeys_Handler,
 		},
 		{
 			MethodName: "CreateTenant",

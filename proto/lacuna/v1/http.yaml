@@ -57,6 +57,9 @@ http:
     - {selector: lacuna.v1.AdminService.ForgetSnapshot, post: "/api/v1/tenants/{tenant}/snapshots/{id}/forget", body: "*"}
     - {selector: lacuna.v1.AdminService.ListStores, get: "/api/v1/tenants/{tenant}/stores"}
     - {selector: lacuna.v1.AdminService.RetireStore, post: "/api/v1/tenants/{tenant}/stores/retire", body: "*"}
+    - {selector: lacuna.v1.AdminService.GetKeyStatus, get: "/api/v1/tenants/{tenant}/keys"}
+    - {selector: lacuna.v1.AdminService.RotateKeys, post: "/api/v1/tenants/{tenant}/keys/rotate", body: "*"}
+    - {selector: lacuna.v1.AdminService.MoveKeys, post: "/api/v1/tenants/{tenant}/keys/move", body: "*"}
     - {selector: lacuna.v1.AdminService.CreateTenant, post: "/api/v1/tenants/{tenant}", body: "*"}
     - {selector: lacuna.v1.AdminService.ListTenants, get: "/api/v1/tenants"}
     - {selector: lacuna.v1.AdminService.Adopt, post: "/api/v1/adoption", body: "*"}

@@ -40,6 +40,8 @@ const (
 	ReasonUnwritable = "UNWRITABLE"
 	// ReasonStore is FAILED_PRECONDITION: no snapshot store is configured, or it is refused or out of reach.
 	ReasonStore = "SNAPSHOT_STORE"
+	// ReasonKeys is FAILED_PRECONDITION: the root key is out of reach, or may not be changed, or the keys folder is failing.
+	ReasonKeys = "KEYS"
 	// ReasonTier is UNAVAILABLE: the content is in object storage, which is out of reach.
 	ReasonTier = "TIER_UNREACHABLE"
 	// ReasonStopping is UNAVAILABLE: the daemon is shutting down.
