@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/cipher"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,7 +24,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 )
 
-// Folder is a [Home] that keeps each version in a file of 32 random bytes, named root-ID.VERSION.
+// Folder is a [Home] that keeps each version in a file named root-ID.VERSION.
 // It leaves other files alone. It never makes the folder: a missing one is most likely a volume that is not mounted.
 type Folder struct {
 	Disk durable.Disk
@@ -42,6 +44,13 @@ func (f Folder) CheckWritable() error {
 		return fmt.Errorf("%w: %s must be a folder that exists and is writable: %w", ErrRefused, f.Path, err)
 	}
 	return nil
+}
+
+// A version's file has its 32 random bytes and their CRC-32 at the start of two blocks, since a whole ledger is lost with them.
+const fileSize = durable.BlockSize + chacha20poly1305.KeySize + crc32.Size
+
+func withCheck(key []byte) []byte {
+	return binary.LittleEndian.AppendUint32(slices.Clone(key), crc32.ChecksumIEEE(key))
 }
 
 type folderRoot struct {
@@ -222,24 +231,31 @@ func (r *folderRoot) read(version Version) (cipher.AEAD, error) {
 	if err := versions.CheckKept(version); err != nil {
 		return nil, err
 	}
-	key, err := os.ReadFile(r.path(version))
-	defer clear(key)
+	file, err := os.ReadFile(r.path(version))
+	defer clear(file)
 	switch {
-	case errors.Is(err, fs.ErrNotExist), err == nil && bytes.Equal(key, make([]byte, chacha20poly1305.KeySize)):
+	case errors.Is(err, fs.ErrNotExist), err == nil && bytes.Equal(file, make([]byte, fileSize)):
 		return nil, fmt.Errorf("%w: version %d was destroyed", ErrMissing, version)
 	case err != nil:
 		return nil, err
-	case len(key) != chacha20poly1305.KeySize:
-		return nil, fmt.Errorf("%w: the file of version %d is damaged: it has %d bytes", ErrRefused, version, len(key))
 	}
-	return chacha20poly1305.NewX(key)
+	for block := range slices.Chunk(file, durable.BlockSize) {
+		key := block[:min(len(block), chacha20poly1305.KeySize)]
+		if bytes.HasPrefix(block, withCheck(key)) {
+			return chacha20poly1305.NewX(key)
+		}
+	}
+	return nil, fmt.Errorf("%w: the file of version %d is damaged", ErrRefused, version)
 }
 
 // write makes a version. A temporary file that it leaves behind holds a key that never wrapped anything.
 func (r *folderRoot) write(version Version) error {
 	key := make([]byte, chacha20poly1305.KeySize)
 	rand.Read(key)
-	if err := r.folder.Disk.WriteFile(r.path(version), key); err != nil {
+	file := make([]byte, fileSize)
+	copy(file, withCheck(key))
+	copy(file[durable.BlockSize:], withCheck(key))
+	if err := r.folder.Disk.WriteFile(r.path(version), file); err != nil {
 		return err
 	}
 	r.synced = version
@@ -265,7 +281,7 @@ func (r *folderRoot) overwrite(path string) error {
 	if err != nil {
 		return err
 	}
-	err = file.Zero(0, chacha20poly1305.KeySize)
+	err = file.Zero(0, fileSize)
 	if err == nil {
 		err = file.Sync()
 	}

@@ -39,6 +39,31 @@ func TestAReadOnlyFolderStillUnwraps(t *testing.T) {
 	rootkeytest.WantError(t, folder.Root(id).Begin(t.Context(), 1), rootkey.ErrRefused)
 }
 
+func TestADamagedByteCostsNoRoot(t *testing.T) {
+	folder := rootkey.Folder{Path: t.TempDir()}
+	root, id := rootkeytest.Create(t, folder)
+	wrapped := rootkeytest.Wrap(t, root, 1)
+	path := filepath.Join(folder.Path, "root-"+id.String()+".1")
+	file, err := os.ReadFile(path)
+	rootkeytest.WantError(t, err, nil)
+	flip := func(at int) {
+		file[at] ^= 1
+		rootkeytest.WantError(t, os.WriteFile(path, file, 0o600), nil)
+	}
+	for _, block := range []int{0, durable.BlockSize} {
+		for at := block; at < block+36; at++ {
+			flip(at)
+			rootkeytest.WantUnwrap(t, root, wrapped, nil)
+			flip(at)
+		}
+	}
+	flip(0)
+	flip(durable.BlockSize)
+	rootkeytest.WantUnwrap(t, root, wrapped, rootkey.ErrRefused)
+	_, err = root.Wrap(t.Context(), rootkeytest.DataKey)
+	rootkeytest.WantError(t, err, rootkey.ErrRefused)
+}
+
 func TestTwoDaemonsDoNotMakeTheSameVersion(t *testing.T) {
 	folder := rootkey.Folder{Path: t.TempDir()}
 	other, id := rootkeytest.Create(t, folder)
@@ -104,7 +129,7 @@ func rotateWithFault(t *testing.T, failing int, fault faultdisk.Fault) (reached 
 	rootkeytest.WantVersions(t, root, 2, 2)
 	rootkeytest.WantUnwrap(t, root, second, nil)
 	for _, freed := range disk.Freed() {
-		if bytes.Contains(freed, firstKey) {
+		if bytes.Contains(freed, firstKey[:32]) {
 			t.Errorf("with change %d failed, the drive's free blocks hold the destroyed version", failing)
 		}
 	}
