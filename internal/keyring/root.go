@@ -111,9 +111,9 @@ type tableKey struct {
 	key  pagekeys.Key
 }
 
-func (o Options) newTableKey(ctx context.Context, home rootkey.Home, id rootkey.ID) (tableKey, error) {
+func newTableKey(ctx context.Context, home rootkey.Home, id rootkey.ID, root rootkey.Root) (tableKey, error) {
 	key := pagekeys.NewKey()
-	wrapped, err := wrap(ctx, o.rootIn(home, id), key)
+	wrapped, err := wrap(ctx, root, key)
 	return tableKey{home, pagekeys.Lock{Home: homeName(home), Root: id, Wrapped: wrapped}, key}, err
 }
 
@@ -124,7 +124,7 @@ func (o Options) newRoot(ctx context.Context, home rootkey.Home) (tableKey, erro
 	err := root.Create(ctx)
 	var fresh tableKey
 	if err == nil {
-		fresh, err = o.newTableKey(ctx, home, id)
+		fresh, err = newTableKey(ctx, home, id, root)
 	}
 	if err != nil {
 		_ = root.Destroy(ctx) // it has wrapped nothing that is stored, so it is only litter

@@ -90,7 +90,7 @@ func (k *Keyring) Rotate(ctx context.Context) (Rotated, error) {
 	if err := root.Begin(ctx, newest); err != nil {
 		return Rotated{}, err
 	}
-	fresh, err := k.options.newTableKey(ctx, k.home, t.Root)
+	fresh, err := newTableKey(ctx, k.home, t.Root, root)
 	if err != nil {
 		return Rotated{}, err
 	}
