@@ -242,6 +242,9 @@ var tricks = []trick{
 	{"the rest of no erasure is taken", 4, "not an earlier erasure", func(o *operator, _ *chain.Fact) { o.erase(1).RestOf = 2 }},
 	{"the chain goes back to format 1", 4, "format 2 belongs here", func(o *operator, _ *chain.Fact) { o.facts(1).last().Format = 1 }},
 	{"format 2 comes before the upgrade", 1, "format 1 belongs here", func(o *operator, _ *chain.Fact) { o.entries[1].Format = 2 }},
+	{"a rotation covers what comes after it", 4, "which is after it", func(o *operator, _ *chain.Fact) {
+		o.rotate(&entryv1.Rotation{Through: 5})
+	}},
 	{"the chain is upgraded twice", 4, "belongs here", func(o *operator, _ *chain.Fact) { o.upgrade() }},
 }
 

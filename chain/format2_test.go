@@ -133,6 +133,10 @@ func (o *operator) reject(request uint64) {
 	o.record(&entryv1.Record{Kind: &entryv1.Record_Rejection{Rejection: &entryv1.Rejection{Request: request}}})
 }
 
+func (o *operator) rotate(rotation *entryv1.Rotation) {
+	o.record(&entryv1.Record{Kind: &entryv1.Record_Rotation{Rotation: rotation}})
+}
+
 func (o *operator) last() *chain.Entry { return o.entries[len(o.entries)-1] }
 
 func (o *operator) completeLast() { o.complete(uint64(o.last().ErasureSeq())) }
@@ -191,6 +195,8 @@ func inFormat2(o *operator) *operator {
 	o.eraseZoe(uint64(o.last().Seq)).Uncited = nil
 	o.last().Record.GetErasure().Surviving = []uint64{uint64(again.Projection.Number)}
 	o.completeLast()
+
+	o.rotate(&entryv1.Rotation{Through: uint64(len(o.entries)), Outside: true, FirstProtectedBlob: 3})
 
 	o.restore(len(o.entries), "example.org/ledger/3")
 	o.erase(closing).Approval = &entryv1.Approval{By: approver.Proto()}

@@ -117,6 +117,7 @@ var malformedIn1 = []malformation{
 	{"a repeal", func(o *operator, _ *chain.Fact) { o.repeal(&entryv1.Repeal{Rule: 1}) }},
 	{"a request", func(o *operator, _ *chain.Fact) { o.ask(anErasure()) }},
 	{"a rejection", func(o *operator, _ *chain.Fact) { o.reject(1) }},
+	{"a rotation", func(o *operator, _ *chain.Fact) { o.rotate(&entryv1.Rotation{Through: 1}) }},
 	{"a partial erasure", func(o *operator, _ *chain.Fact) { o.eraseZoe(1) }},
 	{"a shredded stream name", func(o *operator, f *chain.Fact) { o.erase().Named = refs(f.StreamName) }},
 	{"something owed", func(o *operator, _ *chain.Fact) { o.erase().Owed = []*entryv1.Owed{{Seq: 1, Cause: 1}} }},

@@ -15,6 +15,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
+	"github.com/lacuna-ledger/lacuna/internal/keyring/keyringtest"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 )
@@ -105,12 +106,9 @@ func TestAPowerCutAtEveryChangeEndsInAWholeErasureOrNone(t *testing.T) {
 		if err := m.disk.PowerCut(rand.New(rand.NewPCG(1, uint64(at)))); err != nil {
 			t.Fatal(err)
 		}
-		for path, content := range filesOf(filepath.Join(m.root, "keys")) {
-			for ; len(m.recorded()) > 0 && strings.Contains(path, "keyring") && len(content) >= 32; content = content[32:] {
-				if saltOf([32]byte(content)).Claim(chain.DigestOf([]byte("one"))) == blobs[0].Claim {
-					t.Fatalf("change %d: the deletion ledger tells of a removal, and the secret is there", at)
-				}
-			}
+		_, found := keyringtest.Gather(t, nil, filepath.Join(m.root, "keys")).Secret(blobs[0].BlobID)
+		if found && len(m.recorded()) > 0 {
+			t.Fatalf("change %d: the deletion ledger tells of a removal, and the secret is there", at)
 		}
 		m.start()
 		m.startEraser()

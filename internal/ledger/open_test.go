@@ -94,14 +94,19 @@ func TestASecondProcessIsRefused(t *testing.T) {
 	}
 }
 
+// takeTableAndRoot gives a ledger the page keys and the signing key of another.
+func takeTableAndRoot(o, other ledger.Options) {
+	for _, path := range must(filepath.Glob(filepath.Join(other.KeysDir, "[tr]*"))) {
+		must(0, os.WriteFile(filepath.Join(o.KeysDir, filepath.Base(path)), must(os.ReadFile(path)), 0o600))
+	}
+}
+
 func TestAnotherSigningKeyIsRefused(t *testing.T) {
 	o, other := ledgertest.Options(t), ledgertest.Options(t)
 	ledgertest.Close(t, must(ledger.Open(o)))
 	ledgertest.Close(t, must(ledger.Open(other)))
-	if err := os.Rename(filepath.Join(other.KeysDir, "signing.key"), filepath.Join(o.KeysDir, "signing.key")); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := ledger.Open(o); err == nil || !strings.Contains(err.Error(), "signing.key") {
+	takeTableAndRoot(o, other)
+	if _, err := ledger.Open(o); err == nil || !strings.Contains(err.Error(), "signing key") {
 		t.Errorf("got %v", err)
 	}
 }

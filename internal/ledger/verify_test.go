@@ -53,7 +53,7 @@ func TestOperatorWhoChangesTheKeys(t *testing.T) {
 	}{
 		"a secret is destroyed with no erasure": {name, withoutBoth, chain.Finding{Seq: 1, Damage: chain.DamageMissingBlob}},
 		"an erased secret is put back":          {name, putBack, chain.Finding{Seq: 3, Damage: chain.DamageSecret}},
-		"the signing key is another":            {"signing.key", read(other, "signing.key"), chain.Finding{Damage: chain.DamageStore}},
+		"a copy of the table is cut short":      {"table.1", read(o, "table.1")[:700], chain.Finding{Damage: chain.DamageStore}},
 		"the keys are of another ledger":        {"pair", read(other, "pair"), chain.Finding{Damage: chain.DamageStore}},
 	} {
 		changed := copyOf(t, o)
@@ -61,6 +61,11 @@ func TestOperatorWhoChangesTheKeys(t *testing.T) {
 		if got := stoppedFindings(t, changed); len(got) != 1 || got[0].Seq != c.want.Seq || got[0].Damage != c.want.Damage {
 			t.Errorf("%s: got %v, want %v", what, got, c.want)
 		}
+	}
+	changed := copyOf(t, o)
+	takeTableAndRoot(changed, other)
+	if got := stoppedFindings(t, changed); len(got) == 0 {
+		t.Error("another ledger's table and root went unnoticed")
 	}
 	if got := stoppedFindings(t, o); len(got) > 0 {
 		t.Error(got)

@@ -43,7 +43,7 @@ func TestEachHalfHoldsOnlyWhatItShould(t *testing.T) {
 	if held := len(bytes.Trim(keys["secrets/00000000"], "\x00")); held > 22*blobstore.SecretSize {
 		t.Errorf("the keys half has %d bytes of secrets for 22 blobs", held)
 	}
-	signingKey := bytes.TrimSpace(must(os.ReadFile(filepath.Join(s.where.KeysDir, "signing.key"))))
+	signingKey := []byte(s.Keys().SigningKey())
 	if found(filesUnder(source.Store), [][]byte{signingKey[len(signingKey)-40:], []byte("ada lovelace"), noise(int(seqs[0]), 100)}) != 0 {
 		t.Error("the store has the signing key, or something unsealed")
 	}
