@@ -106,8 +106,8 @@ func TestShredTakesItsBlobsAndNoOthers(t *testing.T) {
 	gone := []chain.BlobRef{packed, large, name, r.seal([]byte("only staged"), chain.Own)}
 	var traces [][]byte
 	for _, ref := range gone {
-		secret := r.keys.Secret(ref.Number)
-		traces = append(traces, secret[:], must(r.envelopeInto(nil, ref.Number))[headerSize:])
+		slot := must(os.ReadFile(r.keyringPath()))[32*ref.Number:][:32]
+		traces = append(traces, slot, must(r.envelopeInto(nil, ref.Number))[headerSize:])
 	}
 	if _, ok := r.Lookup(chain.SharedName, chain.DigestOf([]byte("ada"))); !ok {
 		t.Error("the name is not found")

@@ -34,13 +34,23 @@ groups:
         expr: lacuna_trouble{kind="unread_names"} == 1
         labels: {severity: page}
         annotations: {summary: "Tenant {{ $labels.tenant }} has names that cannot be read"}
+      - alert: LacunaRootKey
+        expr: lacuna_trouble{kind=~"root_key|root_shared"} == 1
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The root key of tenant {{ $labels.tenant }} needs attention before the daemon is restarted"}
+      - alert: LacunaRotationOverdue
+        expr: lacuna_trouble{kind="rotation_overdue"} == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "Tenant {{ $labels.tenant }} is overdue for a rotation, so earlier copies of its keys open what was erased"}
       - alert: LacunaClockAhead
         expr: lacuna_trouble{kind="clock_ahead"} == 1
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "The recorded time of tenant {{ $labels.tenant }} is ahead of the clock"}
       - alert: LacunaTrouble
-        expr: lacuna_trouble{kind!~"may_be_copy|unread_names|clock_ahead"} == 1
+        expr: lacuna_trouble{kind!~"may_be_copy|unread_names|root_key|root_shared|rotation_overdue|clock_ahead"} == 1
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} {{ $labels.tenant }} has had the trouble {{ $labels.kind }} for 15 minutes"}

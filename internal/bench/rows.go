@@ -58,6 +58,7 @@ func allRows() []*row {
 	return slices.Concat(basicRows(), snapshotRows(), []*row{
 		{name: "growth", composed: (*bench).growth},
 		{name: "start", composed: (*bench).start},
+		{name: "rotate", composed: (*bench).rotate},
 		{name: "memory", composed: (*bench).memory},
 		{name: "wide", composed: (*bench).wide},
 	})

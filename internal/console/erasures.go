@@ -35,7 +35,9 @@ type printedCertificate struct {
 	// Warning is set if the erasure left something of its target, and Owed says what and why.
 	Warning string
 	Owed    []string
-	Limits  []string
+	// Copies says whether earlier copies of the keys are dead.
+	Copies string
+	Limits []string
 }
 
 func (r *pageRequest) listErasures(before uint64, limit uint32, find string) (*lacunav1.ListErasuresResponse, error) {
@@ -111,7 +113,7 @@ func (r *pageRequest) certificate() (*printedCertificate, error) {
 	}
 	c := &printedCertificate{
 		Proved: proved, Limits: certificate.Limits, Facts: runs(read.Facts), Partly: runs(read.Partly),
-		Warning: read.Warning(), StreamNames: uint64(len(read.StreamNames)),
+		Warning: read.Warning(), Copies: read.CopiesInWords(), StreamNames: uint64(len(read.StreamNames)),
 		Cascaded: uint64(len(read.Cascaded)), Reasons: uint64(len(read.Reasons)),
 		Names: uint64(len(read.Names)), Blobs: uint64(len(read.Blobs)), Surviving: uint64(len(read.Surviving)),
 	}

@@ -151,6 +151,8 @@ func summary(record *entryv1.Record) string {
 		return "A snapshot was taken"
 	case *entryv1.Record_Restoration:
 		return "The ledger was restored from a snapshot"
+	case *entryv1.Record_Rotation:
+		return fmt.Sprintf("The keys were rotated, for the erasures before entry %d", r.Rotation.GetThrough())
 	case *entryv1.Record_Upgrade:
 		return "The ledger went on in a newer format"
 	case *entryv1.Record_Extension:

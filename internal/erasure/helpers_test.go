@@ -17,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/holds"
+	"github.com/lacuna-ledger/lacuna/internal/keyring/keyringtest"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/query"
@@ -189,6 +190,11 @@ func filesOf(dir string) map[string][]byte {
 	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
 		if content, err := os.ReadFile(path); err == nil {
 			files[path] = content
+		}
+		if filepath.Base(path) == "table.0" {
+			for path, content := range keyringtest.Unwrapped(filepath.Dir(path)) {
+				files[path+", unwrapped"] = content
+			}
 		}
 		return nil
 	})

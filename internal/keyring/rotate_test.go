@@ -252,7 +252,7 @@ func TestNoDamagedByteOfTheTableCostsASecret(t *testing.T) {
 
 	for name, damage := range map[string]func(){
 		"one copy is lost":              func() { check(os.Remove(tables[0])) },
-		"one copy is cut short":         func() { check(os.Truncate(tables[1], 700)) },
+		"one copy is cut short":         func() { check(os.Truncate(tables[1], 500)) },
 		"each has a different part bad": func() { flip(tables[0], -1); flip(tables[1], 9) },
 	} {
 		damage()

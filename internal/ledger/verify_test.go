@@ -53,7 +53,7 @@ func TestOperatorWhoChangesTheKeys(t *testing.T) {
 	}{
 		"a secret is destroyed with no erasure": {name, withoutBoth, chain.Finding{Seq: 1, Damage: chain.DamageMissingBlob}},
 		"an erased secret is put back":          {name, putBack, chain.Finding{Seq: 3, Damage: chain.DamageSecret}},
-		"a copy of the table is cut short":      {"table.1", read(o, "table.1")[:700], chain.Finding{Damage: chain.DamageStore}},
+		"a copy of the table is cut short":      {"table.1", read(o, "table.1")[:500], chain.Finding{Damage: chain.DamageStore}},
 		"the keys are of another ledger":        {"pair", read(other, "pair"), chain.Finding{Damage: chain.DamageStore}},
 	} {
 		changed := copyOf(t, o)

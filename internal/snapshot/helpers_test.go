@@ -19,6 +19,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/holds"
+	"github.com/lacuna-ledger/lacuna/internal/keyring/keyringtest"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
 	"github.com/lacuna-ledger/lacuna/internal/restore"
@@ -190,11 +191,19 @@ func (s *site) secrets(seqs ...chain.Seq) (all [][]byte) {
 	return all
 }
 
+// unwrapped ends the name under which filesUnder gives a file of secrets a second time, as if it were plain.
+const unwrapped = ", unwrapped"
+
 func filesUnder(dir string) map[string][]byte {
 	all := map[string][]byte{}
 	check(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			all[must(filepath.Rel(dir, path))], err = os.ReadFile(path)
+		}
+		if filepath.Base(path) == "table.0" {
+			for path, content := range keyringtest.Unwrapped(filepath.Dir(path)) {
+				all[must(filepath.Rel(dir, path))+unwrapped] = content
+			}
 		}
 		return err
 	}))

@@ -90,7 +90,8 @@ func TestAShardThatAHoldMadeAnewIsFilledAgain(t *testing.T) {
 func flip(dir string, needle []byte) (again func()) {
 	for name, content := range filesUnder(dir) {
 		if at := bytes.Index(content, needle); at >= 0 {
-			b := content[at+len(needle)/2:][:1]
+			name = strings.TrimSuffix(name, unwrapped)
+			b := must(os.ReadFile(filepath.Join(dir, name)))[at+len(needle)/2:][:1]
 			again = func() {
 				b[0] ^= 1
 				f := must(os.OpenFile(filepath.Join(dir, name), os.O_WRONLY, 0))

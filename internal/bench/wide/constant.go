@@ -42,6 +42,7 @@ var commands = []probe{
 	{call: "lacuna certificate {erasure}"},
 	{call: "lacuna token create", more: "--name command-{n} --role reader"},
 	{call: "lacuna token list"},
+	{call: "lacuna keys status"},
 	{call: "lacuna token revoke", more: "command-{n}"},
 }
 
@@ -55,6 +56,7 @@ var routes = []probe{
 	{call: "GET /log/default/tile/entries/000"},
 	{call: "GET {api}/status"},
 	{call: "GET {api}/activity"},
+	{call: "GET {api}/keys"},
 
 	{call: "POST {api}/facts", more: `{"facts": [{"stream": "route-{n}", "type": "wide.left", "subjects": ["route-{n}"], "payload_json": {n}}]}`, facts: 1},
 	{call: "POST {api}/facts/raw?stream=raw&type=wide.raw", more: "{n}", facts: 1},

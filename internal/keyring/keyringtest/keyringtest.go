@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -66,7 +67,15 @@ func (h *Haul) addTable(t testing.TB, content []byte, homes []rootkey.Home) {
 	if err := os.WriteFile(filepath.Join(alone.Dir, "table.0"), content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	table, err := alone.Load(func(lock pagekeys.Lock) (_ pagekeys.Key, err error) {
+	table, err := alone.Load(unlockWith(homes...))
+	if err == nil {
+		// The second has only the seed, and so gives the key that a page would have if it were not listed.
+		h.tables = append(h.tables, table, &pagekeys.Table{Contents: table.Contents})
+	}
+}
+
+func unlockWith(homes ...rootkey.Home) func(pagekeys.Lock) (pagekeys.Key, error) {
+	return func(lock pagekeys.Lock) (_ pagekeys.Key, err error) {
 		for _, home := range homes {
 			var key []byte
 			key, err = home.Root(lock.Root).Unwrap(context.Background(), lock.Wrapped)
@@ -75,10 +84,6 @@ func (h *Haul) addTable(t testing.TB, content []byte, homes []rootkey.Home) {
 			}
 		}
 		return pagekeys.Key{}, err
-	})
-	if err == nil {
-		// The second has only the seed, and so gives the key that a page would have if it were not listed.
-		h.tables = append(h.tables, table, &pagekeys.Table{Contents: table.Contents})
 	}
 }
 
@@ -99,6 +104,28 @@ func (h *Haul) Secret(id chain.BlobID) (_ keyring.Secret, found bool) {
 		}
 	}
 	return keyring.Secret{}, false
+}
+
+// Unwrapped returns the files of secrets in a keys folder, by path, as they would be if they were plain. So a test that
+// searches files for a secret finds a wrapped one too. It returns none unless the folder's own root opens its table.
+func Unwrapped(keysDir string) map[string][]byte {
+	table, err := (&pagekeys.Copies{Dir: keysDir}).Load(unlockWith(rootkey.Folder{Path: keysDir}))
+	if err != nil {
+		return nil
+	}
+	files := map[string][]byte{}
+	paths, _ := filepath.Glob(filepath.Join(keysDir, "keyring*")) // the pattern is sound
+	for _, path := range paths {
+		index, _ := strconv.ParseUint(filepath.Ext(path)[1:], 10, 64)
+		content, _ := os.ReadFile(path)
+		for i := range len(content) / len(keyring.Secret{}) {
+			number := chain.BlobNumber(index*slots.PerFile) + chain.BlobNumber(i)
+			key := table.Page(pagekeys.Of(number)).Key
+			key.Mask(number, (*[32]byte)(content[i*len(keyring.Secret{}):]))
+		}
+		files[path] = content
+	}
+	return files
 }
 
 // Copy copies a folder, as a backup or a volume snapshot would.
