@@ -29,11 +29,11 @@ var leftOut = map[string]string{
 	"POST /api/v1/tenants/{tenant}/approvals/{request}/approve": needsApproval,
 	"POST /api/v1/tenants/{tenant}/approvals/{request}/reject":  needsApproval,
 
-	"lacuna keys rotate":    "the row rotate times it",
+	"lacuna keys rotate":                        "the row rotate times it",
 	"POST /api/v1/tenants/{tenant}/keys/rotate": "the row rotate times it",
 	"lacuna keys move":                          "it is a rotation, and needs a second place for the root",
 	"POST /api/v1/tenants/{tenant}/keys/move":   "it is a rotation, and needs a second place for the root",
-	"lacuna help":                               "it opens no ledger",
+}
 
 const needsApproval = "it needs a tenant that requires approval, where no other erasure or release could be timed"
 
