@@ -38,6 +38,7 @@ func (w *world) check() {
 	_, err = source.VerifyDeep(ctx, chain.Verifier{Report: func(f chain.Finding) { findings = append(findings, f) }})
 	w.require(err == nil && findings == nil, "verifying found %v, %v", findings, err)
 	w.checkStore()
+	w.checkCopiesAreDead()
 }
 
 func (w *world) checkHolds() {
@@ -100,7 +101,9 @@ func (w *world) place(f *fact, seq chain.Seq, hash chain.Hash) {
 func (w *world) learn(s *secrecy, e *chain.Entry, refs ...chain.BlobRef) {
 	for _, ref := range refs {
 		if blob, err := w.l.Content(e, ref); err == nil && ref.Sharing == chain.Own {
-			s.secrets = append(s.secrets, w.secret(ref.Number))
+			secret := w.l.Keys().Secret(ref.Number)
+			s.blobs = append(s.blobs, ref.Number)
+			s.secrets = append(append(s.secrets, secret[:]), w.slots(ref.Number)...)
 			s.telltales = append(s.telltales, blob.Salt[:])
 		}
 	}

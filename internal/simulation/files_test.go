@@ -3,7 +3,6 @@ package simulation
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"os"
@@ -24,20 +23,15 @@ import (
 // keys' note of the chain's length. The removal of a file that is left over may too.
 var mayStayUnsynced = regexp.MustCompile(`/journal\.[01]$|^life-\d+/keys/t/pair$`)
 
+var mayComeBack = regexp.MustCompile(`\.pack$|\.run$|/creating$|/rotation$`)
+
 func (w *world) checkSynced() {
 	synctest.Wait()
 	for _, path := range w.disk.Unsynced() {
 		_, err := os.Stat(filepath.Join(w.root, path))
-		leftOver := err != nil && (strings.HasSuffix(path, ".pack") || strings.HasSuffix(path, ".run") || filepath.Base(path) == "creating")
+		leftOver := err != nil && mayComeBack.MatchString(path)
 		w.require(leftOver || mayStayUnsynced.MatchString(path), "%s is not synced", path)
 	}
-}
-
-// secret reads the keyring as docs/storage.md lays it out.
-func (w *world) secret(number chain.BlobNumber) []byte {
-	keyring, err := os.ReadFile(filepath.Join(w.options().KeysDir, fmt.Sprintf("keyring.%06d", number>>22)))
-	w.must(err)
-	return slices.Clone(keyring[number%(1<<22)*32:][:32])
 }
 
 // checkNoStraySecret runs straight after recovery, when no secret is on lease.
@@ -49,7 +43,7 @@ func (w *world) checkNoStraySecret() {
 			cited[ref.Number] = true
 		}
 	}
-	keyrings, err := filepath.Glob(filepath.Join(w.options().KeysDir, "keyring.*"))
+	keyrings, err := filepath.Glob(filepath.Join(w.options().KeysDir, "keyring*"))
 	w.must(err)
 	end := w.leased()
 	for _, path := range keyrings {
@@ -110,6 +104,7 @@ func (w *world) checkStopped() {
 	files, err := ledger.Inspect(o.Dir, o.KeysDir)
 	w.require(err == nil, "the stopped ledger does not open: %w", err)
 	defer files.Close()
+	files.UseRoots(o.Roots)
 	if w.tiered {
 		w.must(files.UseTier(w.tier(), 0))
 	}
@@ -150,6 +145,9 @@ func (w *world) checkFiles() (recorded map[removal]bool) {
 		for _, telltale := range state.telltales {
 			nowhere[[8]byte(telltale)] = f
 		}
+		for _, number := range state.blobs {
+			w.require(!state.shredded && !state.scrubbed && !removed || w.slots(number) == nil, "a slot of fact %d is not overwritten", f.seq)
+		}
 		for _, secret := range state.secrets {
 			onlyInKeys[[8]byte(secret)] = f
 			if state.scrubbed || removed {
@@ -177,6 +175,8 @@ func (w *world) checkFiles() (recorded map[removal]bool) {
 	}))
 	for _, content := range w.disk.Freed() {
 		w.require(search(content, onlyInKeys) == nil, "a file was removed with a secret in it")
+		w.require(!slices.ContainsFunc(w.faults.keys, func(key []byte) bool { return bytes.Contains(content, key) }),
+			"a file was removed with a root key or a slot in it")
 	}
 	return recorded
 }

@@ -56,7 +56,8 @@ type secrecy struct {
 	doomed, erased, shredded, scrubbed bool
 	// recorded says that its line may be in the deletion ledger of an earlier life.
 	recorded bool
-	// secrets are those of the own blobs that go with it, and telltales the salts and digests.
+	blobs    []chain.BlobNumber
+	// secrets are those of its own blobs, plain and wrapped, and telltales the salts and digests.
 	secrets, telltales [][]byte
 }
 

@@ -90,7 +90,7 @@ func (s sighting) onlyIn(job string) bool {
 
 // isShredding reports whether a change overwrites secrets in a keyring.
 func isShredding(op durable.Op) bool {
-	return op.Action == durable.Write && strings.HasPrefix(filepath.Base(op.Path), "keyring.") && len(bytes.Trim(op.Data, "\x00")) == 0
+	return op.Action == durable.Write && strings.HasPrefix(filepath.Base(op.Path), "keyring") && len(bytes.Trim(op.Data, "\x00")) == 0
 }
 
 // nameOf returns the name of a change, or "" if it is no point.

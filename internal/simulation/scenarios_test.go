@@ -23,7 +23,9 @@ import (
 // applied is long enough for the applier and the snapshot store to catch up.
 const applied = 250 * time.Millisecond
 
-var scenarios = []scenario{
+var scenarios = slices.Concat(ledgerScenarios, keyScenarios)
+
+var ledgerScenarios = []scenario{
 	{"create", func(w *world) (job, promise func()) { return w.job(w.appendOne), w.recovers }},
 	{"append", func(w *world) (job, promise func()) {
 		w.do(w.appendOne, w.stop)

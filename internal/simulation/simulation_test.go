@@ -31,6 +31,9 @@ func mayhem(w *world) {
 		}
 		w.start()
 	}
+	if w.IntN(2) == 0 {
+		w.useKeyService()
+	}
 	w.arm(w.IntN(120), 1, pick(w, failures))
 	w.start()
 	for range 60 {
@@ -97,7 +100,7 @@ func TestNothingIsLeftUnsynced(t *testing.T) {
 // tour makes every kind of change once, from an empty folder to a clean stop.
 func tour(w *world) {
 	w.start()
-	steps := []func(){w.appendFacts, w.upload, w.cite, w.upload, w.hold, w.appendFacts, w.snapshot, w.checkpoint, w.pause, w.erase, w.release, w.erase}
+	steps := []func(){w.appendFacts, w.upload, w.cite, w.upload, w.hold, w.appendFacts, w.snapshot, w.checkpoint, w.pause, w.erase, w.release, w.erase, w.rotate}
 	for _, step := range steps {
 		if step(); w.disk.Stopped() || w.faults.struck.Load() > 0 {
 			return

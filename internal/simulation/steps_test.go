@@ -42,6 +42,7 @@ func (w *world) step() {
 	pick(w, []func(){
 		w.appendFacts, w.appendFacts, w.appendFacts, w.appendFacts, w.retry, w.upload, w.cite,
 		w.erase, w.eraseSubject, w.eraseSubject, w.eraseRest, w.hold, w.release, w.snapshot, w.checkpoint, w.pause, w.pause,
+		w.rotate, w.copyKeys,
 	})()
 }
 

@@ -26,9 +26,16 @@ func (tr *trial) damageLedger() {
 	tr.shutDown(pick(tr.world, []ending{stop, stop, kill}))
 	data, keys := tr.options().Dir, tr.options().KeysDir
 	tr.spoilOneOf(pick(tr.world, []string{
-		data + "/blobs/*.pack", data + "/blobs/*.pack", data + "/blobs/locations.*", data + "/blobs/large/*/*", data + "/index/*", keys + "/keyring.*",
+		data + "/blobs/*.pack", data + "/blobs/*.pack", data + "/blobs/locations.*", data + "/blobs/large/*/*", data + "/index/*", keys + "/keyring*",
+		keys + "/table.0",
 	}))
 	tr.recover()
+}
+
+func (tr *trial) rotateKeys() {
+	tr.tell("rotate")
+	_, err := tr.rotator().Rotate(ctx, who)
+	tr.succeeded(err)
 }
 
 // damageEntry flips a bit in one entry of any kind, wherever chain.db has a copy of it.

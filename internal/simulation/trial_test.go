@@ -186,7 +186,7 @@ func (tr *trial) run() {
 	steps := []func(){
 		tr.appendFacts, tr.appendFacts, tr.appendFacts, tr.appendFacts, tr.appendUpload,
 		tr.eraseSubject, tr.eraseSubject, tr.eraseSubject, tr.eraseRest, tr.eraseRest, tr.eraseOther, tr.runPolicy, tr.placeHold, tr.releaseHold,
-		tr.takeSnapshot, tr.takeSnapshot, tr.restore, tr.restart, tr.reindex, tr.wait, tr.regroupSubscribers,
+		tr.takeSnapshot, tr.takeSnapshot, tr.restore, tr.restart, tr.reindex, tr.rotateKeys, tr.wait, tr.regroupSubscribers,
 	}
 	// Each seed has its own mix of misfortunes, so that one of them does not always hide another.
 	for _, misfortune := range []func(){tr.jumpClock, tr.damageLedger, tr.damageEntry, tr.damageStore} {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -28,12 +29,30 @@ type upgrade struct {
 	where ledger.Options
 	// acknowledged says that the first fact of format 2 was.
 	acknowledged bool
+	// plain has the first bytes of each secret of format 1, and of its signing key.
+	plain map[[8]byte]*fact
 }
 
 func newUpgrade(w *world) *upgrade {
 	where, err := ledgertest.UnpackKilled(w.disk.Disk(), w.root)
 	w.must(err)
-	return &upgrade{world: w, where: where}
+	u := &upgrade{world: w, where: where, plain: map[[8]byte]*fact{{'P', 'R', 'I', 'V', 'A', 'T', 'E', '+'}: new(fact)}}
+	secrets, err := os.ReadFile(filepath.Join(where.KeysDir, "keyring.000000"))
+	w.must(err)
+	for secret := range slices.Chunk(secrets, 32) {
+		u.plain[[8]byte(secret)] = new(fact)
+	}
+	delete(u.plain, [8]byte{})
+	return u
+}
+
+func (u *upgrade) checkNothingIsPlain() {
+	paths, err := filepath.Glob(filepath.Join(u.where.KeysDir, "*"))
+	u.must(err)
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		u.require(err == nil && search(content, u.plain) == nil, "%s has a plain secret or signing key: %v", path, err)
+	}
 }
 
 func oldFact(id, stream, subject string) []*lacunav1.NewFact {
@@ -53,7 +72,7 @@ func (u *upgrade) begin() {
 	synctest.Wait()
 }
 
-// checkRelease01StaysOut demands that chain.db has its new version once any file has an entry of format 2.
+// checkRelease01StaysOut demands that chain.db has its new version once any file has an entry of format 2, or a wrapped key.
 // Release 0.1 reads that first. It would take the entry itself for damage, and advise a restore.
 func (u *upgrade) checkRelease01StaysOut() {
 	files, err := ledger.Inspect(u.where.Dir, u.where.KeysDir)
@@ -68,6 +87,8 @@ func (u *upgrade) checkRelease01StaysOut() {
 	u.must(db.View(func(tx *bolt.Tx) error {
 		version := binary.BigEndian.Uint32(tx.Bucket([]byte("meta")).Get([]byte("head")))
 		u.require(version == 2 || summary.Size == ledgertest.KilledSize, "chain.db has version %d, and the journal has format 2", version)
+		_, err := os.Stat(filepath.Join(u.where.KeysDir, "table.0"))
+		u.require(version == 2 || err != nil, "chain.db has version %d, and the keys are wrapped", version)
 		return nil
 	}))
 }
@@ -77,6 +98,7 @@ func (u *upgrade) checkGoesOn() {
 	var err error
 	u.l, err = ledger.Open(u.where)
 	u.must(err)
+	u.checkNothingIsPlain()
 	past := u.l.Past()
 	upgrades := slices.Collect(past.OfKind(chain.KindUpgrade, false))
 	u.require(slices.Equal(upgrades, []chain.Seq{ledgertest.KilledSize}), "the upgrades are at %v", upgrades)

@@ -19,7 +19,9 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/holds"
+	"github.com/lacuna-ledger/lacuna/internal/keyring"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
+	"github.com/lacuna-ledger/lacuna/internal/rootkey"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 )
 
@@ -30,6 +32,7 @@ var ctx = context.Background()
 type world struct {
 	*rand.Rand
 	model
+	t    *testing.T
 	root string
 	disk *faultdisk.Disk
 
@@ -44,6 +47,10 @@ type world struct {
 	// skew is how far the machine's clock is ahead of the true one.
 	skew atomic.Int64
 
+	// roots is where new roots are made, or nil for the keys folder.
+	roots     rootkey.Home
+	keyCopies []keyCopy
+
 	faults  faults
 	crashes int
 	story   []string
@@ -53,12 +60,16 @@ type world struct {
 type faults struct {
 	mu      sync.Mutex
 	changes int
-	// onlySyncs makes the syncs the only changes that are counted and struck.
+	// onlySyncs makes the syncs and the calls to the key service the only changes that are counted and struck.
 	onlySyncs bool
 	armed     []armed
 	struck    atomic.Int64
 	// sabotage, if set, picks changes that are silently left out.
 	sabotage func(durable.Op) bool
+	// paused is set while the test itself calls the key service.
+	paused atomic.Bool
+	// keys has some bytes of each root key and each write of slots.
+	keys [][]byte
 }
 
 // An armed fault strikes the changes from one up to another.
@@ -70,11 +81,18 @@ type armed struct {
 func (f *faults) decide(op durable.Op) faultdisk.Fault {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.onlySyncs || faultdisk.IsSync(op) {
+	if f.paused.Load() {
+		return faultdisk.Fault{}
+	}
+	if key := keyIn(op); key != nil {
+		f.keys = append(f.keys, key)
+	}
+	counts := !f.onlySyncs || faultdisk.IsSync(op) || op.Action == call
+	if counts {
 		f.changes++
 	}
 	for _, a := range f.armed {
-		if f.changes > a.from && f.changes <= a.to && (!f.onlySyncs || faultdisk.IsSync(op)) {
+		if f.changes > a.from && f.changes <= a.to && counts {
 			f.struck.Add(1)
 			return a.fault
 		}
@@ -103,8 +121,8 @@ func simulate(t *testing.T, seed uint64, script func(*world)) (err error) {
 		t.Fatal(err)
 	}
 	defer os.RemoveAll(root)
-	synctest.Test(t, func(*testing.T) {
-		w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), model: newModel(), root: root, disk: faultdisk.New(root)}
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{t: t, Rand: rand.New(rand.NewPCG(seed, 0)), model: newModel(), root: root, disk: faultdisk.New(root)}
 		w.disk.Decide(w.faults.decide)
 		defer func() {
 			cause := recover()
@@ -164,7 +182,10 @@ func (w *world) failed(err error) bool {
 func (w *world) home() string { return filepath.Join(w.root, fmt.Sprint("life-", w.life)) }
 
 func (w *world) options() ledger.Options {
-	return ledger.Options{Dir: filepath.Join(w.home(), "data", "tenants", "t"), KeysDir: filepath.Join(w.home(), "keys", "t"), Tenant: "t", Disk: w.disk.Disk(), Now: w.clock}
+	return ledger.Options{
+		Dir: filepath.Join(w.home(), "data", "tenants", "t"), KeysDir: filepath.Join(w.home(), "keys", "t"),
+		Tenant: "t", Disk: w.disk.Disk(), Now: w.clock, Roots: keyring.Roots{Home: w.roots},
+	}
 }
 
 // clock is the time as the machine has it.
