@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"bytes"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -169,7 +170,7 @@ func moving(from, to func(*world)) func(*world) (job, promise func()) {
 }
 
 // followingTheRoot has somebody else begin a version in a shared folder of roots, and die before its name is durable.
-// The daemon wraps its keys under that version, and so depends on it.
+// The daemon wraps its keys under that version, and so depends on it. Then the first version is destroyed.
 func followingTheRoot(w *world) (job, promise func()) {
 	w.useRootFolder()
 	w.do(w.appendOne, w.sleep(applied))
@@ -181,7 +182,11 @@ func followingTheRoot(w *world) (job, promise func()) {
 	w.must(err)
 	_, err = second.WriteAt(key, 0)
 	w.must(errors.Join(err, second.Sync(), second.Close()))
-	return w.job(func() { w.failed(w.l.Keys().CheckRoot(ctx)) }), w.recovers
+	id, err := hex.DecodeString(w.l.Keys().Status().Root[:32])
+	w.must(err)
+	follow := func() { w.failed(w.l.Keys().CheckRoot(ctx)) }
+	destroyFirst := func() { w.failed(w.roots.Root(rootkey.ID(id)).DestroyBefore(ctx, 2)) }
+	return w.job(follow, destroyFirst), w.recovers
 }
 
 // migrating is the first start on the folders of release 0.1. Once that has gone well, no power cut brings a plain secret back.

@@ -26,8 +26,6 @@ const (
 // covered lists the points at which a sync in shared code does nothing that another does not. The
 // line that makes it cannot go, since leaving it out for some other caller is noticed.
 var covered = map[point]string{
-	{"sync of a new data/tenants/T/blobs/pair", "restore"}:   beforeTheMarkerGoes,
-	{"sync of the name keys/T/pair", "restore"}:              beforeTheMarkerGoes,
 	{"sync of the name data/tenants/T/journal.N", "restore"}: beforeTheMarkerGoes,
 	{"sync of the name data/tenants/T/chain.db", "restore"}:  beforeTheMarkerGoes,
 	{"sync of the name data/tenants/T/marker", "restore"}:    beforeTheMarkerGoes,
