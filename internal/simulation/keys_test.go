@@ -157,7 +157,8 @@ func (w *world) recoversAndRotates() {
 func moving(from, to func(*world)) func(*world) (job, promise func()) {
 	return func(w *world) (job, promise func()) {
 		from(w)
-		w.do(w.appendOne, w.appendOne, w.copyKeys, w.eraseFirst, w.sleep(applied), w.stop)
+		// After a rotation both sides have their files, so no new one syncs the folder by the way.
+		w.do(w.appendOne, w.appendOne, w.rotate, w.copyKeys, w.eraseFirst, w.sleep(applied), w.stop)
 		to(w)
 		return w.job(w.moveKeys, w.appendOne), func() {
 			w.recovers()
@@ -210,7 +211,7 @@ func migrating(w *world) (job, promise func()) {
 var keyScenarios = []scenario{
 	{"rotate", rotating(inTheKeysFolder)},
 	{"rotate in a key service", rotating((*world).useKeyService)},
-	{"move the keys", moving(inTheKeysFolder, (*world).useKeyService)},
+	{"move the keys", moving(inTheKeysFolder, (*world).useRootFolder)},
 	{"move the keys again", moving((*world).useRootFolder, (*world).useKeyService)},
 	{"follow the root", followingTheRoot},
 	{"migrate", migrating},
