@@ -23,7 +23,7 @@ const (
 	maxWaiting = 1000
 	// maxWords is the most bytes in the words of a request. It has room for every name and the longest reason, however escaped.
 	maxWords = 1 << 20
-	// noPlan is a token that no plan has, so an erasure with it can append nothing.
+	// noPlan is a token that no plan has, so an erasure with it can take no fact, name or blob.
 	noPlan = "none"
 )
 

@@ -54,3 +54,15 @@ func BenchmarkSearch(tb *testing.B) {
 		must(b.Plan(ctx, &request{Containing: "Ada Byron"}))
 	}
 }
+
+func BenchmarkDryPlan(tb *testing.B) {
+	b := newBench(tb, erasure.Options{})
+	req := &request{Facts: b.fill(100)}
+	if err := b.l.Flush(); err != nil {
+		tb.Fatal(err)
+	}
+	tb.ReportAllocs()
+	for tb.Loop() {
+		must(b.Plan(ctx, req))
+	}
+}

@@ -45,9 +45,6 @@ func TestWhatAHoldKeptIsOneStepAwayWithoutHerName(t *testing.T) {
 	}
 	_, err := b.try(&request{Rest: first}, "")
 	wantRule(t, err, chain.RuleHold)
-	if kept := must(b.Owed().KeptBy(ctx, chain.Seq(hold))); !slices.Equal(kept, []owed.Kept{{Erasure: chain.Seq(first), Facts: 1}}) {
-		t.Errorf("the hold keeps %v", kept)
-	}
 
 	b.release(hold)
 	b.wantOwed(1, 1)

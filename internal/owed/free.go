@@ -3,7 +3,6 @@ package owed
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 
@@ -204,66 +203,4 @@ func (b *Book) letsGo(past *state.Past, e *chain.Entry, ref chain.BlobRef) bool 
 	}
 	// Her part may be under another of her names.
 	return slices.ContainsFunc(keysIn(e), withheld)
-}
-
-// Kept is how many facts, parts and names an erasure owes that one hold keeps.
-type Kept struct {
-	Erasure chain.Seq
-	Facts   uint64
-	Names   uint64
-}
-
-// KeptBy returns the erasures that owe something which a hold in force keeps, oldest first. So it is asked
-// before the release. It also finds those that came before the hold. Its work follows what is owed.
-func (b *Book) KeptBy(ctx context.Context, hold chain.Seq) ([]Kept, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := b.catchUp(ctx); err != nil {
-		return nil, err
-	}
-	past := b.state.PastAt(b.size)
-	kept := map[chain.Seq]Kept{}
-	for key, d := range b.open {
-		if d.cause != entryv1.Cause_CAUSE_WITHHELD {
-			continue
-		}
-		keeps, err := b.keeps(past, hold, key, d)
-		if err != nil {
-			return nil, err
-		}
-		if !keeps {
-			continue
-		}
-		k := kept[d.erasure]
-		k.Erasure = d.erasure
-		if d.fact != 0 {
-			k.Facts++
-		} else {
-			k.Names++
-		}
-		kept[d.erasure] = k
-	}
-	return slices.SortedFunc(maps.Values(kept), func(a, b Kept) int { return int(a.Erasure) - int(b.Erasure) }), ctx.Err()
-}
-
-func (b *Book) keeps(past *state.Past, hold chain.Seq, key Key, d debt) (bool, error) {
-	isHold := func(e *chain.Entry) bool { return e.Seq == hold }
-	facts := slices.Values([]chain.Seq{d.fact})
-	if d.fact == 0 {
-		if slices.ContainsFunc(b.state.Standing().HoldsOn(key.Blob), isHold) {
-			return true, nil
-		}
-		facts = past.Needing(past.Citing(b.blobs[key.Blob]), key.Blob)
-	}
-	for seq := range facts {
-		e, err := b.state.Entry(seq)
-		if err != nil {
-			// Nothing can erase what needs a damaged entry, whether or not this hold covers it.
-			return false, ignoreDamage(err)
-		}
-		if slices.ContainsFunc(b.state.Standing().Blockers(e.Footprint(), math.MaxInt64, past.LastOfType), isHold) {
-			return true, nil
-		}
-	}
-	return false, nil
 }

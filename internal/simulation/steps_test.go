@@ -196,7 +196,7 @@ func (w *world) eraseSubject() {
 // eraseRest takes what an erasure by subject left.
 func (w *world) eraseRest() {
 	w.observe()
-	debts := slices.DeleteFunc(slices.Collect(w.l.Past().Debts()), func(seq chain.Seq) bool {
+	debts := slices.DeleteFunc(slices.Collect(w.l.Past().DebtsFrom(0)), func(seq chain.Seq) bool {
 		return w.erasureAt(seq).GetTarget() != entryv1.Target_TARGET_SUBJECT
 	})
 	if len(debts) > 0 {

@@ -108,7 +108,7 @@ func TestTwoErasErasingOneFactLeaveWhatNeitherTook(t *testing.T) {
 
 // owed returns what the ledger's erasures list as owed, and the one that lists it.
 func (s *site) owed() (erasure uint64, owed []string) {
-	for e, err := range s.EntriesAt(ctx, s.Past().Debts()) {
+	for e, err := range s.EntriesAt(ctx, s.Past().DebtsFrom(0)) {
 		check(err)
 		erasure = uint64(e.Seq)
 		for _, o := range e.Record.GetErasure().GetOwed() {

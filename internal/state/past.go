@@ -292,19 +292,6 @@ func (p *Past) DecisionOn(request chain.Seq) (chain.Seq, bool) {
 	return p.last(terms.Of(terms.Decides, request))
 }
 
-// Debts yields the erasure entries that list something as owed, oldest first, and each once.
-func (p *Past) Debts() iter.Seq[chain.Seq] {
-	return func(yield func(chain.Seq) bool) {
-		var last chain.Seq
-		for seq := range p.each(terms.Debts, false) {
-			if seq != last && !yield(seq) {
-				return
-			}
-			last = seq
-		}
-	}
-}
-
 // Erasures yields the seq of each erasure.
 func (p *Past) Erasures(reverse bool) iter.Seq[chain.Seq] { return p.each(terms.Erasures, reverse) }
 

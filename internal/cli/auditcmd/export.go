@@ -14,12 +14,9 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-var spellingAnswers = map[string]lacunav1.Answer{
-	"": lacunav1.Answer_ANSWER_UNSPECIFIED, "take": lacunav1.Answer_ANSWER_TAKE, "leave": lacunav1.Answer_ANSWER_LEAVE,
-}
-
 func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	var path, spellings string
+	var path string
+	var spellings lacunav1.Answer
 	var subjects, streams []string
 	cmd := &cobra.Command{
 		Use:   "export --out FILE [--subject NAME… | --stream S…]",
@@ -36,20 +33,19 @@ func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 	}
 	cmd.Flags().StringVar(&path, "out", "", "the `FILE` to write, which only its owner can read")
 	cmd.Flags().StringArrayVar(&subjects, "subject", nil, "export the facts about `NAME`, with their content; repeat it for each name of the person")
-	cmd.Flags().StringVar(&spellings, "spellings", "", "`take|leave` the names that differ from NAME only in letter case")
+	cmd.Flags().Var(cmdline.AnswerFlag{Answer: &spellings}, "spellings", "the names that differ from NAME only in letter case")
 	cmd.Flags().StringArrayVar(&streams, "stream", nil, "export the facts of stream `S`, with their content; may be repeated")
 	_ = cmd.MarkFlagRequired("out")
 	cmd.MarkFlagsMutuallyExclusive("subject", "stream")
-	cmdline.RefuseBlank(cmd, "subject", "stream", "spellings") // or an unset variable would turn one kind of export into the other
+	cmdline.RefuseBlank(cmd, "subject", "stream") // or an unset variable would turn one kind of export into the other
 	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
-		answer, known := spellingAnswers[spellings]
-		if !known || spellings != "" && len(subjects) == 0 {
-			return cmdline.Usagef("--spellings is take or leave, and goes with --subject")
+		if cmd.Flags().Changed("spellings") && len(subjects) == 0 {
+			return cmdline.Usagef("--spellings goes only with --subject")
 		}
 		if len(subjects)+len(streams) == 0 {
 			return exportChain(ctx, out, conn, path)
 		}
-		req := &lacunav1.ExportFactsRequest{Tenant: conn.Tenant, Spellings: answer}
+		req := &lacunav1.ExportFactsRequest{Tenant: conn.Tenant, Spellings: spellings}
 		req.Subject, req.Subjects = cmdline.OneOrMany(subjects)
 		req.Stream, req.Streams = cmdline.OneOrMany(streams)
 		return exportFacts(ctx, out, conn, path, req)

@@ -2,32 +2,14 @@ package forgetcmd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/present"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
-
-// answerFlag is the answer to one of a plan's questions.
-type answerFlag struct{ *lacunav1.Answer }
-
-func (f answerFlag) Type() string   { return "take|leave" }
-func (f answerFlag) String() string { return terminal.EnumName(f.Descriptor(), f.Number()) }
-
-func (f answerFlag) Set(text string) error {
-	switch text {
-	case "take":
-		*f.Answer = lacunav1.Answer_ANSWER_TAKE
-	case "leave":
-		*f.Answer = lacunav1.Answer_ANSWER_LEAVE
-	default:
-		return errors.New("it is take or leave")
-	}
-	return nil
-}
 
 func isOpen(q *lacunav1.Question) bool { return q.GetAnswer() == lacunav1.Answer_ANSWER_UNSPECIFIED }
 
@@ -52,7 +34,7 @@ func answer(ctx context.Context, out *terminal.Terminal, q *lacunav1.Question, r
 	if err != nil {
 		return err
 	}
-	return answerFlag{field}.Set(chosen)
+	return cmdline.AnswerFlag{Answer: field}.Set(chosen)
 }
 
 func describeQuestions(p *lacunav1.Plan) (text string) {

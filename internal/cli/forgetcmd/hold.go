@@ -197,7 +197,7 @@ func printReleased(
 		text += fmt.Sprintf("  erasure %d left %s because of this hold\n", d.GetErasure(), present.Kept(d.GetFacts()))
 	}
 	for _, seq := range j.Free {
-		text += fmt.Sprintf("  `lacuna erase --rest %[1]d --reason TEXT` erases what erasure %[1]d owes, and nothing keeps any more\n", seq)
+		text += fmt.Sprintf("  `lacuna erase --rest %[1]d` erases what erasure %[1]d owes, and nothing keeps any more\n", seq)
 	}
 	if len(j.Deferred) > 0 && len(j.Free) == 0 && unlisted == nil {
 		text += "Nothing that is owed is free to go. Something else keeps it, or the erasure kept no list and must be asked for again.\n"
