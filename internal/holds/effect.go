@@ -50,7 +50,12 @@ func (r *Registry) tokenOf(c *change) string {
 }
 
 // effectOf reads the retained facts of a change's type, and counts what it does to them.
+// A tenant's calls take turns, so that however many there are, they take one core.
 func (r *Registry) effectOf(ctx context.Context, c *change) (_ *lacunav1.RetentionEffect, err error) {
+	if err := r.counting.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer r.counting.Release(1)
 	t := &tally{change: c, standing: r.state.Standing(), past: r.state.Past(), now: r.state.Clock()}
 	t.effect = &lacunav1.RetentionEffect{Weaker: c.weakens(), Token: r.tokenOf(c)}
 	if c.old != nil {

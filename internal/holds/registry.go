@@ -6,6 +6,7 @@ import (
 	"context"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -27,18 +28,20 @@ type Registry struct {
 	records *records.Writer
 	// weaken is the only way by which a release, or a weaker or removed keep rule, is appended.
 	weaken Gate
+	// counting is held by the one call that reads all the facts of a type.
+	counting *semaphore.Weighted
 }
 
 // New returns a ledger's registry, whose changes take effect at once.
 func New(ledger *state.State, writer *records.Writer) *Registry {
-	r := &Registry{state: ledger, records: writer}
+	r := &Registry{state: ledger, records: writer, counting: semaphore.NewWeighted(1)}
 	r.weaken = r.appendNow
 	return r
 }
 
 // Behind returns the same registry behind a gate.
 func (r *Registry) Behind(gate Gate) *Registry {
-	return &Registry{state: r.state, records: r.records, weaken: gate}
+	return &Registry{state: r.state, records: r.records, weaken: gate, counting: r.counting}
 }
 
 func (r *Registry) appendNow(ctx context.Context, who chain.Principal, d records.Draft) (*chain.Entry, *lacunav1.Waiting, error) {
