@@ -1,6 +1,10 @@
 package erasure
 
-import "context"
+import (
+	"context"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
 
 // largePlan is the number of entries from which a plan takes memory worth
 // counting. Smaller plans never wait.
@@ -30,4 +34,16 @@ func (x *Eraser) dismiss(r *request) {
 		x.options.LargePlans.Release(1)
 		x.queueing.Release(1)
 	}
+}
+
+// admitSearch waits for the tenant's one turn to search many entries. A search runs on every core, so a second would
+// only take memory, and time from appends. A request that has the turn for large plans must not keep others waiting, and goes ahead.
+func (x *Eraser) admitSearch(ctx context.Context, r *request, entries chain.Seq) (done func(), _ error) {
+	if entries < largePlan || r.admitted {
+		return func() {}, nil
+	}
+	if err := x.searching.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	return func() { x.searching.Release(1) }, nil
 }

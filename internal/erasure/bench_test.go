@@ -57,7 +57,7 @@ func BenchmarkSearch(tb *testing.B) {
 
 func BenchmarkDryPlan(tb *testing.B) {
 	b := newBench(tb, erasure.Options{})
-	req := &request{Facts: b.fill(100)}
+	req := &request{Facts: b.fill(100), Reason: "case 7"}
 	if err := b.l.Flush(); err != nil {
 		tb.Fatal(err)
 	}

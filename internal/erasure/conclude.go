@@ -109,12 +109,17 @@ func (x *Eraser) stillThere(ctx context.Context, resp *lacunav1.ErasePayloadResp
 	e := resp.GetErasure()
 	// What a repeated request owes may be in the list of another erasure than the first.
 	owing := e.GetSeq()
-	if resp.GetRepeated() && p.owedBy != 0 {
-		owing = uint64(p.owedBy)
+	if resp.GetRepeated() && p.lastOwing() != 0 {
+		owing = uint64(p.lastOwing())
 	}
 	count := cmp.Or(p.shown.GetOwed(), e.GetOwed()+e.GetOwedLater())
 	say(count > 0, "not all is gone: facts, parts and names that are still owed: %d; `lacuna erase --rest %d` takes them once they may go", count, owing)
 	say(p.shown.GetMentions() > 0, "facts that mention the subject without being filed under her stay: %d", p.shown.GetMentions())
+	say(p.shown.GetHoldingValues() > 0, "facts that hold a value of the subject's personal fields stay: %d; "+
+		"`lacuna erase --fact` takes those that the plan lists, and --containing all that hold one value", p.shown.GetHoldingValues())
+	say(p.shown.GetUnsoughtParts() > 0, "parts of the subject whose values were not all looked for elsewhere: %d", p.shown.GetUnsoughtParts())
+	say(p.shown.GetMentioningUploads() > 0, "uploads that hold the subject's name and wait for a fact stay: %d; --containing takes them",
+		p.shown.GetMentioningUploads())
 	say(p.shown.GetUnsearched() > 0, "entries that could not be searched for a mention of the subject: %d", p.shown.GetUnsearched())
 	say(p.shown.GetInsideWords() > 0, "facts that hold the text only inside a longer word stay: %d; --substring takes them", p.shown.GetInsideWords())
 	if p.unmatched > 0 || e == nil && p.GetContaining() != "" {

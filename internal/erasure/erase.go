@@ -78,6 +78,8 @@ type Eraser struct {
 	book    *owed.Book
 	// queueing is held by the one request that waits for, or has, the turn for large plans.
 	queueing *semaphore.Weighted
+	// searching is held by the one request that searches a large ledger.
+	searching *semaphore.Weighted
 
 	// life outlasts any caller, so that an erasure finishes once it is ordered.
 	life    context.Context //nolint:containedctx // the workers' lifetime
@@ -100,6 +102,7 @@ func Start(ledger *state.State, writer *records.Writer, o Options) *Eraser {
 	}
 	o.LargePlans = cmp.Or(o.LargePlans, semaphore.NewWeighted(1))
 	x := &Eraser{state: ledger, records: writer, options: o, queueing: semaphore.NewWeighted(1), freed: make(chan struct{}, 1), jobs: map[chain.Seq]*job{}}
+	x.searching = semaphore.NewWeighted(1)
 	x.book = owed.NewBook(ledger)
 	x.cleared.spans = map[string][]index.Span{}
 	x.life, x.stop = context.WithCancel(context.Background())
@@ -188,7 +191,6 @@ func (p *plan) forgetLists() {
 func (x *Eraser) order(ctx context.Context, who chain.Principal, r *request, token string) (*plan, chain.Seq, error) {
 	defer x.dismiss(r)
 	r.confirmed = boundOf(token)
-	r.seen = token != ""
 	for plans := 1; ; plans++ {
 		p, err := x.plan(ctx, r, false)
 		if err != nil {

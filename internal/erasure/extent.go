@@ -35,11 +35,12 @@ func (p *plan) extentOf(e *chain.Entry) (extent, error) {
 		return extent{because: lacunav1.WholeBecause_WHOLE_BECAUSE_NO_PART}, nil
 	}
 	retained := p.retained(hers)
-	if len(retained) == 0 {
-		by, _ := p.past.ShreddedBy(hers[0])
-		return extent{erasedBy: by}, nil
-	}
 	because, err := p.recurrence.Outside(p.state, e, retained)
+	// What an earlier erasure left is enough, unless it holds a name of hers that that one was not given.
+	if len(retained) == 0 && because != lacunav1.WholeBecause_WHOLE_BECAUSE_NAME_RECURS {
+		by, _ := p.past.ShreddedBy(hers[0])
+		return extent{erasedBy: by}, err
+	}
 	if because != recurrence.None {
 		return extent{because: because}, err
 	}

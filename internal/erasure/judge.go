@@ -46,7 +46,7 @@ func (p *plan) judge(ctx context.Context) error {
 func (p *plan) isHeldUp() bool { return len(p.blockers) > 0 && !p.skipHeld }
 
 // judgeIdle finds the erasure that came first. An order that removes nothing is
-// still worth its entry if it owes something, or says what a hold deferred, as none before it did.
+// still worth its entry if no one erasure owes all that it does, or it says what a hold deferred as none before it did.
 func (p *plan) judgeIdle(ctx context.Context) error {
 	var first chain.Seq
 	if p.firstErasedBy != 0 {
@@ -57,7 +57,7 @@ func (p *plan) judgeIdle(ctx context.Context) error {
 		first = marker.Erasure
 	}
 	deferred := map[uint64]bool{}
-	for _, erasure := range []chain.Seq{first, p.owedBy} {
+	for _, erasure := range []chain.Seq{first, p.lastOwing()} {
 		if erasure == 0 {
 			continue
 		}
@@ -69,11 +69,12 @@ func (p *plan) judgeIdle(ctx context.Context) error {
 			deferred[w.GetBy()] = true
 		}
 	}
-	news := p.newDebt || slices.ContainsFunc(p.erasure.GetWithheld(), func(w *entryv1.Withheld) bool { return !deferred[w.GetBy()] })
+	newDebt := p.shown.GetOwed() > 0 && len(p.owedBy) == 0
+	news := newDebt || slices.ContainsFunc(p.erasure.GetWithheld(), func(w *entryv1.Withheld) bool { return !deferred[w.GetBy()] })
 	p.bare = !removes(p.shown) && (!news || p.target == entryv1.Target_TARGET_RETENTION)
 	p.idle = p.bare && len(p.requests) == 0
 	if p.bare {
-		first = cmp.Or(first, p.owedBy)
+		first = cmp.Or(first, p.lastOwing())
 	}
 	p.shown.FirstErasure = uint64(first)
 	return nil

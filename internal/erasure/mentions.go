@@ -17,41 +17,42 @@ func (p *plan) noteText(e *chain.Entry) {
 	if p.sought == nil {
 		return
 	}
-	for _, field := range p.sought.PermanentFields(e) {
+	for _, field := range p.sought.PermanentFields(e, p.values()) {
 		p.showPermanent(e.Seq, field)
 	}
+}
+
+// values returns nil unless the erasure is about a person.
+func (p *plan) values() *mentions.Values {
+	if p.survey == nil {
+		return nil
+	}
+	return p.survey.Values
 }
 
 func (p *plan) showPermanent(seq chain.Seq, field string) {
 	list(&p.shown.Permanent, &p.shown.PermanentFields, &lacunav1.PermanentField{Seq: uint64(seq), Field: field})
 }
 
-// showMentions tells of what holds the name or the text, and is out of the erasure's reach.
+// showMentions tells of what holds the name, one of her values or the text, and is out of the erasure's reach.
 func (p *plan) showMentions(ctx context.Context) error {
-	if p.sought == nil {
-		return nil
+	if p.survey != nil {
+		p.showSurvey()
 	}
-	reasons, err := p.sought.Reasons(ctx, p.state, p.past.Size())
-	if err != nil {
-		return err
-	}
-	for _, seq := range reasons {
-		p.showPermanent(seq, "reason")
+	if p.sought != nil {
+		if err := p.sought.RecordFields(ctx, p.state, p.past.Size(), p.showPermanent); err != nil {
+			return err
+		}
 	}
 	damaged, err := mentions.Exports(ctx, p.state, p.person, func(export *lacunav1.PastExport) {
 		list(&p.shown.Exports, &p.shown.PastExports, export)
 	})
-	if err != nil {
-		return err
-	}
-	if p.survey != nil {
-		p.showSurvey()
-		damaged = slices.DeleteFunc(damaged, func(seq chain.Seq) bool { return slices.Contains(p.survey.Unsearched, seq) })
-	}
 	for _, seq := range damaged {
-		list(&p.shown.Unsearched, &p.shown.UnsearchedSeqs, uint64(seq))
+		if p.survey == nil || seq < p.survey.BrokeOff && !slices.Contains(p.survey.Unsearched, seq) {
+			list(&p.shown.Unsearched, &p.shown.UnsearchedSeqs, uint64(seq))
+		}
 	}
-	return nil
+	return err
 }
 
 // showSurvey leaves out the facts that the plan speaks of elsewhere.
@@ -61,6 +62,13 @@ func (p *plan) showSurvey() {
 		_, root := slices.BinarySearch(p.roots, seq)
 		spelled := len(spellings) > 0 && p.state.HasFacts(state.Selection{From: seq, To: seq + 1, Subjects: spellings})
 		return !root && !spelled && p.remains().Stays(seq)
+	}
+	p.shown.MentioningUploads = p.survey.Uploads
+	if values := p.values(); values != nil {
+		p.shown.UnsoughtParts = values.Unsought
+		p.shown.Values = values.Holding(p.remains().Stays, func(seq chain.Seq) {
+			list(&p.shown.HoldingValues, &p.shown.HoldingValueSeqs, uint64(seq))
+		})
 	}
 	for _, seq := range p.survey.Facts {
 		if untold(seq) {

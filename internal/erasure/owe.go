@@ -41,17 +41,25 @@ func (p *plan) owe(item *entryv1.Owed) error {
 	for _, key := range owed.Keys(item) {
 		p.shown.Owed++
 		p.vouch('o', uint64(key.Fact), uint64(key.Blob), uint64(item.GetCause()))
-		if p.newDebt {
+		first := p.shown.GetOwed() == 1
+		if !first && len(p.owedBy) == 0 {
 			continue
 		}
 		by, err := p.x.book.Owing(p.x.life, key, item.GetCause())
 		if err != nil {
 			return err
 		}
-		p.newDebt = by == 0
-		p.owedBy = max(p.owedBy, by)
+		p.owedBy = slices.DeleteFunc(by, func(erasure chain.Seq) bool { return !first && !slices.Contains(p.owedBy, erasure) })
 	}
 	return nil
+}
+
+// lastOwing returns the last erasure that owes all that the plan does, or 0.
+func (p *plan) lastOwing() chain.Seq {
+	if len(p.owedBy) == 0 {
+		return 0
+	}
+	return p.owedBy[len(p.owedBy)-1]
 }
 
 // A restFact is a fact that the earlier erasure owes, wholly or partly.

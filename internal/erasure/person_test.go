@@ -321,8 +321,8 @@ func TestAPlanTellsOfMentionsAndExports(t *testing.T) {
 	if !slices.Equal(plan.GetMentionSeqs(), other[:1]) || !slices.Equal(got, want) {
 		t.Errorf("plan: %v", plan)
 	}
-	if resp := must(b.try(&request{Subject: zoe}, plan.GetToken())); resp.GetPlan().GetMentions() != 0 {
-		t.Error("a confirmed plan was searched again")
+	if resp := must(b.try(&request{Subject: zoe}, plan.GetToken())); !slices.Equal(resp.GetPlan().GetMentionSeqs(), other[:1]) {
+		t.Errorf("the reply to a confirmed plan: %v", resp)
 	}
 	if resp := b.erase(&request{Subject: zoe}); !slices.Equal(resp.GetPlan().GetMentionSeqs(), other[:1]) {
 		t.Errorf("with her name gone: %v", resp)

@@ -80,9 +80,8 @@ type plan struct {
 	streamMatches    map[chain.BlobNumber]*streamMatch
 	permanentStreams map[string]bool
 
-	// newDebt says that the plan owes something that no erasure does yet. Until then owedBy is the last that owes any of it.
-	newDebt bool
-	owedBy  chain.Seq
+	// owedBy has the earlier erasures, ascending, of which each owes all that the plan does.
+	owedBy []chain.Seq
 	// owedWhole has the facts that are owed whole, while another spelling could owe them again.
 	owedWhole map[chain.Seq]bool
 	vouched   *blake3.Hasher
@@ -102,14 +101,7 @@ func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) 
 	if r.target == entryv1.Target_TARGET_CONTAINING {
 		past = x.state.PastAt(r.found.Next)
 	}
-	p := &plan{
-		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state, past), dry: dry,
-		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.state.Origin()},
-		derived: map[chain.Seq]chain.Seq{}, cited: citations{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
-		priorErasures: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{}, goingParts: map[chain.BlobNumber]bool{}, left: Remains{Past: past},
-		types: map[string]*lacunav1.Total{}, others: citations{}, othersQuestion: &lacunav1.Question{Name: lacunav1.QuestionOthers, Answer: r.GetOthers()},
-		streamMatches: map[chain.BlobNumber]*streamMatch{}, permanentStreams: map[string]bool{}, owedWhole: map[chain.Seq]bool{},
-	}
+	p := x.newPlan(r, past, dry)
 	for _, step := range []func(context.Context) error{
 		p.identify, p.matchStreams, // whom is it about?
 		p.expand, p.follow, p.ask, p.total, // which facts and parts go?
@@ -121,6 +113,17 @@ func (x *Eraser) plan(ctx context.Context, r *request, dry bool) (*plan, error) 
 		}
 	}
 	return p, nil
+}
+
+func (x *Eraser) newPlan(r *request, past *state.Past, dry bool) *plan {
+	return &plan{
+		request: r, state: x.state, past: past, x: x, protection: newProtection(x.state, past), dry: dry,
+		erasure: &entryv1.Erasure{Target: r.target, Cascade: r.GetCascade()}, shown: &lacunav1.Plan{Origin: x.state.Origin()},
+		derived: map[chain.Seq]chain.Seq{}, cited: citations{}, blockers: map[chain.Seq]*lacunav1.Blocker{},
+		priorErasures: map[chain.Seq]bool{}, damaged: map[chain.Seq]bool{}, goingParts: map[chain.BlobNumber]bool{}, left: Remains{Past: past},
+		types: map[string]*lacunav1.Total{}, others: citations{}, othersQuestion: &lacunav1.Question{Name: lacunav1.QuestionOthers, Answer: r.GetOthers()},
+		streamMatches: map[chain.BlobNumber]*streamMatch{}, permanentStreams: map[string]bool{}, owedWhole: map[chain.Seq]bool{},
+	}
 }
 
 // step counts the work on one entry. A plan that grows large waits here for its turn.

@@ -24,8 +24,7 @@ type request struct {
 	subjects, streams []string
 	// sought is the person's names, or what the facts contain. It is nil for other targets.
 	sought *mentions.Sought
-	// seen says that the caller has seen the plan, and needs no survey of the facts that mention her.
-	seen   bool
+	// survey is made once, for an erasure that is about a person.
 	survey *mentions.Survey
 	// approval is set if a second principal has agreed.
 	approval *entryv1.Approval

@@ -25,6 +25,8 @@ type streamMatch struct {
 	listed bool
 	// unread says that it does not open.
 	unread bool
+	// byValue says that it holds only a value of her parts, and so never goes unasked.
+	byValue bool
 }
 
 // matchStreams comes before the facts are read, so that a plan remembers only the streams that match.
@@ -51,11 +53,18 @@ func (p *plan) matchStreams(ctx context.Context) error {
 
 // noteStream looks at the stream of a fact that the plan has reached.
 func (p *plan) noteStream(e *chain.Entry) {
-	if match := p.streamMatches[e.Fact.StreamName.Number]; match != nil && p.isAbout(e) {
+	match := p.streamMatches[e.Fact.StreamName.Number]
+	if match != nil && !match.byValue && p.isAbout(e) {
 		match.hers = true
 	}
-	if text := e.Fact.Stream; text != "" && p.sought != nil && p.sought.InIdentifierOfHers(text) {
+	if text := e.Fact.Stream; text != "" && (p.sought != nil && p.sought.InIdentifierOfHers(text) || p.values().InIdentifier(text)) {
 		p.showPermanentStream(text)
+	}
+	if match == nil && p.rest == nil && p.values() != nil && !e.Fact.StreamName.IsZero() {
+		// A name that does not open is a match already, and one that is erased has nothing to list.
+		if text, _ := p.state.StreamText(e); p.values().InIdentifier(text) {
+			p.streamMatches[e.Fact.StreamName.Number] = &streamMatch{ref: e.Fact.StreamName, listed: true, byValue: true}
+		}
 	}
 }
 

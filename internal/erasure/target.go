@@ -14,9 +14,6 @@ import (
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
-// maxSearches is how often a search goes on over what was appended while it ran.
-const maxSearches = 4
-
 // expand considers each entry of the target, oldest first.
 func (p *plan) expand(ctx context.Context) error {
 	switch p.target {
@@ -161,24 +158,4 @@ func (p *plan) expandBlob() error {
 	}
 	p.noteErased(by)
 	return err
-}
-
-// search brings what a request by text has found up to the ledger's end.
-// For one by subject it looks, once, for the facts that mention her.
-func (x *Eraser) search(ctx context.Context, r *request) (err error) {
-	if r.target == entryv1.Target_TARGET_SUBJECT && r.survey == nil && !r.seen {
-		r.survey, err = r.sought.Survey(ctx, x.state)
-	}
-	if r.target != entryv1.Target_TARGET_CONTAINING {
-		return err
-	}
-	for searches := 0; searches < maxSearches && r.found.Next < x.state.Size(); searches++ {
-		for s, err := range search.Facts(ctx, x.state, r.sought.Text, r.found.Next, x.state.Size()) {
-			if err != nil {
-				return err
-			}
-			r.found.Add(s)
-		}
-	}
-	return nil
 }

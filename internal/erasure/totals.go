@@ -96,8 +96,9 @@ func (p *plan) people(all citations) (totals []*lacunav1.Total, _ error) {
 	return totals, nil
 }
 
-// hideShredded takes out of a plan the names that its erasure has shredded, which no reply may hold.
+// hideShredded takes out of a plan the names and values that its erasure has shredded, which no reply may hold.
 func (x *Eraser) hideShredded(shown *lacunav1.Plan) {
+	shown.Values = nil
 	past := x.state.Past()
 	people := slices.Clone(shown.GetPeople())
 	for _, question := range shown.GetQuestions() {

@@ -10,31 +10,42 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/state"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// reasoned are the records whose reasons nothing keeps from naming a person.
-var reasoned = []chain.Kind{chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRepeal, chain.KindRejection}
+// reasoned are the records whose reasons nothing keeps from naming a person. An erasure's may name anyone but its own subject.
+var reasoned = []chain.Kind{chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindErasure}
 
-// Reasons returns the records before a seq whose reasons hold it, or may, since they cannot be read.
-func (s *Sought) Reasons(ctx context.Context, ledger *state.State, before chain.Seq) (seqs []chain.Seq, _ error) {
+// RecordFields calls visit with each field of the records before a seq that holds it, or may, since it cannot be read.
+func (s *Sought) RecordFields(ctx context.Context, ledger *state.State, before chain.Seq, visit func(seq chain.Seq, field string)) error {
 	for e, err := range ledger.RecordsOf(ctx, reasoned, 0, before) {
 		if seq, damaged := fault.DamagedSeq(err); damaged {
-			seqs = append(seqs, seq)
+			visit(seq, "reason")
 			continue
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		reason, err := query.Reason(ledger, e, e.Record.GetReason())
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if reason.GetDamaged() || s.In(reason.GetText()) {
-			seqs = append(seqs, e.Seq)
+			visit(e.Seq, "reason")
+		}
+		erasure := e.Record.GetErasure()
+		if erasure == nil || e.ErasureSeq() != e.Seq {
+			continue
+		}
+		if s.InIdentifier(erasure.GetPolicy()) {
+			visit(e.Seq, "policy")
+		}
+		if decider := erasure.GetDecidedBy(); decider.GetSource() == entryv1.Source_SOURCE_STATED && s.InIdentifier(decider.GetName()) {
+			visit(e.Seq, "decided_by")
 		}
 	}
-	return seqs, nil
+	return nil
 }
 
 // Requests returns the requests for approval whose sealed words hold it, or may, and those whose entries are damaged.

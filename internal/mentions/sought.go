@@ -1,5 +1,5 @@
-// Package mentions finds where a person's name, or a text, stands outside the facts that are filed under it:
-// in other facts, in permanent fields, in the names of streams and in the words of records. It changes nothing.
+// Package mentions finds where a person's name, a value of her parts, or a text, stands outside what is filed under it:
+// in other facts, remainders, permanent fields, the names of streams and the words of records. It changes nothing.
 package mentions
 
 import (
@@ -72,10 +72,10 @@ func anyIn(all []names.Words, text string) bool {
 }
 
 // PermanentFields returns the names of a fact's fields that hold it, even inside a word, and that no erasure reaches.
-// A stream is among them only if an entry of format 1 named it.
-func (s *Sought) PermanentFields(e *chain.Entry) (fields []string) {
+// A stream is among them only if an entry of format 1 named it. The id and the labels' values also count for one of her values.
+func (s *Sought) PermanentFields(e *chain.Entry, values *Values) (fields []string) {
 	f := &e.Fact
-	if s.inID(f.ID) {
+	if s.inID(f.ID) || values.InIdentifier(f.ID) {
 		fields = append(fields, "id")
 	}
 	for _, field := range [...]struct{ name, value string }{
@@ -86,7 +86,10 @@ func (s *Sought) PermanentFields(e *chain.Entry) (fields []string) {
 			fields = append(fields, field.name)
 		}
 	}
-	if slices.ContainsFunc(f.Labels, func(l chain.Label) bool { return s.inField(l.Key) || s.inField(l.Value) }) {
+	holds := func(l chain.Label) bool {
+		return s.inField(l.Key) || s.inField(l.Value) || values.InIdentifier(l.Value)
+	}
+	if slices.ContainsFunc(f.Labels, holds) {
 		fields = append(fields, "labels")
 	}
 	return fields

@@ -2,11 +2,13 @@ package mentions
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/recurrence"
 	"github.com/lacuna-ledger/lacuna/internal/search"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -14,27 +16,70 @@ import (
 
 // Survey is what a search of the whole ledger found of a person.
 type Survey struct {
-	// Facts hold her name as whole words in their content or their subjects.
+	// Facts hold her name as whole words in their content, their subjects, or an actor's name that is not hers.
 	Facts []chain.Seq
-	// Unsearched are the entries that could not be searched.
+	// Uploads counts those that hold it, and wait for a fact.
+	Uploads uint64
+	// Values is nil if the ledger has none of her names.
+	Values *Values
+	// Unsearched are the entries that could not be searched, ascending.
 	Unsearched []chain.Seq
 	// The search broke off at the seq BrokeOff, if that is below Size.
 	BrokeOff, Size chain.Seq
 }
 
-// Survey searches every retained fact. It fails only when its context ends, since a store
-// that is out of reach must not keep a person from being erased.
-func (s *Sought) Survey(ctx context.Context, ledger *state.State) (*Survey, error) {
-	found := &Survey{Size: ledger.Size()}
-	for stretch, err := range search.Facts(ctx, ledger, s.Text, 0, found.Size) {
+// Person is whom a survey is for.
+type Person struct {
+	// Given are her names as a request gave them, if it did.
+	Given []string
+	// Names are the blobs of her names, and Spellings those that differ from them only in letter case.
+	Names, Spellings []chain.BlobNumber
+}
+
+// SurveyOf searches every retained fact for a person's names, and then for the values of her parts.
+// Content that cannot be read does not fail it, since a store that is out of reach must not keep her from being erased.
+func SurveyOf(ctx context.Context, ledger *state.State, her Person) (*Survey, error) {
+	size := ledger.Size()
+	s := &Survey{Size: size, BrokeOff: size}
+	if len(her.Given) > 0 {
+		s.BrokeOff = s.searchNames(ctx, ledger, her)
+	}
+	if len(her.Names) == 0 {
+		return s, ctx.Err()
+	}
+	var err error
+	s.Values, err = gatherValues(ctx, ledger, her.Names, recurrence.Of(her.Given))
+	if err != nil {
+		return nil, err
+	}
+	unsearched, reached := s.Values.search(ctx, ledger)
+	s.BrokeOff = min(s.BrokeOff, reached)
+	s.Unsearched = slices.DeleteFunc(append(s.Unsearched, unsearched...), func(seq chain.Seq) bool { return seq >= s.BrokeOff })
+	slices.Sort(s.Unsearched)
+	s.Unsearched = slices.Compact(s.Unsearched)
+	return s, ctx.Err()
+}
+
+// searchNames returns the seq that it came to.
+func (s *Survey) searchNames(ctx context.Context, ledger *state.State, her Person) (reached chain.Seq) {
+	told := slices.Concat(her.Names, her.Spellings)
+	for stretch, err := range search.Facts(ctx, ledger, Names(her.Given).Text, 0, s.Size) {
 		if err != nil {
 			break
 		}
-		found.Facts = append(found.Facts, stretch.Matches...)
-		found.Unsearched = append(found.Unsearched, stretch.Damaged...)
-		found.BrokeOff = stretch.Next
+		facts := stretch.Matches
+		for _, actor := range stretch.Actors {
+			if actor.Match == search.WholeWords && !slices.Contains(told, actor.Name.Number) {
+				facts = append(facts, actor.Seq)
+			}
+		}
+		slices.Sort(facts)
+		s.Facts = append(s.Facts, facts...)
+		s.Uploads += uint64(len(stretch.Uploads))
+		s.Unsearched = append(s.Unsearched, stretch.Damaged...)
+		reached = stretch.Next
 	}
-	return found, ctx.Err()
+	return reached
 }
 
 // Exports calls visit with each export or disclosure that covered a fact about some names, oldest first.

@@ -55,8 +55,8 @@ type Book struct {
 	open map[Key]debt
 	// blobs has those of the open keys that are neither facts nor parts.
 	blobs map[chain.BlobNumber]chain.BlobRef
-	// earlier has the other erasures that owe the same.
-	earlier map[Key][]chain.Seq
+	// earlier has the debts of the other erasures that owe the same, oldest first.
+	earlier map[Key][]debt
 	counts  map[chain.Seq]Count
 	// damaged has the entries that list something as owed, and cannot be read.
 	damaged []chain.Seq
@@ -76,7 +76,7 @@ type Count struct {
 func NewBook(ledger *state.State) *Book {
 	return &Book{
 		state: ledger, open: map[Key]debt{}, blobs: map[chain.BlobNumber]chain.BlobRef{},
-		earlier: map[Key][]chain.Seq{}, counts: map[chain.Seq]Count{},
+		earlier: map[Key][]debt{}, counts: map[chain.Seq]Count{},
 	}
 }
 
@@ -127,17 +127,19 @@ func (b *Book) Erasures(ctx context.Context) (erasures []chain.Seq, _ error) {
 	return erasures, b.damageIn(0, b.size)
 }
 
-// Owing returns the last erasure that owes a thing for a cause, or 0.
-func (b *Book) Owing(ctx context.Context, key Key, cause entryv1.Cause) (chain.Seq, error) {
+// Owing returns the erasures that owe a thing for a cause, oldest first.
+func (b *Book) Owing(ctx context.Context, key Key, cause entryv1.Cause) (erasures []chain.Seq, _ error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err := b.catchUp(ctx); err != nil {
-		return 0, err
+		return nil, err
 	}
-	if d := b.open[key]; d.cause == cause {
-		return d.erasure, nil
+	for _, d := range append(slices.Clip(b.earlier[key]), b.open[key]) {
+		if d.erasure != 0 && d.cause == cause {
+			erasures = append(erasures, d.erasure)
+		}
 	}
-	return 0, nil
+	return erasures, nil
 }
 
 func (b *Book) damageIn(from, to chain.Seq) error {
@@ -247,7 +249,7 @@ func (b *Book) enter(past *state.Past, erasure chain.Seq, item *entryv1.Owed) {
 		}
 		b.uncount(key)
 		if old, known := b.open[key]; known && old.erasure != erasure {
-			b.earlier[key] = append(b.earlier[key], old.erasure)
+			b.earlier[key] = append(b.earlier[key], old)
 		}
 		b.open[key] = debt{erasure: erasure, cause: item.GetCause(), fact: fact, keptUntil: unknown}
 		b.count(key, 1)
@@ -272,7 +274,7 @@ func (b *Book) count(key Key, change int) {
 		}
 	}
 	add(b.open[key].erasure, change, 0)
-	for _, erasure := range b.earlier[key] {
-		add(erasure, 0, change)
+	for _, d := range b.earlier[key] {
+		add(d.erasure, 0, change)
 	}
 }

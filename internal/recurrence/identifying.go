@@ -23,6 +23,9 @@ const minDigits = 6
 // vocabularyKeys say what kind of value stands beside them, as in {"system": "phone", "value": "555-0100"}.
 var vocabularyKeys = setOf("system use type kind status unit currency country language gender $schema @type @context")
 
+// broadKeys lead to what a whole town shares, or to the entries of a code list. They are in small letters.
+var broadKeys = setOf("city town district county state province region code coding valuecoding category type")
+
 // commonWords stand in records about anybody. Shorter ones in small letters need no listing.
 var commonWords = setOf(`true false null none yes unknown other default n/a male female diverse single married divorced widowed
 	mrs miss prof sir home work mobile phone email fax name official usual primary secondary private public personal business billing shipping
@@ -38,7 +41,20 @@ func setOf(words string) map[string]bool {
 }
 
 // Identifying returns the texts of a part that could identify a person, each once.
-func Identifying(part []byte) (texts []string, _ error) {
+func Identifying(part []byte) ([]string, error) {
+	texts, _, err := identifying(part)
+	return texts, err
+}
+
+// IdentifyingAnywhere is Identifying without the places and codes, which tell of her only in the fact that they came in.
+func IdentifyingAnywhere(part []byte) ([]string, error) {
+	texts, broad, err := identifying(part)
+	return slices.DeleteFunc(texts, func(text string) bool { return broad[text] }), err
+}
+
+// identifying also says which of the texts stand anywhere under one of broadKeys.
+func identifying(part []byte) (texts []string, broad map[string]bool, _ error) {
+	broad = map[string]bool{}
 	values := bytes.ReplaceAll(part, []byte{chain.CutMark}, []byte{'\n'})
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(values), jsontext.AllowInvalidUTF8(true))
 	key := ""
@@ -46,10 +62,10 @@ func Identifying(part []byte) (texts []string, _ error) {
 		token, err := decoder.ReadToken()
 		if errors.Is(err, io.EOF) {
 			slices.Sort(texts)
-			return slices.Compact(texts), nil
+			return slices.Compact(texts), broad, nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("a part is %w: it is not JSON", fault.ErrDamaged) // the library's words quote it
+			return nil, nil, fmt.Errorf("a part is %w: it is not JSON", fault.ErrDamaged) // the library's words quote it
 		}
 		text := token.String()
 		container, count := decoder.StackIndex(decoder.StackDepth())
@@ -67,6 +83,7 @@ func Identifying(part []byte) (texts []string, _ error) {
 		}
 		if identifies {
 			texts = append(texts, text)
+			broad[text] = broad[text] || isBroad(decoder.StackPointer())
 		}
 	}
 }
@@ -74,6 +91,16 @@ func Identifying(part []byte) (texts []string, _ error) {
 // isVocabulary also knows the "url" that says which extension of FHIR an object is.
 func isVocabulary(decoder *jsontext.Decoder, key string) bool {
 	return vocabularyKeys[key] || key == "url" && decoder.StackPointer().Parent().Parent().LastToken() == "extension"
+}
+
+// isBroad reports whether a key that leads to a value is one of broadKeys.
+func isBroad(pointer jsontext.Pointer) bool {
+	for key := range pointer.Tokens() {
+		if broadKeys[strings.ToLower(key)] {
+			return true
+		}
+	}
+	return false
 }
 
 // isLongNumber passes over round amounts such as 250000, which two people may well share.

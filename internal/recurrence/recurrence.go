@@ -29,6 +29,9 @@ func Of(names []string) Person {
 	return Person{search.Any(texts...)}
 }
 
+// IsNamedIn reports whether content holds one of her names as whole words. The zero Person has none.
+func (p Person) IsNamedIn(content []byte) bool { return p.name != nil && p.name.WordIn(content) }
+
 // Outside looks in the remainder and the other retained parts of a fact for her names, and for the values of her
 // parts that could identify her. It returns why the fact must go whole, or None. The context goes with any part.
 func (p Person) Outside(ledger *state.State, e *chain.Entry, hers []chain.BlobNumber) (lacunav1.WholeBecause, error) {
@@ -58,7 +61,7 @@ func (p Person) Outside(ledger *state.State, e *chain.Entry, hers []chain.BlobNu
 	switch {
 	case err != nil:
 		return unread(err)
-	case p.name.WordIn(left):
+	case p.IsNamedIn(left):
 		return lacunav1.WholeBecause_WHOLE_BECAUSE_NAME_RECURS, nil
 	case len(values) > 0 && search.Any(values...).WordIn(left):
 		return lacunav1.WholeBecause_WHOLE_BECAUSE_VALUE_RECURS, nil

@@ -29,6 +29,8 @@ type phrase struct {
 	anchor int
 	// first and last are the characters at its ends.
 	first, last rune
+	// place is that of its text in a [Set].
+	place int
 }
 
 func newPhrase(folded []byte) phrase {

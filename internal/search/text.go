@@ -34,6 +34,10 @@ type Text struct {
 	size int
 	// large says of the large shared blobs that it or any clone has read how they hold it.
 	large *state.Cache[chain.BlobNumber, Match]
+	// byWord is set for a [Set], and has the phrases by their longest run. found, if set, is told of each that matches.
+	byWord map[string][]int
+	found  func(place int)
+	tried  []int
 
 	folded, window []byte
 	unescaped      [len(unescapers)][]byte
@@ -56,7 +60,12 @@ func NewText(field, text string) (*Text, error) {
 func Name(name string) *Text { return newText(cmp.Or(strings.TrimSpace(name), name)) }
 
 func newText(text string) *Text {
-	forms := [][]byte{fold(nil, norm.NFC.Bytes([]byte(text))), fold(nil, norm.NFD.Bytes([]byte(text))), fold(nil, []byte(text))}
+	forms := [][]byte{fold(nil, []byte(text))}
+	for _, form := range [...]norm.Form{norm.NFC, norm.NFD} {
+		if other := form.String(text); other != text {
+			forms = append(forms, fold(nil, []byte(other)))
+		}
+	}
 	slices.SortFunc(forms, bytes.Compare)
 	t := Any()
 	for _, form := range slices.CompactFunc(forms, bytes.Equal) {
@@ -78,7 +87,9 @@ func Any(texts ...*Text) *Text {
 	return t
 }
 
-func (t *Text) clone() *Text { return &Text{phrases: t.phrases, size: t.size, large: t.large} }
+func (t *Text) clone() *Text {
+	return &Text{phrases: t.phrases, size: t.size, large: t.large, byWord: t.byWord}
+}
 
 // In reports whether content holds the text, even inside a word.
 func (t *Text) In(content []byte) bool { return t.Match(content) != NoMatch }
@@ -107,6 +118,9 @@ func (t *Text) matchFrom(first int, content []byte, unsure margins) Match {
 		}
 	}
 	t.folded = fold(t.folded, content)
+	if t.byWord != nil {
+		return t.matchSet(unsure)
+	}
 	best := NoMatch
 	for i := 0; i < len(t.phrases) && best != WholeWords; i++ {
 		best = max(best, t.phrases[i].in(t.folded, unsure))

@@ -168,15 +168,32 @@ func describeRemains(p *lacunav1.Plan) string {
 		section("Shared, and surviving:", p.GetSurviving(), p.GetSurvivors(), describeSurvivor) +
 		section("Still holding the name or text afterwards:", p.GetPermanent(), p.GetPermanentFields(), describePermanent) +
 		section("Mentioning the subject, though not filed under her (--containing takes them):", p.GetMentions(), p.GetMentionSeqs(), fact) +
+		describeValues(p) +
 		section("Not searched for a mention, since they cannot be read:", p.GetUnsearched(), p.GetUnsearchedSeqs(), entry) +
 		section("Holding the text only inside a longer word (--substring takes them):", p.GetInsideWords(), p.GetInsideWordSeqs(), fact) +
 		section("Handed out before, in copies that no erasure reaches:", p.GetExports(), p.GetPastExports(), describeExport) +
 		section("Damaged, and so not searched:", p.GetDamaged(), p.GetDamagedSeqs(), entry)
+	if p.GetMentioningUploads() > 0 {
+		text += fmt.Sprintf("Holding the subject's name, and waiting for a fact (--containing takes them): %s.\n",
+			present.Counted(p.GetMentioningUploads(), "upload"))
+	}
 	if p.GetUnreadNames() > 0 {
 		text += fmt.Sprintf("Damaged, and so not compared: %s, of which any may be the subject's.\n", present.Counted(p.GetUnreadNames(), "name"))
 	}
 	if p.GetOwed() > 0 {
 		text += fmt.Sprintf("Owed afterwards, counting facts, parts and names: %d.\n", p.GetOwed())
+	}
+	return text
+}
+
+// describeValues tells of the facts that stay with a value of the subject's personal fields.
+func describeValues(p *lacunav1.Plan) string {
+	text := section("Staying, though they hold a value of her personal fields (--whole takes her own, and --fact any):",
+		p.GetHoldingValues(), p.GetHoldingValueSeqs(), func(seq uint64) string { return fmt.Sprint("fact ", seq) })
+	text += section("Those values (--containing takes the facts that hold one):", uint64(len(p.GetValues())), p.GetValues(),
+		func(t *lacunav1.Total) string { return `"` + t.GetName() + `": ` + describeTotal(t) })
+	if p.GetUnsoughtParts() > 0 {
+		text += fmt.Sprintf("Unreadable, or too many to look for elsewhere: the values of %s.\n", present.Counted(p.GetUnsoughtParts(), "part"))
 	}
 	return text
 }
@@ -221,6 +238,9 @@ func describeSurvivor(s *lacunav1.Survivor) string {
 func describePermanent(f *lacunav1.PermanentField) string {
 	if f.GetField() == "reason" {
 		return fmt.Sprintf("the reason of entry %d, which `lacuna erase --fact %[1]d` shreds", f.GetSeq())
+	}
+	if f.GetField() == "policy" || f.GetField() == "decided_by" {
+		return fmt.Sprintf("the %s of erasure %d, which is permanent", f.GetField(), f.GetSeq())
 	}
 	return fmt.Sprintf("the %s of fact %d, which is permanent", f.GetField(), f.GetSeq())
 }

@@ -601,7 +601,7 @@ type Plan struct {
 	// The names and shared blobs that stay, because something retained needs them.
 	Surviving uint64      `protobuf:"varint,14,opt,name=surviving,proto3" json:"surviving,omitempty"`
 	Survivors []*Survivor `protobuf:"bytes,15,rep,name=survivors,proto3" json:"survivors,omitempty"`
-	// The permanent fields that contain the subject's name, or the text. Nothing erases them.
+	// The permanent fields that contain the subject's name, one of her values, or the text. Nothing erases them.
 	Permanent       uint64            `protobuf:"varint,16,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	PermanentFields []*PermanentField `protobuf:"bytes,17,rep,name=permanent_fields,json=permanentFields,proto3" json:"permanent_fields,omitempty"`
 	// The entries that may be of the target, and stay because they could not be read or searched.
@@ -633,7 +633,7 @@ type Plan struct {
 	Streams         []*MatchingStream `protobuf:"bytes,33,rep,name=streams,proto3" json:"streams,omitempty"`
 	// The facts and names that it leaves of its target, and records as owed.
 	Owed uint64 `protobuf:"varint,34,opt,name=owed,proto3" json:"owed,omitempty"`
-	// The facts that stay and hold the subject's name in their text. A call with a plan's token does not look for them again.
+	// The facts that stay and hold the subject's name in their text, or in the name of their actor.
 	Mentions    uint64   `protobuf:"varint,35,opt,name=mentions,proto3" json:"mentions,omitempty"`
 	MentionSeqs []uint64 `protobuf:"varint,36,rep,packed,name=mention_seqs,json=mentionSeqs,proto3" json:"mention_seqs,omitempty"`
 	// The entries that could not be searched for such a mention.
@@ -646,9 +646,19 @@ type Plan struct {
 	InsideWords    uint64   `protobuf:"varint,41,opt,name=inside_words,json=insideWords,proto3" json:"inside_words,omitempty"`
 	InsideWordSeqs []uint64 `protobuf:"varint,42,rep,packed,name=inside_word_seqs,json=insideWordSeqs,proto3" json:"inside_word_seqs,omitempty"`
 	// The requests for approval whose sealed words go, since they hold the name or the text. `token` does not stand for them.
-	Requests      uint64 `protobuf:"varint,43,opt,name=requests,proto3" json:"requests,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Requests uint64 `protobuf:"varint,43,opt,name=requests,proto3" json:"requests,omitempty"`
+	// The facts that stay and hold a value of the subject's personal fields that could identify her:
+	// the remainders of her own facts, and facts about others. They are not owed.
+	HoldingValues    uint64   `protobuf:"varint,44,opt,name=holding_values,json=holdingValues,proto3" json:"holding_values,omitempty"`
+	HoldingValueSeqs []uint64 `protobuf:"varint,45,rep,packed,name=holding_value_seqs,json=holdingValueSeqs,proto3" json:"holding_value_seqs,omitempty"`
+	// Those values, each with how many of these facts hold it, the largest first. The reply of an erasure leaves them out.
+	Values []*Total `protobuf:"bytes,46,rep,name=values,proto3" json:"values,omitempty"`
+	// Her parts whose values were not all looked for, since they cannot be read or she has too many.
+	UnsoughtParts uint64 `protobuf:"varint,47,opt,name=unsought_parts,json=unsoughtParts,proto3" json:"unsought_parts,omitempty"`
+	// The uploads that hold the subject's name and wait for a fact. They stay until they expire.
+	MentioningUploads uint64 `protobuf:"varint,48,opt,name=mentioning_uploads,json=mentioningUploads,proto3" json:"mentioning_uploads,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
@@ -982,7 +992,42 @@ func (x *Plan) GetRequests() uint64 {
 	return 0
 }
 
-// How many of a plan's facts have a type, or are about a person.
+func (x *Plan) GetHoldingValues() uint64 {
+	if x != nil {
+		return x.HoldingValues
+	}
+	return 0
+}
+
+func (x *Plan) GetHoldingValueSeqs() []uint64 {
+	if x != nil {
+		return x.HoldingValueSeqs
+	}
+	return nil
+}
+
+func (x *Plan) GetValues() []*Total {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *Plan) GetUnsoughtParts() uint64 {
+	if x != nil {
+		return x.UnsoughtParts
+	}
+	return 0
+}
+
+func (x *Plan) GetMentioningUploads() uint64 {
+	if x != nil {
+		return x.MentioningUploads
+	}
+	return 0
+}
+
+// How many of a plan's facts have a type, are about a person, or hold a value.
 type Total struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for the facts about nobody, and for a name that is erased or damaged.
@@ -1553,7 +1598,8 @@ type PermanentField struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	// "id", "stream" (of format 1), "type", "media_type", "engine_commit", "labels" or "principal";
-	// or "reason", of a hold, rule or the like, which erasing that entry does shred.
+	// "policy" or "decided_by", of an earlier erasure;
+	// or "reason", of a hold, a rule, an erasure or the like, which erasing that entry does shred.
 	Field         string `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1676,7 +1722,7 @@ type ErasePayloadResponse struct {
 	Notices []string `protobuf:"bytes,4,rep,name=notices,proto3" json:"notices,omitempty"`
 	// The erasure is complete, as is any earlier one of its target; or there is none, and no other is under way.
 	// It is false while a snapshot may hold facts of the target that a restore lost, and
-	// if the plan has `damaged` or `unread_names`. It speaks of what was taken: the plan's `owed` and `mentions` stay.
+	// if the plan has `damaged` or `unread_names`. It speaks of what was taken: the plan's `owed`, `mentions` and `holding_values` stay.
 	Complete bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
 	// Set in place of `erasure`.
 	Waiting       *Waiting `protobuf:"bytes,6,opt,name=waiting,proto3" json:"waiting,omitempty"`
@@ -4093,7 +4139,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x123\n" +
 	"\aerasure\x18\x02 \x01(\v2\x19.lacuna.v1.ErasureRequestR\aerasure\":\n" +
 	"\x13PlanErasureResponse\x12#\n" +
-	"\x04plan\x18\x01 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\"\xf0\v\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0f.lacuna.v1.PlanR\x04plan\"\xc5\r\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x14\n" +
@@ -4141,7 +4187,12 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\fpast_exports\x18( \x03(\v2\x15.lacuna.v1.PastExportR\vpastExports\x12!\n" +
 	"\finside_words\x18) \x01(\x04R\vinsideWords\x12(\n" +
 	"\x10inside_word_seqs\x18* \x03(\x04R\x0einsideWordSeqs\x12\x1a\n" +
-	"\brequests\x18+ \x01(\x04R\brequests\"{\n" +
+	"\brequests\x18+ \x01(\x04R\brequests\x12%\n" +
+	"\x0eholding_values\x18, \x01(\x04R\rholdingValues\x12,\n" +
+	"\x12holding_value_seqs\x18- \x03(\x04R\x10holdingValueSeqs\x12(\n" +
+	"\x06values\x18. \x03(\v2\x10.lacuna.v1.TotalR\x06values\x12%\n" +
+	"\x0eunsought_parts\x18/ \x01(\x04R\runsoughtParts\x12-\n" +
+	"\x12mentioning_uploads\x180 \x01(\x04R\x11mentioningUploads\"{\n" +
 	"\x05Total\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05facts\x18\x02 \x01(\x04R\x05facts\x12\x16\n" +
@@ -4518,86 +4569,87 @@ var file_lacuna_v1_compliance_proto_depIdxs = []int32{
 	9,  // 12: lacuna.v1.Plan.questions:type_name -> lacuna.v1.Question
 	10, // 13: lacuna.v1.Plan.streams:type_name -> lacuna.v1.MatchingStream
 	11, // 14: lacuna.v1.Plan.past_exports:type_name -> lacuna.v1.PastExport
-	0,  // 15: lacuna.v1.Question.answer:type_name -> lacuna.v1.Answer
-	8,  // 16: lacuna.v1.Question.people:type_name -> lacuna.v1.Total
-	1,  // 17: lacuna.v1.MatchingStream.fate:type_name -> lacuna.v1.StreamFate
-	46, // 18: lacuna.v1.PastExport.exported_at:type_name -> google.protobuf.Timestamp
-	47, // 19: lacuna.v1.PastExport.exported_by:type_name -> lacuna.entry.v1.Principal
-	2,  // 20: lacuna.v1.PlannedEntry.whole_because:type_name -> lacuna.v1.WholeBecause
-	3,  // 21: lacuna.v1.ErasePayloadRequest.erasure:type_name -> lacuna.v1.ErasureRequest
-	18, // 22: lacuna.v1.ErasePayloadResponse.erasure:type_name -> lacuna.v1.Erasure
-	7,  // 23: lacuna.v1.ErasePayloadResponse.plan:type_name -> lacuna.v1.Plan
-	4,  // 24: lacuna.v1.ErasePayloadResponse.waiting:type_name -> lacuna.v1.Waiting
-	46, // 25: lacuna.v1.Erasure.ordered_at:type_name -> google.protobuf.Timestamp
-	47, // 26: lacuna.v1.Erasure.ordered_by:type_name -> lacuna.entry.v1.Principal
-	47, // 27: lacuna.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
-	48, // 28: lacuna.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
-	19, // 29: lacuna.v1.Erasure.reason:type_name -> lacuna.v1.Reason
-	49, // 30: lacuna.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
-	46, // 31: lacuna.v1.Erasure.completed_at:type_name -> google.protobuf.Timestamp
-	50, // 32: lacuna.v1.Erasure.repeats:type_name -> lacuna.entry.v1.Repeat
-	47, // 33: lacuna.v1.Erasure.approved_by:type_name -> lacuna.entry.v1.Principal
-	51, // 34: lacuna.v1.Reason.erased:type_name -> lacuna.v1.Marker
-	18, // 35: lacuna.v1.GetErasureResponse.erasure:type_name -> lacuna.v1.Erasure
-	18, // 36: lacuna.v1.ListErasuresResponse.erasures:type_name -> lacuna.v1.Erasure
-	28, // 37: lacuna.v1.PlaceHoldResponse.hold:type_name -> lacuna.v1.Hold
-	46, // 38: lacuna.v1.Hold.placed_at:type_name -> google.protobuf.Timestamp
-	47, // 39: lacuna.v1.Hold.placed_by:type_name -> lacuna.entry.v1.Principal
-	52, // 40: lacuna.v1.Hold.subject:type_name -> lacuna.v1.Name
-	19, // 41: lacuna.v1.Hold.reason:type_name -> lacuna.v1.Reason
-	50, // 42: lacuna.v1.Hold.repeats:type_name -> lacuna.entry.v1.Repeat
-	52, // 43: lacuna.v1.Hold.subjects:type_name -> lacuna.v1.Name
-	52, // 44: lacuna.v1.Hold.streams:type_name -> lacuna.v1.Name
-	31, // 45: lacuna.v1.ReleaseHoldResponse.deferred:type_name -> lacuna.v1.Deferred
-	4,  // 46: lacuna.v1.ReleaseHoldResponse.waiting:type_name -> lacuna.v1.Waiting
-	28, // 47: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
-	53, // 48: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
-	39, // 49: lacuna.v1.RetentionEffect.replaces:type_name -> lacuna.v1.RetentionRule
-	35, // 50: lacuna.v1.RemoveRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
-	4,  // 51: lacuna.v1.RemoveRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
-	39, // 52: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
-	35, // 53: lacuna.v1.SetRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
-	4,  // 54: lacuna.v1.SetRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
-	46, // 55: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
-	47, // 56: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
-	53, // 57: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
-	19, // 58: lacuna.v1.RetentionRule.reason:type_name -> lacuna.v1.Reason
-	39, // 59: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
-	54, // 60: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
-	0,  // 61: lacuna.v1.ExportFactsRequest.spellings:type_name -> lacuna.v1.Answer
-	54, // 62: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
-	46, // 63: lacuna.v1.ExportFactsResponse.exported_at:type_name -> google.protobuf.Timestamp
-	5,  // 64: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
-	16, // 65: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
-	20, // 66: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
-	22, // 67: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
-	24, // 68: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
-	26, // 69: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
-	29, // 70: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
-	32, // 71: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
-	34, // 72: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
-	36, // 73: lacuna.v1.ComplianceService.RemoveRetention:input_type -> lacuna.v1.RemoveRetentionRequest
-	40, // 74: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
-	42, // 75: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
-	44, // 76: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
-	6,  // 77: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
-	17, // 78: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
-	21, // 79: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
-	23, // 80: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
-	25, // 81: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
-	27, // 82: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
-	30, // 83: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
-	33, // 84: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
-	38, // 85: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
-	37, // 86: lacuna.v1.ComplianceService.RemoveRetention:output_type -> lacuna.v1.RemoveRetentionResponse
-	41, // 87: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
-	43, // 88: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
-	45, // 89: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
-	77, // [77:90] is the sub-list for method output_type
-	64, // [64:77] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	8,  // 15: lacuna.v1.Plan.values:type_name -> lacuna.v1.Total
+	0,  // 16: lacuna.v1.Question.answer:type_name -> lacuna.v1.Answer
+	8,  // 17: lacuna.v1.Question.people:type_name -> lacuna.v1.Total
+	1,  // 18: lacuna.v1.MatchingStream.fate:type_name -> lacuna.v1.StreamFate
+	46, // 19: lacuna.v1.PastExport.exported_at:type_name -> google.protobuf.Timestamp
+	47, // 20: lacuna.v1.PastExport.exported_by:type_name -> lacuna.entry.v1.Principal
+	2,  // 21: lacuna.v1.PlannedEntry.whole_because:type_name -> lacuna.v1.WholeBecause
+	3,  // 22: lacuna.v1.ErasePayloadRequest.erasure:type_name -> lacuna.v1.ErasureRequest
+	18, // 23: lacuna.v1.ErasePayloadResponse.erasure:type_name -> lacuna.v1.Erasure
+	7,  // 24: lacuna.v1.ErasePayloadResponse.plan:type_name -> lacuna.v1.Plan
+	4,  // 25: lacuna.v1.ErasePayloadResponse.waiting:type_name -> lacuna.v1.Waiting
+	46, // 26: lacuna.v1.Erasure.ordered_at:type_name -> google.protobuf.Timestamp
+	47, // 27: lacuna.v1.Erasure.ordered_by:type_name -> lacuna.entry.v1.Principal
+	47, // 28: lacuna.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
+	48, // 29: lacuna.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
+	19, // 30: lacuna.v1.Erasure.reason:type_name -> lacuna.v1.Reason
+	49, // 31: lacuna.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
+	46, // 32: lacuna.v1.Erasure.completed_at:type_name -> google.protobuf.Timestamp
+	50, // 33: lacuna.v1.Erasure.repeats:type_name -> lacuna.entry.v1.Repeat
+	47, // 34: lacuna.v1.Erasure.approved_by:type_name -> lacuna.entry.v1.Principal
+	51, // 35: lacuna.v1.Reason.erased:type_name -> lacuna.v1.Marker
+	18, // 36: lacuna.v1.GetErasureResponse.erasure:type_name -> lacuna.v1.Erasure
+	18, // 37: lacuna.v1.ListErasuresResponse.erasures:type_name -> lacuna.v1.Erasure
+	28, // 38: lacuna.v1.PlaceHoldResponse.hold:type_name -> lacuna.v1.Hold
+	46, // 39: lacuna.v1.Hold.placed_at:type_name -> google.protobuf.Timestamp
+	47, // 40: lacuna.v1.Hold.placed_by:type_name -> lacuna.entry.v1.Principal
+	52, // 41: lacuna.v1.Hold.subject:type_name -> lacuna.v1.Name
+	19, // 42: lacuna.v1.Hold.reason:type_name -> lacuna.v1.Reason
+	50, // 43: lacuna.v1.Hold.repeats:type_name -> lacuna.entry.v1.Repeat
+	52, // 44: lacuna.v1.Hold.subjects:type_name -> lacuna.v1.Name
+	52, // 45: lacuna.v1.Hold.streams:type_name -> lacuna.v1.Name
+	31, // 46: lacuna.v1.ReleaseHoldResponse.deferred:type_name -> lacuna.v1.Deferred
+	4,  // 47: lacuna.v1.ReleaseHoldResponse.waiting:type_name -> lacuna.v1.Waiting
+	28, // 48: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
+	53, // 49: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
+	39, // 50: lacuna.v1.RetentionEffect.replaces:type_name -> lacuna.v1.RetentionRule
+	35, // 51: lacuna.v1.RemoveRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	4,  // 52: lacuna.v1.RemoveRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
+	39, // 53: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
+	35, // 54: lacuna.v1.SetRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	4,  // 55: lacuna.v1.SetRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
+	46, // 56: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
+	47, // 57: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
+	53, // 58: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
+	19, // 59: lacuna.v1.RetentionRule.reason:type_name -> lacuna.v1.Reason
+	39, // 60: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
+	54, // 61: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
+	0,  // 62: lacuna.v1.ExportFactsRequest.spellings:type_name -> lacuna.v1.Answer
+	54, // 63: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
+	46, // 64: lacuna.v1.ExportFactsResponse.exported_at:type_name -> google.protobuf.Timestamp
+	5,  // 65: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
+	16, // 66: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
+	20, // 67: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
+	22, // 68: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
+	24, // 69: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
+	26, // 70: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
+	29, // 71: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
+	32, // 72: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
+	34, // 73: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
+	36, // 74: lacuna.v1.ComplianceService.RemoveRetention:input_type -> lacuna.v1.RemoveRetentionRequest
+	40, // 75: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
+	42, // 76: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
+	44, // 77: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
+	6,  // 78: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
+	17, // 79: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
+	21, // 80: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
+	23, // 81: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
+	25, // 82: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
+	27, // 83: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
+	30, // 84: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
+	33, // 85: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
+	38, // 86: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
+	37, // 87: lacuna.v1.ComplianceService.RemoveRetention:output_type -> lacuna.v1.RemoveRetentionResponse
+	41, // 88: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
+	43, // 89: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
+	45, // 90: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
+	78, // [78:91] is the sub-list for method output_type
+	65, // [65:78] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_compliance_proto_init() }
