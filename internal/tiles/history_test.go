@@ -53,14 +53,16 @@ func TestADamagedEntryIsNotPublished(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ledgertest.Append(t, l, ledgertest.Fact("the-stream", "x"))
+	marked := ledgertest.Fact("s", "x")
+	marked.Type = "the-type"
+	ledgertest.Append(t, l, marked)
 	for range 40 {
 		ledgertest.Append(t, l, ledgertest.Fact("filler", "x"))
 	}
 	ledgertest.Close(t, l)
 	path := filepath.Join(where.Dir, "chain.db")
 	stored, err := os.ReadFile(path)
-	if err := errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(stored, []byte("the-stream"), []byte("the-scream")), 0o600)); err != nil {
+	if err := errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(stored, []byte("the-type"), []byte("the-hype")), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	if l, err = ledger.Open(where); err != nil {
