@@ -131,6 +131,10 @@ const (
 	KindRequest     Kind = "request"
 	KindRejection   Kind = "rejection"
 	KindRotation    Kind = "rotation"
+
+	KindConsumer     Kind = "consumer"
+	KindConfirmation Kind = "confirmation"
+	KindDismissal    Kind = "dismissal"
 )
 
 func (e *Entry) format() uint32 { return cmp.Or(e.Format, Format) }
@@ -166,7 +170,7 @@ func (e *Entry) Blobs() iter.Seq[BlobRef] {
 			return true
 		}
 		if r := e.Record; r != nil {
-			_ = cite(RefFromProto(r.GetReason())) && cite(HeldNames(r)...) && cite(RefFromProto(r.GetUpload().GetBlob()))
+			_ = cite(RefFromProto(r.GetReason())) && cite(CitedNames(r)...) && cite(RefFromProto(r.GetUpload().GetBlob()))
 			return
 		}
 		f := &e.Fact

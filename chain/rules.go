@@ -44,6 +44,7 @@ const (
 	RuleApproval   Rule = "approval"
 	RuleRepeat     Rule = "repeat"
 	RuleRotation   Rule = "rotation"
+	RuleConsumer   Rule = "consumer"
 )
 
 // RuleError reports an entry that may not follow the ones before it.
@@ -82,6 +83,9 @@ func (r Rules) Check(e *Entry) error {
 		return r.checkFact(&e.Fact)
 	}
 	if err := r.Standing.checkApproval(e); err != nil {
+		return err
+	}
+	if err := r.Standing.checkConsumers(e); err != nil {
 		return err
 	}
 	switch kind := e.Record.GetKind().(type) {

@@ -25,6 +25,7 @@ type Standing struct {
 	credentials map[Seq]*Entry
 	requests    map[Seq]*Entry
 	incomplete  map[Seq]struct{}
+	consumers   consumerSet
 }
 
 // A scope is one thing that a hold covers.
@@ -62,6 +63,8 @@ func (s *Standing) Apply(record *Entry) {
 		s.extend(e.Seq, HeldNames(e.Record))
 	case *entryv1.Record_Extension:
 		s.extend(Seq(kind.Extension.GetHold()), HeldNames(e.Record))
+	case *entryv1.Record_Consumer, *entryv1.Record_Dismissal:
+		s.consumers.apply(e)
 	case *entryv1.Record_Request:
 		s.requests[e.Seq] = e
 	case *entryv1.Record_Rejection:

@@ -15,6 +15,8 @@ func needsFormat2(e *Entry) bool {
 	switch e.Kind() {
 	case KindUpgrade, KindExtension, KindRepeal, KindRequest, KindRejection, KindRotation:
 		return true
+	case KindConsumer, KindConfirmation, KindDismissal:
+		return true
 	}
 	erasure := r.GetErasure()
 	isStreamName := func(ref *entryv1.BlobRef) bool { return ref.GetSharing() == entryv1.Sharing_SHARING_STREAM }
@@ -23,5 +25,5 @@ func needsFormat2(e *Entry) bool {
 		slices.ContainsFunc(erasure.GetEntries(), (*entryv1.Erased).GetPartly) ||
 		len(r.GetHold().GetNames())+len(r.GetHold().GetStreams()) > 0 ||
 		r.GetRetention().GetFromValidFrom() || r.GetRetention().GetFromType() != "" ||
-		r.GetExport().GetStreamName() != 0
+		r.GetExport().GetStreamName() != 0 || len(r.GetCompletion().GetConsumers()) > 0
 }

@@ -33,6 +33,12 @@ func (v *validator) record(r *entryv1.Record) {
 	case *entryv1.Record_Extension:
 		v.check(len(kind.Extension.GetNames()) > 0, "names", "is required")
 		v.names(kind.Extension.GetNames())
+	case *entryv1.Record_Completion:
+		v.recipients(kind.Completion.GetConsumers())
+	case *entryv1.Record_Consumer:
+		v.consumer(kind.Consumer)
+	case *entryv1.Record_Confirmation:
+		v.ascending("erasures", kind.Confirmation.GetErasures())
 	case *entryv1.Record_Request:
 		v.request(kind.Request)
 	case *entryv1.Record_Retention:

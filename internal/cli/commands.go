@@ -43,6 +43,7 @@ func addCommands(root *cobra.Command, out *terminal.Terminal, conn *connect.Conn
 		readcmd.ShowCommand(out, conn),
 		readcmd.LogCommand(out, conn),
 		readcmd.FindCommand(out, conn),
+		readcmd.ConsumerCommand(out, conn),
 	)
 	addGroup("Audit",
 		auditcmd.VerifyCommand(out, conn),

@@ -157,6 +157,15 @@ func summary(record *entryv1.Record) string {
 		return "The ledger went on in a newer format"
 	case *entryv1.Record_Extension:
 		return fmt.Sprintf("Hold %d was extended to more names", r.Extension.GetHold())
+	case *entryv1.Record_Consumer:
+		if r.Consumer.GetAmends() != 0 {
+			return fmt.Sprintf("Consumer %d was rewound, or follows one more name", r.Consumer.GetAmends())
+		}
+		return "The consumer " + r.Consumer.GetName() + " was created"
+	case *entryv1.Record_Confirmation:
+		return fmt.Sprintf("Consumer %d said that it has forgotten what it was told to", r.Confirmation.GetConsumer())
+	case *entryv1.Record_Dismissal:
+		return fmt.Sprintf("Consumer %d was removed", r.Dismissal.GetConsumer())
 	case *entryv1.Record_Repeal:
 		return fmt.Sprintf("Retention rule %d was removed", r.Repeal.GetRule())
 	case *entryv1.Record_Request:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/consumers"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/records"
@@ -81,7 +82,12 @@ func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) 
 			return err
 		}
 	}
-	_, err := x.records.Record(ctx, chain.Daemon, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Completion{Completion: completion}}})
+	recipients, err := consumers.Recipients(ctx, x.state, seq)
+	if err != nil {
+		return fmt.Errorf("find the consumers: %w", err)
+	}
+	completion.Consumers = recipients
+	_, err = x.records.Record(ctx, chain.Daemon, records.Draft{Record: &entryv1.Record{Kind: &entryv1.Record_Completion{Completion: completion}}})
 	return err
 }
 

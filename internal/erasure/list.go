@@ -79,6 +79,9 @@ func (x *Eraser) Erasure(ctx context.Context, seq chain.Seq) (*lacunav1.Erasure,
 	if err != nil {
 		return nil, err
 	}
+	if err := x.addConsumers(ctx, e); err != nil {
+		return nil, err
+	}
 	at, complete := x.state.CompletionOf(seq)
 	if !complete {
 		e.Trouble = x.trouble(seq)
@@ -126,6 +129,9 @@ func (x *Eraser) Erasures(ctx context.Context, req *lacunav1.ListErasuresRequest
 		e, err := x.Erasure(ctx, seq)
 		if err != nil {
 			return nil, err
+		}
+		if req.GetUnconfirmed() && len(e.GetUnconfirmed()) == 0 {
+			continue
 		}
 		words := []string{e.GetReason().GetText(), e.GetPolicy(), e.GetDecidedBy().GetName()}
 		// A reason that cannot be read may hold the text.

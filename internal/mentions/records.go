@@ -15,7 +15,9 @@ import (
 )
 
 // reasoned are the records whose reasons nothing keeps from naming a person. An erasure's may name anyone but its own subject.
-var reasoned = []chain.Kind{chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindErasure}
+var reasoned = []chain.Kind{
+	chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindErasure, chain.KindDismissal,
+}
 
 // RecordFields calls visit with each field of the records before a seq that holds it, or may, since it cannot be read.
 func (s *Sought) RecordFields(ctx context.Context, ledger *state.State, before chain.Seq, visit func(seq chain.Seq, field string)) error {

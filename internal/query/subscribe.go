@@ -26,8 +26,10 @@ type subscription struct {
 	earlier []chain.BlobNumber
 	// unnumbered is set while a subscriber that has resumed by subject cannot say which numbers she had.
 	unnumbered bool
-	page       *Page
-	send       func(*lacunav1.SubscribeResponse) error
+	// numbered is set if the selection is known to have every number that its names have had.
+	numbered bool
+	page     *Page
+	send     func(*lacunav1.SubscribeResponse) error
 }
 
 // Subscribe sends the facts that match and their erasures, in order, until ctx ends or send fails.
@@ -75,6 +77,9 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 // all facts if a name was erased there, and nothing tells whether it was its stream's or its subject's.
 func (s *subscription) covering(ctx context.Context, from, to chain.Seq) (*state.Selection, error) {
 	covering := s.selection
+	if s.numbered {
+		return &covering, nil
+	}
 	if covering.Streams != nil {
 		if s.state.PastAt(to).HasSince(from, terms.StreamShreddings) {
 			return new(state.Selection), nil

@@ -71,6 +71,9 @@ func (r *restoration) repeat(ctx context.Context, l *state.State) (_ *repeater, 
 	}
 	// A hold that was released again is no omission.
 	p.omitted = slices.DeleteFunc(p.omitted, func(o Omission) bool { return o.Problem == "" })
+	if err := p.rewindConsumers(); err != nil {
+		return nil, err
+	}
 	// This ledger may have spellings that the era of a hold never saw.
 	return p, p.target.ExtendHolds(ctx)
 }
@@ -169,6 +172,14 @@ func (p *repeater) adapt(ctx context.Context, record *entryv1.Record, records []
 		return p.narrowExpiry(record), nil
 	case *entryv1.Record_Completion:
 		kind.Completion.Erasure = p.here(kind.Completion.GetErasure())
+		err := p.adaptRecipients(ctx, kind.Completion)
+		return p.endsSomething(record), err
+	case *entryv1.Record_Consumer:
+		return p.adaptConsumer(ctx, kind.Consumer, records[0])
+	case *entryv1.Record_Confirmation:
+		return p.adaptConfirmation(kind.Confirmation), nil
+	case *entryv1.Record_Dismissal:
+		kind.Dismissal.Consumer = p.here(kind.Dismissal.GetConsumer())
 		return p.endsSomething(record), nil
 	case *entryv1.Record_Extension:
 		return p.adaptExtension(ctx, kind.Extension, records[0])

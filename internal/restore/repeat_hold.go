@@ -51,9 +51,9 @@ func (p *repeater) omitOfHold(hold chain.Seq, e listed, problem string) {
 	p.omit(e, problem)
 }
 
-// importNames returns the names of a hold or an extension as this ledger has them, and how many the store lacks.
+// importNames returns the names of a hold, an extension or a consumer as this ledger has them, and how many the store lacks.
 func (p *repeater) importNames(ctx context.Context, e listed) (names []chain.BlobRef, lost int, _ error) {
-	for _, cited := range chain.HeldNames(e.Record) {
+	for _, cited := range chain.CitedNames(e.Record) {
 		name, err := p.importBlob(ctx, e, cited)
 		if err != nil {
 			return nil, 0, err

@@ -22,13 +22,13 @@ func SealName(blobs *blobstore.Store, text string, sharing chain.Sharing) (_ *Na
 	return name, err
 }
 
-// Size returns what sharing the name takes in the log, with the holds that are in force now.
+// Size returns what sharing the name takes in the log, with the holds and consumers that are in force now.
 func (n *Name) Size(s *state.State) int {
 	const extensionSize = 256
 	if n.Ref.Sharing != chain.SharedName {
 		return len(n.Envelope)
 	}
-	return len(n.Envelope) + extensionSize*len(s.HoldsOnNamesakes(n.Text))
+	return len(n.Envelope) + extensionSize*(len(s.HoldsOnNamesakes(n.Text))+len(s.ConsumersOfSpelling(n.Text)))
 }
 
 // Extension returns the entry that makes a hold cover more names.
@@ -38,4 +38,10 @@ func Extension(hold chain.Seq, names ...chain.BlobRef) *chain.Entry {
 		extension.Names = append(extension.Names, name.Proto())
 	}
 	return &chain.Entry{Principal: chain.Daemon, Record: &entryv1.Record{Kind: &entryv1.Record_Extension{Extension: extension}}}
+}
+
+// amendment returns the entry that makes a consumer cite one more name.
+func amendment(consumer chain.Seq, name chain.BlobRef) *chain.Entry {
+	record := &entryv1.Consumer{Amends: uint64(consumer), Filter: &entryv1.ConsumerFilter{Names: []*entryv1.BlobRef{name.Proto()}}}
+	return &chain.Entry{Principal: chain.Daemon, Record: &entryv1.Record{Kind: &entryv1.Record_Consumer{Consumer: record}}}
 }

@@ -174,6 +174,7 @@ func (o *Overlay) Share(fresh *blobstore.Sealed, sealed []byte) blobstore.Sealed
 
 // ShareName is Share for the name of a subject, an actor or a stream. A hold covers every spelling and
 // letter case of its subjects, and a verifier sees only blobs, so a new one extends those holds in this group.
+// It amends the consumers of its spelling likewise.
 func (o *Overlay) ShareName(name *Name) (chain.BlobRef, error) {
 	live := o.Share(&name.Sealed, name.Envelope).Ref
 	if live != name.Ref || live.Sharing != chain.SharedName {
@@ -181,6 +182,11 @@ func (o *Overlay) ShareName(name *Name) (chain.BlobRef, error) {
 	}
 	for _, hold := range o.state.HoldsOnNamesakes(name.Text) {
 		if _, err := o.Add(Extension(hold, live)); err != nil {
+			return live, err
+		}
+	}
+	for _, consumer := range o.state.ConsumersOfSpelling(name.Text) {
+		if _, err := o.Add(amendment(consumer, live)); err != nil {
 			return live, err
 		}
 	}

@@ -83,10 +83,11 @@ func (k *Keeper) wakeFollower() {
 // promisedKinds are the listed records whose calls return even if a store does not answer.
 var promisedKinds = []chain.Kind{
 	chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindRevocation,
+	chain.KindConsumer, chain.KindDismissal,
 }
 
 // CheckFollowed fails while a store in force is not known to list every hold,
-// release, retention rule, repeal, rejection and revocation. It touches no store.
+// release, retention rule, repeal, rejection, revocation and consumer. It touches no store.
 func (k *Keeper) CheckFollowed(ctx context.Context) error {
 	var failures []error
 	for _, s := range k.InForce() {

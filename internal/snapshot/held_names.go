@@ -9,14 +9,14 @@ import (
 )
 
 // copyHeldNames comes before the records up to size are listed. A restore can
-// repeat a hold on subjects or streams only with the secrets of their names, so those go first.
+// repeat a hold or a consumer on subjects or streams only with the secrets of their names, so those go first.
 func (kw *keysWriter) copyHeldNames(ctx context.Context, size chain.Seq) error {
 	var names change
-	for e, err := range kw.state.RecordsOf(ctx, []chain.Kind{chain.KindHold, chain.KindExtension}, kw.own.Listed, size) {
+	for e, err := range kw.state.RecordsOf(ctx, []chain.Kind{chain.KindHold, chain.KindExtension, chain.KindConsumer}, kw.own.Listed, size) {
 		if err != nil {
 			return err
 		}
-		if len(chain.HeldNames(e.Record)) > 0 && !kw.scrubbedElsewhere(e) {
+		if len(chain.CitedNames(e.Record)) > 0 && !kw.scrubbedElsewhere(e) {
 			kw.addCopies(&names, e)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 var listedKinds = []chain.Kind{
 	chain.KindErasure, chain.KindCompletion, chain.KindExpiry, chain.KindHold, chain.KindExtension, chain.KindRelease,
 	chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindRevocation, chain.KindStore, chain.KindRetirement,
+	chain.KindConsumer, chain.KindConfirmation, chain.KindDismissal,
 }
 
 const (

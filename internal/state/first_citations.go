@@ -15,7 +15,7 @@ const maxMet = 200_000
 type FirstCitations struct {
 	s       *State
 	uploads bool                           // without any, no two entries cite a blob that is not shared
-	held    map[chain.BlobNumber]chain.Seq // the first hold on each name, which the index does not know
+	held    map[chain.BlobNumber]chain.Seq // the first record that cites each name, which the index does not know
 	met     map[chain.BlobNumber]struct{}
 }
 
@@ -23,11 +23,11 @@ type FirstCitations struct {
 func (s *State) FirstCitations(ctx context.Context) (*FirstCitations, error) {
 	f := &FirstCitations{s: s, held: map[chain.BlobNumber]chain.Seq{}, met: map[chain.BlobNumber]struct{}{}}
 	_, f.uploads = s.Past().last(s.terms.Kind(chain.KindUpload))
-	for e, err := range s.RecordsOf(ctx, holdKinds, 0, s.Size()) {
+	for e, err := range s.RecordsOf(ctx, namingKinds, 0, s.Size()) {
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range chain.HeldNames(e.Record) {
+		for _, name := range chain.CitedNames(e.Record) {
 			f.held[name.Number] = cmp.Or(f.held[name.Number], e.Seq)
 		}
 	}

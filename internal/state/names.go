@@ -11,8 +11,8 @@ import (
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
 
-// holdKinds are the records that cite names.
-var holdKinds = []chain.Kind{chain.KindHold, chain.KindExtension}
+// namingKinds are the records that cite names.
+var namingKinds = []chain.Kind{chain.KindHold, chain.KindExtension, chain.KindConsumer}
 
 // LoadNames opens the shared blobs, and notes the names that the chain cites and
 // that did not open. So a lost pack or location never makes a person unknown.
@@ -35,11 +35,11 @@ func (s *State) LoadNames() error {
 			unread[number] = chain.BlobRef{BlobID: chain.BlobID{Number: number}, Sharing: chain.SharedStream}
 		}
 	})
-	for hold, err := range s.RecordsOf(context.Background(), holdKinds, 0, s.Size()) {
+	for hold, err := range s.RecordsOf(context.Background(), namingKinds, 0, s.Size()) {
 		if err != nil {
 			return err
 		}
-		for _, name := range chain.HeldNames(hold.Record) {
+		for _, name := range chain.CitedNames(hold.Record) {
 			if missing(name.Number) {
 				unread[name.Number] = name
 			}

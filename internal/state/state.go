@@ -46,7 +46,7 @@ type State struct {
 // standingKinds are the records that stay in force until another ends them.
 var standingKinds = []chain.Kind{
 	chain.KindOpening, chain.KindRestoration, chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindCredential, chain.KindRevocation,
-	chain.KindUpgrade, chain.KindExtension, chain.KindRepeal, chain.KindRequest,
+	chain.KindUpgrade, chain.KindExtension, chain.KindRepeal, chain.KindRequest, chain.KindConsumer, chain.KindDismissal,
 }
 
 // Load returns the state of the entries in bbolt, and indexes those that the index

@@ -43,6 +43,7 @@ const (
 	trimmedFacts
 	debts
 	streamShreddings
+	Confirms // the confirmations that list this erasure
 )
 
 // These terms stand for sets of entries.
@@ -162,6 +163,9 @@ func (s Seed) ofRecord(e *chain.Entry, add func(index.Term)) {
 	}
 	if completion := e.Record.GetCompletion(); completion != nil {
 		add(Of(Completes, completion.GetErasure()))
+	}
+	for _, erasure := range e.Record.GetConfirmation().GetErasures() {
+		add(Of(Confirms, erasure))
 	}
 	if e.IsShredding() {
 		add(Shreddings)

@@ -27,6 +27,10 @@ func (c *Connection) Approvals() lacunav1.ApprovalServiceClient {
 	return lacunav1.NewApprovalServiceClient(c)
 }
 
+func (c *Connection) Consumers() lacunav1.ConsumerServiceClient {
+	return lacunav1.NewConsumerServiceClient(c)
+}
+
 // Invoke implements [grpc.ClientConnInterface].
 func (c *Connection) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	connected, err := c.Connect(ctx)

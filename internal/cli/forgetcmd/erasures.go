@@ -3,6 +3,7 @@ package forgetcmd
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,6 +41,10 @@ type listedErasureJSON struct {
 	Stores      []string              `json:"stores"`
 	Retired     []string              `json:"retired_stores,omitempty"`
 	Recorded    bool                  `json:"recorded"`
+	// These are the names of consumers.
+	Unconfirmed        []string `json:"unconfirmed"`
+	Confirmed          []string `json:"confirmed"`
+	RemovedUnconfirmed []string `json:"removed_unconfirmed,omitempty"`
 }
 
 type reasonJSON struct {
@@ -64,6 +69,7 @@ func ErasuresCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 	cmd.Flags().StringVar(&req.Find, "find", "", "only those whose reason, policy or decider holds `TEXT`")
 	cmd.Flags().BoolVar(&req.Incomplete, "incomplete", false, "only those that are not complete")
 	cmd.Flags().BoolVar(&req.Owed, "owed", false, "only those that still owe something")
+	cmd.Flags().BoolVar(&req.Unconfirmed, "unconfirmed", false, "only those that a consumer has yet to confirm")
 	cmdline.RefuseBlank(cmd, "find")
 	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
 		req.Tenant = conn.Tenant
@@ -103,6 +109,8 @@ func showErasure(e *lacunav1.Erasure, origin string) (listedErasureJSON, []strin
 		Stores: e.GetStores(), Retired: e.GetRetired(), Recorded: e.GetRecorded(),
 		Partly: e.GetPartly(), Owed: e.GetOwed(), OwedFree: e.GetOwedFree(), OwedLater: e.GetOwedLater(), RestOf: e.GetRestOf(),
 		Request: e.GetRequest(), ApprovedBy: present.NewPrincipalJSON(e.GetApprovedBy()),
+		Unconfirmed: append([]string{}, e.GetUnconfirmed()...), Confirmed: append([]string{}, e.GetConfirmed()...),
+		RemovedUnconfirmed: e.GetRemovedUnconfirmed(),
 	}
 	facts := fmt.Sprint(j.Erased)
 	if j.Partly > 0 {
@@ -117,7 +125,7 @@ func showErasure(e *lacunav1.Erasure, origin string) (listedErasureJSON, []strin
 		decider += ", approved by " + j.ApprovedBy.Name
 	}
 	return j, []string{
-		fmt.Sprint(j.Seq), j.OrderedAt.Format(time.RFC3339), facts, describeState(e) + describeOwed(e),
+		fmt.Sprint(j.Seq), j.OrderedAt.Format(time.RFC3339), facts, describeState(e) + describeOwed(e) + describeConsumers(e),
 		target, j.Policy, decider, describeReason(e.GetReason(), e.GetRepeats()),
 	}
 }
@@ -144,6 +152,18 @@ func describeOwed(e *lacunav1.Erasure) string {
 		return ", some withheld at the time"
 	}
 	return ""
+}
+
+func describeConsumers(e *lacunav1.Erasure) (text string) {
+	add := func(label string, names []string) {
+		if len(names) > 0 {
+			text += "; " + label + " " + strings.Join(names, ", ")
+		}
+	}
+	add("UNCONFIRMED by", e.GetUnconfirmed())
+	add("NEVER CONFIRMED by the removed", e.GetRemovedUnconfirmed())
+	add("confirmed by", e.GetConfirmed())
+	return text
 }
 
 // describeReason ends a table's row, with a note if a restore repeated the record.

@@ -32,6 +32,12 @@ func Record(r *entryv1.Record) string {
 			return fmt.Sprintf("of request %d, which expired", kind.Rejection.GetRequest())
 		}
 		return fmt.Sprint("of request ", kind.Rejection.GetRequest())
+	case *entryv1.Record_Consumer:
+		return describeConsumer(kind.Consumer)
+	case *entryv1.Record_Confirmation:
+		return describeConfirmation(kind.Confirmation)
+	case *entryv1.Record_Dismissal:
+		return fmt.Sprint("of consumer ", kind.Dismissal.GetConsumer())
 	case *entryv1.Record_Credential:
 		return kind.Credential.GetName() + " as " + strings.Join(kind.Credential.GetRoles(), ", ")
 	case *entryv1.Record_Revocation:

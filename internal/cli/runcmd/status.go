@@ -62,6 +62,9 @@ func describeStatus(s *lacunav1.GetStatusResponse) terminal.Fields {
 	if s.GetRequireApproval() || s.GetWaitingRequests() > 0 {
 		rows.Add("approvals", fmt.Sprintf("%d waiting; `lacuna approvals` lists them", s.GetWaitingRequests()))
 	}
+	for _, c := range s.GetConsumers() {
+		rows.Add("consumer", fmt.Sprintf("%s: lag %d; unconfirmed: %s", c.GetName(), c.GetLag(), present.Unconfirmed(c)))
+	}
 	if s.GetCopy() {
 		rows.Add("folder", "a copy, which leaves the original's stores and witnesses alone")
 	}

@@ -33,6 +33,7 @@ var gateways = []func(context.Context, *runtime.ServeMux, *grpc.ClientConn) erro
 	gateway.RegisterAuditServiceHandler,
 	gateway.RegisterComplianceServiceHandler,
 	gateway.RegisterApprovalServiceHandler,
+	gateway.RegisterConsumerServiceHandler,
 	gateway.RegisterConsoleServiceHandler,
 	gateway.RegisterAdminServiceHandler,
 }

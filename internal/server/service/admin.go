@@ -34,6 +34,7 @@ func (a adminService) GetStatus(ctx context.Context, _ *lacunav1.GetStatusReques
 	status.HttpAddr = a.HTTPAddr
 	status.Version = a.Version
 	status.Caller = &lacunav1.Caller{Principal: c.Caller.Principal.Proto(), Roles: c.Caller.Roles.List(), SpansTenants: c.Caller.SpansTenants}
+	status.Consumers, _ = listConsumers(c) // a failure is among the troubles
 	checks := c.Tenant.Checks()
 	if c.Caller.SpansTenants {
 		checks = append(checks, a.Checks()...)

@@ -68,6 +68,7 @@ func (t *Tenant) collect(out chan<- prometheus.Metric) {
 	gauge("root_key_outside", "1 if the root key is outside the keys folder.", truth(t.Ledger.Keys().Status().Outside))
 	gauge("clock_lead_seconds", "How far recorded time is ahead of the clock.", float64(status.GetClockLeadSeconds()))
 	gauge("unread_names", "Live names that do not open.", float64(status.GetUnreadNames()))
+	t.collectConsumers(out)
 	collectChecks(out, t.Name, t.Checks())
 	gauge("verification_findings", "Findings of the last deep verification.", float64(status.GetVerification().GetFindingCount()))
 	if finished := status.GetVerification().GetFinishedAt(); finished != nil {

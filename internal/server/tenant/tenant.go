@@ -14,6 +14,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/approvals"
 	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/consumers"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/holds"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -32,6 +33,7 @@ type Tenant struct {
 	Eraser    *erasure.Eraser
 	Holds     *holds.Registry
 	Approvals *approvals.Desk
+	Consumers *consumers.Book
 	Snapshots *snapshot.Keeper
 	Rotator   *rotation.Rotator
 
@@ -91,6 +93,7 @@ func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 	s.startEraser(t)
 	s.startKeys(t)
 	t.startApprovals()
+	s.startConsumers(t)
 	if isNew && anew {
 		return s.retireEarlierStore(t)
 	}

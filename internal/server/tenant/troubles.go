@@ -64,10 +64,11 @@ func (t *Tenant) Checks() []Check {
 		{unreadNames, unread},
 		{storeBehind, t.Snapshots.CheckFollowed(t.ctx)},
 		{upkeepFailed, now.Upkeep},
+		t.checkConsumers(),
 		{verificationFailed, t.verification.failure()},
 	}
 	for _, reported := range []Trouble{
-		storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, markerFailed,
+		storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, markerFailed, positionsFailed,
 	} {
 		all = append(all, Check{reported, t.failure(reported)})
 	}

@@ -56,6 +56,8 @@ const (
 	ReasonIssuerDown = "ISSUER_DOWN"
 	// ReasonRole is PERMISSION_DENIED: the credential lacks the role.
 	ReasonRole = "ROLE_MISSING"
+	// ReasonNotOwner is PERMISSION_DENIED: the consumer is another principal's.
+	ReasonNotOwner = "NOT_OWNER"
 	// ReasonTenant is PERMISSION_DENIED: the tenant is another's, or does not exist.
 	ReasonTenant = "WRONG_TENANT"
 	// ReasonCrossSite is PERMISSION_DENIED: a page of another site made a browser send the request.

@@ -1,0 +1,118 @@
+package readcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
+	"github.com/lacuna-ledger/lacuna/internal/cli/present"
+	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// reconnectPause is how long a follower waits for a daemon that has gone away.
+const reconnectPause = 500 * time.Millisecond
+
+func readConsumerCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
+	r := &consumerReader{out: out, conn: conn}
+	cmd := &cobra.Command{
+		Use:   "read NAME",
+		Short: "Print a consumer's facts and erasures from its position",
+		Long: `Prints as "log --follow" does, and ends when it has caught up. It acknowledges nothing, so the
+next read prints the same until "consumer ack". It waits while another reader has the consumer.
+
+After a restore it first says from which seq to drop what you have: on standard error, and
+with --json in a line whose "kind" is "restoration" and that has "drop_from" and no "seq".`,
+		Example: `  lacuna consumer read billing --payloads --json`,
+	}
+	cmd.Flags().BoolVarP(&r.follow, "follow", "f", false, "go on with new facts and erasures")
+	cmd.Flags().BoolVar(&r.payloads, "payloads", false, "include the payloads")
+	return cmdline.WithOneArg(cmd, r.run)
+}
+
+type consumerReader struct {
+	out              *terminal.Terminal
+	conn             *connect.Connection
+	follow, payloads bool
+
+	damaged                         int
+	connected, restored, nameErased bool
+}
+
+// run takes an interrupt for a follower's usual end.
+func (r *consumerReader) run(ctx context.Context, name string) error {
+	for {
+		err := r.readOnce(ctx, name)
+		if r.follow && ctx.Err() != nil {
+			return damageError(r.damaged)
+		}
+		if !r.follow || !r.connected || status.Code(err) != codes.Unavailable {
+			return errors.Join(damageError(r.damaged), err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(reconnectPause):
+		}
+	}
+}
+
+func (r *consumerReader) readOnce(ctx context.Context, name string) error {
+	req := &lacunav1.ReadConsumerRequest{
+		Tenant: r.conn.Tenant, Name: name, Payloads: r.payloads, UntilCaughtUp: !r.follow, HandlesRestore: true, Unfenced: true,
+	}
+	for response, err := range lacunav1.Responses(ctx, r.conn.Consumers().ReadConsumer, req) {
+		if err != nil {
+			return err
+		}
+		r.connected = true
+		if err := r.print(ctx, name, response); err != nil {
+			return err
+		}
+		if err := r.out.Stdout.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *consumerReader) print(ctx context.Context, name string, response *lacunav1.ReadConsumerResponse) error {
+	origin := response.GetOrigin()
+	if response.DropFrom != nil {
+		r.restored = true
+		r.out.Noticef("The ledger was restored: drop what you have from seq %d on, before you acknowledge anything.", response.GetDropFrom())
+		line := map[string]any{"kind": "restoration", "drop_from": response.GetDropFrom(), "origin": origin}
+		if err := r.out.PrintResult(line, "restored: drop from seq %d\n", response.GetDropFrom()); err != nil {
+			return err
+		}
+	}
+	for _, e := range response.GetEntries() {
+		e.Origin = origin
+		if err := printWholeEntry(ctx, r.out, r.conn, e); err != nil {
+			return err
+		}
+		if e.GetDamaged() {
+			return fmt.Errorf("entry %d is damaged, and nothing after it is printed; `lacuna verify --deep` shows the extent, "+
+				"and `lacuna consumer ack %s %[1]d` passes over it", e.GetSeq(), name)
+		}
+		if present.IsDamaged(e) {
+			r.damaged++
+		}
+	}
+	if response.GetNameErased() && !r.nameErased {
+		r.out.Noticef("The subject or stream of this consumer was erased, so no new fact matches. " +
+			"If it returns, `lacuna consumer create` with the same filter follows it again.")
+	}
+	r.nameErased = response.GetNameErased()
+	if r.restored && response.GetCaughtUp() {
+		r.restored = false
+		r.out.Noticef("When all that is done: lacuna consumer ack %s %d --origin %s", name, response.GetThrough(), origin)
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package consumers
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+
+	"github.com/lacuna-ledger/lacuna/chain"
+)
+
+// positions is the file: one line of JSON, and one with its checksum. It can always be done without,
+// since each consumer then goes on from its last confirmation, or from the start.
+type positions struct {
+	// Size and Origin name the chain that the positions are in.
+	Size      chain.Seq              `json:"size"`
+	Origin    string                 `json:"origin"`
+	Consumers map[chain.Seq]progress `json:"consumers"`
+}
+
+func checksumOf(line []byte) []byte { return fmt.Appendf(nil, "%08x\n", crc32.ChecksumIEEE(line)) }
+
+// load returns no positions unless they are sound, and this chain's.
+func (b *Book) load() positions {
+	saved, err := b.readFile()
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			b.options.Log.Warn("the consumers' positions are lost, so each goes on from its last confirmation", "error", err)
+		}
+		return positions{}
+	}
+	return saved
+}
+
+func (b *Book) readFile() (saved positions, _ error) {
+	file, err := os.ReadFile(b.options.Path)
+	if err != nil {
+		return saved, err
+	}
+	line, checksum, _ := bytes.Cut(file, []byte("\n"))
+	if !bytes.Equal(checksum, checksumOf(line)) {
+		return saved, fmt.Errorf("%s fails its checksum", b.options.Path)
+	}
+	if err := json.Unmarshal(line, &saved); err != nil {
+		return saved, fmt.Errorf("%s: %w", b.options.Path, err)
+	}
+	if saved.Origin != b.state.Origin() || saved.Size > b.state.Size() {
+		return saved, fmt.Errorf("%s is of another chain, or of a longer one", b.options.Path)
+	}
+	return saved, nil
+}
+
+// Save writes the positions, if any has moved.
+func (b *Book) Save(ctx context.Context) error {
+	b.saving.Lock()
+	defer b.saving.Unlock()
+	line, err := b.changedPositions(ctx)
+	if line == nil {
+		return err
+	}
+	err = b.options.Disk.WriteFile(b.options.Path, fmt.Appendf(nil, "%s\n%s", line, checksumOf(line)))
+	if err != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.dirty = true
+	}
+	return err
+}
+
+// changedPositions returns nil if none has moved since its last call.
+func (b *Book) changedPositions(ctx context.Context) ([]byte, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.dirty {
+		return nil, nil
+	}
+	if err := b.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	now := positions{Size: b.size, Origin: b.state.Origin(), Consumers: map[chain.Seq]progress{}}
+	for seq, c := range b.consumers {
+		now.Consumers[seq] = c.progress
+	}
+	b.dirty = false
+	return json.Marshal(now)
+}
