@@ -7,7 +7,7 @@ import { demand } from './failure.mjs';
 
 const well = (holds) => demand(holds, 'malformed-entry');
 
-// Fields are numbered from 1 in the order given. Those after a | came with format 2.
+// Fields are numbered from 1 in the order given, or on from a number before an =. Those after a | came with format 2.
 const FIELDS = {
   Entry: 'format:uint! seq:uint previous:bytes recorded_at:fixed principal:Principal! fact:Fact record:Record',
   Principal: 'name:text! source:uint! issuer:text',
@@ -21,12 +21,13 @@ const FIELDS = {
   Record: `reason:BlobRef repeats:Repeat opening:Opening erasure:Erasure completion:Completion hold:Hold release:Release
     retention:Retention upload:Upload expiry:Expiry credential:Credential revocation:Revocation export:Export store:Store
     retirement:Retirement snapshot:Snapshot restoration:Restoration
-    | upgrade:Upgrade extension:Extension repeal:Repeal request:Request rejection:Rejection rotation:Rotation`,
+    | upgrade:Upgrade extension:Extension repeal:Repeal request:Request rejection:Rejection rotation:Rotation
+    25=consumer:Consumer confirmation:Confirmation dismissal:Dismissal`,
   Opening: 'ledger_id:bytes! origin:text! key:string!',
   Erasure: `first:uint remaining:uint target:uint cascade:bool policy:text decided_by:Principal! entries:[]Erased
     uncited:[]BlobRef named:[]BlobRef surviving:[]uint withheld:[]Withheld
     | owed:[]Owed person:[]uint rest_of:uint approval:Approval from_types:bool`,
-  Completion: 'erasure:uint stores:[]string recorded:bool retired:[]string',
+  Completion: 'erasure:uint stores:[]string recorded:bool retired:[]string | consumers:[]Recipient',
   Hold: 'facts:[]uint stream:text subject:BlobRef | names:[]BlobRef streams:[]text',
   Release: 'hold:uint | approval:Approval',
   Retention: `policy:text! type:text! keep_for_seconds:uint erase_after_seconds:uint
@@ -50,13 +51,23 @@ const FIELDS = {
   Request: 'erasure:bool release:Release retention:Retention repeal:Repeal expires_at:Time!',
   Rejection: 'request:uint expired:bool',
   Rotation: 'through:uint outside:bool first_protected_blob:uint',
+  Recipient: 'consumer:uint name:text!',
+  Consumer: 'name:text filter:ConsumerFilter amends:uint rewind:uint restored:bool',
+  ConsumerFilter: `by_subject:bool by_stream:bool names:[]BlobRef stream:text types:[]text derived_from:uint all:bool
+    valid_from:Time valid_to:Time recorded_from:Time recorded_to:Time`,
+  Confirmation: 'consumer:uint erasures:[]uint through:uint',
+  Dismissal: 'consumer:uint',
   Approval: 'request:uint by:Principal!',
   Owed: 'seq:uint cascade_from:uint parts:[]uint blob:BlobRef cause:uint!',
 };
 
 function parseFields(text) {
-  return text.split('|').flatMap((fields, i) => [...fields.matchAll(/(\w+):(\[\])?(\w+)(!)?/g)]
-    .map(([, name, list, type, required]) => ({ name, list, type, required, since: BigInt(i + 1) })));
+  let number = 0n;
+  return text.split('|').flatMap((fields, i) => [...fields.matchAll(/(?:(\d+)=)?(\w+):(\[\])?(\w+)(!)?/g)]
+    .map(([, given, name, list, type, required]) => {
+      number = given ? BigInt(given) : number + 1n;
+      return { number, name, list, type, required, since: BigInt(i + 1) };
+    }));
 }
 
 const SCHEMA = Object.fromEntries(Object.entries(FIELDS).map(([message, fields]) => [message, parseFields(fields)]));
@@ -88,6 +99,8 @@ function hasSoundParts(f) {
     && refs.every((a, i) => refs.slice(0, i).every((b) => a.number !== b.number || mayShare(a, b)));
 }
 
+const hasOnlyNames = (filter = {}) => Object.entries(filter).every(([field, value]) => field === 'names' || !isSet(value));
+
 const VALID = {
   Entry: (e) => e.previous.length === (e.seq ? 32 : 0) && one(e.fact, e.record),
   Principal: (p) => p.source <= 5n,
@@ -109,6 +122,11 @@ const VALID = {
   Extension: (x) => x.names.every(anyName),
   Request: (r) => one(r.erasure, r.release, r.retention, r.repeal) && !asked(r)?.approval,
   Retention: (r) => one(r.keep_for_seconds, r.erase_after_seconds) && r.keep_for_seconds + r.erase_after_seconds <= 7884000000n,
+  Completion: (c) => ascending(c.consumers.map(({ consumer }) => consumer)),
+  Consumer: (c) => (c.amends ? !c.name && hasOnlyNames(c.filter) && (!c.restored || c.rewind > 0n)
+    : /^[A-Za-z0-9][\w.-]{0,63}$/.test(c.name) && !c.rewind && !c.restored),
+  ConsumerFilter: (f) => f.names.every(anyName) && f.types.every(Boolean),
+  Confirmation: (c) => ascending(c.erasures),
   Upload: (u) => content(u.blob),
   Credential: (c) => c.token_hash.length === 32,
   Export: (x) => one(x.subject, x.stream, x.disclosed, x.stream_name),
@@ -178,7 +196,7 @@ function decode(type, bytes, format) {
   const message = Object.fromEntries(fields.map((f) => [f.name, f.list ? [] : SCALARS[f.type]?.zero]));
   for (let last = 0n, reader = new Reader(bytes, format); reader.rest.length > 0;) {
     const tag = reader.varint();
-    const field = fields[Number(tag >> 3n) - 1];
+    const field = fields.find(({ number }) => number === tag >> 3n);
     well(field?.since <= format);
     const packed = field.list && field.type === 'uint';
     well((tag & 7n) === (field.list ? 2n : SCALARS[field.type]?.wire ?? 2n));

@@ -1,5 +1,6 @@
 // docs/format.md, "Claims", "Statements" and "Proofs".
 
+import { isAnswer, readAnswers } from './consumers.mjs';
 import { blake3 } from './blake3.mjs';
 import { base64, climb, cosignedAt, leafHash, openCheckpoint, verifyEd25519 } from './checkpoint.mjs';
 import { NAME, decodeEntry, isText } from './entry.mjs';
@@ -85,10 +86,12 @@ function earlierCopies(rotation, shredded) {
   return shredded.every(({ number }) => number >= rotation.first_protected_blob) ? 'dead' : 'partly-dead';
 }
 
-// Nothing signs the choice of entries, so they must be every entry of one erasure, its completion, and perhaps a later rotation.
+// Nothing signs the choice of entries, so they must be every entry of one erasure, its completion,
+// answers of the consumers that it lists, and perhaps a later rotation.
 function checkCertificate(proved) {
   const rotation = proved.length > 1 ? proved.at(-1).record?.rotation : undefined;
-  const entries = rotation ? proved.slice(0, -1) : proved;
+  const entries = proved.slice(0, rotation ? -1 : undefined);
+  const answers = entries.splice(Math.max(entries.findLastIndex((e) => !isAnswer(e)) + 1, 1));
   demand(!rotation || rotation.through > entries[0].seq, 'certificate');
   const [first, orders, last] = [entries[0], entries.slice(0, -1), entries.at(-1)];
   const order = first.record?.erasure;
@@ -103,6 +106,7 @@ function checkCertificate(proved) {
     erased: facts.length - partly, partly_erased: partly, owed: all('owed').length,
     withheld: all('withheld').reduce((sum, withheld) => sum + Number(withheld.facts), 0),
     earlier_copies: earlierCopies(rotation, [...all('entries').flatMap((erased) => erased.blobs), ...all('uncited'), ...all('named')]),
+    ...readAnswers(last.record.completion, answers),
   };
 }
 

@@ -1,10 +1,12 @@
 // docs/format.md, "Rules". It keeps every entry in memory.
 
 import { openCheckpoint, rootOf } from './checkpoint.mjs';
+import { Consumers } from './consumers.mjs';
 import { OWN, ascending, citedByFact } from './entry.mjs';
 import { Standing, heldNames, streamOf } from './standing.mjs';
 
-const cites = ({ fact, record }) => (fact ? citedByFact(fact) : [record.reason, ...heldNames(record), record.upload?.blob].filter(Boolean));
+const citedByRecord = (r) => [r.reason, ...heldNames(r), ...(r.consumer?.filter?.names ?? []), r.upload?.blob].filter(Boolean);
+const cites = ({ fact, record }) => (fact ? citedByFact(fact) : citedByRecord(record));
 const isPart = (fact, number) => Boolean(fact?.parts.some((part) => part.blob.number === number));
 const isPiece = (fact, number) => fact.parts.length > 0 && (fact.payload.number === number || isPart(fact, number));
 const context = (fact) => [fact.view, fact.projection].filter(Boolean).map((ref) => ref.number);
@@ -25,6 +27,7 @@ export class History {
   cascaded = new Map(); // by wholly erased entry
   shredded = new Set();
   standing = new Standing();
+  consumers = new Consumers();
   credentials = new Map();
   incomplete = new Set();
   erasures = new Set();
@@ -48,7 +51,7 @@ export class History {
       && (e.seq === 0n || e.format === this.format + (record.upgrade ? 1n : 0n))
       && (!record.repeats || e.format === 1n || this.restoring)
       && (this.due ? erasure?.first === this.due.first && erasure.remaining === this.due.remaining : !erasure?.first)
-      && (e.fact ? this.allowsFact(e) : this.standing.allowsApproval(e) && this.allowsRecord(e));
+      && (e.fact ? this.allowsFact(e) : this.standing.allowsApproval(e) && this.consumers.allows(e) && this.allowsRecord(e));
   }
 
   isFact = (seq) => Boolean(this.entries[seq]?.fact);
@@ -127,6 +130,7 @@ export class History {
     this.leaves.push(leaf);
     this.format = e.format;
     this.standing.add(e);
+    if (!e.fact) this.consumers.add(e);
     if (!e.fact) return this.addRecord(e.seq, e.record);
     this.restoring = false;
     this.revisions.set(streamOf(e.fact), e.fact.revision);

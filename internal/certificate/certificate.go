@@ -15,7 +15,7 @@ import (
 
 // Limits says where the guarantee of a certificate ends.
 var Limits = []string{
-	"Content that a client read before the erasure is beyond the daemon's reach.",
+	"Content that a client read before the erasure is beyond the daemon's reach. A consumer's confirmation is its own statement.",
 	"So is a copy of the keys that was made by other means before the erasure, unless earlier copies are said to be dead.",
 	"The same goes for blocks that a disk or a copy-on-write file system keeps after an overwrite.",
 	"A copy that was opened before the rotation, or that is kept with a backup of the root key, does not die.",
@@ -63,10 +63,14 @@ type Certificate struct {
 	Copies    Copies
 	Rotation  chain.Seq
 	RotatedAt time.Time
+
+	// Consumers may have been given what was erased.
+	Consumers []Consumer
 }
 
 // Read takes entries that have been proved. Nothing signs their
-// choice, so it fails unless they are every entry of one erasure, its completion, and perhaps a later rotation.
+// choice, so it fails unless they are every entry of one erasure, its completion,
+// answers of the consumers that it lists, and perhaps a later rotation.
 func Read(entries []*chain.Entry) (*Certificate, error) {
 	if len(entries) == 0 || entries[0].Kind() != chain.KindErasure || entries[0].ErasureSeq() != entries[0].Seq {
 		return nil, errors.New("the certificate does not begin with an erasure")
@@ -76,6 +80,7 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 		rotation = entries[last]
 		entries = entries[:last]
 	}
+	entries, answers := cutAnswers(entries)
 	first := entries[0]
 	last := entries[len(entries)-1]
 	orders := entries[:len(entries)-1]
@@ -110,6 +115,9 @@ func Read(entries []*chain.Entry) (*Certificate, error) {
 		owed = append(owed, e.Record.GetErasure().GetOwed()...)
 	}
 	c.Owed = debtsOf(owed)
+	if err := c.readConsumers(completion.GetConsumers(), answers); err != nil {
+		return nil, err
+	}
 	if rotation != nil {
 		if err := c.readRotation(rotation, orders); err != nil {
 			return nil, err

@@ -37,7 +37,9 @@ type printedCertificate struct {
 	Owed    []string
 	// Copies says whether earlier copies of the keys are dead.
 	Copies string
-	Limits []string
+	// Consumers says of each whether it has confirmed.
+	Consumers []string
+	Limits    []string
 }
 
 func (r *pageRequest) listErasures(before uint64, limit uint32, find string) (*lacunav1.ListErasuresResponse, error) {
@@ -119,6 +121,9 @@ func (r *pageRequest) certificate() (*printedCertificate, error) {
 	}
 	for _, debt := range read.Owed {
 		c.Owed = append(c.Owed, sentence(debt.What("–", maxRuns)+": "+debt.Why()))
+	}
+	for _, consumer := range read.Consumers {
+		c.Consumers = append(c.Consumers, consumer.InWords())
 	}
 	for _, kept := range read.Withheld {
 		c.Withheld += kept.GetFacts()

@@ -64,6 +64,9 @@ func checkNew(req *lacunav1.CreateConsumerRequest) error {
 			return fault.Invalid("name", "holds the filter's subject, and a consumer's name can never be erased")
 		}
 	}
+	if filter.GetStream() == "" {
+		return nil
+	}
 	return chain.ValidateText("filter.stream", filter.GetStream())
 }
 

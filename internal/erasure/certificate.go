@@ -9,7 +9,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/committed"
 )
 
-// Certify returns the seqs that an erasure's certificate proves: its entries, and then its completion.
+// Certify returns the seqs that an erasure's certificate proves: its entries, its completion, and its consumers' answers.
 func (x *Eraser) Certify(ctx context.Context, seq chain.Seq) ([]chain.Seq, error) {
 	first, _, err := firstEntry(ctx, x.state, seq)
 	if err != nil {
@@ -24,5 +24,6 @@ func (x *Eraser) Certify(ctx context.Context, seq chain.Seq) ([]chain.Seq, error
 		return nil, &chain.RuleError{Rule: chain.RuleErasure, Problem: problem}
 	}
 	seqs := slices.Collect(committed.Between(seq, seq+1+chain.Seq(first.Record.GetErasure().GetRemaining())))
-	return append(seqs, completion), nil
+	answers, err := x.answersTo(ctx, seq)
+	return slices.Concat(seqs, []chain.Seq{completion}, answers), err
 }

@@ -47,6 +47,9 @@ type certificateReport struct {
 	Copies       certificate.Copies     `json:"earlier_copies"`
 	Rotation     chain.Seq              `json:"rotation,omitzero"`
 	RotatedAt    time.Time              `json:"rotated_at,omitzero"`
+	Unconfirmed  []string               `json:"unconfirmed"`
+	Confirmed    []string               `json:"confirmed"`
+	Removed      []string               `json:"removed_unconfirmed"`
 	Limits       []string               `json:"limits"`
 
 	certificate *certificate.Certificate
@@ -86,6 +89,7 @@ func checkCertificate(proved *chain.Proved) (*certificateReport, error) {
 		Request: c.Request, RestOf: c.RestOf, Owed: c.OwedCount(), Warning: c.Warning(),
 		Copies: c.Copies, Rotation: c.Rotation, RotatedAt: c.RotatedAt,
 	}
+	r.Unconfirmed, r.Confirmed, r.Removed = c.ConsumerNames()
 	if c.ApprovedBy != nil {
 		r.ApprovedBy = new(present.NewPrincipalJSON(c.ApprovedBy.Proto()))
 	}
@@ -119,6 +123,9 @@ func (r certificateReport) rows() (rows terminal.Fields) {
 	rows.Add("removed from the stores", strings.Join(r.Stores, ", "))
 	rows.Add("NOT removed from retired stores", strings.Join(r.Retired, ", "))
 	rows.Add("earlier copies of the keys", r.certificate.CopiesInWords())
+	for _, consumer := range r.certificate.Consumers {
+		rows.Add("consumer", consumer.InWords())
+	}
 	rows.Add("chosen by", r.Target)
 	if r.RestOf != 0 {
 		rows.Add("rest of", fmt.Sprintf("erasure %d, which had left this owed", r.RestOf))
