@@ -40,7 +40,7 @@ func (p *plan) showMentions(ctx context.Context) error {
 		p.showSurvey()
 	}
 	if p.sought != nil {
-		if err := p.sought.RecordFields(ctx, p.state, p.past.Size(), p.showPermanent); err != nil {
+		if err := p.sought.RecordFields(ctx, p.state, p.past.Size(), p.values(), p.showPermanent); err != nil {
 			return err
 		}
 	}

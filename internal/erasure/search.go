@@ -61,5 +61,8 @@ func (x *Eraser) surveyPerson(ctx context.Context, r *request) error {
 	}
 	defer done()
 	r.survey, err = mentions.SurveyOf(ctx, x.state, mentions.Person{Given: r.subjects, Names: p.person, Spellings: numbersOf(p.spellings)})
-	return err
+	if err != nil {
+		return err
+	}
+	return r.checkText(func(text []byte) bool { return r.survey.Values.In(string(text)) }, "a value of the subject's personal fields")
 }

@@ -25,7 +25,7 @@ type streamMatch struct {
 	listed bool
 	// unread says that it does not open.
 	unread bool
-	// byValue says that it holds only a value of her parts, and so never goes unasked.
+	// byValue says that it holds only a value of her parts, and so is listed and no more.
 	byValue bool
 }
 
@@ -54,15 +54,15 @@ func (p *plan) matchStreams(ctx context.Context) error {
 // noteStream looks at the stream of a fact that the plan has reached.
 func (p *plan) noteStream(e *chain.Entry) {
 	match := p.streamMatches[e.Fact.StreamName.Number]
-	if match != nil && !match.byValue && p.isAbout(e) {
+	if match != nil && p.isAbout(e) {
 		match.hers = true
 	}
-	if text := e.Fact.Stream; text != "" && (p.sought != nil && p.sought.InIdentifierOfHers(text) || p.values().InIdentifier(text)) {
+	if text := e.Fact.Stream; text != "" && (p.sought != nil && p.sought.InIdentifierOfHers(text) || p.values().In(text)) {
 		p.showPermanentStream(text)
 	}
 	if match == nil && p.rest == nil && p.values() != nil && !e.Fact.StreamName.IsZero() {
 		// A name that does not open is a match already, and one that is erased has nothing to list.
-		if text, _ := p.state.StreamText(e); p.values().InIdentifier(text) {
+		if text, _ := p.state.StreamText(e); p.values().In(text) {
 			p.streamMatches[e.Fact.StreamName.Number] = &streamMatch{ref: e.Fact.StreamName, listed: true, byValue: true}
 		}
 	}
@@ -107,6 +107,10 @@ func (p *plan) decideStream(ctx context.Context, match *streamMatch, shown *lacu
 			p.shown.UnreadNames++
 			p.doubt = cmp.Or(p.doubt, fmt.Errorf("the name of a stream is %w, and may hold the name or the text", fault.ErrDamaged))
 		}
+		return nil
+	}
+	if match.byValue {
+		shown.Fate = lacunav1.StreamFate_STREAM_FATE_HOLDS_VALUE
 		return nil
 	}
 	if !match.hers && !p.GetStreamNames() {

@@ -134,11 +134,32 @@ func TestAValueOfHersInAnIdALabelOrAStreamIsListed(t *testing.T) {
 	if want := []string{fmt.Sprint(seqs[0], "id"), fmt.Sprint(seqs[1], "labels")}; !slices.Equal(got, want) {
 		t.Errorf("permanent fields are %v, want %v", got, want)
 	}
-	if streams := plan.GetStreams(); len(streams) != 1 || streams[0].GetFate() != lacunav1.StreamFate_STREAM_FATE_LEFT {
+	if streams := plan.GetStreams(); len(streams) != 1 || streams[0].GetFate() != lacunav1.StreamFate_STREAM_FATE_HOLDS_VALUE {
 		t.Errorf("a name that holds only a value is listed, and stays: %v", streams)
 	}
-	if resp := b.erase(&request{Subject: "p-17", StreamNames: true}); resp.GetPlan().GetStreamNames() != 1 {
-		t.Errorf("asked for, it goes: %v", resp)
+	if resp := b.erase(&request{Subject: "p-17", StreamNames: true}); resp.GetPlan().GetStreamNames() != 0 {
+		t.Errorf("a rule of thumb took a name that may be anybody's: %v", resp)
+	}
+	if resp := b.erase(&request{Containing: "Ada Byron", StreamNames: true}); resp.GetPlan().GetStreamNames() != 1 {
+		t.Errorf("asked for by its text, it goes: %v", resp)
+	}
+}
+
+func TestNoRecordsWordsKeepAValueOfHersUnnoticed(t *testing.T) {
+	b := newBench(t, erasure.Options{})
+	b.add(profile("p-17", `{"name":"Ada Byron","tel":"555-014-2277","state":"open request"}`))
+	hold := b.hold(&lacunav1.PlaceHoldRequest{Stream: "other", Reason: "claim of Ada Byron"})
+	for field, req := range map[string]*request{
+		"reason":     {Subject: "p-17", Reason: "request from Ada Byron"},
+		"policy":     {Subject: "p-17", Policy: "for-ada-byron"},
+		"decided_by": {Subject: "p-17", DecidedBy: "555-014-2277"},
+	} {
+		_, err := b.try(req, "")
+		wantField(t, err, field)
+	}
+	fields := b.erase(&request{Subject: "p-17", Reason: "an open request"}).GetPlan().GetPermanentFields()
+	if len(fields) != 1 || fields[0].GetSeq() != hold {
+		t.Errorf("the hold's reason is not listed: %v", fields)
 	}
 }
 

@@ -19,8 +19,10 @@ var reasoned = []chain.Kind{
 	chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindErasure, chain.KindDismissal,
 }
 
-// RecordFields calls visit with each field of the records before a seq that holds it, or may, since it cannot be read.
-func (s *Sought) RecordFields(ctx context.Context, ledger *state.State, before chain.Seq, visit func(seq chain.Seq, field string)) error {
+// RecordFields calls visit with each field of the records before a seq that holds it or one of her values, or may, since it cannot be read.
+func (s *Sought) RecordFields(
+	ctx context.Context, ledger *state.State, before chain.Seq, values *Values, visit func(seq chain.Seq, field string),
+) error {
 	for e, err := range ledger.RecordsOf(ctx, reasoned, 0, before) {
 		if seq, damaged := fault.DamagedSeq(err); damaged {
 			visit(seq, "reason")
@@ -33,7 +35,7 @@ func (s *Sought) RecordFields(ctx context.Context, ledger *state.State, before c
 		if err != nil {
 			return err
 		}
-		if reason.GetDamaged() || s.In(reason.GetText()) {
+		if reason.GetDamaged() || s.In(reason.GetText()) || values.In(reason.GetText()) {
 			visit(e.Seq, "reason")
 		}
 		erasure := e.Record.GetErasure()

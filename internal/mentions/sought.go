@@ -75,7 +75,7 @@ func anyIn(all []names.Words, text string) bool {
 // A stream is among them only if an entry of format 1 named it. The id and the labels' values also count for one of her values.
 func (s *Sought) PermanentFields(e *chain.Entry, values *Values) (fields []string) {
 	f := &e.Fact
-	if s.inID(f.ID) || values.InIdentifier(f.ID) {
+	if s.inID(f.ID) || values.In(f.ID) {
 		fields = append(fields, "id")
 	}
 	for _, field := range [...]struct{ name, value string }{
@@ -87,7 +87,7 @@ func (s *Sought) PermanentFields(e *chain.Entry, values *Values) (fields []strin
 		}
 	}
 	holds := func(l chain.Label) bool {
-		return s.inField(l.Key) || s.inField(l.Value) || values.InIdentifier(l.Value)
+		return s.inField(l.Key) || s.inField(l.Value) || values.In(l.Value)
 	}
 	if slices.ContainsFunc(f.Labels, holds) {
 		fields = append(fields, "labels")

@@ -139,8 +139,8 @@ func (v *Values) tells(place int, inHers bool) bool {
 
 var separators = strings.NewReplacer("-", " ", "_", " ", ".", " ", "/", " ", ":", " ")
 
-// InIdentifier reports whether an id, a label or a stream's name holds a value that is hers wherever it stands.
-func (v *Values) InIdentifier(text string) bool {
+// In reports whether prose, an id or a stream's name holds a value that is hers wherever it stands.
+func (v *Values) In(text string) bool {
 	if v == nil || len(v.all) == 0 {
 		return false
 	}

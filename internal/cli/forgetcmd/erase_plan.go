@@ -122,6 +122,8 @@ func describeStream(s *lacunav1.MatchingStream) string {
 		return name + " goes"
 	case lacunav1.StreamFate_STREAM_FATE_LEFT:
 		return name + " stays (--stream-names takes it)"
+	case lacunav1.StreamFate_STREAM_FATE_HOLDS_VALUE:
+		return name + " holds a value of her personal fields, and stays (--containing VALUE with --stream-names takes it)"
 	case lacunav1.StreamFate_STREAM_FATE_PERMANENT:
 		return name + " is permanent, since an entry of format 1 has it"
 	case lacunav1.StreamFate_STREAM_FATE_DAMAGED:

@@ -88,6 +88,8 @@ const (
 	StreamFate_STREAM_FATE_PERMANENT StreamFate = 4
 	// It cannot be read, and may match.
 	StreamFate_STREAM_FATE_DAMAGED StreamFate = 5
+	// It holds a value of the subject's personal fields, and not her name. It may be anybody's, and so stays even with `stream_names`.
+	StreamFate_STREAM_FATE_HOLDS_VALUE StreamFate = 6
 )
 
 // Enum value maps for StreamFate.
@@ -99,6 +101,7 @@ var (
 		3: "STREAM_FATE_LEFT",
 		4: "STREAM_FATE_PERMANENT",
 		5: "STREAM_FATE_DAMAGED",
+		6: "STREAM_FATE_HOLDS_VALUE",
 	}
 	StreamFate_value = map[string]int32{
 		"STREAM_FATE_UNSPECIFIED": 0,
@@ -107,6 +110,7 @@ var (
 		"STREAM_FATE_LEFT":        3,
 		"STREAM_FATE_PERMANENT":   4,
 		"STREAM_FATE_DAMAGED":     5,
+		"STREAM_FATE_HOLDS_VALUE": 6,
 	}
 )
 
@@ -4450,7 +4454,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x06Answer\x12\x16\n" +
 	"\x12ANSWER_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vANSWER_TAKE\x10\x01\x12\x10\n" +
-	"\fANSWER_LEAVE\x10\x02*\xa0\x01\n" +
+	"\fANSWER_LEAVE\x10\x02*\xbd\x01\n" +
 	"\n" +
 	"StreamFate\x12\x1b\n" +
 	"\x17STREAM_FATE_UNSPECIFIED\x10\x00\x12\x15\n" +
@@ -4458,7 +4462,8 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x10STREAM_FATE_OWED\x10\x02\x12\x14\n" +
 	"\x10STREAM_FATE_LEFT\x10\x03\x12\x19\n" +
 	"\x15STREAM_FATE_PERMANENT\x10\x04\x12\x17\n" +
-	"\x13STREAM_FATE_DAMAGED\x10\x05*\xbb\x01\n" +
+	"\x13STREAM_FATE_DAMAGED\x10\x05\x12\x1b\n" +
+	"\x17STREAM_FATE_HOLDS_VALUE\x10\x06*\xbb\x01\n" +
 	"\fWholeBecause\x12\x1d\n" +
 	"\x19WHOLE_BECAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13WHOLE_BECAUSE_ASKED\x10\x01\x12\x19\n" +
