@@ -196,6 +196,7 @@ func inFormat2(o *operator) *operator {
 	o.last().Record.GetErasure().Surviving = []uint64{uint64(again.Projection.Number)}
 	o.completeLast()
 
+	o.consume()
 	o.rotate(&entryv1.Rotation{Through: uint64(len(o.entries)), Outside: true, FirstProtectedBlob: 3})
 
 	o.restore(len(o.entries), "example.org/ledger/3")

@@ -26,6 +26,11 @@ groups:
         for: 1h
         labels: {severity: ticket}
         annotations: {summary: "Erasures of tenant {{ $labels.tenant }} owe something that is free to go, or it cannot be told"}
+      - alert: LacunaErasureUnconfirmed
+        expr: lacuna_consumer_oldest_unconfirmed_seconds > 3600 or lacuna_consumer_restore_unconfirmed == 1
+        for: 30m
+        labels: {severity: ticket}
+        annotations: {summary: "Consumer {{ $labels.consumer }} of tenant {{ $labels.tenant }} has not confirmed an erasure or a restore"}
       - alert: LacunaMayBeCopy
         expr: lacuna_trouble{kind="may_be_copy"} == 1
         labels: {severity: page}
