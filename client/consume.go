@@ -98,9 +98,8 @@ type reading struct {
 
 // takeTurn reads for as long as one stream lasts.
 func (r *reading) takeTurn(ctx context.Context) error {
-	if err := r.forgetIfOvertaken(ctx); err != nil {
-		return err
-	}
+	// The next turn may never come. If this fails, as it does at a store that refuses an earlier reader, that turn begins with it.
+	_ = r.forgetIfOvertaken(context.WithValue(ctx, readerKey{}, r.handled.GetReader()))
 	request := &lacunav1.ReadConsumerRequest{
 		Tenant: r.tenant, Name: r.consumer.Name, Filter: r.consumer.Filter, HandlesRestore: r.consumer.OnRestore != nil,
 		Payloads: r.consumer.Payloads, Context: r.consumer.Context,
@@ -117,10 +116,15 @@ func (r *reading) takeTurn(ctx context.Context) error {
 	}
 	_, restored := errors.AsType[*RestoredError](err)
 	// A restore that an acknowledgement meets is told again to the next read, which has the consumer to itself.
-	if failure, ok := errors.AsType[*Error](err); ok && (failure.Reason == lacunav1.ReasonReplaced || restored && r.handled != nil) {
+	if isReplaced(err) || restored && r.handled != nil {
 		return fromRPC(errEnded)
 	}
 	return cmp.Or(err, fromRPC(errEnded))
+}
+
+func isReplaced(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Reason == lacunav1.ReasonReplaced
 }
 
 func (r *reading) handleResponse(ctx context.Context, response *lacunav1.ReadConsumerResponse) error {
@@ -128,6 +132,9 @@ func (r *reading) handleResponse(ctx context.Context, response *lacunav1.ReadCon
 	r.noteOrigin(origin)
 	if r.handled == nil {
 		r.handled = &lacunav1.AcknowledgeRequest{Tenant: r.tenant, Name: r.consumer.Name, Origin: origin, Reader: response.GetReader()}
+		if err := r.forgetIfOvertaken(ctx); err != nil {
+			return err
+		}
 	}
 	if response.DropFrom != nil {
 		if err := r.consumer.OnRestore(ctx, response.GetDropFrom()); err != nil {
@@ -142,7 +149,10 @@ func (r *reading) handleResponse(ctx context.Context, response *lacunav1.ReadCon
 			}
 		}
 		if err := r.handleEntry(ctx, arrived, origin); err != nil {
-			_ = r.acknowledge(ctx) // if it fails, the entries before this one are only sent again
+			// A handler that has lost its turn may fail for just that reason. Any other refusal only has some entries sent again.
+			if refused := r.acknowledge(ctx); isReplaced(refused) {
+				return refused
+			}
 			return err
 		}
 		r.handled.Seq = arrived.GetSeq()

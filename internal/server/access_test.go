@@ -190,7 +190,10 @@ func TestEveryMethodWithEveryCredential(t *testing.T) {
 func TestTheRolesStayNarrow(t *testing.T) {
 	want := map[lacunav1.Role][]string{
 		writerRole: {"Append", "CancelUpload", "Pipe", "Upload"},
-		readerRole: {"Download", "Get", "Pipe", "Read", "Subscribe"},
+		readerRole: {
+			"Download", "Get", "Pipe", "Read", "Subscribe",
+			"CreateConsumer", "ReadConsumer", "Acknowledge", "ListConsumers", "RemoveConsumer",
+		},
 	}
 	for _, m := range everyMethod() {
 		service := m.Parent().Name()
