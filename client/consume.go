@@ -30,8 +30,9 @@ type Consumer struct {
 
 // Erasure is what a consumer must forget. A long erasure comes as several.
 type Erasure struct {
-	// Seq is the seq of the erasure's entry.
-	Seq uint64
+	// Seq is the seq of the erasure's entry. Origin is that of all the seqs here, for [Client.GetUnder].
+	Seq    uint64
+	Origin string
 	// Facts are the entries that are erased, wholly or partly. Forget all that was taken from them.
 	Facts []uint64
 	// Partly are those of Facts that keep a remainder, which may be taken again: see [Client.Remainder].
@@ -174,7 +175,9 @@ func (r *reading) handleEntry(ctx context.Context, arrived *Entry, origin string
 	}
 	if entry.GetRecord().GetErasure() != nil {
 		event := Event{Entry: entry}
-		err = r.onErasure(ctx, Erasure{Seq: entry.GetSeq(), Facts: event.ErasedSeqs(), Partly: event.PartlyErasedSeqs(), Blobs: event.ErasedBlobs()})
+		err = r.onErasure(ctx, Erasure{
+			Seq: entry.GetSeq(), Origin: origin, Facts: event.ErasedSeqs(), Partly: event.PartlyErasedSeqs(), Blobs: event.ErasedBlobs(),
+		})
 	} else {
 		r.unsure = &Entry{Seq: entry.GetSeq(), Origin: origin}
 		err = r.onFact(ctx, entry)
@@ -209,6 +212,7 @@ func (r *reading) forgetIfOvertaken(ctx context.Context) error {
 		return err
 	}
 	if erasure, erased := erasedOf(response.GetEntry()); erased {
+		erasure.Origin = response.GetOrigin()
 		if err := r.onErasure(ctx, erasure); err != nil {
 			return handlerError{err}
 		}

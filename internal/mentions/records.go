@@ -17,6 +17,7 @@ import (
 // reasoned are the records whose reasons nothing keeps from naming a person. An erasure's may name anyone but its own subject.
 var reasoned = []chain.Kind{
 	chain.KindHold, chain.KindRelease, chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindErasure, chain.KindDismissal,
+	chain.KindConsumer, // for its name
 }
 
 // RecordFields calls visit with each field of the records before a seq that holds it or one of her values, or may, since it cannot be read.
@@ -37,6 +38,9 @@ func (s *Sought) RecordFields(
 		}
 		if reason.GetDamaged() || s.In(reason.GetText()) || values.In(reason.GetText()) {
 			visit(e.Seq, "reason")
+		}
+		if name := e.Record.GetConsumer().GetName(); name != "" && s.InIdentifier(name) {
+			visit(e.Seq, "name")
 		}
 		erasure := e.Record.GetErasure()
 		if erasure == nil || e.ErasureSeq() != e.Seq {

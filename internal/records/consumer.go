@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -13,7 +14,8 @@ import (
 // Consumer appends the record that creates a consumer, and returns its seq. It adds to the filter
 // all that the ledger has of a subject and of a stream, unless they are empty, and seals a name that it lacks.
 func (w *Writer) Consumer(ctx context.Context, who chain.Principal, consumer *entryv1.Consumer, subject, stream string) (chain.Seq, error) {
-	if err := ctx.Err(); err != nil {
+	// A new consumer can wait for room, and the reserve is for erasures.
+	if err := cmp.Or(ctx.Err(), fault.OfDisk(w.reserve.Hold())); err != nil {
 		return 0, err
 	}
 	submission := &sequencer.Submission{Alone: true, Size: chain.MaxEntrySize}

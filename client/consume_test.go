@@ -1,0 +1,376 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/datadir"
+	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+var (
+	errKilled = errors.New("killed")
+	errFenced = errors.New("a later reader has written")
+)
+
+// A readModel has what is left of each fact's payload. It outlives the processes that work on it.
+type readModel struct {
+	consumer client.Consumer
+	client   *client.Client
+	// fenced refuses the writes of an earlier reader. dies says whether the process is killed at this point.
+	fenced bool
+	dies   func() bool
+
+	mu       sync.Mutex
+	payloads map[uint64]string
+	reader   uint64
+}
+
+func newReadModel(c *client.Client, name string, filter *client.Filter) *readModel {
+	m := &readModel{client: c, payloads: map[uint64]string{}, dies: func() bool { return false }}
+	m.consumer = client.Consumer{Name: name, Filter: filter, Payloads: true, OnRestore: m.dropFrom}
+	return m
+}
+
+func (m *readModel) change(ctx context.Context, do func()) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.fenced && client.ReaderOf(ctx) < m.reader {
+		return errFenced
+	}
+	m.reader = client.ReaderOf(ctx)
+	if m.dies() {
+		return errKilled
+	}
+	do()
+	if m.dies() {
+		return errKilled
+	}
+	return nil
+}
+
+func leftOf(e *client.Entry) string {
+	return string(e.GetPayload().GetData()) + string(e.GetRemainder().GetData())
+}
+
+// put keeps the first that it gets of a fact, as an insert would, so only an erasure takes anything away.
+func (m *readModel) put(ctx context.Context, e *client.Entry) error {
+	return m.change(ctx, func() {
+		if m.payloads[e.GetSeq()] == "" && leftOf(e) != "" {
+			m.payloads[e.GetSeq()] = leftOf(e)
+		}
+	})
+}
+
+func (m *readModel) forget(ctx context.Context, erasure client.Erasure) error {
+	left := map[uint64]string{}
+	for _, seq := range erasure.Partly {
+		e, err := m.client.GetUnder(ctx, erasure.Origin, seq, client.WithPayload)
+		if err != nil {
+			return errKilled
+		}
+		left[seq] = leftOf(e)
+	}
+	return m.change(ctx, func() {
+		for _, seq := range erasure.Facts {
+			delete(m.payloads, seq)
+			if left[seq] != "" {
+				m.payloads[seq] = left[seq]
+			}
+		}
+	})
+}
+
+func (m *readModel) dropFrom(ctx context.Context, from uint64) error {
+	return m.change(ctx, func() { maps.DeleteFunc(m.payloads, func(seq uint64, _ string) bool { return seq >= from }) })
+}
+
+func (m *readModel) holds(text string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(m.payloads)), func(payload string) bool { return strings.Contains(payload, text) })
+}
+
+func (m *readModel) catchUp(t *testing.T) {
+	t.Helper()
+	consumer := m.consumer
+	consumer.UntilCaughtUp = true
+	if err := m.client.Consume(t.Context(), consumer, m.put, m.forget); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (m *readModel) wantEqualToLedger(t *testing.T) {
+	t.Helper()
+	want := map[uint64]string{}
+	for e, err := range m.client.Read(t.Context(), &client.Query{Filter: m.consumer.Filter, Payloads: true}) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		if leftOf(e) != "" {
+			want[e.GetSeq()] = leftOf(e)
+		}
+	}
+	if !maps.Equal(m.payloads, want) {
+		t.Errorf("%s has\n%v\nand the ledger\n%v", m.consumer.Name, m.payloads, want)
+	}
+}
+
+func dialAs(t *testing.T, d *servertest.Daemon, token string) *client.Client {
+	c, err := client.Dial(d.Addr, client.Options{Token: token})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+func appendNote(t *testing.T, c *client.Client, payload string) uint64 {
+	t.Helper()
+	receipt, err := c.Append(t.Context(), &client.Fact{Stream: "notes", Type: "noted", Payload: []byte(payload)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return receipt.GetSeq()
+}
+
+func eraseFor(t *testing.T, d *servertest.Daemon, target *lacunav1.ErasureRequest) *lacunav1.Erasure {
+	t.Helper()
+	target.Reason = "case 1"
+	erased, err := lacunav1.NewComplianceServiceClient(d.Conn(d.AdminToken)).ErasePayload(t.Context(), &lacunav1.ErasePayloadRequest{Erasure: target})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return erased.GetErasure()
+}
+
+func erasuresOf(t *testing.T, d *servertest.Daemon) []*lacunav1.Erasure {
+	t.Helper()
+	listed, err := lacunav1.NewComplianceServiceClient(d.Conn(d.AdminToken)).ListErasures(t.Context(), new(lacunav1.ListErasuresRequest))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listed.GetErasures()
+}
+
+func TestConsumersThatAreKilledAtRandom(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { killAtRandom(t, seed) })
+	}
+}
+
+// killAtRandom has two processes compete for each consumer. A person's values show who she is, and her erasure's policy does too.
+func killAtRandom(t *testing.T, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	d := servertest.StartBackedUp(t)
+	c := dialAs(t, d.Daemon, d.AdminToken)
+	models := map[string]*readModel{}
+	running, stop := context.WithCancel(t.Context())
+	var processes sync.WaitGroup
+	defer processes.Wait()
+	defer stop()
+	for i, filter := range []*client.Filter{nil, {Stream: "s1"}, {Types: []string{"t0", "t2"}}, {Subject: "Bob Ross"}} {
+		m := newReadModel(c, fmt.Sprint("c", i), filter)
+		m.catchUp(t)
+		deaths := rand.New(rand.NewPCG(seed, uint64(i+1)))
+		m.fenced = true
+		m.dies = func() bool { return deaths.IntN(12) == 0 }
+		models[m.consumer.Name] = m
+		for range 2 {
+			processes.Go(func() {
+				for running.Err() == nil {
+					err := c.Consume(running, m.consumer, m.put, m.forget)
+					if running.Err() == nil && !errors.Is(err, errKilled) && !errors.Is(err, errFenced) {
+						t.Errorf("%s ended with %v", m.consumer.Name, err)
+						return
+					}
+				}
+			})
+		}
+	}
+	checkConfirmed := func() (confirmations int) {
+		for _, e := range erasuresOf(t, d.Daemon) {
+			for _, name := range e.GetConfirmed() {
+				confirmations++
+				if models[name].holds("<" + e.GetPolicy() + ">") {
+					t.Fatalf("%s has confirmed erasure %d, and holds what it took", name, e.GetSeq())
+				}
+			}
+		}
+		return confirmations
+	}
+
+	d.TakeSnapshot()
+	people := []int{0, 1, 2, 3}
+	for step := range 150 {
+		switch roll := random.IntN(100); {
+		case step == 70:
+			d.TakeSnapshot()
+		case step == 100:
+			d.LoseAndRestore()
+		case roll < 78:
+			appendAbout(t, c, random, step, people)
+		case roll < 96:
+			i := random.IntN(len(people))
+			eraseFor(t, d.Daemon, &lacunav1.ErasureRequest{
+				Subject: fmt.Sprint("person ", people[i]), Policy: fmt.Sprint("v", people[i]), Whole: roll%3 == 0, Others: lacunav1.Answer_ANSWER_TAKE,
+			})
+			people[i] = slices.Max(people) + 1
+		default:
+			d.Stop()
+			// As after a crash, positions fall back.
+			if err := os.RemoveAll(d.Dir.PositionsPath(datadir.DefaultTenant)); err != nil {
+				t.Fatal(err)
+			}
+			d.Restart()
+		}
+		checkConfirmed()
+	}
+	stop()
+	processes.Wait()
+	for _, m := range models {
+		m.dies = func() bool { return false }
+		m.catchUp(t)
+		m.wantEqualToLedger(t)
+	}
+	partly := uint64(0)
+	for _, e := range erasuresOf(t, d.Daemon) {
+		partly += e.GetPartly()
+		if len(e.GetUnconfirmed()) > 0 {
+			t.Errorf("erasure %d is unconfirmed by %v", e.GetSeq(), e.GetUnconfirmed())
+		}
+	}
+	if checkConfirmed() < 10 || partly == 0 {
+		t.Error("the run has shown too little")
+	}
+}
+
+func appendAbout(t *testing.T, c *client.Client, random *rand.Rand, step int, people []int) {
+	pair := random.Perm(len(people))
+	a, b := people[pair[0]], people[pair[1]]
+	fact := &client.Fact{
+		Stream: fmt.Sprint("s", random.IntN(3)), Type: fmt.Sprint("t", random.IntN(3)),
+		Payload:  fmt.Appendf(nil, `{"step":%d,"a":"<v%d>","b":"<v%d>"}`, step, a, b),
+		Personal: []*client.PersonalField{{Subject: fmt.Sprint("person ", a), Pointer: "/a"}, {Subject: fmt.Sprint("person ", b), Pointer: "/b"}},
+	}
+	if random.IntN(3) == 0 {
+		fact.Subjects = []string{"Bob" + strings.Repeat(" ", 1+random.IntN(3)) + "Ross"}
+	}
+	if _, err := c.Append(t.Context(), fact); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAConsumerNeedsBothHandlersAndKeepsWhatOneRefused(t *testing.T) {
+	d := servertest.Start(t)
+	c := dialAs(t, d, d.AdminToken)
+	m := newReadModel(c, "c", nil)
+	if err := c.Consume(t.Context(), m.consumer, m.put, nil); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("with no handler for erasures: %v", err)
+	}
+	fact := appendNote(t, c, "secret")
+	m.catchUp(t)
+	eraseFor(t, d, &lacunav1.ErasureRequest{Facts: []uint64{fact}})
+	refuse := func(context.Context, client.Erasure) error { return errKilled }
+	if err := c.Consume(t.Context(), m.consumer, m.put, refuse); !errors.Is(err, errKilled) || len(erasuresOf(t, d)[0].GetUnconfirmed()) != 1 {
+		t.Errorf("ended with %v, and the erasure is %v", err, erasuresOf(t, d)[0])
+	}
+}
+
+func TestAHandlerThatWakesAfterTheErasureIsUndone(t *testing.T) {
+	d := servertest.Start(t)
+	c := dialAs(t, d, d.AdminToken)
+	m := newReadModel(c, "c", nil)
+	first, second := appendNote(t, c, "secret 1"), appendNote(t, c, "secret 2")
+	hung, wake, ended := make(chan struct{}), make(chan struct{}), make(chan error)
+	go func() {
+		consumer := m.consumer
+		consumer.UntilCaughtUp = true
+		ended <- c.Consume(t.Context(), consumer, func(ctx context.Context, e *client.Entry) error {
+			close(hung) // a second fact must never get here
+			<-wake
+			return m.put(ctx, e)
+		}, m.forget)
+	}()
+	<-hung
+	d.Restart()
+	eraseFor(t, d, &lacunav1.ErasureRequest{Facts: []uint64{first, second}})
+	m.catchUp(t)
+	time.Sleep(time.Second) // the pause after which a reader asks before it goes on
+	close(wake)
+	if err := <-ended; err != nil || m.holds("secret") {
+		t.Errorf("ended with %v, and holds %v", err, m.payloads)
+	}
+}
+
+func TestAReaderWhoseCredentialEndsGivesWay(t *testing.T) {
+	d := servertest.Start(t)
+	token := func() string {
+		made, err := d.Admin().CreateToken(t.Context(), &lacunav1.CreateTokenRequest{Name: "billing", Roles: []lacunav1.Role{lacunav1.Role_ROLE_READER}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return made.GetSecret()
+	}
+	appendNote(t, dialAs(t, d, d.AdminToken), "one")
+	old := newReadModel(dialAs(t, d, token()), "c", nil)
+	ended := make(chan error)
+	go func() { ended <- old.client.Consume(t.Context(), old.consumer, old.put, old.forget) }()
+	for !old.holds("one") {
+		time.Sleep(time.Millisecond)
+	}
+	if _, err := d.Admin().RevokeToken(t.Context(), &lacunav1.RevokeTokenRequest{Name: "billing"}); err != nil {
+		t.Fatal(err)
+	}
+	if err := <-ended; !errors.Is(err, client.ErrDenied) {
+		t.Errorf("ended with %v", err)
+	}
+	appendNote(t, dialAs(t, d, d.AdminToken), "two")
+	renewed := newReadModel(dialAs(t, d, token()), "c", nil)
+	renewed.catchUp(t)
+	if !renewed.holds("two") {
+		t.Error("the new token's reader got nothing")
+	}
+}
+
+func TestAConsumerIsToldOfEachRestoreOnce(t *testing.T) {
+	d := servertest.StartBackedUp(t)
+	c := dialAs(t, d.Daemon, d.AdminToken)
+	m := newReadModel(c, "c", nil)
+	var told []uint64
+	m.consumer.OnRestore = func(ctx context.Context, from uint64) error {
+		told = append(told, from)
+		return m.dropFrom(ctx, from)
+	}
+	for round := range 2 {
+		kept := appendNote(t, dialAs(t, d.Daemon, d.AdminToken), "kept")
+		d.TakeSnapshot()
+		lost := appendNote(t, c, "lost")
+		m.catchUp(t)
+		d.LoseAndRestore()
+
+		err := c.Consume(t.Context(), client.Consumer{Name: "c"}, m.put, m.forget)
+		restored, ok := errors.AsType[*client.RestoredError](err)
+		if !ok || restored.Resume <= kept || restored.Resume > lost {
+			t.Fatalf("with no handler for a restore, between %d and %d: %v", kept, lost, err)
+		}
+		m.catchUp(t)
+		d.Restart()
+		m.catchUp(t)
+		m.wantEqualToLedger(t)
+		if len(told) != round+1 || told[round] != restored.Resume {
+			t.Fatalf("told %v, want %d last", told, restored.Resume)
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package consumers_test
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
+)
+
+func (s *site) save() {
+	s.t.Helper()
+	if err := s.Save(ctx); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func TestAPositionThatFallsBackGetsOnlyMarkersForWhatWasErased(t *testing.T) {
+	s := newSite(t)
+	s.create("c", nil)
+	fact := s.append("loan", "Ada Byron")
+	must(s.ack("c", fact, 0))
+	seq := s.erase(&target{Facts: []uint64{fact}})
+	s.reload()
+	if again := s.drain("c")[0]; again.GetSeq() != fact || again.GetErased() == nil || again.GetPayload().Data != nil {
+		t.Errorf("sent again: %v", again)
+	}
+	must(s.ack("c", seq, 0))
+	s.reload()
+	s.wantSent("c")
+	s.wantUnconfirmed(seq)
+}
+
+func TestADamagedFileNeverMovesAPositionOn(t *testing.T) {
+	s := newSite(t)
+	s.create("c", nil)
+	first, second := s.append("loan"), s.append("loan")
+	must(s.ack("c", first, 0))
+	s.save()
+	s.reload()
+	s.wantSent("c", second)
+	sound := must(os.ReadFile(s.options.Path))
+	for i := range sound {
+		flipped := bytes.Clone(sound)
+		flipped[i] ^= 4
+		for _, damaged := range [][]byte{flipped, sound[:i]} {
+			if err := os.WriteFile(s.options.Path, damaged, 0o600); err != nil {
+				t.Fatal(err)
+			}
+			s.reload()
+			s.wantSent("c", first, second)
+		}
+	}
+}
+
+func TestTheFileOfAnotherLedgerIsIgnored(t *testing.T) {
+	other := newSite(t)
+	other.create("c", nil)
+	must(other.ack("c", other.append("loan"), 0))
+	other.save()
+	s := newSite(t)
+	s.options.Path = other.options.Path
+	s.create("c", nil)
+	fact := s.append("loan")
+	s.reload()
+	s.wantSent("c", fact)
+}
+
+// Each step of a save fails in turn, and then the power does. A save that is tried again, or that has succeeded, is durable.
+func TestASaveThatFailsLeavesTheOldPositionOrTheNew(t *testing.T) {
+	s := newSite(t)
+	s.create("c", nil)
+	first, second := s.append("loan"), s.append("loan")
+	for step, failed := 0, true; failed; step++ {
+		for seed := range uint64(8) {
+			dir := t.TempDir()
+			disk := faultdisk.New(dir)
+			s.options.Path = filepath.Join(dir, "positions")
+			s.options.Disk = disk.Disk()
+			s.reload()
+			must(s.ack("c", first, 0))
+			s.save()
+
+			must(s.ack("c", second, 0))
+			ops := 0
+			disk.Decide(func(durable.Op) (fault faultdisk.Fault) {
+				ops++
+				if ops == step+1 {
+					fault = faultdisk.Fault{Err: syscall.EIO, Landed: seed >= 4}
+				}
+				return fault
+			})
+			failed = s.Save(ctx) != nil
+			retried := seed%2 == 0
+			if retried {
+				s.save()
+			}
+			if err := disk.PowerCut(rand.New(rand.NewPCG(seed, 0))); err != nil {
+				t.Fatal(err)
+			}
+			s.reload()
+			position := s.listed("c").GetPosition()
+			if position != second+1 && (position != first+1 || retried || !failed) {
+				t.Fatalf("step %d, seed %d: the position is %d", step, seed, position)
+			}
+		}
+	}
+}
