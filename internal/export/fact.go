@@ -1,6 +1,7 @@
 package export
 
 import (
+	"context"
 	"errors"
 	"maps"
 
@@ -62,7 +63,7 @@ func (f *fact) partOf(subject int) (chain.BlobRef, bool) {
 }
 
 // cutDown leaves in the entry only what is hers.
-func (f *fact) cutDown() error {
+func (f *fact) cutDown(ctx context.Context) error {
 	if err := f.dropNames(); err != nil {
 		return err
 	}
@@ -77,7 +78,7 @@ func (f *fact) cutDown() error {
 	e.Signature = nil
 	var err error
 	if f.isShared {
-		err = f.separate()
+		err = f.separate(ctx)
 	}
 	if errors.Is(err, fault.ErrDamaged) {
 		e.Payload.Damaged = true

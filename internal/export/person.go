@@ -6,6 +6,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/query"
+	"github.com/lacuna-ledger/lacuna/internal/search"
 	"github.com/lacuna-ledger/lacuna/internal/state"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -20,10 +21,13 @@ type person struct {
 	basis chain.Seq
 	// plainStreams says of the streams seen lately whether their names are known to name nobody else.
 	plainStreams map[chain.StreamID]bool
+	// othersValues has the values of the other subjects seen lately.
+	othersValues map[chain.BlobNumber]search.Set
 }
 
 func newPerson(l *state.State, t *target) *person {
 	p := &person{state: l, names: t.Subjects, basis: t.To, plainStreams: map[chain.StreamID]bool{}}
+	p.othersValues = map[chain.BlobNumber]search.Set{}
 	for _, name := range t.names {
 		p.words = append(p.words, wordsOf(name)...)
 	}
@@ -92,7 +96,7 @@ func (p *person) fill(ctx context.Context, page *lacunav1.ExportFactsResponse, e
 		if !f.isHers {
 			continue
 		}
-		if err := f.cutDown(); err != nil {
+		if err := f.cutDown(ctx); err != nil {
 			return nil, err
 		}
 		if err := p.checkStream(ctx, e, f.entry); err != nil {

@@ -2,6 +2,7 @@ package export
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/mentions"
 	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/recurrence"
 	"github.com/lacuna-ledger/lacuna/internal/search"
@@ -17,8 +19,15 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
+const (
+	// othersFacts is how many facts of another subject are read for his values. Who he is comes early, and a bank has millions.
+	othersFacts = 1000
+	// maxOthers bounds the subjects whose values an export remembers.
+	maxOthers = 16
+)
+
 // separate gives a shared fact its remainder with her values, or sets it apart.
-func (f *fact) separate() error {
+func (f *fact) separate(ctx context.Context) error {
 	f.entry.Remainder = nil
 	f.isSetApart = true
 	if !f.stored.Fact.HasParts() {
@@ -43,7 +52,7 @@ func (f *fact) separate() error {
 		marks = append(marks, f.her.marksOf(name)...)
 		theirs := true
 		if err == nil {
-			theirs, err = f.isTheirs(bare, other, name)
+			theirs, err = f.isTheirs(ctx, bare, other, name)
 		}
 		f.isSetApart = f.isSetApart || theirs
 		if err := unlessUnreadable(err); err != nil {
@@ -79,8 +88,8 @@ func (f *fact) herPieces() (pieces state.Pieces, err error) {
 }
 
 // isTheirs reports whether a remainder must be taken for another subject's. It must if he has no part, since nobody
-// said which values are his; and if his name, or a text of his part that could identify him, recurs in it.
-func (f *fact) isTheirs(remainder []byte, subject int, name string) (bool, error) {
+// said which values are his; and if his name, or a text of this or another part of his that could identify him, recurs in it.
+func (f *fact) isTheirs(ctx context.Context, remainder []byte, subject int, name string) (bool, error) {
 	ref, has := f.partOf(subject)
 	if !has || search.Name(name).WordIn(remainder) {
 		return true, nil
@@ -97,7 +106,27 @@ func (f *fact) isTheirs(remainder []byte, subject int, name string) (bool, error
 	for _, text := range texts {
 		values = append(values, search.Name(text))
 	}
-	return search.Any(values...).WordIn(remainder), nil
+	if search.Any(values...).WordIn(remainder) {
+		return true, nil
+	}
+	elsewhere, err := f.her.valuesOf(ctx, f.stored.Fact.Subjects[subject].Number)
+	return err != nil || elsewhere.WordIn(remainder), err
+}
+
+// valuesOf returns the values of another subject's parts.
+func (p *person) valuesOf(ctx context.Context, other chain.BlobNumber) (search.Set, error) {
+	if values, known := p.othersValues[other]; known {
+		return values, nil
+	}
+	values, err := mentions.FirstValues(ctx, p.state, other, othersFacts)
+	if err != nil {
+		return values, err
+	}
+	if len(p.othersValues) == maxOthers {
+		clear(p.othersValues)
+	}
+	p.othersValues[other] = values
+	return values, nil
 }
 
 // onlyValues returns JSON that has the values of the opened parts under the keys that lead to them, or nil if there is none.

@@ -2,6 +2,7 @@ package mentions
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -48,7 +49,7 @@ func SurveyOf(ctx context.Context, ledger *state.State, her Person) (*Survey, er
 		return s, ctx.Err()
 	}
 	var err error
-	s.Values, err = gatherValues(ctx, ledger, her.Names, recurrence.Of(her.Given))
+	s.Values, err = gatherValues(ctx, ledger, her.Names, recurrence.Of(her.Given), math.MaxInt)
 	if err != nil {
 		return nil, err
 	}

@@ -75,8 +75,18 @@ func shapeOf(text string) shape {
 	return plain
 }
 
-// gatherValues reads the person's retained parts. It leaves out the values that hold one of her names, which are looked for anyway.
-func gatherValues(ctx context.Context, ledger *state.State, person []chain.BlobNumber, names recurrence.Person) (*Values, error) {
+// FirstValues returns the values of a subject's parts in so many of her oldest retained facts. It passes over what is damaged.
+func FirstValues(ctx context.Context, ledger *state.State, subject chain.BlobNumber, facts int) (search.Set, error) {
+	v, err := gatherValues(ctx, ledger, []chain.BlobNumber{subject}, recurrence.Person{}, facts)
+	if err != nil {
+		return search.Set{}, err
+	}
+	return v.set, nil
+}
+
+// gatherValues reads the person's parts in up to so many retained facts.
+// It leaves out the values that hold one of her names, which are looked for anyway.
+func gatherValues(ctx context.Context, ledger *state.State, person []chain.BlobNumber, names recurrence.Person, facts int) (*Values, error) {
 	v := &Values{person: person, size: ledger.Size(), shared: map[chain.BlobNumber][]int{}}
 	known := map[string]bool{}
 	for e, err := range ledger.Scan(ctx, state.Selection{To: v.size, Subjects: person, Retained: true}) {
@@ -90,6 +100,10 @@ func gatherValues(ctx context.Context, ledger *state.State, person []chain.BlobN
 			if v.isHers(e.Fact.Subjects[part.Subject]) && !v.addPart(ledger, &e.Entry, part.Blob, names, known) {
 				v.Unsought++
 			}
+		}
+		facts--
+		if facts == 0 {
+			break
 		}
 	}
 	texts := make([]string, len(v.all))

@@ -70,7 +70,8 @@ If damage keeps part of the ledger from being searched, the rest is erased and t
 	flags.BoolVar(&f.request.Cascade, "cascade", false, "also whatever derives from the facts or supersedes them")
 	flags.BoolVar(&f.request.SkipHeld, "skip-held", false, "leave what a hold or retention rule keeps, and erase the rest")
 	flags.Var(cmdline.AnswerFlag{Answer: &f.request.Spellings}, "spellings", "the names that differ from the subject's only in letter case")
-	flags.Var(cmdline.AnswerFlag{Answer: &f.request.Others}, "others", "the facts that would go whole though they are also, or only, about someone else")
+	flags.Var(cmdline.AnswerFlag{Answer: &f.request.Others}, "others",
+		"the facts that would go whole though they are also, or only, about someone else")
 	flags.BoolVar(&f.request.Whole, "whole", false, "whole facts, where only the subject's personal fields would go")
 	flags.BoolVar(&f.request.StreamNames, "stream-names", false, "the name of every matching stream that is not held, even if its facts stay")
 	flags.BoolVar(&f.request.Substring, "substring", false, "let --containing match inside a longer word")
