@@ -37,7 +37,7 @@ type docPage struct {
 }
 
 func docPages(t *testing.T) (pages []docPage) {
-	for _, pattern := range []string{"*.md", "docs/*.md", "internal/*/README.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/examples/README.md", "internal/*/README.md"} {
 		paths, _ := filepath.Glob(filepath.Join(repository, pattern))
 		if len(paths) == 0 {
 			t.Fatalf("no page matches %s", pattern)

@@ -150,7 +150,7 @@ func findSyncs(t *testing.T) (calls []syncCall) {
 			t.Fatal(err)
 		}
 		exports[pkg.ImportPath] = pkg.Export
-		if pkg.DepOnly || strings.Contains(pkg.ImportPath, "/bench") {
+		if pkg.DepOnly || strings.Contains(pkg.ImportPath, "/bench") || strings.Contains(pkg.ImportPath, "/docs/examples/") {
 			continue
 		}
 		var parsed []*ast.File
