@@ -1,6 +1,7 @@
 package keyring
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,8 @@ type intent struct {
 	// Root and Version name the version that the rotation is about to make, so that it is not taken for somebody else's.
 	Root    rootkey.ID
 	Version rootkey.Version
+	// Before is the wrapped key of the table that was in force.
+	Before []byte
 	// Pages may hold secrets on both sides.
 	Pages []pagekeys.Number
 	Check uint32
@@ -37,6 +40,7 @@ func (k *Keyring) intentPath() string { return filepath.Join(k.options.KeysDir, 
 
 // writeIntent is called with changing held, when no page has secrets on both sides.
 func (k *Keyring) writeIntent(next intent) error {
+	next.Before = k.table.Load().Wrapped.Sealed
 	next.Check = next.checksum()
 	text, _ := json.Marshal(next) // it has only plain values
 	if err := k.options.Disk.WriteFile(k.intentPath(), text); err != nil {
@@ -74,8 +78,8 @@ func (k *Keyring) loadIntent() error {
 		}
 	}
 	k.takeIntent(left)
-	// A power cut could still bring back the table before this one, which has other keys for new pages.
-	if k.table.Load().HasRoot() {
+	// If the rotation got as far as its table, a power cut could still bring back the one before, which has other keys for new pages.
+	if t := k.table.Load(); t.HasRoot() && !bytes.Equal(t.Wrapped.Sealed, left.Before) {
 		k.unstored = true
 		k.limit = 0
 	}

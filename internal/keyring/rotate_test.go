@@ -193,6 +193,27 @@ func TestErasuresAndLeasesNeedNoRootAndErasuresNoRoom(t *testing.T) {
 	check(r.verify())
 }
 
+// An erasure's reason needs a lease, which must not have to wait for room for a table.
+func TestARotationThatFailedBeforeItsTableLeavesLeasesFreeAfterARestart(t *testing.T) {
+	full := false
+	disk := durable.Disk{Intercept: func(op durable.Op, do func() error) error {
+		if name := filepath.Base(op.Path); full && (strings.HasPrefix(name, "keyring-b.") || strings.HasPrefix(name, "table.")) {
+			return syscall.ENOSPC
+		}
+		return do()
+	}}
+	r := newRigIn(t, t.TempDir(), disk, nil)
+	check(errors.Join(r.take(10), r.erase(1)))
+	full = true
+	if _, err := r.Rotate(t.Context()); !durable.IsFull(err) {
+		t.Fatalf("the rotation gave %v", err)
+	}
+	r.reopen()
+	if err := errors.Join(r.take(10), r.erase(2)); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestAWrongOrMissingRootIsARefusal(t *testing.T) {
 	service := new(rootkeytest.Fake)
 	r := newRig(t, service)
