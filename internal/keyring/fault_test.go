@@ -141,7 +141,7 @@ func (r *rig) liveOn(disk *faultdisk.Disk, e ending, random *rand.Rand, copies *
 	}
 	*copies = append(*copies, r.copy())
 	if !disk.Stopped() {
-		if err := errors.Join(r.verify(), r.erase(3, 201), r.take(random.IntN(2)*2000)); err != nil {
+		if err := errors.Join(r.verify(), r.erase(3, 201), r.take([]int{0, 100, 100, 2000}[random.IntN(4)])); err != nil {
 			return err
 		}
 	}

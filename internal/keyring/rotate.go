@@ -39,20 +39,6 @@ func (k *Keyring) Status() Status {
 	}
 }
 
-// HasPlainSecrets reports whether anything of format 1 is still to be wrapped.
-func (k *Keyring) HasPlainSecrets() bool {
-	t := k.table.Load()
-	k.mu.Lock()
-	leased := k.end
-	k.mu.Unlock()
-	for n, page := range t.Listed() {
-		if page.Key.IsZero() && n.First() < leased && len(k.pageOn(page.Side, n)) > 0 {
-			return true
-		}
-	}
-	return !t.HasRoot()
-}
-
 // Rotated says what a rotation or a move did.
 type Rotated struct {
 	// Pages counts those that got a new key.
@@ -135,17 +121,8 @@ func (k *Keyring) move(ctx context.Context, home rootkey.Home, ownsRoot bool) (R
 	if ownsRoot && old.Home != "" {
 		_, rootLeft = k.checkOwnRoot(ctx)
 	}
-	p, err := k.prepare(ctx)
+	p, err := k.prepareWithoutVersion(ctx)
 	if err != nil {
-		return Rotated{}, err
-	}
-	// What an interrupted rotation has said of the old root holds until the move has landed.
-	next := intent{Pages: p.live}
-	if k.intent != nil {
-		next.Root = k.intent.Root
-		next.Version = k.intent.Version
-	}
-	if err := k.writeIntent(next); err != nil {
 		return Rotated{}, err
 	}
 	fresh, err := k.options.newRoot(ctx, home)
@@ -191,6 +168,20 @@ func (k *Keyring) prepare(ctx context.Context) (plan, error) {
 		return plan{}, err
 	}
 	return p, k.checkRoom(p)
+}
+
+// prepareWithoutVersion also writes the intent, for a change that begins no version of the root.
+func (k *Keyring) prepareWithoutVersion(ctx context.Context) (plan, error) {
+	p, err := k.prepare(ctx)
+	if err != nil {
+		return plan{}, err
+	}
+	next := intent{Pages: p.live}
+	if k.intent != nil { // what an interrupted rotation has said of the root still holds
+		next.Root = k.intent.Root
+		next.Version = k.intent.Version
+	}
+	return p, k.writeIntent(next)
 }
 
 // replaceKeys writes the pages, then the table, and then destroys the old pages. Until the table is durable

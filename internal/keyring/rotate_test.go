@@ -497,6 +497,29 @@ func TestFormat1OpensForReadingAndErasesUntilItCanBeWrapped(t *testing.T) {
 	check(errors.Join(r.verify(), r.checkTidy()))
 }
 
+func TestWhatIsLeasedDuringAMigrationIsWrappedTooAndNoVersionIsDestroyed(t *testing.T) {
+	var during func()
+	disk := durable.Disk{Intercept: func(op durable.Op, do func() error) error {
+		if once := during; once != nil && op.Action == durable.Rename && filepath.Base(op.To) == "rotation" {
+			during = nil
+			once()
+		}
+		return do()
+	}}
+	r := newRigIn(t, t.TempDir(), disk, nil)
+	r.becomeFormat1(300)
+	service := new(rootkeytest.Fake)
+	r.o.Roots.Home = service
+	r.reopen()
+	during = func() { check(r.take(3000)) }
+	check(r.Migrate(t.Context()))
+	r.reopen()
+	check(errors.Join(r.verify(), r.checkTidy()))
+	if versions := slices.Collect(maps.Values(service.Roots())); !slices.Equal(versions, []rootkey.Versions{{Oldest: 1, Newest: 1}}) {
+		t.Errorf("the roots have the versions %v", versions)
+	}
+}
+
 func TestImportsAndLeasesInSeveralFiles(t *testing.T) {
 	r := newRig(t, new(rootkeytest.Fake))
 	imported := []chain.BlobNumber{1, 2, 700, 3*slots.PerFile + 5, 3*slots.PerFile + 6}

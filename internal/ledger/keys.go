@@ -28,7 +28,7 @@ func (l *Ledger) TendKeys(ctx context.Context) error {
 	l.files.options.Log.Info("wrapping the keys of format 1")
 	err := l.files.options.Reserve.Hold() // the room that erasures need comes first
 	if err == nil {
-		_, err = keys.Rotate(ctx)
+		err = keys.Migrate(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("wrap the keys of format 1: %w", err)
