@@ -37,8 +37,6 @@ var covered = map[point]string{
 	{"sync of the name data/tenants/T/chain.db", "reindex"}:    "the old file is as good until the start that follows, which syncs the folder",
 	{"sync of the name data/tenants/T/blobs/N.pack", "recall"}: "the tier keeps the pack until its records are durable in another",
 
-	{"sync of the name ledger/keys/T/rotation", "migrate"}: "making the root comes next, and syncs the same folder",
-
 	{"sync of the name store/data/N", "snapshot again"}: byTheManifest,
 	{"sync of the name store/data/N/large", "snapshot"}: "the segment comes next, and syncs the same folder; after a cut in between, the next snapshot copies the blob again",
 	{"sync of the name store/keys/secrets", "snapshot"}: byTheManifest,
