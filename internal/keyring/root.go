@@ -75,7 +75,8 @@ func (o Options) unlock(ctx context.Context, lock pagekeys.Lock) (pagekeys.Key, 
 	}
 	advice := ""
 	if errors.Is(err, rootkey.ErrMissing) {
-		advice = "; either the root is elsewhere, or these keys are a copy from before a rotation, or the root is lost and `lacuna restore` is the way back"
+		advice = "; either the root is elsewhere, or these keys are a copy from before a rotation, " +
+			"or the root is lost and `lacuna restore` is the way back"
 	}
 	return key, nil, fmt.Errorf("the keys in %s do not open without their root: %w; nothing was changed%s", o.KeysDir, err, advice)
 }

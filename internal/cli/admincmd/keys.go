@@ -20,7 +20,7 @@ func KeysCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comman
 }
 
 func keysStatusCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
-	return cmdline.Bare("keys status", "Say where the root key is, what waits for a rotation, and what is not protected", func(ctx context.Context) error {
+	return cmdline.Bare("keys status", "Describe the root key, and what it does not protect", func(ctx context.Context) error {
 		status, err := conn.Admin().GetKeyStatus(ctx, &lacunav1.GetKeyStatusRequest{Tenant: conn.Tenant})
 		if err != nil {
 			return err
