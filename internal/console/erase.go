@@ -44,6 +44,8 @@ func newPlanPage(p *lacunav1.Plan, t target) planPage {
 	}
 	p.Entries = head(p.Entries)
 	p.MentionSeqs = head(p.MentionSeqs)
+	p.HoldingValueSeqs = head(p.HoldingValueSeqs)
+	p.Values = head(p.Values)
 	p.InsideWordSeqs = head(p.InsideWordSeqs)
 	p.PastExports = head(p.PastExports)
 	p.Blockers = head(p.Blockers)

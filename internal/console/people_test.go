@@ -40,6 +40,20 @@ func TestAnOfficerAnswersBothQuestionsAndSeesWhatIsLeft(t *testing.T) {
 	b.crawl()
 }
 
+func TestAPlanShowsWhatWillStillHoldHerNameOrHerValues(t *testing.T) {
+	d := servertest.Start(t)
+	record(t, d,
+		&lacunav1.NewFact{
+			Stream: "s", Type: "t", Payload: []byte(`{"mail":"eve@example.org"}`),
+			Personal: []*lacunav1.PersonalField{{Subject: "Eve Hart", Pointer: "/mail"}},
+		},
+		&lacunav1.NewFact{Stream: "s", Type: "t", Payload: []byte("write to eve@example.org")},
+		&lacunav1.NewFact{Stream: "s", Type: "t", Payload: []byte("Eve Hart called")},
+	)
+	signInAs(t, d, lacunav1.Role_ROLE_COMPLIANCE).plan("subject", "Eve Hart").
+		says("1 fact that stays holds a value of the person's fields, such as eve@example.org (1): #2", "without being filed under it: #3")
+}
+
 func TestAWeakerRuleNeedsAReasonAndATick(t *testing.T) {
 	d := servertest.Start(t)
 	record(t, d, loan("s", "Ada"))
