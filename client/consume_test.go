@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/consumers"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -230,7 +232,7 @@ func killAtRandom(t *testing.T, seed uint64) {
 		default:
 			d.Stop()
 			// As after a crash, positions fall back.
-			if err := os.RemoveAll(d.Dir.PositionsPath(datadir.DefaultTenant)); err != nil {
+			if err := os.RemoveAll(filepath.Join(d.Dir.TenantDir(datadir.DefaultTenant), consumers.FileName)); err != nil {
 				t.Fatal(err)
 			}
 			d.Restart()

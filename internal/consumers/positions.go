@@ -13,6 +13,9 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 )
 
+// FileName is the name of the file of positions in a tenant's folder.
+const FileName = "positions"
+
 // positions is the file: one line of JSON, and one with its checksum. It can always be done without,
 // since each consumer then goes on from its last confirmation, or from the start.
 type positions struct {
@@ -23,6 +26,8 @@ type positions struct {
 }
 
 func checksumOf(line []byte) []byte { return fmt.Appendf(nil, "%08x\n", crc32.ChecksumIEEE(line)) }
+
+func fileOf(line []byte) []byte { return fmt.Appendf(nil, "%s\n%s", line, checksumOf(line)) }
 
 // load returns no positions unless they are sound, and this chain's.
 func (b *Book) load() positions {
@@ -62,7 +67,7 @@ func (b *Book) Save(ctx context.Context) error {
 	if line == nil {
 		return err
 	}
-	err = b.options.Disk.WriteFile(b.options.Path, fmt.Appendf(nil, "%s\n%s", line, checksumOf(line)))
+	err = b.options.Disk.WriteFile(b.options.Path, fileOf(line))
 	if err != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -78,6 +83,13 @@ func (b *Book) changedPositions(ctx context.Context) ([]byte, error) {
 	if !b.dirty {
 		return nil, nil
 	}
+	line, err := b.encode(ctx)
+	b.dirty = err != nil
+	return line, err
+}
+
+// encode needs b.mu to be held.
+func (b *Book) encode(ctx context.Context) ([]byte, error) {
 	if err := b.catchUp(ctx); err != nil {
 		return nil, err
 	}
@@ -85,6 +97,28 @@ func (b *Book) changedPositions(ctx context.Context) ([]byte, error) {
 	for seq, c := range b.consumers {
 		now.Consumers[seq] = c.progress
 	}
-	b.dirty = false
 	return json.Marshal(now)
+}
+
+// Positions returns the positions for a snapshot to keep. It returns nil if there are no
+// consumers, or if they cannot be read, which the status reports and which must not cost a backup.
+func (b *Book) Positions(ctx context.Context) []byte {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	line, err := b.encode(ctx)
+	if err != nil || len(b.consumers) == 0 {
+		return nil
+	}
+	return line
+}
+
+// RestoredFile returns the file for a ledger that goes on under a new origin, from a snapshot that kept these positions.
+func RestoredFile(kept []byte, origin string) ([]byte, error) {
+	var saved positions
+	if err := json.Unmarshal(kept, &saved); err != nil {
+		return nil, fmt.Errorf("the consumers' positions: %w", err)
+	}
+	saved.Origin = origin
+	line, err := json.Marshal(saved)
+	return fileOf(line), err
 }

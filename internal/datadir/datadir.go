@@ -50,9 +50,6 @@ func (d Dir) VerificationPath(name string) string {
 	return filepath.Join(d.TenantDir(name), "verification.json")
 }
 
-// PositionsPath returns the file that keeps the positions of a tenant's consumers.
-func (d Dir) PositionsPath(name string) string { return filepath.Join(d.TenantDir(name), "positions") }
-
 // KeysDir returns the folder of a tenant's keys. The name must be valid.
 func (d Dir) KeysDir(name string) string { return filepath.Join(d.KeysRoot(), name) }
 

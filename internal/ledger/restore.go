@@ -255,6 +255,11 @@ func (r *Restorer) ExtendHolds(ctx context.Context) error { return r.ledger.Exte
 // Shred is [records.Writer.Shred].
 func (r *Restorer) Shred(ctx context.Context, seq chain.Seq) error { return r.ledger.Shred(ctx, seq) }
 
+// WriteFile puts a file into the tenant's folder, durably.
+func (r *Restorer) WriteFile(name string, data []byte) error {
+	return r.o.Disk.WriteFile(filepath.Join(r.o.Dir, name), data)
+}
+
 // Finish closes the ledger, and only then lets it be opened.
 func (r *Restorer) Finish() error {
 	if err := r.close(); err != nil {

@@ -99,7 +99,7 @@ func (p *repeater) adaptRecipients(ctx context.Context, completion *entryv1.Comp
 	return nil
 }
 
-// rewindConsumers records for each consumer that it must drop what the restore has lost.
+// rewindConsumers records for each consumer that it must drop what the restore has lost, and puts it where it was at the snapshot.
 func (p *repeater) rewindConsumers() error {
 	lineage := p.state.Lineage()
 	from := lineage.Current().First
@@ -119,7 +119,14 @@ func (p *repeater) rewindConsumers() error {
 			return err
 		}
 	}
-	return nil
+	if len(p.Positions) == 0 {
+		return nil
+	}
+	file, err := consumers.RestoredFile(p.Positions, p.state.Origin())
+	if err != nil {
+		return err
+	}
+	return p.target.WriteFile(consumers.FileName, file)
 }
 
 // uncitedSpellings returns the blobs of a consumer's subject that its own era never saw.

@@ -51,10 +51,16 @@ func (k *Keeper) Create(ctx context.Context, who chain.Principal, progress func(
 	if err != nil {
 		return Created{}, err
 	}
+	// They come first, so that none lies beyond the snapshot.
+	var positions []byte
+	if k.options.Positions != nil {
+		positions = k.options.Positions(ctx)
+	}
 	c.Heading, err = snapstore.NewHeading(k.state, k.signer, k.options.Tenant)
 	if err != nil {
 		return Created{}, err
 	}
+	c.Positions = positions
 	lastSecrets := k.blobs.LastExported(snapstore.ShardSlots)
 	found, err := c.inspectData(ctx)
 	if err != nil {

@@ -36,6 +36,8 @@ type Options struct {
 	Log        *slog.Logger
 	// MayWrite, if set, says why no store may be changed just now.
 	MayWrite func() error
+	// Positions, if set, returns the consumers' positions for a snapshot to keep, or nil.
+	Positions func(context.Context) []byte
 }
 
 // A recorder appends records, and shreds what they list.

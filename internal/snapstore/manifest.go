@@ -43,6 +43,8 @@ type Heading struct {
 	// than that of every snapshot which the store had by then.
 	Turn      uint64     `json:"turn,omitempty"`
 	Inventory *inventory `json:"inventory,omitempty"`
+	// Positions are those of the consumers just before the snapshot, if there were any. Package consumers reads them.
+	Positions json.RawMessage `json:"positions,omitempty"`
 
 	// Head is what Checkpoint says.
 	Head chain.Checkpoint `json:"-"`

@@ -75,6 +75,7 @@ Once the consumer has been through a restore, --origin is required.`,
 		},
 	}
 	cmdline.RegisterSeqOrigin(cmd, &req.Origin)
+	cmd.Flags().Uint64Var(&req.Reader, "reader", 0, "the number `N` from \"consumer read --fenced\"; refused if another reader has come since")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		req.Seq, err = strconv.ParseUint(args[1], 10, 64)
 		if err != nil {

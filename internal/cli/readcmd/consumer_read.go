@@ -34,16 +34,27 @@ with --json in a line whose "kind" is "restoration" and that has "drop_from" and
 	}
 	cmd.Flags().BoolVarP(&r.follow, "follow", "f", false, "go on with new facts and erasures")
 	cmd.Flags().BoolVar(&r.payloads, "payloads", false, "include the payloads")
+	cmd.Flags().BoolVar(&r.fenced, "fenced", false, "print first a reader's number, without which no acknowledgement is taken meanwhile")
 	return cmdline.WithOneArg(cmd, r.run)
 }
 
 type consumerReader struct {
-	out              *terminal.Terminal
-	conn             *connect.Connection
-	follow, payloads bool
+	out                      *terminal.Terminal
+	conn                     *connect.Connection
+	follow, payloads, fenced bool
 
-	damaged                         int
-	connected, restored, nameErased bool
+	// reader is 0 until the daemon has answered.
+	reader               uint64
+	damaged              int
+	restored, nameErased bool
+}
+
+// noteJSON is a line that is no entry. It has no seq, so that a script cannot acknowledge it by mistake.
+type noteJSON struct {
+	Kind     string `json:"kind"`
+	DropFrom uint64 `json:"drop_from,omitzero"`
+	Reader   uint64 `json:"reader,omitzero"`
+	Origin   string `json:"origin"`
 }
 
 // run takes an interrupt for a follower's usual end.
@@ -53,7 +64,7 @@ func (r *consumerReader) run(ctx context.Context, name string) error {
 		if r.follow && ctx.Err() != nil {
 			return damageError(r.damaged)
 		}
-		if !r.follow || !r.connected || status.Code(err) != codes.Unavailable {
+		if !r.follow || r.reader == 0 || status.Code(err) != codes.Unavailable {
 			return errors.Join(damageError(r.damaged), err)
 		}
 		select {
@@ -65,13 +76,12 @@ func (r *consumerReader) run(ctx context.Context, name string) error {
 
 func (r *consumerReader) readOnce(ctx context.Context, name string) error {
 	req := &lacunav1.ReadConsumerRequest{
-		Tenant: r.conn.Tenant, Name: name, Payloads: r.payloads, UntilCaughtUp: !r.follow, HandlesRestore: true, Unfenced: true,
+		Tenant: r.conn.Tenant, Name: name, Payloads: r.payloads, UntilCaughtUp: !r.follow, HandlesRestore: true, Unfenced: !r.fenced,
 	}
 	for response, err := range lacunav1.Responses(ctx, r.conn.Consumers().ReadConsumer, req) {
 		if err != nil {
 			return err
 		}
-		r.connected = true
 		if err := r.print(ctx, name, response); err != nil {
 			return err
 		}
@@ -84,10 +94,17 @@ func (r *consumerReader) readOnce(ctx context.Context, name string) error {
 
 func (r *consumerReader) print(ctx context.Context, name string, response *lacunav1.ReadConsumerResponse) error {
 	origin := response.GetOrigin()
+	if r.fenced && response.GetReader() != r.reader {
+		line := noteJSON{Kind: "reader", Reader: response.GetReader(), Origin: origin}
+		if err := r.out.PrintResult(line, "reader %d\n", line.Reader); err != nil {
+			return err
+		}
+	}
+	r.reader = response.GetReader()
 	if response.DropFrom != nil {
 		r.restored = true
 		r.out.Noticef("The ledger was restored: drop what you have from seq %d on, before you acknowledge anything.", response.GetDropFrom())
-		line := map[string]any{"kind": "restoration", "drop_from": response.GetDropFrom(), "origin": origin}
+		line := noteJSON{Kind: "restoration", DropFrom: response.GetDropFrom(), Origin: origin}
 		if err := r.out.PrintResult(line, "restored: drop from seq %d\n", response.GetDropFrom()); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package tenant
 
 import (
 	"context"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,7 +19,8 @@ var (
 )
 
 func (s *Set) startConsumers(t *Tenant) {
-	t.Consumers = consumers.New(t.Ledger.State, t.Ledger.Writer, consumers.Options{Path: s.Dir.PositionsPath(t.Name), Disk: s.Disk, Log: t.log})
+	o := consumers.Options{Path: filepath.Join(s.Dir.TenantDir(t.Name), consumers.FileName), Disk: s.Disk, Log: t.log}
+	t.Consumers = consumers.New(t.Ledger.State, t.Ledger.Writer, o)
 	t.repeat(positionsFailed, func(ctx context.Context) (time.Duration, error) { return savePause, t.Consumers.Save(ctx) })
 	t.onClose(func() error {
 		// It costs only a repeat of some entries, so a full disk is no reason for a stop to fail.

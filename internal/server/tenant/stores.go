@@ -79,6 +79,7 @@ func (s *Set) startSnapshots(t *Tenant) (err error) {
 	o.Tenant = t.Name
 	o.Log = t.log
 	o.MayWrite = t.folder.maySnapshot
+	o.Positions = t.Consumers.Positions
 	t.Snapshots, err = snapshot.New(t.Ledger, o)
 	if err != nil {
 		return err

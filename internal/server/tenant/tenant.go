@@ -87,13 +87,13 @@ func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 	if err := t.startWitnesses(); err != nil {
 		return err
 	}
+	s.startConsumers(t)
 	if err := errors.Join(s.startTiering(t), s.startPublishing(t), s.startSnapshots(t)); err != nil {
 		return err
 	}
 	s.startEraser(t)
 	s.startKeys(t)
 	t.startApprovals()
-	s.startConsumers(t)
 	if isNew && anew {
 		return s.retireEarlierStore(t)
 	}
