@@ -49,6 +49,8 @@ type site struct {
 	options consumers.Options
 	l       *ledger.Ledger
 	eraser  *erasure.Eraser
+	// damaged spares the ledger its verification.
+	damaged bool
 }
 
 func newSite(t *testing.T) *site {
@@ -70,7 +72,12 @@ func (s *site) reload() { s.Book = consumers.New(s.l.State, s.l.Writer, s.option
 
 func (s *site) close() {
 	s.eraser.Close()
-	ledgertest.Close(s.t, s.l)
+	if !s.damaged {
+		ledgertest.Verify(s.t, s.l)
+	}
+	if err := s.l.Close(); err != nil {
+		s.t.Error(err)
+	}
 }
 
 func (s *site) create(name string, f *filter) {
