@@ -208,7 +208,9 @@ func TestAReaderAcknowledgesOnlyWhatItWasSent(t *testing.T) {
 	fact := s.append("loan")
 	f := s.follow(&lacunav1.ReadConsumerRequest{Name: "c", UntilCaughtUp: true})
 	reader := (<-f.responses).GetReader()
-	<-f.ended
+	if err := <-f.ended; err != nil {
+		t.Fatal(err)
+	}
 	seq := s.erase(&target{Facts: []uint64{fact}})
 	if _, err := s.ack("c", seq, reader); err == nil {
 		t.Error("it confirmed an erasure that it never saw")
@@ -422,7 +424,9 @@ func TestARewindEndsAReaderThatHasPassedIt(t *testing.T) {
 	if _, err := s.ack("c", passed.GetThrough(), passed.GetReader()); !errors.Is(err, consumers.ErrReplaced) {
 		t.Errorf("an acknowledgement past the fact that it missed: %v", err)
 	}
-	<-f.ended
+	if err := <-f.ended; !errors.Is(err, consumers.ErrReplaced) {
+		t.Errorf("the reader ended with %v", err)
+	}
 	s.wantSent("c", back)
 }
 
