@@ -108,7 +108,8 @@ func basicRows() []*row {
 		{name: "batch-personal", unit: "facts/s", lacuna: personalBatches, baseline: batch1000, must: times(0.6, batch1000.name)},
 		{name: "cycle", unit: "cycles/s", lacuna: cycle, baseline: append1, must: times(0.5, append1.name)},
 		{name: "replay", unit: "facts/s", ground: prepared, lacuna: replay, baseline: batch1000, must: times(2, batch1000.name)},
-		{name: "catch-up", unit: "facts/s", ground: copied, lacuna: catchUp, baseline: batch1000},
+		// A consumer that is slower than the fastest writers could never catch up.
+		{name: "catch-up", unit: "facts/s", ground: copied, lacuna: catchUp, baseline: batch1000, must: times(1, batch1000.name)},
 		{name: "import", unit: "facts/s", lacuna: importFile, baseline: batch1000, must: times(0.7, batch1000.name)},
 		{name: "subscribe", unit: microseconds, lowerIsBetter: true, lacuna: subscribe, baseline: append1, must: times(3, append1.name)},
 		{name: "erase-1", unit: microseconds, lowerIsBetter: true, ground: copied, lacuna: eraseOne, baseline: append1, must: times(30, append1.name)},
