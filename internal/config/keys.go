@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,8 +22,7 @@ type Keys struct {
 	RotateAfter Duration `yaml:"rotate_after"`
 }
 
-// ValidateKeys is the part of [Config.Validate] that a restore needs too. A certificate
-// calls earlier copies of the keys dead only because the root is in no folder that is copied with them.
+// ValidateKeys is the part of [Config.Validate] that a restore needs too.
 func (c Config) ValidateKeys(data string) error {
 	root := c.Keys.Root
 	switch {
@@ -30,12 +31,33 @@ func (c Config) ValidateKeys(data string) error {
 	case root == "":
 		return nil
 	case strings.HasPrefix(root, vault.Scheme):
-		_, err := vault.Mount(root)
-		return under("keys.root", err)
+		if _, err := vault.Mount(root); err != nil {
+			return under("keys.root", err)
+		}
 	case strings.Contains(root, "://"):
 		return errors.New("keys.root must be a folder or vault://MOUNT")
 	}
+	return c.CheckRootApart(data, root)
+}
+
+// CheckRootApart takes the home of a root outside the keys folder. A certificate calls earlier copies
+// dead only because they hold neither the root nor the keys half of a snapshot store, which needs no root.
+func (c Config) CheckRootApart(data, root string) error {
 	taken := places{"the data folder": data, "the keys folder": c.Dir(data).KeysRoot()}
+	for _, name := range slices.Sorted(maps.Keys(c.Tenants)) {
+		snapshots := c.Tenants[name].Snapshots
+		secrets := cmp.Or(snapshots.Keys, snapshots.Store)
+		if secrets == "" || bucket.IsRemote(secrets) {
+			continue
+		}
+		advice := "no rotation reaches a copy of it, so give it a place outside that folder"
+		if err := maps.Clone(taken).take(bucket.Access{}, "the snapshot store of tenant "+name, secrets, advice); err != nil {
+			return err
+		}
+	}
+	if strings.HasPrefix(root, vault.Scheme) {
+		return nil
+	}
 	for name, t := range c.Tenants {
 		maps.Copy(taken, t.stores(name))
 		taken["the deletion ledger of tenant "+name] = t.DeletionLedger.Path

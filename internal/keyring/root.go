@@ -24,6 +24,8 @@ type Roots struct {
 	Home rootkey.Home
 	// Find returns the home that a table names, if that is not Home. Without it, only a folder is found.
 	Find func(home string) (rootkey.Home, error)
+	// CheckApart, if set, fails for a home that a table names if the end of a version there would not end the copies of the folders.
+	CheckApart func(home string) error
 }
 
 // homeName returns what a table says of a home. Nil stands for the keys folder, whose path may change.
@@ -160,6 +162,26 @@ func (k *Keyring) CheckRoot(ctx context.Context) error {
 	defer k.changing.Unlock()
 	_, err := k.checkRoot(ctx)
 	return err
+}
+
+// CheckWrap fails if the root refuses to wrap a new key, as one does that may have left its key service. It changes nothing.
+func (k *Keyring) CheckWrap(ctx context.Context) error {
+	k.changing.Lock()
+	defer k.changing.Unlock()
+	t := k.table.Load()
+	if !t.HasRoot() {
+		return nil
+	}
+	_, err := wrap(ctx, k.options.rootIn(k.home, t.Root), pagekeys.NewKey())
+	return err
+}
+
+// checkApart looks at the root's own place, which need not be the configured one, and may have changed since the start.
+func (k *Keyring) checkApart() error {
+	if k.home == nil || k.options.Roots.CheckApart == nil {
+		return nil
+	}
+	return k.options.Roots.CheckApart(k.home.String())
 }
 
 // checkOwnRoot is checkRoot for a caller that is about to destroy something of the root.

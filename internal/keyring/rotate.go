@@ -65,6 +65,9 @@ func (k *Keyring) Rotate(ctx context.Context) (Rotated, error) {
 	if err != nil {
 		return Rotated{}, err
 	}
+	if err := errors.Join(k.checkApart(), k.checkNoTwin(ctx)); err != nil {
+		return Rotated{}, err
+	}
 	p, err := k.prepare(ctx)
 	if err != nil {
 		return Rotated{}, err
@@ -117,9 +120,14 @@ func (k *Keyring) Detach(ctx context.Context) (Rotated, error) {
 func (k *Keyring) move(ctx context.Context, home rootkey.Home, ownsRoot bool) (Rotated, error) {
 	old := k.table.Load()
 	oldRoot := k.options.rootIn(k.home, old.Root)
+	wasApart := k.checkApart() == nil
+	var twin rootkey.Root
 	var rootLeft error
 	if ownsRoot && old.Home != "" {
 		_, rootLeft = k.checkOwnRoot(ctx)
+		if rootLeft == nil {
+			twin, rootLeft = k.twin(ctx)
+		}
 	}
 	p, err := k.prepareWithoutVersion(ctx)
 	if err != nil {
@@ -136,7 +144,12 @@ func (k *Keyring) move(ctx context.Context, home rootkey.Home, ownsRoot bool) (R
 		return Rotated{}, err
 	}
 	if ownsRoot && old.Home != "" && rootLeft == nil {
-		rootLeft = k.destroyEarlierRoot(ctx, oldRoot, old.FirstProtected)
+		rootLeft = k.destroyEarlierRoot(ctx, oldRoot, twin)
+		if rootLeft == nil && wasApart {
+			// The copies made under that root have died with it, so the secrets that it protected count as protected again.
+			// If this is not stored now, a later table has it, and until then a start only claims less.
+			_ = k.changeTable(func(t *pagekeys.Table) { t.FirstProtected = old.FirstProtected })
+		}
 	}
 	if rootLeft != nil {
 		rootLeft = fmt.Errorf("the earlier root %s was not destroyed: %w", oldRoot, rootLeft)
@@ -144,18 +157,16 @@ func (k *Keyring) move(ctx context.Context, home rootkey.Home, ownsRoot bool) (R
 	return Rotated{Pages: len(p.live) + len(p.empty), Status: k.Status(), RootLeft: rootLeft}, nil
 }
 
-// destroyEarlierRoot ends a move from a root outside the keys folder. The copies made under
-// that root die with it, so the secrets that it protected count as protected again.
-func (k *Keyring) destroyEarlierRoot(ctx context.Context, root rootkey.Root, firstProtected chain.BlobNumber) error {
+// destroyEarlierRoot ends a move from a root outside the keys folder. Its twin may be nil.
+func (k *Keyring) destroyEarlierRoot(ctx context.Context, root, twin rootkey.Root) error {
 	if _, err := k.checkOwnRoot(ctx); err != nil {
 		return err
 	}
-	if err := root.Destroy(ctx); err != nil {
-		return err
+	err := root.Destroy(ctx)
+	if twin != nil {
+		err = errors.Join(err, twin.Destroy(ctx))
 	}
-	// If this is not stored now, a later table has it, and until then a start only claims less.
-	_ = k.changeTable(func(t *pagekeys.Table) { t.FirstProtected = firstProtected })
-	return nil
+	return err
 }
 
 // prepare leaves every page on one side only, under a table that is durable, and plans the next.

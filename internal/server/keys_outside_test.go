@@ -184,3 +184,22 @@ func TestALedgerMovesToVaultAndBack(t *testing.T) {
 		}
 	}
 }
+
+func TestAMoveReplacesARootThatMayHaveLeftVault(t *testing.T) {
+	vault := vaulttest.Start(t)
+	d := startWithRoot(t, vaulttest.Setting)
+	admin := httpAs(t, d, d.AdminToken)
+	for _, setting := range []string{"exportable", "allow_plaintext_backup"} {
+		erasure := appendAndErase(t, d)
+		id := admin.want(http.StatusOK, "GET", "keys", "").field("root")[:32]
+		vault.Write(t, "lacuna/keys/lacuna-"+id+"/config", map[string]any{setting: true})
+		admin.want(http.StatusBadRequest, "POST", "keys/rotate", "{}")
+		if moved := admin.want(http.StatusOK, "POST", "keys/move", "{}"); !strings.Contains(moved.field("root_left"), id) {
+			t.Fatalf("with %s set, the move gave %s", setting, moved.body)
+		}
+		admin.want(http.StatusOK, "POST", "keys/rotate", "{}")
+		if copies := earlierCopies(admin, erasure); copies != certificate.CopiesPartlyDead {
+			t.Errorf("with %s set, earlier copies are %s", setting, copies)
+		}
+	}
+}

@@ -106,6 +106,7 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("keys.root: %w", err)
 	}
+	homes.CheckApart = func(root string) error { return o.Config.CheckRootApart(o.Data, root) }
 	s := &Server{
 		options: o, dir: o.Config.Dir(o.Data), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 		homes: homes, failed: make(chan error, 1),

@@ -56,7 +56,7 @@ func (t *Tenant) keyWarnings(keys keyring.Status) []string {
 	case !keys.Outside:
 		return []string{"The root key is in the keys folder. A volume snapshot, a file backup or a disk's old blocks hold it too, " +
 			"and undo every later erasure whatever is rotated. Set keys.root to a place that is not copied, and run `lacuna keys move`."}
-	case t.Rotator.FirstProtected() > 0:
+	case t.Rotator.FirstProtected() > 1: // blobs are numbered from 1
 		return []string{fmt.Sprintf("Copies of the keys from before an upgrade, a move of the root or a restore do not need this root. "+
 			"They open the blobs before number %d whatever is rotated, so destroy them by other means.", t.Rotator.FirstProtected())}
 	}
@@ -79,6 +79,9 @@ func (t *Tenant) RotateKeys(ctx context.Context, by chain.Principal) (*lacunav1.
 func (t *Tenant) MoveKeys(ctx context.Context, by chain.Principal) (*lacunav1.MoveKeysResponse, error) {
 	response := new(lacunav1.MoveKeysResponse)
 	failure := t.checkRoot(ctx)
+	if failure == nil {
+		failure = t.Ledger.Keys().CheckWrap(ctx)
+	}
 	keys := t.Ledger.Keys().Status()
 	if keys.Configured && errors.Is(failure, rootkey.ErrUnavailable) {
 		return nil, keysRefusal("move the keys", failure)
