@@ -135,6 +135,7 @@ const (
 	KindConsumer     Kind = "consumer"
 	KindConfirmation Kind = "confirmation"
 	KindDismissal    Kind = "dismissal"
+	KindAccessDigest Kind = "access_digest"
 )
 
 func (e *Entry) format() uint32 { return cmp.Or(e.Format, Format) }

@@ -5,7 +5,7 @@ import "fmt"
 // Damage is a kind of finding.
 type Damage string
 
-// What a verifier can find. Four need a [Trust] or a key, and the last five the ledger's files.
+// What a verifier can find. Four need a [Trust] or a key, and the last six the ledger's files.
 const (
 	DamageMalformed   Damage = "malformed-entry"
 	DamageUnsupported Damage = "unsupported-version"
@@ -23,6 +23,7 @@ const (
 	DamageMissingBlob Damage = "missing-blob"
 	DamageSecret      Damage = "surviving-secret"
 	DamageStore       Damage = "damaged-store"
+	DamageAccessLog   Damage = "damaged-access-log"
 )
 
 // Finding is one thing wrong with a ledger. It never holds erasable content.

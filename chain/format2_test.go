@@ -137,6 +137,14 @@ func (o *operator) rotate(rotation *entryv1.Rotation) {
 	o.record(&entryv1.Record{Kind: &entryv1.Record_Rotation{Rotation: rotation}})
 }
 
+func (o *operator) digestAccesses() *entryv1.AccessDigest {
+	digest := &entryv1.AccessDigest{
+		Day: timestamppb.New(epoch), Origin: "example.org/ledger", Segments: 24, Digest: make([]byte, 32), ExpiresAt: timestamppb.New(epoch),
+	}
+	o.record(&entryv1.Record{Kind: &entryv1.Record_AccessDigest{AccessDigest: digest}})
+	return digest
+}
+
 func (o *operator) last() *chain.Entry { return o.entries[len(o.entries)-1] }
 
 func (o *operator) completeLast() { o.complete(uint64(o.last().ErasureSeq())) }
@@ -198,6 +206,7 @@ func inFormat2(o *operator) *operator {
 
 	o.consume()
 	o.rotate(&entryv1.Rotation{Through: uint64(len(o.entries)), Outside: true, FirstProtectedBlob: 3})
+	o.digestAccesses()
 
 	o.restore(len(o.entries), "example.org/ledger/3")
 	o.erase(closing).Approval = &entryv1.Approval{By: approver.Proto()}

@@ -97,6 +97,9 @@ var malformedIn2 = []malformation{
 		o.erase().Approval = anApproval
 		o.last().Record.GetErasure().First = 1
 	}},
+	{"a short digest of the access log", func(o *operator, _ *chain.Fact) { o.digestAccesses().Digest = []byte{1} }},
+	{"a digest of no segment", func(o *operator, _ *chain.Fact) { o.digestAccesses().Segments = 0 }},
+	{"a digest of no day", func(o *operator, _ *chain.Fact) { o.digestAccesses().Day = nil }},
 	{"owed for no cause", func(o *operator, _ *chain.Fact) { o.erase().Owed = []*entryv1.Owed{{Seq: 1}} }},
 	{"owed as a fact and a blob", func(o *operator, f *chain.Fact) {
 		o.erase().Owed = []*entryv1.Owed{{Seq: 1, Blob: f.Actor.Proto(), Cause: 1}}
@@ -118,6 +121,7 @@ var malformedIn1 = []malformation{
 	{"a request", func(o *operator, _ *chain.Fact) { o.ask(anErasure()) }},
 	{"a rejection", func(o *operator, _ *chain.Fact) { o.reject(1) }},
 	{"a rotation", func(o *operator, _ *chain.Fact) { o.rotate(&entryv1.Rotation{Through: 1}) }},
+	{"a digest of the access log", func(o *operator, _ *chain.Fact) { o.digestAccesses() }},
 	{"a partial erasure", func(o *operator, _ *chain.Fact) { o.eraseZoe(1) }},
 	{"a shredded stream name", func(o *operator, f *chain.Fact) { o.erase().Named = refs(f.StreamName) }},
 	{"something owed", func(o *operator, _ *chain.Fact) { o.erase().Owed = []*entryv1.Owed{{Seq: 1, Cause: 1}} }},

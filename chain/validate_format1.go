@@ -13,7 +13,7 @@ func needsFormat2(e *Entry) bool {
 	}
 	r := e.Record
 	switch e.Kind() {
-	case KindUpgrade, KindExtension, KindRepeal, KindRequest, KindRejection, KindRotation:
+	case KindUpgrade, KindExtension, KindRepeal, KindRequest, KindRejection, KindRotation, KindAccessDigest:
 		return true
 	case KindConsumer, KindConfirmation, KindDismissal:
 		return true

@@ -64,6 +64,12 @@ func (v *validator) record(r *entryv1.Record) {
 		v.location("data", kind.Store.GetData())
 	case *entryv1.Record_Snapshot:
 		v.required("id", kind.Snapshot.GetId())
+	case *entryv1.Record_AccessDigest:
+		v.check(kind.AccessDigest.GetDay().IsValid(), "day", "is not a valid time")
+		v.required("origin", kind.AccessDigest.GetOrigin())
+		v.check(kind.AccessDigest.GetSegments() != 0, "segments", "is required")
+		v.check(len(kind.AccessDigest.GetDigest()) == len(Digest{}), "digest", "is not 32 bytes")
+		v.check(kind.AccessDigest.GetExpiresAt().IsValid(), "expires_at", "is not a valid time")
 	case *entryv1.Record_Restoration:
 		v.key(kind.Restoration.GetOrigin(), kind.Restoration.GetKey())
 		v.check(kind.Restoration.GetFirstBlob() != 0, "first_blob", "is required")

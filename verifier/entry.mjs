@@ -22,7 +22,7 @@ const FIELDS = {
     retention:Retention upload:Upload expiry:Expiry credential:Credential revocation:Revocation export:Export store:Store
     retirement:Retirement snapshot:Snapshot restoration:Restoration
     | upgrade:Upgrade extension:Extension repeal:Repeal request:Request rejection:Rejection rotation:Rotation
-    25=consumer:Consumer confirmation:Confirmation dismissal:Dismissal`,
+    access_digest:AccessDigest consumer:Consumer confirmation:Confirmation dismissal:Dismissal`,
   Opening: 'ledger_id:bytes! origin:text! key:string!',
   Erasure: `first:uint remaining:uint target:uint cascade:bool policy:text decided_by:Principal! entries:[]Erased
     uncited:[]BlobRef named:[]BlobRef surviving:[]uint withheld:[]Withheld
@@ -57,6 +57,7 @@ const FIELDS = {
     valid_from:Time valid_to:Time recorded_from:Time recorded_to:Time`,
   Confirmation: 'consumer:uint erasures:[]uint through:uint',
   Dismissal: 'consumer:uint',
+  AccessDigest: 'day:Time! origin:text! segments:uint! digest:bytes! expires_at:Time!',
   Approval: 'request:uint by:Principal!',
   Owed: 'seq:uint cascade_from:uint parts:[]uint blob:BlobRef cause:uint!',
 };
@@ -128,6 +129,7 @@ const VALID = {
   ConsumerFilter: (f) => f.names.every(anyName) && f.types.every(Boolean),
   Confirmation: (c) => ascending(c.erasures),
   Upload: (u) => content(u.blob),
+  AccessDigest: (a) => a.digest.length === 32,
   Credential: (c) => c.token_hash.length === 32,
   Export: (x) => one(x.subject, x.stream, x.disclosed, x.stream_name),
   Store: (s) => Math.max(Buffer.byteLength(s.keys), Buffer.byteLength(s.data)) <= 1024,

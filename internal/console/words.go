@@ -170,6 +170,8 @@ func summary(record *entryv1.Record) string {
 		return fmt.Sprintf("Retention rule %d was removed", r.Repeal.GetRule())
 	case *entryv1.Record_Request:
 		return "Approval was asked for"
+	case *entryv1.Record_AccessDigest:
+		return "The digest of the access log for " + r.AccessDigest.GetDay().AsTime().Format(time.DateOnly)
 	case *entryv1.Record_Rejection:
 		if r.Rejection.GetExpired() {
 			return fmt.Sprintf("Request %d expired", r.Rejection.GetRequest())

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 )
@@ -48,6 +49,9 @@ func Record(r *entryv1.Record) string {
 			root = "outside the keys folder"
 		}
 		return fmt.Sprintf("of the keys, for the erasures before entry %d, with the root %s", kind.Rotation.GetThrough(), root)
+	case *entryv1.Record_AccessDigest:
+		day := kind.AccessDigest.GetDay().AsTime().Format(time.DateOnly)
+		return fmt.Sprintf("of the access log for %s, in %s", day, Counted(kind.AccessDigest.GetSegments(), "segment"))
 	case *entryv1.Record_Upgrade:
 		return "to format 2, from this entry on"
 	}

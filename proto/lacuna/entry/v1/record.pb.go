@@ -492,6 +492,7 @@ type Record struct {
 	//	*Record_Request
 	//	*Record_Rejection
 	//	*Record_Rotation
+	//	*Record_AccessDigest
 	//	*Record_Consumer
 	//	*Record_Confirmation
 	//	*Record_Dismissal
@@ -740,6 +741,15 @@ func (x *Record) GetRotation() *Rotation {
 	return nil
 }
 
+func (x *Record) GetAccessDigest() *AccessDigest {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_AccessDigest); ok {
+			return x.AccessDigest
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetConsumer() *Consumer {
 	if x != nil {
 		if x, ok := x.Kind.(*Record_Consumer); ok {
@@ -855,6 +865,10 @@ type Record_Rotation struct {
 	Rotation *Rotation `protobuf:"bytes,23,opt,name=rotation,proto3,oneof"`
 }
 
+type Record_AccessDigest struct {
+	AccessDigest *AccessDigest `protobuf:"bytes,24,opt,name=access_digest,json=accessDigest,proto3,oneof"`
+}
+
 type Record_Consumer struct {
 	Consumer *Consumer `protobuf:"bytes,25,opt,name=consumer,proto3,oneof"`
 }
@@ -908,6 +922,8 @@ func (*Record_Request) isRecord_Kind() {}
 func (*Record_Rejection) isRecord_Kind() {}
 
 func (*Record_Rotation) isRecord_Kind() {}
+
+func (*Record_AccessDigest) isRecord_Kind() {}
 
 func (*Record_Consumer) isRecord_Kind() {}
 
@@ -2507,6 +2523,87 @@ func (x *Rotation) GetFirstProtectedBlob() uint64 {
 	return 0
 }
 
+// The digest of one day of the access log. Each segment has a random salt, which goes when it expires.
+type AccessDigest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The midnight, in UTC, at which the day begins.
+	Day *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=day,proto3" json:"day,omitempty"`
+	// The origin that the segments were written under. The day of a restore has a digest for each.
+	Origin   string `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	Segments uint64 `protobuf:"varint,3,opt,name=segments,proto3" json:"segments,omitempty"`
+	// BLAKE3 of the segments' hashes, in the order of their names.
+	Digest []byte `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Until then, every one of them is kept.
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AccessDigest) Reset() {
+	*x = AccessDigest{}
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AccessDigest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AccessDigest) ProtoMessage() {}
+
+func (x *AccessDigest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AccessDigest.ProtoReflect.Descriptor instead.
+func (*AccessDigest) Descriptor() ([]byte, []int) {
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *AccessDigest) GetDay() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Day
+	}
+	return nil
+}
+
+func (x *AccessDigest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *AccessDigest) GetSegments() uint64 {
+	if x != nil {
+		return x.Segments
+	}
+	return 0
+}
+
+func (x *AccessDigest) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
+func (x *AccessDigest) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
 // Content that waits for a fact to cite it.
 type Upload struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2518,7 +2615,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2627,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[26]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2640,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{26}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Upload) GetBlob() *BlobRef {
@@ -2572,7 +2669,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2584,7 +2681,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[27]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2597,7 +2694,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{27}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Expiry) GetBlobs() []*BlobRef {
@@ -2628,7 +2725,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2640,7 +2737,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[28]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2653,7 +2750,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{28}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Credential) GetName() string {
@@ -2694,7 +2791,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[29]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2706,7 +2803,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[29]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2719,7 +2816,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{29}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Revocation) GetCredential() uint64 {
@@ -2745,7 +2842,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[30]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2757,7 +2854,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[30]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2770,7 +2867,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{30}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Export) GetSubject() uint64 {
@@ -2816,7 +2913,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[31]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2828,7 +2925,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[31]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2841,7 +2938,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{31}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Store) GetKeys() string {
@@ -2869,7 +2966,7 @@ type Retirement struct {
 
 func (x *Retirement) Reset() {
 	*x = Retirement{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[32]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2881,7 +2978,7 @@ func (x *Retirement) String() string {
 func (*Retirement) ProtoMessage() {}
 
 func (x *Retirement) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[32]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2894,7 +2991,7 @@ func (x *Retirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retirement.ProtoReflect.Descriptor instead.
 func (*Retirement) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{32}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Retirement) GetStore() uint64 {
@@ -2919,7 +3016,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[33]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2931,7 +3028,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[33]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2944,7 +3041,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{33}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Snapshot) GetStore() uint64 {
@@ -2994,7 +3091,7 @@ type Restoration struct {
 
 func (x *Restoration) Reset() {
 	*x = Restoration{}
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[34]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3006,7 +3103,7 @@ func (x *Restoration) String() string {
 func (*Restoration) ProtoMessage() {}
 
 func (x *Restoration) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_entry_v1_record_proto_msgTypes[34]
+	mi := &file_lacuna_entry_v1_record_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3019,7 +3116,7 @@ func (x *Restoration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoration.ProtoReflect.Descriptor instead.
 func (*Restoration) Descriptor() ([]byte, []int) {
-	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{34}
+	return file_lacuna_entry_v1_record_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Restoration) GetOrigin() string {
@@ -3075,7 +3172,7 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"digestOnly\"=\n" +
 	"\x06BlobId\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1b\n" +
-	"\tkey_check\x18\x02 \x01(\x06R\bkeyCheck\"\xca\v\n" +
+	"\tkey_check\x18\x02 \x01(\x06R\bkeyCheck\"\x90\f\n" +
 	"\x06Record\x120\n" +
 	"\x06reason\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x06reason\x121\n" +
 	"\arepeats\x18\x02 \x01(\v2\x17.lacuna.entry.v1.RepeatR\arepeats\x124\n" +
@@ -3108,7 +3205,8 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\x06repeal\x18\x14 \x01(\v2\x17.lacuna.entry.v1.RepealH\x00R\x06repeal\x124\n" +
 	"\arequest\x18\x15 \x01(\v2\x18.lacuna.entry.v1.RequestH\x00R\arequest\x12:\n" +
 	"\trejection\x18\x16 \x01(\v2\x1a.lacuna.entry.v1.RejectionH\x00R\trejection\x127\n" +
-	"\brotation\x18\x17 \x01(\v2\x19.lacuna.entry.v1.RotationH\x00R\brotation\x127\n" +
+	"\brotation\x18\x17 \x01(\v2\x19.lacuna.entry.v1.RotationH\x00R\brotation\x12D\n" +
+	"\raccess_digest\x18\x18 \x01(\v2\x1d.lacuna.entry.v1.AccessDigestH\x00R\faccessDigest\x127\n" +
 	"\bconsumer\x18\x19 \x01(\v2\x19.lacuna.entry.v1.ConsumerH\x00R\bconsumer\x12C\n" +
 	"\fconfirmation\x18\x1a \x01(\v2\x1d.lacuna.entry.v1.ConfirmationH\x00R\fconfirmation\x12:\n" +
 	"\tdismissal\x18\x1b \x01(\v2\x1a.lacuna.entry.v1.DismissalH\x00R\tdismissalB\x06\n" +
@@ -3235,7 +3333,14 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\bRotation\x12\x18\n" +
 	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x18\n" +
 	"\aoutside\x18\x02 \x01(\bR\aoutside\x120\n" +
-	"\x14first_protected_blob\x18\x03 \x01(\x04R\x12firstProtectedBlob\"q\n" +
+	"\x14first_protected_blob\x18\x03 \x01(\x04R\x12firstProtectedBlob\"\xc3\x01\n" +
+	"\fAccessDigest\x12,\n" +
+	"\x03day\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03day\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x1a\n" +
+	"\bsegments\x18\x03 \x01(\x04R\bsegments\x12\x16\n" +
+	"\x06digest\x18\x04 \x01(\fR\x06digest\x129\n" +
+	"\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"q\n" +
 	"\x06Upload\x12,\n" +
 	"\x04blob\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x04blob\x129\n" +
 	"\n" +
@@ -3323,7 +3428,7 @@ func file_lacuna_entry_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_lacuna_entry_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_lacuna_entry_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_lacuna_entry_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_lacuna_entry_v1_record_proto_goTypes = []any{
 	(Source)(0),                   // 0: lacuna.entry.v1.Source
 	(Sharing)(0),                  // 1: lacuna.entry.v1.Sharing
@@ -3355,16 +3460,17 @@ var file_lacuna_entry_v1_record_proto_goTypes = []any{
 	(*Confirmation)(nil),          // 27: lacuna.entry.v1.Confirmation
 	(*Dismissal)(nil),             // 28: lacuna.entry.v1.Dismissal
 	(*Rotation)(nil),              // 29: lacuna.entry.v1.Rotation
-	(*Upload)(nil),                // 30: lacuna.entry.v1.Upload
-	(*Expiry)(nil),                // 31: lacuna.entry.v1.Expiry
-	(*Credential)(nil),            // 32: lacuna.entry.v1.Credential
-	(*Revocation)(nil),            // 33: lacuna.entry.v1.Revocation
-	(*Export)(nil),                // 34: lacuna.entry.v1.Export
-	(*Store)(nil),                 // 35: lacuna.entry.v1.Store
-	(*Retirement)(nil),            // 36: lacuna.entry.v1.Retirement
-	(*Snapshot)(nil),              // 37: lacuna.entry.v1.Snapshot
-	(*Restoration)(nil),           // 38: lacuna.entry.v1.Restoration
-	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
+	(*AccessDigest)(nil),          // 30: lacuna.entry.v1.AccessDigest
+	(*Upload)(nil),                // 31: lacuna.entry.v1.Upload
+	(*Expiry)(nil),                // 32: lacuna.entry.v1.Expiry
+	(*Credential)(nil),            // 33: lacuna.entry.v1.Credential
+	(*Revocation)(nil),            // 34: lacuna.entry.v1.Revocation
+	(*Export)(nil),                // 35: lacuna.entry.v1.Export
+	(*Store)(nil),                 // 36: lacuna.entry.v1.Store
+	(*Retirement)(nil),            // 37: lacuna.entry.v1.Retirement
+	(*Snapshot)(nil),              // 38: lacuna.entry.v1.Snapshot
+	(*Restoration)(nil),           // 39: lacuna.entry.v1.Restoration
+	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
 }
 var file_lacuna_entry_v1_record_proto_depIdxs = []int32{
 	0,  // 0: lacuna.entry.v1.Principal.source:type_name -> lacuna.entry.v1.Source
@@ -3377,62 +3483,65 @@ var file_lacuna_entry_v1_record_proto_depIdxs = []int32{
 	17, // 7: lacuna.entry.v1.Record.hold:type_name -> lacuna.entry.v1.Hold
 	19, // 8: lacuna.entry.v1.Record.release:type_name -> lacuna.entry.v1.Release
 	20, // 9: lacuna.entry.v1.Record.retention:type_name -> lacuna.entry.v1.Retention
-	30, // 10: lacuna.entry.v1.Record.upload:type_name -> lacuna.entry.v1.Upload
-	31, // 11: lacuna.entry.v1.Record.expiry:type_name -> lacuna.entry.v1.Expiry
-	32, // 12: lacuna.entry.v1.Record.credential:type_name -> lacuna.entry.v1.Credential
-	33, // 13: lacuna.entry.v1.Record.revocation:type_name -> lacuna.entry.v1.Revocation
-	34, // 14: lacuna.entry.v1.Record.export:type_name -> lacuna.entry.v1.Export
-	35, // 15: lacuna.entry.v1.Record.store:type_name -> lacuna.entry.v1.Store
-	36, // 16: lacuna.entry.v1.Record.retirement:type_name -> lacuna.entry.v1.Retirement
-	37, // 17: lacuna.entry.v1.Record.snapshot:type_name -> lacuna.entry.v1.Snapshot
-	38, // 18: lacuna.entry.v1.Record.restoration:type_name -> lacuna.entry.v1.Restoration
+	31, // 10: lacuna.entry.v1.Record.upload:type_name -> lacuna.entry.v1.Upload
+	32, // 11: lacuna.entry.v1.Record.expiry:type_name -> lacuna.entry.v1.Expiry
+	33, // 12: lacuna.entry.v1.Record.credential:type_name -> lacuna.entry.v1.Credential
+	34, // 13: lacuna.entry.v1.Record.revocation:type_name -> lacuna.entry.v1.Revocation
+	35, // 14: lacuna.entry.v1.Record.export:type_name -> lacuna.entry.v1.Export
+	36, // 15: lacuna.entry.v1.Record.store:type_name -> lacuna.entry.v1.Store
+	37, // 16: lacuna.entry.v1.Record.retirement:type_name -> lacuna.entry.v1.Retirement
+	38, // 17: lacuna.entry.v1.Record.snapshot:type_name -> lacuna.entry.v1.Snapshot
+	39, // 18: lacuna.entry.v1.Record.restoration:type_name -> lacuna.entry.v1.Restoration
 	24, // 19: lacuna.entry.v1.Record.upgrade:type_name -> lacuna.entry.v1.Upgrade
 	18, // 20: lacuna.entry.v1.Record.extension:type_name -> lacuna.entry.v1.Extension
 	21, // 21: lacuna.entry.v1.Record.repeal:type_name -> lacuna.entry.v1.Repeal
 	22, // 22: lacuna.entry.v1.Record.request:type_name -> lacuna.entry.v1.Request
 	23, // 23: lacuna.entry.v1.Record.rejection:type_name -> lacuna.entry.v1.Rejection
 	29, // 24: lacuna.entry.v1.Record.rotation:type_name -> lacuna.entry.v1.Rotation
-	25, // 25: lacuna.entry.v1.Record.consumer:type_name -> lacuna.entry.v1.Consumer
-	27, // 26: lacuna.entry.v1.Record.confirmation:type_name -> lacuna.entry.v1.Confirmation
-	28, // 27: lacuna.entry.v1.Record.dismissal:type_name -> lacuna.entry.v1.Dismissal
-	2,  // 28: lacuna.entry.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
-	4,  // 29: lacuna.entry.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
-	11, // 30: lacuna.entry.v1.Erasure.entries:type_name -> lacuna.entry.v1.Erased
-	5,  // 31: lacuna.entry.v1.Erasure.uncited:type_name -> lacuna.entry.v1.BlobRef
-	5,  // 32: lacuna.entry.v1.Erasure.named:type_name -> lacuna.entry.v1.BlobRef
-	14, // 33: lacuna.entry.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
-	12, // 34: lacuna.entry.v1.Erasure.owed:type_name -> lacuna.entry.v1.Owed
-	13, // 35: lacuna.entry.v1.Erasure.approval:type_name -> lacuna.entry.v1.Approval
-	6,  // 36: lacuna.entry.v1.Erased.blobs:type_name -> lacuna.entry.v1.BlobId
-	5,  // 37: lacuna.entry.v1.Owed.blob:type_name -> lacuna.entry.v1.BlobRef
-	3,  // 38: lacuna.entry.v1.Owed.cause:type_name -> lacuna.entry.v1.Cause
-	4,  // 39: lacuna.entry.v1.Approval.by:type_name -> lacuna.entry.v1.Principal
-	16, // 40: lacuna.entry.v1.Completion.consumers:type_name -> lacuna.entry.v1.Recipient
-	5,  // 41: lacuna.entry.v1.Hold.subject:type_name -> lacuna.entry.v1.BlobRef
-	5,  // 42: lacuna.entry.v1.Hold.names:type_name -> lacuna.entry.v1.BlobRef
-	5,  // 43: lacuna.entry.v1.Extension.names:type_name -> lacuna.entry.v1.BlobRef
-	13, // 44: lacuna.entry.v1.Release.approval:type_name -> lacuna.entry.v1.Approval
-	13, // 45: lacuna.entry.v1.Retention.approval:type_name -> lacuna.entry.v1.Approval
-	13, // 46: lacuna.entry.v1.Repeal.approval:type_name -> lacuna.entry.v1.Approval
-	19, // 47: lacuna.entry.v1.Request.release:type_name -> lacuna.entry.v1.Release
-	20, // 48: lacuna.entry.v1.Request.retention:type_name -> lacuna.entry.v1.Retention
-	21, // 49: lacuna.entry.v1.Request.repeal:type_name -> lacuna.entry.v1.Repeal
-	39, // 50: lacuna.entry.v1.Request.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 51: lacuna.entry.v1.Consumer.filter:type_name -> lacuna.entry.v1.ConsumerFilter
-	5,  // 52: lacuna.entry.v1.ConsumerFilter.names:type_name -> lacuna.entry.v1.BlobRef
-	39, // 53: lacuna.entry.v1.ConsumerFilter.valid_from:type_name -> google.protobuf.Timestamp
-	39, // 54: lacuna.entry.v1.ConsumerFilter.valid_to:type_name -> google.protobuf.Timestamp
-	39, // 55: lacuna.entry.v1.ConsumerFilter.recorded_from:type_name -> google.protobuf.Timestamp
-	39, // 56: lacuna.entry.v1.ConsumerFilter.recorded_to:type_name -> google.protobuf.Timestamp
-	5,  // 57: lacuna.entry.v1.Upload.blob:type_name -> lacuna.entry.v1.BlobRef
-	39, // 58: lacuna.entry.v1.Upload.expires_at:type_name -> google.protobuf.Timestamp
-	5,  // 59: lacuna.entry.v1.Expiry.blobs:type_name -> lacuna.entry.v1.BlobRef
-	39, // 60: lacuna.entry.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	61, // [61:61] is the sub-list for method output_type
-	61, // [61:61] is the sub-list for method input_type
-	61, // [61:61] is the sub-list for extension type_name
-	61, // [61:61] is the sub-list for extension extendee
-	0,  // [0:61] is the sub-list for field type_name
+	30, // 25: lacuna.entry.v1.Record.access_digest:type_name -> lacuna.entry.v1.AccessDigest
+	25, // 26: lacuna.entry.v1.Record.consumer:type_name -> lacuna.entry.v1.Consumer
+	27, // 27: lacuna.entry.v1.Record.confirmation:type_name -> lacuna.entry.v1.Confirmation
+	28, // 28: lacuna.entry.v1.Record.dismissal:type_name -> lacuna.entry.v1.Dismissal
+	2,  // 29: lacuna.entry.v1.Erasure.target:type_name -> lacuna.entry.v1.Target
+	4,  // 30: lacuna.entry.v1.Erasure.decided_by:type_name -> lacuna.entry.v1.Principal
+	11, // 31: lacuna.entry.v1.Erasure.entries:type_name -> lacuna.entry.v1.Erased
+	5,  // 32: lacuna.entry.v1.Erasure.uncited:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 33: lacuna.entry.v1.Erasure.named:type_name -> lacuna.entry.v1.BlobRef
+	14, // 34: lacuna.entry.v1.Erasure.withheld:type_name -> lacuna.entry.v1.Withheld
+	12, // 35: lacuna.entry.v1.Erasure.owed:type_name -> lacuna.entry.v1.Owed
+	13, // 36: lacuna.entry.v1.Erasure.approval:type_name -> lacuna.entry.v1.Approval
+	6,  // 37: lacuna.entry.v1.Erased.blobs:type_name -> lacuna.entry.v1.BlobId
+	5,  // 38: lacuna.entry.v1.Owed.blob:type_name -> lacuna.entry.v1.BlobRef
+	3,  // 39: lacuna.entry.v1.Owed.cause:type_name -> lacuna.entry.v1.Cause
+	4,  // 40: lacuna.entry.v1.Approval.by:type_name -> lacuna.entry.v1.Principal
+	16, // 41: lacuna.entry.v1.Completion.consumers:type_name -> lacuna.entry.v1.Recipient
+	5,  // 42: lacuna.entry.v1.Hold.subject:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 43: lacuna.entry.v1.Hold.names:type_name -> lacuna.entry.v1.BlobRef
+	5,  // 44: lacuna.entry.v1.Extension.names:type_name -> lacuna.entry.v1.BlobRef
+	13, // 45: lacuna.entry.v1.Release.approval:type_name -> lacuna.entry.v1.Approval
+	13, // 46: lacuna.entry.v1.Retention.approval:type_name -> lacuna.entry.v1.Approval
+	13, // 47: lacuna.entry.v1.Repeal.approval:type_name -> lacuna.entry.v1.Approval
+	19, // 48: lacuna.entry.v1.Request.release:type_name -> lacuna.entry.v1.Release
+	20, // 49: lacuna.entry.v1.Request.retention:type_name -> lacuna.entry.v1.Retention
+	21, // 50: lacuna.entry.v1.Request.repeal:type_name -> lacuna.entry.v1.Repeal
+	40, // 51: lacuna.entry.v1.Request.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 52: lacuna.entry.v1.Consumer.filter:type_name -> lacuna.entry.v1.ConsumerFilter
+	5,  // 53: lacuna.entry.v1.ConsumerFilter.names:type_name -> lacuna.entry.v1.BlobRef
+	40, // 54: lacuna.entry.v1.ConsumerFilter.valid_from:type_name -> google.protobuf.Timestamp
+	40, // 55: lacuna.entry.v1.ConsumerFilter.valid_to:type_name -> google.protobuf.Timestamp
+	40, // 56: lacuna.entry.v1.ConsumerFilter.recorded_from:type_name -> google.protobuf.Timestamp
+	40, // 57: lacuna.entry.v1.ConsumerFilter.recorded_to:type_name -> google.protobuf.Timestamp
+	40, // 58: lacuna.entry.v1.AccessDigest.day:type_name -> google.protobuf.Timestamp
+	40, // 59: lacuna.entry.v1.AccessDigest.expires_at:type_name -> google.protobuf.Timestamp
+	5,  // 60: lacuna.entry.v1.Upload.blob:type_name -> lacuna.entry.v1.BlobRef
+	40, // 61: lacuna.entry.v1.Upload.expires_at:type_name -> google.protobuf.Timestamp
+	5,  // 62: lacuna.entry.v1.Expiry.blobs:type_name -> lacuna.entry.v1.BlobRef
+	40, // 63: lacuna.entry.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_entry_v1_record_proto_init() }
@@ -3462,6 +3571,7 @@ func file_lacuna_entry_v1_record_proto_init() {
 		(*Record_Request)(nil),
 		(*Record_Rejection)(nil),
 		(*Record_Rotation)(nil),
+		(*Record_AccessDigest)(nil),
 		(*Record_Consumer)(nil),
 		(*Record_Confirmation)(nil),
 		(*Record_Dismissal)(nil),
@@ -3472,7 +3582,7 @@ func file_lacuna_entry_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_entry_v1_record_proto_rawDesc), len(file_lacuna_entry_v1_record_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
