@@ -69,6 +69,8 @@ type Options struct {
 	TokenSource func(context.Context) (string, error)
 	// Tenant is by default the credential's own.
 	Tenant string
+	// Purpose, if set, is stated with every call, and goes into the access log. It must be on the tenant's list.
+	Purpose string
 	// TLS is by default off on loopback, and elsewhere on with the system's roots.
 	TLS *tls.Config
 	// Plaintext turns that default off beyond loopback too, so the token crosses the network in the clear.
@@ -125,6 +127,12 @@ func Dial(addr string, o Options) (*Client, error) {
 		options = append(options, grpc.WithPerRPCCredentials(bearer(o.TokenSource)))
 	} else if o.Token != "" {
 		options = append(options, grpc.WithPerRPCCredentials(bearer(func(context.Context) (string, error) { return o.Token, nil })))
+	}
+	if o.Purpose != "" {
+		if err := lacunav1.CheckPurpose(o.Purpose); err != nil {
+			return nil, err
+		}
+		options = append(options, statePurpose(o.Purpose)...)
 	}
 	conn, err := grpc.NewClient("passthrough:///"+addr, options...)
 	if err != nil {

@@ -23,7 +23,7 @@ type DeepSummary struct {
 
 // VerifyDeep checks the chain, and with it every blob, every secret that should
 // be gone, the index and the stored Merkle tree. It overrides v's Node,
-// Inspect, Quick and UnsignedTail.
+// Quick and UnsignedTail.
 func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, error) {
 	blobs, err := s.OpenBlobs()
 	if err != nil {
@@ -32,7 +32,7 @@ func (s Source) VerifyDeep(ctx context.Context, v chain.Verifier) (DeepSummary, 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	d := &deepCheck{
-		Source: s, blobs: blobs, report: v.Report, fail: fail, sharedSeen: newSharedSeen(s.To),
+		Source: s, blobs: blobs, report: v.Report, inspectToo: v.Inspect, fail: fail, sharedSeen: newSharedSeen(s.To),
 		postings: newPostingsCheck(s), nodes: nodesCheck{chain: s.Chain},
 	}
 	v.Node = d.nodes.collector()
@@ -63,6 +63,8 @@ type deepCheck struct {
 	blobs  *blobstore.Store
 	report func(chain.Finding)
 	fail   context.CancelCauseFunc
+	// inspectToo is the caller's own, or nil.
+	inspectToo func([]*chain.Entry, *chain.Shreddings) []chain.Finding
 
 	sharedSeen sharedSeen
 	postings   *postingsCheck
@@ -80,6 +82,9 @@ func (d *deepCheck) find(f chain.Finding) {
 // inspect opens the blobs of some entries. The verifier calls it on several cores.
 func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings) (findings []chain.Finding) {
 	d.postings.add(entries)
+	if d.inspectToo != nil {
+		findings = d.inspectToo(entries, shreddings)
+	}
 	var opened uint64
 	for _, e := range entries {
 		var pieces openedPieces

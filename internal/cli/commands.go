@@ -51,6 +51,7 @@ func addCommands(root *cobra.Command, out *terminal.Terminal, conn *connect.Conn
 		auditcmd.ProveCommand(out, conn),
 		auditcmd.CheckCommand(out),
 		auditcmd.ExportCommand(out, conn),
+		auditcmd.AccessesCommand(out, conn),
 	)
 	addGroup("Forget",
 		forgetcmd.EraseCommand(out, conn),

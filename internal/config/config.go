@@ -40,6 +40,7 @@ type Config struct {
 // Tenant is one tenant's settings. The zero value is the default.
 type Tenant struct {
 	DeletionLedger DeletionLedger `yaml:"deletion_ledger"`
+	AccessLog      AccessLog      `yaml:"access_log"`
 	Snapshots      Snapshots      `yaml:"snapshots"`
 	Tiering        Tiering        `yaml:"tiering"`
 	Publish        Publish        `yaml:"publish"`
@@ -157,6 +158,7 @@ func (c Config) Validate(data string) error {
 			under(key, validateWitnesses(t.Witnesses)),
 			under(key, require(t.RequireApproval || t.ApprovalExpiry == 0, "approval_expiry needs require_approval: true")),
 			under(key+".deletion_ledger", t.DeletionLedger.validate()),
+			under(key+".access_log", t.AccessLog.validate()),
 			under(key+".snapshots", t.Snapshots.validate(c.S3.Access())),
 			under(key+".tiering", require(t.Tiering.Store != "" || t.Tiering == Tiering{}, "after and cache need a store")),
 			under(key+".publish", require(t.Publish.Store != "" || t.Publish.Every == 0, "every needs a store")))

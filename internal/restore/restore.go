@@ -14,6 +14,8 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/accesslog"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	"github.com/lacuna-ledger/lacuna/internal/state"
@@ -106,6 +108,9 @@ func (s Source) Restore(ctx context.Context, into ledger.Options, o Options) (_ 
 	r.target, err = ledger.BeginRestore(into, chain.LedgerID(id))
 	if err != nil {
 		return Restored{}, err
+	}
+	if err := accesslog.Restore(ctx, data, bucket.Folder{Disk: into.Disk, Dir: into.Dir}); err != nil {
+		return Restored{}, errors.Join(fmt.Errorf("restore the access log: %w", err), r.target.Abandon())
 	}
 	restored, err := r.run(ctx)
 	if err != nil {

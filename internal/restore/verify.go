@@ -3,8 +3,10 @@ package restore
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/accesslog"
 	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
@@ -15,8 +17,17 @@ import (
 // deep it checks that each is there, and needs no identity; nor does a copy of
 // the data half need a keys half then.
 func (s Source) Verify(ctx context.Context, v chain.Verifier, deep bool) (audit.DeepSummary, error) {
-	var summary audit.DeepSummary
-	err := s.verify(ctx, v, deep, &summary)
+	verifySnapshots := func(v chain.Verifier) (summary audit.DeepSummary, err error) {
+		err = s.verify(ctx, v, deep, &summary)
+		return summary, err
+	}
+	summary, err := accesslog.VerifyAfter(v, verifySnapshots, func(known *accesslog.Digests) ([]chain.Finding, error) {
+		data, err := snapstore.OpenHalf(s.Access, s.Store, snapstore.DataHalf)
+		if err != nil {
+			return nil, err
+		}
+		return accesslog.Verify(ctx, data, known, time.Now)
+	})
 	if errors.Is(err, snapstore.ErrDamaged) {
 		v.Report(chain.Finding{Damage: chain.DamageStore, Detail: err.Error()})
 		summary.Findings++

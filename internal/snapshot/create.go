@@ -78,6 +78,12 @@ func (k *Keeper) Create(ctx context.Context, who chain.Principal, progress func(
 	if err := group.Wait(); err != nil {
 		return Created{}, err
 	}
+	// This comes after the heading, so the store has the segments of every digest that the snapshot has.
+	if k.options.CopyAccesses != nil {
+		if err := k.options.CopyAccesses(ctx, data); err != nil {
+			return Created{}, fmt.Errorf("copy the access log to snapshot store %s: %w", store.Data, err)
+		}
+	}
 	c.Inventory.Damaged = int64(len(c.damaged))
 	// Blobs that were shredded meanwhile are in neither half, so the list must have their erasures.
 	if err := k.scrubAll(ctx, []snapstore.Store{store}); err != nil {

@@ -38,6 +38,8 @@ type Options struct {
 	MayWrite func() error
 	// Positions, if set, returns the consumers' positions for a snapshot to keep, or nil.
 	Positions func(context.Context) []byte
+	// CopyAccesses, if set, brings the access log in a data half up to date. One call ends before the next begins.
+	CopyAccesses func(context.Context, bucket.Bucket) error
 }
 
 // A recorder appends records, and shreds what they list.

@@ -6,6 +6,7 @@
 //	data/snapshots/ERA-SIZE    signed: a checkpoint, and whose it is
 //	data/ERA/FROM-TO           a segment: entries, each with the sealed blobs that it is first to cite
 //	data/ERA/large/NUMBER      the sealed bytes of a large blob
+//	data/access/TIME-ERA       a segment of the access log; package accesslog has its format
 //
 //	keys/manifests/ERA         signed: how far the rest of this half has come
 //	keys/records/ERA/PAGE      the erasures, holds, rules and other listed records that the manifest has no room for

@@ -18,6 +18,7 @@ func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 	var path string
 	var spellings lacunav1.Answer
 	var subjects, streams []string
+	var accesses bool
 	cmd := &cobra.Command{
 		Use:   "export --out FILE [--subject NAME… | --stream S…]",
 		Short: "Write the chain, or one subject's or stream's content, to a file",
@@ -35,6 +36,7 @@ func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 	cmd.Flags().StringArrayVar(&subjects, "subject", nil, "export the facts about `NAME`, with their content; repeat it for each name of the person")
 	cmd.Flags().Var(cmdline.AnswerFlag{Answer: &spellings}, "spellings", "the names that differ from NAME only in letter case")
 	cmd.Flags().StringArrayVar(&streams, "stream", nil, "export the facts of stream `S`, with their content; may be repeated")
+	cmd.Flags().BoolVar(&accesses, "accesses", false, "add who was given the subject's facts: to the page, and as FILE.accesses.jsonl")
 	_ = cmd.MarkFlagRequired("out")
 	cmd.MarkFlagsMutuallyExclusive("subject", "stream")
 	cmdline.RefuseBlank(cmd, "subject", "stream") // or an unset variable would turn one kind of export into the other
@@ -42,13 +44,16 @@ func ExportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 		if cmd.Flags().Changed("spellings") && len(subjects) == 0 {
 			return cmdline.Usagef("--spellings goes only with --subject")
 		}
+		if accesses && len(subjects) == 0 {
+			return cmdline.Usagef("--accesses goes only with --subject")
+		}
 		if len(subjects)+len(streams) == 0 {
 			return exportChain(ctx, out, conn, path)
 		}
 		req := &lacunav1.ExportFactsRequest{Tenant: conn.Tenant, Spellings: spellings}
 		req.Subject, req.Subjects = cmdline.OneOrMany(subjects)
 		req.Stream, req.Streams = cmdline.OneOrMany(streams)
-		return exportFacts(ctx, out, conn, path, req)
+		return exportFacts(ctx, out, conn, path, req, accesses)
 	})
 }
 

@@ -1,6 +1,7 @@
 package auditcmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -17,41 +18,55 @@ import (
 
 // exportSummary is what an export of facts wrote. Facts includes those that are damaged, shared or set apart.
 type exportSummary struct {
-	Out            string   `json:"out"`
-	HTML           string   `json:"html"`
-	Origin         string   `json:"origin"`
-	Export         uint64   `json:"export"`
-	Facts          uint64   `json:"facts"`
-	Damaged        uint64   `json:"damaged"`
-	Complete       bool     `json:"complete"`
-	Shared         uint64   `json:"shared"`
-	SetApart       []uint64 `json:"set_apart"`
-	OtherSpellings []string `json:"other_spellings"`
+	Out            string           `json:"out"`
+	HTML           string           `json:"html"`
+	Origin         string           `json:"origin"`
+	Export         uint64           `json:"export"`
+	Facts          uint64           `json:"facts"`
+	Damaged        uint64           `json:"damaged"`
+	Complete       bool             `json:"complete"`
+	Shared         uint64           `json:"shared"`
+	SetApart       []uint64         `json:"set_apart"`
+	OtherSpellings []string         `json:"other_spellings"`
+	Accesses       *accessesSummary `json:"accesses,omitzero"`
 }
 
 // exportFacts writes the facts of subjects or streams as JSON Lines and as a page, once the daemon has recorded that.
-func exportFacts(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, path string, req *lacunav1.ExportFactsRequest) error {
+func exportFacts(
+	ctx context.Context, out *terminal.Terminal, conn *connect.Connection, path string, req *lacunav1.ExportFactsRequest, accesses bool,
+) error {
 	replaced, err := filesToReplace(path)
 	if err != nil {
 		return err
 	}
 	summary := &exportSummary{Out: path, HTML: pagePath(path)}
 	err = writeBoth(summary.Out, summary.HTML, func(lines, html io.Writer) error {
-		return writeFacts(ctx, conn, req, lines, exportpage.New(html, req), summary)
+		page := exportpage.New(html, req)
+		err := writeFacts(ctx, conn, req, lines, page, summary)
+		if err == nil && accesses {
+			summary.Accesses, err = writeAccesses(ctx, conn, req, accessesPath(path), page)
+		}
+		return cmp.Or(err, page.End())
 	})
 	if err != nil {
 		return err
 	}
-	summary.Complete = summary.Damaged == 0
+	summary.Complete = summary.Damaged == 0 && !summary.Accesses.isDamaged()
 	err = out.PrintResult(summary, "Wrote %s to %s, and to %s for reading. An erasure cannot reach those files.\n",
 		present.Counted(summary.Facts, "fact"), terminal.Safe(summary.Out), terminal.Safe(summary.HTML))
 	for _, file := range replaced {
 		out.Noticef("Replaced the earlier %s.", terminal.Safe(file))
 	}
+	if earlier, _ := plainFileExists(accessesPath(path)); earlier && !accesses {
+		out.Noticef("%s is of an earlier export, and may be about someone else.", terminal.Safe(accessesPath(path)))
+	}
 	summary.printNotices(out)
-	if err == nil && !summary.Complete {
+	if err == nil && summary.Damaged > 0 {
 		return fmt.Errorf(`NOT COMPLETE: the files mark %s as "damaged", and lack what could not be read; `+
 			"`lacuna verify --deep` lists the damage", present.Counted(summary.Damaged, "fact"))
+	}
+	if err == nil && !summary.Complete {
+		return errLogDamaged
 	}
 	return err
 }
@@ -86,11 +101,15 @@ func writeFacts(
 			}
 		}
 	}
-	return page.End()
+	return nil
 }
 
 // printNotices tells the officer what is left for her to decide.
 func (s *exportSummary) printNotices(out *terminal.Terminal) {
+	if a := s.Accesses; a != nil {
+		out.Noticef("Wrote %s of the access log, and %s in it, to %s and to the page. They name those who read; see that they may be named.",
+			present.Counted(a.Lines, "line"), present.Counted(a.Gaps, "gap"), terminal.Safe(a.Out))
+	}
 	for _, spelling := range s.OtherSpellings {
 		out.Noticef("Left out, though it differs only in letter case: %q. If that is the same person, add --spellings take.", spelling)
 	}

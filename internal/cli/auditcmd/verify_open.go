@@ -8,10 +8,13 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/accesslog"
 	"github.com/lacuna-ledger/lacuna/internal/audit"
+	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
@@ -123,7 +126,11 @@ func openFolder(out *terminal.Terminal, conn *connect.Connection, o verifyOption
 		if err := o.useTier(files, conn.Tenant); err != nil {
 			return audit.DeepSummary{}, err
 		}
-		return files.VerifyStopped(ctx, v)
+		return accesslog.VerifyAfter(v,
+			func(v chain.Verifier) (audit.DeepSummary, error) { return files.VerifyStopped(ctx, v) },
+			func(known *accesslog.Digests) ([]chain.Finding, error) {
+				return accesslog.Verify(ctx, bucket.Folder{Dir: dir.TenantDir(conn.Tenant)}, known, time.Now)
+			})
 	}
 	source := files.Source()
 	return &verifiable{source: source, checkpoint: source.Checkpoint(), deep: deep, unsignedTail: true, files: files}, nil

@@ -37,6 +37,7 @@ const DefaultData = "./lacuna-data"
 // A Connection holds the global flags that say which ledger a command is for, and reaches its daemon when first needed.
 type Connection struct {
 	Data, Tenant string
+	purpose      string
 	// These override what the data folder says.
 	Addr, tokenFile   string
 	ca, cert, keyFile string
@@ -64,6 +65,7 @@ func (c *Connection) RegisterFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Tenant, "tenant", datadir.DefaultTenant, "the tenant's `NAME`")
 	flags.StringVar(&c.Addr, "addr", "", "the daemon's `HOST:PORT`, if not that in the data folder")
 	flags.StringVar(&c.tokenFile, "token-file", "", "`FILE` with the token, if not the data folder's admin token")
+	flags.StringVar(&c.purpose, "purpose", "", "state `PURPOSE`, one of the tenant's, in the access log")
 	flags.StringVar(&c.ca, "ca", "", "PEM `FILE` of the authority behind the daemon's certificate")
 	flags.StringVar(&c.cert, "cert", "", "PEM `FILE` of a client certificate")
 	flags.StringVar(&c.keyFile, "key-file", "", "PEM `FILE` of that certificate's private key")
@@ -79,7 +81,7 @@ func (c *Connection) Connect(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := client.Options{Tenant: c.Tenant, Plaintext: c.plaintext, RetryFor: patience, OnRetry: c.retrying()}
+	options := client.Options{Tenant: c.Tenant, Purpose: c.purpose, Plaintext: c.plaintext, RetryFor: patience, OnRetry: c.retrying()}
 	options.Token, err = c.token(local != nil)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,10 @@ func (c *Connection) Consumers() lacunav1.ConsumerServiceClient {
 	return lacunav1.NewConsumerServiceClient(c)
 }
 
+func (c *Connection) Accesses() lacunav1.AccessServiceClient {
+	return lacunav1.NewAccessServiceClient(c)
+}
+
 // Invoke implements [grpc.ClientConnInterface].
 func (c *Connection) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	connected, err := c.Connect(ctx)

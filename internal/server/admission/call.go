@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
@@ -33,6 +35,8 @@ type Call struct {
 	share    *share       // of its credential; nil in an open method
 	held     Grant        // for the last request
 	response *Reservation // of a unary call that answers with a large fact
+	purpose  string       // as the caller states it
+	request  any          // the first, in a method that gives content
 
 	receiving atomic.Bool  // a request, or for a client's stream any further one, is yet to be let in
 	unsent    atomic.Int64 // the bytes that it holds while it waits for the client
@@ -62,7 +66,7 @@ func (g *Gate) handle(m *Method, stream grpc.ServerStream, service any, handler 
 		refusal.StatusOf(err, m.log) // the client has its status, but a failure still belongs in the log
 		err = ended.Err()
 	}
-	return m.Outcome(err, c.started).Err()
+	return c.Outcome(m, c.Tenant, err, c.started).Err()
 }
 
 func (c *Call) run(service any, handler grpc.StreamHandler) (err error) {
@@ -70,6 +74,7 @@ func (c *Call) run(service any, handler grpc.StreamHandler) (err error) {
 	if err := c.identify(); err != nil {
 		return err
 	}
+	c.purpose = strings.Join(metadata.ValueFromIncomingContext(c.ctx, lacunav1.PurposeKey), ",")
 	giveBack, err := c.takeCallSlot()
 	if err != nil {
 		return err
@@ -122,6 +127,9 @@ func (c *Call) TenantNamed(name string) (*tenant.Tenant, error) {
 	case t.Failure != nil:
 		return nil, refusal.New(codes.FailedPrecondition, lacunav1.ReasonTenantClosed, fmt.Sprintf("tenant %s did not open: %v", name, t.Failure))
 	}
+	if err := c.checkPurpose(t); err != nil {
+		return nil, err
+	}
 	return t, nil
 }
 
@@ -140,6 +148,9 @@ func (c *Call) RecvMsg(request any) (err error) {
 	c.Tenant, err = c.TenantNamed(named.GetTenant())
 	if err != nil {
 		return err
+	}
+	if c.Method.gives {
+		c.request = request
 	}
 	return c.takeTurn()
 }

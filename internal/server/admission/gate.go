@@ -6,6 +6,7 @@
 //	call.go       checks the method's rule and the tenant
 //	weigh.go      says how much memory its request will take
 //	requests.go   lets the request in, holds it back or sheds it
+//	account.go    puts what a response gives, or the refusal, into the access log
 //	responses.go  bounds what waits for the client
 package admission
 

@@ -75,6 +75,10 @@ func (c *Call) SendReserved(response any, reservations ...*Reservation) error {
 			r.Release()
 		}
 	}
+	if err := c.accountFor(response); err != nil {
+		release()
+		return err
+	}
 	return c.ServerStream.SendMsg(outbound{response, func(data mem.BufferSlice) mem.BufferSlice { return whenFreed(data, release) }})
 }
 

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/server/given"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -27,6 +28,8 @@ type Method struct {
 	// open is set for the health check, which needs no credential.
 	open                         bool
 	clientStreams, serverStreams bool
+	// gives is set if a response can hold content or a name.
+	gives bool
 
 	log    *slog.Logger
 	meters meters
@@ -46,6 +49,7 @@ func (g *Gate) NewMethod(fullName string) *Method {
 		m.rule = auth.RuleOf(described)
 		m.clientStreams = described.IsStreamingClient()
 		m.serverStreams = described.IsStreamingServer()
+		m.gives = given.CanBeIn(described.Output())
 	}
 	if strings.HasPrefix(fullName, "/grpc.reflection.") {
 		m.rule.Roles = auth.AnyRole
@@ -56,8 +60,8 @@ func (g *Gate) NewMethod(fullName string) *Method {
 func (m *Method) streams() bool { return m.clientStreams || m.serverStreams }
 func (m *Method) label() string { return strings.TrimPrefix(m.name[1:], "lacuna.v1.") }
 
-// Outcome returns the status of a call that has ended, and counts the call.
-func (m *Method) Outcome(err error, started time.Time) *status.Status {
+// outcome returns the status of a call that has ended, and counts the call.
+func (m *Method) outcome(err error, started time.Time) *status.Status {
 	outcome := refusal.StatusOf(err, m.log)
 	if err != nil {
 		m.meters.calls.WithLabelValues(m.label(), outcome.Code().String()).Inc()

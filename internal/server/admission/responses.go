@@ -21,6 +21,9 @@ func (c *Call) SendMsg(response any) error {
 	if c.response != nil {
 		return c.SendReserved(response, c.response)
 	}
+	if err := c.accountFor(response); err != nil {
+		return err
+	}
 	if !c.Method.serverStreams {
 		return c.ServerStream.SendMsg(response)
 	}

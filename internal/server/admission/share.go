@@ -99,6 +99,7 @@ func (c *Call) takeCallSlot() (giveBack func(), _ error) {
 // costlyMethods hold a whole file in memory or take every core, however small
 // their request. So many calls of each run at once for a tenant.
 var costlyMethods = map[string]int64{
+	lacunav1.AccessService_ListAccesses_FullMethodName:       2,
 	lacunav1.AuditService_Disclose_FullMethodName:            2,
 	lacunav1.AuditService_ReadTile_FullMethodName:            8,
 	lacunav1.AuditService_VerifyDeep_FullMethodName:          1,

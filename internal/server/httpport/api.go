@@ -34,6 +34,7 @@ var gateways = []func(context.Context, *runtime.ServeMux, *grpc.ClientConn) erro
 	gateway.RegisterComplianceServiceHandler,
 	gateway.RegisterApprovalServiceHandler,
 	gateway.RegisterConsumerServiceHandler,
+	gateway.RegisterAccessServiceHandler,
 	gateway.RegisterConsoleServiceHandler,
 	gateway.RegisterAdminServiceHandler,
 }

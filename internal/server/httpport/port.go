@@ -74,7 +74,7 @@ func New(ctx context.Context, o Options) (http.Handler, error) {
 }
 
 // forward returns the context in which to call the services for an HTTP
-// request: it carries the request's credential, and nothing else of it.
+// request: it carries the request's credential and purpose, and nothing else of it.
 func forward(r *http.Request) context.Context {
 	return metadata.NewOutgoingContext(r.Context(), credentialOf(r))
 }
@@ -86,6 +86,12 @@ func credentialOf(r *http.Request) metadata.MD {
 			value = "malformed" // gRPC would fail the call as its own fault
 		}
 		md.Append(admission.AuthorizationKey, value)
+	}
+	for _, value := range r.Header.Values(lacunav1.PurposeKey) {
+		if value != "" && lacunav1.CheckPurpose(value) != nil {
+			value = "?" // which gRPC can carry, and no list has
+		}
+		md.Append(lacunav1.PurposeKey, value)
 	}
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		md.Set(admission.CertificateKey, string(r.TLS.VerifiedChains[0][0].Raw))

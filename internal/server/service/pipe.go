@@ -10,9 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc/status"
+
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/ingest"
 	"github.com/lacuna-ledger/lacuna/internal/server/admission"
+	"github.com/lacuna-ledger/lacuna/internal/server/given"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -47,8 +50,9 @@ type pipe struct {
 
 type sizedResult struct {
 	*lacunav1.Result
-	size int
-	room *admission.Reservation // of a large fact
+	size   int
+	room   *admission.Reservation // of a large fact
+	tenant *tenant.Tenant
 }
 
 func (l ledgerService) Pipe(stream lacunav1.LedgerService_PipeServer) error {
@@ -224,12 +228,39 @@ func (p *pipe) finish(j *job, started time.Time) sizedResult {
 		got.Get, room, j.err = p.ReadFact(j.tenant, j.read)
 		result.Response = got
 	}
-	outcome := j.method.Outcome(j.err, started)
+	outcome := p.Outcome(j.method, j.tenant, j.err, started)
 	if j.err != nil {
-		s := outcome.Proto()
-		result.Response = &lacunav1.Result_Failure{Failure: &lacunav1.Failure{Code: s.GetCode(), Message: s.GetMessage(), Details: s.GetDetails()}}
+		result.Response = failureOf(outcome)
 	}
-	return sizedResult{result, result.SizeVT(), room}
+	return sizedResult{result, result.SizeVT(), room, j.tenant}
+}
+
+func failureOf(outcome *status.Status) *lacunav1.Result_Failure {
+	s := outcome.Proto()
+	return &lacunav1.Result_Failure{Failure: &lacunav1.Failure{Code: s.GetCode(), Message: s.GetMessage(), Details: s.GetDetails()}}
+}
+
+// account puts the gets among results into the access log, with one sync at most
+// for each run of one tenant's. Those that the log refuses become failures.
+func (p *pipe) account(results []sizedResult) {
+	for len(results) > 0 {
+		t := results[0].tenant
+		var found given.Finder
+		count := 0
+		for ; count < len(results) && results[count].tenant == t; count++ {
+			found.AddEntry(results[count].GetGet().GetEntry())
+		}
+		if err := p.Account(p.get, t, &found); err != nil {
+			failure := failureOf(refusal.StatusOf(err, p.log))
+			for i := range results[:count] {
+				if results[i].GetGet() != nil {
+					results[i].Response = failure
+					results[i].size = results[i].SizeVT()
+				}
+			}
+		}
+		results = results[count:]
+	}
 }
 
 // reply returns once results are sent, with whatever other workers finished
@@ -237,6 +268,7 @@ func (p *pipe) finish(j *job, started time.Time) sizedResult {
 func (p *pipe) reply(results []sizedResult, kept int64) (err error) {
 	drop := p.CountUnsent(kept, maxPipeWorkers)
 	defer drop()
+	p.account(results)
 	p.mu.Lock()
 	p.outbox = append(p.outbox, results...)
 	p.mu.Unlock()

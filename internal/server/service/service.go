@@ -37,6 +37,7 @@ func Register(s admission.Server, d *Daemon) {
 	lacunav1.RegisterComplianceServiceServer(s, complianceService{})
 	lacunav1.RegisterApprovalServiceServer(s, approvalService{})
 	lacunav1.RegisterConsumerServiceServer(s, consumerService{})
+	lacunav1.RegisterAccessServiceServer(s, accessService{})
 	lacunav1.RegisterConsoleServiceServer(s, consoleService{Daemon: d})
 	healthv1.RegisterHealthServer(s, healthService{ready: d.Ready, services: s.GetServiceInfo})
 	reflection.Register(s)

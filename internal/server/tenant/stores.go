@@ -80,6 +80,7 @@ func (s *Set) startSnapshots(t *Tenant) (err error) {
 	o.Log = t.log
 	o.MayWrite = t.folder.maySnapshot
 	o.Positions = t.Consumers.Positions
+	o.CopyAccesses = t.accessCopier()
 	t.Snapshots, err = snapshot.New(t.Ledger, o)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/accesslog"
 	"github.com/lacuna-ledger/lacuna/internal/approvals"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/consumers"
@@ -35,6 +36,7 @@ type Tenant struct {
 	Approvals *approvals.Desk
 	Consumers *consumers.Book
 	Snapshots *snapshot.Keeper
+	Accesses  *accesslog.Log
 	Rotator   *rotation.Rotator
 
 	config                 config.Tenant
@@ -84,6 +86,9 @@ func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 	t.onClose(t.Ledger.Close)
 	s.readMarker(t)
 	t.verification = loadVerifications(s.Disk, s.Dir.VerificationPath(t.Name))
+	if err := s.openAccessLog(t, isNew); err != nil {
+		return err
+	}
 	if err := t.startWitnesses(); err != nil {
 		return err
 	}
@@ -94,6 +99,7 @@ func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 	s.startEraser(t)
 	s.startKeys(t)
 	t.startApprovals()
+	s.startAccessUpkeep(t)
 	if isNew && anew {
 		return s.retireEarlierStore(t)
 	}

@@ -36,7 +36,10 @@ var (
 	verificationFailed   = Trouble{"verification", "the last deep verification could not finish, or its outcome was not kept"}
 	upkeepFailed         = Trouble{"upkeep", "uploads do not expire, room is not given back, or the index is not merged"}
 	approvalsFailed      = Trouble{"approvals", "requests for approval do not expire, or the sealed words of closed ones are not shredded"}
-	markerFailed         = Trouble{"marker", "the folder has no marker, so a copy of it would pass for the original"}
+	accessLogFailed      = Trouble{"access_log", "the access log cannot be written, so compliance and admin credentials cannot read, " +
+		"and other reads may go unrecorded"}
+	accessUpkeepFailed = Trouble{"access_log_upkeep", "the access log gets no digests in the chain, or its segments do not expire"}
+	markerFailed       = Trouble{"marker", "the folder has no marker, so a copy of it would pass for the original"}
 
 	tenantMissing = Trouble{"tenant_missing", "the configuration names a tenant that has no folder; " +
 		"`lacuna restore --add` brings back a lost one, and `lacuna tenant create` makes a new one"}
@@ -65,10 +68,12 @@ func (t *Tenant) Checks() []Check {
 		{storeBehind, t.Snapshots.CheckFollowed(t.ctx)},
 		{upkeepFailed, now.Upkeep},
 		t.checkConsumers(),
+		{accessLogFailed, t.Accesses.Failure()},
 		{verificationFailed, t.verification.failure()},
 	}
 	for _, reported := range []Trouble{
 		storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, markerFailed, positionsFailed,
+		accessUpkeepFailed,
 	} {
 		all = append(all, Check{reported, t.failure(reported)})
 	}

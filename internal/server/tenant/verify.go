@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/accesslog"
 	"github.com/lacuna-ledger/lacuna/internal/audit"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -82,7 +83,9 @@ func (t *Tenant) VerifyDeep(ctx context.Context, source audit.Source, v chain.Ve
 		}
 		report(f)
 	}
-	summary, err := source.VerifyDeep(ctx, v)
+	summary, err := accesslog.VerifyAfter(v,
+		func(v chain.Verifier) (audit.DeepSummary, error) { return source.VerifyDeep(ctx, v) },
+		func(known *accesslog.Digests) ([]chain.Finding, error) { return t.Accesses.Verify(ctx, known) })
 	switch {
 	case err == nil:
 		finished := outcome()

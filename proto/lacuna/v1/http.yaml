@@ -48,6 +48,8 @@ http:
     - {selector: lacuna.v1.ApprovalService.Approve, post: "/api/v1/tenants/{tenant}/approvals/{request}/approve", body: "*"}
     - {selector: lacuna.v1.ApprovalService.Reject, post: "/api/v1/tenants/{tenant}/approvals/{request}/reject", body: "*"}
 
+    - {selector: lacuna.v1.AccessService.ListAccesses, post: "/api/v1/tenants/{tenant}/accesses", body: "*"}
+
     - {selector: lacuna.v1.AdminService.GetStatus, get: "/api/v1/tenants/{tenant}/status"}
     - {selector: lacuna.v1.AdminService.CreateToken, post: "/api/v1/tenants/{tenant}/tokens", body: "*"}
     - {selector: lacuna.v1.AdminService.ListTokens, get: "/api/v1/tenants/{tenant}/tokens"}

@@ -1,0 +1,210 @@
+package accesslog
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	accesslogv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/accesslog/v1"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+// maxSeqs is how many of its facts a line lists.
+const maxSeqs = 100
+
+// A Question picks lines of the log. It is about some entries and names, unless Principal or Refused is set.
+type Question struct {
+	// Entries are seqs under the ledger's present origin, and Names the numbers of names. Either may be nil.
+	Entries, Names *roaring64.Bitmap
+	// Citing returns those of Entries that cite some shared content.
+	Citing func(blob uint64) *roaring64.Bitmap
+
+	Principal string
+	Refused   bool
+
+	// Since and Until may be zero.
+	Since, Until time.Time
+}
+
+func (q *Question) span() span {
+	// Outside of these, a time has no count of nanoseconds.
+	earliest, latest := time.Unix(0, 0), time.Unix(0, math.MaxInt64)
+	clamp := func(t time.Time) int64 {
+		if t.Before(earliest) {
+			return 0
+		}
+		if t.After(latest) {
+			return math.MaxInt64
+		}
+		return t.UnixNano()
+	}
+	return span{clamp(q.Since), clamp(cmp.Or(q.Until, latest))}
+}
+
+// Answer sends the lines that a question picks, oldest first, and returns the periods that it cannot speak for.
+// It holds one segment in memory at a time, beside those that are not written yet.
+func (l *Log) Answer(ctx context.Context, q Question, known *Digests, send func(*lacunav1.Access) error) ([]*lacunav1.AccessGap, error) {
+	a := &answer{Question: q, o: &l.o, asked: q.span(), send: send, coverage: newCoverage()}
+	// Memory comes first: what leaves it meanwhile is then in the listing too, and not in neither.
+	unwritten := l.unwritten()
+	segments, err := listSegments(ctx, l.files)
+	if err != nil {
+		return nil, err
+	}
+	sums := tallies{}
+	for _, name := range segments {
+		d := dayOf(name)
+		// A segment covers nothing beyond its hour.
+		if d.end().UnixNano() <= a.asked.from {
+			continue
+		}
+		f, err := readSegment(ctx, l.files, name)
+		if err == nil {
+			sums.of(d).hashes = append(sums.of(d).hashes, f.hash()...)
+			if !isAmong(f.Segment, unwritten) {
+				err = a.add(f.Segment)
+			}
+		}
+		if isDamaged(err) {
+			sums.of(d).damaged = true
+			a.coverage.damaged = append(a.coverage.damaged, hourOf(name))
+		} else if err := cmp.Or(ctx.Err(), err); err != nil && !isGone(err) {
+			return nil, err
+		}
+	}
+	for _, s := range unwritten {
+		if err := a.add(s); err != nil {
+			return nil, err
+		}
+	}
+	for d, digest := range known.byDay {
+		if sum := sums.of(d); !sum.damaged && sum.contradicts(digest, l.o.Clock()) {
+			whole := span{d.Start.UnixNano(), d.end().UnixNano()}
+			a.coverage.stated = append(a.coverage.stated, gap{whole, lacunav1.GapDamaged})
+		}
+	}
+	return a.coverage.gaps(&l.o, a.asked), nil
+}
+
+// unwritten returns the periods that are in memory, oldest first.
+func (l *Log) unwritten() (segments []*accesslogv1.Segment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.advance()
+	for _, p := range l.waiting {
+		segments = append(segments, p.whole(p.head.GetTo()))
+	}
+	return append(segments, l.current.whole(now))
+}
+
+// isAmong reports whether a segment was written after some periods were taken from memory, and so is one of them or later.
+func isAmong(s *accesslogv1.Segment, unwritten []*accesslogv1.Segment) bool {
+	first := unwritten[0]
+	return s.GetFrom() >= first.GetFrom() && lineageOf(s).Current() == lineageOf(first).Current()
+}
+
+func hourOf(name string) span {
+	const layout = dayLayout + "-15"
+	start, _ := time.Parse(layout, name[:len(layout)])
+	return span{start.UnixNano(), start.Add(time.Hour).UnixNano()}
+}
+
+type answer struct {
+	Question
+	o        *Options
+	asked    span
+	send     func(*lacunav1.Access) error
+	coverage *coverage
+}
+
+func (a *answer) add(s *accesslogv1.Segment) error {
+	lineage := lineageOf(s)
+	// From here on, the segment's seqs stand for entries that a restore lost.
+	shared := uint64(a.o.Lineage.Common(lineage, math.MaxUint64))
+	if shared == 0 {
+		return nil // it is another ledger's
+	}
+	entries := cmp.Or(a.Entries, roaring64.New())
+	if !entries.IsEmpty() && entries.Maximum() >= shared {
+		entries = entries.Clone()
+		entries.RemoveRange(shared, math.MaxUint64)
+	}
+	rows := slices.Clone(s.GetRows())
+	slices.SortStableFunc(rows, func(a, b *accesslogv1.Row) int { return cmp.Compare(a.GetFirst(), b.GetFirst()) })
+	for _, r := range rows {
+		if !a.picks(r) {
+			continue
+		}
+		line, err := a.lineOf(r, entries)
+		if err != nil {
+			return err
+		}
+		if line == nil {
+			continue
+		}
+		line.Origin = lineage.Current().Origin()
+		if err := a.send(line); err != nil {
+			return err
+		}
+	}
+	a.coverage.add(s)
+	return nil
+}
+
+func (a *answer) picks(r *accesslogv1.Row) bool {
+	switch {
+	case !a.asked.overlaps(span{r.GetFirst(), r.GetLast() + 1}):
+		return false
+	case a.Principal != "":
+		return r.GetPrincipal().GetName() == a.Principal
+	}
+	return a.Refused == (r.GetRefusal() != "")
+}
+
+// lineOf returns nil if a row has nothing that was asked about.
+func (a *answer) lineOf(r *accesslogv1.Row, entries *roaring64.Bitmap) (_ *lacunav1.Access, err error) {
+	var given [kinds]*roaring64.Bitmap
+	for kind, field := range bitmapsOf(r) {
+		given[kind], err = decodeBitmap(*field)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if a.Principal == "" && !a.Refused {
+		a.narrow(&given, entries)
+		if !slices.ContainsFunc(given[:], func(b *roaring64.Bitmap) bool { return !b.IsEmpty() }) {
+			return nil, nil
+		}
+	}
+	line := &lacunav1.Access{
+		Principal: r.GetPrincipal(), Time: timestamppb.New(timeOf(r.GetFirst())), Last: timestamppb.New(timeOf(r.GetLast())),
+		Call: r.GetCall(), Purpose: r.GetPurpose(), Refusal: r.GetRefusal(), Refused: r.GetRefused(),
+		Facts: given[facts].GetCardinality(), Names: given[names].GetCardinality(),
+		Blobs: given[blobs].GetCardinality(), Reasons: given[reasons].GetCardinality(),
+	}
+	for seqs := given[facts].Iterator(); seqs.HasNext() && len(line.Seqs) < maxSeqs; {
+		line.Seqs = append(line.Seqs, seqs.Next())
+	}
+	return line, nil
+}
+
+// narrow leaves what was asked about. Shared content counts as given for each of the facts that cite it.
+func (a *answer) narrow(given *[kinds]*roaring64.Bitmap, entries *roaring64.Bitmap) {
+	given[facts] = roaring64.And(given[facts], entries)
+	given[reasons] = roaring64.And(given[reasons], entries)
+	given[names] = roaring64.And(given[names], cmp.Or(a.Names, roaring64.New()))
+	cited := roaring64.New()
+	for numbers := given[blobs].Iterator(); numbers.HasNext(); {
+		number := numbers.Next()
+		if citing := roaring64.And(a.Citing(number), entries); !citing.IsEmpty() {
+			cited.Add(number)
+			given[facts].Or(citing)
+		}
+	}
+	given[blobs] = cited
+}

@@ -1,0 +1,22 @@
+package present
+
+import (
+	"cmp"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+)
+
+var gapCauses = map[string]string{
+	lacunav1.GapBeforeLog: "no record was kept yet",
+	lacunav1.GapExpired:   "the record is no longer kept",
+	lacunav1.GapCrash:     "the system stopped without warning, and may not have written its last reads down",
+	lacunav1.GapUnwritten: "the record could not be written",
+	lacunav1.GapRestore:   "the system was restored from a backup that lacks this period",
+	lacunav1.GapMissing:   "the record is missing",
+	lacunav1.GapDamaged:   "the record is damaged",
+}
+
+// GapCause says in plain words why the access log cannot speak for a period. It follows "since".
+func GapCause(gap *lacunav1.AccessGap) string {
+	return cmp.Or(gapCauses[gap.GetCause()], "it has no record of it")
+}
