@@ -49,13 +49,18 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "Tenant {{ $labels.tenant }} is overdue for a rotation, so earlier copies of its keys open what was erased"}
+      - alert: LacunaAccessLogUnwritable
+        expr: lacuna_trouble{kind="access_log"} == 1
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "The access log of tenant {{ $labels.tenant }} cannot be written, so officers cannot read"}
       - alert: LacunaClockAhead
         expr: lacuna_trouble{kind="clock_ahead"} == 1
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "The recorded time of tenant {{ $labels.tenant }} is ahead of the clock"}
       - alert: LacunaTrouble
-        expr: lacuna_trouble{kind!~"may_be_copy|unread_names|root_key|root_shared|rotation_overdue|clock_ahead"} == 1
+        expr: lacuna_trouble{kind!~"access_log|may_be_copy|unread_names|root_key|root_shared|rotation_overdue|clock_ahead"} == 1
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} {{ $labels.tenant }} has had the trouble {{ $labels.kind }} for 15 minutes"}

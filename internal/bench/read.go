@@ -32,6 +32,17 @@ func lookUp[S counted](fetch func(S, context.Context, uint64) (size int, err err
 	}
 }
 
+// asReader runs a trial with a reader's token in place of the admin's.
+func asReader(run trial[*ledger]) trial[*ledger] {
+	return func(ctx context.Context, b *bench, l *ledger) (measured sample, err error) {
+		err = l.AsReader(ctx, func() error {
+			measured, err = run(ctx, b, l)
+			return err
+		})
+		return measured, err
+	}
+}
+
 // Read fetches prepared fact i through the Go client, and returns the size of its payload.
 func (l *ledger) Read(ctx context.Context, i uint64) (size int, _ error) {
 	entry, err := l.Client.Get(ctx, l.first+i, client.WithPayload)

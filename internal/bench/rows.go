@@ -110,6 +110,9 @@ func basicRows() []*row {
 		{name: "replay", unit: "facts/s", ground: prepared, lacuna: replay, baseline: batch1000, must: times(2, batch1000.name)},
 		// A consumer that is slower than the fastest writers could never catch up.
 		{name: "catch-up", unit: "facts/s", ground: copied, lacuna: catchUp, baseline: batch1000, must: times(1, batch1000.name)},
+		// The tokens that these two make are entries, so they work on a copy.
+		{name: "read-64-reader", unit: "reads/s", ground: copied, lacuna: asReader(lookUp((*ledger).Read))},
+		{name: "replay-reader", unit: "facts/s", ground: copied, lacuna: asReader(replay), baseline: batch1000, must: times(2, batch1000.name)},
 		{name: "import", unit: "facts/s", lacuna: importFile, baseline: batch1000, must: times(0.7, batch1000.name)},
 		{name: "subscribe", unit: microseconds, lowerIsBetter: true, lacuna: subscribe, baseline: append1, must: times(3, append1.name)},
 		{name: "erase-1", unit: microseconds, lowerIsBetter: true, ground: copied, lacuna: eraseOne, baseline: append1, must: times(30, append1.name)},

@@ -35,7 +35,7 @@ func OfDisk(err error) error {
 	case err == nil:
 		return nil
 	case durable.IsFull(err):
-		return fmt.Errorf("%w; reads and erasure go on, and appends resume when there is room: %w", ErrDiskFull, err)
+		return fmt.Errorf("%w; erasure goes on, and appends resume when there is room: %w", ErrDiskFull, err)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

@@ -387,7 +387,7 @@ func TestRefusalsAreCountedWithoutACallersText(t *testing.T) {
 	for _, what := range slices.Sorted(maps.Keys(counts)) {
 		got = append(got, fmt.Sprint(what, " ", counts[what]))
 	}
-	if want := []string{" Get unauthenticated 20", "admin Get purpose 2", "token-1 Get denied 21"}; !slices.Equal(got, want) {
+	if want := []string{" Get unauthenticated 20", "first-admin Get purpose 2", "token-1 Get denied 21"}; !slices.Equal(got, want) {
 		t.Errorf("the refusals are %q, want %q", got, want)
 	}
 }

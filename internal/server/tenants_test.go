@@ -117,6 +117,7 @@ func TestReadinessFollowsTheDisk(t *testing.T) {
 	})
 	client, anyone := d.Ledger(), httpAs(t, d, "")
 	sure(client.Append(t.Context(), batchOf(ledgertest.Fact("s", "x"))))
+	reader := lacunav1.NewLedgerServiceClient(d.Conn(d.Token(lacunav1.Role_ROLE_READER)))
 	anyone.want(http.StatusOK, "GET", "/readyz", "")
 
 	failing.Store(true)
@@ -126,7 +127,10 @@ func TestReadinessFollowsTheDisk(t *testing.T) {
 	if status := sure(d.Admin().GetStatus(t.Context(), new(lacunav1.GetStatusRequest))); status.GetWritable() || status.GetUnwritableReason() == "" {
 		t.Errorf("the status is %v", status)
 	}
-	sure(client.Get(t.Context(), &lacunav1.GetRequest{Seq: 1, Payload: true}))
+	get := &lacunav1.GetRequest{Seq: 1, Payload: true}
+	sure(reader.Get(t.Context(), get))
+	_, err = client.Get(t.Context(), get) // an admin's read must be in the access log first
+	wantRefusal(t, err, codes.Unavailable, lacunav1.ReasonUnwritable)
 
 	// A daemon that is not ready gets no appends, so it must recover without one.
 	failing.Store(false)

@@ -29,6 +29,7 @@ var commands = []probe{
 	{call: "lacuna prove {fact} --disclose", save: "proof"},
 	{call: "lacuna check", more: "{dir}/proof --key {key}"},
 	{call: "lacuna export --subject", more: "stayer --out {dir}/wide.jsonl"},
+	{call: "lacuna accesses", more: "--subject stayer", want: "ExportFacts"},
 	{call: "lacuna hold place", more: "--subject command-{n} --reason benchmark", want: field("seq", "hold")},
 	{call: "lacuna hold list", want: `"seq"`},
 	{call: "lacuna hold release {hold}", more: "--reason benchmark"},
@@ -90,6 +91,7 @@ var routes = []probe{
 	{call: "POST {api}/entries/{fact}/disclosure", more: `{}`},
 	{call: "POST {api}/entries/{fact}/disclosure/raw"},
 	{call: "POST {api}/exports", more: `{"stream": "wide"}`, want: "wide.kept"},
+	{call: "POST {api}/accesses", more: `{"subjects": ["stayer"]}`, want: "ExportFacts"},
 
 	{call: "POST {api}/holds", more: `{"stream": "route-{n}", "reason": "benchmark"}`, want: field("seq", "hold")},
 	{call: "GET {api}/holds", want: `"seq"`},
