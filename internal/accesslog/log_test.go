@@ -285,6 +285,31 @@ func TestASpoiledCopyIsMadeAgainAndASoundOneKept(t *testing.T) {
 	}
 }
 
+func TestACopyThatWasInterruptedEndsDurable(t *testing.T) {
+	r := startRig(t)
+	r.readInHours(1, 2)
+	for at, changes := 1, 1; at <= changes; at++ {
+		root := t.TempDir()
+		disk := faultdisk.New(root)
+		store := bucket.Folder{Disk: disk.Disk(), Dir: root}
+		changes = 0
+		disk.Decide(func(durable.Op) faultdisk.Fault {
+			changes++
+			return faultdisk.Fault{Stop: changes == at}
+		})
+		if err := r.NewBackup().CopyTo(t.Context(), store, r.known); (err != nil) != disk.Stopped() {
+			t.Errorf("with change %d failing, the copy gave %v", at, err)
+		}
+		disk.Decide(nil)
+		disk.Restart()
+		r.must(r.NewBackup().CopyTo(t.Context(), store, r.known))
+		sure(disk.Lose(faultdisk.Loss{}))
+		if findings := sure(Verify(t.Context(), store, r.known, r.time)); findings != nil || len(sure(listSegments(t.Context(), store))) != 2 {
+			t.Errorf("after a failure at change %d the store lacks a segment, or has the findings %v", at, findings)
+		}
+	}
+}
+
 func TestSeqsThatARestoreLostAreNotTakenForNewFacts(t *testing.T) {
 	r := startRig(t)
 	store := bucket.Folder{Dir: t.TempDir()}

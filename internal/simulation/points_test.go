@@ -21,6 +21,7 @@ func (p point) String() string { return p.change + " in " + p.job }
 const (
 	firstStart = "first start"
 	randomRun  = "a random run"
+	accessLog  = "an access log"
 )
 
 // covered lists the points at which a sync in shared code does nothing that another does not. The
@@ -75,6 +76,15 @@ func excuse(r route, seen sighting) string {
 		}
 	}
 	return ""
+}
+
+func (s sighting) isIn(job string) bool {
+	for p := range s.points {
+		if p.job == job {
+			return true
+		}
+	}
+	return false
 }
 
 func (s sighting) onlyIn(job string) bool {

@@ -89,6 +89,7 @@ func takeSurvey(t *testing.T, thorough bool) map[route]sighting {
 	})
 	_, err := cutDaemonAt(t, never, faultdisk.Loss{}, s.watch(plan{scenario: scenario{name: firstStart}}))
 	if thorough {
+		err = cmp.Or(err, cutAccessLog(t, s.watch(plan{scenario: scenario{name: accessLog}}), false))
 		random := s.watch(plan{scenario: scenario{name: randomRun}})
 		err = cmp.Or(err, runSeeds(t, random, 6, calm), runSeeds(t, random, 6, mayhem))
 	}
@@ -117,6 +118,10 @@ const reach = 30
 // Failing that, it returns the first sign of something that was left unsynced.
 func catch(t *testing.T, r route, seen sighting) error {
 	sabotage := func(_ *world, op durable.Op, _ int) bool { return slices.Contains(routesOf(op), r) }
+	// The scenarios need the lines of package durable.
+	if seen.isIn(accessLog) && !r.withinDurable() {
+		return cutAccessLog(t, sabotage, true)
+	}
 	if seen.onlyIn(firstStart) {
 		return cutDaemon(t, sabotage)
 	}

@@ -26,9 +26,9 @@ func (t *Tenant) accessRetention() time.Duration {
 }
 
 // openAccessLog comes before the tenant takes any call.
-func (s *Set) openAccessLog(t *Tenant, isNew bool) (err error) {
+func (s *Set) openAccessLog(t *Tenant) (err error) {
 	o := accesslog.Options{
-		Dir: s.Dir.TenantDir(t.Name), Disk: s.Disk, Retention: t.accessRetention(), New: isNew,
+		Dir: s.Dir.TenantDir(t.Name), Disk: s.Disk, Retention: t.accessRetention(), New: t.Ledger.Size() == 1,
 		Lineage: t.Ledger.Lineage(), Now: t.Ledger.Now, Clock: t.Ledger.Clock,
 	}
 	for _, era := range erasOf(t.Ledger.State) {

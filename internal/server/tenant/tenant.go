@@ -86,7 +86,7 @@ func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 	t.onClose(t.Ledger.Close)
 	s.readMarker(t)
 	t.verification = loadVerifications(s.Disk, s.Dir.VerificationPath(t.Name))
-	if err := s.openAccessLog(t, isNew); err != nil {
+	if err := s.openAccessLog(t); err != nil {
 		return err
 	}
 	if err := t.startWitnesses(); err != nil {
