@@ -68,6 +68,8 @@ type Identity struct {
 	expires time.Time // zero for never
 	revoked atomic.Bool
 	signer  *signingKey // of an OIDC token
+	// whyNoRole is set for an OIDC token that grants none.
+	whyNoRole string
 }
 
 // Has reports whether the identity has a role, as an admin has each.
@@ -111,6 +113,8 @@ func (r Rule) Permit(id *Identity) error {
 	switch {
 	case r.Roles == 0:
 		return fmt.Errorf("%w: no role may call this method", ErrDenied)
+	case id.whyNoRole != "":
+		return fmt.Errorf("%w: the token grants no role, since %s", ErrDenied, id.whyNoRole)
 	case r.SpansTenants && !id.SpansTenants:
 		return fmt.Errorf("%w: this needs the first admin token, which is admin.token in the data folder", ErrDenied)
 	case r.Roles&id.Roles == 0:

@@ -28,6 +28,8 @@ const (
 	maxVerified = 8192
 	// maxVerifying is how many calls, whose callers are still strangers, may wait for an issuer.
 	maxVerifying = 1024
+	// bareGoogle is how some of Google's tokens name it. go-oidc makes this one exception too.
+	bareGoogle = "accounts.google.com"
 )
 
 // ErrIssuerDown reports an OIDC issuer that could not be asked for its configuration or its keys.
@@ -55,7 +57,12 @@ func NewIssuers(configs []config.OIDC, log *slog.Logger) (*Issuers, error) {
 			}
 		}
 		transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true}
-		all.issuers = append(all.issuers, &issuer{OIDC: c, client: &http.Client{Transport: transport, Timeout: issuerTimeout}, log: log})
+		client := &http.Client{Transport: transport, Timeout: issuerTimeout}
+		if c.TokenFile != "" {
+			// The token goes only where the configuration or the issuer's own document says.
+			client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+		}
+		all.issuers = append(all.issuers, &issuer{OIDC: c, client: client, log: log})
 	}
 	return all, nil
 }
@@ -95,7 +102,10 @@ func (s *Issuers) Identify(ctx context.Context, token string) (*Identity, error)
 		return nil, fmt.Errorf("%w: %d calls wait for it already", ErrIssuerDown, maxVerifying)
 	}
 	stated := statedIssuer(token)
-	err := unauthenticated("the token is neither Lacuna's nor from a configured OIDC issuer")
+	if stated == "" {
+		return nil, unauthenticated("the token is neither Lacuna's nor a signed JWT that names a configured OIDC issuer")
+	}
+	err := unauthenticated(fmt.Sprintf("the token is from %.200q, and no configured OIDC issuer is spelled exactly so", stated))
 	for _, issuer := range s.issuers {
 		if issuer.Issuer != stated {
 			continue
@@ -129,6 +139,9 @@ func statedIssuer(token string) string {
 	payload, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err != nil || json.Unmarshal(payload, &stated) != nil {
 		return ""
+	}
+	if stated.Issuer == bareGoogle {
+		return "https://" + bareGoogle
 	}
 	return stated.Issuer
 }
@@ -176,46 +189,21 @@ func (i *issuer) identify(ctx context.Context, raw string) (*Identity, error) {
 		expires:   token.Expiry,
 		signer:    signer,
 	}
+	if id.Principal.Name == "" {
+		return nil, unauthenticated(fmt.Sprintf("the token has no text in the claim %q; name_claim chooses another", nameClaim))
+	}
 	if err := chain.ValidatePermanent(nameClaim, id.Principal.Name); err != nil {
 		return nil, unauthenticated(fmt.Sprintf("name_claim must choose a claim that can stand in entries for ever: %v", err))
 	}
 	if id.Tenant == "" {
 		return nil, unauthenticated(fmt.Sprintf("the claim %q does not name one tenant", i.TenantClaim))
 	}
-	for _, value := range all.list(cmp.Or(i.RolesClaim, "roles")) {
+	rolesClaim := cmp.Or(i.RolesClaim, "roles")
+	for _, value := range all.list(rolesClaim) {
 		id.Roles |= configured(i.Roles[value])
 	}
+	if id.Roles == 0 {
+		id.whyNoRole = all.whyNoRole(rolesClaim)
+	}
 	return id, nil
-}
-
-type claims map[string]json.RawMessage
-
-// find takes a claim's whole name, which may be a URL, or else a dotted path.
-func (c claims) find(path string) json.RawMessage {
-	if value, ok := c[path]; ok {
-		return value
-	}
-	var inner claims
-	if first, rest, ok := strings.Cut(path, "."); ok && json.Unmarshal(c[first], &inner) == nil {
-		return inner.find(rest)
-	}
-	return nil
-}
-
-func (c claims) text(path string) (text string) {
-	if json.Unmarshal(c.find(path), &text) != nil {
-		return ""
-	}
-	return text
-}
-
-// list reads an array of texts, or one text. Only OAuth's scope claims are split at spaces.
-func (c claims) list(path string) (values []string) {
-	if json.Unmarshal(c.find(path), &values) == nil {
-		return values
-	}
-	if path == "scope" || path == "scp" {
-		return strings.Fields(c.text(path))
-	}
-	return []string{c.text(path)}
 }

@@ -2,11 +2,8 @@ package auth
 
 import (
 	"context"
-	"crypto"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -14,7 +11,6 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
-	"github.com/go-jose/go-jose/v4"
 
 	"github.com/lacuna-ledger/lacuna/internal/config"
 )
@@ -29,8 +25,6 @@ const (
 	askedWindow     = 10 * time.Second
 	// retryAfter spares an issuer that is down one request for each call.
 	retryAfter = time.Second
-	// maxKeySetSize is far above any real set of keys.
-	maxKeySetSize = 1 << 20
 )
 
 // A signingKey is one of an issuer's keys. The identities that it verified end with it.
@@ -44,6 +38,7 @@ func (k *signingKey) trusted(now time.Time) bool { return now.Unix() < k.trusted
 
 // published is what an issuer published at one time.
 type published struct {
+	Issuer     string   `json:"issuer"`
 	KeysURL    string   `json:"jwks_uri"`
 	Algorithms []string `json:"id_token_signing_alg_values_supported"`
 	// keys are listed by their thumbprints.
@@ -132,54 +127,6 @@ func (i *issuer) fetch(ctx context.Context) {
 	}
 	i.current.Store(next)
 	i.failure.Store(nil)
-}
-
-// download repeats the discovery, since an issuer may move its keys.
-func (i *issuer) download(ctx context.Context) (*published, error) {
-	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, i.client), i.Issuer)
-	if err != nil {
-		return nil, err
-	}
-	next := new(published)
-	if err := provider.Claims(next); err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, next.KeysURL, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Cache-Control", "no-cache")
-	response, err := i.client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answers %s", next.KeysURL, response.Status)
-	}
-	next.keys, err = parseKeys(io.LimitReader(response.Body, maxKeySetSize))
-	return next, err
-}
-
-func parseKeys(r io.Reader) (map[string]*signingKey, error) {
-	var set struct {
-		Keys []json.RawMessage `json:"keys"`
-	}
-	if err := json.NewDecoder(r).Decode(&set); err != nil || set.Keys == nil {
-		return nil, errors.Join(errors.New("what it publishes is not a JSON Web Key Set"), err)
-	}
-	keys := map[string]*signingKey{}
-	for _, encoded := range set.Keys {
-		var key jose.JSONWebKey
-		if json.Unmarshal(encoded, &key) != nil || !key.IsPublic() {
-			continue // RFC 7517, section 5: a key that is not understood is ignored
-		}
-		name, err := key.Thumbprint(crypto.SHA256)
-		if err == nil {
-			keys[string(name)] = &signingKey{verifier: &oidc.StaticKeySet{PublicKeys: []crypto.PublicKey{key.Key}}}
-		}
-	}
-	return keys, nil
 }
 
 // A signatureCheck is the [oidc.KeySet] for one token. It keeps what go-oidc does not pass on.

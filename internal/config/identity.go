@@ -39,6 +39,8 @@ type OIDC struct {
 	Audience string `yaml:"audience"`
 	// CA holds the authorities of the issuer's own certificate, if they are not the system's.
 	CA string `yaml:"ca"`
+	// TokenFile holds a bearer token, for an issuer that gives its configuration and keys only to those who have one.
+	TokenFile string `yaml:"token_file"`
 	// Tenant is the tenant of all its tokens, or else TenantClaim is the claim that names it.
 	Tenant      string `yaml:"tenant"`
 	TenantClaim string `yaml:"tenant_claim"`
@@ -64,6 +66,11 @@ func (r *Role) UnmarshalYAML(node *yaml.Node) (err error) {
 func IsLoopback(host string) bool {
 	addr, _ := netip.ParseAddr(host)
 	return host == "localhost" || addr.IsLoopback()
+}
+
+// IsProtected reports whether what is sent to a URL is encrypted, or stays on this machine.
+func IsProtected(u *url.URL) bool {
+	return u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname())
 }
 
 func (c Config) validateAddress(key, address string) error {
@@ -96,7 +103,7 @@ func (t TLS) validate() error {
 func (o OIDC) validate() error {
 	u, err := url.Parse(o.Issuer)
 	errs := []error{
-		require(err == nil && (u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname())), "issuer must be an https URL"),
+		require(err == nil && IsProtected(u), "issuer must be an https URL"),
 		chain.ValidateText("issuer", o.Issuer),
 		require(o.Audience != "", "audience is required"),
 		require((o.Tenant == "") != (o.TenantClaim == ""), "exactly one of tenant and tenant_claim is required"),
