@@ -16,6 +16,9 @@ import (
 // maxSize keeps the arithmetic on a tree that a checkpoint states from overflowing.
 const maxSize = 1 << 53
 
+// lastCosignedSecond ends the year 9999.
+const lastCosignedSecond = 253402300799
+
 // Checkpoint states a chain's size and Merkle root. Signed, it is a C2SP tlog-checkpoint.
 type Checkpoint struct {
 	Origin string
@@ -105,15 +108,28 @@ func Cosignatures(signed []byte, key string, witnesses ...note.Verifier) (all []
 		return nil, fmt.Errorf("a cosignature on the checkpoint does not hold: %w", err)
 	}
 	for _, w := range witnesses {
-		if !slices.ContainsFunc(opened.Sigs, func(s note.Signature) bool { return s.Name == w.Name() && s.Hash == w.KeyHash() }) {
+		i := slices.IndexFunc(opened.Sigs, func(s note.Signature) bool { return s.Name == w.Name() && s.Hash == w.KeyHash() })
+		if i < 0 {
 			return nil, fmt.Errorf("the witness %q has not cosigned the checkpoint", w.Name())
+		}
+		if CosignedAt(opened.Sigs[i]).IsZero() {
+			return nil, fmt.Errorf("the cosignature of the witness %q attests no time", w.Name())
 		}
 	}
 	for i, signature := range slices.Concat(opened.Sigs, opened.UnverifiedSigs) {
-		// The ledger's own signature is too short to hold a time.
-		if at, err := cosign.CoSigV1Timestamp(signature); err == nil {
-			all = append(all, Cosignature{signature.Name, at.UTC(), i < len(opened.Sigs)})
+		if at := CosignedAt(signature); !at.IsZero() {
+			all = append(all, Cosignature{signature.Name, at, i < len(opened.Sigs)})
 		}
 	}
 	return all, nil
+}
+
+// CosignedAt returns the time in a cosignature. It is zero for a line of another kind, such as the ledger's
+// own, for a cosigner that states none by giving 0, and for a time past the year 9999.
+func CosignedAt(signature note.Signature) time.Time {
+	at, err := cosign.CoSigV1Timestamp(signature)
+	if err != nil || at.Unix() <= 0 || at.Unix() > lastCosignedSecond {
+		return time.Time{}
+	}
+	return at.UTC()
 }

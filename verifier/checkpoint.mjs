@@ -32,11 +32,27 @@ export function verifyEd25519(publicKey, message, signature) {
   return verify(null, Buffer.from(message), key, signature);
 }
 
-export function parseKey(text, type) {
+const [LEDGER, COSIGNER, ML_DSA] = [1, 4, 6];
+const keySizes = { [LEDGER]: 32, [COSIGNER]: 32, [ML_DSA]: 1312 };
+const keyId = (name, type, publicKey) => sha256(name, '\n', Buffer.of(type), publicKey).toString('hex', 0, 4);
+
+function splitKey(text) {
   const [, name, id, encoded] = text.match(/^([^+\s]+)\+([0-9a-f]{8})\+(\S+)$/) ?? [];
   const typed = base64(encoded);
-  if (typed.length !== 33 || typed[0] !== type || sha256(name, '\n', typed).toString('hex', 0, 4) !== id) return undefined;
-  return { name, id, publicKey: typed.subarray(1) };
+  return typed.length - 1 === keySizes[typed[0]] ? { name, id, type: typed[0], publicKey: typed.subarray(1) } : undefined;
+}
+
+// parseKey returns a ledger's key, or nothing.
+export function parseKey(text) {
+  const key = splitKey(text);
+  return key?.type === LEDGER && key.id === keyId(key.name, LEDGER, key.publicKey) ? key : undefined;
+}
+
+// parseWitness returns a witness's key with the id that its lines have, or nothing.
+export function parseWitness(text) {
+  const key = splitKey(text);
+  const type = key?.type === LEDGER ? COSIGNER : key?.type;
+  return key && { ...key, id: keyId(key.name, type, key.publicKey), supported: type === COSIGNER };
 }
 
 // signatureBy returns a note's text, and what follows the key id in the key's line.
@@ -52,19 +68,21 @@ export const sizeOf = (note) => Number(note.match(/^.+\n([1-9]\d{0,14})\n/)?.[1]
 
 // openCheckpoint returns what a note states, or nothing unless the ledger's key signed it.
 export function openCheckpoint(note, keyText) {
-  const key = parseKey(keyText, 1);
+  const key = parseKey(keyText);
   const [text, signature] = signatureBy(note, key);
   if (!signature || !verifyEd25519(key.publicKey, text, signature)) return undefined;
   const [origin, , root] = text.split('\n');
   return origin === key.name && sizeOf(text) ? { origin, size: sizeOf(text), root: base64(root) } : undefined;
 }
 
-// cosignedAt returns the time that a witness attests, or nothing.
-export function cosignedAt(note, keyText) {
-  const key = parseKey(keyText, 4);
+const LAST_SECOND = 253402300799n; // of the year 9999
+
+// cosignedAt returns the time that a witness attests, or nothing. For a key that is not supported, that is only what its line says.
+export function cosignedAt(note, key) {
   const [text, signature] = signatureBy(note, key);
-  if (signature?.length !== 72) return undefined;
+  if (signature?.length !== 8 + (key?.supported ? 64 : 2420)) return undefined;
   const seconds = signature.readBigUInt64BE();
-  const holds = verifyEd25519(key.publicKey, `cosignature/v1\ntime ${seconds}\n${text}`, signature.subarray(8));
-  return holds ? new Date(Number(seconds) * 1000) : undefined;
+  if (seconds === 0n || seconds > LAST_SECOND) return undefined;
+  if (key.supported && !verifyEd25519(key.publicKey, `cosignature/v1\ntime ${seconds}\n${text}`, signature.subarray(8))) return undefined;
+  return new Date(Number(seconds) * 1000);
 }

@@ -115,7 +115,7 @@ const VALID = {
     && one(f.stream, f.stream_name) && plain(f.stream_name, STREAM) && hasSoundParts(f),
   Record: ({ reason, repeats, ...kinds }) => plain(reason, OWN) && one(...Object.values(kinds))
     && (approvalOf(kinds)?.request !== 0n || Boolean(repeats)),
-  Opening: (o) => o.ledger_id.length === 16 && parseKey(o.key, 1)?.name === o.origin,
+  Opening: (o) => o.ledger_id.length === 16 && parseKey(o.key)?.name === o.origin,
   Erasure: (e) => e.uncited.every((ref) => ref.sharing !== OWN) && (!e.first || (!e.approval && e.person.length === 0)),
   Owed: (o) => one(o.seq, o.blob) && o.cause <= 3n && (!o.blob || o.parts.length === 0),
   Hold: (h) => one(h.facts.length, h.stream || h.streams.length || (!h.subject && h.names.length), h.subject)
@@ -133,7 +133,7 @@ const VALID = {
   Credential: (c) => c.token_hash.length === 32,
   Export: (x) => one(x.subject, x.stream, x.disclosed, x.stream_name),
   Store: (s) => Math.max(Buffer.byteLength(s.keys), Buffer.byteLength(s.data)) <= 1024,
-  Restoration: (r) => parseKey(r.key, 1)?.name === r.origin,
+  Restoration: (r) => parseKey(r.key)?.name === r.origin,
 };
 
 class Reader {

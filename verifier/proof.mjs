@@ -2,7 +2,7 @@
 
 import { isAnswer, readAnswers } from './consumers.mjs';
 import { blake3 } from './blake3.mjs';
-import { base64, climb, cosignedAt, leafHash, openCheckpoint, verifyEd25519 } from './checkpoint.mjs';
+import { base64, climb, cosignedAt, leafHash, openCheckpoint, parseWitness, verifyEd25519 } from './checkpoint.mjs';
 import { NAME, decodeEntry, isText } from './entry.mjs';
 import { demand } from './failure.mjs';
 import { join, wholeSalt } from './pieces.mjs';
@@ -118,7 +118,8 @@ export function checkProof(proof, key, witnesses = []) {
   const checkpoint = openCheckpoint(note, key);
   demand(checkpoint, 'signature');
   demand(!proof.origin || proof.origin === checkpoint.origin, 'signature');
-  const witnessed = witnesses.map((witness) => cosignedAt(note, witness));
+  const witnessKeys = witnesses.map(parseWitness);
+  const witnessed = witnessKeys.map((witness) => cosignedAt(note, witness));
   demand(witnessed.every(Boolean), 'witness');
   demand(paths.every((path) => path.note === note), 'checkpoints');
   const entries = paths.map(({ index, hashes }, i) => {
@@ -131,5 +132,6 @@ export function checkProof(proof, key, witnesses = []) {
   const stream = streamName(entries[0].fact, proof.stream_name);
   const disclosed = proof.disclosure && checkDisclosure(proof.disclosure, entries, stream);
   const certificate = proof.certificate ? checkCertificate(entries) : undefined;
+  demand(witnessKeys.every((witness) => witness.supported), 'unsupported-witness'); // last, so that it hides no finding
   return { seq: paths[0].index, origin: checkpoint.origin, size: checkpoint.size, witnessed, stream, ...disclosed, certificate };
 }
