@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	cosign "github.com/transparency-dev/formats/note"
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -20,8 +19,8 @@ const (
 	// interval is how often a ledger that grows is cosigned unasked, and how long
 	// a witness that failed is left alone.
 	interval = 10 * time.Second
-	// patience is the longest that a round waits for a witness.
-	patience = 3 * time.Second
+	// spacing keeps to the one request a second that public witnesses allow a log.
+	spacing = time.Second
 )
 
 // Log is what a panel reads of a ledger.
@@ -43,8 +42,7 @@ type Panel struct {
 }
 
 type seat struct {
-	Witness
-	known   chain.Seq
+	session
 	retryAt time.Time
 	status  atomic.Pointer[Status] // read without the turn
 }
@@ -78,7 +76,7 @@ type round struct {
 func NewPanel(l Log, witnesses []Witness, log *slog.Logger) *Panel {
 	p := &Panel{ledger: l, log: log, turn: make(chan struct{}, 1)}
 	for _, w := range witnesses {
-		s := &seat{Witness: w}
+		s := &seat{session: session{Witness: w, spacing: spacing}}
 		s.status.Store(&Status{Name: w.verifier.Name()})
 		p.seats = append(p.seats, s)
 	}
@@ -149,21 +147,25 @@ func (p *Panel) Checkpoint(ctx context.Context, size chain.Seq) ([]byte, error) 
 	return next.signed, nil
 }
 
-func (p *Panel) ask(caller context.Context, seats []*seat) (*round, error) {
+func (p *Panel) ask(ctx context.Context, seats []*seat) (*round, error) {
+	// The checkpoint is signed after the wait, so that it serves every caller who has come meanwhile.
+	for _, s := range seats {
+		if err := s.awaitSpacing(ctx); err != nil {
+			return nil, err
+		}
+	}
 	signed, size, err := p.ledger.Checkpoint()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(caller, patience)
-	defer cancel()
 	answers := make([]note.Signature, len(seats))
 	failures := make([]error, len(seats))
 	var asking sync.WaitGroup
 	for i, s := range seats {
-		asking.Go(func() { answers[i], failures[i] = s.cosign(ctx, p.ledger, signed, size, &s.known) })
+		asking.Go(func() { answers[i], failures[i] = s.cosign(ctx, p.ledger, signed, size) })
 	}
 	asking.Wait()
-	if err := caller.Err(); err != nil {
+	if err := ctx.Err(); err != nil {
 		return nil, err // no witness is to blame
 	}
 	r := &round{signed: slices.Clone(signed), size: size}
@@ -174,8 +176,7 @@ func (p *Panel) ask(caller context.Context, seats []*seat) (*round, error) {
 		}
 		r.signed = fmt.Appendf(r.signed, "— %s %s\n", answers[i].Name, answers[i].Base64)
 		r.cosignatures++
-		at, _ := cosign.CoSigV1Timestamp(answers[i]) // it verified, so it has a time
-		old := s.status.Swap(&Status{Name: answers[i].Name, Size: size, Time: at})
+		old := s.status.Swap(&Status{Name: answers[i].Name, Size: size, Time: chain.CosignedAt(answers[i])})
 		if old.Failure != "" {
 			p.log.Info("a witness cosigns again", "witness", old.Name)
 		}

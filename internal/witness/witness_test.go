@@ -2,6 +2,7 @@ package witness
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -35,6 +37,9 @@ type notary struct {
 	seen      chain.Checkpoint
 	requests  atomic.Int64
 	misbehave atomic.Pointer[http.HandlerFunc]
+	// limited makes it refuse a request that comes within a second of the last, as a public witness may.
+	limited bool
+	last    atomic.Pointer[time.Time]
 }
 
 func newNotary(t *testing.T, name string) *notary {
@@ -43,6 +48,10 @@ func newNotary(t *testing.T, name string) *notary {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /prefix/add-checkpoint", func(w http.ResponseWriter, r *http.Request) {
 		n.requests.Add(1)
+		if last := n.last.Swap(new(time.Now())); n.limited && last != nil && time.Since(*last) < time.Second {
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
 		head, signed, _ := strings.Cut(string(must(io.ReadAll(r.Body))), "\n\n")
 		if misbehave := n.misbehave.Load(); misbehave != nil {
 			(*misbehave)(w, r)
@@ -74,7 +83,13 @@ func panelOf(l *ledger.Ledger, notaries ...*notary) *Panel {
 	for _, n := range notaries {
 		witnesses = append(witnesses, n.Witness)
 	}
-	return NewPanel(l, witnesses, slog.New(slog.DiscardHandler))
+	p := NewPanel(l, witnesses, slog.New(slog.DiscardHandler))
+	for i, n := range notaries {
+		if !n.limited {
+			p.seats[i].spacing = 0
+		}
+	}
+	return p
 }
 
 func grow(t *testing.T, l *ledger.Ledger) chain.Seq {
@@ -110,6 +125,28 @@ func TestCosigningAcrossGrowthAndRestart(t *testing.T) {
 	}
 }
 
+func TestAWitnessIsAskedAtMostOnceASecond(t *testing.T) {
+	t.Parallel()
+	l, n := ledgertest.New(t), newNotary(t, "public.example")
+	wantCosigned(t, panelOf(l, n), grow(t, l), n)
+	n.last.Store(nil)
+	n.limited = true
+	p := panelOf(l, n)
+	wantCosigned(t, p, grow(t, l), n) // after a restart that takes two requests
+
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := p.Prove(gone, grow(t, l)); err == nil {
+		t.Error("a caller who has gone was served")
+	}
+	var callers sync.WaitGroup
+	for range 25 {
+		seq := grow(t, l)
+		callers.Go(func() { wantCosigned(t, p, seq, n) })
+	}
+	callers.Wait()
+}
+
 func TestAFailingWitnessCostsOnlyItsCosignature(t *testing.T) {
 	l := ledgertest.New(t)
 	answer := func(status int, body string) http.HandlerFunc {
@@ -119,6 +156,7 @@ func TestAFailingWitnessCostsOnlyItsCosignature(t *testing.T) {
 		"HTTP 500":          answer(500, ""),
 		"does not know":     answer(404, ""),
 		"rolled back":       answer(409, "1000"),
+		"fewer requests":    answer(429, ""),
 		"no size":           answer(409, "soon"),
 		"another history":   answer(422, ""),
 		"not a cosignature": answer(200, "— bad.example "+strings.Repeat("A", 104)),
