@@ -54,6 +54,8 @@ type Access struct {
 	CredentialsFile string
 	// InstanceCredentials asks the cloud's metadata service instead. Nothing else ever does.
 	InstanceCredentials bool
+	// SoftDeleteOff names the buckets on Google Cloud Storage that the operator declares to keep nothing that is replaced.
+	SoftDeleteOff []string
 
 	Disk durable.Disk
 }
@@ -104,4 +106,18 @@ func Read(ctx context.Context, b Bucket, name string, limit int64) ([]byte, erro
 // Write is Put for content that is in memory.
 func Write(ctx context.Context, b Bucket, name string, data []byte) error {
 	return b.Put(ctx, name, bytes.NewReader(data), int64(len(data)))
+}
+
+// Headers are what a service sends with an object.
+type Headers struct{ ContentType, CacheControl string }
+
+// Served returns a bucket whose new objects are served with some headers. Files have none.
+func Served(b Bucket, h Headers) Bucket {
+	s3, ok := b.(*S3)
+	if !ok {
+		return b
+	}
+	served := *s3
+	served.headers = h
+	return &served
 }

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -88,14 +89,15 @@ func (a Access) dial(at address) (Bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", at, err)
 	}
+	google := &googleWatch{next: patient{transport()}}
 	client, err := minio.NewCore(at.endpoint.Host, &minio.Options{
 		Creds: creds, Secure: at.endpoint.Scheme == "https", Region: cmp.Or(at.region, a.Region, os.Getenv("AWS_REGION")),
-		Transport: onlyS3{transport()}, MaxRetries: attempts,
+		Transport: onlyS3{google}, MaxRetries: attempts,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", at, err)
 	}
-	return &S3{client, at}, nil
+	return &S3{client: client, at: at, google: google, softDeleteOff: slices.Contains(a.SoftDeleteOff, at.bucket)}, nil
 }
 
 // transport is shared by every bucket, so that they reuse connections.

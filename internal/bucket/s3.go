@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -16,8 +15,12 @@ import (
 
 // S3 is a prefix of a bucket on an S3-compatible service.
 type S3 struct {
-	client *minio.Core
-	at     address
+	client  *minio.Core
+	at      address
+	headers Headers
+	// google tells whether the service has answered as Google Cloud Storage does.
+	google        *googleWatch
+	softDeleteOff bool
 }
 
 func (s *S3) key(name string) string { return path.Join(s.at.prefix, name) }
@@ -43,8 +46,9 @@ func (s *S3) Sub(folder string) Bucket {
 
 // Put implements [Bucket]. The service checks what it received against a digest.
 func (s *S3) Put(ctx context.Context, name string, content io.Reader, size int64) error {
-	info, err := s.client.Client.PutObject(ctx, s.at.bucket, s.key(name), content, size,
-		minio.PutObjectOptions{SendContentMd5: true, DisableContentSha256: true})
+	info, err := s.client.Client.PutObject(ctx, s.at.bucket, s.key(name), content, size, minio.PutObjectOptions{
+		SendContentMd5: true, DisableContentSha256: true, ContentType: s.headers.ContentType, CacheControl: s.headers.CacheControl,
+	})
 	if err == nil && info.ETag == "" {
 		err = s.confirm(ctx, name, size)
 	}
@@ -178,27 +182,4 @@ func (s *S3) Remove(ctx context.Context, name string) error {
 		return nil
 	}
 	return err
-}
-
-// ErrKeepsVersions reports a bucket in which overwriting an object destroys nothing.
-var ErrKeepsVersions = errors.New("it would keep old versions of secrets")
-
-// CheckForgets fails if the bucket has, or has had, versioning or object lock.
-// A service that has no such feature passes; one that will not say does not.
-func (s *S3) CheckForgets(ctx context.Context) error {
-	versioning, err := s.client.GetBucketVersioning(ctx, s.at.bucket)
-	if err != nil && minio.ToErrorResponse(err).StatusCode != http.StatusNotImplemented {
-		return s.fail("read the versioning of", "", err)
-	}
-	lock, _, _, _, err := s.client.GetObjectLockConfig(ctx, s.at.bucket)
-	answer := minio.ToErrorResponse(err)
-	notConfigured := answer.StatusCode == http.StatusNotFound && answer.Code != minio.NoSuchBucket
-	if err != nil && answer.StatusCode != http.StatusNotImplemented && !notConfigured {
-		return s.fail("read the object lock of", "", err)
-	}
-	if versioning.Enabled() || versioning.Suspended() || lock == "Enabled" {
-		return fmt.Errorf("bucket %s has versioning or object lock, so %w; give the keys half a bucket that never had either",
-			s.at.bucket, ErrKeepsVersions)
-	}
-	return nil
 }

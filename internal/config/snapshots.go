@@ -13,16 +13,18 @@ import (
 
 // S3 says how s3:// locations are reached. [bucket.Access] describes the fields.
 type S3 struct {
-	Endpoint            string `yaml:"endpoint"`
-	Region              string `yaml:"region"`
-	CredentialsFile     string `yaml:"credentials_file"`
-	InstanceCredentials bool   `yaml:"instance_credentials"`
+	Endpoint            string   `yaml:"endpoint"`
+	Region              string   `yaml:"region"`
+	CredentialsFile     string   `yaml:"credentials_file"`
+	InstanceCredentials bool     `yaml:"instance_credentials"`
+	SoftDeleteOff       []string `yaml:"soft_delete_off"`
 }
 
 // Access returns the way to every location.
 func (s S3) Access() bucket.Access {
 	return bucket.Access{
 		Endpoint: s.Endpoint, Region: s.Region, CredentialsFile: s.CredentialsFile, InstanceCredentials: s.InstanceCredentials,
+		SoftDeleteOff: s.SoftDeleteOff,
 	}
 }
 

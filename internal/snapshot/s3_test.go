@@ -61,6 +61,8 @@ func TestS3(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *cloud){
 		"KeysAreEncryptedAndScrubbed": keysAreEncryptedAndScrubbed,
 		"KeysNeedABucketThatForgets":  keysNeedABucketThatForgets,
+		"GoogleNeedsADeclaration":     googleNeedsADeclaration,
+		"OneWriteASecond":             oneWriteASecond,
 		"FaultsCostNoData":            faultsCostNoData,
 		"AnOutageStallsNoAppend":      anOutageStallsNoAppend,
 		"NewRecipients":               newRecipients,
@@ -97,6 +99,53 @@ func keysAreEncryptedAndScrubbed(t *testing.T, c *cloud) {
 			t.Errorf("without the identity: %v", err)
 		}
 	}
+}
+
+func googleNeedsADeclaration(t *testing.T, c *cloud) {
+	c.service.Decide(func(*http.Request) buckettest.Fault { return buckettest.AsGoogle })
+	s := c.site
+	declare := func(buckets ...string) {
+		s.close()
+		o := c.options
+		o.Access.SoftDeleteOff = buckets
+		s = openSite(t, s.where, o)
+	}
+	s.fill(4, 10, "ada", "bob")
+	declare("another")
+	if _, err := s.Create(ctx, tester, nil); !errors.Is(err, bucket.ErrKeepsVersions) || len(s.Stores())+len(c.service.Objects(c.name)) > 0 {
+		t.Errorf("got %v", err)
+	}
+	declare("another", c.name)
+	s.snapshot()
+	s.erase(subject("ada"))
+	restoresAs(t, c.source, "", s)
+
+	declare()
+	if e := s.order(subject("bob")); e.GetComplete() || !strings.Contains(e.GetTrouble(), "s3.soft_delete_off") {
+		t.Errorf("without the declaration, the erasure is %v", e)
+	}
+}
+
+// The imitation is strict: a write that it refuses starts the object's second anew.
+func oneWriteASecond(t *testing.T, c *cloud) {
+	var written sync.Map
+	var refused atomic.Int64
+	c.service.Decide(func(r *http.Request) buckettest.Fault {
+		if r.Method != http.MethodPut && r.Method != http.MethodDelete {
+			return buckettest.None
+		}
+		last, ok := written.Swap(r.URL.Path, time.Now())
+		if !ok || time.Since(last.(time.Time)) >= time.Second {
+			return buckettest.None
+		}
+		return []buckettest.Fault{buckettest.SlowDown, buckettest.TooMany}[refused.Add(1)%2]
+	})
+	c.fill(4, 10, "ada", "bob")
+	c.snapshot()
+	c.erase(subject("ada"))
+	c.snapshot()
+	restoresAs(t, c.source, "", c.site)
+	t.Logf("%d writes were refused", refused.Load())
 }
 
 func keysNeedABucketThatForgets(t *testing.T, c *cloud) {

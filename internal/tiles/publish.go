@@ -21,6 +21,12 @@ const (
 	parallelPuts = 4
 )
 
+// These are as C2SP tlog-tiles asks. They leave out "public", which would let a shared cache keep what needs a credential.
+var (
+	checkpointHeaders = bucket.Headers{ContentType: "text/plain; charset=utf-8", CacheControl: "no-cache"}
+	tileHeaders       = bucket.Headers{ContentType: "application/octet-stream", CacheControl: "max-age=31536000, immutable"}
+)
+
 // SignedLog is a Log that can check its entries, and tell its own checkpoints from others.
 type SignedLog interface {
 	Log
@@ -72,11 +78,11 @@ func Publish(ctx context.Context, l SignedLog, to bucket.Bucket, signed []byte) 
 			if err != nil {
 				return err
 			}
-			return bucket.Write(putting, to, path, data)
+			return bucket.Write(putting, bucket.Served(to, tileHeaders), path, data)
 		})
 	}
 	if err := errors.Join(group.Wait(), ctx.Err()); err != nil {
 		return err
 	}
-	return bucket.Write(ctx, to, checkpointName, signed)
+	return bucket.Write(ctx, bucket.Served(to, checkpointHeaders), checkpointName, signed)
 }

@@ -8,7 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/minio/minio-go/v7"
+
 	objects "github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/bucket/buckettest"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
@@ -57,6 +60,25 @@ func TestPublishPutsTheCheckpointLastAndOverNoOtherLog(t *testing.T) {
 		want, err := tiles.Read(t.Context(), l, path)
 		if got, _ := os.ReadFile(to.Path(path)); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("%s differs: %v", path, err)
+		}
+	}
+}
+
+func TestAServiceServesEachPublishedFileWithItsHeaders(t *testing.T) {
+	service := buckettest.Start(t)
+	to, openErr := service.Access.Open(service.Bucket("logs", minio.MakeBucketOptions{}))
+	l := ledgertest.New(t)
+	signed, _, err := l.Checkpoint()
+	if err := errors.Join(openErr, err, tiles.Publish(t.Context(), l, to, signed)); err != nil {
+		t.Fatal(err)
+	}
+	const forEver = "application/octet-stream | max-age=31536000, immutable"
+	for path, want := range map[string]string{
+		"checkpoint": "text/plain; charset=utf-8 | no-cache", "tile/0/000.p/1": forEver, "tile/entries/000.p/1": forEver,
+	} {
+		info, err := service.Client.StatObject(t.Context(), "logs", path, minio.StatObjectOptions{})
+		if got := info.ContentType + " | " + info.Metadata.Get("Cache-Control"); err != nil || got != want {
+			t.Errorf("%s: got %q, %v", path, got, err)
 		}
 	}
 }

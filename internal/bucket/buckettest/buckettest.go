@@ -50,6 +50,11 @@ const (
 	Nothing
 	// NoObjects answers with a listing of nothing, as another service with an empty bucket would.
 	NoObjects
+	// TooMany and SlowDown are the two ways in which services ask for fewer requests.
+	TooMany
+	SlowDown
+	// AsGoogle carries the request out, and answers with the header of Google Cloud Storage.
+	AsGoogle
 )
 
 // Service is an S3 service that ends with the test.
@@ -104,6 +109,13 @@ func (s *Service) proxy(next http.Handler) http.Handler {
 		switch fault {
 		case None:
 			next.ServeHTTP(w, r)
+		case AsGoogle:
+			w.Header().Set("X-GUploader-UploadID", "an-id")
+			next.ServeHTTP(w, r)
+		case TooMany:
+			answerError(w, http.StatusTooManyRequests, "TooManyRequests")
+		case SlowDown:
+			answerError(w, http.StatusServiceUnavailable, "SlowDown")
 		case Fail:
 			answerError(w, http.StatusInternalServerError, "InternalError")
 		case Unanswered:

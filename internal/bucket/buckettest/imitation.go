@@ -30,6 +30,7 @@ type backend struct {
 
 type imitatedBucket struct {
 	objects    map[string][]byte
+	headers    map[string]http.Header // that each object was put with
 	versioning []byte
 	locked     bool
 }
@@ -55,7 +56,7 @@ func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	case bucket == nil && r.Method == http.MethodPut && key == "":
 		locked := r.Header.Get("X-Amz-Bucket-Object-Lock-Enabled") == "true"
-		b.buckets[name] = &imitatedBucket{map[string][]byte{}, []byte("<VersioningConfiguration/>"), locked}
+		b.buckets[name] = &imitatedBucket{map[string][]byte{}, map[string]http.Header{}, []byte("<VersioningConfiguration/>"), locked}
 	case bucket == nil:
 		answerError(w, http.StatusNotFound, "NoSuchBucket")
 	case key == "":
@@ -92,6 +93,7 @@ func (b *imitatedBucket) serveObject(w http.ResponseWriter, r *http.Request, key
 	switch {
 	case r.Method == http.MethodPut:
 		b.objects[key] = body
+		b.headers[key] = http.Header{"Content-Type": r.Header["Content-Type"], "Cache-Control": r.Header["Cache-Control"]}
 		w.Header().Set("ETag", etag(body))
 	case r.Method == http.MethodDelete:
 		delete(b.objects, key)
@@ -99,6 +101,7 @@ func (b *imitatedBucket) serveObject(w http.ResponseWriter, r *http.Request, key
 	case !ok:
 		answerError(w, http.StatusNotFound, "NoSuchKey")
 	default:
+		maps.Copy(w.Header(), b.headers[key])
 		w.Header().Set("ETag", etag(object))
 		http.ServeContent(w, r, "", time.Unix(1, 0), bytes.NewReader(object))
 	}
