@@ -95,6 +95,14 @@ func (v *validator) required(field, s string) {
 // The last label is letters only, so "engine@1.4.2" is not an address.
 var address = regexp.MustCompile(`[\pL\pN_+-]@([\pL\pN-]+\.)+\pL{2,}`)
 
+// These end the names of files and units, as in "logo@2x.png", and none is a top-level domain.
+var extension = regexp.MustCompile(`(?i)\.(png|jpe?g|gif|svg|webp|avif|pdf|txt|csv|jsonl?|xml|ya?ml|html|css|js|tar|t?gz|whl|jar|service|socket|timer)\b`)
+
+// holdsAddress still finds the address in "ada@example.org.pdf".
+func holdsAddress(s string) bool {
+	return strings.IndexByte(s, '@') >= 0 && address.MatchString(extension.ReplaceAllString(s, ".0"))
+}
+
 func (v *validator) text(field, s string) {
 	v.limit(field, len(s), MaxTextSize, "bytes")
 	if v.err != nil {
@@ -104,8 +112,8 @@ func (v *validator) text(field, s string) {
 		v.check(utf8.ValidString(s), field, "is not valid UTF-8")
 		v.check(!strings.ContainsFunc(s, unicode.IsControl), field, "holds a control character")
 	}
-	if v.refuseAddresses && strings.IndexByte(s, '@') >= 0 {
-		v.check(!address.MatchString(s), field, "holds an e-mail address, but this field is permanent and "+
+	if v.refuseAddresses {
+		v.check(!holdsAddress(s), field, "holds an e-mail address, but this field is permanent and "+
 			"can never be erased; give the address as a subject or actor, or in the payload")
 	}
 }
