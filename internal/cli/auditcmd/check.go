@@ -2,18 +2,15 @@ package auditcmd
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/tidwall/gjson"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
@@ -28,6 +25,8 @@ type checkOptions struct {
 	// originals are the files to compare with the payload, view and projection.
 	originals [3]string
 	personal  []string
+	// carrier is the receipt that the proof came in, if that also stands for --receipt.
+	carrier *present.ReceiptJSON
 }
 
 var originalNames = [3]string{"payload", "view", "projection"}
@@ -106,12 +105,12 @@ func notProved(out *terminal.Terminal, err error) error {
 
 // readProof reads a proof, or takes it out of a receipt, which then also gives the salts.
 func readProof(out *terminal.Terminal, o *checkOptions, path string) ([]byte, error) {
-	if path == "-" {
-		return io.ReadAll(out.Stdin)
-	}
-	file, err := os.ReadFile(path)
-	if err != nil || gjson.GetBytes(file, "entries").Exists() {
+	file, err := readSavedOrStdin(out.Stdin, path)
+	if err != nil || isProof(file) {
 		return file, err
+	}
+	if inner, ok := fileInAnswer(file); ok {
+		return inner, nil
 	}
 	var receipts []present.ReceiptJSON
 	for receipt, err := range receiptsIn(bytes.NewReader(file)) {
@@ -131,7 +130,10 @@ func readProof(out *terminal.Terminal, o *checkOptions, path string) ([]byte, er
 		return nil, cmdline.Usagef("%s is a receipt that carries no proof; get one with `lacuna prove %d`, and give this file as --receipt",
 			path, receipt.Seq)
 	}
-	o.receipt = cmp.Or(o.receipt, path)
+	if o.receipt == "" {
+		o.receipt = path
+		o.carrier = &receipt
+	}
 	return []byte(receipt.Proof), nil
 }
 
@@ -174,7 +176,7 @@ func (o checkOptions) compare(r *checkReport) error {
 	var salts [3]terminal.HexBytes
 	var remainderSalt []byte
 	if o.receipt != "" {
-		receipt, err := readReceiptOf(o.receipt, uint64(r.Seq), r.Hash)
+		receipt, err := o.receiptOf(r)
 		if err != nil {
 			return err
 		}
@@ -198,6 +200,13 @@ func (o checkOptions) compare(r *checkReport) error {
 		return r.compareCut(payload, o.personal, remainderSalt)
 	}
 	return nil
+}
+
+func (o checkOptions) receiptOf(r *checkReport) (present.ReceiptJSON, error) {
+	if o.carrier != nil {
+		return *o.carrier, nil
+	}
+	return readReceiptOf(o.receipt, uint64(r.Seq), r.Hash)
 }
 
 func (r *checkReport) compare(name, path string, salt []byte, receipt bool) error {
@@ -286,18 +295,6 @@ func (r *checkReport) unpack(dir string) error {
 		return nil
 	}
 	return os.WriteFile(filepath.Join(dir, "payload.left"), []byte(r.Remainder), 0o600)
-}
-
-// signedCheckpoint returns the signed note in what `lacuna checkpoint` printed, with or without --json.
-func signedCheckpoint(file []byte) (signed []byte, ok bool) {
-	if gjson.ValidBytes(file) {
-		if gjson.GetBytes(file, "entries").Exists() {
-			return nil, false // a proof, whatever else it holds
-		}
-		file = []byte(gjson.GetBytes(file, "checkpoint").String())
-	}
-	_, err := chain.ReadCheckpoint(file)
-	return file, err == nil
 }
 
 func checkCheckpoint(out *terminal.Terminal, o checkOptions, signed []byte) error {

@@ -29,7 +29,7 @@ func readReceiptOf(path string, seq uint64, hash []byte) (found present.ReceiptJ
 	}
 	defer f.Close()
 	empty := true
-	for r, err := range receiptsIn(f) {
+	for r, err := range receiptsIn(asText(f)) {
 		empty = false
 		switch {
 		case err != nil:

@@ -202,7 +202,7 @@ func parseKey(text string) (string, error) {
 
 // readSince opens the file of `verify --since`.
 func readSince(path, key string) (*chain.Checkpoint, error) {
-	file, err := os.ReadFile(path)
+	file, err := readSaved(path)
 	if err != nil {
 		return nil, err
 	}
