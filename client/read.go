@@ -83,6 +83,25 @@ var errDone = errors.New("done")
 // by then; KnownAt pins what it sees. If a restore has lost its position, it ends
 // with a [*RestoredError]. A query with no Origin is treated as in [Client.Get].
 func (c *Client) Read(ctx context.Context, query *Query) iter.Seq2[*Entry, error] {
+	return c.read(ctx, query, func(request *Query, deliver pageHandler) error {
+		return receive(ctx, c.ledger.Read, request, deliver)
+	})
+}
+
+// ReadOutlines is [Client.Read] for the auditor role. Entries come without content and
+// without people's names, and the query may neither ask for those nor filter by subject.
+func (c *Client) ReadOutlines(ctx context.Context, query *Query) iter.Seq2[*Entry, error] {
+	method := lacunav1.NewConsoleServiceClient(c.conn).ReadOutlines
+	return c.read(ctx, query, func(request *Query, deliver pageHandler) error {
+		outlines := &lacunav1.ReadOutlinesRequest{Tenant: c.tenant, Read: request}
+		return receive(ctx, method, outlines, func(r *lacunav1.ReadOutlinesResponse) error { return deliver(r.GetPage()) })
+	})
+}
+
+type pageHandler = func(*lacunav1.ReadResponse) error
+
+// read makes a call again after each break, from where the last one got to.
+func (c *Client) read(ctx context.Context, query *Query, call func(*Query, pageHandler) error) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
 		// request goes on after the last page, and origin is the one that its position came with.
 		request := new(Query)
@@ -120,7 +139,7 @@ func (c *Client) Read(ctx context.Context, query *Query) iter.Seq2[*Entry, error
 		}
 		err := retrier.run(ctx, func() error {
 			request.Origin = cmp.Or(origin, c.firstOrigin())
-			return receive(ctx, c.ledger.Read, request, deliver)
+			return call(request, deliver)
 		})
 		if err != nil && !errors.Is(err, errDone) {
 			yield(nil, adviseOrigin(err, origin, "the query's Origin"))

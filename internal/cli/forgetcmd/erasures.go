@@ -1,6 +1,7 @@
 package forgetcmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -62,6 +63,7 @@ func ErasuresCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 	cmd := &cobra.Command{
 		Use:   "erasures",
 		Short: "List erasures, newest first",
+		Long:  "Lists erasures, newest first. An auditor gets them without their reasons, and cannot give --find.",
 		Example: `  lacuna erasures --find 2031-044     # from a case number to its erasure
   lacuna erasures --owed              # those that left something, for "erase --rest"
   lacuna erasures --incomplete`,
@@ -74,11 +76,17 @@ func ErasuresCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 	return cmdline.WithNoArgs(cmd, func(ctx context.Context) error {
 		req.Tenant = conn.Tenant
 		req.Limit = lacunav1.MaxListed
+		outlines, err := conn.SeesOutlines(ctx, lacunav1.Role_ROLE_COMPLIANCE)
+		if err != nil {
+			return err
+		}
+		// --find searches reasons, so an auditor who gives it is told which role that needs.
+		outlines = outlines && req.GetFind() == ""
 		var unsearched []uint64
 		fetch := func(before uint64, origin string) ([]*lacunav1.Erasure, terminal.Page, error) {
 			req.Before = before
 			req.Origin = origin
-			resp, err := conn.Compliance().ListErasures(ctx, req)
+			resp, err := listErasures(ctx, conn, req, outlines)
 			for _, e := range resp.GetErasures() {
 				if req.GetFind() != "" && e.GetReason().GetDamaged() {
 					unsearched = append(unsearched, e.GetSeq())
@@ -97,6 +105,20 @@ func ErasuresCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 		return nil
 	})
 }
+
+func listErasures(ctx context.Context, conn *connect.Connection, req *lacunav1.ListErasuresRequest, outlines bool) (*lacunav1.ListErasuresResponse, error) {
+	if !outlines {
+		return conn.Compliance().ListErasures(ctx, req)
+	}
+	resp, err := lacunav1.NewConsoleServiceClient(conn).ListErasureOutlines(ctx, &lacunav1.ListErasureOutlinesRequest{
+		Tenant: req.GetTenant(), Before: req.GetBefore(), Limit: req.GetLimit(), Origin: req.GetOrigin(),
+		Incomplete: req.GetIncomplete(), Owed: req.GetOwed(), Unconfirmed: req.GetUnconfirmed(),
+	})
+	return resp.GetPage(), err
+}
+
+// reasonNotShown stands in an outline.
+var reasonNotShown = &lacunav1.Reason{Text: "[not shown]"}
 
 func showErasure(e *lacunav1.Erasure, origin string) (listedErasureJSON, []string) {
 	j := listedErasureJSON{
@@ -126,7 +148,7 @@ func showErasure(e *lacunav1.Erasure, origin string) (listedErasureJSON, []strin
 	}
 	return j, []string{
 		fmt.Sprint(j.Seq), j.OrderedAt.Format(time.RFC3339), facts, describeState(e) + describeOwed(e) + describeConsumers(e),
-		target, j.Policy, decider, describeReason(e.GetReason(), e.GetRepeats()),
+		target, j.Policy, decider, describeReason(cmp.Or(e.GetReason(), reasonNotShown), e.GetRepeats()),
 	}
 }
 

@@ -42,6 +42,8 @@ than 1 MiB, come as "payload_base64" instead. A partly erased fact has "erased" 
 --subject matches a name however its spaces and accents are encoded. Names that differ only
 in letter case may be other people: they are left out, and named on standard error.
 
+An auditor gets the entries without people's names, and cannot give --payloads, --subject or --follow.
+
 A restore uses the seqs of lost entries again. To resume, give --from the seq after the last
 line, and --origin that line's "origin". If a restore has lost that position, the command
 exits 1 and says where to go on.`,
@@ -109,8 +111,17 @@ func offerSpellings(ctx context.Context, out *terminal.Terminal, conn *connect.C
 }
 
 func listEntries(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, query *client.Query) error {
+	outlines, err := seesOutlines(ctx, conn)
+	if err != nil {
+		return err
+	}
+	read := conn.Client.Read
+	// An auditor who asks for payloads is told which role that needs.
+	if outlines && !query.GetPayloads() {
+		read = conn.Client.ReadOutlines
+	}
 	damaged := 0
-	for e, err := range conn.Client.Read(ctx, query) {
+	for e, err := range read(ctx, query) {
 		e, err := orDamaged(e, err)
 		if err != nil {
 			return errors.Join(damageError(damaged), err)

@@ -25,12 +25,12 @@ func ShowCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comman
 		Use:   "show SEQ",
 		Short: "Describe one entry",
 		Long: "Describes a fact or any other entry. An erased fact keeps its permanent fields, and names its erasure.\n" +
-			"Of an entry that fails its check it gives only the seq, and exits 1.",
+			"Of an entry that fails its check it gives only the seq, and exits 1. An auditor gets no people's names.",
 		Example: `  lacuna show 1
   lacuna show 1 --json | jq .erased`,
 	}
 	return cmdline.WithSeq(cmd, func(ctx context.Context, seq uint64, origin string) error {
-		e, err := getEntry(ctx, conn, seq, origin, client.WithPayload, client.WithContext)
+		e, err := getEntryOrOutline(ctx, conn, seq, origin)
 		if damage, ok := errors.AsType[*client.DamagedEntryError](err); ok {
 			return errors.Join(err, present.PrintEntry(out, damage.Entry))
 		}
@@ -41,13 +41,37 @@ func ShowCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comman
 	})
 }
 
+const originAdvice = "its origin is now %[2]s"
+
 func getEntry(ctx context.Context, conn *connect.Connection, seq uint64, origin string, include ...client.Include) (*client.Entry, error) {
 	c, err := conn.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	e, err := c.GetUnder(ctx, origin, seq, include...)
-	return e, connect.ExplainRestore(err, "its origin is now %[2]s")
+	return e, connect.ExplainRestore(err, originAdvice)
+}
+
+func seesOutlines(ctx context.Context, conn *connect.Connection) (bool, error) {
+	return conn.SeesOutlines(ctx, lacunav1.Role_ROLE_READER, lacunav1.Role_ROLE_COMPLIANCE)
+}
+
+func getEntryOrOutline(ctx context.Context, conn *connect.Connection, seq uint64, origin string) (*client.Entry, error) {
+	outlines, err := seesOutlines(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if !outlines {
+		return getEntry(ctx, conn, seq, origin, client.WithPayload, client.WithContext)
+	}
+	// Backwards, since the origin of a read that goes forwards vouches only for the entries before it.
+	query := &client.Query{Filter: &lacunav1.Filter{All: true}, From: &seq, Origin: origin, Reverse: true, Limit: 1}
+	for e, err := range conn.Client.ReadOutlines(ctx, query) {
+		if found, _ := orDamaged(e, err); found == nil || found.GetSeq() == seq {
+			return e, connect.ExplainRestore(err, originAdvice)
+		}
+	}
+	return nil, fmt.Errorf("entry %d is not found", seq)
 }
 
 // printEntryInFull prints every field of an entry but its content.
@@ -121,6 +145,8 @@ func describeRemainder(e *lacunav1.Entry) string {
 		return ""
 	case remainder.GetDamaged():
 		return "DAMAGED"
+	case len(remainder.GetData()) == 0:
+		return "retained"
 	}
 	return fmt.Sprintf("%d bytes, with null for %s; `lacuna cat %d --remainder` writes it",
 		len(remainder.GetData()), present.Counted(len(remainder.GetGaps()), "erased value"), e.GetSeq())

@@ -60,7 +60,10 @@ func (consoleService) ReadOutlines(req *lacunav1.ReadOutlinesRequest, stream grp
 }
 
 func (consoleService) ListErasureOutlines(ctx context.Context, req *lacunav1.ListErasureOutlinesRequest) (*lacunav1.ListErasureOutlinesResponse, error) {
-	list := &lacunav1.ListErasuresRequest{Before: req.GetBefore(), Limit: req.GetLimit(), Origin: req.GetOrigin()}
+	list := &lacunav1.ListErasuresRequest{
+		Before: req.GetBefore(), Limit: req.GetLimit(), Origin: req.GetOrigin(),
+		Incomplete: req.GetIncomplete(), Owed: req.GetOwed(), Unconfirmed: req.GetUnconfirmed(),
+	}
 	page, err := tenantOf(ctx).Eraser.Erasures(ctx, list)
 	if err != nil {
 		return nil, err

@@ -323,6 +323,9 @@ type ListErasureOutlinesRequest struct {
 	Before        uint64 `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
 	Limit         uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
 	Origin        string `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
+	Incomplete    bool   `protobuf:"varint,5,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Owed          bool   `protobuf:"varint,6,opt,name=owed,proto3" json:"owed,omitempty"`
+	Unconfirmed   bool   `protobuf:"varint,7,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -383,6 +386,27 @@ func (x *ListErasureOutlinesRequest) GetOrigin() string {
 		return x.Origin
 	}
 	return ""
+}
+
+func (x *ListErasureOutlinesRequest) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+func (x *ListErasureOutlinesRequest) GetOwed() bool {
+	if x != nil {
+		return x.Owed
+	}
+	return false
+}
+
+func (x *ListErasureOutlinesRequest) GetUnconfirmed() bool {
+	if x != nil {
+		return x.Unconfirmed
+	}
+	return false
 }
 
 type ListErasureOutlinesResponse struct {
@@ -514,12 +538,17 @@ const file_lacuna_v1_console_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12*\n" +
 	"\x04read\x18\x02 \x01(\v2\x16.lacuna.v1.ReadRequestR\x04read\"C\n" +
 	"\x14ReadOutlinesResponse\x12+\n" +
-	"\x04page\x18\x01 \x01(\v2\x17.lacuna.v1.ReadResponseR\x04page\"z\n" +
+	"\x04page\x18\x01 \x01(\v2\x17.lacuna.v1.ReadResponseR\x04page\"\xd0\x01\n" +
 	"\x1aListErasureOutlinesRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x04R\x06before\x12\x14\n" +
 	"\x05limit\x18\x03 \x01(\rR\x05limit\x12\x16\n" +
-	"\x06origin\x18\x04 \x01(\tR\x06origin\"R\n" +
+	"\x06origin\x18\x04 \x01(\tR\x06origin\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x05 \x01(\bR\n" +
+	"incomplete\x12\x12\n" +
+	"\x04owed\x18\x06 \x01(\bR\x04owed\x12 \n" +
+	"\vunconfirmed\x18\a \x01(\bR\vunconfirmed\"R\n" +
 	"\x1bListErasureOutlinesResponse\x123\n" +
 	"\x04page\x18\x01 \x01(\v2\x1f.lacuna.v1.ListErasuresResponseR\x04page2\x94\x03\n" +
 	"\x0eConsoleService\x12d\n" +
