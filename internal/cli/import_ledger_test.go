@@ -18,6 +18,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/writecmd"
 	"github.com/lacuna-ledger/lacuna/internal/importer"
+	"github.com/lacuna-ledger/lacuna/internal/importer/mapping"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -188,7 +189,9 @@ func (u typist) steerImport(idFrom, rows string, begin func(call int, begin func
 		target.Client = c
 	}
 	target.redial()
-	plan, err := importer.NewPlan([]string{"-"}, importer.Options{Stream: "s", Type: "t", IDFrom: idFrom, Stdin: strings.NewReader(rows)})
+	plan, err := importer.NewPlan([]string{"-"}, importer.Options{
+		Mapping: mapping.Options{Stream: "s", Type: "t", IDFrom: idFrom}, Stdin: strings.NewReader(rows),
+	})
 	if err != nil {
 		return err
 	}

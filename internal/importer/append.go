@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/client"
+	"github.com/lacuna-ledger/lacuna/internal/importer/rowfile"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -45,7 +45,7 @@ type Result struct {
 
 // A batch is the facts of one chunk.
 type batch struct {
-	*chunk
+	*rowfile.Chunk
 	input *input
 	facts []*lacunav1.NewFact
 }
@@ -99,25 +99,26 @@ func (p *Plan) appendRows(ctx context.Context, ledger Ledger, progress Progress)
 	return s.result, err
 }
 
-// eachBatch reads a checked input again. Unlike scan it waits for the reader, since another pass may follow.
+// eachBatch reads a checked input again. Unlike rowfile.Scan it waits for the reader, since another pass may follow.
 func (p *Plan) eachBatch(ctx context.Context, in *input, handle func(batch) error) error {
-	readTime := func(text string, _ int) (time.Time, error) { return p.mapping.clock.read(text, in.order) }
-	m := &mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: readTime}
+	m := p.mapping.NewMapper(in.order)
+	var number int64
 	ended := make(chan struct{})
 	defer func() { <-ended }()
-	read := func(out *chunker) error {
+	read := func(out *rowfile.Chunker) error {
 		defer close(ended)
 		return in.secondPass(out)
 	}
-	return scan(ctx, read, func(c *chunk) error {
-		if err := m.bind(c.header); err != nil {
+	return rowfile.Scan(ctx, read, func(c *rowfile.Chunk) error {
+		if err := m.Bind(c.Header); err != nil {
 			return err
 		}
-		b := batch{chunk: c, input: in}
-		for i, r := range c.rows {
-			fact, err := m.fact(&c.rows[i])
+		b := batch{Chunk: c, input: in}
+		for _, r := range c.Rows {
+			number++
+			fact, err := m.Fact(r, rowID(in.idPrefix, number))
 			if err != nil {
-				return &lineError{r.line, err}
+				return rowfile.AtLine(r.Line, err)
 			}
 			b.facts = append(b.facts, fact)
 		}
@@ -157,16 +158,17 @@ func isBareConflict(err error) bool {
 }
 
 // locate says which rows a call failed on, in place of the daemon's index into the batch.
-func (p *Plan) locate(err error, in *input, rows []row) error {
+func (p *Plan) locate(err error, in *input, rows []rowfile.Row) error {
 	refusal, ok := errors.AsType[*client.Error](err)
 	if !ok || refusal.Fact < 0 || refusal.Fact >= len(rows) {
-		return fmt.Errorf("lines %d to %d: %w", rows[0].line, rows[len(rows)-1].line, err)
+		return fmt.Errorf("lines %d to %d: %w", rows[0].Line, rows[len(rows)-1].Line, err)
 	}
 	problem := strings.TrimLeft(strings.TrimPrefix(refusal.Error(), fmt.Sprintf("facts[%d]", refusal.Fact)), ".: ")
-	located := &lineError{rows[refusal.Fact].line, errors.New(problem)}
+	cause := errors.New(problem)
 	if refusal.Reason == lacunav1.ReasonIDConflict {
-		located.err = conflictError(problem + "; " + p.conflictAdvice(in))
+		cause = conflictError(problem + "; " + p.conflictAdvice(in))
 	}
+	located := rowfile.AtLine(rows[refusal.Fact].Line, cause)
 	if left, ok := errors.AsType[*client.UploadsLeftError](err); ok {
 		return errors.Join(located, left)
 	}
@@ -196,7 +198,7 @@ func fitting(facts []*lacunav1.NewFact) int {
 
 func (p *Plan) conflictAdvice(in *input) string {
 	switch {
-	case p.mapping.id != nil:
+	case p.options.Mapping.IDFrom != "":
 		return "the row or the flags have changed since it was imported, or --id-from names a field that is not unique"
 	case p.options.Source != "":
 		return "this --source was used with other rows or other flags; give new rows a new --source"

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lacuna-ledger/lacuna/internal/importer/mapping"
+	"github.com/lacuna-ledger/lacuna/internal/importer/rowfile"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -29,7 +32,7 @@ func setTime(t *testing.T, paths ...string) {
 }
 
 func TestInterruptedImportResumes(t *testing.T) {
-	text := numbered(2*chunkRows + 1)
+	text := numbered(2*rowfile.ChunkRows + 1)
 	path := write(t, "jane-doe.jsonl", text)
 	var l memoryLedger
 	l.before = func([]*lacunav1.NewFact) error {
@@ -39,11 +42,11 @@ func TestInterruptedImportResumes(t *testing.T) {
 		return nil
 	}
 	got, err := l.load(t, Options{}, path)
-	if mentions(t, err, "lines 2001 to 4000: gone"); got != (Result{Imported: chunkRows}) {
+	if mentions(t, err, "lines 2001 to 4000: gone"); got != (Result{Imported: rowfile.ChunkRows}) {
 		t.Errorf("got %+v", got)
 	}
 	l.before = nil
-	l.mustLoad(t, Result{Imported: chunkRows + 1, Skipped: chunkRows}, Options{}, path)
+	l.mustLoad(t, Result{Imported: rowfile.ChunkRows + 1, Skipped: rowfile.ChunkRows}, Options{}, path)
 	if !slices.Equal(payloads(l.facts), lines(text)) {
 		t.Error("the facts are not the rows in order")
 	}
@@ -73,7 +76,7 @@ func TestRepeatedIDs(t *testing.T) {
 		fmt.Fprintf(&text, "{\"n\":%d}\n", n)
 	}
 	first := write(t, "first", text.String())
-	o := withDefaults(Options{IDFrom: "n"})
+	o := withDefaults(Options{Mapping: mapping.Options{IDFrom: "n"}})
 	plan, err := check(t.Context(), []string{first, write(t, "same", "{\"n\":5}\n{\"n\":5}\n")}, o)
 	if err != nil || plan.Rows != rows+2 || plan.scratch.size == 0 {
 		t.Fatalf("got %+v, %v", plan, err)
@@ -122,6 +125,7 @@ func TestOnlyCheckedBytesAreAppended(t *testing.T) {
 	for name, text := range map[string]string{
 		"lines": jsonl,
 		"array": "[" + strings.Join(lines(jsonl), ",") + "]",
+		"gzip":  gzipped(t, jsonl, gzip.NoCompression),
 		"csv":   "a,b\n" + strings.NewReplacer(`"`, "", "{", "").Replace(jsonl),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -153,7 +157,7 @@ func TestOnlyCheckedBytesAreAppended(t *testing.T) {
 func TestBatchesStayWithinTheLimit(t *testing.T) {
 	var o Options
 	for i := range 32 {
-		o.LabelFrom = append(o.LabelFrom, fmt.Sprintf("%0256d=v", i))
+		o.Mapping.LabelFrom = append(o.Mapping.LabelFrom, fmt.Sprintf("%0256d=v", i))
 	}
 	l := memoryLedger{before: func(facts []*lacunav1.NewFact) error {
 		if proto.Size(&lacunav1.AppendRequest{Facts: facts}) > 16<<20 {
@@ -179,7 +183,7 @@ func BenchmarkPasses(b *testing.B) {
 		fmt.Fprintf(&text, "{\"id\":\"e%d\",\"stream\":\"s%d\",%s\"subject\":\"p%d\"}\n", n, n%1000, filler, n%999)
 	}
 	paths := []string{write(b, "rows.jsonl", text.String())}
-	o := Options{StreamFrom: "stream", Type: "t", SubjectFrom: []string{"subject"}}
+	o := Options{Mapping: mapping.Options{StreamFrom: "stream", Type: "t", SubjectFrom: []string{"subject"}}}
 	var plan *Plan
 	run := func(name string, pass func() error) {
 		b.Run(name, func(b *testing.B) {

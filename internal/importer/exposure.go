@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/importer/rowfile"
 	"github.com/lacuna-ledger/lacuna/internal/ingest"
 	"github.com/lacuna-ledger/lacuna/internal/names"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -29,13 +30,13 @@ func (p *Plan) exposure(f *lacunav1.NewFact, permanent *chain.Fact) error {
 	case !exposed:
 		return nil
 	case bad.Field != "id":
-		return fmt.Errorf("%s holds one of the row's subjects, but %s; use another value", p.mapping.flagOf(bad.Field), forEver)
-	case p.mapping.id == nil:
+		return fmt.Errorf("%s holds one of the row's subjects, but %s; use another value", p.mapping.FlagOf(bad.Field), forEver)
+	case p.options.Mapping.IDFrom == "":
 		return errors.New("the row's number, which is in its id, is also one of its subjects; " +
 			`tell them apart with a template for the subject, such as "customer/{id}"`)
 	}
 	return fmt.Errorf("%s holds one of the row's subjects, but an id %s; leave out --id-from, "+
-		"and the rows are known by their file, or by --source", p.mapping.id, forEver)
+		"and the rows are known by their file, or by --source", p.mapping.FlagOf("id"), forEver)
 }
 
 // Exposure returns the first row that is refused unless the ledger has it already, or nil.
@@ -68,7 +69,7 @@ func (p *Plan) refuseExposed(ctx context.Context, ledger Ledger, in *input) erro
 				return err
 			}
 			if !has {
-				return &lineError{b.rows[i].line, exposure}
+				return rowfile.AtLine(b.Rows[i].Line, exposure)
 			}
 		}
 		return nil

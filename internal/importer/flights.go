@@ -47,7 +47,7 @@ type flight struct {
 
 func (s *sender) send(ctx context.Context, b batch) error {
 	flights := maxFlights
-	if b.isLarge() {
+	if b.IsLarge() {
 		flights = maxLargeFlights
 	}
 	for from := 0; from < len(b.facts); {
@@ -108,10 +108,10 @@ func (s *sender) await(leave int) error {
 			return fmt.Errorf("%w: %w", errRestored, err)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", f.input.name, s.locate(err, f.input, f.rows[f.from:f.to]))
+			return fmt.Errorf("%s: %w", f.input.name, s.locate(err, f.input, f.Rows[f.from:f.to]))
 		}
 		if f.to == len(f.facts) {
-			s.progress(f.consumed)
+			s.progress(f.Consumed)
 		}
 	}
 	return nil

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"testing"
+
+	"github.com/lacuna-ledger/lacuna/internal/importer/mapping"
 )
 
 // A file is imported whole or not at all, as JSON, and importing it again adds nothing.
@@ -12,6 +14,7 @@ func FuzzImport(f *testing.F) {
 		"{\"a\": 1, \"when\": \"2024-01-31T09:30:00Z\"}\n{\"a\": \"é\", \"when\": 1706693400}\n",
 		`[{"a": {"b": [1.50]}}, {"a": null}]`,
 		"\ufeffVisits\r\n\r\nA;When\r\n\"x;\"\"y\";31/01/2024 09:30\r\n",
+		`{"Records": [{"a": 1, "when": "Wed Jan 31 09:30:00 UTC 2024"}]}`,
 		"sep=,\na,when\n1,2024-01-31\n",
 		"\xff\xfea\x00\t\x00b\x00\n\x001\x00\t\x002\x00",
 	} {
@@ -22,7 +25,7 @@ func FuzzImport(f *testing.F) {
 		var l memoryLedger
 		var o Options
 		if mapped {
-			o = Options{StreamFrom: "case/{a}", TimeFrom: "when"}
+			o = Options{Mapping: mapping.Options{StreamFrom: "case/{a}", TimeFrom: "when"}}
 		}
 		path := write(t, "rows", text)
 		if _, err := l.load(t, o, path); err != nil {

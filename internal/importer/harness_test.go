@@ -3,7 +3,6 @@ package importer
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,11 +14,6 @@ import (
 	"github.com/lacuna-ledger/lacuna/client"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	m.Run()
-}
 
 // A memoryLedger keeps the daemon's promise about ids.
 type memoryLedger struct {
@@ -112,11 +106,11 @@ func check(ctx context.Context, paths []string, o Options) (*Plan, error) {
 }
 
 func withDefaults(o Options) Options {
-	if o.Stream+o.StreamFrom == "" {
-		o.Stream = "s"
+	if o.Mapping.Stream+o.Mapping.StreamFrom == "" {
+		o.Mapping.Stream = "s"
 	}
-	if o.Type+o.TypeFrom == "" {
-		o.Type = "t"
+	if o.Mapping.Type+o.Mapping.TypeFrom == "" {
+		o.Mapping.Type = "t"
 	}
 	return o
 }

@@ -36,7 +36,7 @@ const erasedAdvice = "has been erased, wholly or partly, so nothing is left to t
 
 // identify chooses each input's ids, and refuses an input whose rows might be skipped though they are new.
 func (p *Plan) identify(ctx context.Context, ledger Ledger) error {
-	if p.mapping.id != nil || p.options.Source != "" {
+	if p.options.Mapping.IDFrom != "" || p.options.Source != "" {
 		return nil
 	}
 	claimed := map[string]*input{}
@@ -127,7 +127,7 @@ func (p *Plan) match(ctx context.Context, ledger Ledger, in *input) (match, erro
 			to := from + fitting(b.facts[from:])
 			known, err := ledger.Known(ctx, b.facts[from:to])
 			if err != nil {
-				return p.locate(err, in, b.rows[from:to])
+				return p.locate(err, in, b.Rows[from:to])
 			}
 			if slices.ContainsFunc(known, func(r *lacunav1.Receipt) bool { return !isErased(r) }) {
 				found = matchRetained

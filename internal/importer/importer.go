@@ -1,4 +1,5 @@
-// Package importer turns the rows of JSON Lines, JSON array and CSV files into facts.
+// Package importer turns the rows of JSON and CSV files into facts. Package rowfile reads
+// the rows and package mapping makes a fact of each; this one gives them ids, and appends them.
 //
 // Entries are permanent, so an import has two passes. Plan.Check reads every input
 // to its end and refuses whatever the daemon would refuse. Plan.Append then
@@ -9,36 +10,26 @@ package importer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/importer/mapping"
+	"github.com/lacuna-ledger/lacuna/internal/importer/rowfile"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// MaxRowSize is the most bytes in a row, which is held in memory whole.
-const MaxRowSize = 64 << 20
-
-// Options says how rows become facts. Each field is the flag of the same name,
-// and messages speak of the flags.
+// Options are the flags of `lacuna import`, which messages speak of.
 type Options struct {
-	Stream, StreamFrom string
-	Type, TypeFrom     string
-	IDFrom, Source     string
-	SubjectFrom        []string
-	Personal           []string // SUBJECT_FIELD=FIELD
-	ActorFrom          string
-	LabelFrom          []string // KEY=FIELD
-	Optional           []string
-	SkipErased         bool
-
-	TimeFrom, TimeFormat, Timezone, DST string
-
-	Format, Separator string
-	HeaderLine        int
-
+	Reading    rowfile.Options
+	Mapping    mapping.Options
+	Source     string
+	SkipErased bool
 	// Stdin is read for the path "-".
 	Stdin io.Reader
 }
@@ -51,19 +42,17 @@ type UsageError string
 
 func (e UsageError) Error() string { return string(e) }
 
-func usagef(format string, args ...any) error { return UsageError(fmt.Sprintf(format, args...)) }
-
-// A lineError is a problem with one line of the input being read. It never repeats content.
-type lineError struct {
-	line int
-	err  error
-}
-
-func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
-func (e *lineError) Unwrap() error { return e.err }
-
-func linef(line int, format string, args ...any) error {
-	return &lineError{line, fmt.Errorf(format, args...)}
+func checkSources(paths []string, o Options) error {
+	stdin := slices.Index(paths, stdinPath)
+	switch {
+	case stdin >= 0 && slices.Contains(paths[stdin+1:], stdinPath):
+		return errors.New("standard input can be read only once")
+	case o.Source != "" && o.Mapping.IDFrom != "":
+		return errors.New("give --source or --id-from, not both")
+	case o.Source != "" && len(paths) > 1:
+		return fmt.Errorf("--source names one input, and there are %d", len(paths))
+	}
+	return nil
 }
 
 // A Plan is one import: its inputs, and what Check learnt of them. It must be closed.
@@ -77,20 +66,24 @@ type Plan struct {
 	Notices []string
 
 	options Options
-	mapping *mapping
+	mapping *mapping.Mapping
 	inputs  []*input
 	scratch scratch
 }
 
 // NewPlan checks the options and that the inputs exist. It reads nothing.
 func NewPlan(paths []string, o Options) (*Plan, error) {
-	m, err := newMapping(o)
-	if err := cmp.Or(err, checkReadingOptions(paths, o)); err != nil {
-		return nil, err
+	if i := slices.Index(o.Mapping.Optional, o.Reading.Rows); i >= 0 && o.Reading.Rows != "" {
+		o.Reading.RowsOptional = true
+		o.Mapping.Optional = slices.Concat(o.Mapping.Optional[:i], o.Mapping.Optional[i+1:])
+	}
+	m, err := mapping.New(o.Mapping)
+	if err := cmp.Or(err, o.Reading.Validate(), checkSources(paths, o)); err != nil {
+		return nil, UsageError(err.Error())
 	}
 	p := &Plan{options: o, mapping: m}
 	for _, path := range paths {
-		in, err := newInput(path, o, m.columnNames(), &p.scratch)
+		in, err := newInput(path, o, m.ColumnNames(), &p.scratch)
 		if err != nil {
 			return nil, err
 		}
@@ -125,7 +118,7 @@ func (p *Plan) Check(ctx context.Context, progress Progress) error {
 		p.Bytes += in.size
 	}
 	p.gatherNotices()
-	if p.mapping.id != nil {
+	if p.options.Mapping.IDFrom != "" {
 		return ids.check(p.inputs)
 	}
 	return checkDefaultIDs(p.inputs)
@@ -133,30 +126,26 @@ func (p *Plan) Check(ctx context.Context, progress Progress) error {
 
 func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress Progress) error {
 	in := p.inputs[index]
-	times := &timeJudge{clock: p.mapping.clock, field: p.mapping.when, open: p.mapping.clock.orders}
-	m := mapper{mapping: p.mapping, idPrefix: in.idPrefix, readTime: times.read}
+	checker := p.mapping.NewChecker(p.options.Reading.Rows != "")
 	namer := p.newNamer(in)
 	var permanent chain.Fact
-	err := scan(ctx, in.firstPass, func(c *chunk) error {
-		if err := m.bind(c.header); err != nil {
+	err := rowfile.Scan(ctx, in.firstPass, func(c *rowfile.Chunk) error {
+		if err := checker.Bind(c.Header); err != nil {
 			return err
 		}
-		for i := range c.rows {
-			r := &c.rows[i]
-			fact, err := m.fact(r)
-			if err == nil {
-				err = m.validate(fact, &permanent)
-			}
+		for _, r := range c.Rows {
+			in.rows++
+			fact, err := checker.Check(r, rowID(in.idPrefix, in.rows), &permanent)
 			if err != nil {
-				return &lineError{r.line, err}
+				return err
 			}
-			if m.id != nil {
-				if err := ids.add(fact.Id, r.data, place{index, r.line}); err != nil {
+			if p.options.Mapping.IDFrom != "" {
+				if err := ids.add(fact.Id, r.Data, place{index, r.Line}); err != nil {
 					return err
 				}
 			}
 			if exposure := p.exposure(fact, &permanent); exposure != nil && in.exposure == nil {
-				in.exposure = &lineError{r.line, exposure}
+				in.exposure = rowfile.AtLine(r.Line, exposure)
 			}
 			namer.add(fact)
 			if p.First == nil {
@@ -164,23 +153,22 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 				p.First = fact
 			}
 		}
-		progress(c.consumed)
+		progress(c.Consumed)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	in.rows = m.rows
 	namer.finish()
 	if in.isKnownByRows() && p.Rows == 0 && p.First != nil {
 		p.First.Id = rowID(in.idPrefix, 1)
 	}
-	in.order, err = times.verdict()
+	in.order, err = checker.Finish()
 	if err != nil {
 		return err
 	}
 	if p.Rows == 0 && p.First.GetValidFrom() != nil {
-		p.First.ValidFrom = times.firsts[in.order]
+		p.First.ValidFrom = timestamppb.New(checker.FirstTime())
 	}
 	return nil
 }
@@ -188,24 +176,14 @@ func (p *Plan) checkInput(ctx context.Context, index int, ids *idSet, progress P
 func (p *Plan) gatherNotices() {
 	notef := func(format string, args ...any) { p.Notices = append(p.Notices, fmt.Sprintf(format, args...)) }
 	for _, in := range p.inputs {
-		if in.header != nil && in.header.belowTitle {
-			notef("%s: the header is line %d, and what stands above it is left out; --header-line names another",
-				in.name, in.header.line)
+		if h := in.file.Header; h != nil && h.BelowTitle {
+			notef("%s: the header is line %d, and what stands above it is left out; --header-line names another", in.name, h.Line)
 		}
 		if in.rows == 0 {
 			notef("%s holds no rows", in.name)
 		}
 	}
-	for _, f := range p.mapping.fields {
-		if p.Rows > 0 && !f.seen && (f.flag != personalFlag || !f.isName) {
-			notef("no row has a value for %s", f)
-		}
-	}
-	for _, personal := range p.mapping.personal {
-		if personal.leavesName {
-			notef("%s: a row holds its subject's name outside her personal fields, so erasing her takes that row whole; "+
-				"to keep the rest, give --personal for the field with the name too", personal)
-			return
-		}
+	if p.Rows > 0 {
+		p.Notices = append(p.Notices, p.mapping.Notices()...)
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/lacuna-ledger/lacuna/internal/importer/rowfile"
+	"github.com/lacuna-ledger/lacuna/internal/importer/timetext"
 )
 
 const (
@@ -26,8 +29,8 @@ var (
 // the bytes that the first one checked.
 type input struct {
 	name, path string
-	options    Options
-	columns    []string // that the flags name
+	stdin      io.Reader
+	file       rowfile.File
 	// info is set for a regular file, which can be read twice. Anything else is copied to spool.
 	info  fs.FileInfo
 	spool *scratch
@@ -45,9 +48,7 @@ type input struct {
 	// namedPrefix is set for a file whose name gives away a name in its rows. It begins the ids that would come from that.
 	namedPrefix string
 	exposure    error
-	header      *header
-	order       dateOrder
-	rowsAlone   bool // JSON, with each row on a line of its own
+	order       timetext.Order
 }
 
 type block struct {
@@ -56,7 +57,7 @@ type block struct {
 }
 
 func newInput(path string, o Options, columns []string, spool *scratch) (*input, error) {
-	in := &input{name: path, path: path, options: o, columns: columns}
+	in := &input{name: path, path: path, stdin: o.Stdin}
 	if path == stdinPath {
 		in.name = "standard input"
 		in.path, in.info = redirectedFile(o.Stdin)
@@ -70,12 +71,13 @@ func newInput(path string, o Options, columns []string, spool *scratch) (*input,
 	if in.info != nil && in.info.IsDir() {
 		return nil, fmt.Errorf("%s is a folder; name the files in it", path)
 	}
+	in.file = rowfile.File{Options: o.Reading, Name: in.path, Wanted: columns}
 	regular := in.info != nil && in.info.Mode().IsRegular()
 	switch {
 	case o.Source != "":
 		in.idPrefix = idPrefix(o.Source)
 	case regular:
-		in.idPrefix = idPrefix(fmt.Sprint(filepath.Base(in.path), "\x00", in.info.ModTime().UnixNano()))
+		in.idPrefix = idPrefix(fmt.Sprint(in.baseName(), "\x00", in.info.ModTime().UnixNano()))
 	}
 	if !regular {
 		in.info = nil
@@ -83,6 +85,9 @@ func newInput(path string, o Options, columns []string, spool *scratch) (*input,
 	}
 	return in, nil
 }
+
+// baseName is the same once a file has been compressed, as its modification time is, so a log that was rotated is not new.
+func (in *input) baseName() string { return rowfile.UnpackedName(filepath.Base(in.path)) }
 
 // redirectedFile finds the file behind `< FILE`, so that it gets the same ids as FILE.
 func redirectedFile(stdin io.Reader) (string, fs.FileInfo) {
@@ -112,8 +117,8 @@ func (in *input) unchanged() error {
 	return err
 }
 
-func (in *input) firstPass(out *chunker) error {
-	src := in.options.Stdin
+func (in *input) firstPass(out *rowfile.Chunker) error {
+	src := in.stdin
 	if in.path != stdinPath {
 		f, err := os.Open(in.path)
 		if err != nil {
@@ -122,7 +127,7 @@ func (in *input) firstPass(out *chunker) error {
 		defer f.Close()
 		src = f
 	}
-	text := decode(out, func(buf []byte) ([]byte, error) {
+	stored := newBlockReader(func(buf []byte) ([]byte, error) {
 		data, err := readBlock(src, buf)
 		if err != nil {
 			return nil, err
@@ -135,11 +140,11 @@ func (in *input) firstPass(out *chunker) error {
 		in.size += int64(len(data))
 		return data, err
 	})
-	return in.readRows(text, out)
+	return in.file.Read(stored, out)
 }
 
 // secondPass hands on no byte of a block until the whole block is known to be the checked one.
-func (in *input) secondPass(out *chunker) error {
+func (in *input) secondPass(out *rowfile.Chunker) error {
 	load := func(buf []byte, b block) ([]byte, error) { return in.spool.get(buf[:0], b.spooled) }
 	if in.spool == nil {
 		f, err := os.Open(in.path)
@@ -151,7 +156,7 @@ func (in *input) secondPass(out *chunker) error {
 		load = func(buf []byte, _ block) ([]byte, error) { return readBlock(checked, buf) }
 	}
 	blocks := in.blocks
-	text := decode(out, func(buf []byte) ([]byte, error) {
+	stored := newBlockReader(func(buf []byte) ([]byte, error) {
 		if len(blocks) == 0 {
 			return nil, io.EOF
 		}
@@ -162,10 +167,7 @@ func (in *input) secondPass(out *chunker) error {
 		blocks = blocks[1:]
 		return data, err
 	})
-	if in.rowsAlone {
-		return readCheckedLines(text, out)
-	}
-	return in.readRows(text, out)
+	return in.file.Read(stored, out)
 }
 
 func readBlock(r io.Reader, buf []byte) ([]byte, error) {
@@ -179,9 +181,12 @@ func readBlock(r io.Reader, buf []byte) ([]byte, error) {
 // A blockReader joins blocks into a stream, which a short block ends.
 type blockReader struct {
 	next      func(buf []byte) ([]byte, error)
-	consumed  *int64
 	buf, left []byte
 	err       error
+}
+
+func newBlockReader(next func(buf []byte) ([]byte, error)) *blockReader {
+	return &blockReader{next: next, buf: make([]byte, blockSize)}
 }
 
 func (r *blockReader) Read(p []byte) (int, error) {
@@ -201,6 +206,5 @@ func (r *blockReader) Read(p []byte) (int, error) {
 	}
 	n := copy(p, r.left)
 	r.left = r.left[n:]
-	*r.consumed += int64(n)
 	return n, nil
 }

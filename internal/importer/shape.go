@@ -26,12 +26,13 @@ type namer struct {
 
 func (p *Plan) newNamer(in *input) *namer {
 	switch {
-	case p.mapping.id != nil || p.options.Source != "":
+	case p.options.Mapping.IDFrom != "" || p.options.Source != "":
 		return &namer{in: in}
 	case in.info == nil:
 		return &namer{in: in, shape: blake3.New()}
 	}
-	return &namer{in: in, stem: strings.TrimSuffix(filepath.Base(in.path), filepath.Ext(in.path))}
+	name := in.baseName()
+	return &namer{in: in, stem: strings.TrimSuffix(name, filepath.Ext(name))}
 }
 
 func (n *namer) add(f *lacunav1.NewFact) {

@@ -34,8 +34,9 @@ func ImportCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 	var f importFlags
 	cmd := &cobra.Command{
 		Use:   "import FILE…",
-		Short: "Append a fact for each row of JSON Lines, JSON array or CSV files",
-		Long: `Appends a fact for each row, in order, after checking every file to its end. FILE may be -.
+		Short: "Append a fact for each row of JSON or CSV files",
+		Long: `Appends a fact for each row, in order, after checking every file to its end. FILE may be -,
+and may be compressed with gzip or zstd.
 
 A FIELD is a CSV column or a dotted path into a JSON row. a|b takes the first that has a
 value, and Patient/{id} is a template. Types, ids and labels can never be erased.
@@ -49,7 +50,8 @@ A pipe is known by its rows; to add the very same rows again, give a new --sourc
 		Example: `  lacuna import orders.jsonl --stream-from 'order/{id}' --type-from event --subject-from customer.email
   lacuna import visits.csv --stream-from case --type visit --time-from date --time-format dmy --dry-run
   lacuna import loans.csv --stream-from loan --type granted --personal 'guarantor=guarantor|phone'
-  zcat may.jsonl.gz | lacuna import - --source may --stream audit --type login`,
+  lacuna import trail/*.json.gz --rows Records --id-from eventID --stream-from eventSource --type-from eventName
+  lacuna import logins.csv --source logins --columns who,when --stream audit --type login`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			return runImport(cmd.Context(), out, conn, paths, f)
@@ -57,28 +59,30 @@ A pipe is known by its rows; to add the very same rows again, give a new --sourc
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.Stream, "stream", "", "the stream `S` of every fact")
-	flags.StringVar(&f.StreamFrom, "stream-from", "", "the `FIELD` with each fact's stream")
-	flags.StringVar(&f.Type, "type", "", "the type `T` of every fact")
-	flags.StringVar(&f.TypeFrom, "type-from", "", "the `FIELD` with each fact's type")
-	flags.StringVar(&f.IDFrom, "id-from", "", "the `FIELD` with an id that is unique in the ledger")
+	flags.StringVar(&f.Mapping.Stream, "stream", "", "the stream `S` of every fact, or of those that --stream-from gives none")
+	flags.StringVar(&f.Mapping.StreamFrom, "stream-from", "", "the `FIELD` with each fact's stream")
+	flags.StringVar(&f.Mapping.Type, "type", "", "the type `T` of every fact, or of those that --type-from gives none")
+	flags.StringVar(&f.Mapping.TypeFrom, "type-from", "", "the `FIELD` with each fact's type")
+	flags.StringVar(&f.Mapping.IDFrom, "id-from", "", "the `FIELD` with an id that is unique in the ledger")
 	flags.StringVar(&f.Source, "source", "", "a `NAME` to know a pipe or a growing file by, in place of its name and time")
 	flags.BoolVar(&f.SkipErased, "skip-erased", false, "take an input for one that was imported before, even if all of that has been erased")
-	flags.StringArrayVar(&f.SubjectFrom, "subject-from", nil, "a `FIELD` with who the fact is about; repeatable")
-	flags.StringArrayVar(&f.Personal, "personal", nil, "`SUBJECT_FIELD=FIELD`: this value belongs to that subject; repeatable")
-	flags.StringVar(&f.ActorFrom, "actor-from", "", "the `FIELD` with who acted")
-	flags.StringArrayVar(&f.LabelFrom, "label-from", nil, "a permanent label, as `KEY=FIELD`; repeatable")
-	flags.StringVar(&f.TimeFrom, "time-from", "", "the `FIELD` with the time from which the fact is valid")
-	flags.StringVar(&f.TimeFormat, "time-format", "", "`F` is dmy, mdy, unix, unix-ms, excel, or a pattern such as '%d/%m/%y %H:%M'")
-	flags.StringVar(&f.Timezone, "timezone", "", "the zone `Z` of times that have none: UTC, Europe/Amsterdam, +01:00")
-	flags.StringVar(&f.DST, "dst", "", "`WHICH` reading, earlier or later, of a local time that the clocks skipped or repeated")
-	flags.StringArrayVar(&f.Optional, "optional", nil, "a subject, actor, label or time `FIELD` that rows may lack; repeatable")
-	flags.StringVar(&f.Format, "format", "", "`KIND` is json or csv, if the extension or first character misleads")
-	flags.StringVar(&f.Separator, "separator", "", "the character `C` between CSV values, or tab, if it is not recognised")
-	flags.IntVar(&f.HeaderLine, "header-line", 0, "the line `N` with the CSV column names, if it is not recognised")
+	flags.StringArrayVar(&f.Mapping.SubjectFrom, "subject-from", nil, "a `FIELD` with who the fact is about; repeatable")
+	flags.StringArrayVar(&f.Mapping.Personal, "personal", nil, "`SUBJECT_FIELD=FIELD`: this value belongs to that subject; repeatable")
+	flags.StringVar(&f.Mapping.ActorFrom, "actor-from", "", "the `FIELD` with who acted")
+	flags.StringArrayVar(&f.Mapping.LabelFrom, "label-from", nil, "a permanent label, as `KEY=FIELD`; repeatable")
+	flags.StringVar(&f.Mapping.TimeFrom, "time-from", "", "the `FIELD` with the time from which the fact is valid")
+	flags.StringVar(&f.Mapping.Times.Format, "time-format", "", "`F` is dmy, mdy, unix, unix-ms, excel, or a pattern such as '%d/%m/%y %H:%M'")
+	flags.StringVar(&f.Mapping.Times.Zone, "timezone", "", "the zone `Z` of times that have none: UTC, Europe/Amsterdam, +01:00")
+	flags.StringVar(&f.Mapping.Times.DST, "dst", "", "`WHICH` reading, earlier or later, of a local time that the clocks skipped or repeated")
+	flags.StringArrayVar(&f.Mapping.Optional, "optional", nil, "a `FIELD` of a subject, actor, label, time or --rows that may be missing; repeatable")
+	flags.StringVar(&f.Reading.Format, "format", "", "`KIND` is json or csv, if the extension or first character misleads")
+	flags.StringVar(&f.Reading.Rows, "rows", "", "the `FIELD` of a JSON wrapper with the list that holds the rows; . if it is no wrapper")
+	flags.StringSliceVar(&f.Reading.Columns, "columns", nil, "the `NAMES` of the columns of CSV that has no header, with commas between")
+	flags.StringVar(&f.Reading.Separator, "separator", "", "the character `C` between CSV values, or tab, if it is not recognised")
+	flags.IntVar(&f.Reading.HeaderLine, "header-line", 0, "the line `N` with the CSV column names, if it is not recognised")
 	flags.StringVar(&f.receipts, "receipts", "", "add a receipt for each row to `FILE`, as JSON Lines")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "check the files and append nothing; needs no daemon")
-	cmdline.RefuseBlank(cmd, "id-from", "source", "actor-from", "time-from", "receipts")
+	cmdline.RefuseBlank(cmd, "id-from", "source", "actor-from", "time-from", "rows", "receipts")
 	return cmd
 }
 

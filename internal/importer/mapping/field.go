@@ -1,4 +1,4 @@
-package importer
+package mapping
 
 import (
 	"cmp"
@@ -6,17 +6,22 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/importer/rowfile"
 )
 
 // A field is a FIELD of the command line: `a.b`, `a|b`, `Patient/{id}` or a mix.
 type field struct {
 	flag, spec string
 	optional   bool
+	// constant is what a row without a value gets, for a stream or a type.
+	constant string
 	// isName is set for a subject or an actor, which is stored as it is written.
 	isName  bool
 	choices []choice
@@ -63,13 +68,13 @@ func parseField(flag, spec string) (*field, error) {
 		}
 		inside, after, closed := strings.Cut(rest, "}")
 		if mark == '}' || !closed || strings.Contains(inside, "{") {
-			return nil, usagef("%s: the braces do not pair up", f)
+			return nil, fmt.Errorf("%s: the braces do not pair up", f)
 		}
 		c = append(c, segment{text: text}, segment{paths: parsePaths(inside)})
 		rest = after
 	}
 	if slices.ContainsFunc(f.paths(), func(p *path) bool { return p.name == "" }) {
-		return nil, usagef("%s: a field name is empty", f)
+		return nil, fmt.Errorf("%s: a field name is empty", f)
 	}
 	return f, nil
 }
@@ -83,14 +88,11 @@ func parsePaths(names string) (paths []*path) {
 	return paths
 }
 
-// eachElement is the step to every element of a list.
-const eachElement = "#"
-
 func queryOf(steps []string) string {
 	escaped := slices.Clone(steps)
 	for i, step := range steps {
 		// Of gjson's own syntax only "each element" is let through. At the end it would mean a count.
-		if step != eachElement || i == len(steps)-1 {
+		if step != rowfile.EachElement || i == len(steps)-1 {
 			escaped[i] = gjson.Escape(step)
 		}
 	}
@@ -103,7 +105,7 @@ func (p *path) queriesWithin(at location) []string {
 	for shared < min(len(p.steps), len(at.steps)) && p.steps[shared] == at.steps[shared] {
 		shared++
 	}
-	if !slices.Contains(p.steps[:shared], eachElement) {
+	if !slices.Contains(p.steps[:shared], rowfile.EachElement) {
 		return p.queries
 	}
 	return []string{queryOf(slices.Concat(at.keys[:shared], p.steps[shared:]))}
@@ -135,40 +137,29 @@ func distinctNames(names []string) []string {
 	return slices.CompactFunc(names, func(a, b string) bool { return tidy(a) == tidy(b) })
 }
 
-func sameName(a, b string) bool { return strings.EqualFold(tidy(a), tidy(b)) }
-
 // bind finds the field's columns.
-func (f *field) bind(h *header) (err error) {
-	f.whole, err = h.column(f.spec)
+func (f *field) bind(h *rowfile.Header) (err error) {
+	f.whole, err = h.Column(f.spec)
 	found := f.whole >= 0
 	for _, p := range f.paths() {
 		if err == nil {
-			p.column, err = h.column(p.name)
+			p.column, err = h.Column(p.name)
 			found = found || p.column >= 0
 		}
 	}
 	if err != nil {
-		return linef(h.line, "%s: %w", f, err)
+		return fmt.Errorf("%s: %w", f, err)
 	}
 	if !found && !f.optional {
-		return linef(h.line, "%s: the header has no such column; if the header or separator is another, "+
-			"give --header-line or --separator", f)
+		return fmt.Errorf("%s: %s has no such column; %s", f, h, h.Advice())
 	}
 	return nil
 }
 
-func (h *header) column(name string) (int, error) {
-	if exact := slices.Index(h.names, name); exact >= 0 {
-		return exact, nil
-	}
-	alike := func(column string) bool { return sameName(column, name) }
-	if count(h.names, alike) > 1 {
-		return 0, errors.New("several columns have this name in other letter cases; spell it as the header does")
-	}
-	return slices.IndexFunc(h.names, alike), nil
-}
-
-var errNotOneValue = errors.New("holds an object or a list; name one value inside it, as in a.b or a.0")
+var (
+	errNotOneValue   = errors.New("holds an object or a list; name one value inside it, as in a.b or a.0")
+	errLoneSurrogate = errors.New(`holds half of a surrogate pair, such as \ud83d, which is no character; correct the row`)
+)
 
 // one returns the field's value, or "" if the field is optional and has none.
 func (f *field) one(r *row) (string, error) {
@@ -184,7 +175,7 @@ func (f *field) one(r *row) (string, error) {
 
 // values returns the field's value, or each one in a list.
 func (f *field) values(r *row) (values []string, err error) {
-	if r.cells != nil && f.whole >= 0 {
+	if r.Cells != nil && f.whole >= 0 {
 		values = f.clean(cellValue(r, f.whole))
 	} else {
 		values, err = f.firstChoice(r)
@@ -194,14 +185,24 @@ func (f *field) values(r *row) (values []string, err error) {
 		return nil, fmt.Errorf("%s %w", f, err)
 	case len(values) > 0:
 		f.seen = true
+	case f.constant != "":
+		return []string{f.constant}, nil
 	case !f.optional:
-		fix := fmt.Sprintf("give a second field to fall back on, as in %q", f.spec+"|other")
-		if !slices.Contains(requiredFlags, f.flag) {
-			fix += fmt.Sprintf(", or import such rows without it: --optional %q", f.spec)
-		}
-		return nil, fmt.Errorf("%s is missing or empty; %s", f, fix)
+		return nil, fmt.Errorf("%s is missing or empty; %s", f, f.wayOut())
 	}
 	return values, nil
+}
+
+// wayOut says how to import rows that lack the field.
+func (f *field) wayOut() string {
+	second := fmt.Sprintf("give a second field to fall back on, as in %q", f.spec+"|other")
+	switch f.flag {
+	case "--id-from":
+		return second
+	case "--stream-from", "--type-from":
+		return fmt.Sprintf("%s, or a constant for such rows: %s other", second, strings.TrimSuffix(f.flag, "-from"))
+	}
+	return fmt.Sprintf("%s, or import such rows without it: --optional %q", second, f.spec)
 }
 
 // clean changes, in place, the texts of a row into what the fact gets.
@@ -262,11 +263,11 @@ func (f *field) valuesOf(c choice, r *row) ([]string, error) {
 }
 
 func (p *path) values(r *row) ([]string, error) {
-	if r.cells != nil {
+	if r.Cells != nil {
 		return cellValue(r, p.column), nil
 	}
 	for _, query := range p.queriesWithin(r.within) {
-		if value := gjson.GetBytes(r.data, query); value.Exists() {
+		if value := gjson.GetBytes(r.Data, query); value.Exists() {
 			return jsonValues(value.Array()) // what is not a list gives a list of itself
 		}
 	}
@@ -274,10 +275,10 @@ func (p *path) values(r *row) ([]string, error) {
 }
 
 func cellValue(r *row, column int) []string {
-	if column < 0 || column >= len(r.cells) {
+	if column < 0 || column >= len(r.Cells) {
 		return nil
 	}
-	return appendText(nil, r.cells[column])
+	return appendText(nil, r.Cells[column])
 }
 
 func jsonValues(values []gjson.Result) (texts []string, _ error) {
@@ -286,6 +287,10 @@ func jsonValues(values []gjson.Result) (texts []string, _ error) {
 		case gjson.JSON:
 			return nil, errNotOneValue
 		case gjson.String:
+			// gjson puts U+FFFD in its place, which would make one name of several.
+			if strings.ContainsRune(value.Str, utf8.RuneError) && !jsontext.Value(value.Raw).IsValid() {
+				return nil, errLoneSurrogate
+			}
 			texts = appendText(texts, value.Str)
 		case gjson.Number, gjson.True, gjson.False:
 			texts = append(texts, value.Raw)
@@ -296,7 +301,7 @@ func jsonValues(values []gjson.Result) (texts []string, _ error) {
 }
 
 func appendText(dst []string, text string) []string {
-	if isFilled(text) {
+	if rowfile.IsFilled(text) {
 		dst = append(dst, text)
 	}
 	return dst

@@ -1,11 +1,12 @@
-package importer
+package mapping
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/lacuna-ledger/lacuna/internal/importer/timetext"
 )
 
 func TestFields(t *testing.T) {
@@ -54,6 +55,7 @@ func TestRowsThatTheDaemonWouldRefuse(t *testing.T) {
 		value, want string
 	}{
 		{Options{StreamFrom: "f"}, `null`, `--stream-from "f" is missing`},
+		{Options{TypeFrom: "f"}, `""`, "a constant for such rows: --type other"},
 		{Options{SubjectFrom: []string{"f"}}, `[]`, `--optional "f"`},
 		{Options{TypeFrom: "f"}, `{"MARK":1}`, "an object or a list"},
 		{Options{TypeFrom: "f"}, `["MARK",2]`, "an object or a list"},
@@ -64,24 +66,60 @@ func TestRowsThatTheDaemonWouldRefuse(t *testing.T) {
 		{Options{ActorFrom: "f"}, `"MARK\u001b"`, `--actor-from "f" holds a control`},
 		{Options{SubjectFrom: []string{"f"}}, `"` + strings.Repeat("MARK", 65) + `"`, "--subject-from has 260 bytes"},
 		{Options{SubjectFrom: []string{"f"}}, "[" + strings.Join(many, ",") + "]", "limit is 64"},
-		{Options{TimeFrom: "f", TimeFormat: "unix"}, `1700000000000`, "years 1 to 9999"},
+		{Options{TimeFrom: "f", Times: timetext.Options{Format: "unix"}}, `1700000000000`, "years 1 to 9999"},
 	} {
-		refused(t, c.o, "{\"f\":1}\n{\"f\":"+c.value+"}\n{MARK", "rows: line 2", c.want)
+		refused(t, c.o, "{\"f\":1}\n{\"f\":"+c.value+"}\n{MARK", "line 2", c.want)
 	}
 }
 
-func TestWrongUsage(t *testing.T) {
+func TestAConstantServesTheRowsThatLackTheField(t *testing.T) {
+	o := Options{StreamFrom: "s|c/{c}", Stream: "loose", TypeFrom: "t", Type: "unknown"}
+	for _, text := range []string{`{"c":7,"t":"paid"} {"t":null}`, "c,t,n\n7,paid,x\n, ,x\n"} {
+		facts := factsOf(t, o, text)
+		if got := fmt.Sprint(facts[0].Stream, " ", facts[0].Type, " ", facts[1].Stream, " ", facts[1].Type); got != "c/7 paid loose unknown" {
+			t.Errorf("got %s", got)
+		}
+	}
+	refused(t, o, "s,kind\n1,2\n", `--type-from "t"`, "no such column")
+	refused(t, o, `{"t":{"MARK":1}}`, "an object or a list")
+}
+
+func TestAColumnThatCannotBeFound(t *testing.T) {
+	refused(t, Options{StreamFrom: "c"}, "a,b\n1,2\n", "line 1", `--stream-from "c"`, "no such column", "--columns")
+	refused(t, Options{StreamFrom: "ab"}, "Ab,AB\n1,2\n", `--stream-from "ab"`, "letter case")
+}
+
+func TestHalfASurrogatePairIsRefusedWhereverItWouldBeReplaced(t *testing.T) {
 	for _, o := range []Options{
-		{Stream: "s", StreamFrom: "f"}, {Type: "t", TypeFrom: "f"}, {IDFrom: "f", Source: "s"},
+		{SubjectFrom: []string{"f"}}, {SubjectFrom: []string{"l"}}, {SubjectFrom: []string{"p/{f}"}}, {Personal: []string{"f=n"}}, {ActorFrom: "f"},
+		{StreamFrom: "f", Stream: "s"}, {TypeFrom: "f"}, {IDFrom: "f"}, {LabelFrom: []string{"k=f"}},
+	} {
+		row := func(text string) string {
+			return fmt.Sprintf(`{"f":"%s","l":["x","%[1]s"],"n":1}`, text)
+		}
+		for _, text := range []string{`MARK\ud83d`, `\ude00MARK`, `MARK\ud83d\u0041`, `MARK\ude00\ud83d`} {
+			refused(t, o, row(text), "line 1", "surrogate")
+		}
+		factsOf(t, o, row(`\ud83d\ude00 \ufffd \\ud83d`))
+	}
+	factsOf(t, Options{SubjectFrom: []string{"f"}}, `{"f":"Ann","other":"\ud800"}`)
+}
+
+func TestWrongOptions(t *testing.T) {
+	timed := func(times timetext.Options) Options { return Options{TimeFrom: "f", Times: times} }
+	for _, o := range []Options{
 		{IDFrom: "a{b"}, {IDFrom: "a}"}, {IDFrom: "{}"}, {IDFrom: "a|"}, {SubjectFrom: []string{""}},
 		{LabelFrom: []string{"k"}}, {LabelFrom: []string{"k=a", "k=b"}}, {IDFrom: "f", Optional: []string{"f"}},
-		{Timezone: "UTC"}, {TimeFrom: "f", Timezone: "Mars/Olympus"}, {TimeFrom: "f", DST: "never"},
-		{TimeFrom: "f", TimeFormat: "%d/%m"}, {TimeFrom: "f", TimeFormat: "dd/mm/yyyy"}, {TimeFrom: "f", TimeFormat: "%F %T %Z"},
-		{Format: "xml"}, {Separator: ";;"}, {HeaderLine: -1},
+		{Times: timetext.Options{Zone: "UTC"}}, timed(timetext.Options{Zone: "Mars/Olympus"}), timed(timetext.Options{DST: "never"}),
+		timed(timetext.Options{Format: "%d/%m"}), timed(timetext.Options{Format: "dd/mm/yyyy"}), timed(timetext.Options{Format: "%F %T %Z"}),
 	} {
-		_, err := check(t.Context(), []string{"never-opened"}, withDefaults(o))
-		if _, ok := errors.AsType[UsageError](err); !ok {
-			t.Errorf("%+v: got %v", o, err)
+		if _, err := New(withDefaults(o)); err == nil {
+			t.Errorf("%+v passes", o)
+		}
+	}
+	for _, o := range []Options{{Stream: "s"}, {Type: "t"}} {
+		if _, err := New(o); err == nil {
+			t.Errorf("%+v passes", o)
 		}
 	}
 }

@@ -1,4 +1,5 @@
-package importer
+// Package mapping makes facts of rows, as the flags of `lacuna import` say. Its messages speak of those flags, and repeat no value of a row.
+package mapping
 
 import (
 	"cmp"
@@ -6,28 +7,36 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/lacuna-ledger/lacuna/chain"
-	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
+	"github.com/lacuna-ledger/lacuna/internal/importer/timetext"
 )
 
-const mediaType = "application/json"
+// Options are the flags of the same names. Beside StreamFrom and TypeFrom, Stream and Type are for the rows that have none.
+type Options struct {
+	Stream, StreamFrom string
+	Type, TypeFrom     string
+	IDFrom             string
+	SubjectFrom        []string
+	Personal           []string // SUBJECT_FIELD=FIELD
+	ActorFrom          string
+	LabelFrom          []string // KEY=FIELD
+	Optional           []string
+	TimeFrom           string
+	Times              timetext.Options
+}
 
 // No fact can do without what these give, so --optional does not apply to them.
 var requiredFlags = []string{"--stream-from", "--type-from", "--id-from"}
 
-// A mapping is the parsed options. A nil field was not asked for.
-type mapping struct {
+// A Mapping is the parsed options. A nil field was not asked for.
+type Mapping struct {
 	fixedStream, fixedType            string
 	stream, factType, id, actor, when *field
 	subjects                          []*field
 	labels                            []labelField
 	fields                            []*field // all of the above
 	personal                          []*personalField
-	clock                             *clock
+	clock                             *timetext.Clock
 }
 
 type labelField struct {
@@ -35,20 +44,32 @@ type labelField struct {
 	from *field
 }
 
-func newMapping(o Options) (*mapping, error) {
-	if (o.Stream == "") == (o.StreamFrom == "") {
-		return nil, usagef("give either --stream or --stream-from")
+// New fails only for options that are wrong whatever the rows hold.
+func New(o Options) (*Mapping, error) {
+	switch {
+	case o.Stream == "" && o.StreamFrom == "":
+		return nil, errors.New("give either --stream or --stream-from, or both")
+	case o.Type == "" && o.TypeFrom == "":
+		return nil, errors.New("give either --type or --type-from, or both")
+	case o.TimeFrom == "" && o.Times != timetext.Options{}:
+		return nil, errors.New("--time-format, --timezone and --dst say how to read --time-from, which is not given")
 	}
-	if (o.Type == "") == (o.TypeFrom == "") {
-		return nil, usagef("give either --type or --type-from")
+	m := &Mapping{fixedStream: o.Stream, fixedType: o.Type}
+	if err := cmp.Or(m.parseFields(o), m.parsePersonal(o.Personal), m.markOptional(o.Optional)); err != nil {
+		return nil, err
 	}
-	m := &mapping{fixedStream: o.Stream, fixedType: o.Type}
+	if m.stream != nil {
+		m.stream.constant = o.Stream
+	}
+	if m.factType != nil {
+		m.factType.constant = o.Type
+	}
 	var err error
-	m.clock, err = newClock(o)
-	return m, cmp.Or(m.parseFields(o), m.parsePersonal(o.Personal), m.markOptional(o.Optional), err)
+	m.clock, err = timetext.NewClock(o.Times)
+	return m, err
 }
 
-func (m *mapping) parseFields(o Options) (err error) {
+func (m *Mapping) parseFields(o Options) (err error) {
 	parse := func(flag, spec string) *field {
 		f, parseErr := parseField(flag, spec)
 		err = cmp.Or(err, parseErr)
@@ -75,17 +96,17 @@ func (m *mapping) parseFields(o Options) (err error) {
 	for _, pair := range o.LabelFrom {
 		key, spec, ok := strings.Cut(pair, "=")
 		if !ok || key == "" {
-			return usagef("--label-from %q is not KEY=FIELD", pair)
+			return fmt.Errorf("--label-from %q is not KEY=FIELD", pair)
 		}
 		if slices.ContainsFunc(m.labels, func(l labelField) bool { return l.key == key }) {
-			return usagef("--label-from gives the key %q twice", key)
+			return fmt.Errorf("--label-from gives the key %q twice", key)
 		}
 		m.labels = append(m.labels, labelField{key, parse("--label-from", spec)})
 	}
 	return err
 }
 
-func (m *mapping) parsePersonal(specs []string) error {
+func (m *Mapping) parsePersonal(specs []string) error {
 	for _, spec := range specs {
 		p, err := parsePersonal(spec)
 		if err != nil {
@@ -93,7 +114,7 @@ func (m *mapping) parsePersonal(specs []string) error {
 		}
 		sameValue := func(other *personalField) bool { return other.value.spec == p.value.spec }
 		if i := slices.IndexFunc(m.personal, sameValue); i >= 0 {
-			return usagef("%s overlaps %s, and a value can belong to only one", p, m.personal[i])
+			return fmt.Errorf("%s overlaps %s, and a value can belong to only one", p, m.personal[i])
 		}
 		m.personal = append(m.personal, p)
 		m.fields = append(m.fields, p.subject, p.value)
@@ -101,7 +122,7 @@ func (m *mapping) parsePersonal(specs []string) error {
 	return nil
 }
 
-func (m *mapping) markOptional(specs []string) error {
+func (m *Mapping) markOptional(specs []string) error {
 	for _, spec := range specs {
 		used := false
 		for _, f := range m.fields {
@@ -111,14 +132,14 @@ func (m *mapping) markOptional(specs []string) error {
 			}
 		}
 		if !used {
-			return usagef("--optional %q is not the FIELD of a --subject-from, --actor-from, --label-from, --time-from or --personal", spec)
+			return fmt.Errorf("--optional %q is not the FIELD of a --subject-from, --actor-from, --label-from, --time-from, --personal or --rows", spec)
 		}
 	}
 	return nil
 }
 
-// columnNames returns the names by which a CSV header can be recognised.
-func (m *mapping) columnNames() (names []string) {
+// ColumnNames returns the names by which a CSV header can be recognised.
+func (m *Mapping) ColumnNames() (names []string) {
 	for _, f := range m.fields {
 		names = append(names, f.spec)
 		for _, p := range f.paths() {
@@ -129,111 +150,8 @@ func (m *mapping) columnNames() (names []string) {
 	return slices.Compact(names)
 }
 
-// A mapper makes the facts of one input, in order.
-type mapper struct {
-	*mapping
-	idPrefix string
-	readTime func(text string, line int) (time.Time, error)
-	header   *header
-	rows     int64
-	// sources are the flags that gave the personal fields of the last fact.
-	sources []*personalField
-}
-
-func (m *mapper) bind(h *header) error {
-	if h == m.header {
-		return nil
-	}
-	m.header = h
-	for _, f := range m.fields {
-		if err := f.bind(h); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// fact returns the fact of the next row. Its payload is the row's own bytes.
-func (m *mapper) fact(r *row) (*lacunav1.NewFact, error) {
-	var err error // the first, after which value reads nothing
-	value := func(from *field, otherwise string) string {
-		if from != nil && err == nil {
-			otherwise, err = from.one(r)
-		}
-		return otherwise
-	}
-	m.rows++
-	f := &lacunav1.NewFact{
-		Payload: r.data, MediaType: mediaType,
-		Stream: value(m.stream, m.fixedStream), Type: value(m.factType, m.fixedType),
-		Id: value(m.id, rowID(m.idPrefix, m.rows)), Actor: value(m.actor, ""),
-	}
-	if m.labels != nil {
-		f.Labels = map[string]string{}
-	}
-	for _, label := range m.labels {
-		if text := value(label.from, ""); text != "" {
-			f.Labels[label.key] = text
-		}
-	}
-	when := value(m.when, "")
-	if err != nil {
-		return nil, err
-	}
-	for _, from := range m.subjects {
-		names, err := from.values(r)
-		if err != nil {
-			return nil, err
-		}
-		f.Subjects = append(f.Subjects, names...)
-	}
-	if err := m.addPersonal(f, r); err != nil {
-		return nil, err
-	}
-	sortSubjects(f)
-	if when != "" {
-		t, err := m.readTime(when, r.line)
-		if err != nil {
-			return nil, fmt.Errorf("%s %w", m.when, err)
-		}
-		f.ValidFrom = timestamppb.New(t)
-	}
-	return f, nil
-}
-
-// sortSubjects makes a name that is given twice count once, and the order of the flags make no other fact.
-func sortSubjects(f *lacunav1.NewFact) {
-	f.Subjects = distinctNames(f.GetSubjects())
-	for _, p := range f.GetPersonal() {
-		if !slices.Contains(f.GetSubjects(), p.GetSubject()) {
-			kept := slices.IndexFunc(f.GetSubjects(), func(name string) bool { return tidy(name) == tidy(p.GetSubject()) })
-			p.Subject = f.GetSubjects()[kept]
-		}
-	}
-}
-
-// validate applies the daemon's own rules to the last fact, and fills in its permanent fields.
-func (m *mapper) validate(f *lacunav1.NewFact, permanent *chain.Fact) error {
-	if err := f.Permanent(permanent); err != nil {
-		return m.explain(err)
-	}
-	return m.checkPersonal(f)
-}
-
-// explain words the daemon's refusal of the last fact by the flags.
-func (m *mapper) explain(err error) error {
-	bad, ok := errors.AsType[*chain.FieldError](err)
-	if !ok {
-		return err
-	}
-	if source := m.sourceOf(bad.Field); source != nil {
-		return fmt.Errorf("%s: the pointer %s", source, bad.Problem)
-	}
-	return fmt.Errorf("%s %s", m.flagOf(bad.Field), bad.Problem)
-}
-
-// flagOf names the flag that gave a field of the fact.
-func (m *mapping) flagOf(factField string) string {
+// FlagOf names the flag that gave a field of the fact.
+func (m *Mapping) FlagOf(factField string) string {
 	from := map[string]*field{"stream": m.stream, "type": m.factType, "id": m.id, "actor": m.actor, "valid_from": m.when}
 	switch {
 	case from[factField] != nil:
@@ -246,4 +164,20 @@ func (m *mapping) flagOf(factField string) string {
 		return "--" + strings.TrimSuffix(factField, "s") + "-from"
 	}
 	return "--" + factField
+}
+
+// Notices says what the user should know of the rows that have been checked, of which there must be some.
+func (m *Mapping) Notices() (notices []string) {
+	for _, f := range m.fields {
+		if !f.seen && (f.flag != personalFlag || !f.isName) {
+			notices = append(notices, fmt.Sprintf("no row has a value for %s", f))
+		}
+	}
+	for _, personal := range m.personal {
+		if personal.leavesName {
+			return append(notices, fmt.Sprintf("%s: a row holds its subject's name outside her personal fields, so erasing her takes "+
+				"that row whole; to keep the rest, give --personal for the field with the name too", personal))
+		}
+	}
+	return notices
 }

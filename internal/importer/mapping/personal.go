@@ -1,4 +1,4 @@
-package importer
+package mapping
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
+	"github.com/lacuna-ledger/lacuna/internal/importer/rowfile"
 	"github.com/lacuna-ledger/lacuna/internal/names"
 	"github.com/lacuna-ledger/lacuna/internal/personal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -33,7 +34,7 @@ func parsePersonal(spec string) (*personalField, error) {
 	p := &personalField{spec: spec}
 	at := strings.LastIndex(spec, "=")
 	if at < 0 {
-		return nil, usagef("%s is not SUBJECT_FIELD=FIELD", p)
+		return nil, fmt.Errorf("%s is not SUBJECT_FIELD=FIELD", p)
 	}
 	var subjectErr, valueErr error
 	p.subject, subjectErr = parseField(personalFlag, spec[:at])
@@ -42,7 +43,7 @@ func parsePersonal(spec string) (*personalField, error) {
 		return nil, err
 	}
 	if strings.Contains(p.value.spec, "{") {
-		return nil, usagef("%s: what follows the = is a value to cut out of the row, so it cannot be a template", p)
+		return nil, fmt.Errorf("%s: what follows the = is a value to cut out of the row, so it cannot be a template", p)
 	}
 	p.subject.isName = true
 	p.subject.optional = true // only a row that has the value needs it
@@ -64,17 +65,17 @@ func (l location) pointer() jsontext.Pointer {
 }
 
 // locate finds the values of every alternative, and not only of the first: one that was passed over would escape an erasure.
-func (p *personalField) locate(r *row, h *header) (found []location) {
-	if r.cells != nil && p.value.whole >= 0 {
+func (p *personalField) locate(r *row, h *rowfile.Header) (found []location) {
+	if r.Cells != nil && p.value.whole >= 0 {
 		return locateCell(r, h, p.value.whole)
 	}
 	paths := p.value.paths()
 	for _, path := range paths {
-		if r.cells != nil {
+		if r.Cells != nil {
 			found = append(found, locateCell(r, h, path.column)...)
 			continue
 		}
-		object := gjson.ParseBytes(r.data)
+		object := gjson.ParseBytes(r.Data)
 		found = append(found, walk(object, location{steps: path.steps})...)
 		if len(path.steps) > 1 {
 			found = append(found, walk(object, location{steps: []string{path.name}})...)
@@ -86,11 +87,11 @@ func (p *personalField) locate(r *row, h *header) (found []location) {
 	return found
 }
 
-func locateCell(r *row, h *header, column int) []location {
+func locateCell(r *row, h *rowfile.Header, column int) []location {
 	if cellValue(r, column) == nil {
 		return nil
 	}
-	return []location{{keys: []string{h.names[column]}}}
+	return []location{{keys: []string{h.Names[column]}}}
 }
 
 // walk takes the steps that remain from a value, which is at a location.
@@ -111,7 +112,7 @@ func walk(value gjson.Result, at location) (found []location) {
 		if isList {
 			name = strconv.Itoa(int(key.Num))
 		}
-		if name == step || isList && step == eachElement {
+		if name == step || isList && step == rowfile.EachElement {
 			found = append(found, walk(member, location{at.steps, append(slices.Clip(at.keys), name)})...)
 		}
 		return true
@@ -121,9 +122,9 @@ func walk(value gjson.Result, at location) (found []location) {
 
 func isEmpty(value gjson.Result) bool {
 	if value.Type == gjson.JSON {
-		return !isFilled(value.Raw[1 : len(value.Raw)-1])
+		return !rowfile.IsFilled(value.Raw[1 : len(value.Raw)-1])
 	}
-	return value.Type == gjson.Null || value.Type == gjson.String && !isFilled(value.Str)
+	return value.Type == gjson.Null || value.Type == gjson.String && !rowfile.IsFilled(value.Str)
 }
 
 // outermost drops the locations that repeat another, or lie inside one.
@@ -158,7 +159,7 @@ func (p *personalField) owner(r row, at location) (string, error) {
 }
 
 // addPersonal gives a fact the personal fields of its row, and their subjects.
-func (m *mapper) addPersonal(f *lacunav1.NewFact, r *row) error {
+func (m *Mapper) addPersonal(f *lacunav1.NewFact, r *row) error {
 	m.sources = m.sources[:0]
 	for _, p := range m.personal {
 		for _, at := range p.locate(r, m.header) {
@@ -176,7 +177,7 @@ func (m *mapper) addPersonal(f *lacunav1.NewFact, r *row) error {
 }
 
 // checkPersonal cuts the payload of the last fact as the daemon will.
-func (m *mapper) checkPersonal(f *lacunav1.NewFact) error {
+func (m *Mapper) checkPersonal(f *lacunav1.NewFact) error {
 	if len(f.GetPersonal()) == 0 {
 		return nil
 	}
@@ -208,7 +209,7 @@ func holdsName(remainder []byte, name string) bool {
 }
 
 // sourceOf returns the flag that gave a field of the last fact such as "personal[2].pointer", or nil.
-func (m *mapper) sourceOf(factField string) *personalField {
+func (m *Mapper) sourceOf(factField string) *personalField {
 	var i int
 	if _, err := fmt.Sscanf(factField, "personal[%d]", &i); err != nil {
 		return nil

@@ -1,7 +1,6 @@
-package importer
+package mapping
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -35,7 +34,7 @@ func TestPersonalFields(t *testing.T) {
 		{table, "who=home phone", "Ann=/Home Phone"}, {table, "who=a.b|who", "Ann=/Who Ann=/a.b"},
 		{table, "who=x|y", "Ann=/x|y"}, {table, "empty=empty", ""},
 	} {
-		f := factsOf(t, Options{Personal: []string{c[1]}}, c[0])[0]
+		f := factsOf(t, Options{Personal: []string{c[1]}}, c[0]+c[0])[0]
 		if got := personalOf(f); got != c[2] {
 			t.Errorf("%s: got %q, want %q", c[1], got, c[2])
 		}
@@ -58,28 +57,26 @@ func TestPersonalFieldsThatCannotBeCut(t *testing.T) {
 		{"who=phone", `{"who":"Bo","phone":"` + strings.Repeat("MARK", 1<<18) + `"}`, "over 1 MiB"},
 		{"who=l.#", `{"who":"MARK","l":[` + strings.Repeat("1,", 1024) + `1]}`, "--personal has 1025 fields"},
 	} {
-		refused(t, Options{Personal: strings.Fields(c[0])}, "{}\n"+c[1], "rows: line 2", c[2])
+		refused(t, Options{Personal: strings.Fields(c[0])}, "{}\n"+c[1], "line 2", c[2])
 	}
 	refused(t, Options{Personal: []string{"who=fone"}}, "who,phone\nMARK,1\n", `--personal "fone"`, "no such column")
 	refused(t, Options{Personal: []string{"who=phone"}}, "who,phone\nMARK,1\n,2\n", "line 3", `"who" is missing`)
 	factsOf(t, Options{Personal: []string{"who=fone"}, Optional: []string{"fone"}}, "who,phone\nAnn,1\n")
 
 	for _, specs := range []string{"who", "=a", "who=", "who=P/{a}", "{who=a", "who=a other=a"} {
-		_, err := check(t.Context(), []string{"never-opened"}, withDefaults(Options{Personal: strings.Fields(specs)}))
-		if !errors.As(err, new(UsageError)) {
-			t.Errorf("%s: got %v", specs, err)
+		if _, err := New(withDefaults(Options{Personal: strings.Fields(specs)})); err == nil {
+			t.Errorf("%s passes", specs)
 		}
 	}
 }
 
 func TestNoticesAboutPersonalFields(t *testing.T) {
-	path := write(t, "rows", `{"who":"Ann Berg","phone":"1"}`)
 	for spec, want := range map[string]string{"who=who|phone": "", "who=phone": "takes that row whole", "who=fone": "no row has a value"} {
-		plan, err := check(t.Context(), []string{path}, withDefaults(Options{Personal: []string{spec}}))
+		m, _, err := check(t, Options{Personal: []string{spec}}, `{"who":"Ann Berg","phone":"1"}`)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := strings.Join(plan.Notices, "\n"); !strings.Contains(got, want) || len(plan.Notices) != min(len(want), 1) {
+		if got := strings.Join(m.Notices(), "\n"); !strings.Contains(got, want) || len(m.Notices()) != min(len(want), 1) {
 			t.Errorf("%s: got %q", spec, got)
 		}
 	}

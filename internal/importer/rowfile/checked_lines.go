@@ -1,4 +1,4 @@
-package importer
+package rowfile
 
 import (
 	"bufio"
@@ -10,7 +10,7 @@ import (
 // It spares the second pass parsing them again.
 //
 // Gain: 6% on import.
-func readCheckedLines(r io.Reader, out *chunker) error {
+func readCheckedLines(r io.Reader, out *Chunker) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, headSize), 4*MaxRowSize)
 	// A Scanner hands on a cut line before it reports the error that cut it.

@@ -1,4 +1,4 @@
-package importer
+package rowfile
 
 import (
 	"bufio"
@@ -11,18 +11,20 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/unicode/norm"
 )
 
-// A header names the columns of a CSV file.
-type header struct {
-	line       int
-	belowTitle bool
-	names      []string
+// A Header names the columns of a CSV file.
+type Header struct {
+	// Line is 0 if the names are those of --columns.
+	Line       int
+	BelowTitle bool
+	Names      []string
 	// keys holds `"name":` for each column. It is nil for one with no name, which must stay empty.
 	keys [][]byte
 }
 
-func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *chunker) error {
+func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *Chunker) error {
 	if !bytes.Contains(head, newline) && bytes.ContainsRune(head, '\r') {
 		head = bytes.ReplaceAll(head, []byte("\r"), newline)
 		text = bufio.NewReader(returnsAsNewlines{text})
@@ -31,7 +33,7 @@ func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *c
 	if err != nil {
 		return err
 	}
-	t, err := openTable(text, d)
+	t, err := openTable(text, d, o.Columns)
 	if err != nil {
 		return ignoreEOF(err)
 	}
@@ -40,7 +42,7 @@ func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *c
 	var totals totalsWatch
 	for {
 		cells, err := t.next()
-		if errors.Is(err, io.EOF) && o.HeaderLine == 0 {
+		if errors.Is(err, io.EOF) && o.HeaderLine == 0 && o.Columns == nil {
 			return totals.verdict()
 		}
 		if err != nil {
@@ -52,11 +54,11 @@ func readCSV(text *bufio.Reader, head []byte, o Options, wanted []string, out *c
 		totals.see(t.line, cells)
 		payload, err = t.header.appendObject(payload[:0], cells)
 		if err != nil {
-			return &lineError{t.line, err}
+			return AtLine(t.line, err)
 		}
 		// A spreadsheet can pad each row with thousands of empty cells, which a chunk must not hold.
-		if len(cells) > len(t.header.names) {
-			cells = slices.Clone(cells[:len(t.header.names)])
+		if len(cells) > len(t.header.Names) {
+			cells = slices.Clone(cells[:len(t.header.Names)])
 		}
 		if err := out.add(t.line, payload, cells); err != nil {
 			return err
@@ -81,13 +83,18 @@ func (r returnsAsNewlines) Read(p []byte) (int, error) {
 
 type table struct {
 	reader  *csv.Reader
-	header  *header
+	header  *Header
 	skipped int // lines above the header
 	line    int // of the last row
 }
 
-func openTable(text *bufio.Reader, d dialect) (*table, error) {
-	t := &table{reader: d.reader(text), skipped: d.headerLine - 1}
+func openTable(text *bufio.Reader, d dialect, columns []string) (t *table, err error) {
+	t = &table{reader: d.reader(text)}
+	if columns != nil {
+		t.header, err = newHeader(slices.Clone(columns))
+		return t, err
+	}
+	t.skipped = d.headerLine - 1
 	for range t.skipped {
 		if _, err := text.ReadBytes('\n'); err != nil {
 			return nil, err
@@ -99,10 +106,10 @@ func openTable(text *bufio.Reader, d dialect) (*table, error) {
 	}
 	t.header, err = newHeader(names)
 	if err != nil {
-		return nil, &lineError{t.line, err}
+		return nil, AtLine(t.line, err)
 	}
-	t.header.line = t.line
-	t.header.belowTitle = d.belowTitle
+	t.header.Line = t.line
+	t.header.BelowTitle = d.belowTitle
 	return t, nil
 }
 
@@ -115,7 +122,7 @@ func (t *table) next() ([]string, error) {
 		}
 		line, _ := t.reader.FieldPos(0)
 		t.line = t.skipped + line
-		if slices.ContainsFunc(cells, isFilled) {
+		if slices.ContainsFunc(cells, IsFilled) {
 			return cells, nil
 		}
 	}
@@ -123,22 +130,28 @@ func (t *table) next() ([]string, error) {
 
 func (t *table) explain(err error) error {
 	if parse, ok := errors.AsType[*csv.ParseError](err); ok {
-		return linef(t.skipped+parse.StartLine, "not valid CSV: a quote is stray or never closed. A value that holds "+
+		return Linef(t.skipped+parse.StartLine, "not valid CSV: a quote is stray or never closed. A value that holds "+
 			`a quote is put in quotes, with its own doubled (""). If the file is JSON, add --format json`)
 	}
 	if errors.Is(err, errRowTooLarge) {
-		return &lineError{t.line + 1, err}
+		return AtLine(t.line+1, err)
 	}
 	return err
 }
 
-func isFilled(cell string) bool { return strings.TrimSpace(cell) != "" }
+// IsFilled reports whether a text is more than white space.
+func IsFilled(cell string) bool { return strings.TrimSpace(cell) != "" }
 
-func newHeader(names []string) (*header, error) {
-	for !isFilled(names[len(names)-1]) {
+// SameName reports whether two names of columns differ only in letter case, outer spaces or how their accents are encoded.
+func SameName(a, b string) bool {
+	return strings.EqualFold(norm.NFC.String(strings.TrimSpace(a)), norm.NFC.String(strings.TrimSpace(b)))
+}
+
+func newHeader(names []string) (*Header, error) {
+	for !IsFilled(names[len(names)-1]) {
 		names = names[:len(names)-1]
 	}
-	h := &header{names: names, keys: make([][]byte, len(names))}
+	h := &Header{Names: names, keys: make([][]byte, len(names))}
 	columns := make(map[string]int, len(names))
 	for i := range names {
 		names[i] = strings.TrimSpace(names[i])
@@ -148,7 +161,7 @@ func newHeader(names []string) (*header, error) {
 		}
 		if earlier, taken := columns[names[i]]; taken {
 			return nil, fmt.Errorf("columns %d and %d of the header have the same name; rename one, or if this line "+
-				"is not the header, give --header-line", earlier+1, i+1)
+				"is not the header, give --header-line or --columns", earlier+1, i+1)
 		}
 		columns[names[i]] = i
 		key, err := jsontext.AppendQuote(nil, names[i])
@@ -160,25 +173,50 @@ func newHeader(names []string) (*header, error) {
 	return h, nil
 }
 
+func (h *Header) String() string {
+	if h.Line == 0 {
+		return "--columns"
+	}
+	return fmt.Sprint("the header on line ", h.Line)
+}
+
+// Advice says what to do about a header that does not fit.
+func (h *Header) Advice() string {
+	if h.Line == 0 {
+		return "name every column, and if the separator is another, give --separator"
+	}
+	return "if the header or separator is another, give --header-line or --separator, and if there is no header, --columns"
+}
+
+// Column returns the index of a column by its name, in any letter case if none is spelled so, or -1.
+func (h *Header) Column(name string) (int, error) {
+	if exact := slices.Index(h.Names, name); exact >= 0 {
+		return exact, nil
+	}
+	alike := func(column string) bool { return SameName(column, name) }
+	if count(h.Names, alike) > 1 {
+		return 0, errors.New("several columns have this name in other letter cases; spell it as the header does")
+	}
+	return slices.IndexFunc(h.Names, alike), nil
+}
+
 // repeatedBy spots the later headers of files that were joined end to end.
-func (h *header) repeatedBy(cells []string) bool {
-	n := len(h.names)
-	return n > 1 && len(cells) >= n && slices.EqualFunc(cells[:n], h.names, func(cell, name string) bool {
+func (h *Header) repeatedBy(cells []string) bool {
+	n := len(h.Names)
+	return n > 1 && len(cells) >= n && slices.EqualFunc(cells[:n], h.Names, func(cell, name string) bool {
 		return strings.TrimSpace(strings.TrimPrefix(cell, "\ufeff")) == name
 	})
 }
 
-func (h *header) appendObject(dst []byte, cells []string) (_ []byte, err error) {
+func (h *Header) appendObject(dst []byte, cells []string) (_ []byte, err error) {
 	if len(cells) < len(h.keys) {
-		return nil, fmt.Errorf("the row ends after value %d, and the header on line %d has %d columns; "+
-			"if the header or separator is another, give --header-line or --separator", len(cells), h.line, len(h.keys))
+		return nil, fmt.Errorf("the row ends after value %d, and %s has %d columns; %s", len(cells), h, len(h.keys), h.Advice())
 	}
 	opening := byte('{')
 	for i, cell := range cells {
 		if i >= len(h.keys) || h.keys[i] == nil {
-			if isFilled(cell) {
-				return nil, fmt.Errorf("value %d has no column name in the header on line %d. A value that holds the separator "+
-					"needs quotes; if the header or separator is another, give --header-line or --separator", i+1, h.line)
+			if IsFilled(cell) {
+				return nil, fmt.Errorf("value %d has no column name in %s. A value that holds the separator needs quotes; %s", i+1, h, h.Advice())
 			}
 			continue
 		}
@@ -210,5 +248,5 @@ func (w *totalsWatch) verdict() error {
 	if w.line == 0 || w.count > 1 {
 		return nil
 	}
-	return linef(w.line, "the last row looks like a total; remove it, or give --header-line to import every row below the header")
+	return Linef(w.line, "the last row looks like a total; remove it, or give --header-line to import every row below the header")
 }

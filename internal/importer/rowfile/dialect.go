@@ -1,4 +1,4 @@
-package importer
+package rowfile
 
 import (
 	"bytes"
@@ -59,6 +59,9 @@ func findDialect(head []byte, o Options, wanted []string) (dialect, error) {
 	if o.Separator != "" {
 		separators = o.separator()
 	}
+	if o.Columns != nil {
+		return findHeaderlessDialect(head, separators, len(o.Columns)), nil
+	}
 	var best *sample
 	for _, separator := range separators {
 		if s := takeSample(head, separator, o.HeaderLine, wanted); best == nil || slices.Compare(s.score(), best.score()) > 0 {
@@ -75,8 +78,8 @@ func findDialect(head []byte, o Options, wanted []string) (dialect, error) {
 	}
 	h := best.rows[index]
 	if o.HeaderLine == 0 && best.matches == 0 && slices.ContainsFunc(h.cells, dataCell.MatchString) {
-		return d, linef(h.line, "this should be the header, but it holds a number or a date; "+
-			"add a line of column names, or give --header-line to say which line has them")
+		return d, Linef(h.line, "this should be the header, but it holds a number, a date, an id or an address; "+
+			"if the file has no header, name its columns with --columns, or else give --header-line to say which line has them")
 	}
 	d.headerLine = h.line
 	d.belowTitle = index > 0
@@ -84,7 +87,31 @@ func findDialect(head []byte, o Options, wanted []string) (dialect, error) {
 	return d, nil
 }
 
-var dataCell = regexp.MustCompile(`^\s*[-+]?\d[\d\s.,:/+TZ-]*$`)
+// dataCell matches a number, a date, a UUID or an e-mail address, which no column is named.
+var dataCell = regexp.MustCompile(`^\s*([-+]?\d[\d\s.,:/+TZ-]*|[[:xdigit:]]{8}-[[:xdigit:]-]{27}|[^\s@]+@[\pL\d.-]+\.\pL{2,})\s*$`)
+
+// findHeaderlessDialect takes the separator that gives the most rows the width that --columns says.
+func findHeaderlessDialect(head []byte, separators string, width int) (best dialect) {
+	var bestScore []int
+	for _, separator := range separators {
+		s := takeSample(head, separator, 0, nil)
+		fitting := 0
+		padded := separator != '\t'
+		for _, r := range s.rows {
+			if len(r.cells) >= width && !slices.ContainsFunc(r.cells[width:], IsFilled) {
+				fitting++
+			}
+			padded = padded && len(r.cells) > 1 && strings.HasPrefix(r.cells[1], " ")
+		}
+		// Splitting counts before fitting, or a file with more columns than were named would pass as one with a single column.
+		score := append([]int{-s.misquoted, min(s.width, 2), fitting}, s.score()...)
+		if bestScore == nil || slices.Compare(score, bestScore) > 0 {
+			best = dialect{separator: separator, padded: padded}
+			bestScore = score
+		}
+	}
+	return best
+}
 
 func takeSample(head []byte, separator rune, fromLine int, wanted []string) *sample {
 	s := &sample{separator: separator, misquoted: countMisquoted(head, separator)}
@@ -97,7 +124,7 @@ func takeSample(head []byte, separator rune, fromLine int, wanted []string) *sam
 			break
 		}
 		line, _ := r.FieldPos(0)
-		filled := count(cells, isFilled)
+		filled := count(cells, IsFilled)
 		if filled == 0 || line < fromLine {
 			continue
 		}
@@ -107,7 +134,7 @@ func takeSample(head []byte, separator rune, fromLine int, wanted []string) *sam
 			s.agreeing = widths[len(cells)]
 		}
 		matches := count(wanted, func(name string) bool {
-			return slices.ContainsFunc(cells, func(cell string) bool { return sameName(cell, name) })
+			return slices.ContainsFunc(cells, func(cell string) bool { return SameName(cell, name) })
 		})
 		// "Type,export" above the table has a wanted name too, but fewer cells than the header.
 		if matches > s.matches || matches > 0 && matches == s.matches && filled > s.rows[s.named].filled {
@@ -152,7 +179,7 @@ func (s *sample) findHeader() int {
 	widest := slices.MaxFunc(s.rows, func(a, b sampledRow) int { return a.filled - b.filled }).filled
 	header := 0
 	for i, r := range s.rows[:len(s.rows)-1] {
-		if s.width < 2 || r.filled > 2 || r.filled >= widest || !isFilled(r.cells[0]) {
+		if s.width < 2 || r.filled > 2 || r.filled >= widest || !IsFilled(r.cells[0]) {
 			break
 		}
 		// A pair such as "Exported,2024-01-31" is a title if a colon or an empty line sets it apart.

@@ -1,4 +1,4 @@
-package importer
+package rowfile
 
 import (
 	"bytes"
@@ -38,13 +38,13 @@ func TestJSONRowsKeepTheirBytes(t *testing.T) {
 		"utf-16":          utf16(t, a+"\r\n"+b+"\r\n"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := payloads(factsOf(t, Options{}, text)); !slices.Equal(got, []string{a, b}) {
+			if got := payloads(t, File{}, text); !slices.Equal(got, []string{a, b}) {
 				t.Errorf("got %q", got)
 			}
 		})
 	}
 	indented := "{\n  \"a\": 1\n}"
-	if got := payloads(factsOf(t, Options{}, indented+"\n"+b)); !slices.Equal(got, []string{indented, b}) {
+	if got := payloads(t, File{}, indented+"\n"+b); !slices.Equal(got, []string{indented, b}) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -62,8 +62,8 @@ func TestMalformedJSON(t *testing.T) {
 		{"[{},\n[{}]]", "line 2", "not a JSON object"},
 		{"{}\n{\"a\":\"MARK\xe9\"}\n", "line 2", "UTF-8"},
 		{"{\"a\":" + strings.Repeat("[", 1<<20), "line 1", "not valid JSON"},
-		{numbered(5000) + "{MARK}\n", "line 5001", "not valid JSON"},
-		{"\x1f\x8b\x08MARK", "rows", "gzip"},
+		{strings.Repeat("{}\n", 5000) + "{MARK}\n", "line 5001", "not valid JSON"},
+		{utf16(t, "{}\n{\"a\":\"MARK") + "\x3d\xd8\"\x00}\x00", "line 2", "surrogate"},
 	} {
 		refused(t, Options{}, c[0], c[1], c[2])
 	}
@@ -77,7 +77,7 @@ func (e endless) Read(p []byte) (int, error) {
 
 func TestEndlessRowIsRefused(t *testing.T) {
 	stdin := io.MultiReader(strings.NewReader("a,b\n1,2\n"), endless('x'))
-	_, err := check(t.Context(), []string{"-"}, withDefaults(Options{Stdin: stdin}))
+	_, err := read(t, new(File), stdin)
 	mentions(t, err, "line 3", "64 MiB")
 }
 
@@ -102,9 +102,9 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"joined files":    "Case,Step,Note\nA,open,\"x, y; z\"\n\ufeffCase,Step,Note\nB,shut,Zoë\n",
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, o := range []Options{{}, {StreamFrom: "CASE"}} {
-				if got := payloads(factsOf(t, o, text)); !slices.Equal(got, want) {
-					t.Errorf("--stream-from %q: got %q", o.StreamFrom, got)
+			for _, wanted := range [][]string{nil, {"CASE"}} {
+				if got := payloads(t, File{Wanted: wanted}, text); !slices.Equal(got, want) {
+					t.Errorf("with the flags naming %q: got %q", wanted, got)
 				}
 			}
 		})
@@ -126,28 +126,63 @@ func TestCSVShapes(t *testing.T) {
 		{Options{Format: "csv"}, "", nil},
 		{Options{Separator: ":"}, "a:b\n1,2:3\n", []string{`{"a":"1,2","b":"3"}`}},
 		{Options{HeaderLine: 2}, "x,y\nk,2024\nTotal,2\n", []string{`{"k":"Total","2024":"2"}`}},
-		{Options{StreamFrom: "a"}, "Group,,Other\na,b,c\n1,2,3\n", []string{`{"a":"1","b":"2","c":"3"}`}},
 	} {
-		if got := payloads(factsOf(t, c.o, c.text)); !slices.Equal(got, c.want) {
+		if got := payloads(t, File{Options: c.o}, c.text); !slices.Equal(got, c.want) {
 			t.Errorf("%q: got %q", c.text, got)
 		}
+	}
+	if got := payloads(t, File{Wanted: []string{"a"}}, "Group,,Other\na,b,c\n1,2,3\n"); !slices.Equal(got, []string{`{"a":"1","b":"2","c":"3"}`}) {
+		t.Errorf("got %q", got)
 	}
 }
 
 func TestEmptyColumnsAreNotHeld(t *testing.T) {
 	padding := strings.Repeat(",", 16000) + "\n"
-	plan, err := NewPlan([]string{write(t, "rows", "a,b"+padding+"1,2"+padding)}, withDefaults(Options{}))
-	if err != nil {
-		t.Fatal(err)
+	rows, err := read(t, new(File), strings.NewReader("a,b"+padding+"1,2"+padding))
+	if err != nil || cap(rows[0].Cells) != 2 {
+		t.Errorf("got %v, %v", rows, err)
 	}
-	held := 0
-	err = scan(t.Context(), plan.inputs[0].firstPass, func(c *chunk) error {
-		held += cap(c.rows[0].cells)
-		return nil
-	})
-	if err != nil || held != 2 {
-		t.Errorf("room for %d cells, %v", held, err)
+}
+
+func TestCSVWithNoHeader(t *testing.T) {
+	o := Options{Columns: []string{"who", " note"}}
+	want := []string{`{"who":"[Ann]","note":"x, y; z"}`, `{"who":"Total","note":"1,5"}`}
+	for name, text := range map[string]string{
+		"commas":       "[Ann],\"x, y; z\"\nTotal,\"1,5\"\n",
+		"semicolons":   "\ufeff\r\n[Ann];\"x, y; z\"\r\nTotal;1,5",
+		"tabs":         "[Ann]\tx, y; z\nTotal\t1,5\n",
+		"padded":       "[Ann], \"x, y; z\"\nTotal, \"1,5\"\n",
+		"empty column": "[Ann]|x, y; z|\nTotal|1,5|\n",
+		"a header":     "who|note\n[Ann]|x, y; z\nTotal|1,5\n",
+	} {
+		if got := payloads(t, File{Options: o}, text); !slices.Equal(got, want) {
+			t.Errorf("%s: got %q", name, got)
+		}
 	}
+	one := Options{Columns: []string{"who"}}
+	if got := payloads(t, File{Options: one}, "Ann\nBo; Cy\nDi\n"); len(got) != 3 || got[1] != `{"who":"Bo; Cy"}` {
+		t.Errorf("got %q", got)
+	}
+	refused(t, one, "MARK;1\nBo;2\n", "line 1", "value 2 has no column name in --columns")
+	refused(t, o, "a,b\nMARK\n", "line 2", "--columns has 2")
+	for _, first := range []string{"17", "2024-01-31", "ada@example.org", "0b1c6a3e-52f4-4c1e-9d55-7a1f0c9e2b41"} {
+		refused(t, Options{}, "MARK,"+first+"\nBo,x\n", "line 1", "--columns")
+	}
+}
+
+func TestWrongOptions(t *testing.T) {
+	ab := []string{"a", "b"}
+	for _, o := range []Options{
+		{Format: "xml"}, {Separator: ";;"}, {HeaderLine: -1}, {Rows: "r", Format: "csv"}, {Rows: "r", Columns: ab}, {Columns: ab, Format: "json"},
+		{Columns: ab, HeaderLine: 1}, {Columns: []string{}}, {Columns: []string{"a", " "}}, {Columns: []string{"a", "a "}},
+	} {
+		if o.Validate() == nil {
+			t.Errorf("%+v passes", o)
+		}
+	}
+	refused(t, Options{Rows: "r"}, "a,b\n", "--rows is for JSON")
+	_, err := read(t, &File{Options: Options{Columns: ab}, Name: "x.json.gz"}, strings.NewReader("{}"))
+	mentions(t, err, "--columns is for CSV")
 }
 
 func TestMalformedCSV(t *testing.T) {
@@ -164,8 +199,6 @@ func TestMalformedCSV(t *testing.T) {
 	} {
 		refused(t, Options{}, c[0], c[1], c[2])
 	}
-	refused(t, Options{StreamFrom: "c"}, "a,b\n1,2\n", "line 1", `--stream-from "c"`, "no such column")
-	refused(t, Options{StreamFrom: "ab"}, "Ab,AB\n1,2\n", "line 1", "letter case")
 }
 
 func TestCSVValuesSurviveAnySeparator(t *testing.T) {
@@ -182,16 +215,16 @@ func TestCSVValuesSurviveAnySeparator(t *testing.T) {
 		if err := w.WriteAll(records); err != nil {
 			rt.Fatal(err)
 		}
-		var l memoryLedger
-		o := Options{Stdin: strings.NewReader(text.String()), StreamFrom: rapid.SampledFrom([]string{"", "key"}).Draw(rt, "from")}
-		if _, err := l.load(t, o, "-"); err != nil || len(l.facts) != len(records)-1 {
-			rt.Fatalf("%d facts, %v", len(l.facts), err)
+		f := &File{Wanted: rapid.SampledFrom([][]string{nil, {"key"}}).Draw(rt, "wanted")}
+		rows, err := read(t, f, strings.NewReader(text.String()))
+		if err != nil || len(rows) != len(records)-1 {
+			rt.Fatalf("%d rows, %v", len(rows), err)
 		}
 		for i, r := range records[1:] {
 			var got map[string]string
-			err := json.Unmarshal(l.facts[i].Payload, &got)
+			err := json.Unmarshal(rows[i].Data, &got)
 			if err != nil || !maps.Equal(got, map[string]string{"key": r[0], "one": r[1], "two": r[2]}) {
-				rt.Fatalf("row %q became %s (%v)", r, l.facts[i].Payload, err)
+				rt.Fatalf("row %q became %s (%v)", r, rows[i].Data, err)
 			}
 		}
 	})

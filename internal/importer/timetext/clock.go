@@ -1,7 +1,10 @@
-package importer
+// Package timetext reads dates and times as files spell them, and guesses at none that could mean two
+// instants. Its messages speak of the flags of `lacuna import`, and never repeat the text.
+package timetext
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -15,6 +18,8 @@ var (
 		`describe it with --time-format, as in "%d/%m/%y %H:%M", unix, unix-ms or excel`)
 	errOtherFormat = errors.New("does not match --time-format, or names a day that does not exist")
 	errNoZone      = errors.New("has a time of day but no zone; give --timezone, as in UTC or Europe/Amsterdam")
+	errZoneName    = errors.New("has the name of a zone and no offset, and such names mean several; " +
+		"give --timezone with a place whose clocks had that name then, as in Europe/Amsterdam for CET")
 	errClockChange = errors.New("is a local time that a change of the clocks skipped or repeated; " +
 		"choose with --dst earlier or --dst later")
 )
@@ -23,13 +28,14 @@ var unixUnits = map[string]time.Duration{
 	"unix": time.Second, "%s": time.Second, "unix-ms": time.Millisecond, "unix-us": time.Microsecond, "unix-ns": time.Nanosecond,
 }
 
-// A clock reads the times of rows.
-type clock struct {
+// A Clock reads the times of rows.
+type Clock struct {
 	// layouts is kept with the latest match first, or every row could try all of the thousand that are known.
 	layouts    []layout
+	custom     bool // they are from a pattern
 	number     func(text string) (reading, bool)
 	unreadable error
-	orders     []dateOrder // that --time-format allows
+	orders     []Order // that --time-format allows
 	zone       *time.Location
 	dst        string
 }
@@ -38,22 +44,24 @@ type clock struct {
 type reading struct {
 	time            time.Time
 	zoned, dateOnly bool
-	ordered         bool // the other dateOrder would read it differently, or not at all
+	ordered         bool   // the other Order would read it differently, or not at all
+	zoneName        string // such as CET, which only --timezone can make sense of
 }
 
-func newClock(o Options) (c *clock, err error) {
-	if o.TimeFrom == "" && o.TimeFormat+o.Timezone+o.DST != "" {
-		return nil, usagef("--time-format, --timezone and --dst say how to read --time-from, which is not given")
-	}
-	c = &clock{dst: o.DST, orders: []dateOrder{dayFirst, monthFirst}, unreadable: errOtherFormat}
+// Options are the flags --time-format, --timezone and --dst.
+type Options struct{ Format, Zone, DST string }
+
+// NewClock fails only for options that are wrong.
+func NewClock(o Options) (c *Clock, err error) {
+	c = &Clock{dst: o.DST, orders: []Order{dayFirst, monthFirst}, unreadable: errOtherFormat}
 	if !slices.Contains([]string{"", "earlier", "later"}, o.DST) {
-		return nil, usagef("--dst is earlier or later")
+		return nil, errors.New("--dst is earlier or later")
 	}
-	c.zone, err = loadZone(o.Timezone)
-	if err != nil || o.TimeFrom == "" {
+	c.zone, err = loadZone(o.Zone)
+	if err != nil {
 		return c, err
 	}
-	switch format := strings.ToLower(o.TimeFormat); {
+	switch format := strings.ToLower(o.Format); {
 	case format == "":
 		c.layouts = slices.Clone(knownLayouts())
 		c.unreadable = errUnreadable
@@ -68,7 +76,8 @@ func newClock(o Options) (c *clock, err error) {
 	case unixUnits[format] != 0:
 		c.number = func(text string) (reading, bool) { return readUnix(text, unixUnits[format]) }
 	default:
-		c.layouts, err = customLayouts(o.TimeFormat)
+		c.custom = true
+		c.layouts, err = customLayouts(o.Format)
 	}
 	return c, err
 }
@@ -84,13 +93,13 @@ func loadZone(name string) (*time.Location, error) {
 	}
 	zone, err := time.LoadLocation(name)
 	if err != nil {
-		return nil, usagef("--timezone %q is neither a zone such as UTC or Europe/Amsterdam nor an offset such as +02:00", name)
+		return nil, fmt.Errorf("--timezone %q is neither a zone such as UTC or Europe/Amsterdam nor an offset such as +02:00", name)
 	}
 	return zone, nil
 }
 
-// read returns the instant that text stands for.
-func (c *clock) read(text string, order dateOrder) (time.Time, error) {
+// Read returns the instant that text stands for.
+func (c *Clock) Read(text string, order Order) (time.Time, error) {
 	r, ok := c.parse(text, order)
 	if !ok {
 		return time.Time{}, c.unreadable
@@ -101,28 +110,39 @@ func (c *clock) read(text string, order dateOrder) (time.Time, error) {
 // Programs put no-break spaces before AM and PM, and people write them in lower case.
 var plainSpelling = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "am", "AM", "pm", "PM")
 
-func (c *clock) parse(text string, order dateOrder) (reading, bool) {
+func (c *Clock) parse(text string, order Order) (reading, bool) {
 	if c.number != nil {
 		return c.number(text)
 	}
 	if last := text[len(text)-1]; last == 'm' || last == 'M' {
 		text = plainSpelling.Replace(text)
 	}
+	if r, ok := c.layouts[0].read(text, order); ok {
+		return r, true
+	}
+	zoneName := ""
+	if !c.custom {
+		text, zoneName = respell(text)
+	}
 	for i, l := range c.layouts {
-		if t, err := time.ParseInLocation(l.text[order], text, time.UTC); err == nil {
+		r, ok := l.read(text, order)
+		if ok && (zoneName == "" || !l.zoned && !l.dateOnly) {
 			copy(c.layouts[1:], c.layouts[:i])
 			c.layouts[0] = l
-			return reading{t, l.zoned, l.dateOnly, l.text[dayFirst] != l.text[monthFirst]}, true
+			r.zoneName = zoneName
+			return r, true
 		}
 	}
 	return reading{}, false
 }
 
 // place puts a wall clock's reading in the zone of --timezone.
-func (c *clock) place(r reading) (time.Time, error) {
+func (c *Clock) place(r reading) (time.Time, error) {
 	switch {
 	case r.zoned, c.zone == nil && r.dateOnly:
 		return r.time, nil
+	case c.zone == nil && r.zoneName != "":
+		return time.Time{}, errZoneName
 	case c.zone == nil:
 		return time.Time{}, errNoZone
 	}
@@ -134,6 +154,15 @@ func (c *clock) place(r reading) (time.Time, error) {
 	before, after := offsetAt(r.time.Add(-day)), offsetAt(r.time.Add(day))
 	earlier, later := r.time.Add(-max(before, after)), r.time.Add(-min(before, after))
 	earlierFits, laterFits := offsetAt(earlier) == max(before, after), offsetAt(later) == min(before, after)
+	if r.zoneName != "" {
+		// The name settles a repeated hour, unless both readings have it.
+		isNamed := func(t time.Time) bool { return t.In(c.zone).Format("MST") == r.zoneName }
+		earlierFits = earlierFits && isNamed(earlier)
+		laterFits = laterFits && isNamed(later)
+		if !earlierFits && !laterFits {
+			return time.Time{}, errZoneName
+		}
+	}
 	switch {
 	// A day starts at its first midnight, or when the clocks jump over midnight.
 	case before == after, earlierFits && (!laterFits || r.dateOnly):

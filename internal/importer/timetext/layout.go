@@ -1,42 +1,47 @@
-package importer
+package timetext
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"time"
 )
 
-// A dateOrder says which of two leading numbers is the day.
-type dateOrder int
+// An Order says which of two leading numbers is the day.
+type Order int
 
 const (
-	dayFirst dateOrder = iota
+	dayFirst Order = iota
 	monthFirst
 )
 
 // A layout is one spelling of a time, in the notation of package time.
 type layout struct {
-	text [2]string // by dateOrder; mostly the same twice
+	text [2]string // by Order; mostly the same twice
 	// zoned is set if the text tells the instant, and dateOnly if it has no time of day.
 	zoned, dateOnly bool
 }
 
-// knownLayouts are the spellings that are read without --time-format. Zone
-// names other than UTC and GMT are not among them: CST and IST each mean several.
+func (l layout) read(text string, order Order) (reading, bool) {
+	t, err := time.ParseInLocation(l.text[order], text, time.UTC)
+	return reading{time: t, zoned: l.zoned, dateOnly: l.dateOnly, ordered: l.text[dayFirst] != l.text[monthFirst]}, err == nil
+}
+
+// knownLayouts are the spellings that are read without --time-format. [respell] brings more to them.
 var knownLayouts = sync.OnceValue(func() (all []layout) {
 	dates := [][2]string{{"2/1/2006", "1/2/2006"}, {"2.1.2006", "1.2.2006"}, {"2-1-2006", "1-2-2006"}}
 	for _, date := range []string{
 		"2006-1-2", "2006/1/2", "2006.1.2", "20060102", "2 Jan 2006", "2 January 2006", "2-Jan-2006", "2/Jan/2006",
-		"Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "January 2 2006", "Mon, 2 Jan 2006",
+		"Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "January 2 2006", "Mon, 2 Jan 2006", "Mon Jan 2 2006",
 	} {
 		dates = append(dates, [2]string{date, date})
 	}
 	for _, date := range dates {
 		all = append(all, layout{text: date, dateOnly: true})
 		for _, clock := range []string{
-			"T15:04:05", " 15:04:05", "T15:04", " 15:04", "T150405", ", 15:04:05", " 3:04:05 PM", " 3:04 PM", ", 3:04:05 PM",
+			"T15:04:05", " 15:04:05", "T15:04", " 15:04", "T150405", ", 15:04:05", " 3:04:05 PM", " 3:04 PM", ", 3:04:05 PM", ":15:04:05",
 		} {
-			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " GMT"} {
+			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z07", " UTC", " GMT"} {
 				all = append(all, layout{text: [2]string{date[0] + clock + zone, date[1] + clock + zone}, zoned: zone != ""})
 			}
 		}
@@ -52,7 +57,8 @@ var (
 		".%f", "", ",%f", "", "%p", "PM", "%z", "Z0700", "%:z", "Z07:00", "%F", "2006-1-2", "%T", "15:04:05", "%R", "15:04")
 	fromPicture = strings.NewReplacer(
 		"YYYY", "2006", "yyyy", "2006", "YY", "06", "yy", "06", "MMMM", "January", "MMM", "Jan", "MM", "1",
-		"DD", "2", "dd", "2", "HH", "15", "mm", "04", "ss", "05", ".SSSSSS", "", ".SSS", "", "'T'", "T")
+		"DD", "2", "dd", "2", "HH", "15", "mm", "04", "ss", "05", ".SSSSSS", "", ".SSS", "", ",SSS", "",
+		"'T'", "T", "'Z'", "Z", "XXX", "Z07:00", "XX", "Z0700", "EEEE", "Monday", "EEE", "Mon")
 )
 
 // customLayouts reads --time-format as strftime directives, a picture such as DD/MM/YYYY, or a Go layout.
@@ -65,7 +71,7 @@ func customLayouts(format string) ([]layout, error) {
 	back, err := time.Parse(text, probe.Format(text))
 	if err != nil || back.YearDay() != probe.YearDay() || back.Year() != probe.Year() ||
 		back.Minute() != 0 && back.Hour() == 0 || strings.Contains(text, "%") || strings.Contains(text, "MST") {
-		return nil, usagef("--time-format %q is not dmy, mdy, unix, unix-ms, unix-us, unix-ns, excel, or a pattern with "+
+		return nil, fmt.Errorf("--time-format %q is not dmy, mdy, unix, unix-ms, unix-us, unix-ns, excel, or a pattern with "+
 			"a year, month and day and no zone name, such as \"%%d/%%m/%%Y %%H:%%M\"", format)
 	}
 	l := layout{text: [2]string{text, text}, dateOnly: back.Hour() == 0}
