@@ -110,7 +110,7 @@ func fromRPC(err error) error {
 	if err == nil {
 		return nil
 	}
-	e := &Error{status: status.Convert(err), Fact: -1}
+	e := &Error{status: status.Convert(lacunav1.OfProxy(err)), Fact: -1}
 	for _, detail := range e.status.Details() {
 		switch d := detail.(type) {
 		case *errdetails.ErrorInfo:

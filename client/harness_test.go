@@ -120,6 +120,12 @@ type cable struct {
 func startCabled(t testing.TB) (direct, cabled *client.Client, _ *cable) {
 	t.Helper()
 	d, direct := start(t)
+	c := layCable(t, d.Addr)
+	return direct, dial(t, c.addr, client.Options{Token: d.AdminToken}), c
+}
+
+func layCable(t testing.TB, to string) *cable {
+	t.Helper()
 	listener := listen(t)
 	c := &cable{addr: listener.Addr().String()}
 	go func() {
@@ -128,10 +134,10 @@ func startCabled(t testing.TB) (direct, cabled *client.Client, _ *cable) {
 			if err != nil {
 				return
 			}
-			c.connect(near, d.Addr)
+			c.connect(near, to)
 		}
 	}()
-	return direct, dial(t, c.addr, client.Options{Token: d.AdminToken}), c
+	return c
 }
 
 func (c *cable) connect(near net.Conn, addr string) {

@@ -42,6 +42,9 @@ func (m *mock) serve(t *testing.T, o client.Options) *client.Client {
 func (m *mock) Pipe(stream lacunav1.LedgerService_PipeServer) error {
 	for m.streams.Add(1); ; m.messages.Add(1) {
 		request, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
 		if err != nil {
 			return err
 		}
@@ -129,7 +132,7 @@ func TestConcurrentCallsShareMessagesOnOneStream(t *testing.T) {
 
 func TestCallersGiveUpAloneWhileTheDaemonStalls(t *testing.T) {
 	m := &mock{answer: echo, gate: make(chan struct{})}
-	c := m.serve(t, client.Options{})
+	c := m.serve(t, client.Options{OnRetry: func(err error) { t.Errorf("a caller that gave up broke the pipe: %v", err) }})
 	var patient, hasty sync.WaitGroup
 	patient.Go(func() {
 		if e, err := c.Get(t.Context(), 7); err != nil || e.GetSeq() != 7 {
@@ -149,10 +152,13 @@ func TestCallersGiveUpAloneWhileTheDaemonStalls(t *testing.T) {
 		})
 	}
 	hasty.Wait()
+	if n := m.streams.Load(); n > 4 {
+		t.Errorf("a daemon that stalls was sent %d streams", n)
+	}
 	close(m.gate)
 	patient.Wait()
-	if e, err := c.Get(t.Context(), 8); err != nil || e.GetSeq() != 8 || m.streams.Load() != 1 {
-		t.Errorf("got %v, %v, on stream %d", e, err, m.streams.Load())
+	if e, err := c.Get(t.Context(), 8); err != nil || e.GetSeq() != 8 {
+		t.Errorf("got %v, %v", e, err)
 	}
 }
 

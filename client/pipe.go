@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
@@ -18,7 +19,7 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// Concurrent gets and small appends share messages on one Pipe stream,
+// Concurrent gets and small appends share messages on a Pipe stream,
 // which spares each of them the cost of a gRPC call of its own.
 //
 // Gain: 75% on append-64-client.
@@ -34,6 +35,12 @@ const (
 	// minMessages is the number of messages that many calls are spread over. The daemon
 	// works on each with one core, and the client on the next meanwhile.
 	minMessages = 4
+	// streamSize is the most that is sent on one stream. To a proxy a stream is one request, and nginx cuts that off at 1 MiB.
+	streamSize = 1 << 20
+	// messagePrefix is what gRPC puts before each message.
+	messagePrefix = 5
+	// maxStreams bounds the streams of a pipe that wait for answers, and so what a daemon that stalls is sent.
+	maxStreams = 4
 )
 
 // Calls are counted in two lanes, so that appends that wait for the disk hold back no get.
@@ -115,7 +122,7 @@ type call struct {
 	err    error
 }
 
-// A pipe is one Pipe stream. When the stream ends, so does every call on it.
+// A pipe is a row of Pipe streams, each begun when the last is full. When one fails, so does every call in the pipe.
 type pipe struct {
 	wake  chan struct{}
 	ended atomic.Bool
@@ -193,34 +200,61 @@ func (p *pipe) wakeSender() {
 }
 
 func (p *pipe) run(ledger lacunav1.LedgerServiceClient) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	stream, err := ledger.Pipe(ctx)
-	if err == nil {
-		go p.send(ctx, stream)
-		err = p.receive(stream)
+	streams, ctx := errgroup.WithContext(context.Background())
+	streams.SetLimit(maxStreams)
+	for message := p.nextMessage(ctx, nil); ctx.Err() == nil; {
+		opened := make(chan lacunav1.LedgerService_PipeClient, 1)
+		var full atomic.Bool
+		streams.Go(func() error {
+			defer close(opened)
+			stream, err := ledger.Pipe(ctx)
+			if err == nil {
+				opened <- stream
+				err = p.receive(stream)
+			}
+			switch {
+			case !errors.Is(err, io.EOF):
+				return err
+			case full.Load():
+				return nil
+			}
+			return errEnded
+		})
+		stream, ok := <-opened
+		if !ok {
+			break
+		}
+		message = p.fill(ctx, stream, message)
+		full.Store(true)
+		_ = stream.CloseSend() // Recv reports why a stream broke
 	}
-	if errors.Is(err, io.EOF) {
-		err = errEnded
-	}
-	p.end(err)
+	p.end(streams.Wait())
 }
 
-func (p *pipe) send(ctx context.Context, stream lacunav1.LedgerService_PipeClient) {
-	var message []byte
+// fill sends a message and those that follow it. It returns the first that the stream has no room for.
+func (p *pipe) fill(ctx context.Context, stream lacunav1.LedgerService_PipeClient, message []byte) []byte {
+	for room := streamSize; ctx.Err() == nil && messagePrefix+len(message) <= room; {
+		room -= messagePrefix + len(message)
+		request := new(lacunav1.PipeRequest)
+		request.ProtoReflect().SetUnknown(message) // unknown fields are encoded as they are
+		_ = stream.Send(request)                   // Recv reports why a stream broke
+		message = p.nextMessage(ctx, message)
+	}
+	return message
+}
+
+// nextMessage waits until calls are due, or ctx ends. It uses the memory of the last message again.
+func (p *pipe) nextMessage(ctx context.Context, last []byte) []byte {
 	for {
-		message = p.takeDue(message[:0])
+		message := p.takeDue(last[:0])
 		if len(message) > 0 {
-			request := new(lacunav1.PipeRequest)
-			request.ProtoReflect().SetUnknown(message) // unknown fields are encoded as they are
-			_ = stream.Send(request)                   // Recv reports why a stream broke
-			continue
+			return message
 		}
 		select {
 		case <-p.wake:
 			runtime.Gosched() // so that callers who are ready to run join the next message
 		case <-ctx.Done():
-			return
+			return nil
 		}
 	}
 }

@@ -8,25 +8,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/lacuna-ledger/lacuna/internal/server/nginxtest"
 )
 
-// Each service in docs/examples goes through the same scenario.
+// Each service in docs/examples goes through the same scenario, behind nginx at its defaults.
 //
-// It needs bash, node, npm, openssl, and the packages in docs/examples/python/debian-packages.txt.
+// It needs bash, nginx, node, npm, openssl, and the packages in docs/examples/python/debian-packages.txt.
 func TestTheExampleServicesLendAndForget(t *testing.T) {
 	// A cached result is dropped only for a change in the files that the test itself has looked at.
 	err := filepath.Walk(filepath.Join(repository, "docs", "examples"), func(_ string, _ fs.FileInfo, err error) error { return err })
@@ -58,7 +57,7 @@ type loanScenario struct {
 	dir     string
 	program []string
 	env     []string
-	daemon  atomic.Pointer[daemonProcess]
+	daemon  *daemonProcess
 	// stopFollower kills the service's `follow`.
 	stopFollower func()
 	// bobsLoan is the seq of a loan whose guarantor is not erased until late.
@@ -145,7 +144,7 @@ func (s *loanScenario) restore() {
 	s.lend("account-18", "60", "Lost One")
 	s.lend("account-18", "70", "Lost Two")
 	s.awaitLoans(` 40  `, ` 50 Cy Dunn `, `account-18 60 Lost One officer-4`, `account-18 70 Lost Two officer-4`)
-	_ = s.daemon.Load().end(syscall.SIGKILL)
+	_ = s.daemon.end(syscall.SIGKILL)
 	s.check(os.RemoveAll(filepath.Join(s.dir, "lacuna-data")))
 	s.lacuna("restore", "--from", "backup", "--data", "lacuna-data")
 	s.startDaemon()
@@ -177,50 +176,20 @@ func newLoanScenario(t *testing.T, install, program string) *loanScenario {
 	s.check(os.WriteFile(filepath.Join(s.dir, "lacuna.yaml"), []byte("tenants: {default: {snapshots: {store: backup}}}"), 0o600))
 	s.startDaemon()
 	token := gjson.Get(s.lacuna("token", "create", "--name", "loans", "--role", "writer", "--role", "reader", "--json"), "token").String()
-	s.env = append(s.env, "LOANS_ADDR="+s.forward(), "LOANS_TOKEN="+token, "LOANS_OFFICER=officer-4", "LOANS_KEY=officer.pem")
+	s.env = append(s.env, "LOANS_ADDR="+nginxtest.GRPC(t, s.daemon.addr), "LOANS_TOKEN="+token, "LOANS_OFFICER=officer-4", "LOANS_KEY=officer.pem")
 	return s
 }
 
 func (s *loanScenario) startDaemon() {
-	d, err := startDaemon(s.dir, "lacuna-data", "--config", "lacuna.yaml")
+	// The port must still be free after a restore, so it is on an address that other tests leave alone.
+	listen := "127.0.0.2:0"
+	if s.daemon != nil {
+		listen = s.daemon.addr
+	}
+	d, err := startDaemon(s.dir, "lacuna-data", "--config", "lacuna.yaml", "--listen", listen)
 	s.check(err)
 	s.t.Cleanup(func() { _ = d.end(syscall.SIGKILL) })
-	s.daemon.Store(d)
-}
-
-// forward returns an address that leads to whichever daemon runs, since each takes a free port.
-func (s *loanScenario) forward() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	s.check(err)
-	s.t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			service, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go relay(service, s.daemon.Load())
-		}
-	}()
-	return listener.Addr().String()
-}
-
-func relay(service net.Conn, to *daemonProcess) {
-	defer service.Close()
-	select {
-	case <-to.ended:
-		return // its port may be another's by now
-	default:
-	}
-	daemon, err := net.Dial("tcp", to.addr)
-	if err != nil {
-		return
-	}
-	go func() {
-		_, _ = io.Copy(daemon, service)
-		daemon.Close()
-	}()
-	_, _ = io.Copy(service, daemon)
+	s.daemon = d
 }
 
 func (s *loanScenario) check(err error) {

@@ -11,7 +11,8 @@ import loader from "@grpc/proto-loader";
 import { blake3 } from "@noble/hashes/blake3";
 
 const GRANTED = "loan.granted";
-const AWAY_OR_BUSY = [grpc.status.UNAVAILABLE, grpc.status.RESOURCE_EXHAUSTED];
+// INTERNAL is how a call ends that a proxy has cut off.
+const AWAY_OR_BUSY = [grpc.status.UNAVAILABLE, grpc.status.RESOURCE_EXHAUSTED, grpc.status.INTERNAL];
 
 // A 64-bit number comes as a string, since a Number cannot hold them all.
 const protos = ["admin", "consumer", "ledger"].map((name) => `lacuna/v1/${name}.proto`);

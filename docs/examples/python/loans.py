@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat,
 from lacuna.v1 import admin_pb2, admin_pb2_grpc, consumer_pb2, consumer_pb2_grpc, ledger_pb2, ledger_pb2_grpc
 
 GRANTED = "loan.granted"
-AWAY_OR_BUSY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.RESOURCE_EXHAUSTED)
+# INTERNAL is how a call ends that a proxy has cut off.
+AWAY_OR_BUSY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.INTERNAL)
 
 addr = os.environ["LOANS_ADDR"]
 # The pings end a stream whose daemon has vanished without a word.

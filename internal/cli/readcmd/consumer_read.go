@@ -17,8 +17,12 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-// reconnectPause is how long a follower waits for a daemon that has gone away.
-const reconnectPause = 500 * time.Millisecond
+const (
+	// reconnectPause is how long a follower waits for a daemon that has gone away.
+	reconnectPause = 500 * time.Millisecond
+	// longWait is more than a connection takes to fail.
+	longWait = 25 * time.Second
+)
 
 func readConsumerCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
 	r := &consumerReader{out: out, conn: conn}
@@ -59,12 +63,15 @@ type noteJSON struct {
 
 // run takes an interrupt for a follower's usual end.
 func (r *consumerReader) run(ctx context.Context, name string) error {
+	began := time.Now()
 	for {
 		err := r.readOnce(ctx, name)
 		if r.follow && ctx.Err() != nil {
 			return damageError(r.damaged)
 		}
-		if !r.follow || r.reader == 0 || status.Code(err) != codes.Unavailable {
+		// A proxy gives up on a reader that waits for its turn, which is no sign of a wrong address.
+		neverReached := r.reader == 0 && time.Since(began) < longWait
+		if !r.follow || neverReached || status.Code(err) != codes.Unavailable {
 			return errors.Join(damageError(r.damaged), err)
 		}
 		select {

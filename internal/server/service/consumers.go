@@ -28,7 +28,11 @@ func (consumerService) CreateConsumer(ctx context.Context, req *lacunav1.CreateC
 
 func (consumerService) ReadConsumer(req *lacunav1.ReadConsumerRequest, stream lacunav1.ConsumerService_ReadConsumerServer) error {
 	c := admission.CallOf(stream.Context())
-	to := consumers.Stream{Send: stream.Send, Interrupt: func(why error) { c.End(consumerRefusal(why)) }}
+	beat := newHeartbeat(stream.Send, func(last *lacunav1.ReadConsumerResponse) *lacunav1.ReadConsumerResponse {
+		return &lacunav1.ReadConsumerResponse{Through: last.GetThrough(), Origin: last.GetOrigin(), Reader: last.GetReader(), NameErased: last.GetNameErased()}
+	})
+	defer beat.stop()
+	to := consumers.Stream{Send: beat.send, Interrupt: func(why error) { c.End(consumerRefusal(why)) }}
 	return consumerRefusal(c.Tenant.Consumers.Read(stream.Context(), c.Caller.Principal, req, to))
 }
 

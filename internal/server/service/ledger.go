@@ -91,7 +91,14 @@ func (ledgerService) Read(req *lacunav1.ReadRequest, stream lacunav1.LedgerServi
 }
 
 func (ledgerService) Subscribe(req *lacunav1.SubscribeRequest, stream lacunav1.LedgerService_SubscribeServer) error {
-	return tenantOf(stream.Context()).Ledger.Subscribe(stream.Context(), req, stream.Send)
+	l := tenantOf(stream.Context()).Ledger
+	beat := newHeartbeat(stream.Send, func(last *lacunav1.SubscribeResponse) *lacunav1.SubscribeResponse {
+		return &lacunav1.SubscribeResponse{Next: last.GetNext(), Origin: last.GetOrigin(), SubjectNumbers: last.GetSubjectNumbers()}
+	})
+	defer beat.stop()
+	// The first match may be far away.
+	beat.startAt(&lacunav1.SubscribeResponse{Next: req.GetFrom(), Origin: l.Origin(), SubjectNumbers: req.GetSubjectNumbers()})
+	return l.Subscribe(stream.Context(), req, beat.send)
 }
 
 func (ledgerService) Download(req *lacunav1.DownloadRequest, stream lacunav1.LedgerService_DownloadServer) error {

@@ -49,6 +49,7 @@ type LedgerServiceClient interface {
 	// Streams the entries that match, in pages.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadResponse], error)
 	// Streams the entries that match and then follows the ledger, with no gap or repeat.
+	// After 15 seconds of silence it repeats its position, in a response with no entries.
 	Subscribe(ctx context.Context, in *SubscribeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SubscribeResponse], error)
 	// Carries many Append and Get calls on one stream. Each succeeds or fails
 	// alone, needs the role of its own method, and may finish in any order.
@@ -203,6 +204,7 @@ type LedgerServiceServer interface {
 	// Streams the entries that match, in pages.
 	Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error
 	// Streams the entries that match and then follows the ledger, with no gap or repeat.
+	// After 15 seconds of silence it repeats its position, in a response with no entries.
 	Subscribe(*SubscribeRequest, grpc.ServerStreamingServer[SubscribeResponse]) error
 	// Carries many Append and Get calls on one stream. Each succeeds or fails
 	// alone, needs the role of its own method, and may finish in any order.

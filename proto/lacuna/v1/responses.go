@@ -31,7 +31,7 @@ func Responses[Request, Response any](ctx context.Context,
 			}
 		}
 		if !errors.Is(err, io.EOF) {
-			yield(nil, err)
+			yield(nil, OfProxy(err))
 		}
 	}
 }
