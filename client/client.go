@@ -113,6 +113,7 @@ func Dial(addr string, o Options) (*Client, error) {
 	}
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(o.transport(addr)),
+		grpc.WithPerRPCCredentials(callersTrace{}),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(lacunav1.Codec{})),
 		experimental.WithBufferPool(lacunav1.Buffers{}),
 		grpc.WithStaticStreamWindowSize(streamWindow), grpc.WithStaticConnWindowSize(connWindow),

@@ -84,6 +84,7 @@ func (l *pipedLedger) call(ctx context.Context, lane int, request *lacunav1.Call
 		return nil, status.FromContextError(err).Err()
 	}
 	request.Tag = l.lastTag.Add(1)
+	request.Traceparent = traceparent(ctx)
 	encoded, err := proto.Marshal(&lacunav1.PipeRequest{Calls: []*lacunav1.Call{request}})
 	if err != nil || len(encoded) > 2*maxPipedSize {
 		return nil, errNotPiped

@@ -45,6 +45,7 @@ type Tenant struct {
 	Tiering        Tiering        `yaml:"tiering"`
 	Publish        Publish        `yaml:"publish"`
 	Witnesses      []Witness      `yaml:"witnesses"`
+	Limits         TenantLimits   `yaml:"limits"`
 	// RequireContext lists the types that are refused without view, projection and engine commit.
 	RequireContext []string `yaml:"require_context"`
 	// RequireApproval makes erasures, releases and weaker keep rules wait for a second principal.
@@ -73,12 +74,6 @@ type Verification struct {
 	Every Duration `yaml:"every"`
 	// Share is the part of the time that a pass works rather than rests.
 	Share float64 `yaml:"share"`
-}
-
-// Metrics says who may read /metrics.
-type Metrics struct {
-	// Public serves them without a credential beyond loopback too.
-	Public bool `yaml:"public"`
 }
 
 // Log shapes what the daemon writes to stderr.
@@ -158,6 +153,7 @@ func (c Config) Validate(data string) error {
 			under(key, validateWitnesses(t.Witnesses)),
 			under(key, require(t.RequireApproval || t.ApprovalExpiry == 0, "approval_expiry needs require_approval: true")),
 			under(key+".deletion_ledger", t.DeletionLedger.validate()),
+			under(key+".limits", t.Limits.validate()),
 			under(key+".access_log", t.AccessLog.validate()),
 			under(key+".snapshots", t.Snapshots.validate(c.S3.Access())),
 			under(key+".tiering", require(t.Tiering.Store != "" || t.Tiering == Tiering{}, "after and cache need a store")),

@@ -53,6 +53,9 @@ func (d Dir) VerificationPath(name string) string {
 // KeysDir returns the folder of a tenant's keys. The name must be valid.
 func (d Dir) KeysDir(name string) string { return filepath.Join(d.KeysRoot(), name) }
 
+// Disk returns the disk through which a command changes the folder, so that root leaves it fit for its daemon's user.
+func (d Dir) Disk() durable.Disk { return durable.ForOwnerOf(d.tenantsRoot()) }
+
 func (d Dir) tenantsRoot() string { return filepath.Join(d.Path, "tenants") }
 func (d Dir) daemonPath() string  { return filepath.Join(d.Path, "daemon.json") }
 

@@ -135,6 +135,9 @@ func (f *flusher) admit(ctx context.Context) error {
 	if err := f.files.options.Reserve.Hold(); err != nil {
 		return fault.OfDisk(err)
 	}
+	if err := f.files.options.Quota(); err != nil {
+		return err
+	}
 	for {
 		last := f.last.Load()
 		backlog := f.state.Head().Backlog

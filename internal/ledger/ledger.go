@@ -43,6 +43,8 @@ type Options struct {
 	RequireContext []string
 	// Roots say where the root key lives. By default that is KeysDir.
 	Roots keyring.Roots
+	// Quota, if set, may refuse new facts and uploads.
+	Quota func() error
 
 	Reserve *durable.Reserve
 	Disk    durable.Disk
@@ -53,6 +55,9 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	if o.Now == nil {
 		o.Now = time.Now
+	}
+	if o.Quota == nil {
+		o.Quota = func() error { return nil }
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return o

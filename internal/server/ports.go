@@ -68,6 +68,7 @@ func (s *Server) serve(p ports) (err error) {
 	metrics := s.newMetrics()
 	s.gate, err = admission.New(admission.Options{
 		Limits: c.Limits, Tenants: s.tenants, Tokens: s.tokens, Issuers: s.issuers, Clients: c.TLS.Clients, Metrics: metrics, Log: s.log,
+		Traces: s.traces,
 	})
 	if err != nil {
 		return err

@@ -33,6 +33,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/roots"
 	"github.com/lacuna-ledger/lacuna/internal/server/admission"
 	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
+	"github.com/lacuna-ledger/lacuna/internal/server/traces"
 )
 
 // stopGrace is how long calls that are under way get to finish.
@@ -80,6 +81,7 @@ type Server struct {
 	tls     *certificates // nil without TLS
 	tenants *tenant.Set
 	gate    *admission.Gate
+	traces  *traces.Tracer // nil unless the environment asks for them
 
 	addr, httpAddr string
 	public, inner  *grpc.Server
@@ -128,6 +130,13 @@ func (s *Server) start() (err error) {
 		return err
 	}
 	s.tls, err = loadCertificates(s.options.Config.TLS, s.log)
+	if err != nil {
+		return err
+	}
+	if _, err := s.options.Config.Metrics.Token(); err != nil {
+		return err
+	}
+	s.traces, err = traces.FromEnvironment(s.ctx, Version(), s.log)
 	if err != nil {
 		return err
 	}
@@ -253,6 +262,7 @@ func (s *Server) Close() error {
 	s.stop()
 	s.closePorts()
 	s.workers.Wait()
+	defer s.traces.Close()
 	// No call is under way now, so the ledgers may unmap their files.
 	errs := []error{s.tenants.Close(), s.homes.Close()}
 	if s.announced != nil {

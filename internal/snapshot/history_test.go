@@ -227,7 +227,7 @@ func TestSnapshotsGoOnAfterTheClockWasAhead(t *testing.T) {
 	ahead.Store(int64(400 * 24 * time.Hour))
 	early := s.snapshot()
 	ahead.Store(0)
-	if last := must(s.LastTime(ctx)); last.After(time.Now()) {
+	if last := must(s.Last(ctx)).Time; last.After(time.Now()) {
 		t.Errorf("the last snapshot is from %v", last)
 	}
 

@@ -137,7 +137,7 @@ func TestABlobThatWasLeftOutCountsUntilItIsCopiedOrErased(t *testing.T) {
 			if all := findings(source, false); (len(all) > 0) != (step.damaged > 0) {
 				t.Errorf("size %d, snapshot %d: found %v", size, i, all)
 			}
-			if last := must(s.LastTime(ctx)); last.IsZero() != (step.damaged > 0) {
+			if last := must(s.Last(ctx)).Time; last.IsZero() != (step.damaged > 0) {
 				t.Errorf("size %d, snapshot %d: the last good one is from %v", size, i, last)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
-// readWait is how long LastTime waits for the store, which it needs only after a restart.
+// readWait is how long Last waits for the store, which it needs only after a restart.
 const readWait = 2 * time.Second
 
 // An outcome is when a snapshot was taken, and how many damaged blobs it lacks.
@@ -64,25 +64,31 @@ func checkComplete(id string, damaged int64) error {
 	return nil
 }
 
-// LastTime returns when this era last took a snapshot to the configured store that lacks
-// nothing and is not forgotten, or the zero time if there is none or it is not known.
-func (k *Keeper) LastTime(ctx context.Context) (time.Time, error) {
+// Taken is when a snapshot was completed, and how many entries it holds.
+type Taken struct {
+	Time time.Time
+	Size chain.Seq
+}
+
+// Last returns this era's last snapshot to the configured store that lacks nothing
+// and is not forgotten, or the zero value if there is none or it is not known.
+func (k *Keeper) Last(ctx context.Context) (Taken, error) {
 	taken, err := k.takenSnapshots(ctx)
 	if err != nil {
-		return time.Time{}, err
+		return Taken{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, readWait)
 	defer cancel()
 	for _, s := range taken {
 		damaged, err := k.damagedIn(ctx, s)
 		if err != nil {
-			return time.Time{}, err
+			return Taken{}, err
 		}
 		if damaged == 0 && !s.forgotten && !s.time.After(k.state.Clock()) {
-			return s.time, nil
+			return Taken{s.time, s.id.Size}, nil
 		}
 	}
-	return time.Time{}, nil
+	return Taken{}, nil
 }
 
 // damagedIn returns how many damaged blobs a snapshot lacks.

@@ -22,14 +22,14 @@ func TestAnIncompleteSnapshotIsReportedAlsoAfterARestart(t *testing.T) {
 	o := snapshot.Options{Store: t.TempDir()}
 	s := openSite(t, where, o)
 	s.snapshot()
-	good := must(s.LastTime(ctx))
+	good := must(s.Last(ctx)).Time
 	expect := func(when string, lastGood time.Time, problem string) {
 		t.Helper()
 		_, err := s.CreateIfDue(ctx, time.Hour)
 		if (err == nil) != (problem == "") || err != nil && !strings.Contains(err.Error(), problem) {
 			t.Errorf("%s: the schedule says %v, want %q", when, err, problem)
 		}
-		if last, _ := s.LastTime(ctx); !last.Equal(lastGood) {
+		if last, _ := s.Last(ctx); !last.Time.Equal(lastGood) {
 			t.Errorf("%s: the last good one is from %v, want %v", when, last, lastGood)
 		}
 	}

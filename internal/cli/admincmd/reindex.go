@@ -29,12 +29,13 @@ func ReindexCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 		if err != nil {
 			return err
 		}
-		homes, err := where.Homes()
+		disk := dir.Disk()
+		homes, err := where.Homes(disk)
 		if err != nil {
 			return err
 		}
 		defer homes.Close()
-		o := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant), Roots: homes.Roots}
+		o := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant), Roots: homes.Roots, Disk: disk}
 		if !ledger.Exists(o.Dir) {
 			return fmt.Errorf("%s has no tenant %q", conn.Data, conn.Tenant)
 		}

@@ -117,7 +117,7 @@ func openFolder(out *terminal.Terminal, conn *connect.Connection, o verifyOption
 		if _, err := os.Stat(dir.KeysRoot()); err != nil {
 			return audit.DeepSummary{}, fmt.Errorf("--deep needs the keys; if they are kept elsewhere, give --config or --keys-dir: %w", err)
 		}
-		homes, err := o.Homes()
+		homes, err := o.Homes(durable.Disk{})
 		if err != nil {
 			return audit.DeepSummary{}, err
 		}

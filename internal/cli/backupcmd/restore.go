@@ -84,7 +84,8 @@ func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Co
 		return err
 	}
 
-	homes, err := homesForRestore(c, conn.Data, o.Drill)
+	disk := durable.ForOwnerOf(dir.Path)
+	homes, err := homesForRestore(c, conn.Data, o.Drill, disk)
 	if err != nil {
 		return err
 	}
@@ -99,7 +100,7 @@ func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Co
 			out.Noticef("%s", terminal.Safe(f.String()))
 		}
 	}
-	into := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant), Tenant: conn.Tenant, Roots: homes.Roots}
+	into := ledger.Options{Dir: dir.TenantDir(conn.Tenant), KeysDir: dir.KeysDir(conn.Tenant), Tenant: conn.Tenant, Roots: homes.Roots, Disk: disk}
 	restored, err := source.Restore(ctx, into, o.Options)
 	bar.Close()
 	if findings > maxRestoreFindings {
@@ -110,7 +111,7 @@ func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Co
 	}
 	if o.Drill {
 		// The daemon of a copy leaves the original's stores alone, even if its configuration names them.
-		if err := ledger.WriteMarker(durable.Disk{}, into.Dir, true); err != nil {
+		if err := ledger.WriteMarker(disk, into.Dir, true); err != nil {
 			return fmt.Errorf("the drill's folder could not be marked as a copy, so remove it and do not serve it: %w", err)
 		}
 	}
@@ -118,14 +119,14 @@ func restoreFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Co
 }
 
 // homesForRestore says where the restored ledger makes its root. A drill keeps its own in its folder, so that removing that leaves nothing.
-func homesForRestore(c config.Config, data string, drill bool) (*roots.Homes, error) {
+func homesForRestore(c config.Config, data string, drill bool, disk durable.Disk) (*roots.Homes, error) {
 	if drill {
 		c.Keys.Root = ""
 	}
 	if err := c.ValidateKeys(data); err != nil {
 		return nil, err
 	}
-	homes, err := roots.Open(c.Keys.Root, durable.Disk{})
+	homes, err := roots.Open(c.Keys.Root, disk)
 	if err == nil {
 		err = homes.CheckWritable()
 	}

@@ -32,12 +32,12 @@ func (f *FolderFlags) Folder(path string) (datadir.Dir, error) {
 }
 
 // Homes returns where root keys are. A keys folder names the home of its own, so no flag is needed to find that.
-func (f *FolderFlags) Homes() (*roots.Homes, error) {
+func (f *FolderFlags) Homes(disk durable.Disk) (*roots.Homes, error) {
 	c, err := OptionalConfig(f.Config)
 	if err != nil {
 		return nil, err
 	}
-	return roots.Open(c.Keys.Root, durable.Disk{})
+	return roots.Open(c.Keys.Root, disk)
 }
 
 // StoreFlags say how to read a snapshot store.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
@@ -60,10 +61,12 @@ func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	if c.Log.Format == "json" {
 		log = slog.New(slog.NewJSONHandler(out.Stderr, options))
 	}
-	s, err := server.Start(server.Options{Data: conn.Data, Config: c, Log: log, New: anew, GiveUp: ctx.Done()})
+	outliveHangups(log)
+	s, err := server.Start(server.Options{Data: conn.Data, Config: c, Log: log, New: anew, GiveUp: ctx.Done(), Disk: c.Dir(conn.Data).Disk()})
 	if err != nil {
 		return err
 	}
+	tellSystemd(log, daemon.SdNotifyReady)
 	if s.FirstStart() && c.Log.Format == "text" {
 		welcome(out, conn)
 	}
@@ -72,6 +75,7 @@ func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	case err = <-s.Failed():
 	}
 	log.Info("stopping")
+	tellSystemd(log, daemon.SdNotifyStopping)
 	err = errors.Join(err, s.Close())
 	if err != nil {
 		log.Error("did not stop cleanly; the next start recovers", "error", err)

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/lacuna-ledger/lacuna/internal/config"
 )
 
 // A budget shares memory between tenants. There is common room, which one
@@ -29,15 +31,19 @@ type Account struct {
 	allowance *semaphore.Weighted
 	// turn lets one request of the tenant at a time queue for the common room, so tenants alternate.
 	turn *semaphore.Weighted
+	// part bounds what the tenant has of the common room. What is larger takes all of it.
+	part     *semaphore.Weighted
+	partSize int64
 }
 
-func (b *budget) newAccount() Account {
-	return Account{b, semaphore.NewWeighted(b.AllowanceSize), semaphore.NewWeighted(1)}
+func (b *budget) newAccount(limits config.TenantLimits) Account {
+	partSize := limits.Part(b.commonSize)
+	return Account{b, semaphore.NewWeighted(b.AllowanceSize), semaphore.NewWeighted(1), semaphore.NewWeighted(partSize), partSize}
 }
 
 // A Grant is room that was taken. The zero value is none.
 type Grant struct {
-	size           int64
+	size, alsoSize int64
 	from, alsoFrom *semaphore.Weighted
 }
 
@@ -47,7 +53,7 @@ func (g Grant) Release() {
 		g.from.Release(g.size)
 	}
 	if g.alsoFrom != nil {
-		g.alsoFrom.Release(g.size)
+		g.alsoFrom.Release(g.alsoSize)
 	}
 }
 
@@ -55,15 +61,22 @@ func (g Grant) Release() {
 func (a Account) tryTake(size int64) (Grant, bool) {
 	if a.allowance.TryAcquire(size) {
 		if a.allowances.TryAcquire(size) {
-			return Grant{size, a.allowance, a.allowances}, true
+			return Grant{size, size, a.allowance, a.allowances}, true
 		}
 		a.allowance.Release(size)
 	}
-	size = min(size, a.commonSize)
-	if a.common.TryAcquire(size) {
-		return Grant{size: size, from: a.common}, true
+	held := a.inCommon(size)
+	if a.part.TryAcquire(held.alsoSize) {
+		if a.common.TryAcquire(held.size) {
+			return held, true
+		}
+		a.part.Release(held.alsoSize)
 	}
 	return Grant{}, false
+}
+
+func (a Account) inCommon(size int64) Grant {
+	return Grant{min(size, a.commonSize), min(size, a.partSize), a.common, a.part}
 }
 
 // Take waits for room.
@@ -86,7 +99,7 @@ func (a Account) TakeAllowance(ctx context.Context, size int64) (Grant, error) {
 		a.allowance.Release(size)
 		return Grant{}, err
 	}
-	return Grant{size, a.allowance, a.allowances}, nil
+	return Grant{size, size, a.allowance, a.allowances}, nil
 }
 
 // TakeCommon waits for common room.
@@ -95,9 +108,13 @@ func (a Account) TakeCommon(ctx context.Context, size int64) (Grant, error) {
 		return Grant{}, err
 	}
 	defer a.turn.Release(1)
-	size = min(size, a.commonSize)
-	if err := a.common.Acquire(ctx, size); err != nil {
+	held := a.inCommon(size)
+	if err := a.part.Acquire(ctx, held.alsoSize); err != nil {
 		return Grant{}, err
 	}
-	return Grant{size: size, from: a.common}, nil
+	if err := a.common.Acquire(ctx, held.size); err != nil {
+		a.part.Release(held.alsoSize)
+		return Grant{}, err
+	}
+	return held, nil
 }

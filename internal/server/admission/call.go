@@ -66,7 +66,9 @@ func (g *Gate) handle(m *Method, stream grpc.ServerStream, service any, handler 
 		refusal.StatusOf(err, m.log) // the client has its status, but a failure still belongs in the log
 		err = ended.Err()
 	}
-	return c.Outcome(m, c.Tenant, err, c.started).Err()
+	outcome := c.Outcome(m, c.Tenant, err, c.started)
+	c.Trace(m, "", c.started, outcome)
+	return outcome.Err()
 }
 
 func (c *Call) run(service any, handler grpc.StreamHandler) (err error) {

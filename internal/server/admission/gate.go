@@ -8,6 +8,7 @@
 //	requests.go   lets the request in, holds it back or sheds it
 //	account.go    puts what a response gives, or the refusal, into the access log
 //	responses.go  bounds what waits for the client
+//	trace.go      records its span
 package admission
 
 import (
@@ -26,9 +27,10 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
+	"github.com/lacuna-ledger/lacuna/internal/server/traces"
 )
 
-// Options are what a gate needs. All are required.
+// Options are what a gate needs. All but Traces are required.
 type Options struct {
 	Limits  config.Limits
 	Tenants *tenant.Set
@@ -37,6 +39,7 @@ type Options struct {
 	Clients []config.Client
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
+	Traces  *traces.Tracer
 }
 
 // A Gate stands before every call. It bounds the memory that callers can claim, in these parts:

@@ -80,7 +80,8 @@ func (g *Gate) admit(c *Call, in *inbound) (Grant, error) {
 	defer g.arriving.Add(-size)
 	waiting := payer.waiting.Add(size)
 	defer payer.waiting.Add(-size)
-	if arriving > g.maxArriving || waiting > g.maxArriving/4*3 {
+	// However small its share, a tenant may have one request waiting.
+	if arriving > g.maxArriving || waiting > max(size, payer.limits.Part(g.maxArriving/4*3)) {
 		return Grant{}, g.TooManyArriving()
 	}
 	if in.afterID != "" {

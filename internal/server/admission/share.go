@@ -6,12 +6,14 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // A share is what one tenant has of the daemon's bounds.
 type share struct {
+	limits             config.TenantLimits
 	calls, uploads     atomic.Int64
 	waiting            atomic.Int64 // bytes of requests that wait for room
 	queued             atomic.Int64 // bytes of pages that gRPC has yet to write
@@ -35,16 +37,16 @@ func (g *Gate) shareOf(name string) *share {
 		if name != firstAdminShare && g.Tenants.Get(name) == nil {
 			name = unknownShare
 		}
-		found, _ = g.shares.LoadOrStore(name, g.newShare())
+		found, _ = g.shares.LoadOrStore(name, g.newShare(g.Tenants.Config.Tenants[name].Limits))
 	}
 	return found.(*share)
 }
 
-func (g *Gate) newShare() *share {
+func (g *Gate) newShare(limits config.TenantLimits) *share {
 	sh := &share{
-		working: g.working.newAccount(), bodies: g.bodies.newAccount(),
-		responses: g.responses.newAccount(), relayed: g.relayed.newAccount(),
-		turns: map[string]*turns{},
+		working: g.working.newAccount(limits), bodies: g.bodies.newAccount(limits),
+		responses: g.responses.newAccount(limits), relayed: g.relayed.newAccount(limits),
+		limits: limits, turns: map[string]*turns{},
 	}
 	for method, atOnce := range costlyMethods {
 		sh.turns[method] = &turns{running: semaphore.NewWeighted(atOnce)}
@@ -64,7 +66,7 @@ type slots struct {
 
 // takeSlot takes one for the tenant whose count is mine. Where there are other
 // tenants, it leaves them a slot for every four that this one has.
-func (g *Gate) takeSlot(from *slots, mine *atomic.Int64) (giveBack func(), _ error) {
+func (g *Gate) takeSlot(from *slots, mine *atomic.Int64, limits config.TenantLimits) (giveBack func(), _ error) {
 	free := from.limit - from.taken.Add(1)
 	had := mine.Add(1) - 1
 	giveBack = func() {
@@ -75,6 +77,10 @@ func (g *Gate) takeSlot(from *slots, mine *atomic.Int64) (giveBack func(), _ err
 	case free < 0:
 		giveBack()
 		return nil, refusal.Overloaded("%d %s are under way, which is limits.%s", from.limit, from.what, from.what)
+	case limits.Share != nil && had >= limits.Part(from.limit):
+		giveBack()
+		return nil, refusal.Overloaded("this tenant has %d %s under way, which is its limits.share of limits.%s (%d)",
+			had, from.what, from.what, from.limit)
 	case 4*free < had && len(g.Tenants.All()) > 1:
 		giveBack()
 		return nil, refusal.Overloaded("this tenant has %d %s under way, and the rest of limits.%s (%d) is for the others",
@@ -87,13 +93,13 @@ func (c *Call) takeCallSlot() (giveBack func(), _ error) {
 	g := c.gate
 	switch {
 	case c.Method.open:
-		return g.takeSlot(&g.anonymous, new(atomic.Int64))
+		return g.takeSlot(&g.anonymous, new(atomic.Int64), config.TenantLimits{})
 	case c.Caller.SpansTenants:
 		c.share = g.shareOf(firstAdminShare)
 	default:
 		c.share = g.shareOf(c.Caller.Tenant)
 	}
-	return g.takeSlot(&g.calls, &c.share.calls)
+	return g.takeSlot(&g.calls, &c.share.calls, c.share.limits)
 }
 
 // costlyMethods hold a whole file in memory or take every core, however small

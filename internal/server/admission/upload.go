@@ -48,7 +48,7 @@ type Upload struct {
 // BeginUpload takes a slot, and receives the first message.
 func (c *Call) BeginUpload() (*Upload, error) {
 	g := c.gate
-	giveBack, err := g.takeSlot(&g.uploads, &c.share.uploads)
+	giveBack, err := g.takeSlot(&g.uploads, &c.share.uploads, c.share.limits)
 	if err != nil {
 		return nil, err
 	}
@@ -62,12 +62,14 @@ func (c *Call) BeginUpload() (*Upload, error) {
 	if err != nil {
 		return nil, err
 	}
-	u.End, err = g.takeSlot(&g.uploads, &g.shareOf(c.Tenant.Name).uploads)
+	payer := g.shareOf(c.Tenant.Name)
+	u.End, err = g.takeSlot(&g.uploads, &payer.uploads, payer.limits)
 	return u, err
 }
 
 // CopyTo writes the content of every message.
 func (u *Upload) CopyTo(w io.Writer) error {
+	w = u.call.Tenant.WithinQuota(w)
 	part := u.First
 	for {
 		_, err := w.Write(part.GetData())

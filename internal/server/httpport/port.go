@@ -4,6 +4,7 @@ package httpport
 
 import (
 	"context"
+	"crypto/subtle"
 	"fmt"
 	"net"
 	"net/http"
@@ -74,7 +75,7 @@ func New(ctx context.Context, o Options) (http.Handler, error) {
 }
 
 // forward returns the context in which to call the services for an HTTP
-// request: it carries the request's credential and purpose, and nothing else of it.
+// request: it carries the request's credential, purpose and trace, and nothing else of it.
 func forward(r *http.Request) context.Context {
 	return metadata.NewOutgoingContext(r.Context(), credentialOf(r))
 }
@@ -82,8 +83,8 @@ func forward(r *http.Request) context.Context {
 func credentialOf(r *http.Request) metadata.MD {
 	md := metadata.MD{}
 	for _, value := range r.Header.Values("Authorization") {
-		if strings.ContainsFunc(value, func(c rune) bool { return c < ' ' || c > '~' }) {
-			value = "malformed" // gRPC would fail the call as its own fault
+		if !fitsMetadata(value) {
+			value = "malformed"
 		}
 		md.Append(admission.AuthorizationKey, value)
 	}
@@ -93,10 +94,18 @@ func credentialOf(r *http.Request) metadata.MD {
 		}
 		md.Append(lacunav1.PurposeKey, value)
 	}
+	if parent := r.Header.Get(lacunav1.TraceKey); parent != "" && fitsMetadata(parent) {
+		md.Set(lacunav1.TraceKey, parent)
+	}
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		md.Set(admission.CertificateKey, string(r.TLS.VerifiedChains[0][0].Raw))
 	}
 	return md
+}
+
+// fitsMetadata is false of a header for which gRPC would fail the call as its own fault.
+func fitsMetadata(value string) bool {
+	return !strings.ContainsFunc(value, func(c rune) bool { return c < ' ' || c > '~' })
 }
 
 // inert keeps every response out of caches and frames, and from running in a
@@ -175,12 +184,21 @@ func (p *port) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	serveLiveness(w, r)
 }
 
-// serveMetrics shows every tenant's name and size, so beyond this machine it needs the first admin token.
+// serveMetrics shows every tenant's name and size, so beyond this machine it needs the scraper's token or the first admin's.
 func (p *port) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	if !p.Config.Metrics.Public && !p.isLocal(r) && !p.admitFirstAdmin(w, r) {
+	if !p.Config.Metrics.Public && !p.isLocal(r) && !p.isScraper(r) && !p.admitFirstAdmin(w, r) {
 		return
 	}
 	promhttp.HandlerFor(p.Metrics, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+}
+
+// isScraper reads the token's file each time, so that it can be replaced.
+func (p *port) isScraper(r *http.Request) bool {
+	token, err := p.Config.Metrics.Token()
+	if err != nil {
+		p.Gate.Log.Warn("only the first admin token opens the metrics", "error", err)
+	}
+	return token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) == 1
 }
 
 // isLocal reports whether a request can only have come from this machine. The

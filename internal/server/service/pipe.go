@@ -108,6 +108,7 @@ func (p *pipe) next() (req *lacunav1.PipeRequest, held admission.Grant, err erro
 // are gone it holds nothing of the request: one string would keep the whole.
 type job struct {
 	tag    uint64
+	trace  string
 	method *admission.Method
 	tenant *tenant.Tenant
 	err    error
@@ -126,6 +127,9 @@ func (p *pipe) answer(calls []*lacunav1.Call, held admission.Grant) error {
 	jobs := make([]job, len(calls))
 	for i, call := range calls {
 		jobs[i].tag = call.GetTag()
+		if parent := call.GetTraceparent(); len(parent) == lacunav1.TraceSize {
+			jobs[i].trace = strings.Clone(parent)
+		}
 		jobs[i].err = p.check(&jobs[i], call, started)
 	}
 	clear(calls)
@@ -229,6 +233,7 @@ func (p *pipe) finish(j *job, started time.Time) sizedResult {
 		result.Response = got
 	}
 	outcome := p.Outcome(j.method, j.tenant, j.err, started)
+	p.Trace(j.method, j.trace, started, outcome)
 	if j.err != nil {
 		result.Response = failureOf(outcome)
 	}

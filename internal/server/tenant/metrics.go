@@ -59,9 +59,13 @@ func (t *Tenant) collect(out chan<- prometheus.Metric) {
 		send(out, prometheus.GaugeValue, "witness_lag_entries", "Entries that the witness has not cosigned.", lag, labels)
 	}
 	if t.config.Snapshots.Store != "" {
-		last, _ := t.Snapshots.LastTime(t.ctx) // a snapshot whose entry cannot be read counts as none, which alerts
-		gauge("snapshot_timestamp_seconds", "When the last snapshot to the configured store was completed, or 0.", float64(max(last.Unix(), 0)))
+		t.collectSnapshots(gauge)
 	}
+	gauge("tenant_disk_bytes", "What the tenant's data and keys take on the disk.", float64(t.quota.used.Load()))
+	if t.quota.limit > 0 {
+		gauge("tenant_disk_quota_bytes", "The tenant's limits.disk.", float64(t.quota.limit))
+	}
+	t.collectTokens(out)
 	if w, err := t.waitingForRotation(); err == nil {
 		gauge("erasures_awaiting_rotation", "Erasures that no rotation of the keys has followed yet.", float64(w.Erasures))
 	}

@@ -45,6 +45,7 @@ type Tenant struct {
 	witnesses, noWitnesses *witness.Panel
 	verification           *verifications
 	schedule               schedule
+	quota                  quota
 	recordsDeletions       bool       // the eraser has a deletion ledger
 	credentials            sync.Mutex // held from a change of its tokens until they are in force
 	failures               sync.Map   // by trouble, the error of its job's last run
@@ -71,7 +72,7 @@ func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 	defer refusal.RecoverAs(&err, t.log)
 	o := ledger.Options{
 		Dir: s.Dir.TenantDir(t.Name), KeysDir: s.Dir.KeysDir(t.Name), Tenant: t.Name, RequireContext: t.config.RequireContext,
-		Roots: s.Roots, Reserve: s.Reserve, Disk: s.Disk, Now: s.Now, Log: t.log,
+		Roots: s.Roots, Quota: t.quota.admit, Reserve: s.Reserve, Disk: s.Disk, Now: s.Now, Log: t.log,
 	}
 	isNew := !ledger.Exists(o.Dir) && !ledger.IsRestoring(o.Dir)
 	if isNew && !anew {
@@ -85,6 +86,7 @@ func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 	}
 	t.onClose(t.Ledger.Close)
 	s.readMarker(t)
+	s.startQuota(t)
 	t.verification = loadVerifications(s.Disk, s.Dir.VerificationPath(t.Name))
 	if err := s.openAccessLog(t); err != nil {
 		return err

@@ -67,13 +67,14 @@ func (t *Tenant) Checks() []Check {
 		{unreadNames, unread},
 		{storeBehind, t.Snapshots.CheckFollowed(t.ctx)},
 		{upkeepFailed, now.Upkeep},
+		{overQuota, t.quota.spent()},
 		t.checkConsumers(),
 		{accessLogFailed, t.Accesses.Failure()},
 		{verificationFailed, t.verification.failure()},
 	}
 	for _, reported := range []Trouble{
 		storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, markerFailed, positionsFailed,
-		accessUpkeepFailed,
+		accessUpkeepFailed, measureFailed,
 	} {
 		all = append(all, Check{reported, t.failure(reported)})
 	}

@@ -1999,7 +1999,9 @@ type Call struct {
 	//
 	//	*Call_Append
 	//	*Call_Get
-	Request       isCall_Request `protobuf_oneof:"request"`
+	Request isCall_Request `protobuf_oneof:"request"`
+	// Joins this call to a trace, as the W3C header of that name does a call of its own.
+	Traceparent   string `protobuf:"bytes,4,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2064,6 +2066,13 @@ func (x *Call) GetGet() *GetRequest {
 		}
 	}
 	return nil
+}
+
+func (x *Call) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
 }
 
 type isCall_Request interface {
@@ -2853,11 +2862,12 @@ const file_lacuna_v1_ledger_proto_rawDesc = "" +
 	"\x0fsubject_numbers\x18\x04 \x03(\x04R\x0esubjectNumbers\x12\x16\n" +
 	"\x06origin\x18\x05 \x01(\tR\x06origin\"4\n" +
 	"\vPipeRequest\x12%\n" +
-	"\x05calls\x18\x01 \x03(\v2\x0f.lacuna.v1.CallR\x05calls\"\x82\x01\n" +
+	"\x05calls\x18\x01 \x03(\v2\x0f.lacuna.v1.CallR\x05calls\"\xa4\x01\n" +
 	"\x04Call\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\x04R\x03tag\x122\n" +
 	"\x06append\x18\x02 \x01(\v2\x18.lacuna.v1.AppendRequestH\x00R\x06append\x12)\n" +
-	"\x03get\x18\x03 \x01(\v2\x15.lacuna.v1.GetRequestH\x00R\x03getB\t\n" +
+	"\x03get\x18\x03 \x01(\v2\x15.lacuna.v1.GetRequestH\x00R\x03get\x12 \n" +
+	"\vtraceparent\x18\x04 \x01(\tR\vtraceparentB\t\n" +
 	"\arequest\";\n" +
 	"\fPipeResponse\x12+\n" +
 	"\aresults\x18\x01 \x03(\v2\x11.lacuna.v1.ResultR\aresults\"\xb7\x01\n" +
