@@ -5,6 +5,10 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 STAMP = -X github.com/lacuna-ledger/lacuna/internal/server.version=$(VERSION)
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 DIST ?= dist
+# What an archive holds beside the binary: the docs, and all that they link to.
+SHIPPED = $(wildcard *.md LICENSE*) docs deploy verifier $(shell find proto -name '*.proto') proto/lacuna/v1/reasons.go \
+	chain/testdata/*.json client/example_test.go \
+	$(addprefix internal/bench/,README.md rows.go postgres/schema.sql postgres/server.go wide/coverage.go wide/scripts.go)
 
 .PHONY: build run test generate dist
 
@@ -25,9 +29,10 @@ dist:
 		rm -rf $(DIST)/$$name; \
 		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} \
 			go build -trimpath -ldflags '-s -w $(STAMP)' -o $(DIST)/$$name/lacuna ./cmd/lacuna; \
-		cp -R README.md $(wildcard LICENSE*) docs deploy $(DIST)/$$name; \
+		tar -cf $(DIST)/$$name.tar --exclude node_modules $(SHIPPED); \
+		tar -C $(DIST)/$$name -xf $(DIST)/$$name.tar; \
 		tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; \
-		rm -r $(DIST)/$$name; \
+		rm -r $(DIST)/$$name $(DIST)/$$name.tar; \
 	done
 	cd $(DIST) && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) lacuna_$(VERSION)_*.tar.gz > SHA256SUMS
 

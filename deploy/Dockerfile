@@ -1,20 +1,20 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t lacuna .
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
-ARG TARGETARCH
-ARG VERSION=devel
-WORKDIR /src
-COPY go.mod go.sum ./
-RUN go mod download
-COPY . .
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH make build VERSION=$VERSION && mkdir -p /empty/data /empty/keys /empty/root-keys /empty/tmp
+# In an unpacked archive for Linux, as `make dist` writes them: docker build -f deploy/Dockerfile -t lacuna .
+# The base brings the authorities' certificates, for object storage, Vault and identity providers.
+ARG BASE=gcr.io/distroless/static-debian12
 
-FROM scratch
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /src/bin/lacuna /usr/local/bin/lacuna
-COPY --from=build --chown=65532:65532 /empty/ /
+FROM scratch AS folders
+WORKDIR /empty/data
+WORKDIR /empty/keys
+WORKDIR /empty/root-keys
+
+FROM $BASE
+# A new volume takes the owner of the folder that it is mounted on.
+COPY --from=folders --chown=65532:65532 /empty/ /
+COPY lacuna /usr/local/bin/lacuna
+COPY deploy/image.yaml /etc/lacuna/lacuna.yaml
 USER 65532:65532
-ENV LACUNA_DATA=/data PATH=/usr/local/bin
+ENV LACUNA_DATA=/data LACUNA_CONFIG=/etc/lacuna/lacuna.yaml PATH=/usr/local/bin
 VOLUME ["/data", "/keys", "/root-keys"]
-EXPOSE 7411 7412
+EXPOSE 7411 7412 7413
 ENTRYPOINT ["lacuna"]
-CMD ["serve", "--config", "/etc/lacuna/lacuna.yaml"]
+CMD ["serve"]

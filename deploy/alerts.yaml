@@ -7,6 +7,17 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations: {summary: "{{ $labels.instance }} does not answer"}
+      # A target that discovery has dropped has no series at all.
+      - alert: LacunaGone
+        expr: max_over_time(up{job="lacuna"}[6h]) unless on (namespace, instance) up{job="lacuna"}
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} is no longer among the targets"}
+      - alert: LacunaNoTarget
+        expr: absent(up{job="lacuna"})
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The job lacuna has no target, so no other alert can fire"}
       - alert: LacunaCannotWrite
         expr: lacuna_tenant_writable == 0
         for: 1m
@@ -60,7 +71,7 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "The recorded time of tenant {{ $labels.tenant }} is ahead of the clock"}
       - alert: LacunaTrouble
-        expr: lacuna_trouble{kind!~"access_log|may_be_copy|unread_names|root_key|root_shared|rotation_overdue|clock_ahead"} == 1
+        expr: lacuna_trouble{kind!~"access_log|may_be_copy|unread_names|root_key|root_shared|rotation_overdue|clock_ahead|over_quota"} == 1
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} {{ $labels.tenant }} has had the trouble {{ $labels.kind }} for 15 minutes"}
@@ -69,16 +80,27 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "Under a tenth of the disk of the {{ $labels.folder }} folder is free"}
+      - alert: LacunaQuotaLow
+        expr: lacuna_tenant_disk_bytes >= 0.9 * lacuna_tenant_disk_quota_bytes
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "Tenant {{ $labels.tenant }} has under a tenth of its disk quota left"}
+      - alert: LacunaOverQuota
+        expr: lacuna_trouble{kind="over_quota"} == 1
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "Tenant {{ $labels.tenant }} has used its disk quota, and takes no appends"}
       - alert: LacunaWitnessSilent
         expr: lacuna_witness_lag_entries > 0 and time() - lacuna_witness_timestamp_seconds > 3600
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.witness }} has not cosigned tenant {{ $labels.tenant }} for an hour"}
+      # Two periods of the schedule, or a day where snapshots are taken on demand.
       - alert: LacunaNoSnapshot
-        expr: lacuna_checkpoint_timestamp_seconds - lacuna_snapshot_timestamp_seconds > 86400
-        for: 2h
+        expr: lacuna_snapshot_lag_seconds > (2 * (lacuna_snapshot_period_seconds > 0) or lacuna_snapshot_period_seconds + 86400)
+        for: 15m
         labels: {severity: ticket}
-        annotations: {summary: "Tenant {{ $labels.tenant }} has entries that are a day newer than its last snapshot"}
+        annotations: {summary: "Tenant {{ $labels.tenant }} has entries that should be in a snapshot by now"}
       - alert: LacunaNotVerified
         expr: lacuna_tenant_open == 1 unless time() - lacuna_verification_timestamp_seconds < 86400 * 2
         for: 5d
@@ -89,8 +111,14 @@ groups:
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} keeps refusing calls for want of room"}
+      # A series begins at 1 with its first failure, which increase() does not see. After a quick restart it may even stay at 1.
       - alert: LacunaFailing
-        expr: sum without (method) (rate(lacuna_calls_total{code=~"Internal|DataLoss"}[5m])) > 0
+        expr: |
+          sum without (method) (
+            increase(lacuna_calls_total{code=~"Internal|DataLoss"}[15m]) > 0
+            or lacuna_calls_total{code=~"Internal|DataLoss"} unless lacuna_calls_total offset 15m
+            or lacuna_calls_total{code=~"Internal|DataLoss"} and ignoring (method, code) time() - process_start_time_seconds < 900
+          )
         labels: {severity: ticket}
         annotations: {summary: "Calls to {{ $labels.instance }} end in {{ $labels.code }}"}
       - alert: LacunaCertificateExpiring
@@ -98,3 +126,11 @@ groups:
         for: 1h
         labels: {severity: ticket}
         annotations: {summary: "The certificate of {{ $labels.instance }} expires within a week"}
+      # A token that was made for a few days is meant to expire.
+      - alert: LacunaTokenExpiring
+        expr: |
+          lacuna_token_expiry_timestamp_seconds - time() < 86400 * 7
+          and lacuna_token_expiry_timestamp_seconds - lacuna_token_created_timestamp_seconds > 86400 * 14
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "Token {{ $labels.token }} of tenant {{ $labels.tenant }} expires within a week, or has expired"}
