@@ -114,6 +114,10 @@ func (x *Eraser) stillThere(ctx context.Context, resp *lacunav1.ErasePayloadResp
 	}
 	count := cmp.Or(p.shown.GetOwed(), e.GetOwed()+e.GetOwedLater())
 	say(count > 0, "not all is gone: facts, parts and names that are still owed: %d; `lacuna erase --rest %d` takes them once they may go", count, owing)
+	say(len(e.GetUnconfirmed()) > 0, "consumers that may hold what it took, and have not confirmed it yet: %s; "+
+		"`lacuna erasures --unconfirmed` lists it until they have", strings.Join(e.GetUnconfirmed(), ", "))
+	say(len(e.GetRemovedUnconfirmed()) > 0, "consumers that may hold what it took, and were removed without confirming it: %s",
+		strings.Join(e.GetRemovedUnconfirmed(), ", "))
 	say(p.shown.GetMentions() > 0, "facts that mention the subject without being filed under her stay: %d", p.shown.GetMentions())
 	say(p.shown.GetHoldingValues() > 0, "facts that hold a value of the subject's personal fields stay: %d; "+
 		"`lacuna erase --fact` takes those that the plan lists, and --containing all that hold one value", p.shown.GetHoldingValues())

@@ -148,6 +148,7 @@ type erasedJSON struct {
 	Withheld              uint64         `json:"withheld"`
 	Partly                uint64         `json:"partly"`
 	Owed                  uint64         `json:"owed"`
+	Unconfirmed           []string       `json:"unconfirmed,omitempty"`
 	DryRun                bool           `json:"dry_run,omitzero"`
 	Repeated              bool           `json:"repeated,omitzero"`
 	Recorded              bool           `json:"recorded"`
@@ -196,6 +197,7 @@ func printErased(out *terminal.Terminal, resp *lacunav1.ErasePayloadResponse, pl
 		ErasureCounts: present.ErasureCounts{Erasure: e.GetSeq(), Erased: e.GetFacts(), Complete: resp.GetComplete()},
 		Repeated:      resp.GetRepeated(), Recorded: e.GetRecorded(), Notices: resp.GetNotices(), Plan: resp.GetPlan(),
 		Origin: resp.GetPlan().GetOrigin(), Withheld: resp.GetPlan().GetWithheld(), Partly: e.GetPartly(), Owed: stillOwed(resp),
+		Unconfirmed: e.GetUnconfirmed(),
 	}, "%s", describeErased(resp, planUnseen))
 	for _, notice := range resp.GetNotices() {
 		out.Noticef("%s", terminal.Safe(notice))
@@ -275,9 +277,13 @@ func describeErased(resp *lacunav1.ErasePayloadResponse, planUnseen bool) string
 	if planUnseen {
 		text += describeChoices(plan) + describeRemains(plan)
 	}
-	if e != nil && resp.GetComplete() && stillOwed(resp) > 0 {
+	switch {
+	case e == nil || !resp.GetComplete():
+	case stillOwed(resp) > 0:
 		text += fmt.Sprintf("What it took is gone, as `lacuna certificate %d` proves, but not all of the target is.\n", e.GetSeq())
-	} else if e != nil && resp.GetComplete() {
+	case len(e.GetUnconfirmed())+len(e.GetRemovedUnconfirmed()) > 0:
+		text += fmt.Sprintf("It is complete here, as `lacuna certificate %d` proves, but not every consumer has confirmed it.\n", e.GetSeq())
+	default:
 		text += fmt.Sprintf("It is complete, and `lacuna certificate %d` proves it.\n", e.GetSeq())
 	}
 	return text
