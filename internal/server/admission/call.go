@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,7 @@ type Call struct {
 	receiving atomic.Bool  // a request, or for a client's stream any further one, is yet to be let in
 	unsent    atomic.Int64 // the bytes that it holds while it waits for the client
 	ended     atomic.Pointer[status.Status]
+	told      sync.Once
 
 	// These are set only in a costly method.
 	turn         atomic.Pointer[turns]
@@ -68,7 +70,15 @@ func (g *Gate) handle(m *Method, stream grpc.ServerStream, service any, handler 
 	}
 	outcome := c.Outcome(m, c.Tenant, err, c.started)
 	c.Trace(m, "", c.started, outcome)
+	c.tellReason(outcome)
 	return outcome.Err()
+}
+
+// tellReason comes before a status is written. Its handler and End may both get there.
+func (c *Call) tellReason(outcome *status.Status) {
+	if reason := refusal.ReasonOf(outcome); reason != "" {
+		c.told.Do(func() { c.SetTrailer(metadata.Pairs(lacunav1.ReasonKey, reason)) })
+	}
 }
 
 func (c *Call) run(service any, handler grpc.StreamHandler) (err error) {
@@ -161,6 +171,7 @@ func (c *Call) RecvMsg(request any) (err error) {
 func (c *Call) End(err error) {
 	outcome := refusal.StatusOf(err, c.Method.log)
 	if c.ended.CompareAndSwap(nil, outcome) {
+		c.tellReason(outcome)
 		writeStatus(c.ctx, outcome)
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
@@ -132,14 +131,11 @@ func writeError(w http.ResponseWriter, err error) {
 }
 
 func httpStatus(failure *status.Status) int {
-	for _, detail := range failure.Details() {
-		info, _ := detail.(*errdetails.ErrorInfo)
-		switch info.GetReason() {
-		case lacunav1.ReasonErased:
-			return http.StatusGone
-		case lacunav1.ReasonDiskFull:
-			return http.StatusInsufficientStorage
-		}
+	switch refusal.ReasonOf(failure) {
+	case lacunav1.ReasonErased:
+		return http.StatusGone
+	case lacunav1.ReasonDiskFull:
+		return http.StatusInsufficientStorage
 	}
 	return runtime.HTTPStatusFromCode(failure.Code())
 }

@@ -67,6 +67,16 @@ func Overloaded(format string, args ...any) error {
 	return r.status("overloaded: " + fmt.Sprintf(format, args...) + "; try again").Err()
 }
 
+// ReasonOf returns the reason in a status, or "".
+func ReasonOf(s *status.Status) string {
+	for _, detail := range s.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok {
+			return info.GetReason()
+		}
+	}
+	return ""
+}
+
 // StatusOf says what a handler's error means to a client. One of no known kind goes to the log instead.
 func StatusOf(err error, log *slog.Logger) *status.Status {
 	if given, ok := status.FromError(err); ok {

@@ -3,6 +3,9 @@ package lacunav1
 // ErrorDomain is the domain of every google.rpc.ErrorInfo that the daemon sends.
 const ErrorDomain = "lacuna"
 
+// ReasonKey is the trailing metadata that repeats the reason of a failed call, for clients that cannot decode an ErrorInfo.
+const ReasonKey = "lacuna-reason"
+
 // The reasons in an ErrorInfo, each with its code and the keys of its metadata.
 // The refusal of one fact in a batch also has the key "fact", its index.
 const (
