@@ -23,6 +23,10 @@ type Question struct {
 	Entries, Names *roaring64.Bitmap
 	// Citing returns those of Entries that cite some shared content.
 	Citing func(blob uint64) *roaring64.Bitmap
+	// Acted has, for some of Names, the facts that show that name as their actor's.
+	Acted map[uint64]*roaring64.Bitmap
+	// AboutPerson says that the facts which a restore lost may have been among Entries.
+	AboutPerson bool
 
 	Principal string
 	Refused   bool
@@ -129,21 +133,20 @@ func (a *answer) add(s *accesslogv1.Segment) error {
 	if shared == 0 {
 		return nil // it is another ledger's
 	}
-	entries := cmp.Or(a.Entries, roaring64.New())
-	if !entries.IsEmpty() && entries.Maximum() >= shared {
-		entries = entries.Clone()
-		entries.RemoveRange(shared, math.MaxUint64)
-	}
 	rows := slices.Clone(s.GetRows())
 	slices.SortStableFunc(rows, func(a, b *accesslogv1.Row) int { return cmp.Compare(a.GetFirst(), b.GetFirst()) })
 	for _, r := range rows {
 		if !a.picks(r) {
 			continue
 		}
-		line, err := a.lineOf(r, entries)
+		given, err := decodeBitmaps(r)
 		if err != nil {
 			return err
 		}
+		if a.AboutPerson && !given[facts].IsEmpty() && given[facts].Maximum() >= shared {
+			a.coverage.addLost(s)
+		}
+		line := a.lineOf(r, given, shared)
 		if line == nil {
 			continue
 		}
@@ -167,18 +170,11 @@ func (a *answer) picks(r *accesslogv1.Row) bool {
 }
 
 // lineOf returns nil if a row has nothing that was asked about.
-func (a *answer) lineOf(r *accesslogv1.Row, entries *roaring64.Bitmap) (_ *lacunav1.Access, err error) {
-	var given [kinds]*roaring64.Bitmap
-	for kind, field := range bitmapsOf(r) {
-		given[kind], err = decodeBitmap(*field)
-		if err != nil {
-			return nil, err
-		}
-	}
+func (a *answer) lineOf(r *accesslogv1.Row, given [kinds]*roaring64.Bitmap, shared uint64) *lacunav1.Access {
 	if a.Principal == "" && !a.Refused {
-		a.narrow(&given, entries)
+		a.narrow(&given, shared)
 		if !slices.ContainsFunc(given[:], func(b *roaring64.Bitmap) bool { return !b.IsEmpty() }) {
-			return nil, nil
+			return nil
 		}
 	}
 	line := &lacunav1.Access{
@@ -190,21 +186,39 @@ func (a *answer) lineOf(r *accesslogv1.Row, entries *roaring64.Bitmap) (_ *lacun
 	for seqs := given[facts].Iterator(); seqs.HasNext() && len(line.Seqs) < maxSeqs; {
 		line.Seqs = append(line.Seqs, seqs.Next())
 	}
-	return line, nil
+	return line
 }
 
-// narrow leaves what was asked about. Shared content counts as given for each of the facts that cite it.
-func (a *answer) narrow(given *[kinds]*roaring64.Bitmap, entries *roaring64.Bitmap) {
-	given[facts] = roaring64.And(given[facts], entries)
-	given[reasons] = roaring64.And(given[reasons], entries)
-	given[names] = roaring64.And(given[names], cmp.Or(a.Names, roaring64.New()))
+// narrow leaves what was asked about, and lies before the seq shared. Shared content counts as given for each of the facts that cite it.
+func (a *answer) narrow(given *[kinds]*roaring64.Bitmap, shared uint64) {
+	given[names] = common(given[names], a.Names, math.MaxUint64)
+	for name, acted := range a.Acted {
+		if !common(given[facts], acted, shared).IsEmpty() {
+			given[names] = roaring64.Or(given[names], roaring64.BitmapOf(name))
+		}
+	}
+	given[facts] = common(given[facts], a.Entries, shared)
+	given[reasons] = common(given[reasons], a.Entries, shared)
+	if given[blobs].IsEmpty() {
+		return
+	}
 	cited := roaring64.New()
 	for numbers := given[blobs].Iterator(); numbers.HasNext(); {
 		number := numbers.Next()
-		if citing := roaring64.And(a.Citing(number), entries); !citing.IsEmpty() {
+		if citing := common(a.Citing(number), a.Entries, shared); !citing.IsEmpty() {
 			cited.Add(number)
-			given[facts].Or(citing)
+			given[facts] = roaring64.Or(given[facts], citing)
 		}
 	}
 	given[blobs] = cited
+}
+
+// common returns the numbers before end that are in both. asked may be nil, and the result must not be changed.
+func common(given, asked *roaring64.Bitmap, end uint64) *roaring64.Bitmap {
+	if asked == nil || !given.Intersects(asked) {
+		return none
+	}
+	both := roaring64.And(given, asked)
+	both.RemoveRange(end, math.MaxUint64)
+	return both
 }

@@ -46,6 +46,14 @@ func (c *coverage) add(s *accesslogv1.Segment) {
 	}
 }
 
+// addLost notes a segment in which facts were given that a restore has lost. Nothing tells any more whom they were about.
+func (c *coverage) addLost(s *accesslogv1.Segment) {
+	lost := gap{span{s.GetOpenedAt(), s.GetTo()}, lacunav1.GapLostFacts}
+	if n := len(c.stated); n == 0 || c.stated[n-1] != lost {
+		c.stated = append(c.stated, lost)
+	}
+}
+
 // gaps returns all that is not covered of a span, oldest first.
 func (c *coverage) gaps(o *Options, asked span) (gaps []*lacunav1.AccessGap) {
 	all := c.stated

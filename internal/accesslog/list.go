@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/state"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -127,11 +129,35 @@ func (a *asking) resolveErasure(ctx context.Context) error {
 		if e.Record.GetErasure() == nil {
 			return fmt.Errorf("erasure %d: %w; that entry begins no erasure", e.Seq, fault.ErrNotFound)
 		}
+		// A restore cuts an erasure down to the facts that it kept.
+		a.AboutPerson = a.AboutPerson || e.Record.GetRepeats() != nil || e.Record.GetErasure().GetTarget() == entryv1.Target_TARGET_SUBJECT
 		for _, erased := range e.Record.GetErasure().GetEntries() {
 			a.Entries.Add(erased.GetSeq())
 		}
+		for _, blob := range e.Record.GetErasure().GetNamed() {
+			a.addNamed(chain.RefFromProto(blob), e.Seq)
+		}
 	}
 	return nil
+}
+
+// addNamed adds a name or a content that an erasure took by itself, and the facts that had it. The log does not follow the name of a stream.
+func (a *asking) addNamed(ref chain.BlobRef, erasure chain.Seq) {
+	if ref.Sharing == chain.SharedStream {
+		return
+	}
+	if ref.Sharing == chain.SharedName {
+		a.Names.Add(uint64(ref.Number))
+	}
+	a.Entries.Or(bitmapOf(a.state.PastAt(erasure).Citing(ref)))
+}
+
+func bitmapOf(seqs iter.Seq[chain.Seq]) *roaring64.Bitmap {
+	bitmap := roaring64.New()
+	for seq := range seqs {
+		bitmap.Add(uint64(seq))
+	}
+	return bitmap
 }
 
 // resolveSubjects refuses a name that the ledger does not have, so that a misspelt or erased one never passes for a person whom nobody read.
@@ -139,6 +165,8 @@ func (a *asking) resolveSubjects() error {
 	if len(a.req.GetSubjects()) > lacunav1.MaxListed {
 		return chain.OverLimit("subjects", len(a.req.GetSubjects()), lacunav1.MaxListed, "names")
 	}
+	a.AboutPerson = true
+	a.Acted = map[uint64]*roaring64.Bitmap{}
 	var others []state.OpenedName
 	past := a.state.Past()
 	for i, subject := range a.req.GetSubjects() {
@@ -161,7 +189,11 @@ func (a *asking) resolveSubjects() error {
 			for seq := range past.About(ref.Number) {
 				a.Entries.Add(uint64(seq))
 			}
+			a.Acted[uint64(ref.Number)] = bitmapOf(past.Citing(ref))
 		}
+	}
+	for _, citing := range a.Acted {
+		citing.AndNot(a.Entries)
 	}
 	others = slices.DeleteFunc(others, func(other state.OpenedName) bool { return a.Names.Contains(uint64(other.Number)) })
 	left := state.FoundName{OtherCases: others}.OtherSpellings()

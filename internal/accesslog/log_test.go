@@ -328,6 +328,10 @@ func TestSeqsThatARestoreLostAreNotTakenForNewFacts(t *testing.T) {
 		t.Errorf("the log has %v", lines)
 	}
 	restored.wantGaps(about(3), lacunav1.GapRestore)
+	// Fact 5 may have been hers.
+	hers := about(3)
+	hers.AboutPerson = true
+	restored.wantGaps(hers, lacunav1.GapLostFacts+" "+lacunav1.GapRestore)
 }
 
 // BenchmarkAYear asks about one person, where 20 principals have each read 1,000 of a million facts in every hour, and one all of them.

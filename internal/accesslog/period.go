@@ -238,16 +238,15 @@ func (p *period) merge(rows []*accesslogv1.Row) error {
 		r := p.touch(key{by, stored.GetRefusal(), stored.GetAwaited()}, stored.GetFirst())
 		r.last = max(r.last, stored.GetLast())
 		r.refused = max(r.refused, stored.GetRefused())
-		for kind, field := range bitmapsOf(stored) {
-			if len(*field) == 0 {
-				continue
+		bitmaps, err := decodeBitmaps(stored)
+		if err != nil {
+			return err
+		}
+		for kind, bitmap := range bitmaps {
+			if !bitmap.IsEmpty() {
+				made(&r.taken[kind]).Or(bitmap)
+				p.grew(int(bitmap.GetCardinality()))
 			}
-			bitmap, err := decodeBitmap(*field)
-			if err != nil {
-				return err
-			}
-			made(&r.taken[kind]).Or(bitmap)
-			p.grew(int(bitmap.GetCardinality()))
 		}
 	}
 	return nil

@@ -59,16 +59,22 @@ func decodeFrame(data []byte) (_ *accesslogv1.Segment, rest []byte, _ error) {
 	return s, rest[hashSize:], nil
 }
 
-// decodeBitmap returns a bitmap that points into data.
-func decodeBitmap(data []byte) (*roaring64.Bitmap, error) {
-	bitmap := roaring64.New()
-	if len(data) == 0 {
-		return bitmap, nil
+// none is the empty bitmap, and is never changed.
+var none = roaring64.New()
+
+// decodeBitmaps returns bitmaps that point into the row, and must not be changed.
+func decodeBitmaps(r *accesslogv1.Row) (bitmaps [kinds]*roaring64.Bitmap, _ error) {
+	for kind, field := range bitmapsOf(r) {
+		bitmaps[kind] = none
+		if len(*field) == 0 {
+			continue
+		}
+		bitmaps[kind] = roaring64.New()
+		if _, err := bitmaps[kind].FromUnsafeBytes(*field); err != nil {
+			return bitmaps, errDamaged
+		}
 	}
-	if _, err := bitmap.FromUnsafeBytes(data); err != nil {
-		return nil, errDamaged
-	}
-	return bitmap, nil
+	return bitmaps, nil
 }
 
 // A segment is named after the time when it was opened and the origin of its seqs, so names sort by time.

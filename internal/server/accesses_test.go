@@ -310,6 +310,34 @@ func TestOnlyWhatWasGivenIsLogged(t *testing.T) {
 	wantText(t, admin.want(http.StatusNotFound, "POST", "accesses", `{"subjects": ["Ada Example"]}`).body, "has been erased")
 }
 
+func TestWhateverAnErasureTakesItsReadersAreFoundByIt(t *testing.T) {
+	t.Parallel()
+	d := servertest.Start(t)
+	compliance := lacunav1.NewComplianceServiceClient(d.Conn(d.AdminToken))
+	fact := ledgertest.Fact("s", "terms", "Ada Example")
+	fact.Actor = "Max Roe"
+	fact.View = []byte("shown")
+	receipt := sure(d.Ledger().Append(t.Context(), batchOf(fact, ledgertest.Fact("s", "other", "Bob Lane")))).GetReceipts()[0]
+	read := drained(lacunav1.Responses(t.Context(), d.Ledger().Read, &lacunav1.ReadRequest{Context: true}))
+	view := read[0].GetEntries()[0].GetView()
+	sure(compliance.PlanErasure(t.Context(), &lacunav1.PlanErasureRequest{Erasure: &lacunav1.ErasureRequest{Facts: []uint64{receipt.GetSeq()}}}))
+	if lines, _ := accessesOf(t, d, aboutPerson("Max Roe")); len(lines) != 1 || lines[0].GetNames() != 1 || lines[0].GetFacts() != 0 {
+		t.Errorf("the actor's name was given to %v", lines)
+	}
+	for _, target := range []*lacunav1.ErasureRequest{{Blob: view.GetClaim()}, {Subject: "Max Roe"}, {Subject: "Ada Example"}} {
+		target.Reason = "asked"
+		erased := sure(compliance.ErasePayload(t.Context(), &lacunav1.ErasePayloadRequest{Erasure: target}))
+		lines, _ := accessesOf(t, d, &lacunav1.ListAccessesRequest{Erasure: erased.GetErasure().GetSeq()})
+		if len(lines) == 0 || lines[0].GetCall() != "Read" || !slices.Equal(lines[0].GetSeqs(), []uint64{receipt.GetSeq()}) {
+			t.Errorf("what the erasure of %v took was given to %v", target, lines)
+		}
+		sawName := slices.ContainsFunc(lines, func(line *lacunav1.Access) bool { return line.GetCall() == "PlanErasure" && line.GetNames() == 1 })
+		if sawName != (target.GetSubject() == "Ada Example") {
+			t.Errorf("for the erasure of %v the log has %v, and the plan showed only her name", target, lines)
+		}
+	}
+}
+
 func TestADownloadOfSharedContentCountsForTheFactsThatCiteIt(t *testing.T) {
 	t.Parallel()
 	d := servertest.Start(t)

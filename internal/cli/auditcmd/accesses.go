@@ -112,6 +112,8 @@ func listAccesses(ctx context.Context, out *terminal.Terminal, conn *connect.Con
 	}
 	switch {
 	case heading == nil || out.JSON:
+	case req.GetPrincipal() != "":
+		out.Noticef("The access log has no line of a principal with exactly that name. `lacuna token list` has the names of tokens.")
 	case len(gaps) == 0:
 		out.Noticef("The access log has no such access, and has no gap.")
 	default:

@@ -12,6 +12,7 @@ var gapCauses = map[string]string{
 	lacunav1.GapCrash:     "the system stopped without warning, and may not have written its last reads down",
 	lacunav1.GapUnwritten: "the record could not be written",
 	lacunav1.GapRestore:   "the system was restored from a backup that lacks this period",
+	lacunav1.GapLostFacts: "records that were read then are lost in a restore, and nothing says whom they were about",
 	lacunav1.GapMissing:   "the record is missing",
 	lacunav1.GapDamaged:   "the record is damaged",
 }

@@ -31,7 +31,7 @@ type ListAccessesRequest struct {
 	Subjects []string `protobuf:"bytes,2,rep,name=subjects,proto3" json:"subjects,omitempty"`
 	// The seq of a fact, or of a record that has a reason.
 	Fact uint64 `protobuf:"varint,3,opt,name=fact,proto3" json:"fact,omitempty"`
-	// The seq of an erasure: who was given the facts that it erased, wholly or partly.
+	// The seq of an erasure: who was given a person's name that it erased, or a fact that it took such a name or any content from.
 	Erasure uint64 `protobuf:"varint,4,opt,name=erasure,proto3" json:"erasure,omitempty"`
 	// The name of a principal: all that it was given or refused.
 	Principal string `protobuf:"bytes,5,opt,name=principal,proto3" json:"principal,omitempty"`
@@ -226,7 +226,7 @@ type Access struct {
 	// The first 100 of them. They are seqs under `origin`.
 	Seqs   []uint64 `protobuf:"varint,7,rep,packed,name=seqs,proto3" json:"seqs,omitempty"`
 	Origin string   `protobuf:"bytes,8,opt,name=origin,proto3" json:"origin,omitempty"`
-	// The names that were given apart from any fact, as in a plan or a hold.
+	// The names that were given apart from any fact, as in a plan or a hold, or with `subjects` as the actor of another's fact.
 	Names uint64 `protobuf:"varint,9,opt,name=names,proto3" json:"names,omitempty"`
 	// The downloads of shared content, or of an upload that no fact had cited.
 	Blobs uint64 `protobuf:"varint,10,opt,name=blobs,proto3" json:"blobs,omitempty"`
@@ -365,7 +365,7 @@ type AccessGap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	From  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
 	To    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
-	// "before-log", "expired", "crash", "unwritten", "restore", "missing" or "damaged".
+	// "before-log", "expired", "crash", "unwritten", "restore", "lost-facts", "missing" or "damaged".
 	Cause         string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

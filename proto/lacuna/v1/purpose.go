@@ -25,6 +25,7 @@ const (
 	GapCrash     = "crash"
 	GapUnwritten = "unwritten"
 	GapRestore   = "restore"
+	GapLostFacts = "lost-facts"
 	GapMissing   = "missing"
 	GapDamaged   = "damaged"
 )
