@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"math"
 	"time"
 
@@ -26,29 +27,77 @@ type Consumer struct {
 	// OnRestore must drop whatever was taken from the entries from a seq on, which a restore
 	// has lost. Without it, Consume ends with a [*RestoredError] then, and at every later call.
 	OnRestore func(ctx context.Context, from uint64) error
+	// Position ties the consumer to its read model. It returns the last [PositionOf] that a handler has stored
+	// with its change, or the zero value if the model is empty. A model that was emptied, or put back from a backup,
+	// is then sent all that it lacks, erasures too. Without it the daemon's position alone counts. It needs OnRestore.
+	Position func(ctx context.Context) (Position, error)
 }
 
-// Erasure is what a consumer must forget. A long erasure comes as several.
+// Position says how far a read model has come: it has the entries before Next, which is a seq under Origin.
+type Position struct {
+	Next   uint64
+	Origin string
+}
+
+// Erasure is what a consumer must forget, which is both Facts and Blobs. A long erasure comes as several.
 type Erasure struct {
-	// Seq is the seq of the erasure's entry. Origin is that of all the seqs here, for [Client.GetUnder].
+	// Seq is the seq of the erasure's entry. Origin is that of all the seqs here.
 	Seq    uint64
 	Origin string
-	// Facts are the entries that are erased, wholly or partly. Forget all that was taken from them.
+	// Facts are the entries that are erased, those of Partly among them. Forget all that was taken from them.
 	Facts []uint64
-	// Partly are those of Facts that keep a remainder, which may be taken again: see [Client.Remainder].
+	// Partly are those of Facts that lose only somebody's personal fields. To keep the rest, get them again: see [Client.Remainder].
 	Partly []uint64
-	// Blobs has the Number of each [Content], name or stream's name that goes by itself, from facts that otherwise stay.
+	// Blobs are the names, such as an actor's or a stream's, and the content that go from facts which otherwise
+	// stay, and which Facts does not list. Only their numbers are left, so store [BlobsOf] with what you take from a fact.
 	Blobs []uint64
 }
 
-type readerKey struct{}
+// BlobsOf returns the numbers of a fact's names and content. When an [Erasure] has one of them in its Blobs, get the fact again.
+func BlobsOf(fact *Entry) (numbers []uint64) {
+	for number := range markersOf(fact) {
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
+// markersOf yields the number of each name and content of a fact, with its marker if it is erased.
+func markersOf(e *Entry) iter.Seq2[uint64, *lacunav1.Marker] {
+	return func(yield func(uint64, *lacunav1.Marker) bool) {
+		for _, content := range []*Content{e.GetPayload(), e.GetView(), e.GetProjection(), e.GetSignature()} {
+			if content != nil && !yield(content.GetNumber(), content.GetErased()) {
+				return
+			}
+		}
+		for _, name := range append([]*lacunav1.Name{e.GetActor(), e.GetStreamName()}, e.GetSubjects()...) {
+			if name != nil && !yield(name.GetNumber(), name.GetErased()) {
+				return
+			}
+		}
+	}
+}
+
+// A handling is what the context of a handler knows.
+type handling struct {
+	client   *Client
+	reader   uint64
+	position Position
+}
+
+type handlingKey struct{}
+
+func handlingOf(ctx context.Context) handling {
+	h, _ := ctx.Value(handlingKey{}).(handling)
+	return h
+}
+
+// PositionOf returns, in a handler of [Client.Consume], how far the read model has come once the handler is done.
+// Store it in the same transaction as the change, for the [Consumer]'s Position to return.
+func PositionOf(ctx context.Context) Position { return handlingOf(ctx).position }
 
 // ReaderOf returns, in a handler of [Client.Consume], a number that is larger for each reader that takes
 // over. A store that refuses writes with a smaller number than it has seen is safe from a handler that hung and woke.
-func ReaderOf(ctx context.Context) uint64 {
-	reader, _ := ctx.Value(readerKey{}).(uint64)
-	return reader
-}
+func ReaderOf(ctx context.Context) uint64 { return handlingOf(ctx).reader }
 
 // Consume creates a consumer unless it exists, and gives its facts and their erasures to the two handlers,
 // one at a time, in order and at least once. It waits while another process has the consumer, and reconnects by itself.
@@ -57,12 +106,18 @@ func ReaderOf(ctx context.Context) uint64 {
 // erasure that is the consumer's statement, in the chain and on the certificate, that it has forgotten.
 // A fact that is erased already comes with markers: keep nothing of what they replace. With the filter's All, onFact gets the other records too.
 //
+// Calls to this Client with a handler's context take their seqs as being of the entry's origin. If one of
+// them meets a restore, return its error: Consume then goes on with OnRestore.
+//
 // It ends with a handler's error, the context's, a refusal, or a [*DamagedEntryError], which it never passes over.
 func (c *Client) Consume(ctx context.Context, consumer Consumer,
 	onFact func(context.Context, *Entry) error, onErasure func(context.Context, Erasure) error,
 ) error {
 	if onFact == nil || onErasure == nil {
 		return invalid(-1, errors.New("a consumer needs a handler for facts and one for erasures"))
+	}
+	if consumer.Position != nil && consumer.OnRestore == nil {
+		return invalid(-1, errors.New("a consumer with Position needs OnRestore, since its read model may be from before a restore"))
 	}
 	r := &reading{Client: c, consumer: consumer, service: lacunav1.NewConsumerServiceClient(c.conn), onFact: onFact, onErasure: onErasure}
 	r.pace = c.retrier
@@ -93,6 +148,9 @@ type reading struct {
 	// handled acknowledges what was handled in this turn. The daemon last took one at ackedAt.
 	handled *lacunav1.AcknowledgeRequest
 	ackedAt time.Time
+	// reader is that of the last response. asked is the model's position when this turn was asked for.
+	reader uint64
+	asked  Position
 	// unsure is the last fact that was handled, until the daemon has said that this reader still had the consumer then.
 	unsure *Entry
 }
@@ -100,14 +158,23 @@ type reading struct {
 // takeTurn reads for as long as one stream lasts.
 func (r *reading) takeTurn(ctx context.Context) error {
 	// The next turn may never come. If this fails, as it does at a store that refuses an earlier reader, that turn begins with it.
-	_ = r.forgetIfOvertaken(context.WithValue(ctx, readerKey{}, r.handled.GetReader()))
+	_ = r.forgetIfOvertaken(ctx)
 	request := &lacunav1.ReadConsumerRequest{
 		Tenant: r.tenant, Name: r.consumer.Name, Filter: r.consumer.Filter, HandlesRestore: r.consumer.OnRestore != nil,
 		Payloads: r.consumer.Payloads, Context: r.consumer.Context,
 	}
+	if r.consumer.Position != nil {
+		stored, err := r.consumer.Position(ctx)
+		if err != nil {
+			return handlerError{err}
+		}
+		r.asked = stored
+		request.From = &stored.Next
+		request.Origin = stored.Origin
+	}
 	r.handled = nil
 	err := receive(ctx, r.service.ReadConsumer, request, func(response *lacunav1.ReadConsumerResponse) error {
-		return r.handleResponse(context.WithValue(ctx, readerKey{}, response.GetReader()), response)
+		return r.handleResponse(ctx, response)
 	})
 	if errors.Is(err, errDone) {
 		return nil
@@ -115,9 +182,8 @@ func (r *reading) takeTurn(ctx context.Context) error {
 	if _, own := errors.AsType[handlerError](err); own {
 		return err
 	}
-	_, restored := errors.AsType[*RestoredError](err)
 	// A restore that an acknowledgement meets is told again to the next read, which has the consumer to itself.
-	if isReplaced(err) || restored && r.handled != nil {
+	if isReplaced(err) || isRestored(err) && r.handled != nil {
 		return fromRPC(errEnded)
 	}
 	return cmp.Or(err, fromRPC(errEnded))
@@ -128,17 +194,46 @@ func isReplaced(err error) bool {
 	return ok && failure.Reason == lacunav1.ReasonReplaced
 }
 
+func isRestored(err error) bool {
+	_, restored := errors.AsType[*RestoredError](err)
+	return restored
+}
+
+// at returns the context for a handler that brings the model to a position.
+func (r *reading) at(ctx context.Context, next uint64, origin string) context.Context {
+	return context.WithValue(ctx, handlingKey{}, handling{r.Client, r.reader, Position{next, origin}})
+}
+
+// checkPosition ends a turn that was asked for before another process moved the model on, since it would repeat all of that.
+func (r *reading) checkPosition(ctx context.Context) error {
+	if r.consumer.Position == nil {
+		return nil
+	}
+	stored, err := r.consumer.Position(ctx)
+	if err != nil {
+		return handlerError{err}
+	}
+	if stored != r.asked {
+		return fromRPC(errEnded)
+	}
+	return nil
+}
+
 func (r *reading) handleResponse(ctx context.Context, response *lacunav1.ReadConsumerResponse) error {
 	origin := response.GetOrigin()
 	r.noteOrigin(origin)
 	if r.handled == nil {
-		r.handled = &lacunav1.AcknowledgeRequest{Tenant: r.tenant, Name: r.consumer.Name, Origin: origin, Reader: response.GetReader()}
+		r.reader = response.GetReader()
+		r.handled = &lacunav1.AcknowledgeRequest{Tenant: r.tenant, Name: r.consumer.Name, Origin: origin, Reader: r.reader}
+		if err := r.checkPosition(ctx); err != nil {
+			return err
+		}
 		if err := r.forgetIfOvertaken(ctx); err != nil {
 			return err
 		}
 	}
 	if response.DropFrom != nil {
-		if err := r.consumer.OnRestore(ctx, response.GetDropFrom()); err != nil {
+		if err := r.consumer.OnRestore(r.at(ctx, response.GetThrough()+1, origin), response.GetDropFrom()); err != nil {
 			return handlerError{err}
 		}
 	}
@@ -149,9 +244,9 @@ func (r *reading) handleResponse(ctx context.Context, response *lacunav1.ReadCon
 				return err
 			}
 		}
-		if err := r.handleEntry(ctx, arrived, origin); err != nil {
-			// A handler that has lost its turn may fail for just that reason. Any other refusal only has some entries sent again.
-			if refused := r.acknowledge(ctx); isReplaced(refused) {
+		if err := r.handleEntry(r.at(ctx, arrived.GetSeq()+1, origin), arrived, origin); err != nil {
+			// A handler that has lost its turn, or met a restore, may fail for just that reason. Any other refusal only has some entries sent again.
+			if refused := r.acknowledge(ctx); isReplaced(refused) || isRestored(refused) {
 				return refused
 			}
 			return err
@@ -208,12 +303,13 @@ func (r *reading) forgetIfOvertaken(ctx context.Context) error {
 	request := &lacunav1.GetRequest{Tenant: r.tenant, Seq: r.unsure.GetSeq(), Origin: r.unsure.GetOrigin()}
 	response, err := r.ledger.Get(ctx, request)
 	err = fromRPC(err)
-	if _, lost := errors.AsType[*RestoredError](err); err != nil && !lost {
+	if err != nil && !isRestored(err) {
 		return err
 	}
 	if erasure, erased := erasedOf(response.GetEntry()); erased {
 		erasure.Origin = response.GetOrigin()
-		if err := r.onErasure(ctx, erasure); err != nil {
+		// The model is known to have come as far as the fact, and may lack what lies between that and the erasure.
+		if err := r.onErasure(r.at(ctx, r.unsure.GetSeq(), r.unsure.GetOrigin()), erasure); err != nil {
 			return handlerError{err}
 		}
 	}
@@ -223,17 +319,11 @@ func (r *reading) forgetIfOvertaken(ctx context.Context) error {
 
 // erasedOf returns all that the markers of an entry stand for.
 func erasedOf(e *Entry) (erasure Erasure, erased bool) {
-	note := func(marker *lacunav1.Marker, blob uint64) {
+	for blob, marker := range markersOf(e) {
 		if marker != nil && e.GetErased() == nil {
 			erasure.Blobs = append(erasure.Blobs, blob)
 		}
 		erasure.Seq = max(erasure.Seq, marker.GetErasure())
-	}
-	for _, content := range []*Content{e.GetPayload(), e.GetView(), e.GetProjection(), e.GetSignature()} {
-		note(content.GetErased(), content.GetNumber())
-	}
-	for _, name := range append([]*lacunav1.Name{e.GetActor(), e.GetStreamName()}, e.GetSubjects()...) {
-		note(name.GetErased(), name.GetNumber())
 	}
 	if e.GetErased() != nil {
 		erasure.Seq = max(erasure.Seq, e.GetErased().GetErasure())

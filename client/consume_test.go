@@ -37,6 +37,24 @@ type readModel struct {
 	mu       sync.Mutex
 	payloads map[uint64]string
 	reader   uint64
+	position client.Position
+}
+
+// keepPosition ties the consumer to the model.
+func (m *readModel) keepPosition() {
+	m.consumer.Position = func(context.Context) (client.Position, error) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.position, nil
+	}
+}
+
+// backUp returns what puts the model back as it is now. No process may be running then.
+func (m *readModel) backUp() (putBack func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	payloads, position := maps.Clone(m.payloads), m.position
+	return func() { m.payloads, m.position = maps.Clone(payloads), position }
 }
 
 func newReadModel(c *client.Client, name string, filter *client.Filter) *readModel {
@@ -56,6 +74,7 @@ func (m *readModel) change(ctx context.Context, do func()) error {
 		return errKilled
 	}
 	do()
+	m.position = client.PositionOf(ctx)
 	if m.dies() {
 		return errKilled
 	}
@@ -78,7 +97,7 @@ func (m *readModel) put(ctx context.Context, e *client.Entry) error {
 func (m *readModel) forget(ctx context.Context, erasure client.Erasure) error {
 	left := map[uint64]string{}
 	for _, seq := range erasure.Partly {
-		e, err := m.client.GetUnder(ctx, erasure.Origin, seq, client.WithPayload)
+		e, err := m.client.Get(ctx, seq, client.WithPayload)
 		if err != nil {
 			return errKilled
 		}
@@ -184,6 +203,9 @@ func killAtRandom(t *testing.T, seed uint64) {
 	defer stop()
 	for i, filter := range []*client.Filter{nil, {Stream: "s1"}, {Types: []string{"t0", "t2"}}, {Subject: "Bob Ross"}} {
 		m := newReadModel(c, fmt.Sprint("c", i), filter)
+		if (uint64(i)+seed)%2 == 0 {
+			m.keepPosition()
+		}
 		m.catchUp(t)
 		deaths := rand.New(rand.NewPCG(seed, uint64(i+1)))
 		m.fenced = true
@@ -215,7 +237,13 @@ func killAtRandom(t *testing.T, seed uint64) {
 
 	d.TakeSnapshot()
 	people := []int{0, 1, 2, 3}
+	backups := map[*readModel][]func(){}
 	for step := range 150 {
+		for _, m := range models {
+			if step%30 == 0 && m.consumer.Position != nil {
+				backups[m] = append(backups[m], m.backUp())
+			}
+		}
 		switch roll := random.IntN(100); {
 		case step == 70:
 			d.TakeSnapshot()
@@ -245,6 +273,12 @@ func killAtRandom(t *testing.T, seed uint64) {
 		m.dies = func() bool { return false }
 		m.catchUp(t)
 		m.wantEqualToLedger(t)
+		// The first is empty, some hold what is erased since, and one has what the restore lost.
+		for _, putBack := range backups[m] {
+			putBack()
+			m.catchUp(t)
+			m.wantEqualToLedger(t)
+		}
 	}
 	partly := uint64(0)
 	for _, e := range erasuresOf(t, d.Daemon) {
@@ -373,6 +407,107 @@ func TestAConsumerIsToldOfEachRestoreOnce(t *testing.T) {
 		m.wantEqualToLedger(t)
 		if len(told) != round+1 || told[round] != restored.Resume {
 			t.Fatalf("told %v, want %d last", told, restored.Resume)
+		}
+	}
+}
+
+func TestAHandlersOwnCallsGoOnThroughARestore(t *testing.T) {
+	for name, call := range map[string]func(context.Context, *client.Client, uint64) error{
+		"get": func(ctx context.Context, c *client.Client, seq uint64) error {
+			_, err := c.Get(ctx, seq)
+			return err
+		},
+		"read": func(ctx context.Context, c *client.Client, seq uint64) (err error) {
+			for _, err = range c.Read(ctx, &client.Query{Filter: &client.Filter{DerivedFrom: seq}}) {
+			}
+			return err
+		},
+		"append": func(ctx context.Context, c *client.Client, seq uint64) error {
+			_, err := c.Append(ctx, &client.Fact{Stream: "echoes", Type: "echoed", DerivedFrom: []uint64{seq}})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := servertest.StartBackedUp(t)
+			m := newReadModel(dialAs(t, d.Daemon, d.AdminToken), "c", &client.Filter{Type: "noted"})
+			d.TakeSnapshot()
+			m.catchUp(t)
+			appendNote(t, m.client, "lost")
+			consumer := m.consumer
+			consumer.UntilCaughtUp = true
+			err := m.client.Consume(t.Context(), consumer, func(ctx context.Context, e *client.Entry) error {
+				if leftOf(e) == "lost" {
+					d.LoseAndRestore()
+					appendNote(t, m.client, "new")
+				}
+				if err := call(ctx, m.client, e.GetSeq()); err != nil {
+					return err
+				}
+				return m.put(ctx, e)
+			}, m.forget)
+			if err != nil || m.holds("lost") || !m.holds("new") {
+				t.Errorf("ended with %v, and holds %v", err, m.payloads)
+			}
+		})
+	}
+}
+
+func TestAReaderThatWaitedRepeatsNothingThatWasDoneMeanwhile(t *testing.T) {
+	d := servertest.Start(t)
+	c := dialAs(t, d, d.AdminToken)
+	m := newReadModel(c, "c", nil)
+	m.keepPosition()
+	appendNote(t, c, "done")
+	standby := m.consumer
+	standby.UntilCaughtUp = true
+	var overtake sync.Once
+	standby.Position = func(ctx context.Context) (client.Position, error) {
+		defer overtake.Do(func() { m.catchUp(t) })
+		return m.consumer.Position(ctx)
+	}
+	repeated := func(context.Context, *client.Entry) error { return errors.New("a fact came again") }
+	if err := c.Consume(t.Context(), standby, repeated, m.forget); err != nil || !m.holds("done") {
+		t.Errorf("ended with %v, and holds %v", err, m.payloads)
+	}
+}
+
+func TestEveryNameOrContentThatGoesByItselfIsAmongTheBlobsOfItsFact(t *testing.T) {
+	d := servertest.Start(t)
+	c := dialAs(t, d, d.AdminToken)
+	for _, fact := range []*client.Fact{
+		{Stream: "loans-of-eve-marsh", Type: "opened", Subjects: []string{"Eve Marsh"}},
+		{Stream: "loans-of-eve-marsh", Type: "paid", Actor: "Max Roe", Payload: []byte("terms"), View: []byte("shown")},
+	} {
+		if _, err := c.Append(t.Context(), fact); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var kept *client.Entry
+	touched := 0
+	consume := func() {
+		err := c.Consume(t.Context(), client.Consumer{Name: "c", Filter: &client.Filter{Type: "paid"}, UntilCaughtUp: true},
+			func(_ context.Context, e *client.Entry) error {
+				kept = e
+				return nil
+			},
+			func(_ context.Context, erasure client.Erasure) error {
+				if len(erasure.Facts) == 0 && len(erasure.Blobs) == 1 && slices.Contains(client.BlobsOf(kept), erasure.Blobs[0]) {
+					touched++
+				}
+				return nil
+			})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	consume()
+	for i, target := range []*lacunav1.ErasureRequest{
+		{Subject: "Eve Marsh", StreamNames: true}, {Subject: "Max Roe"}, {Blob: kept.GetView().GetClaim()},
+	} {
+		eraseFor(t, d, target)
+		consume()
+		if touched != i+1 {
+			t.Fatalf("after the erasure of %v the fact was touched %d times", target, touched)
 		}
 	}
 }

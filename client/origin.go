@@ -49,6 +49,14 @@ func (c *Client) firstOrigin() string {
 	return ""
 }
 
+// assumedOrigin returns the origin of a seq that comes with none. A consumer's handler has been told of every restore before its entry.
+func (c *Client) assumedOrigin(ctx context.Context) string {
+	if h := handlingOf(ctx); h.client == c {
+		return h.position.Origin
+	}
+	return c.firstOrigin()
+}
+
 // originOfLinks returns the origin to send with the facts, which only links need.
 func (c *Client) originOfLinks(ctx context.Context, facts []*Fact, given string) (string, error) {
 	if given != "" || !slices.ContainsFunc(facts, hasLinks) {
@@ -60,7 +68,7 @@ func (c *Client) originOfLinks(ctx context.Context, facts []*Fact, given string)
 			return "", err
 		}
 	}
-	return c.firstOrigin(), nil
+	return c.assumedOrigin(ctx), nil
 }
 
 func hasLinks(fact *Fact) bool { return len(fact.GetDerivedFrom()) > 0 || fact.GetSupersedes() != 0 }

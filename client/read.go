@@ -39,7 +39,7 @@ func (c *Client) Get(ctx context.Context, seq uint64, include ...Include) (*Entr
 // It fails with a [*RestoredError] if a restore has lost that entry.
 func (c *Client) GetUnder(ctx context.Context, origin string, seq uint64, include ...Include) (*Entry, error) {
 	request := &lacunav1.GetRequest{
-		Tenant: c.tenant, Seq: seq, Origin: cmp.Or(origin, c.firstOrigin()),
+		Tenant: c.tenant, Seq: seq, Origin: cmp.Or(origin, c.assumedOrigin(ctx)),
 		Payload: slices.Contains(include, WithPayload), Context: slices.Contains(include, WithContext),
 	}
 	if !utf8.ValidString(request.GetTenant()) || !utf8.ValidString(request.GetOrigin()) {
@@ -138,7 +138,7 @@ func (c *Client) read(ctx context.Context, query *Query, call func(*Query, pageH
 			return nil
 		}
 		err := retrier.run(ctx, func() error {
-			request.Origin = cmp.Or(origin, c.firstOrigin())
+			request.Origin = cmp.Or(origin, c.assumedOrigin(ctx))
 			return call(request, deliver)
 		})
 		if err != nil && !errors.Is(err, errDone) {

@@ -44,6 +44,7 @@ func TestTheExampleServicesLendAndForget(t *testing.T) {
 			s.eraseAGuarantorWhileTheServiceIsDown()
 			s.eraseNamesAndAWholeFact()
 			s.restore()
+			s.putBackAnOldFile()
 			s.deliverEverythingAgain()
 			s.lacuna("verify", "--deep")
 		})
@@ -62,6 +63,8 @@ type loanScenario struct {
 	stopFollower func()
 	// bobsLoan is the seq of a loan whose guarantor is not erased until late.
 	bobsLoan string
+	// oldFile is the read model from just before the restore.
+	oldFile []byte
 }
 
 const loansFile = "model/loans.json"
@@ -144,6 +147,7 @@ func (s *loanScenario) restore() {
 	s.lend("account-18", "60", "Lost One")
 	s.lend("account-18", "70", "Lost Two")
 	s.awaitLoans(` 40  `, ` 50 Cy Dunn `, `account-18 60 Lost One officer-4`, `account-18 70 Lost Two officer-4`)
+	s.oldFile = s.model()
 	_ = s.daemon.end(syscall.SIGKILL)
 	s.check(os.RemoveAll(filepath.Join(s.dir, "lacuna-data")))
 	s.lacuna("restore", "--from", "backup", "--data", "lacuna-data")
@@ -152,6 +156,14 @@ func (s *loanScenario) restore() {
 	s.awaitLoans(` 40  `, ` 50 Cy Dunn `, `account-18 80 Di Vale officer-4`)
 	// His loan was stored under the origin before the restore.
 	s.awaitForgotten(s.erase("--subject", "Cy Dunn"), "Dunn")
+	s.awaitLoans(` 40  `, ` 50  `, `account-18 80 Di Vale officer-4`)
+}
+
+// The file has loans that the restore lost, lacks a later one, and holds a guarantor whose erasure is confirmed.
+func (s *loanScenario) putBackAnOldFile() {
+	s.stopFollower()
+	s.check(os.WriteFile(filepath.Join(s.dir, loansFile), s.oldFile, 0o600))
+	s.follow()
 	s.awaitLoans(` 40  `, ` 50  `, `account-18 80 Di Vale officer-4`)
 }
 

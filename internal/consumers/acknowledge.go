@@ -86,6 +86,11 @@ func (b *Book) admit(ctx context.Context, c *consumer, req *lacunav1.Acknowledge
 		return nil, false, fault.Invalid("seq", fmt.Sprintf("is %d, and this reader has not been sent that much", seq))
 	}
 	if r != nil {
+		if r.lacksFrom < c.Position {
+			c.Position = r.lacksFrom
+			b.dirty = true
+		}
+		r.lacksFrom = never
 		r.silentSince = time.Now()
 		if max(seq+1, c.Position) > r.lastEntry {
 			r.silentSince = time.Time{}

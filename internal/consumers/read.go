@@ -3,6 +3,7 @@ package consumers
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -36,6 +37,10 @@ func (b *Book) Read(ctx context.Context, who chain.Principal, req *lacunav1.Read
 	if err != nil {
 		return err
 	}
+	copied, err := b.copyOf(req)
+	if err != nil {
+		return err
+	}
 	if req.GetFilter() != nil {
 		if err := b.follow(ctx, c, req.GetFilter()); err != nil {
 			return err
@@ -43,7 +48,7 @@ func (b *Book) Read(ctx context.Context, who chain.Principal, req *lacunav1.Read
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r := &reader{unfenced: req.GetUnfenced(), end: func(why error) {
+	r := &reader{unfenced: req.GetUnfenced(), lacksFrom: copied.lacksFrom, end: func(why error) {
 		if stream.Interrupt != nil {
 			stream.Interrupt(why)
 		}
@@ -54,14 +59,33 @@ func (b *Book) Read(ctx context.Context, who chain.Principal, req *lacunav1.Read
 	}
 	defer b.leave(c, r)
 	d := &delivery{Book: b, request: req, stream: stream, consumer: c, reader: r}
-	if err := d.run(ctx); err != nil {
+	if err := d.run(ctx, copied.dropFrom); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return nil
 }
 
-func (d *delivery) run(ctx context.Context) error {
-	if err := d.tellOfRestore(); err != nil {
+// never is a seq that no ledger reaches.
+const never = ^chain.Seq(0)
+
+// A readersCopy is what a reader says of its own store, which may have been emptied or put back from a backup.
+type readersCopy struct{ lacksFrom, dropFrom chain.Seq }
+
+func (b *Book) copyOf(req *lacunav1.ReadConsumerRequest) (readersCopy, error) {
+	if req.From == nil {
+		return readersCopy{never, never}, nil
+	}
+	from := chain.Seq(req.GetFrom())
+	err := b.state.CheckResumption(req.GetOrigin(), from)
+	// A copy that was being sent entries again holds later ones too, so any that is of another origin must drop what was lost.
+	if restored, ok := errors.AsType[*fault.RestoredError](cmp.Or(b.state.CheckPosition(req.GetOrigin(), never), err)); ok {
+		return readersCopy{min(from, restored.Resume), restored.Resume}, nil
+	}
+	return readersCopy{from, never}, err
+}
+
+func (d *delivery) run(ctx context.Context, dropFrom chain.Seq) error {
+	if err := d.tellOfRestore(dropFrom); err != nil {
 		return err
 	}
 	include := query.Include{Payload: d.request.GetPayloads(), Context: d.request.GetContext()}
@@ -92,19 +116,23 @@ func (d *delivery) run(ctx context.Context) error {
 }
 
 // tellOfRestore comes before any entry, and while this reader has the consumer to itself.
-func (d *delivery) tellOfRestore() error {
+func (d *delivery) tellOfRestore(dropFrom chain.Seq) error {
 	d.mu.Lock()
-	now := d.consumer.progress
+	dropFrom = min(dropFrom, cmp.Or(d.consumer.DropFrom, never))
+	start := d.start()
 	d.mu.Unlock()
-	if now.DropFrom == 0 {
+	if dropFrom == never {
 		return nil
 	}
 	if !d.request.GetHandlesRestore() {
-		restored := &fault.RestoredError{Origin: d.state.Origin(), Resume: now.DropFrom}
+		restored := &fault.RestoredError{Origin: d.state.Origin(), Resume: dropFrom}
 		return fmt.Errorf("%w; a consumer does that by reading with handles_restore, and obeying drop_from", restored)
 	}
-	return d.send(&lacunav1.ReadConsumerResponse{Through: uint64(max(now.Position, 1) - 1), DropFrom: new(uint64(now.DropFrom))})
+	return d.send(&lacunav1.ReadConsumerResponse{Through: uint64(max(start, 1) - 1), DropFrom: new(uint64(dropFrom))})
 }
+
+// start returns the first seq that the reader is sent. It needs mu.
+func (d *delivery) start() chain.Seq { return min(d.consumer.Position, d.reader.lacksFrom) }
 
 // followErasedName looks whether a name that was erased has returned, if the reader has said what it is.
 func (d *delivery) followErasedName(ctx context.Context) error {
@@ -128,7 +156,7 @@ func (d *delivery) begin(ctx context.Context, size chain.Seq) (chain.Seq, error)
 	if err := d.catchUp(ctx); err != nil {
 		return 0, err
 	}
-	from := cmp.Or(d.reader.begun, d.consumer.Position)
+	from := cmp.Or(d.reader.begun, d.start())
 	d.reader.begun = size
 	return from, ctx.Err()
 }

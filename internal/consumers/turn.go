@@ -21,6 +21,9 @@ type reader struct {
 	unfenced bool
 	// end stops its stream, and is nil once that has ended.
 	end func(error)
+	// lacksFrom is where its own copy ends, until its first acknowledgement has moved the position back to there. Then it is never.
+	// A reader that waited may know only where the copy ended long ago, and by acknowledging nothing it changes nothing.
+	lacksFrom chain.Seq
 	// It has begun on the entries before begun, and has been sent all that match before sent.
 	begun, sent chain.Seq
 	// lastEntry is the last that it was sent. Until that is acknowledged, silentSince is the time of its last sign of life.

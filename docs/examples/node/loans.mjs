@@ -42,6 +42,8 @@ async function call(service, method, request) {
   }
 }
 
+const reasonOf = (error) => error.metadata?.get("lacuna-reason")[0];
+
 // Returns what is left of a grant. That is null if nothing is, or if the fact is no grant.
 function grantOf(fact) {
   if ([fact, fact.payload, fact.remainder, fact.streamName, fact.actor].some((piece) => piece?.damaged)) {
@@ -87,8 +89,8 @@ async function lend(account, amount, guarantor) {
       console.log(`Lent, in fact ${receipts[0].seq}.`);
       return;
     } catch (error) {
-      // ABORTED says that she decided on a balance that no longer holds, so she is asked again.
-      if (error.code !== grpc.status.ABORTED) throw error;
+      // If she decided on a balance that no longer holds, she is asked again.
+      if (reasonOf(error) !== "STALE_REVISION") throw error;
     }
   }
 }
@@ -129,14 +131,13 @@ projection=
 
 async function follow(path) {
   // A consumer speaks for one copy of the data. So a new file gets a new one, which starts from the beginning.
-  if (!fs.existsSync(path)) save(path, { consumer: `loans-${randomUUID()}`, loans: {} });
+  if (!fs.existsSync(path)) save(path, { consumer: `loans-${randomUUID()}`, next: "0", origin: "", loans: {} });
   const name = load(path).consumer;
   for (;;) {
     try {
       await consume(path, name);
     } catch (error) {
-      // The other two say that another reader took over, or that a restore came. The next read sorts that out.
-      if (![...AWAY_OR_BUSY, grpc.status.ABORTED, grpc.status.FAILED_PRECONDITION].includes(error.code)) throw error;
+      if (!AWAY_OR_BUSY.includes(error.code) && !["READER_REPLACED", "RESTORED"].includes(reasonOf(error))) throw error;
       console.error("loans: reading again after:", error.details);
     }
     await sleep(1000);
@@ -145,13 +146,15 @@ async function follow(path) {
 
 async function consume(path, name) {
   await call(consumers, "CreateConsumer", { name, filter: { type: GRANTED } });
-  const responses = consumers.ReadConsumer({ name, payloads: true, handlesRestore: true }, auth);
+  // The file says how far it has come, so that an old copy of it is sent all that it lacks.
+  const { next, origin } = load(path);
+  const responses = consumers.ReadConsumer({ name, payloads: true, handlesRestore: true, from: next, origin }, auth);
   try {
     for await (const response of responses) {
       // The file is read anew, since another process may have had the consumer meanwhile.
       const model = load(path);
       await handle(model.loans, response);
-      save(path, model);
+      save(path, { ...model, next: String(BigInt(response.through) + 1n), origin: response.origin });
       // Only now: this tells the ledger that what the erasures listed is forgotten.
       await call(consumers, "Acknowledge", { name, seq: response.through, origin: response.origin, reader: response.reader });
     }
@@ -169,13 +172,13 @@ async function handle(loans, response) {
     }
   }
   for (const entry of response.entries) {
-    if (entry.record?.erasure) await forget(loans, entry.record.erasure);
-    else take(loans, entry, response.origin);
+    if (entry.record?.erasure) await forget(loans, entry.record.erasure, response.origin);
+    else take(loans, entry);
   }
 }
 
 // Replaces all that came from a fact, so a fact that is delivered twice counts once.
-function take(loans, fact, origin) {
+function take(loans, fact) {
   delete loans[fact.seq];
   const grant = grantOf(fact);
   if (!grant) return;
@@ -184,14 +187,13 @@ function take(loans, fact, origin) {
     guarantor: grant.guarantor, // null once she is erased
     account: fact.stream, // these two are empty once that name is erased
     officer: fact.actor?.name ?? "",
-    origin,
     // The numbers of what can be erased by itself, while the fact stays.
     blobs: [fact.streamName, fact.actor, fact.payload].map((blob) => blob?.number ?? "0"),
   };
 }
 
 // Drops each loan that the erasure touches, and takes again what is left of it.
-async function forget(loans, erasure) {
+async function forget(loans, erasure, origin) {
   const partly = new Set();
   for (const erased of erasure.entries) {
     if (erased.partly) partly.add(erased.seq);
@@ -200,8 +202,8 @@ async function forget(loans, erasure) {
   const blobs = new Set(erasure.named.map((blob) => blob.number));
   for (const [seq, loan] of Object.entries(loans)) {
     if (partly.has(seq) || loan.blobs.some((blob) => blobs.has(blob))) {
-      const { entry, origin } = await call(ledger, "Get", { seq, origin: loan.origin, payload: true });
-      take(loans, entry, origin);
+      const { entry } = await call(ledger, "Get", { seq, origin, payload: true });
+      take(loans, entry);
     }
   }
 }

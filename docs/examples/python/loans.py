@@ -41,6 +41,10 @@ def call(method, request):
             time.sleep(1)
 
 
+def reason_of(error):
+    return dict(error.trailing_metadata() or ()).get("lacuna-reason")
+
+
 def grant_of(fact):
     """Returns what is left of a grant. That is None if nothing is, or if the fact is no grant."""
     if any(piece.damaged for piece in (fact, fact.payload, fact.remainder, fact.stream_name, fact.actor)):
@@ -86,7 +90,7 @@ def lend(account, amount, guarantor):
         try:
             response = call(ledger.Append, ledger_pb2.AppendRequest(facts=[fact]))
         except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.ABORTED:
+            if reason_of(error) == "STALE_REVISION":
                 continue  # she decided on a balance that no longer holds, so she is asked again
             raise
         print(f"Lent, in fact {response.receipts[0].seq}.")
@@ -136,14 +140,13 @@ def blake3(data):
 def follow(path):
     if not os.path.exists(path):
         # A consumer speaks for one copy of the data. So a new file gets a new one, which starts from the beginning.
-        save(path, {"consumer": f"loans-{uuid.uuid4()}", "loans": {}})
+        save(path, {"consumer": f"loans-{uuid.uuid4()}", "next": 0, "origin": "", "loans": {}})
     name = load(path)["consumer"]
     while True:
         try:
             consume(path, name)
         except grpc.RpcError as error:
-            # The other two say that another reader took over, or that a restore came. The next read sorts that out.
-            if error.code() not in (*AWAY_OR_BUSY, grpc.StatusCode.ABORTED, grpc.StatusCode.FAILED_PRECONDITION):
+            if error.code() not in AWAY_OR_BUSY and reason_of(error) not in ("READER_REPLACED", "RESTORED"):
                 raise
             print("loans: reading again after:", error.details(), file=sys.stderr)
         time.sleep(1)
@@ -151,13 +154,17 @@ def follow(path):
 
 def consume(path, name):
     call(consumers.CreateConsumer, consumer_pb2.CreateConsumerRequest(name=name, filter=ledger_pb2.Filter(type=GRANTED)))
-    request = consumer_pb2.ReadConsumerRequest(name=name, payloads=True, handles_restore=True)
+    # The file says how far it has come, so that an old copy of it is sent all that it lacks.
+    model = load(path)
+    position = {"from": model["next"], "origin": model["origin"]}
+    request = consumer_pb2.ReadConsumerRequest(name=name, payloads=True, handles_restore=True, **position)
     responses = consumers.ReadConsumer(request, metadata=auth)
     try:
         for response in responses:
             # The file is read anew, since another process may have had the consumer meanwhile.
             model = load(path)
             handle(model["loans"], response)
+            model.update(next=response.through + 1, origin=response.origin)
             save(path, model)
             # Only now: this tells the ledger that what the erasures listed is forgotten.
             done = consumer_pb2.AcknowledgeRequest(name=name, seq=response.through, origin=response.origin, reader=response.reader)
@@ -173,12 +180,12 @@ def handle(loans, response):
             del loans[seq]
     for entry in response.entries:
         if entry.record.HasField("erasure"):
-            forget(loans, entry.record.erasure)
+            forget(loans, entry.record.erasure, response.origin)
         else:
-            take(loans, entry, response.origin)
+            take(loans, entry)
 
 
-def take(loans, fact, origin):
+def take(loans, fact):
     """Replaces all that came from a fact, so a fact that is delivered twice counts once."""
     loans.pop(str(fact.seq), None)
     grant = grant_of(fact)
@@ -188,13 +195,12 @@ def take(loans, fact, origin):
             "guarantor": grant["guarantor"],  # None once she is erased
             "account": fact.stream,  # these two are empty once that name is erased
             "officer": fact.actor.name,
-            "origin": origin,
             # The numbers of what can be erased by itself, while the fact stays.
             "blobs": [fact.stream_name.number, fact.actor.number, fact.payload.number],
         }
 
 
-def forget(loans, erasure):
+def forget(loans, erasure, origin):
     """Drops each loan that the erasure touches, and takes again what is left of it."""
     for erased in erasure.entries:
         if not erased.partly:
@@ -203,8 +209,8 @@ def forget(loans, erasure):
     blobs = {blob.number for blob in erasure.named}
     for seq, loan in list(loans.items()):
         if int(seq) in partly or blobs.intersection(loan["blobs"]):
-            response = call(ledger.Get, ledger_pb2.GetRequest(seq=int(seq), origin=loan["origin"], payload=True))
-            take(loans, response.entry, response.origin)
+            response = call(ledger.Get, ledger_pb2.GetRequest(seq=int(seq), origin=origin, payload=True))
+            take(loans, response.entry)
 
 
 def load(path):

@@ -32,6 +32,9 @@ func readConsumerCommand(out *terminal.Terminal, conn *connect.Connection) *cobr
 		Long: `Prints as "log --follow" does, and ends when it has caught up. It acknowledges nothing, so the
 next read prints the same until "consumer ack". It waits while another reader has the consumer.
 
+If your copy was emptied or put back from a backup, give --from the first seq that it lacks.
+The next "consumer ack" then moves the position back.
+
 After a restore it first says from which seq to drop what you have: on standard error, and
 with --json in a line whose "kind" is "restoration" and that has "drop_from" and no "seq".`,
 		Example: `  lacuna consumer read billing --payloads --json`,
@@ -39,13 +42,26 @@ with --json in a line whose "kind" is "restoration" and that has "drop_from" and
 	cmd.Flags().BoolVarP(&r.follow, "follow", "f", false, "go on with new facts and erasures")
 	cmd.Flags().BoolVar(&r.payloads, "payloads", false, "include the payloads")
 	cmd.Flags().BoolVar(&r.fenced, "fenced", false, "print first a reader's number, without which no acknowledgement is taken meanwhile")
-	return cmdline.WithOneArg(cmd, r.run)
+	from := cmd.Flags().Uint64("from", 0, "start at `SEQ`, if that is before the consumer's position")
+	cmd.Flags().StringVar(&r.origin, "origin", "", "the origin `O` that --from came with")
+	cmdline.RefuseBlank(cmd, "origin")
+	return cmdline.WithOneArg(cmd, func(ctx context.Context, name string) error {
+		if cmd.Flags().Changed("from") {
+			r.from = from
+		} else if r.origin != "" {
+			return cmdline.Usagef("--origin goes only with --from")
+		}
+		return r.run(ctx, name)
+	})
 }
 
 type consumerReader struct {
 	out                      *terminal.Terminal
 	conn                     *connect.Connection
 	follow, payloads, fenced bool
+	// from and origin are where the copy ends, if that was said. They move on with what is printed.
+	from   *uint64
+	origin string
 
 	// reader is 0 until the daemon has answered.
 	reader               uint64
@@ -55,10 +71,10 @@ type consumerReader struct {
 
 // noteJSON is a line that is no entry. It has no seq, so that a script cannot acknowledge it by mistake.
 type noteJSON struct {
-	Kind     string `json:"kind"`
-	DropFrom uint64 `json:"drop_from,omitzero"`
-	Reader   uint64 `json:"reader,omitzero"`
-	Origin   string `json:"origin"`
+	Kind     string  `json:"kind"`
+	DropFrom *uint64 `json:"drop_from,omitempty"`
+	Reader   uint64  `json:"reader,omitzero"`
+	Origin   string  `json:"origin"`
 }
 
 // run takes an interrupt for a follower's usual end.
@@ -84,6 +100,7 @@ func (r *consumerReader) run(ctx context.Context, name string) error {
 func (r *consumerReader) readOnce(ctx context.Context, name string) error {
 	req := &lacunav1.ReadConsumerRequest{
 		Tenant: r.conn.Tenant, Name: name, Payloads: r.payloads, UntilCaughtUp: !r.follow, HandlesRestore: true, Unfenced: !r.fenced,
+		From: r.from, Origin: r.origin,
 	}
 	for response, err := range lacunav1.Responses(ctx, r.conn.Consumers().ReadConsumer, req) {
 		if err != nil {
@@ -94,6 +111,10 @@ func (r *consumerReader) readOnce(ctx context.Context, name string) error {
 		}
 		if err := r.out.Stdout.Flush(); err != nil {
 			return err
+		}
+		if r.from != nil {
+			r.from = new(response.GetThrough() + 1)
+			r.origin = response.GetOrigin()
 		}
 	}
 	return nil
@@ -111,7 +132,7 @@ func (r *consumerReader) print(ctx context.Context, name string, response *lacun
 	if response.DropFrom != nil {
 		r.restored = true
 		r.out.Noticef("The ledger was restored: drop what you have from seq %d on, before you acknowledge anything.", response.GetDropFrom())
-		line := noteJSON{Kind: "restoration", DropFrom: response.GetDropFrom(), Origin: origin}
+		line := noteJSON{Kind: "restoration", DropFrom: response.DropFrom, Origin: origin}
 		if err := r.out.PrintResult(line, "restored: drop from seq %d\n", response.GetDropFrom()); err != nil {
 			return err
 		}

@@ -324,7 +324,12 @@ type ReadConsumerRequest struct {
 	// The consumer's filter again, which is needed only to follow a subject or a stream that is erased and returns.
 	Filter *Filter `protobuf:"bytes,7,opt,name=filter,proto3" json:"filter,omitempty"`
 	// Lets acknowledgements come without `reader`, and so gives up the refusal of those that come late.
-	Unfenced      bool `protobuf:"varint,8,opt,name=unfenced,proto3" json:"unfenced,omitempty"`
+	Unfenced bool `protobuf:"varint,8,opt,name=unfenced,proto3" json:"unfenced,omitempty"`
+	// The first seq that the reader's copy lacks, if it keeps that: `through` + 1 of the last response that it has stored, or 0 if it is empty.
+	// If that is before the consumer's position, the entries come from there, and the next acknowledgement moves the position back.
+	From *uint64 `protobuf:"varint,9,opt,name=from,proto3,oneof" json:"from,omitempty"`
+	// The origin that `from` came with. If the ledger has another by now, the reader is sent `drop_from`.
+	Origin        string `protobuf:"bytes,10,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -413,6 +418,20 @@ func (x *ReadConsumerRequest) GetUnfenced() bool {
 		return x.Unfenced
 	}
 	return false
+}
+
+func (x *ReadConsumerRequest) GetFrom() uint64 {
+	if x != nil && x.From != nil {
+		return *x.From
+	}
+	return 0
+}
+
+func (x *ReadConsumerRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 type ReadConsumerResponse struct {
@@ -906,7 +925,7 @@ const file_lacuna_v1_consumer_proto_rawDesc = "" +
 	"\x16CreateConsumerResponse\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x18\n" +
 	"\aexisted\x18\x02 \x01(\bR\aexisted\x12\x16\n" +
-	"\x06origin\x18\x03 \x01(\tR\x06origin\"\x8f\x02\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"\xc9\x02\n" +
 	"\x13ReadConsumerRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -915,7 +934,11 @@ const file_lacuna_v1_consumer_proto_rawDesc = "" +
 	"\x0funtil_caught_up\x18\x05 \x01(\bR\runtilCaughtUp\x12'\n" +
 	"\x0fhandles_restore\x18\x06 \x01(\bR\x0ehandlesRestore\x12)\n" +
 	"\x06filter\x18\a \x01(\v2\x11.lacuna.v1.FilterR\x06filter\x12\x1a\n" +
-	"\bunfenced\x18\b \x01(\bR\bunfenced\"\xfa\x01\n" +
+	"\bunfenced\x18\b \x01(\bR\bunfenced\x12\x17\n" +
+	"\x04from\x18\t \x01(\x04H\x00R\x04from\x88\x01\x01\x12\x16\n" +
+	"\x06origin\x18\n" +
+	" \x01(\tR\x06originB\a\n" +
+	"\x05_from\"\xfa\x01\n" +
 	"\x14ReadConsumerResponse\x12*\n" +
 	"\aentries\x18\x01 \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x18\n" +
 	"\athrough\x18\x02 \x01(\x04R\athrough\x12\x16\n" +
@@ -1022,6 +1045,7 @@ func file_lacuna_v1_consumer_proto_init() {
 	file_lacuna_v1_ledger_proto_init()
 	file_lacuna_v1_roles_proto_init()
 	file_lacuna_v1_consumer_proto_msgTypes[0].OneofWrappers = []any{}
+	file_lacuna_v1_consumer_proto_msgTypes[3].OneofWrappers = []any{}
 	file_lacuna_v1_consumer_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

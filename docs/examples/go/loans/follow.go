@@ -28,12 +28,22 @@ func (f follower) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	consumer := client.Consumer{Name: m.Consumer, Filter: &client.Filter{Type: granted}, Payloads: true, OnRestore: f.onRestore}
+	consumer := client.Consumer{
+		Name: m.Consumer, Filter: &client.Filter{Type: granted}, Payloads: true, Position: f.position, OnRestore: f.onRestore,
+	}
 	return f.ledger.Consume(ctx, consumer, f.onFact, f.onErasure)
 }
 
+func (f follower) position(context.Context) (client.Position, error) {
+	m, err := load(f.path)
+	if err != nil {
+		return client.Position{}, err
+	}
+	return client.Position{Next: m.Next, Origin: m.Origin}, nil
+}
+
 func (f follower) onFact(ctx context.Context, fact *client.Entry) error {
-	return update(f.path, func(m *model) error { return f.take(ctx, m, fact) })
+	return update(ctx, f.path, func(m *model) error { return f.take(ctx, m, fact) })
 }
 
 // take replaces all that came from a fact, so a fact that is delivered twice counts once.
@@ -46,16 +56,13 @@ func (f follower) take(ctx context.Context, m *model, fact *client.Entry) error 
 	if fact.GetStreamName().GetDamaged() || fact.GetActor().GetDamaged() {
 		return fmt.Errorf("a name in fact %d is damaged", fact.GetSeq())
 	}
-	m.Loans[fact.GetSeq()] = loan{
-		grant: *g, Account: fact.GetStream(), Officer: fact.GetActor().GetName(), Origin: fact.GetOrigin(),
-		Blobs: []uint64{fact.GetStreamName().GetNumber(), fact.GetActor().GetNumber(), fact.GetPayload().GetNumber()},
-	}
+	m.Loans[fact.GetSeq()] = loan{grant: *g, Account: fact.GetStream(), Officer: fact.GetActor().GetName(), Blobs: client.BlobsOf(fact)}
 	return nil
 }
 
 // onErasure drops each loan that the erasure touches, and takes again what is left of it.
 func (f follower) onErasure(ctx context.Context, erasure client.Erasure) error {
-	return update(f.path, func(m *model) error {
+	return update(ctx, f.path, func(m *model) error {
 		for _, seq := range erasure.Facts {
 			if !slices.Contains(erasure.Partly, seq) {
 				delete(m.Loans, seq)
@@ -66,7 +73,7 @@ func (f follower) onErasure(ctx context.Context, erasure client.Erasure) error {
 			if !slices.Contains(erasure.Partly, seq) && !slices.ContainsFunc(l.Blobs, erased) {
 				continue
 			}
-			fact, err := f.ledger.GetUnder(ctx, l.Origin, seq, client.WithPayload)
+			fact, err := f.ledger.Get(ctx, seq, client.WithPayload)
 			if err != nil {
 				return err
 			}
@@ -79,8 +86,8 @@ func (f follower) onErasure(ctx context.Context, erasure client.Erasure) error {
 }
 
 // onRestore drops what a restore has lost. Those seqs will come again, for other facts.
-func (f follower) onRestore(_ context.Context, from uint64) error {
-	return update(f.path, func(m *model) error {
+func (f follower) onRestore(ctx context.Context, from uint64) error {
+	return update(ctx, f.path, func(m *model) error {
 		maps.DeleteFunc(m.Loans, func(seq uint64, _ loan) bool { return seq >= from })
 		return nil
 	})

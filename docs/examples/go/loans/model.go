@@ -1,16 +1,22 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/lacuna-ledger/lacuna/client"
 )
 
 // model is the read model. It has each loan under the seq that it came from, which is how erasures list it.
 type model struct {
-	Consumer string          `json:"consumer"`
-	Loans    map[uint64]loan `json:"loans"`
+	Consumer string `json:"consumer"`
+	// Next and Origin say how far it has come, so that an old copy of the file is sent all that it lacks.
+	Next   uint64          `json:"next"`
+	Origin string          `json:"origin"`
+	Loans  map[uint64]loan `json:"loans"`
 }
 
 type loan struct {
@@ -18,14 +24,12 @@ type loan struct {
 	// Account and Officer are empty once that name is erased.
 	Account string `json:"account"`
 	Officer string `json:"officer"`
-	// Origin is the one that the seq came with.
-	Origin string `json:"origin"`
 	// Blobs are the numbers of what can be erased by itself, while the fact stays.
 	Blobs []uint64 `json:"blobs"`
 }
 
 // update is a transaction. It reads the file anew, since another process may have had the consumer meanwhile.
-func update(path string, change func(*model) error) error {
+func update(ctx context.Context, path string, change func(*model) error) error {
 	m, err := load(path)
 	if err != nil {
 		return err
@@ -33,6 +37,9 @@ func update(path string, change func(*model) error) error {
 	if err := change(m); err != nil {
 		return err
 	}
+	position := client.PositionOf(ctx)
+	m.Next = position.Next
+	m.Origin = position.Origin
 	return save(path, m)
 }
 
