@@ -25,10 +25,14 @@ func (b *Book) Acknowledge(ctx context.Context, who chain.Principal, req *lacuna
 	c.changing.Lock()
 	defer c.changing.Unlock()
 	seq := chain.Seq(req.GetSeq())
-	passed, dropped, err := b.admit(ctx, c, req)
+	admitted, err := b.admit(ctx, c, req)
 	if err != nil {
 		return nil, err
 	}
+	if err := b.moveBack(ctx, known, c, admitted.reader, seq); err != nil {
+		return nil, err
+	}
+	passed := admitted.passed
 	// A long erasure is confirmed with the last of its entries that the consumer is sent.
 	if n := len(passed); n > 0 {
 		known, _ = b.state.Standing().Consumer(c.seq)
@@ -40,7 +44,7 @@ func (b *Book) Acknowledge(ctx context.Context, who chain.Principal, req *lacuna
 			passed = passed[:n-1]
 		}
 	}
-	if len(passed) > 0 || dropped {
+	if len(passed) > 0 || admitted.dropped {
 		if err := b.recordConfirmation(ctx, known, passed, seq); err != nil {
 			return nil, err
 		}
@@ -59,45 +63,75 @@ func (b *Book) Acknowledge(ctx context.Context, who chain.Principal, req *lacuna
 	return &lacunav1.AcknowledgeResponse{Position: uint64(c.Position), Confirmed: uint64(len(passed)), Origin: b.state.Origin()}, nil
 }
 
-// admit checks an acknowledgement, and returns the unconfirmed erasures that begin at or before its seq, and whether it follows a restore.
+// An admission is an acknowledgement that has passed its checks.
+type admission struct {
+	// reader is nil if none has had the consumer since the start, or since it was deposed.
+	reader *reader
+	// passed are the unconfirmed erasures that begin at or before its seq.
+	passed []chain.Seq
+	// dropped says that it follows a restore.
+	dropped bool
+}
+
+// admit checks an acknowledgement.
 //
 // A reader that takes over after this is sent only markers for what those erasures took. One that took over before may hold it.
-func (b *Book) admit(ctx context.Context, c *consumer, req *lacunav1.AcknowledgeRequest) (passed []chain.Seq, dropped bool, _ error) {
+func (b *Book) admit(ctx context.Context, c *consumer, req *lacunav1.AcknowledgeRequest) (*admission, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err := b.catchUp(ctx); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	seq := chain.Seq(req.GetSeq())
 	if err := b.checkOrigin(c, req.GetOrigin(), seq); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	if seq >= b.size {
-		return nil, false, fault.Invalid("seq", fmt.Sprintf("is %d, past the end of the ledger, whose last entry is %d", seq, b.size-1))
+		return nil, fault.Invalid("seq", fmt.Sprintf("is %d, past the end of the ledger, whose last entry is %d", seq, b.size-1))
 	}
 	r := c.reader
 	switch {
 	case req.GetReader() == 0 && c.isTaken() && !r.unfenced:
-		return nil, false, fault.Invalid("reader", "is required while the consumer is being read: only its reader knows what it has handled")
+		return nil, fault.Invalid("reader", "is required while the consumer is being read: only its reader knows what it has handled")
 	case req.GetReader() == 0:
 	case r == nil || r.number != req.GetReader():
-		return nil, false, ErrReplaced
-	case seq >= max(r.sent, c.Position):
-		return nil, false, fault.Invalid("seq", fmt.Sprintf("is %d, and this reader has not been sent that much", seq))
+		return nil, ErrReplaced
+	case seq >= max(r.sent, c.startOf(r)):
+		return nil, fault.Invalid("seq", fmt.Sprintf("is %d, and this reader has not been sent that much", seq))
 	}
 	if r != nil {
-		if r.lacksFrom < c.Position {
-			c.Position = r.lacksFrom
-			b.dirty = true
-		}
-		r.lacksFrom = never
 		r.silentSince = time.Now()
-		if max(seq+1, c.Position) > r.lastEntry {
+		if max(seq+1, c.startOf(r)) > r.lastEntry {
 			r.silentSince = time.Time{}
 		}
 	}
 	end, _ := slices.BinarySearch(c.unconfirmed, seq+1)
-	return slices.Clone(c.unconfirmed[:end]), c.DropFrom != 0, nil
+	return &admission{reader: r, passed: slices.Clone(c.unconfirmed[:end]), dropped: c.DropFrom != 0}, nil
+}
+
+// moveBack rewinds a consumer whose reader has begun at an earlier seq, and acknowledges the first of it.
+// That takes an entry, since no crash may move a position on.
+func (b *Book) moveBack(ctx context.Context, known chain.Consumer, c *consumer, r *reader, seq chain.Seq) error {
+	b.mu.Lock()
+	handled := r != nil && seq != 0 && r.lacksFrom <= seq
+	behind := seq+1 < c.Position
+	b.mu.Unlock()
+	if !handled {
+		return nil
+	}
+	if behind {
+		rewind := &entryv1.Record_Consumer{Consumer: &entryv1.Consumer{Amends: uint64(c.seq), Rewind: uint64(seq + 1)}}
+		if _, err := b.records.Record(ctx, known.Owner, records.Draft{Record: &entryv1.Record{Kind: rewind}}); err != nil {
+			return err
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	err := b.catchUp(context.WithoutCancel(ctx))
+	if err == nil {
+		r.lacksFrom = never
+	}
+	return err
 }
 
 // checkOrigin refuses a seq that may be another entry's now, and any from a reader that has not heard of the last restore.

@@ -112,7 +112,7 @@ func (b *Book) apply(e *chain.Entry) {
 	case *entryv1.Record_Consumer:
 		c.restored = c.restored || kind.Consumer.GetRestored()
 		if moves && kind.Consumer.GetRewind() != 0 {
-			c.rewind(chain.Seq(kind.Consumer.GetRewind()), kind.Consumer.GetRestored())
+			c.rewind(kind.Consumer)
 		}
 	case *entryv1.Record_Confirmation:
 		c.confirm(kind.Confirmation.GetErasures())
@@ -130,12 +130,14 @@ func (b *Book) apply(e *chain.Entry) {
 	}
 }
 
-func (c *consumer) rewind(to chain.Seq, restored bool) {
+func (c *consumer) rewind(amendment *entryv1.Consumer) {
+	to := chain.Seq(amendment.GetRewind())
 	c.Position = min(c.Position, to)
-	if restored {
+	if amendment.GetRestored() {
 		c.DropFrom = min(cmp.Or(c.DropFrom, to), to)
 	}
-	if c.reader != nil && c.reader.begun > to {
+	// The reader has passed over the facts of a new name. A rewind with none is its own.
+	if c.reader != nil && c.reader.begun > to && len(amendment.GetFilter().GetNames()) > 0 {
 		c.depose(ErrReplaced)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 func (s *site) save() {
@@ -109,4 +110,48 @@ func TestASaveThatFailsLeavesTheOldPositionOrTheNew(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAPositionThatWasMovedBackNeverMovesOnByItself(t *testing.T) {
+	s := newSite(t)
+	s.create("c", &filter{Stream: "loan"})
+	first, second := s.append("loan"), s.append("loan")
+	erasure := s.erase(&target{Facts: []uint64{first}})
+	must(s.ack("c", s.append("other"), 0))
+	readFrom := func(from uint64) (*follower, *response) {
+		f := s.follow(&lacunav1.ReadConsumerRequest{Name: "c", From: &from})
+		return f, <-f.responses
+	}
+
+	// A copy that lacks nothing, or a reader that handles nothing, moves nothing.
+	size := s.l.Size()
+	f, got := readFrom(erasure + 1)
+	must(s.ack("c", got.GetThrough(), got.GetReader()))
+	f.hangUp()
+	f, got = readFrom(0)
+	if len(got.GetEntries()) != 3 {
+		t.Fatalf("an empty copy is sent %v", got)
+	}
+	if _, err := s.ack("c", 0, got.GetReader()); err != nil {
+		t.Fatal(err)
+	}
+	f.hangUp()
+	s.wantSent("c")
+	if err := s.Save(ctx); err != nil || s.l.Size() != size {
+		t.Fatalf("%d entries were added, and the save gave %v", s.l.Size()-size, err)
+	}
+
+	f, got = readFrom(0)
+	must(s.ack("c", first, got.GetReader()))
+	must(s.ack("c", first, got.GetReader())) // it still has the consumer
+	f.hangUp()
+	s.wantSent("c", second, erasure)
+	s.reload()
+	s.wantSent("c", second, erasure)
+	if err := os.Remove(s.options.Path); err != nil {
+		t.Fatal(err)
+	}
+	s.reload()
+	s.wantSent("c", second, erasure)
+	s.wantUnconfirmed(erasure)
 }

@@ -119,7 +119,7 @@ func (d *delivery) run(ctx context.Context, dropFrom chain.Seq) error {
 func (d *delivery) tellOfRestore(dropFrom chain.Seq) error {
 	d.mu.Lock()
 	dropFrom = min(dropFrom, cmp.Or(d.consumer.DropFrom, never))
-	start := d.start()
+	start := d.consumer.startOf(d.reader)
 	d.mu.Unlock()
 	if dropFrom == never {
 		return nil
@@ -130,9 +130,6 @@ func (d *delivery) tellOfRestore(dropFrom chain.Seq) error {
 	}
 	return d.send(&lacunav1.ReadConsumerResponse{Through: uint64(max(start, 1) - 1), DropFrom: new(uint64(dropFrom))})
 }
-
-// start returns the first seq that the reader is sent. It needs mu.
-func (d *delivery) start() chain.Seq { return min(d.consumer.Position, d.reader.lacksFrom) }
 
 // followErasedName looks whether a name that was erased has returned, if the reader has said what it is.
 func (d *delivery) followErasedName(ctx context.Context) error {
@@ -156,7 +153,7 @@ func (d *delivery) begin(ctx context.Context, size chain.Seq) (chain.Seq, error)
 	if err := d.catchUp(ctx); err != nil {
 		return 0, err
 	}
-	from := cmp.Or(d.reader.begun, d.start())
+	from := cmp.Or(d.reader.begun, d.consumer.startOf(d.reader))
 	d.reader.begun = size
 	return from, ctx.Err()
 }

@@ -21,7 +21,7 @@ type reader struct {
 	unfenced bool
 	// end stops its stream, and is nil once that has ended.
 	end func(error)
-	// lacksFrom is where its own copy ends, until its first acknowledgement has moved the position back to there. Then it is never.
+	// lacksFrom is where its own copy ends, until it has acknowledged something from there on. Then it is never.
 	// A reader that waited may know only where the copy ended long ago, and by acknowledging nothing it changes nothing.
 	lacksFrom chain.Seq
 	// It has begun on the entries before begun, and has been sent all that match before sent.
@@ -30,6 +30,9 @@ type reader struct {
 	lastEntry   chain.Seq
 	silentSince time.Time
 }
+
+// startOf returns the first seq that is not acknowledged, as far as a reader is concerned.
+func (c *consumer) startOf(r *reader) chain.Seq { return min(c.Position, r.lacksFrom) }
 
 func (t *turn) isTaken() bool { return t.reader != nil && t.reader.end != nil }
 

@@ -47,7 +47,7 @@ func (p *repeater) adaptConsumer(ctx context.Context, consumer *entryv1.Consumer
 	}
 	if !isNew {
 		consumer.Rewind = min(consumer.GetRewind(), uint64(p.list.common))
-		return len(filter.GetNames()) > 0, nil
+		return len(filter.GetNames()) > 0 || consumer.GetRewind() != 0, nil
 	}
 	filter.Stream = cmp.Or(cited.TextStreams...)
 	if chain.Seq(filter.GetDerivedFrom()) >= p.list.common {

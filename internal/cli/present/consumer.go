@@ -62,6 +62,8 @@ func describeConsumer(c *entryv1.Consumer) string {
 		return c.GetName() + " of " + ConsumerFilter(c.GetFilter())
 	case c.GetRestored():
 		return fmt.Sprintf("%d is to drop what it has from seq %d on", c.GetAmends(), c.GetRewind())
+	case len(c.GetFilter().GetNames()) == 0:
+		return fmt.Sprintf("%d goes back to seq %d", c.GetAmends(), c.GetRewind())
 	}
 	return fmt.Sprintf("%d cites %s", c.GetAmends(), Counted(len(c.GetFilter().GetNames()), "more name"))
 }
