@@ -30,6 +30,8 @@ type wrapperWatch struct {
 type list struct {
 	path   string
 	length int
+	// inElement leads on from each element to its row, if that is not the element itself.
+	inElement string
 	// isAll says that the row is nothing but the list's container.
 	isAll bool
 }
@@ -41,8 +43,8 @@ const maxWrapperDepth = 3
 var plainKey = regexp.MustCompile(`^[A-Za-z_]{1,32}$`)
 
 func longestList(object gjson.Result, depth int) (longest list) {
-	if entries := object.Get("entry.#").Int(); depth == 0 && entries > 0 && object.Get("resourceType").Str == "Bundle" {
-		return list{path: "entry", length: int(entries), isAll: true}
+	if depth == 0 && object.Get("resourceType").Str == "Bundle" {
+		return entriesOf(object)
 	}
 	members := 0
 	object.ForEach(func(key, value gjson.Result) bool {
@@ -63,6 +65,15 @@ func longestList(object gjson.Result, depth int) (longest list) {
 	})
 	longest.isAll = longest.isAll && members == 1
 	return longest
+}
+
+// entriesOf a FHIR Bundle are the rows themselves only where a fullUrl is all that references can name.
+func entriesOf(bundle gjson.Result) list {
+	entries := list{path: "entry", length: int(bundle.Get("entry.#").Int()), isAll: true}
+	if !strings.HasPrefix(bundle.Get("entry.0.fullUrl").Str, "urn:") {
+		entries.inElement = ".#.resource"
+	}
+	return entries
 }
 
 func (w *wrapperWatch) see(r rowfile.Row) {
@@ -109,6 +120,6 @@ func (w *wrapperWatch) verdict() error {
 }
 
 func (w *wrapperWatch) refusal() error {
-	return fmt.Errorf("this looks like a wrapper around the rows in %q; give --rows %[1]s for a fact of each, "+
-		"or --rows %s for one fact of the whole", w.list.path, rowfile.WholeObjects)
+	return fmt.Errorf("this looks like a wrapper around the rows in %q; give --rows %[1]s%s for a fact of each, "+
+		"or --rows %s for one fact of the whole", w.list.path, w.list.inElement, rowfile.WholeObjects)
 }

@@ -17,8 +17,9 @@ func TestAWrapperIsNotTakenForOneRow(t *testing.T) {
 		{Options{TypeFrom: "event", Type: "other"}, `{"count":2,"results":[{"event":"MARK"},{}]}`, "results"},
 		{Options{TypeFrom: "eventName"}, `{"Records":[{"eventName":"MARK"}]}`, "Records"},
 		{Options{TypeFrom: "event"}, `{"took":3,"hits":{"total":1,"hits":[{}]}}`, "hits.hits"},
-		{Options{TypeFrom: "resourceType", StreamFrom: "id"}, bundle, "entry"},
-		{Options{TypeFrom: "resourceType"}, bundle + bundle, "entry"},
+		{Options{TypeFrom: "resourceType", StreamFrom: "id"}, bundle, "entry.#.resource"},
+		{Options{TypeFrom: "resourceType"}, bundle + bundle + `{"resourceType":"Bundle","total":0}`, "entry.#.resource"},
+		{Options{}, `{"resourceType":"Bundle","entry":[{"fullUrl":"urn:uuid:1"}]}`, "entry for"},
 	} {
 		refused(t, c.o, "\n"+c.text, "line 2", "--rows "+c.list)
 	}

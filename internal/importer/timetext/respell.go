@@ -12,7 +12,7 @@ var respellings = []struct {
 	// java.time, and RFC 9557: 2024-01-31T09:30+01:00[Europe/Amsterdam]
 	{regexp.MustCompile(`(Z|[-+]\d\d:\d\d)\[.+\]$`), "$1"},
 	// java.util.Date, date, git and C: Wed Jan 31 09:30:00 CET 2024
-	{regexp.MustCompile(`^(\w{3} \w{3}) +(\d\d?) (\d\d:[\d:.]+)( \S+)? (\d{4})( [-+]\d{4})?$`), "$1 $2 $5 $3$4$6"},
+	{regexp.MustCompile(`^(\w{3} \w{3}) +(\d\d?) (\d\d:[\d:.]+(?: [AP]M)?)( \S+)? (\d{4})( [-+]\d{4})?$`), "$1 $2 $5 $3$4$6"},
 	// JavaScript: Wed Jan 31 2024 09:30:00 GMT+0100 (Central European Standard Time)
 	{regexp.MustCompile(` GMT([-+]\d\d:?\d\d)(?: \(.+\))?$`), " $1"},
 	// RFC 3339 allows its letters in lower case.
