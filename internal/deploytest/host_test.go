@@ -3,7 +3,6 @@
 package deploytest
 
 import (
-	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -105,12 +104,7 @@ func TestTheUnitWaitsForADaemonThatOutlivesSIGHUP(t *testing.T) {
 	daemon := h.serve(daemonUser, freePorts...)
 	h.lacuna("status")
 	must(t, daemon.Process.Signal(syscall.SIGHUP))
-	await(t, func() error {
-		if strings.Contains(read(daemon.log), "ignoring SIGHUP") {
-			return nil
-		}
-		return errors.New("the daemon has not logged the signal")
-	})
+	await(t, func() error { return has(read(daemon.log), "ignoring SIGHUP") })
 	h.append("loan-17")
 	h.stop(daemon)
 }

@@ -186,6 +186,13 @@ func await(t *testing.T, check func() error) {
 	}
 }
 
+func has(text, part string) error {
+	if strings.Contains(text, part) {
+		return nil
+	}
+	return fmt.Errorf("%q is not in %q", part, text)
+}
+
 // newCertificate writes cert.pem, which is its own authority, and key.pem.
 func newCertificate(t *testing.T, dir, name string) (cert, key string) {
 	cert = filepath.Join(dir, "cert.pem")

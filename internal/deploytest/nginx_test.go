@@ -16,6 +16,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -83,6 +84,27 @@ func TestQuietStreamsOutlastNginxAtItsDefaults(t *testing.T) {
 	time.Sleep(longerThanNginxWaits)
 	appendTo("late") // on a new pipe, since nginx has ended the idle one
 	must(t, readers.Wait())
+}
+
+func TestAReaderThatWaitsForItsTurnOutlastsARestartBehindNginx(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "")
+	ports := []string{"--listen", "127.0.0.2:7411", "--http", "127.0.0.2:7412"}
+	daemon := h.serve(daemonUser, ports...)
+	proxy := nginxtest.GRPC(t, h.status("addr"))
+	h.lacuna("consumer", "create", "billing")
+	follow := func(until string) *process {
+		reader := start(t, h.command("consumer", "read", "billing", "--follow", "--addr", proxy, "--token-file", "data/admin.token"))
+		await(t, func() error { return has(h.lacuna("consumer", "list", "--json"), until) })
+		return reader
+	}
+	first := follow(`"reading":true`)
+	second := follow(`"waiting":1`)
+	h.stop(daemon)
+	_ = first.stop(syscall.SIGKILL)
+	h.serve(daemonUser, ports...)
+	h.append("loan-17")
+	await(t, func() error { return has(read(second.log), "loan-17") })
 }
 
 func call(ctx context.Context, c *http.Client, method, url, token string, body io.Reader) *http.Response {

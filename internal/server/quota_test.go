@@ -110,11 +110,8 @@ func TestAQuotaRefusesOnlyNewContentUntilAnErasureMakesRoom(t *testing.T) {
 
 	erasure := &lacunav1.ErasureRequest{Stream: "s", Reason: "room"}
 	sure(lacunav1.NewComplianceServiceClient(d.Conn(d.AdminToken)).ErasePayload(t.Context(), &lacunav1.ErasePayloadRequest{Erasure: erasure}))
-	waitUntil(t, "appends resume", func() bool {
-		_, err := client.Append(t.Context(), batchOf(ledgertest.Fact("new", "x")))
-		return err == nil
-	})
 	awaitTroubles(admin)
+	sure(client.Append(t.Context(), batchOf(ledgertest.Fact("new", "x"))))
 }
 
 func TestAnUploadEndsWhereTheQuotaDoes(t *testing.T) {

@@ -17,12 +17,8 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
-const (
-	// reconnectPause is how long a follower waits for a daemon that has gone away.
-	reconnectPause = 500 * time.Millisecond
-	// longWait is more than a connection takes to fail.
-	longWait = 25 * time.Second
-)
+// reconnectPause is how long a follower waits for a daemon that has gone away.
+const reconnectPause = 500 * time.Millisecond
 
 func readConsumerCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
 	r := &consumerReader{out: out, conn: conn}
@@ -79,15 +75,16 @@ type noteJSON struct {
 
 // run takes an interrupt for a follower's usual end.
 func (r *consumerReader) run(ctx context.Context, name string) error {
-	began := time.Now()
+	// Only a daemon that was never there ends a follower, which may wait long for its turn before it is sent anything.
+	if _, err := r.conn.Connect(ctx); err != nil {
+		return err
+	}
 	for {
 		err := r.readOnce(ctx, name)
 		if r.follow && ctx.Err() != nil {
 			return damageError(r.damaged)
 		}
-		// A proxy gives up on a reader that waits for its turn, which is no sign of a wrong address.
-		neverReached := r.reader == 0 && time.Since(began) < longWait
-		if !r.follow || neverReached || status.Code(err) != codes.Unavailable {
+		if !r.follow || status.Code(err) != codes.Unavailable {
 			return errors.Join(damageError(r.damaged), err)
 		}
 		select {

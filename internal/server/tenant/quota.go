@@ -62,7 +62,9 @@ func (q *quota) measure() error {
 
 func (q *quota) measureIfDue(context.Context) (pause time.Duration, err error) {
 	began := time.Now()
-	if q.asked.Swap(false) || began.Sub(q.measuredAt) >= longestMeasurePause {
+	age := began.Sub(q.measuredAt)
+	// While the quota is spent, an erasure may make room at any time.
+	if q.asked.Swap(false) || age >= longestMeasurePause || q.spent() != nil && age >= time.Second {
 		err = q.measure()
 		q.asked.CompareAndSwap(false, err != nil)
 	}

@@ -159,3 +159,21 @@ func TestTracesAreOffUnlessAskedFor(t *testing.T) {
 		})
 	}
 }
+
+func TestACollectorThatHangsHoldsUpNeitherCallsNorAStop(t *testing.T) {
+	silent := sure(net.Listen("tcp", "127.0.0.1:0"))
+	defer silent.Close()
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://"+silent.Addr().String())
+	t.Setenv("OTEL_BSP_MAX_QUEUE_SIZE", "4")
+	t.Setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "2")
+	d := servertest.Start(t)
+	c := sure(client.Dial(d.Addr, client.Options{Token: d.AdminToken}))
+	for range 100 {
+		sure(c.Get(t.Context(), 0))
+	}
+	sure(0, c.Close())
+	d.Stop()
+	if !strings.Contains(d.Log(), "traces are being lost") {
+		t.Error("the log does not tell of the loss")
+	}
+}
