@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
-	"github.com/lacuna-ledger/lacuna/internal/cli/exportpage"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/handout"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -25,7 +25,7 @@ func accessesPath(path string) string { return strings.TrimSuffix(path, ".jsonl"
 
 // writeAccesses writes who was given the exported person's facts, this export included, to a file and to the page.
 func writeAccesses(
-	ctx context.Context, conn *connect.Connection, export *lacunav1.ExportFactsRequest, path string, page *exportpage.Page,
+	ctx context.Context, conn *connect.Connection, export *lacunav1.ExportFactsRequest, path string, page *handout.Page,
 ) (*accessesSummary, error) {
 	req := &lacunav1.ListAccessesRequest{
 		Tenant: export.GetTenant(), Subjects: lacunav1.OneAndMore(export.GetSubject(), export.GetSubjects()), Spellings: export.GetSpellings(),

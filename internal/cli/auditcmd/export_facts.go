@@ -5,14 +5,11 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
-	"unicode/utf8"
 
-	"github.com/lacuna-ledger/lacuna/client"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
-	"github.com/lacuna-ledger/lacuna/internal/cli/exportpage"
 	"github.com/lacuna-ledger/lacuna/internal/cli/present"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/handout"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -41,7 +38,7 @@ func exportFacts(
 	}
 	summary := &exportSummary{Out: path, HTML: pagePath(path)}
 	err = writeBoth(summary.Out, summary.HTML, func(lines, html io.Writer) error {
-		page := exportpage.New(html, req)
+		page := handout.New(html, req)
 		err := writeFacts(ctx, conn, req, lines, page, summary)
 		if err == nil && accesses {
 			summary.Accesses, err = writeAccesses(ctx, conn, req, accessesPath(path), page)
@@ -72,7 +69,7 @@ func exportFacts(
 }
 
 func writeFacts(
-	ctx context.Context, conn *connect.Connection, req *lacunav1.ExportFactsRequest, lines io.Writer, page *exportpage.Page, summary *exportSummary,
+	ctx context.Context, conn *connect.Connection, req *lacunav1.ExportFactsRequest, lines io.Writer, page *handout.Page, summary *exportSummary,
 ) error {
 	for response, err := range lacunav1.Responses(ctx, conn.Compliance().ExportFacts, req) {
 		if err != nil {
@@ -86,17 +83,13 @@ func writeFacts(
 		}
 		summary.Shared += uint64(len(response.GetShared()))
 		summary.SetApart = append(summary.SetApart, response.GetSetApart()...)
-		for _, e := range response.GetEntries() {
-			e.Origin = response.GetOrigin()
-			fact := exportpage.Fact{
-				Entry: e, Shared: slices.Contains(response.GetShared(), e.GetSeq()), SetApart: slices.Contains(response.GetSetApart(), e.GetSeq()),
-			}
-			if err := writeLine(ctx, conn.Client, lines, fact); err != nil {
+		for _, fact := range handout.Facts(response) {
+			if err := handout.WriteLine(ctx, conn.Client, lines, fact); err != nil {
 				return err
 			}
 			page.Add(fact)
 			summary.Facts++
-			if present.IsDamaged(e) {
+			if present.IsDamaged(fact.Entry) {
 				summary.Damaged++
 			}
 		}
@@ -122,35 +115,4 @@ func (s *exportSummary) printNotices(out *terminal.Terminal) {
 			"`lacuna show SEQ` and `lacuna cat SEQ` give the rest. If the other subject is the same person, add that name with --subject.",
 			present.Counted(len(s.SetApart), "fact"), present.Runs(s.SetApart))
 	}
-}
-
-// exportedJSON is a fact as `log --json --payloads` gives it, with its context.
-type exportedJSON struct {
-	*present.EntryJSON
-	Shared         bool    `json:"shared,omitzero"`
-	SetApart       bool    `json:"set_apart,omitzero"`
-	Part           string  `json:"part,omitempty"`
-	ViewText       *string `json:"view_text,omitzero"`
-	ProjectionText *string `json:"projection_text,omitzero"`
-}
-
-func writeLine(ctx context.Context, c *client.Client, w io.Writer, fact exportpage.Fact) error {
-	var streamed []present.KeyedContent
-	// asText returns content that came whole and is text. Any other is streamed under the key.
-	asText := func(key string, content *lacunav1.Content) *string {
-		if present.LeftOut(content) || !utf8.Valid(content.GetData()) {
-			streamed = append(streamed, present.KeyedContent{Key: key, Content: content})
-		} else if present.Opened(content) {
-			return new(string(content.GetData()))
-		}
-		return nil
-	}
-	line := exportedJSON{EntryJSON: present.NewEntryJSON(fact.Entry), Shared: fact.Shared, SetApart: fact.SetApart}
-	line.ViewText = asText("view_base64", fact.GetView())
-	line.ProjectionText = asText("projection_base64", fact.GetProjection())
-	if fact.SetApart {
-		line.Part = line.Remainder
-		line.Remainder = ""
-	}
-	return present.WriteWithContent(ctx, c, w, fact.Entry, line, streamed...)
 }

@@ -10,8 +10,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/lacuna-ledger/lacuna/internal/cli/exportpage"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/handout"
 )
 
 // A wholeFile is one that is being written under a temporary name.
@@ -82,7 +82,7 @@ func filesToReplace(path string) (existing []string, _ error) {
 		return nil, err
 	}
 	defer f.Close()
-	if !exportpage.IsPage(f) {
+	if !handout.IsPage(f) {
 		return nil, fmt.Errorf("the export's page would replace %s, which no export wrote; move that file, or give another --out", page)
 	}
 	return append(existing, page), nil

@@ -74,6 +74,7 @@ func flagsOf(e *lacunav1.ErasureRequest) (flags []string) {
 	add(len(e.GetBlob()) > 0, "--blob %x", e.GetBlob())
 	add(e.GetRest() != 0, "--rest %d", e.GetRest())
 	add(e.GetRetentionPolicy() != "", "what is due under the policy %s", e.GetRetentionPolicy())
+	add(e.GetRetentionType() != "", "--type %q", e.GetRetentionType())
 	add(e.GetCascade(), "--cascade")
 	add(e.GetSkipHeld(), "--skip-held")
 	add(e.GetWhole(), "--whole")

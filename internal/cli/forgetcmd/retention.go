@@ -80,6 +80,8 @@ Those that a hold or a --keep-for rule covers are withheld, and a later run take
   lacuna retention run sessions --yes`,
 	}
 	f.registerConsent(cmd)
+	cmd.Flags().StringVar(&f.request.RetentionType, "type", "", "run only the policy's rule for the type `T`")
+	cmdline.RefuseBlank(cmd, "type")
 	return cmdline.WithOneArg(cmd, func(ctx context.Context, policy string) error {
 		f.request.RetentionPolicy = policy
 		return erase(ctx, out, conn, f)

@@ -11,7 +11,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/lacuna-ledger/lacuna/client"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -226,10 +225,15 @@ type KeyedContent struct {
 	Content *lacunav1.Content
 }
 
+// A ContentWriter writes content whole, and downloads what did not come with its entry.
+type ContentWriter interface {
+	WriteContent(context.Context, io.Writer, *lacunav1.Content) error
+}
+
 // WriteWithContent writes value, which stands for e, as a line of JSON. To it, it adds in
 // base64 a payload that was too large to come with e, and other content of any size.
 // After a failure the line stays open, so that no parser takes a part for the whole.
-func WriteWithContent(ctx context.Context, c *client.Client, w io.Writer, e *lacunav1.Entry, value any, parts ...KeyedContent) error {
+func WriteWithContent(ctx context.Context, c ContentWriter, w io.Writer, e *lacunav1.Entry, value any, parts ...KeyedContent) error {
 	object, err := terminal.MarshalJSON(value)
 	if err != nil {
 		return err

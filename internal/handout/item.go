@@ -1,4 +1,4 @@
-package exportpage
+package handout
 
 import (
 	"cmp"

@@ -1,6 +1,7 @@
-// Package exportpage writes an export as one HTML page, for a reader who knows nothing of ledgers.
+// Package handout writes the files of an export, for the command line and the console alike:
+// JSON Lines for programs, and one HTML page for a reader who knows nothing of ledgers.
 // The page runs and loads nothing, and all that users stored is text in it.
-package exportpage
+package handout
 
 import (
 	"bufio"

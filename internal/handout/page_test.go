@@ -1,4 +1,4 @@
-package exportpage_test
+package handout_test
 
 import (
 	"encoding/base64"
@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/lacuna-ledger/lacuna/internal/cli/exportpage"
+	"github.com/lacuna-ledger/lacuna/internal/handout"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -17,9 +17,9 @@ func opened(data string) *lacunav1.Content {
 	return &lacunav1.Content{Salt: []byte{1}, Size: uint64(len(data)), Data: []byte(data)}
 }
 
-func render(t *testing.T, subject string, facts ...exportpage.Fact) string {
+func render(t *testing.T, subject string, facts ...handout.Fact) string {
 	var html strings.Builder
-	page := exportpage.New(&html, &lacunav1.ExportFactsRequest{Subject: subject})
+	page := handout.New(&html, &lacunav1.ExportFactsRequest{Subject: subject})
 	page.Begin(timestamppb.Now())
 	for _, f := range facts {
 		page.Add(f)
@@ -42,7 +42,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	const markup = "\"></title><img src=x> \u202e"
 	quoted := strconv.Quote(markup)
 	encoded := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("<img src=x> ", 8)))
-	html := render(t, markup, exportpage.Fact{Entry: &lacunav1.Entry{
+	html := render(t, markup, handout.Fact{Entry: &lacunav1.Entry{
 		Type: markup, Stream: markup, Labels: map[string]string{markup: markup},
 		Subjects: []*lacunav1.Name{{Name: markup}}, Actor: &lacunav1.Name{Name: markup},
 		Payload: opened(`{` + quoted + `:[` + quoted + `,"` + encoded + `"]}`), View: opened(markup),
@@ -51,7 +51,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	if strings.Contains(html, "<img") || strings.Contains(html, "\u202e") || strings.Count(html, "&lt;img") != 21 {
 		t.Errorf("%d times as text in %s", strings.Count(html, "&lt;img"), html)
 	}
-	if !exportpage.IsPage(strings.NewReader(html)) || exportpage.IsPage(strings.NewReader("<!doctype html>")) {
+	if !handout.IsPage(strings.NewReader(html)) || handout.IsPage(strings.NewReader("<!doctype html>")) {
 		t.Error("a page is not told from another file")
 	}
 }
@@ -65,7 +65,7 @@ func TestContentReadsAsWords(t *testing.T) {
 		"\xff\xfe":                                                              "has all its 2 bytes.",
 		"":                                                                      "empty",
 	} {
-		if got := words(render(t, "Ada", exportpage.Fact{Entry: &lacunav1.Entry{Payload: opened(payload)}})); !strings.HasSuffix(got, want) {
+		if got := words(render(t, "Ada", handout.Fact{Entry: &lacunav1.Entry{Payload: opened(payload)}})); !strings.HasSuffix(got, want) {
 			t.Errorf("%s reads %q", payload, got)
 		}
 	}
@@ -73,14 +73,14 @@ func TestContentReadsAsWords(t *testing.T) {
 
 func TestThePageSaysWhyAValueIsMissing(t *testing.T) {
 	e := &lacunav1.Entry{Remainder: &lacunav1.Remainder{Data: []byte(`{"a":null,"b":null}`), Gaps: []*lacunav1.Gap{{Offset: 14}}}}
-	if got := words(render(t, "Ada", exportpage.Fact{Entry: e, Shared: true})); !strings.HasSuffix(got, "A empty B left out: about someone else") {
+	if got := words(render(t, "Ada", handout.Fact{Entry: e, Shared: true})); !strings.HasSuffix(got, "A empty B left out: about someone else") {
 		t.Errorf("a shared fact reads %q", got)
 	}
 	e.Erased = &lacunav1.Marker{ErasedAt: timestamppb.Now()}
-	if got := words(render(t, "Ada", exportpage.Fact{Entry: e})); !strings.HasSuffix(got, "A empty B erased") {
+	if got := words(render(t, "Ada", handout.Fact{Entry: e})); !strings.HasSuffix(got, "A empty B erased") {
 		t.Errorf("a partly erased fact reads %q", got)
 	}
-	if html := render(t, "Ada", exportpage.Fact{Entry: &lacunav1.Entry{Damaged: true}}); !strings.Contains(html, "This copy is not complete") {
+	if html := render(t, "Ada", handout.Fact{Entry: &lacunav1.Entry{Damaged: true}}); !strings.Contains(html, "This copy is not complete") {
 		t.Errorf("damage goes unmentioned in %s", html)
 	}
 }

@@ -1,4 +1,4 @@
-package exportpage
+package handout
 
 import (
 	"cmp"
@@ -25,12 +25,16 @@ func (p *Page) BeginAccesses() {
 	p.err = cmp.Or(p.err, p.templates.ExecuteTemplate(p.w, "accesses", nil))
 }
 
+// Did says what the principal of a line of the access log did. Noun is what to call a fact.
+func Did(a *lacunav1.Access, noun string) string {
+	if a.GetFacts() == 0 {
+		return "saw the name, and none of the " + noun + "s"
+	}
+	return fmt.Sprintf(cmp.Or(callsInWords[a.GetCall()], "looked at %s"), present.Counted(a.GetFacts(), noun))
+}
+
 // AddAccess writes a line of the access log.
 func (p *Page) AddAccess(a *lacunav1.Access) {
-	what := "saw the name, and none of the items"
-	if a.GetFacts() > 0 {
-		what = fmt.Sprintf(cmp.Or(callsInWords[a.GetCall()], "looked at %s"), present.Counted(a.GetFacts(), "item"))
-	}
 	when := plainTime(a.GetTime())
 	if last := plainTime(a.GetLast()); last != when {
 		when += " to " + last
@@ -40,7 +44,7 @@ func (p *Page) AddAccess(a *lacunav1.Access) {
 		references += " and more"
 	}
 	line := struct{ When, Who, What, References, Purpose string }{
-		when, terminal.Safe(a.GetPrincipal().GetName()), what, strings.TrimSpace(references), a.GetPurpose(),
+		when, terminal.Safe(a.GetPrincipal().GetName()), Did(a, "item"), strings.TrimSpace(references), a.GetPurpose(),
 	}
 	p.err = cmp.Or(p.err, p.templates.ExecuteTemplate(p.w, "access", line))
 }
