@@ -133,10 +133,15 @@ func (s *Store) OpenName(number chain.BlobNumber) (chain.BlobRef, string, error)
 }
 
 // StreamNames returns the live names of streams that have been seen to open, ascending.
-func (s *Store) StreamNames() (numbers []chain.BlobNumber) {
+func (s *Store) StreamNames() []chain.BlobNumber { return s.liveShared(chain.SharedStream) }
+
+// PeopleNames is StreamNames for subjects and actors.
+func (s *Store) PeopleNames() []chain.BlobNumber { return s.liveShared(chain.SharedName) }
+
+func (s *Store) liveShared(sharing chain.Sharing) (numbers []chain.BlobNumber) {
 	s.shared.mu.RLock()
 	for key := range s.shared.numbers.first {
-		if key.sharing() == chain.SharedStream {
+		if key.sharing() == sharing {
 			numbers = append(numbers, s.shared.numbers.get(key)...)
 		}
 	}

@@ -62,7 +62,7 @@ func (t *Tokens) Identify(token string) (*Identity, error) {
 	id := t.byHash[hash]
 	t.mu.RUnlock()
 	if id == nil {
-		return nil, unauthenticated("the token is unknown or revoked, or its tenant did not open")
+		return nil, unauthenticated("the token is unknown or revoked")
 	}
 	return id, nil
 }

@@ -105,6 +105,9 @@ func (r *request) checkOptions() error {
 			return fault.Invalid(q.name, "answers a question that only an erasure by subject asks; this target would leave nothing for it")
 		}
 	}
+	if r.GetRetentionType() != "" && r.target != entryv1.Target_TARGET_RETENTION {
+		return fault.Invalid("retention_type", "goes only with retention_policy")
+	}
 	if r.GetSubstring() && r.target != entryv1.Target_TARGET_CONTAINING {
 		return fault.Invalid("substring", "goes only with containing")
 	}

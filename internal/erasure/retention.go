@@ -85,7 +85,8 @@ func (p *plan) expandRetention(ctx context.Context) error {
 	var cursors []*cursor
 	for _, e := range p.state.Standing().Retentions() {
 		rule := e.Record.GetRetention()
-		if rule.GetPolicy() != p.policy || rule.GetEraseAfterSeconds() == 0 {
+		chosen := p.GetRetentionType() == "" || p.GetRetentionType() == rule.GetType()
+		if rule.GetPolicy() != p.policy || rule.GetEraseAfterSeconds() == 0 || !chosen {
 			continue
 		}
 		before, err := p.dueWithin(rule)
@@ -99,6 +100,9 @@ func (p *plan) expandRetention(ctx context.Context) error {
 			return err
 		}
 		cursors = append(cursors, c)
+	}
+	if len(cursors) == 0 && p.GetRetentionType() != "" {
+		return fmt.Errorf("policy %q has no erase_after rule for the type %q: %w", p.policy, p.GetRetentionType(), fault.ErrNotFound)
 	}
 	if len(cursors) == 0 {
 		return fmt.Errorf("policy %q has no erase_after rule: %w", p.policy, fault.ErrNotFound)

@@ -146,3 +146,19 @@ func TestAFactStaysIfTheOneThatItCountsFromIsDamaged(t *testing.T) {
 		}
 	})
 }
+
+func TestARunCanBeKeptToOneRule(t *testing.T) {
+	b := newBench(t, erasure.Options{})
+	b.eraseAfterAnHour(false, "")
+	b.rule("loans", "closed", 0, time.Hour)
+	seqs := b.add(fact("s", "x"), closing("s"))
+	b.elapsed.Add(int64(time.Hour))
+	if _, err := b.Plan(ctx, &request{RetentionPolicy: "loans", RetentionType: "other"}); !errors.Is(err, fault.ErrNotFound) {
+		t.Errorf("a type with no rule gives %v", err)
+	}
+	if _, err := b.Plan(ctx, &request{Stream: "s", RetentionType: "closed"}); err == nil {
+		t.Error("a type was ignored beside another target")
+	}
+	b.erase(&request{RetentionPolicy: "loans", RetentionType: "closed"})
+	b.wantErased(seqs[1])
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zeebo/blake3"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
@@ -108,8 +109,19 @@ func (t *tally) add(e *chain.Entry) error {
 	}
 	if !period.Begun {
 		t.effect.NotBegun++
+	} else if !period.EndedBy(t.now) {
+		t.addEnd(period.End)
 	}
 	return nil
+}
+
+func (t *tally) addEnd(end time.Time) {
+	if t.effect.GetFirstEnd() == nil || end.Before(t.effect.GetFirstEnd().AsTime()) {
+		t.effect.FirstEnd = timestamppb.New(end)
+	}
+	if t.effect.GetLastEnd() == nil || end.After(t.effect.GetLastEnd().AsTime()) {
+		t.effect.LastEnd = timestamppb.New(end)
+	}
 }
 
 // addLoss counts a fact that the new rule does not keep, if the old one does.

@@ -114,6 +114,10 @@ func (r *Registry) Holds(after uint64) (_ *lacunav1.ListHoldsResponse, err error
 
 // Show returns a hold in force with its reason and names, also those that it was extended to.
 func (r *Registry) Show(e *chain.Entry) (*lacunav1.Hold, error) {
+	return r.showWith(e, r.state.Standing().NamesOf(e.Seq))
+}
+
+func (r *Registry) showWith(e *chain.Entry, refs []chain.BlobRef) (*lacunav1.Hold, error) {
 	reason, err := query.Reason(r.state, e, e.Record.GetReason())
 	if err != nil {
 		return nil, err
@@ -125,14 +129,17 @@ func (r *Registry) Show(e *chain.Entry) (*lacunav1.Hold, error) {
 	for _, text := range chain.HeldStreams(e.Record) {
 		hold.Streams = append(hold.Streams, &lacunav1.Name{Name: text})
 	}
-	refs := r.state.Standing().NamesOf(e.Seq)
 	for _, ref := range refs[:min(len(refs), lacunav1.MaxListed)] {
 		// A name outlives the hold's reason, so it is not read as part of that entry.
 		text, err := query.Reason(r.state, new(chain.Entry), ref.Proto())
 		if err != nil {
 			return nil, err
 		}
-		name := &lacunav1.Name{Name: text.GetText(), Number: uint64(ref.Number), Damaged: text.GetDamaged()}
+		marker, err := r.state.BlobMarker(new(chain.Entry), ref)
+		if err != nil {
+			return nil, err
+		}
+		name := &lacunav1.Name{Name: text.GetText(), Number: uint64(ref.Number), Damaged: text.GetDamaged(), Erased: query.Marker(marker)}
 		if ref.Sharing == chain.SharedStream {
 			hold.Streams = append(hold.Streams, name)
 		} else {

@@ -165,6 +165,11 @@ func (p *Past) Superseded(seq chain.Seq) bool {
 	return p.HasSince(seq, terms.Of(terms.Supersedes, seq))
 }
 
+// CorrectionOf returns the last fact that supersedes a fact.
+func (p *Past) CorrectionOf(seq chain.Seq) (chain.Seq, bool) {
+	return p.last(terms.Of(terms.Supersedes, seq))
+}
+
 // lastShredding looks from a seq on for a term that only erasures and expiries have.
 func (p *Past) lastShredding(term index.Term, from chain.Seq) (chain.Seq, bool) {
 	if !p.s.ShreddedSince(from) {

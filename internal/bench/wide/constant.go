@@ -63,6 +63,10 @@ var routes = []probe{
 	{call: "GET {api}/status"},
 	{call: "GET {api}/activity"},
 	{call: "GET {api}/keys"},
+	{call: "GET {api}/outlines/keys"},
+	{call: "GET {api}/corrections?facts={old}"},
+	{call: "GET {api}/entries/{fact}/explanation"},
+	{call: "POST {api}/people/facts", more: `{"subjects": ["stayer"]}`, want: "wide.kept"},
 
 	{call: "POST {api}/facts", more: `{"facts": [{"stream": "route-{n}", "type": "wide.left", "subjects": ["route-{n}"], "payload_json": {n}}]}`, facts: 1},
 	{call: "POST {api}/facts/raw?stream=raw&type=wide.raw", more: "{n}", facts: 1},
@@ -96,6 +100,7 @@ var routes = []probe{
 	{call: "POST {api}/holds", more: `{"stream": "route-{n}", "reason": "benchmark"}`, want: field("seq", "hold")},
 	{call: "GET {api}/holds", want: `"seq"`},
 	{call: "POST {api}/holds/{hold}/release", more: `{"reason": "benchmark"}`},
+	{call: "GET {api}/releases", want: `"release"`},
 	{call: "POST {api}/retentions", more: `{"rule": {"policy": "route", "type": "wide.raw", "keep_for_seconds": {n}}}`},
 	{call: "GET {api}/retentions", want: "wide.raw"},
 	{call: "POST {api}/retentions/remove", more: `{"policy": "route", "type": "wide.raw", "reason": "benchmark"}`},

@@ -40,6 +40,7 @@ func OnCopy(rounds, erasures int) Script {
 			{call: "lacuna erase --dry-run --containing", more: "wide-needle --reason benchmark", want: `"erased":20\b`, linear: true},
 			{call: "POST {api}/verification", more: `{}`, want: `"blobs"`, linear: true},
 			{call: "POST {api}/find", more: `{"text": "` + absent + `"}`, linear: true},
+			{call: "POST {api}/people/find", more: `{"texts": ["stayre"]}`, want: "stayer", linear: true},
 			{call: "POST /console/verification (until it ends)", want: `^/console/verification`, poll: "GET /console/verification", busy: "Refresh</a>", linear: true},
 			{call: "POST /console/search", more: "kind=text&text=" + absent, want: kept, untimed: true},
 			{call: "GET /console/search/{target} (a text)", linear: true},

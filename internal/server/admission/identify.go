@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"strings"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 const (
@@ -24,6 +27,8 @@ const (
 var (
 	errNoCredential = fmt.Errorf(`%w: send a token as "authorization: Bearer TOKEN"`, auth.ErrUnauthenticated)
 	errNotBearer    = fmt.Errorf(`%w: authorization must be given once, as "Bearer TOKEN"`, auth.ErrUnauthenticated)
+	errMayBeClosed  = refusal.New(codes.Unauthenticated, lacunav1.ReasonTenantClosed,
+		"not authenticated: the token is unknown or revoked, or is of a tenant that did not open, as one here has not")
 )
 
 // identify finds the call's connection and caller. A token counts before a
@@ -52,9 +57,18 @@ func (g *Gate) identifyBearer(ctx context.Context, values []string) (*auth.Ident
 	}
 	token = strings.TrimSpace(token)
 	if auth.IsToken(token) {
-		return g.Tokens.Identify(token)
+		return g.identifyToken(token)
 	}
 	return g.Issuers.Identify(ctx, token)
+}
+
+// identifyToken does not call a token wrong while it may be of a tenant whose tokens could not be read.
+func (g *Gate) identifyToken(token string) (*auth.Identity, error) {
+	id, err := g.Tokens.Identify(token)
+	if err != nil && g.Tenants.AnyClosed() {
+		return nil, errMayBeClosed
+	}
+	return id, err
 }
 
 func (g *Gate) identifyPeer(conn *connection, from *peer.Peer) (*auth.Identity, error) {

@@ -22,6 +22,7 @@ var counted = map[protoreflect.FullName][]protoreflect.Name{
 	"lacuna.v1.Total":                {"name"},
 	"lacuna.v1.Erasure":              {"reason"},
 	"lacuna.v1.RetentionRule":        {"reason"},
+	"lacuna.v1.Decision":             {"reason"},
 	"lacuna.v1.ReadResponse":         {"other_spellings"},
 	"lacuna.v1.ExportFactsResponse":  {"other_spellings"},
 	"lacuna.v1.ListAccessesResponse": {"other_spellings"},

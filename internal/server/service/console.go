@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/people"
 	"github.com/lacuna-ledger/lacuna/internal/query"
 	"github.com/lacuna-ledger/lacuna/internal/server/admission"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
@@ -72,4 +73,35 @@ func (consoleService) ListErasureOutlines(ctx context.Context, req *lacunav1.Lis
 		e.Reason = nil
 	}
 	return &lacunav1.ListErasureOutlinesResponse{Page: page}, nil
+}
+
+func (consoleService) GetKeyOutline(ctx context.Context, _ *lacunav1.GetKeyOutlineRequest) (*lacunav1.GetKeyOutlineResponse, error) {
+	status, err := tenantOf(ctx).KeyStatus()
+	if err != nil {
+		return nil, err
+	}
+	status.Root = ""
+	status.Warnings = nil
+	status.Troubles = nil
+	return &lacunav1.GetKeyOutlineResponse{Status: status}, nil
+}
+
+func (consoleService) ListCorrections(ctx context.Context, req *lacunav1.ListCorrectionsRequest) (*lacunav1.ListCorrectionsResponse, error) {
+	return query.Corrections(tenantOf(ctx).Ledger.State, req)
+}
+
+func (consoleService) FindPeople(ctx context.Context, req *lacunav1.FindPeopleRequest) (*lacunav1.FindPeopleResponse, error) {
+	return people.Find(ctx, tenantOf(ctx).Ledger.State, req)
+}
+
+func (consoleService) GetPerson(ctx context.Context, req *lacunav1.GetPersonRequest) (*lacunav1.GetPersonResponse, error) {
+	return people.Describe(ctx, tenantOf(ctx).Ledger.State, req)
+}
+
+func (consoleService) ExplainEntry(ctx context.Context, req *lacunav1.ExplainEntryRequest) (*lacunav1.ExplainEntryResponse, error) {
+	return tenantOf(ctx).Holds.Explain(ctx, req)
+}
+
+func (consoleService) ListReleasedHolds(ctx context.Context, req *lacunav1.ListReleasedHoldsRequest) (*lacunav1.ListReleasedHoldsResponse, error) {
+	return tenantOf(ctx).Holds.Released(req)
 }

@@ -88,6 +88,11 @@ func (s *Set) Writable() bool {
 	return !slices.ContainsFunc(s.All(), func(t *Tenant) bool { return t.problem() != nil })
 }
 
+// AnyClosed reports whether a tenant did not open.
+func (s *Set) AnyClosed() bool {
+	return slices.ContainsFunc(s.All(), func(t *Tenant) bool { return t.Failure != nil })
+}
+
 // Close closes every tenant. No call may be under way.
 func (s *Set) Close() error {
 	var errs []error

@@ -245,7 +245,9 @@ type ErasureRequest struct {
 	// Lets `containing` match inside a longer word.
 	Substring bool `protobuf:"varint,19,opt,name=substring,proto3" json:"substring,omitempty"`
 	// The seq of an erasure, whose owed facts, parts and names are the target.
-	Rest          uint64 `protobuf:"varint,20,opt,name=rest,proto3" json:"rest,omitempty"`
+	Rest uint64 `protobuf:"varint,20,opt,name=rest,proto3" json:"rest,omitempty"`
+	// Keeps `retention_policy` to its rule for this type.
+	RetentionType string `protobuf:"bytes,21,opt,name=retention_type,json=retentionType,proto3" json:"retention_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -418,6 +420,13 @@ func (x *ErasureRequest) GetRest() uint64 {
 		return x.Rest
 	}
 	return 0
+}
+
+func (x *ErasureRequest) GetRetentionType() string {
+	if x != nil {
+		return x.RetentionType
+	}
+	return ""
 }
 
 // Nothing has happened yet: the tenant requires a second principal's approval.
@@ -3224,8 +3233,11 @@ type RetentionEffect struct {
 	// The entries that could not be read, and are in no count.
 	Damaged uint64 `protobuf:"varint,8,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	// The rule in force, if there is one.
-	Replaces      *RetentionRule `protobuf:"bytes,9,opt,name=replaces,proto3" json:"replaces,omitempty"`
-	Token         string         `protobuf:"bytes,10,opt,name=token,proto3" json:"token,omitempty"`
+	Replaces *RetentionRule `protobuf:"bytes,9,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Token    string         `protobuf:"bytes,10,opt,name=token,proto3" json:"token,omitempty"`
+	// Of the periods that have begun and not ended, when the first and the last one ends.
+	FirstEnd      *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=first_end,json=firstEnd,proto3" json:"first_end,omitempty"`
+	LastEnd       *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=last_end,json=lastEnd,proto3" json:"last_end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3328,6 +3340,20 @@ func (x *RetentionEffect) GetToken() string {
 		return x.Token
 	}
 	return ""
+}
+
+func (x *RetentionEffect) GetFirstEnd() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstEnd
+	}
+	return nil
+}
+
+func (x *RetentionEffect) GetLastEnd() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastEnd
+	}
+	return nil
 }
 
 type RemoveRetentionRequest struct {
@@ -4108,7 +4134,7 @@ var File_lacuna_v1_compliance_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\n" +
-	"\x1alacuna/v1/compliance.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"\xd2\x04\n" +
+	"\x1alacuna/v1/compliance.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"\xf9\x04\n" +
 	"\x0eErasureRequest\x12\x14\n" +
 	"\x05facts\x18\x01 \x03(\x04R\x05facts\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x18\n" +
@@ -4133,7 +4159,8 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x05whole\x18\x11 \x01(\bR\x05whole\x12!\n" +
 	"\fstream_names\x18\x12 \x01(\bR\vstreamNames\x12\x1c\n" +
 	"\tsubstring\x18\x13 \x01(\bR\tsubstring\x12\x12\n" +
-	"\x04rest\x18\x14 \x01(\x04R\x04rest\"v\n" +
+	"\x04rest\x18\x14 \x01(\x04R\x04rest\x12%\n" +
+	"\x0eretention_type\x18\x15 \x01(\tR\rretentionType\"v\n" +
 	"\aWaiting\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\x04R\arequest\x129\n" +
 	"\n" +
@@ -4379,7 +4406,7 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\x04rule\x18\x02 \x01(\v2\x1a.lacuna.entry.v1.RetentionR\x04rule\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x17\n" +
 	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05token\x18\x05 \x01(\tR\x05token\"\xaa\x02\n" +
+	"\x05token\x18\x05 \x01(\tR\x05token\"\x9a\x03\n" +
 	"\x0fRetentionEffect\x12\x18\n" +
 	"\amatches\x18\x01 \x01(\x04R\amatches\x12\x12\n" +
 	"\x04kept\x18\x02 \x01(\x04R\x04kept\x12\x10\n" +
@@ -4391,7 +4418,9 @@ const file_lacuna_v1_compliance_proto_rawDesc = "" +
 	"\adamaged\x18\b \x01(\x04R\adamaged\x124\n" +
 	"\breplaces\x18\t \x01(\v2\x18.lacuna.v1.RetentionRuleR\breplaces\x12\x14\n" +
 	"\x05token\x18\n" +
-	" \x01(\tR\x05token\"\xa3\x01\n" +
+	" \x01(\tR\x05token\x127\n" +
+	"\tfirst_end\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\bfirstEnd\x125\n" +
+	"\blast_end\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\alastEnd\"\xa3\x01\n" +
 	"\x16RemoveRetentionRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06policy\x18\x02 \x01(\tR\x06policy\x12\x12\n" +
@@ -4610,51 +4639,53 @@ var file_lacuna_v1_compliance_proto_depIdxs = []int32{
 	28, // 48: lacuna.v1.ListHoldsResponse.holds:type_name -> lacuna.v1.Hold
 	53, // 49: lacuna.v1.SetRetentionRequest.rule:type_name -> lacuna.entry.v1.Retention
 	39, // 50: lacuna.v1.RetentionEffect.replaces:type_name -> lacuna.v1.RetentionRule
-	35, // 51: lacuna.v1.RemoveRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
-	4,  // 52: lacuna.v1.RemoveRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
-	39, // 53: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
-	35, // 54: lacuna.v1.SetRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
-	4,  // 55: lacuna.v1.SetRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
-	46, // 56: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
-	47, // 57: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
-	53, // 58: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
-	19, // 59: lacuna.v1.RetentionRule.reason:type_name -> lacuna.v1.Reason
-	39, // 60: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
-	54, // 61: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
-	0,  // 62: lacuna.v1.ExportFactsRequest.spellings:type_name -> lacuna.v1.Answer
-	54, // 63: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
-	46, // 64: lacuna.v1.ExportFactsResponse.exported_at:type_name -> google.protobuf.Timestamp
-	5,  // 65: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
-	16, // 66: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
-	20, // 67: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
-	22, // 68: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
-	24, // 69: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
-	26, // 70: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
-	29, // 71: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
-	32, // 72: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
-	34, // 73: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
-	36, // 74: lacuna.v1.ComplianceService.RemoveRetention:input_type -> lacuna.v1.RemoveRetentionRequest
-	40, // 75: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
-	42, // 76: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
-	44, // 77: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
-	6,  // 78: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
-	17, // 79: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
-	21, // 80: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
-	23, // 81: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
-	25, // 82: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
-	27, // 83: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
-	30, // 84: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
-	33, // 85: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
-	38, // 86: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
-	37, // 87: lacuna.v1.ComplianceService.RemoveRetention:output_type -> lacuna.v1.RemoveRetentionResponse
-	41, // 88: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
-	43, // 89: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
-	45, // 90: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
-	78, // [78:91] is the sub-list for method output_type
-	65, // [65:78] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	46, // 51: lacuna.v1.RetentionEffect.first_end:type_name -> google.protobuf.Timestamp
+	46, // 52: lacuna.v1.RetentionEffect.last_end:type_name -> google.protobuf.Timestamp
+	35, // 53: lacuna.v1.RemoveRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	4,  // 54: lacuna.v1.RemoveRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
+	39, // 55: lacuna.v1.SetRetentionResponse.rule:type_name -> lacuna.v1.RetentionRule
+	35, // 56: lacuna.v1.SetRetentionResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	4,  // 57: lacuna.v1.SetRetentionResponse.waiting:type_name -> lacuna.v1.Waiting
+	46, // 58: lacuna.v1.RetentionRule.set_at:type_name -> google.protobuf.Timestamp
+	47, // 59: lacuna.v1.RetentionRule.set_by:type_name -> lacuna.entry.v1.Principal
+	53, // 60: lacuna.v1.RetentionRule.rule:type_name -> lacuna.entry.v1.Retention
+	19, // 61: lacuna.v1.RetentionRule.reason:type_name -> lacuna.v1.Reason
+	39, // 62: lacuna.v1.ListRetentionsResponse.rules:type_name -> lacuna.v1.RetentionRule
+	54, // 63: lacuna.v1.FindResponse.entries:type_name -> lacuna.v1.Entry
+	0,  // 64: lacuna.v1.ExportFactsRequest.spellings:type_name -> lacuna.v1.Answer
+	54, // 65: lacuna.v1.ExportFactsResponse.entries:type_name -> lacuna.v1.Entry
+	46, // 66: lacuna.v1.ExportFactsResponse.exported_at:type_name -> google.protobuf.Timestamp
+	5,  // 67: lacuna.v1.ComplianceService.PlanErasure:input_type -> lacuna.v1.PlanErasureRequest
+	16, // 68: lacuna.v1.ComplianceService.ErasePayload:input_type -> lacuna.v1.ErasePayloadRequest
+	20, // 69: lacuna.v1.ComplianceService.GetErasure:input_type -> lacuna.v1.GetErasureRequest
+	22, // 70: lacuna.v1.ComplianceService.ListErasures:input_type -> lacuna.v1.ListErasuresRequest
+	24, // 71: lacuna.v1.ComplianceService.GetCertificate:input_type -> lacuna.v1.GetCertificateRequest
+	26, // 72: lacuna.v1.ComplianceService.PlaceHold:input_type -> lacuna.v1.PlaceHoldRequest
+	29, // 73: lacuna.v1.ComplianceService.ReleaseHold:input_type -> lacuna.v1.ReleaseHoldRequest
+	32, // 74: lacuna.v1.ComplianceService.ListHolds:input_type -> lacuna.v1.ListHoldsRequest
+	34, // 75: lacuna.v1.ComplianceService.SetRetention:input_type -> lacuna.v1.SetRetentionRequest
+	36, // 76: lacuna.v1.ComplianceService.RemoveRetention:input_type -> lacuna.v1.RemoveRetentionRequest
+	40, // 77: lacuna.v1.ComplianceService.ListRetentions:input_type -> lacuna.v1.ListRetentionsRequest
+	42, // 78: lacuna.v1.ComplianceService.Find:input_type -> lacuna.v1.FindRequest
+	44, // 79: lacuna.v1.ComplianceService.ExportFacts:input_type -> lacuna.v1.ExportFactsRequest
+	6,  // 80: lacuna.v1.ComplianceService.PlanErasure:output_type -> lacuna.v1.PlanErasureResponse
+	17, // 81: lacuna.v1.ComplianceService.ErasePayload:output_type -> lacuna.v1.ErasePayloadResponse
+	21, // 82: lacuna.v1.ComplianceService.GetErasure:output_type -> lacuna.v1.GetErasureResponse
+	23, // 83: lacuna.v1.ComplianceService.ListErasures:output_type -> lacuna.v1.ListErasuresResponse
+	25, // 84: lacuna.v1.ComplianceService.GetCertificate:output_type -> lacuna.v1.GetCertificateResponse
+	27, // 85: lacuna.v1.ComplianceService.PlaceHold:output_type -> lacuna.v1.PlaceHoldResponse
+	30, // 86: lacuna.v1.ComplianceService.ReleaseHold:output_type -> lacuna.v1.ReleaseHoldResponse
+	33, // 87: lacuna.v1.ComplianceService.ListHolds:output_type -> lacuna.v1.ListHoldsResponse
+	38, // 88: lacuna.v1.ComplianceService.SetRetention:output_type -> lacuna.v1.SetRetentionResponse
+	37, // 89: lacuna.v1.ComplianceService.RemoveRetention:output_type -> lacuna.v1.RemoveRetentionResponse
+	41, // 90: lacuna.v1.ComplianceService.ListRetentions:output_type -> lacuna.v1.ListRetentionsResponse
+	43, // 91: lacuna.v1.ComplianceService.Find:output_type -> lacuna.v1.FindResponse
+	45, // 92: lacuna.v1.ComplianceService.ExportFacts:output_type -> lacuna.v1.ExportFactsResponse
+	80, // [80:93] is the sub-list for method output_type
+	67, // [67:80] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_compliance_proto_init() }

@@ -7,6 +7,7 @@
 package lacunav1
 
 import (
+	v1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
@@ -453,6 +454,1096 @@ func (x *ListErasureOutlinesResponse) GetPage() *ListErasuresResponse {
 	return nil
 }
 
+type GetKeyOutlineRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetKeyOutlineRequest) Reset() {
+	*x = GetKeyOutlineRequest{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetKeyOutlineRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetKeyOutlineRequest) ProtoMessage() {}
+
+func (x *GetKeyOutlineRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetKeyOutlineRequest.ProtoReflect.Descriptor instead.
+func (*GetKeyOutlineRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GetKeyOutlineRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+type GetKeyOutlineResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Status        *GetKeyStatusResponse  `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetKeyOutlineResponse) Reset() {
+	*x = GetKeyOutlineResponse{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetKeyOutlineResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetKeyOutlineResponse) ProtoMessage() {}
+
+func (x *GetKeyOutlineResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetKeyOutlineResponse.ProtoReflect.Descriptor instead.
+func (*GetKeyOutlineResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetKeyOutlineResponse) GetStatus() *GetKeyStatusResponse {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+type ListCorrectionsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// At most 1,000.
+	Facts []uint64 `protobuf:"varint,2,rep,packed,name=facts,proto3" json:"facts,omitempty"`
+	// The origin that they came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCorrectionsRequest) Reset() {
+	*x = ListCorrectionsRequest{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCorrectionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCorrectionsRequest) ProtoMessage() {}
+
+func (x *ListCorrectionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCorrectionsRequest.ProtoReflect.Descriptor instead.
+func (*ListCorrectionsRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListCorrectionsRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ListCorrectionsRequest) GetFacts() []uint64 {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
+func (x *ListCorrectionsRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+type ListCorrectionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the seq of a fact, the last fact that supersedes it.
+	CorrectedBy   map[uint64]uint64 `protobuf:"bytes,1,rep,name=corrected_by,json=correctedBy,proto3" json:"corrected_by,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Origin        string            `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCorrectionsResponse) Reset() {
+	*x = ListCorrectionsResponse{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCorrectionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCorrectionsResponse) ProtoMessage() {}
+
+func (x *ListCorrectionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCorrectionsResponse.ProtoReflect.Descriptor instead.
+func (*ListCorrectionsResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListCorrectionsResponse) GetCorrectedBy() map[uint64]uint64 {
+	if x != nil {
+		return x.CorrectedBy
+	}
+	return nil
+}
+
+func (x *ListCorrectionsResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+type FindPeopleRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// At most 256. A name is like a text if it differs only in letter case, accents, separators,
+	// the order of its words, or a slip of a letter or two. Its digits must be the same.
+	Texts []string `protobuf:"bytes,2,rep,name=texts,proto3" json:"texts,omitempty"`
+	// Also lists the names that hold a text.
+	Containing    bool `protobuf:"varint,3,opt,name=containing,proto3" json:"containing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindPeopleRequest) Reset() {
+	*x = FindPeopleRequest{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindPeopleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindPeopleRequest) ProtoMessage() {}
+
+func (x *FindPeopleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindPeopleRequest.ProtoReflect.Descriptor instead.
+func (*FindPeopleRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *FindPeopleRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *FindPeopleRequest) GetTexts() []string {
+	if x != nil {
+		return x.Texts
+	}
+	return nil
+}
+
+func (x *FindPeopleRequest) GetContaining() bool {
+	if x != nil {
+		return x.Containing
+	}
+	return false
+}
+
+type FindPeopleResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The closest 50, each with its retained facts. `subject` is set for one that has the spelling of a text.
+	People []*Total `protobuf:"bytes,1,rep,name=people,proto3" json:"people,omitempty"`
+	// Whether more names match.
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// The names that cannot be read, of which any may match.
+	Unread        uint64 `protobuf:"varint,3,opt,name=unread,proto3" json:"unread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindPeopleResponse) Reset() {
+	*x = FindPeopleResponse{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindPeopleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindPeopleResponse) ProtoMessage() {}
+
+func (x *FindPeopleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindPeopleResponse.ProtoReflect.Descriptor instead.
+func (*FindPeopleResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *FindPeopleResponse) GetPeople() []*Total {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
+func (x *FindPeopleResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *FindPeopleResponse) GetUnread() uint64 {
+	if x != nil {
+		return x.Unread
+	}
+	return 0
+}
+
+// A fact's date is its valid-from time, or else its recorded time.
+type GetPersonRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Her names, at most 256.
+	Subjects []string `protobuf:"bytes,2,rep,name=subjects,proto3" json:"subjects,omitempty"`
+	// These three choose the facts to page through: of a type, with a date in a period, and also about someone else.
+	Type   string  `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	Dated  *Period `protobuf:"bytes,4,opt,name=dated,proto3" json:"dated,omitempty"`
+	Shared bool    `protobuf:"varint,5,opt,name=shared,proto3" json:"shared,omitempty"`
+	// The page has the facts next older than the one at this seq; with 0, the newest.
+	Beyond uint64 `protobuf:"varint,6,opt,name=beyond,proto3" json:"beyond,omitempty"`
+	// Turns that round: the facts next newer, or with 0 the oldest.
+	Newer bool `protobuf:"varint,7,opt,name=newer,proto3" json:"newer,omitempty"`
+	// 25 by default, and at most.
+	Limit uint32 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The origin that `beyond` came with.
+	Origin        string `protobuf:"bytes,9,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPersonRequest) Reset() {
+	*x = GetPersonRequest{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPersonRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPersonRequest) ProtoMessage() {}
+
+func (x *GetPersonRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPersonRequest.ProtoReflect.Descriptor instead.
+func (*GetPersonRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetPersonRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *GetPersonRequest) GetSubjects() []string {
+	if x != nil {
+		return x.Subjects
+	}
+	return nil
+}
+
+func (x *GetPersonRequest) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *GetPersonRequest) GetDated() *Period {
+	if x != nil {
+		return x.Dated
+	}
+	return nil
+}
+
+func (x *GetPersonRequest) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *GetPersonRequest) GetBeyond() uint64 {
+	if x != nil {
+		return x.Beyond
+	}
+	return 0
+}
+
+func (x *GetPersonRequest) GetNewer() bool {
+	if x != nil {
+		return x.Newer
+	}
+	return false
+}
+
+func (x *GetPersonRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *GetPersonRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+type GetPersonResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The names that were given, in that order, and those that differ from them only in letter case. Each has its retained facts.
+	Spellings      []*Total `protobuf:"bytes,1,rep,name=spellings,proto3" json:"spellings,omitempty"`
+	OtherSpellings []*Total `protobuf:"bytes,2,rep,name=other_spellings,json=otherSpellings,proto3" json:"other_spellings,omitempty"`
+	// All her facts; those that are wholly erased; and the retained ones that are also about someone else.
+	Facts  uint64 `protobuf:"varint,3,opt,name=facts,proto3" json:"facts,omitempty"`
+	Erased uint64 `protobuf:"varint,4,opt,name=erased,proto3" json:"erased,omitempty"`
+	Shared uint64 `protobuf:"varint,5,opt,name=shared,proto3" json:"shared,omitempty"`
+	// All her facts by type, the largest first and at most 1,000; and by the year of their date, in order.
+	Types []*Total `protobuf:"bytes,6,rep,name=types,proto3" json:"types,omitempty"`
+	Years []*Total `protobuf:"bytes,7,rep,name=years,proto3" json:"years,omitempty"`
+	// The holds on her names or facts, and the rules that keep any now. At most 1,000.
+	Blockers []*Blocker `protobuf:"bytes,8,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	// How many facts are chosen, and how many of those are newer than this page.
+	Matching uint64 `protobuf:"varint,9,opt,name=matching,proto3" json:"matching,omitempty"`
+	Skipped  uint64 `protobuf:"varint,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// Newest first, without content.
+	Entries []*Entry `protobuf:"bytes,11,rep,name=entries,proto3" json:"entries,omitempty"`
+	// The entries that may be hers and cannot be read, which are in no count; and the first 1,000 of them.
+	Damaged     uint64   `protobuf:"varint,12,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	DamagedSeqs []uint64 `protobuf:"varint,13,rep,packed,name=damaged_seqs,json=damagedSeqs,proto3" json:"damaged_seqs,omitempty"`
+	// A name cannot be read, and may be hers.
+	Unsure        bool   `protobuf:"varint,14,opt,name=unsure,proto3" json:"unsure,omitempty"`
+	Origin        string `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPersonResponse) Reset() {
+	*x = GetPersonResponse{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPersonResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPersonResponse) ProtoMessage() {}
+
+func (x *GetPersonResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPersonResponse.ProtoReflect.Descriptor instead.
+func (*GetPersonResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *GetPersonResponse) GetSpellings() []*Total {
+	if x != nil {
+		return x.Spellings
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetOtherSpellings() []*Total {
+	if x != nil {
+		return x.OtherSpellings
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetFacts() uint64 {
+	if x != nil {
+		return x.Facts
+	}
+	return 0
+}
+
+func (x *GetPersonResponse) GetErased() uint64 {
+	if x != nil {
+		return x.Erased
+	}
+	return 0
+}
+
+func (x *GetPersonResponse) GetShared() uint64 {
+	if x != nil {
+		return x.Shared
+	}
+	return 0
+}
+
+func (x *GetPersonResponse) GetTypes() []*Total {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetYears() []*Total {
+	if x != nil {
+		return x.Years
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetBlockers() []*Blocker {
+	if x != nil {
+		return x.Blockers
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetMatching() uint64 {
+	if x != nil {
+		return x.Matching
+	}
+	return 0
+}
+
+func (x *GetPersonResponse) GetSkipped() uint64 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+func (x *GetPersonResponse) GetEntries() []*Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetDamaged() uint64 {
+	if x != nil {
+		return x.Damaged
+	}
+	return 0
+}
+
+func (x *GetPersonResponse) GetDamagedSeqs() []uint64 {
+	if x != nil {
+		return x.DamagedSeqs
+	}
+	return nil
+}
+
+func (x *GetPersonResponse) GetUnsure() bool {
+	if x != nil {
+		return x.Unsure
+	}
+	return false
+}
+
+func (x *GetPersonResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+type ExplainEntryRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Seq    uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The origin that `seq` came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainEntryRequest) Reset() {
+	*x = ExplainEntryRequest{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainEntryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainEntryRequest) ProtoMessage() {}
+
+func (x *ExplainEntryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainEntryRequest.ProtoReflect.Descriptor instead.
+func (*ExplainEntryRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ExplainEntryRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ExplainEntryRequest) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *ExplainEntryRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+type ExplainEntryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of a retained fact: the holds and rules that keep it now. At most 1,000.
+	Protections []*Protection `protobuf:"bytes,1,rep,name=protections,proto3" json:"protections,omitempty"`
+	// Of a record. A request's reason is left out, since it is among its sealed words.
+	Decision *Decision `protobuf:"bytes,2,opt,name=decision,proto3" json:"decision,omitempty"`
+	// What ended it: the release of a hold, the next rule or the removal, the approval or rejection of a request.
+	Ended *Decision `protobuf:"bytes,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Of a hold; and the retained facts that it covers, while it is in force.
+	Hold   *Hold  `protobuf:"bytes,4,opt,name=hold,proto3" json:"hold,omitempty"`
+	Covers uint64 `protobuf:"varint,5,opt,name=covers,proto3" json:"covers,omitempty"`
+	// Of a rule in force.
+	Effect        *RetentionEffect `protobuf:"bytes,6,opt,name=effect,proto3" json:"effect,omitempty"`
+	Origin        string           `protobuf:"bytes,7,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainEntryResponse) Reset() {
+	*x = ExplainEntryResponse{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainEntryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainEntryResponse) ProtoMessage() {}
+
+func (x *ExplainEntryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainEntryResponse.ProtoReflect.Descriptor instead.
+func (*ExplainEntryResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ExplainEntryResponse) GetProtections() []*Protection {
+	if x != nil {
+		return x.Protections
+	}
+	return nil
+}
+
+func (x *ExplainEntryResponse) GetDecision() *Decision {
+	if x != nil {
+		return x.Decision
+	}
+	return nil
+}
+
+func (x *ExplainEntryResponse) GetEnded() *Decision {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+func (x *ExplainEntryResponse) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+func (x *ExplainEntryResponse) GetCovers() uint64 {
+	if x != nil {
+		return x.Covers
+	}
+	return 0
+}
+
+func (x *ExplainEntryResponse) GetEffect() *RetentionEffect {
+	if x != nil {
+		return x.Effect
+	}
+	return nil
+}
+
+func (x *ExplainEntryResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+type Protection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	// "hold" or "retention".
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// When a rule's period ends. Absent for a hold, and while the period has not begun.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Protection) Reset() {
+	*x = Protection{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Protection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Protection) ProtoMessage() {}
+
+func (x *Protection) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Protection.ProtoReflect.Descriptor instead.
+func (*Protection) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Protection) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Protection) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Protection) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+// A record, with who made it and why.
+type Decision struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Kind          string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	DecidedAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=decided_at,json=decidedAt,proto3" json:"decided_at,omitempty"`
+	DecidedBy     *v1.Principal          `protobuf:"bytes,4,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	ApprovedBy    *v1.Principal          `protobuf:"bytes,5,opt,name=approved_by,json=approvedBy,proto3" json:"approved_by,omitempty"`
+	Reason        *Reason                `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Decision) Reset() {
+	*x = Decision{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Decision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Decision) ProtoMessage() {}
+
+func (x *Decision) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Decision.ProtoReflect.Descriptor instead.
+func (*Decision) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Decision) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Decision) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Decision) GetDecidedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DecidedAt
+	}
+	return nil
+}
+
+func (x *Decision) GetDecidedBy() *v1.Principal {
+	if x != nil {
+		return x.DecidedBy
+	}
+	return nil
+}
+
+func (x *Decision) GetApprovedBy() *v1.Principal {
+	if x != nil {
+		return x.ApprovedBy
+	}
+	return nil
+}
+
+func (x *Decision) GetReason() *Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return nil
+}
+
+type ListReleasedHoldsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Starts with the releases below this seq; 0 starts with the newest.
+	Before uint64 `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
+	// The origin that `before` came with.
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListReleasedHoldsRequest) Reset() {
+	*x = ListReleasedHoldsRequest{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListReleasedHoldsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListReleasedHoldsRequest) ProtoMessage() {}
+
+func (x *ListReleasedHoldsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListReleasedHoldsRequest.ProtoReflect.Descriptor instead.
+func (*ListReleasedHoldsRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ListReleasedHoldsRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ListReleasedHoldsRequest) GetBefore() uint64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
+func (x *ListReleasedHoldsRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+type ListReleasedHoldsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 25.
+	Holds []*ReleasedHold `protobuf:"bytes,1,rep,name=holds,proto3" json:"holds,omitempty"`
+	// The `before` of the next page; 0 after the last.
+	Next          uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	Origin        string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListReleasedHoldsResponse) Reset() {
+	*x = ListReleasedHoldsResponse{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListReleasedHoldsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListReleasedHoldsResponse) ProtoMessage() {}
+
+func (x *ListReleasedHoldsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListReleasedHoldsResponse.ProtoReflect.Descriptor instead.
+func (*ListReleasedHoldsResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ListReleasedHoldsResponse) GetHolds() []*ReleasedHold {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+func (x *ListReleasedHoldsResponse) GetNext() uint64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
+func (x *ListReleasedHoldsResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+type ReleasedHold struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With the names that it was placed on. One that was erased since has no text.
+	Hold          *Hold     `protobuf:"bytes,1,opt,name=hold,proto3" json:"hold,omitempty"`
+	Release       *Decision `protobuf:"bytes,2,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleasedHold) Reset() {
+	*x = ReleasedHold{}
+	mi := &file_lacuna_v1_console_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleasedHold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleasedHold) ProtoMessage() {}
+
+func (x *ReleasedHold) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_v1_console_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleasedHold.ProtoReflect.Descriptor instead.
+func (*ReleasedHold) Descriptor() ([]byte, []int) {
+	return file_lacuna_v1_console_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ReleasedHold) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+func (x *ReleasedHold) GetRelease() *Decision {
+	if x != nil {
+		return x.Release
+	}
+	return nil
+}
+
 type GetActivityResponse_Period struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Start *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
@@ -465,7 +1556,7 @@ type GetActivityResponse_Period struct {
 
 func (x *GetActivityResponse_Period) Reset() {
 	*x = GetActivityResponse_Period{}
-	mi := &file_lacuna_v1_console_proto_msgTypes[8]
+	mi := &file_lacuna_v1_console_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +1568,7 @@ func (x *GetActivityResponse_Period) String() string {
 func (*GetActivityResponse_Period) ProtoMessage() {}
 
 func (x *GetActivityResponse_Period) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_v1_console_proto_msgTypes[8]
+	mi := &file_lacuna_v1_console_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +1609,7 @@ var File_lacuna_v1_console_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_console_proto_rawDesc = "" +
 	"\n" +
-	"\x17lacuna/v1/console.proto\x12\tlacuna.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1alacuna/v1/compliance.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"1\n" +
+	"\x17lacuna/v1/console.proto\x12\tlacuna.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x1alacuna/v1/compliance.proto\x1a\x14lacuna/v1/keys.proto\x1a\x16lacuna/v1/ledger.proto\x1a\x15lacuna/v1/roles.proto\"1\n" +
 	"\x17CreateSignInLinkRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"g\n" +
 	"\x18CreateSignInLinkResponse\x12\x10\n" +
@@ -550,12 +1641,108 @@ const file_lacuna_v1_console_proto_rawDesc = "" +
 	"\x04owed\x18\x06 \x01(\bR\x04owed\x12 \n" +
 	"\vunconfirmed\x18\a \x01(\bR\vunconfirmed\"R\n" +
 	"\x1bListErasureOutlinesResponse\x123\n" +
-	"\x04page\x18\x01 \x01(\v2\x1f.lacuna.v1.ListErasuresResponseR\x04page2\x94\x03\n" +
+	"\x04page\x18\x01 \x01(\v2\x1f.lacuna.v1.ListErasuresResponseR\x04page\".\n" +
+	"\x14GetKeyOutlineRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"P\n" +
+	"\x15GetKeyOutlineResponse\x127\n" +
+	"\x06status\x18\x01 \x01(\v2\x1f.lacuna.v1.GetKeyStatusResponseR\x06status\"^\n" +
+	"\x16ListCorrectionsRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05facts\x18\x02 \x03(\x04R\x05facts\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"\xc9\x01\n" +
+	"\x17ListCorrectionsResponse\x12V\n" +
+	"\fcorrected_by\x18\x01 \x03(\v23.lacuna.v1.ListCorrectionsResponse.CorrectedByEntryR\vcorrectedBy\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\x1a>\n" +
+	"\x10CorrectedByEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"a\n" +
+	"\x11FindPeopleRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05texts\x18\x02 \x03(\tR\x05texts\x12\x1e\n" +
+	"\n" +
+	"containing\x18\x03 \x01(\bR\n" +
+	"containing\"j\n" +
+	"\x12FindPeopleResponse\x12(\n" +
+	"\x06people\x18\x01 \x03(\v2\x10.lacuna.v1.TotalR\x06people\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12\x16\n" +
+	"\x06unread\x18\x03 \x01(\x04R\x06unread\"\xf7\x01\n" +
+	"\x10GetPersonRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1a\n" +
+	"\bsubjects\x18\x02 \x03(\tR\bsubjects\x12\x12\n" +
+	"\x04type\x18\x03 \x01(\tR\x04type\x12'\n" +
+	"\x05dated\x18\x04 \x01(\v2\x11.lacuna.v1.PeriodR\x05dated\x12\x16\n" +
+	"\x06shared\x18\x05 \x01(\bR\x06shared\x12\x16\n" +
+	"\x06beyond\x18\x06 \x01(\x04R\x06beyond\x12\x14\n" +
+	"\x05newer\x18\a \x01(\bR\x05newer\x12\x14\n" +
+	"\x05limit\x18\b \x01(\rR\x05limit\x12\x16\n" +
+	"\x06origin\x18\t \x01(\tR\x06origin\"\x93\x04\n" +
+	"\x11GetPersonResponse\x12.\n" +
+	"\tspellings\x18\x01 \x03(\v2\x10.lacuna.v1.TotalR\tspellings\x129\n" +
+	"\x0fother_spellings\x18\x02 \x03(\v2\x10.lacuna.v1.TotalR\x0eotherSpellings\x12\x14\n" +
+	"\x05facts\x18\x03 \x01(\x04R\x05facts\x12\x16\n" +
+	"\x06erased\x18\x04 \x01(\x04R\x06erased\x12\x16\n" +
+	"\x06shared\x18\x05 \x01(\x04R\x06shared\x12&\n" +
+	"\x05types\x18\x06 \x03(\v2\x10.lacuna.v1.TotalR\x05types\x12&\n" +
+	"\x05years\x18\a \x03(\v2\x10.lacuna.v1.TotalR\x05years\x12.\n" +
+	"\bblockers\x18\b \x03(\v2\x12.lacuna.v1.BlockerR\bblockers\x12\x1a\n" +
+	"\bmatching\x18\t \x01(\x04R\bmatching\x12\x18\n" +
+	"\askipped\x18\n" +
+	" \x01(\x04R\askipped\x12*\n" +
+	"\aentries\x18\v \x03(\v2\x10.lacuna.v1.EntryR\aentries\x12\x18\n" +
+	"\adamaged\x18\f \x01(\x04R\adamaged\x12!\n" +
+	"\fdamaged_seqs\x18\r \x03(\x04R\vdamagedSeqs\x12\x16\n" +
+	"\x06unsure\x18\x0e \x01(\bR\x06unsure\x12\x16\n" +
+	"\x06origin\x18\x0f \x01(\tR\x06origin\"W\n" +
+	"\x13ExplainEntryRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"\xb4\x02\n" +
+	"\x14ExplainEntryResponse\x127\n" +
+	"\vprotections\x18\x01 \x03(\v2\x15.lacuna.v1.ProtectionR\vprotections\x12/\n" +
+	"\bdecision\x18\x02 \x01(\v2\x13.lacuna.v1.DecisionR\bdecision\x12)\n" +
+	"\x05ended\x18\x03 \x01(\v2\x13.lacuna.v1.DecisionR\x05ended\x12#\n" +
+	"\x04hold\x18\x04 \x01(\v2\x0f.lacuna.v1.HoldR\x04hold\x12\x16\n" +
+	"\x06covers\x18\x05 \x01(\x04R\x06covers\x122\n" +
+	"\x06effect\x18\x06 \x01(\v2\x1a.lacuna.v1.RetentionEffectR\x06effect\x12\x16\n" +
+	"\x06origin\x18\a \x01(\tR\x06origin\"d\n" +
+	"\n" +
+	"Protection\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x120\n" +
+	"\x05until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x8e\x02\n" +
+	"\bDecision\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x129\n" +
+	"\n" +
+	"decided_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tdecidedAt\x129\n" +
+	"\n" +
+	"decided_by\x18\x04 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\tdecidedBy\x12;\n" +
+	"\vapproved_by\x18\x05 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\n" +
+	"approvedBy\x12)\n" +
+	"\x06reason\x18\x06 \x01(\v2\x11.lacuna.v1.ReasonR\x06reason\"b\n" +
+	"\x18ListReleasedHoldsRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
+	"\x06before\x18\x02 \x01(\x04R\x06before\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"v\n" +
+	"\x19ListReleasedHoldsResponse\x12-\n" +
+	"\x05holds\x18\x01 \x03(\v2\x17.lacuna.v1.ReleasedHoldR\x05holds\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\"b\n" +
+	"\fReleasedHold\x12#\n" +
+	"\x04hold\x18\x01 \x01(\v2\x0f.lacuna.v1.HoldR\x04hold\x12-\n" +
+	"\arelease\x18\x02 \x01(\v2\x13.lacuna.v1.DecisionR\arelease2\xb5\a\n" +
 	"\x0eConsoleService\x12d\n" +
 	"\x10CreateSignInLink\x12\".lacuna.v1.CreateSignInLinkRequest\x1a#.lacuna.v1.CreateSignInLinkResponse\"\a\x9a\x84\x1c\x03\x02\x03\x04\x12U\n" +
 	"\vGetActivity\x12\x1d.lacuna.v1.GetActivityRequest\x1a\x1e.lacuna.v1.GetActivityResponse\"\a\x9a\x84\x1c\x03\x02\x03\x04\x12X\n" +
 	"\fReadOutlines\x12\x1e.lacuna.v1.ReadOutlinesRequest\x1a\x1f.lacuna.v1.ReadOutlinesResponse\"\x05\x9a\x84\x1c\x01\x030\x01\x12k\n" +
-	"\x13ListErasureOutlines\x12%.lacuna.v1.ListErasureOutlinesRequest\x1a&.lacuna.v1.ListErasureOutlinesResponse\"\x05\x9a\x84\x1c\x01\x03B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
+	"\x13ListErasureOutlines\x12%.lacuna.v1.ListErasureOutlinesRequest\x1a&.lacuna.v1.ListErasureOutlinesResponse\"\x05\x9a\x84\x1c\x01\x03\x12Z\n" +
+	"\rGetKeyOutline\x12\x1f.lacuna.v1.GetKeyOutlineRequest\x1a .lacuna.v1.GetKeyOutlineResponse\"\x06\x9a\x84\x1c\x02\x03\x04\x12a\n" +
+	"\x0fListCorrections\x12!.lacuna.v1.ListCorrectionsRequest\x1a\".lacuna.v1.ListCorrectionsResponse\"\a\x9a\x84\x1c\x03\x02\x03\x04\x12Q\n" +
+	"\n" +
+	"FindPeople\x12\x1c.lacuna.v1.FindPeopleRequest\x1a\x1d.lacuna.v1.FindPeopleResponse\"\x06\x9a\x84\x1c\x02\x02\x04\x12N\n" +
+	"\tGetPerson\x12\x1b.lacuna.v1.GetPersonRequest\x1a\x1c.lacuna.v1.GetPersonResponse\"\x06\x9a\x84\x1c\x02\x02\x04\x12V\n" +
+	"\fExplainEntry\x12\x1e.lacuna.v1.ExplainEntryRequest\x1a\x1f.lacuna.v1.ExplainEntryResponse\"\x05\x9a\x84\x1c\x01\x04\x12e\n" +
+	"\x11ListReleasedHolds\x12#.lacuna.v1.ListReleasedHoldsRequest\x1a$.lacuna.v1.ListReleasedHoldsResponse\"\x05\x9a\x84\x1c\x01\x04B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
 	file_lacuna_v1_console_proto_rawDescOnce sync.Once
@@ -569,7 +1756,7 @@ func file_lacuna_v1_console_proto_rawDescGZIP() []byte {
 	return file_lacuna_v1_console_proto_rawDescData
 }
 
-var file_lacuna_v1_console_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_lacuna_v1_console_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_lacuna_v1_console_proto_goTypes = []any{
 	(*CreateSignInLinkRequest)(nil),     // 0: lacuna.v1.CreateSignInLinkRequest
 	(*CreateSignInLinkResponse)(nil),    // 1: lacuna.v1.CreateSignInLinkResponse
@@ -579,34 +1766,94 @@ var file_lacuna_v1_console_proto_goTypes = []any{
 	(*ReadOutlinesResponse)(nil),        // 5: lacuna.v1.ReadOutlinesResponse
 	(*ListErasureOutlinesRequest)(nil),  // 6: lacuna.v1.ListErasureOutlinesRequest
 	(*ListErasureOutlinesResponse)(nil), // 7: lacuna.v1.ListErasureOutlinesResponse
-	(*GetActivityResponse_Period)(nil),  // 8: lacuna.v1.GetActivityResponse.Period
-	(*timestamppb.Timestamp)(nil),       // 9: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),         // 10: google.protobuf.Duration
-	(*ReadRequest)(nil),                 // 11: lacuna.v1.ReadRequest
-	(*ReadResponse)(nil),                // 12: lacuna.v1.ReadResponse
-	(*ListErasuresResponse)(nil),        // 13: lacuna.v1.ListErasuresResponse
+	(*GetKeyOutlineRequest)(nil),        // 8: lacuna.v1.GetKeyOutlineRequest
+	(*GetKeyOutlineResponse)(nil),       // 9: lacuna.v1.GetKeyOutlineResponse
+	(*ListCorrectionsRequest)(nil),      // 10: lacuna.v1.ListCorrectionsRequest
+	(*ListCorrectionsResponse)(nil),     // 11: lacuna.v1.ListCorrectionsResponse
+	(*FindPeopleRequest)(nil),           // 12: lacuna.v1.FindPeopleRequest
+	(*FindPeopleResponse)(nil),          // 13: lacuna.v1.FindPeopleResponse
+	(*GetPersonRequest)(nil),            // 14: lacuna.v1.GetPersonRequest
+	(*GetPersonResponse)(nil),           // 15: lacuna.v1.GetPersonResponse
+	(*ExplainEntryRequest)(nil),         // 16: lacuna.v1.ExplainEntryRequest
+	(*ExplainEntryResponse)(nil),        // 17: lacuna.v1.ExplainEntryResponse
+	(*Protection)(nil),                  // 18: lacuna.v1.Protection
+	(*Decision)(nil),                    // 19: lacuna.v1.Decision
+	(*ListReleasedHoldsRequest)(nil),    // 20: lacuna.v1.ListReleasedHoldsRequest
+	(*ListReleasedHoldsResponse)(nil),   // 21: lacuna.v1.ListReleasedHoldsResponse
+	(*ReleasedHold)(nil),                // 22: lacuna.v1.ReleasedHold
+	(*GetActivityResponse_Period)(nil),  // 23: lacuna.v1.GetActivityResponse.Period
+	nil,                                 // 24: lacuna.v1.ListCorrectionsResponse.CorrectedByEntry
+	(*timestamppb.Timestamp)(nil),       // 25: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),         // 26: google.protobuf.Duration
+	(*ReadRequest)(nil),                 // 27: lacuna.v1.ReadRequest
+	(*ReadResponse)(nil),                // 28: lacuna.v1.ReadResponse
+	(*ListErasuresResponse)(nil),        // 29: lacuna.v1.ListErasuresResponse
+	(*GetKeyStatusResponse)(nil),        // 30: lacuna.v1.GetKeyStatusResponse
+	(*Total)(nil),                       // 31: lacuna.v1.Total
+	(*Period)(nil),                      // 32: lacuna.v1.Period
+	(*Blocker)(nil),                     // 33: lacuna.v1.Blocker
+	(*Entry)(nil),                       // 34: lacuna.v1.Entry
+	(*Hold)(nil),                        // 35: lacuna.v1.Hold
+	(*RetentionEffect)(nil),             // 36: lacuna.v1.RetentionEffect
+	(*v1.Principal)(nil),                // 37: lacuna.entry.v1.Principal
+	(*Reason)(nil),                      // 38: lacuna.v1.Reason
 }
 var file_lacuna_v1_console_proto_depIdxs = []int32{
-	9,  // 0: lacuna.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
-	10, // 1: lacuna.v1.GetActivityResponse.step:type_name -> google.protobuf.Duration
-	8,  // 2: lacuna.v1.GetActivityResponse.periods:type_name -> lacuna.v1.GetActivityResponse.Period
-	11, // 3: lacuna.v1.ReadOutlinesRequest.read:type_name -> lacuna.v1.ReadRequest
-	12, // 4: lacuna.v1.ReadOutlinesResponse.page:type_name -> lacuna.v1.ReadResponse
-	13, // 5: lacuna.v1.ListErasureOutlinesResponse.page:type_name -> lacuna.v1.ListErasuresResponse
-	9,  // 6: lacuna.v1.GetActivityResponse.Period.start:type_name -> google.protobuf.Timestamp
-	0,  // 7: lacuna.v1.ConsoleService.CreateSignInLink:input_type -> lacuna.v1.CreateSignInLinkRequest
-	2,  // 8: lacuna.v1.ConsoleService.GetActivity:input_type -> lacuna.v1.GetActivityRequest
-	4,  // 9: lacuna.v1.ConsoleService.ReadOutlines:input_type -> lacuna.v1.ReadOutlinesRequest
-	6,  // 10: lacuna.v1.ConsoleService.ListErasureOutlines:input_type -> lacuna.v1.ListErasureOutlinesRequest
-	1,  // 11: lacuna.v1.ConsoleService.CreateSignInLink:output_type -> lacuna.v1.CreateSignInLinkResponse
-	3,  // 12: lacuna.v1.ConsoleService.GetActivity:output_type -> lacuna.v1.GetActivityResponse
-	5,  // 13: lacuna.v1.ConsoleService.ReadOutlines:output_type -> lacuna.v1.ReadOutlinesResponse
-	7,  // 14: lacuna.v1.ConsoleService.ListErasureOutlines:output_type -> lacuna.v1.ListErasureOutlinesResponse
-	11, // [11:15] is the sub-list for method output_type
-	7,  // [7:11] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	25, // 0: lacuna.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 1: lacuna.v1.GetActivityResponse.step:type_name -> google.protobuf.Duration
+	23, // 2: lacuna.v1.GetActivityResponse.periods:type_name -> lacuna.v1.GetActivityResponse.Period
+	27, // 3: lacuna.v1.ReadOutlinesRequest.read:type_name -> lacuna.v1.ReadRequest
+	28, // 4: lacuna.v1.ReadOutlinesResponse.page:type_name -> lacuna.v1.ReadResponse
+	29, // 5: lacuna.v1.ListErasureOutlinesResponse.page:type_name -> lacuna.v1.ListErasuresResponse
+	30, // 6: lacuna.v1.GetKeyOutlineResponse.status:type_name -> lacuna.v1.GetKeyStatusResponse
+	24, // 7: lacuna.v1.ListCorrectionsResponse.corrected_by:type_name -> lacuna.v1.ListCorrectionsResponse.CorrectedByEntry
+	31, // 8: lacuna.v1.FindPeopleResponse.people:type_name -> lacuna.v1.Total
+	32, // 9: lacuna.v1.GetPersonRequest.dated:type_name -> lacuna.v1.Period
+	31, // 10: lacuna.v1.GetPersonResponse.spellings:type_name -> lacuna.v1.Total
+	31, // 11: lacuna.v1.GetPersonResponse.other_spellings:type_name -> lacuna.v1.Total
+	31, // 12: lacuna.v1.GetPersonResponse.types:type_name -> lacuna.v1.Total
+	31, // 13: lacuna.v1.GetPersonResponse.years:type_name -> lacuna.v1.Total
+	33, // 14: lacuna.v1.GetPersonResponse.blockers:type_name -> lacuna.v1.Blocker
+	34, // 15: lacuna.v1.GetPersonResponse.entries:type_name -> lacuna.v1.Entry
+	18, // 16: lacuna.v1.ExplainEntryResponse.protections:type_name -> lacuna.v1.Protection
+	19, // 17: lacuna.v1.ExplainEntryResponse.decision:type_name -> lacuna.v1.Decision
+	19, // 18: lacuna.v1.ExplainEntryResponse.ended:type_name -> lacuna.v1.Decision
+	35, // 19: lacuna.v1.ExplainEntryResponse.hold:type_name -> lacuna.v1.Hold
+	36, // 20: lacuna.v1.ExplainEntryResponse.effect:type_name -> lacuna.v1.RetentionEffect
+	25, // 21: lacuna.v1.Protection.until:type_name -> google.protobuf.Timestamp
+	25, // 22: lacuna.v1.Decision.decided_at:type_name -> google.protobuf.Timestamp
+	37, // 23: lacuna.v1.Decision.decided_by:type_name -> lacuna.entry.v1.Principal
+	37, // 24: lacuna.v1.Decision.approved_by:type_name -> lacuna.entry.v1.Principal
+	38, // 25: lacuna.v1.Decision.reason:type_name -> lacuna.v1.Reason
+	22, // 26: lacuna.v1.ListReleasedHoldsResponse.holds:type_name -> lacuna.v1.ReleasedHold
+	35, // 27: lacuna.v1.ReleasedHold.hold:type_name -> lacuna.v1.Hold
+	19, // 28: lacuna.v1.ReleasedHold.release:type_name -> lacuna.v1.Decision
+	25, // 29: lacuna.v1.GetActivityResponse.Period.start:type_name -> google.protobuf.Timestamp
+	0,  // 30: lacuna.v1.ConsoleService.CreateSignInLink:input_type -> lacuna.v1.CreateSignInLinkRequest
+	2,  // 31: lacuna.v1.ConsoleService.GetActivity:input_type -> lacuna.v1.GetActivityRequest
+	4,  // 32: lacuna.v1.ConsoleService.ReadOutlines:input_type -> lacuna.v1.ReadOutlinesRequest
+	6,  // 33: lacuna.v1.ConsoleService.ListErasureOutlines:input_type -> lacuna.v1.ListErasureOutlinesRequest
+	8,  // 34: lacuna.v1.ConsoleService.GetKeyOutline:input_type -> lacuna.v1.GetKeyOutlineRequest
+	10, // 35: lacuna.v1.ConsoleService.ListCorrections:input_type -> lacuna.v1.ListCorrectionsRequest
+	12, // 36: lacuna.v1.ConsoleService.FindPeople:input_type -> lacuna.v1.FindPeopleRequest
+	14, // 37: lacuna.v1.ConsoleService.GetPerson:input_type -> lacuna.v1.GetPersonRequest
+	16, // 38: lacuna.v1.ConsoleService.ExplainEntry:input_type -> lacuna.v1.ExplainEntryRequest
+	20, // 39: lacuna.v1.ConsoleService.ListReleasedHolds:input_type -> lacuna.v1.ListReleasedHoldsRequest
+	1,  // 40: lacuna.v1.ConsoleService.CreateSignInLink:output_type -> lacuna.v1.CreateSignInLinkResponse
+	3,  // 41: lacuna.v1.ConsoleService.GetActivity:output_type -> lacuna.v1.GetActivityResponse
+	5,  // 42: lacuna.v1.ConsoleService.ReadOutlines:output_type -> lacuna.v1.ReadOutlinesResponse
+	7,  // 43: lacuna.v1.ConsoleService.ListErasureOutlines:output_type -> lacuna.v1.ListErasureOutlinesResponse
+	9,  // 44: lacuna.v1.ConsoleService.GetKeyOutline:output_type -> lacuna.v1.GetKeyOutlineResponse
+	11, // 45: lacuna.v1.ConsoleService.ListCorrections:output_type -> lacuna.v1.ListCorrectionsResponse
+	13, // 46: lacuna.v1.ConsoleService.FindPeople:output_type -> lacuna.v1.FindPeopleResponse
+	15, // 47: lacuna.v1.ConsoleService.GetPerson:output_type -> lacuna.v1.GetPersonResponse
+	17, // 48: lacuna.v1.ConsoleService.ExplainEntry:output_type -> lacuna.v1.ExplainEntryResponse
+	21, // 49: lacuna.v1.ConsoleService.ListReleasedHolds:output_type -> lacuna.v1.ListReleasedHoldsResponse
+	40, // [40:50] is the sub-list for method output_type
+	30, // [30:40] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_v1_console_proto_init() }
@@ -615,6 +1862,7 @@ func file_lacuna_v1_console_proto_init() {
 		return
 	}
 	file_lacuna_v1_compliance_proto_init()
+	file_lacuna_v1_keys_proto_init()
 	file_lacuna_v1_ledger_proto_init()
 	file_lacuna_v1_roles_proto_init()
 	type x struct{}
@@ -623,7 +1871,7 @@ func file_lacuna_v1_console_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_v1_console_proto_rawDesc), len(file_lacuna_v1_console_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,13 +23,19 @@ const (
 	ConsoleService_GetActivity_FullMethodName         = "/lacuna.v1.ConsoleService/GetActivity"
 	ConsoleService_ReadOutlines_FullMethodName        = "/lacuna.v1.ConsoleService/ReadOutlines"
 	ConsoleService_ListErasureOutlines_FullMethodName = "/lacuna.v1.ConsoleService/ListErasureOutlines"
+	ConsoleService_GetKeyOutline_FullMethodName       = "/lacuna.v1.ConsoleService/GetKeyOutline"
+	ConsoleService_ListCorrections_FullMethodName     = "/lacuna.v1.ConsoleService/ListCorrections"
+	ConsoleService_FindPeople_FullMethodName          = "/lacuna.v1.ConsoleService/FindPeople"
+	ConsoleService_GetPerson_FullMethodName           = "/lacuna.v1.ConsoleService/GetPerson"
+	ConsoleService_ExplainEntry_FullMethodName        = "/lacuna.v1.ConsoleService/ExplainEntry"
+	ConsoleService_ListReleasedHolds_FullMethodName   = "/lacuna.v1.ConsoleService/ListReleasedHolds"
 )
 
 // ConsoleServiceClient is the client API for ConsoleService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// For the web console, and pages like it. No method returns content, a name, a reason or a salt.
+// For the web console, and pages like it. No method returns content or a salt, and none that an auditor may call a person's name or a reason.
 type ConsoleServiceClient interface {
 	// Makes a link that signs one browser in with the caller's token.
 	CreateSignInLink(ctx context.Context, in *CreateSignInLinkRequest, opts ...grpc.CallOption) (*CreateSignInLinkResponse, error)
@@ -39,6 +45,18 @@ type ConsoleServiceClient interface {
 	ReadOutlines(ctx context.Context, in *ReadOutlinesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadOutlinesResponse], error)
 	// ComplianceService.ListErasures for auditors: erasures without their reasons.
 	ListErasureOutlines(ctx context.Context, in *ListErasureOutlinesRequest, opts ...grpc.CallOption) (*ListErasureOutlinesResponse, error)
+	// AdminService.GetKeyStatus without the root's home, the warnings and the troubles.
+	GetKeyOutline(ctx context.Context, in *GetKeyOutlineRequest, opts ...grpc.CallOption) (*GetKeyOutlineResponse, error)
+	// Says which of some facts have been corrected, and by which.
+	ListCorrections(ctx context.Context, in *ListCorrectionsRequest, opts ...grpc.CallOption) (*ListCorrectionsResponse, error)
+	// Lists the subjects whose names are like a text. It opens every name.
+	FindPeople(ctx context.Context, in *FindPeopleRequest, opts ...grpc.CallOption) (*FindPeopleResponse, error)
+	// Adds up the facts about a person, and returns a page of them by date. It reads all her entries.
+	GetPerson(ctx context.Context, in *GetPersonRequest, opts ...grpc.CallOption) (*GetPersonResponse, error)
+	// Returns what keeps a fact, or a record's reason and what has become of it.
+	ExplainEntry(ctx context.Context, in *ExplainEntryRequest, opts ...grpc.CallOption) (*ExplainEntryResponse, error)
+	// Returns a page of the holds that were released, the last release first.
+	ListReleasedHolds(ctx context.Context, in *ListReleasedHoldsRequest, opts ...grpc.CallOption) (*ListReleasedHoldsResponse, error)
 }
 
 type consoleServiceClient struct {
@@ -98,11 +116,71 @@ func (c *consoleServiceClient) ListErasureOutlines(ctx context.Context, in *List
 	return out, nil
 }
 
+func (c *consoleServiceClient) GetKeyOutline(ctx context.Context, in *GetKeyOutlineRequest, opts ...grpc.CallOption) (*GetKeyOutlineResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetKeyOutlineResponse)
+	err := c.cc.Invoke(ctx, ConsoleService_GetKeyOutline_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *consoleServiceClient) ListCorrections(ctx context.Context, in *ListCorrectionsRequest, opts ...grpc.CallOption) (*ListCorrectionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCorrectionsResponse)
+	err := c.cc.Invoke(ctx, ConsoleService_ListCorrections_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *consoleServiceClient) FindPeople(ctx context.Context, in *FindPeopleRequest, opts ...grpc.CallOption) (*FindPeopleResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindPeopleResponse)
+	err := c.cc.Invoke(ctx, ConsoleService_FindPeople_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *consoleServiceClient) GetPerson(ctx context.Context, in *GetPersonRequest, opts ...grpc.CallOption) (*GetPersonResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetPersonResponse)
+	err := c.cc.Invoke(ctx, ConsoleService_GetPerson_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *consoleServiceClient) ExplainEntry(ctx context.Context, in *ExplainEntryRequest, opts ...grpc.CallOption) (*ExplainEntryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExplainEntryResponse)
+	err := c.cc.Invoke(ctx, ConsoleService_ExplainEntry_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *consoleServiceClient) ListReleasedHolds(ctx context.Context, in *ListReleasedHoldsRequest, opts ...grpc.CallOption) (*ListReleasedHoldsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListReleasedHoldsResponse)
+	err := c.cc.Invoke(ctx, ConsoleService_ListReleasedHolds_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ConsoleServiceServer is the server API for ConsoleService service.
 // All implementations must embed UnimplementedConsoleServiceServer
 // for forward compatibility.
 //
-// For the web console, and pages like it. No method returns content, a name, a reason or a salt.
+// For the web console, and pages like it. No method returns content or a salt, and none that an auditor may call a person's name or a reason.
 type ConsoleServiceServer interface {
 	// Makes a link that signs one browser in with the caller's token.
 	CreateSignInLink(context.Context, *CreateSignInLinkRequest) (*CreateSignInLinkResponse, error)
@@ -112,6 +190,18 @@ type ConsoleServiceServer interface {
 	ReadOutlines(*ReadOutlinesRequest, grpc.ServerStreamingServer[ReadOutlinesResponse]) error
 	// ComplianceService.ListErasures for auditors: erasures without their reasons.
 	ListErasureOutlines(context.Context, *ListErasureOutlinesRequest) (*ListErasureOutlinesResponse, error)
+	// AdminService.GetKeyStatus without the root's home, the warnings and the troubles.
+	GetKeyOutline(context.Context, *GetKeyOutlineRequest) (*GetKeyOutlineResponse, error)
+	// Says which of some facts have been corrected, and by which.
+	ListCorrections(context.Context, *ListCorrectionsRequest) (*ListCorrectionsResponse, error)
+	// Lists the subjects whose names are like a text. It opens every name.
+	FindPeople(context.Context, *FindPeopleRequest) (*FindPeopleResponse, error)
+	// Adds up the facts about a person, and returns a page of them by date. It reads all her entries.
+	GetPerson(context.Context, *GetPersonRequest) (*GetPersonResponse, error)
+	// Returns what keeps a fact, or a record's reason and what has become of it.
+	ExplainEntry(context.Context, *ExplainEntryRequest) (*ExplainEntryResponse, error)
+	// Returns a page of the holds that were released, the last release first.
+	ListReleasedHolds(context.Context, *ListReleasedHoldsRequest) (*ListReleasedHoldsResponse, error)
 	mustEmbedUnimplementedConsoleServiceServer()
 }
 
@@ -133,6 +223,24 @@ func (UnimplementedConsoleServiceServer) ReadOutlines(*ReadOutlinesRequest, grpc
 }
 func (UnimplementedConsoleServiceServer) ListErasureOutlines(context.Context, *ListErasureOutlinesRequest) (*ListErasureOutlinesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListErasureOutlines not implemented")
+}
+func (UnimplementedConsoleServiceServer) GetKeyOutline(context.Context, *GetKeyOutlineRequest) (*GetKeyOutlineResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetKeyOutline not implemented")
+}
+func (UnimplementedConsoleServiceServer) ListCorrections(context.Context, *ListCorrectionsRequest) (*ListCorrectionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCorrections not implemented")
+}
+func (UnimplementedConsoleServiceServer) FindPeople(context.Context, *FindPeopleRequest) (*FindPeopleResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindPeople not implemented")
+}
+func (UnimplementedConsoleServiceServer) GetPerson(context.Context, *GetPersonRequest) (*GetPersonResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetPerson not implemented")
+}
+func (UnimplementedConsoleServiceServer) ExplainEntry(context.Context, *ExplainEntryRequest) (*ExplainEntryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExplainEntry not implemented")
+}
+func (UnimplementedConsoleServiceServer) ListReleasedHolds(context.Context, *ListReleasedHoldsRequest) (*ListReleasedHoldsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListReleasedHolds not implemented")
 }
 func (UnimplementedConsoleServiceServer) mustEmbedUnimplementedConsoleServiceServer() {}
 func (UnimplementedConsoleServiceServer) testEmbeddedByValue()                        {}
@@ -220,6 +328,114 @@ func _ConsoleService_ListErasureOutlines_Handler(srv interface{}, ctx context.Co
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ConsoleService_GetKeyOutline_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetKeyOutlineRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsoleServiceServer).GetKeyOutline(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsoleService_GetKeyOutline_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsoleServiceServer).GetKeyOutline(ctx, req.(*GetKeyOutlineRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConsoleService_ListCorrections_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCorrectionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsoleServiceServer).ListCorrections(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsoleService_ListCorrections_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsoleServiceServer).ListCorrections(ctx, req.(*ListCorrectionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConsoleService_FindPeople_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindPeopleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsoleServiceServer).FindPeople(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsoleService_FindPeople_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsoleServiceServer).FindPeople(ctx, req.(*FindPeopleRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConsoleService_GetPerson_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetPersonRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsoleServiceServer).GetPerson(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsoleService_GetPerson_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsoleServiceServer).GetPerson(ctx, req.(*GetPersonRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConsoleService_ExplainEntry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExplainEntryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsoleServiceServer).ExplainEntry(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsoleService_ExplainEntry_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsoleServiceServer).ExplainEntry(ctx, req.(*ExplainEntryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConsoleService_ListReleasedHolds_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListReleasedHoldsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsoleServiceServer).ListReleasedHolds(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsoleService_ListReleasedHolds_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsoleServiceServer).ListReleasedHolds(ctx, req.(*ListReleasedHoldsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ConsoleService_ServiceDesc is the grpc.ServiceDesc for ConsoleService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -238,6 +454,30 @@ var ConsoleService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListErasureOutlines",
 			Handler:    _ConsoleService_ListErasureOutlines_Handler,
+		},
+		{
+			MethodName: "GetKeyOutline",
+			Handler:    _ConsoleService_GetKeyOutline_Handler,
+		},
+		{
+			MethodName: "ListCorrections",
+			Handler:    _ConsoleService_ListCorrections_Handler,
+		},
+		{
+			MethodName: "FindPeople",
+			Handler:    _ConsoleService_FindPeople_Handler,
+		},
+		{
+			MethodName: "GetPerson",
+			Handler:    _ConsoleService_GetPerson_Handler,
+		},
+		{
+			MethodName: "ExplainEntry",
+			Handler:    _ConsoleService_ExplainEntry_Handler,
+		},
+		{
+			MethodName: "ListReleasedHolds",
+			Handler:    _ConsoleService_ListReleasedHolds_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

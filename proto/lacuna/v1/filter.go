@@ -18,10 +18,11 @@ func (f *Filter) Check() error {
 	if slices.Contains(types, "") {
 		return &chain.FieldError{Field: "filter.types", Problem: "has an empty type"}
 	}
-	return cmp.Or(f.GetValid().check("filter.valid"), f.GetRecorded().check("filter.recorded"))
+	return cmp.Or(f.GetValid().Check("filter.valid"), f.GetRecorded().Check("filter.recorded"))
 }
 
-func (p *Period) check(field string) error {
+// Check refuses a period that is empty or reversed. A nil one is none.
+func (p *Period) Check(field string) error {
 	if p == nil {
 		return nil
 	}

@@ -70,3 +70,9 @@ http:
     - {selector: lacuna.v1.ConsoleService.GetActivity, get: "/api/v1/tenants/{tenant}/activity"}
     - {selector: lacuna.v1.ConsoleService.ReadOutlines, post: "/api/v1/tenants/{tenant}/outlines/entries", body: "*"}
     - {selector: lacuna.v1.ConsoleService.ListErasureOutlines, get: "/api/v1/tenants/{tenant}/outlines/erasures"}
+    - {selector: lacuna.v1.ConsoleService.GetKeyOutline, get: "/api/v1/tenants/{tenant}/outlines/keys"}
+    - {selector: lacuna.v1.ConsoleService.ListCorrections, get: "/api/v1/tenants/{tenant}/corrections"}
+    - {selector: lacuna.v1.ConsoleService.FindPeople, post: "/api/v1/tenants/{tenant}/people/find", body: "*"}
+    - {selector: lacuna.v1.ConsoleService.GetPerson, post: "/api/v1/tenants/{tenant}/people/facts", body: "*"}
+    - {selector: lacuna.v1.ConsoleService.ExplainEntry, get: "/api/v1/tenants/{tenant}/entries/{seq}/explanation"}
+    - {selector: lacuna.v1.ConsoleService.ListReleasedHolds, get: "/api/v1/tenants/{tenant}/releases"}

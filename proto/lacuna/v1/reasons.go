@@ -50,6 +50,7 @@ const (
 	// ReasonStopping is UNAVAILABLE: the daemon is shutting down.
 	ReasonStopping = "STOPPING"
 	// ReasonTenantClosed is FAILED_PRECONDITION: the tenant did not open, and needs its operator.
+	// It is UNAUTHENTICATED for an unknown token, which may be of such a tenant.
 	ReasonTenantClosed = "TENANT_CLOSED"
 	// ReasonNotInDoubt is FAILED_PRECONDITION: the data folder is known to be other than an adoption says.
 	ReasonNotInDoubt = "NOT_IN_DOUBT"
