@@ -3,6 +3,7 @@ package runcmd
 import (
 	"bytes"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -23,11 +24,14 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/server"
 )
 
+//go:embed demo_screen.html
+var demoScreen string
+
 var demoFiles = map[string]string{
 	"request.json":   `{"applicant": "Ada Byron", "amount": 12000, "income": 41000}` + "\n",
 	"guarantee.json": `{"amount": 12000, "guarantor": {"name": "Cy Dunn", "phone": "555-0142"}}` + "\n",
 	"case.json":      `{"amount": 12000, "score": 712}` + "\n",
-	"screen.html":    "<p>Ada Byron asks for 12,000. Score: 712. <button>Approve</button></p>\n",
+	"screen.html":    demoScreen,
 	"decision.json":  `{"approved": true, "rate": 4.50}` + "\n",
 }
 
@@ -41,8 +45,11 @@ func DemoCommand(out *terminal.Terminal, run Runner) *cobra.Command {
 		Long: "Starts a daemon in a temporary folder, and runs real commands against it: append,\n" +
 			"verify, prove, erase a field, erase whole facts, and verify again.\n" +
 			"It touches no other ledger, and leaves nothing behind.",
-		Example: "  lacuna demo",
+		Example: `  lacuna demo
+  lacuna demo --console    # also stops, to let you look at the ledger in a browser`,
 	}
+	var console bool
+	cmd.Flags().BoolVar(&console, "console", false, "print a link to the web console halfway, and wait for Enter")
 	return cmdline.WithNoArgs(cmd, func(ctx context.Context) (err error) {
 		dir, err := os.MkdirTemp("", "lacuna-demo-")
 		if err != nil {
@@ -66,7 +73,7 @@ func DemoCommand(out *terminal.Terminal, run Runner) *cobra.Command {
 		}
 		defer func() { err = errors.Join(err, daemon.Close()) }()
 
-		t := &tour{out: out, runner: run, globals: cmd.Root().PersistentFlags()}
+		t := &tour{out: out, runner: run, globals: cmd.Root().PersistentFlags(), console: console}
 		t.take(ctx)
 		return t.err
 	})
@@ -77,6 +84,7 @@ type tour struct {
 	out     *terminal.Terminal
 	runner  Runner
 	globals *pflag.FlagSet
+	console bool
 	err     error
 }
 
@@ -87,7 +95,7 @@ func (t *tour) take(ctx context.Context) {
 	t.say("An officer approves. The fact also binds the screen that they saw, the data behind it and the code that drew it.")
 	t.save(ctx, "receipt.json", "append", "--stream", "loan-17", "--type", "loan.approved", "--expect", "1", "--subject", "Ada Byron",
 		"--actor", "officer-4", "--view", "screen.html", "--projection", "case.json", "--engine-commit", "9f2c1ab", "--json", "decision.json")
-	t.show(ctx, 0, "cat", "2", "--view")
+	t.show(ctx, 0, "cat", "2", "--projection")
 
 	t.say("Cy guarantees the loan. The fact says which of its values are his.")
 	t.save(ctx, "guarantee.receipt", "append", "--stream", "loan-17", "--type", "loan.guaranteed", "--subject", "Ada Byron",
@@ -101,6 +109,12 @@ func (t *tour) take(ctx context.Context) {
 	t.say("Cy asks to be forgotten. His field and his name go, and the amount of Ada's loan stays.")
 	t.show(ctx, 0, "erase", "--subject", "Cy Dunn", "--reason", "He asked for it", "--policy", "gdpr-17", "--yes")
 	t.show(ctx, 0, "cat", "3", "--remainder")
+
+	if t.console && t.err == nil {
+		t.say("Open this link to see the ledger as a privacy officer does. Fact 2 has the screen, and fact 3 the gap that Cy left.")
+		t.show(ctx, 0, "console")
+		t.out.Pause(ctx, "Press Enter to go on. ")
+	}
 
 	t.say("Later, Ada asks too. The secrets of her facts and of her name are destroyed.")
 	t.show(ctx, 0, "erase", "--subject", "Ada Byron", "--reason", "She asked for it", "--policy", "gdpr-17", "--yes")

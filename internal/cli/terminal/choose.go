@@ -19,6 +19,9 @@ func (t *Terminal) Choose(ctx context.Context, question string, answers ...strin
 	return "", errors.New("nothing was done")
 }
 
+// Pause waits for a line, for the end of the input, or for the end of ctx.
+func (t *Terminal) Pause(ctx context.Context, prompt string) { t.ask(ctx, prompt) }
+
 // ask returns the line that is typed in small letters, or nothing if the context ends first.
 func (t *Terminal) ask(ctx context.Context, prompt string) string {
 	t.Flush()
