@@ -15,12 +15,12 @@ import (
 
 // Limits says where the guarantee of a certificate ends.
 var Limits = []string{
-	"Content that a client read before the erasure is beyond the daemon's reach. A consumer's confirmation is its own statement.",
-	"So is a copy of the keys that was made by other means before the erasure, unless earlier copies are said to be dead.",
-	"The same goes for blocks that a disk or a copy-on-write file system keeps after an overwrite.",
-	"A copy that was opened before the rotation, or that is kept with a backup of the root key, does not die.",
-	"The facts' permanent fields remain, and the erasure shows for ever which facts went together.",
-	"A fact of which only a part was removed keeps the rest of its payload, which shows where the removed values stood.",
+	"What a person or a program read before the erasure is beyond the ledger's reach. A service that says it has deleted its copies is taken at its word.",
+	"A copy of the ledger's keys that was made by other means before the erasure still opens the content, unless this certificate says that it no longer does.",
+	"The same goes for old data that a disk keeps after it is overwritten.",
+	"A change of keys does not reach a copy that was opened before it, or that is kept with a backup of the root key.",
+	"Each fact's number, id, type, times and labels remain, and the erasure shows for ever which facts went together.",
+	"A fact of which only a part was removed keeps the rest, which shows where the removed values stood.",
 	"The certificate covers what it lists. It does not show that no other fact is about the same person.",
 }
 

@@ -51,6 +51,18 @@ type OIDC struct {
 	Roles      map[string][]Role `yaml:"roles"`
 	// Refresh is the pause between two fetches of the issuer's keys; a minute if it is 0.
 	Refresh Duration `yaml:"refresh"`
+	// SignIn, if set, puts the issuer on the console's sign-in page. Audience is then the client's id.
+	SignIn *SignIn `yaml:"sign_in"`
+}
+
+// SignIn is how the console asks an issuer for a person's ID token.
+type SignIn struct {
+	// Label is what the button calls the issuer; its host if it is empty.
+	Label string `yaml:"label"`
+	// Scopes are asked for beside "openid".
+	Scopes []string `yaml:"scopes"`
+	// ClientSecretFile is empty for a public client.
+	ClientSecretFile string `yaml:"client_secret_file"`
 }
 
 // Role is a role by its name.

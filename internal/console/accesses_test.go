@@ -30,3 +30,13 @@ func TestPagesAreInTheAccessLogUnderTheirVisitor(t *testing.T) {
 		t.Errorf("the fact was given to %v, and only the reader saw it", readers)
 	}
 }
+
+func TestASearchOrAHoldIsNotLoggedAsAReadOfFacts(t *testing.T) {
+	t.Parallel()
+	d := servertest.Start(t)
+	record(t, d, loan("loan/1", "Ada Byron"))
+	b := signInAs(t, d, compliance)
+	b.post("/console/search", "kind", "subject", "text", "byron").says("Ada Byron")
+	b.post("/console/holds", "kind", "subject", "text", "Ada Byron", "reason", "dispute").says("is in place")
+	b.get("/console/entries/1/readers").says("No read is on record")
+}

@@ -74,8 +74,15 @@ func (b *browser) do(method, path, body string) response {
 	if err != nil {
 		b.t.Fatal(err)
 	}
-	return response{b.t, got.StatusCode, got.Request.URL.Path, got.Header, string(text)}
+	answer := response{b.t, got.StatusCode, got.Request.URL.Path, got.Header, string(text)}
+	// Every page that any test reaches must be in an officer's words.
+	if word := jargon.FindString(answer.text()); word != "" && answer.isPage() {
+		b.t.Errorf("%s says %q: %s", answer.path, word, answer.text())
+	}
+	return answer
 }
+
+var jargon = regexp.MustCompile(`(?i)\b(seqs?|blobs?|daemons?)\b|` + "`lacuna ")
 
 func (b *browser) get(path string) response {
 	b.t.Helper()
@@ -206,4 +213,29 @@ func loan(stream, subject string) *lacunav1.NewFact {
 		Stream: stream, Type: "loan.approved", Subjects: []string{subject}, Actor: "private clerk", EngineCommit: "9f2c1ab",
 		Payload: []byte(`{"note":"private payload","rate":1.50}`), View: []byte("<h1>private view</h1>"), Projection: []byte("private projection"),
 	}
+}
+
+// upload returns the reference by which a fact cites some content.
+func upload(t testing.TB, d *servertest.Daemon, shared bool, data []byte) string {
+	t.Helper()
+	stream, err := d.Ledger().Upload(t.Context())
+	if err == nil {
+		err = stream.Send(&lacunav1.UploadRequest{Shared: shared, Data: data})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	blob, err := stream.CloseAndRecv()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return blob.GetRef()
+}
+
+func (r response) holds(markup string) response {
+	r.t.Helper()
+	if !strings.Contains(r.body, markup) {
+		r.t.Errorf("%s does not hold %q: %s", r.path, markup, r.body)
+	}
+	return r
 }

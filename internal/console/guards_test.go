@@ -40,12 +40,14 @@ func TestMarkupInAnyFieldStaysText(t *testing.T) {
 	plan := b.plan("stream", markup+"b")
 	pages := []response{
 		newBrowser(t, d).get(newLink(t, d, made.GetSecret(), "")),
-		newBrowser(t, d).post("/console/sign-in", "token", d.AdminToken, "tenant", markup),
+		b.post("/console/holds", "kind", "stream", "text", markup+"z", "reason", markup).says("Is this what you meant"),
 		b.post("/console/holds", "kind", "subject", "text", markup+"a", "reason", markup),
 		b.post("/console/holds", "kind", "facts", "text", markup, "reason", markup),
 		b.post("/console/retention", "policy", markup, "type", markup, "rule", "erase", "days", "1"),
 		b.post("/console/search", "kind", "text", "text", markup),
 		b.post("/console/search", "kind", "subject", "text", markup+"a"),
+		b.post("/console/search", "kind", "subject", "text", markup).says("People with such a name"),
+		b.post("/console/copy", "kind", "stream", "exact", markup+"a"),
 		b.plan("facts", markup), b.plan("subject", markup+"a"), plan,
 		b.confirm(plan, "reason", markup, "policy", markup, "decided_by", markup).says("Certificate of erasure"),
 		b.post("/console/erasures", "kind", "text", "text", markup),
@@ -63,7 +65,7 @@ func TestMarkupInAnyFieldStaysText(t *testing.T) {
 		switch {
 		case page.isPage():
 			page.lacks("<x-mark", made.GetSecret())
-		case strings.Contains(page.body, "<x-mark") && !strings.HasPrefix(policy, "sandbox;") && !strings.HasPrefix(page.header.Get("Content-Disposition"), "attachment"):
+		case strings.Contains(page.body, "<x-mark") && !strings.HasPrefix(policy, "sandbox allow-same-origin;") && !strings.HasPrefix(page.header.Get("Content-Disposition"), "attachment"):
 			t.Errorf("%s gives content that is neither sandboxed nor a download", page.path)
 		}
 	}
@@ -74,11 +76,11 @@ func TestViewIsInert(t *testing.T) {
 	b := signInAs(t, d, reader)
 	large := "<p>" + strings.Repeat("x", 1<<20-3)
 	for _, c := range []struct{ view, mediaType, shown string }{
-		{"\uFEFF\n<section>é</section>", "text/html", "\uFEFF\n<section>é</section>"},
-		{"<LINK\trel=preconnect><iframe/src=x><A href=x><abbr><linked>", "text/html", "<wbr\trel=preconnect><wbr/src=x><A inert href=x><abbr><linked>"},
+		{"\uFEFF\n<section>é</section>", "text/html", "\n<section>é</section>"},
+		{"<LINK\trel=preconnect><A href=x><abbr><linked>", "text/html", `<a href="#link-left-out"><abbr><linked>`},
 		{large, "text/html", large},
 		{"a < b <link >", "text/plain", "a < b <link >"},
-		{"\xff\xfe<\x00l\x00", "text/plain", "\xff\xfe<\x00l\x00"},
+		{"\xff\xfe<\x00p\x00>\x00", "text/html", "<p>"},
 		{"GIF89a<link >", "image/gif", "GIF89a<link >"},
 		{"%PDF-1.7", "text/plain", "This view is not a web page, a picture or text. Download it to see it."},
 	} {
@@ -90,7 +92,7 @@ func TestViewIsInert(t *testing.T) {
 		path := fmt.Sprint("/console/entries/", record(t, d, fact))
 		got := b.get(path + "/view").is(http.StatusOK)
 		if got.body != c.shown || !strings.HasPrefix(got.header.Get("Content-Type"), c.mediaType) ||
-			!strings.HasPrefix(got.header.Get("Content-Security-Policy"), "sandbox; default-src 'none';") {
+			!strings.HasPrefix(got.header.Get("Content-Security-Policy"), "sandbox allow-same-origin; default-src 'none';") {
 			t.Errorf("%.40q is served as %.40q with %v", c.view, got.body, got.header)
 		}
 		if b.get(path+"/file/view").body != c.view {
@@ -98,7 +100,7 @@ func TestViewIsInert(t *testing.T) {
 		}
 	}
 	b.header.Set("Sec-Fetch-Dest", "document")
-	if !strings.Contains(b.get("/console/entries/2/view").at("/console/entries/2").body, "<iframe sandbox src=") {
+	if !strings.Contains(b.get("/console/entries/2/view").at("/console/entries/2").body, `<iframe sandbox="allow-same-origin" src=`) {
 		t.Error("the frame is not sandboxed")
 	}
 }
@@ -107,7 +109,7 @@ func TestViewIsInert(t *testing.T) {
 func changes(plan response, hold uint64) [][]string {
 	return [][]string{
 		{plan.path, "plan", plan.field("plan"), "understood", "on", "reason", "case 7"},
-		{"/console/holds", "kind", "stream", "text", "loan/3", "reason", "dispute"},
+		{"/console/holds", "kind", "stream", "text", "loan/2", "reason", "dispute"},
 		{fmt.Sprintf("/console/holds/%d/release", hold), "release_reason", "settled"},
 		{"/console/retention", "policy", "tax", "type", "invoice", "rule", "keep", "days", "1"},
 		{"/console/entries/2/disclosure"},
@@ -155,7 +157,7 @@ func TestRolesApply(t *testing.T) {
 	} {
 		b := signInAs(t, d, role)
 		before := size(t, d)
-		for _, path := range append(paths, "holds", "retention", "erase") {
+		for _, path := range append(paths, "holds", "holds/released", fmt.Sprint("holds/", hold), "retention", "erase", "approvals", "entries/1/readers") {
 			b.get("/console/" + path).is(http.StatusForbidden)
 		}
 		b.post("/console/search", "kind", "text", "text", "private").is(http.StatusForbidden)
@@ -184,7 +186,7 @@ func TestAuditorSeesNoContentOrName(t *testing.T) {
 	b.get(erasure.path).says("Certificate of erasure")
 	b.get("/console/entries/2").says("loan.approved", "name withheld", "Auditors do not see content")
 	b.post("/console/search", "kind", "stream", "text", "loan/1").at("/console/entries/1/stream")
-	b.post("/console/search", "kind", "subject", "text", "private ada").is(http.StatusUnprocessableEntity).lacks("loan/1")
+	b.post("/console/search", "kind", "subject", "text", "private ada").is(http.StatusForbidden).lacks("loan/1")
 	pages := b.crawl()
 	if len(pages) < 30 {
 		t.Errorf("only %d pages were reached", len(pages))
@@ -248,8 +250,9 @@ func TestBadInputNamesItsCause(t *testing.T) {
 	for _, path := range []string{
 		"nothing", "entries/9", "entries/x", "entries/0/stream", "entries/0/view", "entries/1/file/x", "erasures/1",
 		"erasures/18446744073709551615", "entries/18446744073709551615", "search/unknown", "assets/x",
+		"holds/1", "holds/9", "retention/1", "retention/1/remove", "approvals/1", "people/unknown", "entries/0/full", "sign-in/0",
 	} {
 		b.get("/console/" + path).is(http.StatusNotFound)
 	}
-	b.get("/console/entries/1/stream?valid=soon").is(http.StatusUnprocessableEntity).says("A time is written like")
+	b.get("/console/entries/1/stream?valid=soon").is(http.StatusUnprocessableEntity).says("Write a day like")
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/lacuna-ledger/lacuna/internal/console"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
@@ -56,7 +57,11 @@ func signInAltered[M any](t *testing.T, alter func(M) error) *browser {
 	t.Helper()
 	d := servertest.Start(t)
 	record(t, d, loan("loan/1", "ada"), loan("loan/1", "ada"))
-	pages := httptest.NewServer(console.New(t.Context(), alteringConn[M]{d.Conn(""), alter}, slog.Default(), time.Now))
+	handler, err := console.New(t.Context(), console.Options{Services: alteringConn[M]{d.Conn(""), alter}, Log: slog.Default(), Now: time.Now})
+	if err != nil {
+		t.Fatal(err)
+	}
+	pages := httptest.NewServer(handler)
 	t.Cleanup(pages.Close)
 	b := newBrowser(t, d)
 	b.base = pages.URL
@@ -113,13 +118,38 @@ func TestADamagedEntryIsShownAsDamaged(t *testing.T) {
 		return nil
 	})
 	for _, page := range []response{
-		b.post("/console/search", "kind", "subject", "text", "ada"), b.post("/console/search", "kind", "stream", "text", "loan/1"),
-		b.get("/console/entries"), b.get("/console/entries/2/stream"),
+		b.post("/console/search", "kind", "stream", "text", "loan/1"), b.get("/console/entries"), b.get("/console/entries/2/stream"),
 	} {
 		page.says("#1 Damaged", "#2").lacks("1970")
 	}
 	b.get("/console/entries/1").says("Entry 1 is damaged").lacks("1970")
 	b.get("/console/entries/1/stream").says("Entry 1 is damaged")
+}
+
+func TestAPersonsPageSaysWhatCouldNotBeRead(t *testing.T) {
+	for shown, damage := range map[string]func(*lacunav1.GetPersonResponse){
+		"#1 Damaged":                      func(p *lacunav1.GetPersonResponse) { p.Damaged, p.DamagedSeqs = 1, []uint64{1} },
+		"A name in the ledger is damaged": func(p *lacunav1.GetPersonResponse) { p.Unsure = true },
+	} {
+		b := signInAltered(t, func(resp *lacunav1.GetPersonResponse) error { damage(resp); return nil })
+		b.post("/console/search", "kind", "subject", "text", "ada").says("not complete", shown)
+	}
+	b := signInAltered(t, func(resp *lacunav1.FindPeopleResponse) error { resp.Unread = 1; return nil })
+	b.post("/console/search", "kind", "subject", "text", "bob").says("not complete", "1 name is damaged").lacks("Nothing found")
+}
+
+// On a full disk the access log refuses an officer's reads, and holds and erasures must go on.
+func TestPlansAndHoldsNeedNoRead(t *testing.T) {
+	b := signInAltered(t, func(resp proto.Message) error {
+		switch resp.(type) {
+		case *lacunav1.GetResponse, *lacunav1.ReadResponse, *lacunav1.GetPersonResponse, *lacunav1.FindPeopleResponse:
+			return status.Error(codes.ResourceExhausted, "the disk is full")
+		}
+		return nil
+	})
+	asked := b.post("/console/holds", "kind", "subject", "text", "bob", "reason", "dispute").says("The disk is full")
+	b.post(asked.path, "reason", "dispute").says("is in place")
+	b.confirm(b.plan("subject", "ada").says("2 facts", "could not be read")).says("Certificate of erasure")
 }
 
 func TestATextSearchOverDamageDoesNotSayNothingFound(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,7 +28,7 @@ func TestErasureFromSearchToCertificate(t *testing.T) {
 	record(t, d, loan("loan/1", "ada"), loan("loan/1", "ada"), score, loan("loan/2", "bob"))
 	b := signInAs(t, d, compliance)
 	b.get("/console/entries/1").says(`"rate": 1.50`, "private projection", "9f2c1ab", "private clerk")
-	found := b.post("/console/search", "kind", "subject", "text", " ada ").says("Facts about ada", "#1", "#2")
+	found := b.post("/console/search", "kind", "subject", "text", " ada ").says("2 facts in all", "#1", "#2")
 
 	b.plan("subject", "ada").says("The content of 2 facts", "1 fact was derived from these")
 	plan := b.plan("subject", "ada", "cascade", "on", "others", "take").says("The content of 3 facts", "derived from #1")
@@ -42,10 +44,11 @@ func TestErasureFromSearchToCertificate(t *testing.T) {
 	}
 	b.get("/console/entries/1").says("This fact was erased", "gdpr-17").lacks("private", "<iframe")
 	b.get("/console/entries/1/stream").says("Erased")
-	for _, path := range []string{"/console/entries/1/view", "/console/entries/1/file/payload", found.path} {
+	for _, path := range []string{"/console/entries/1/view", "/console/entries/1/file/payload"} {
 		b.get(path).is(http.StatusNotFound).lacks("private", ">ada<")
 	}
-	b.confirm(plan).says("no longer kept")
+	b.get(found.path).says("No longer kept", "See erasure #6").lacks("ada<")
+	b.confirm(plan).says("This plan was carried out", "See erasure #6").lacks("ada<")
 	b.plan("facts", "#1, #2").says("erased already").lacks(`name="plan"`)
 	b.get("/console/entries/4").says("private payload")
 	b.post("/console/erasures", "kind", "text", "text", "CASE 7").says("3 facts")
@@ -54,18 +57,7 @@ func TestErasureFromSearchToCertificate(t *testing.T) {
 
 func TestErasedFactHidesAViewThatOthersShare(t *testing.T) {
 	d := servertest.Start(t)
-	upload, err := d.Ledger().Upload(t.Context())
-	if err == nil {
-		err = upload.Send(&lacunav1.UploadRequest{Shared: true, Data: []byte("<p>shared terms")})
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	blob, err := upload.CloseAndRecv()
-	if err != nil {
-		t.Fatal(err)
-	}
-	fact := &lacunav1.NewFact{Stream: "s", Type: "t", ViewRef: fmt.Sprintf("claim:%x", blob.GetClaim())}
+	fact := &lacunav1.NewFact{Stream: "s", Type: "t", ViewRef: upload(t, d, true, []byte("<p>shared terms"))}
 	record(t, d, fact, fact)
 	b := signIn(t, d, d.AdminToken)
 	b.confirm(b.plan("facts", "2"))
@@ -92,9 +84,14 @@ func TestHoldKeepsFactsUntilReleased(t *testing.T) {
 	b.get("/console/holds").says("No hold is in force")
 	b.post("/console/holds", "kind", "stream", "text", "loan/1", "reason", "dispute").says("Hold 3 is in place. It covers 1 fact", "dispute")
 	b.plan("subject", "ada").says("cannot go ahead", "Hold #3 keeps 1 fact").lacks(`name="plan"`)
-	b.confirm(b.plan("subject", "ada", "skip_held", "on").says("The subject's name stays")).says("1 fact under a hold")
+	b.confirm(b.plan("subject", "ada", "skip_held", "on").says("The person's name stays")).says("1 fact (1) and 1 name of a person: kept by a hold")
 	b.post("/console/holds/3/release", "release_reason", "").says("Reason", "required")
-	b.post("/console/holds/3/release", "release_reason", "settled").says("Erasure 4 left 1 fact", "No hold is in force")
+	b.post("/console/holds/3/release", "release_reason", "settled").says("Erasure 4 left 1 fact", "dispute", "settled")
+	b.get("/console/holds").says("No hold is in force")
+	b.get("/console/").says("2 facts or names are owed", "2 can go now")
+	b.confirm(b.plan("rest", "4").says("What erasure #4 still owes", "1 fact"), "reason", "").says("The erasure is complete", "What an earlier erasure owed")
+	b.get("/console/erasures/4").says("has been erased since").lacks("Still open")
+	b.get("/console/erasures?only=owed").says("None")
 }
 
 func TestRetentionRunsWhenDue(t *testing.T) {
@@ -128,31 +125,42 @@ func TestTimelineHasBothTimes(t *testing.T) {
 	b.get("/console/entries/1").says("mended #2 · corrects #1")
 }
 
-func TestPagingShowsEveryEntryOnce(t *testing.T) {
+func TestPagingShowsEveryEntryOnceInBothDirections(t *testing.T) {
 	d := servertest.Start(t)
-	for range 50 {
+	for range 60 {
 		record(t, d, loan("loan/1", "ada"))
 	}
 	b := signIn(t, d, d.AdminToken)
-	for first, want := range map[string]int{
-		"/console/entries": 51, "/console/entries/7/stream": 50,
-		b.post("/console/search", "kind", "subject", "text", "ada").path:  50,
-		b.post("/console/search", "kind", "text", "text", "payload").path: 50,
-	} {
-		var all strings.Builder
-		for query, more := "", true; more; {
-			page := b.get(first + query).is(http.StatusOK)
-			all.WriteString(page.body)
-			_, query, more = strings.Cut(page.body, `rel="next" href="`)
+	// turn follows the links of one direction to their end, and returns the pages with the query of the last.
+	turn := func(path, query, direction string) (pages []string, last string) {
+		for more := true; more; {
+			last = query
+			page := b.get(path + query).is(http.StatusOK)
+			pages = append(pages, strings.Join(rowNumbers.FindAllString(page.body, -1), ""))
+			_, query, more = strings.Cut(page.body, `rel="`+direction+`" href="`)
 			query, _, _ = strings.Cut(html.UnescapeString(query), `"`)
 		}
-		for seq := 51 - want; seq <= 50; seq++ {
-			if n := strings.Count(all.String(), fmt.Sprintf(">#%d<", seq)); n != 1 {
-				t.Errorf("%s shows entry %d %d times", first, seq, n)
+		return pages, last
+	}
+	byText := b.post("/console/search", "kind", "text", "text", "payload").path
+	for path, want := range map[string]int{
+		"/console/entries": 61, "/console/entries/7/stream": 60, b.post("/console/search", "kind", "subject", "text", "ada").path: 60, byText: 60,
+	} {
+		pages, last := turn(path, "", "next")
+		for seq := 61 - want; seq <= 60; seq++ {
+			if n := strings.Count(strings.Join(pages, ""), fmt.Sprintf(">#%d<", seq)); n != 1 {
+				t.Errorf("%s shows entry %d %d times", path, seq, n)
 			}
+		}
+		back, _ := turn(path, last, "prev")
+		slices.Reverse(back)
+		if path != byText && !slices.Equal(back, pages) {
+			t.Errorf("%s has the pages %v, and backwards %v", path, pages, back)
 		}
 	}
 }
+
+var rowNumbers = regexp.MustCompile(`>#\d+<`)
 
 func TestActivityCountsEachFactOnce(t *testing.T) {
 	d, wait := startWithClock(t)
@@ -206,7 +214,7 @@ func TestVerificationShowsDamage(t *testing.T) {
 	b = signIn(t, d, d.AdminToken)
 	verified(b).says("found", "Missing content").lacks("intact")
 	b.get("/console/").says("See the problems")
-	b.get("/console/entries/1").says("Damaged or missing")
+	b.get("/console/entries/1").says("Damaged or missing", "Do not rely on this entry", "Missing content")
 }
 
 func TestIncompleteErasureHasNoCertificate(t *testing.T) {

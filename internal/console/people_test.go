@@ -1,14 +1,13 @@
 package console_test
 
 import (
+	"bytes"
+	"encoding/base64"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/lacuna-ledger/lacuna/internal/config"
-	"github.com/lacuna-ledger/lacuna/internal/server"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -23,18 +22,15 @@ func TestAnOfficerAnswersBothQuestionsAndSeesWhatIsLeft(t *testing.T) {
 	record(t, d, loan("other", "EVE HART"), &lacunav1.NewFact{Stream: "calls", Type: "call", Subjects: []string{"Eve Hart", "Cy Young"}})
 	b := signInAs(t, d, lacunav1.Role_ROLE_COMPLIANCE)
 
-	b.post("/console/search", "kind", "subject", "text", "Eve Hart").says("other capital letters: EVE HART")
-	b.plan("subject", "Eve Hart").says("Is this the same person?", "EVE HART (1)", "about Cy Young (1)").lacks(`id="confirm"`)
-	half := b.plan("subject", "Eve Hart", "spellings", "take").lacks(`id="confirm"`)
-	if half.field("spellings") == "" || !strings.Contains(half.body, `type="hidden" name="spellings" value="take"`) {
-		t.Error("answering the second question would drop the first answer")
-	}
-	plan := b.plan("subject", "Eve Hart", "spellings", "take", "others", "leave")
+	b.post("/console/search", "kind", "subject", "text", "Eve Hart").says("Near spellings", "EVE HART")
+	asked := b.plan("subject", "Eve Hart").says("Is this the same person?", "EVE HART (1)", "about Cy Young (1)").lacks(`id="confirm"`)
+	half := b.post(asked.path+"/change", "choose", "spellings=take").lacks(`id="confirm"`)
+	plan := b.post(half.path+"/change", "choose", "others=leave")
 	plan.says("1 loses only the person's own fields", "The name of 1 stream", "recorded as owed")
-	b.confirm(plan).says("recorded as owed", "1 lost only part", "NOT EVERYTHING WAS REMOVED")
+	b.confirm(plan).says("recorded as owed", "1 lost only part", "Not everything was removed")
 	b.get("/console/erasures").says("still owed")
 
-	b.get(fmt.Sprint("/console/entries/", guaranteed)).says("Part of this fact was erased", `"amount": 900`, `"guarantor": null`).lacks("Eve")
+	b.get(fmt.Sprint("/console/entries/", guaranteed)).says("Part of this fact was erased", `"amount": 900`, `"guarantor": erased`).lacks("Eve")
 	b.get(fmt.Sprint("/console/entries/", own)).says("a stream whose name is erased").lacks("eve-hart")
 	b.get(fmt.Sprint("/console/entries/", own, "/stream")).is(http.StatusNotFound)
 	b.crawl()
@@ -63,17 +59,65 @@ func TestAWeakerRuleNeedsAReasonAndATick(t *testing.T) {
 	asked := b.post("/console/retention", append(rule, "erase")...).says("1 fact would lose its protection", "Keep loan.approved")
 	b.post("/console/retention", append(rule, "erase", "effect", asked.field("effect"), "understood", "on", "reason", "a new law")...).
 		says("Erase loan.approved after 10 days")
+	b.get("/console/retention/3").says("Replaced by rule #4", "a new law")
+	b.post("/console/retention/3/remove", "reason", "late", "understood", "on").says("Rule 3 is no longer in force")
+	b.post("/console/retention", append(rule, "keep", "start", "valid", "from_type", "loan.closed")...)
+	b.get("/console/retention/5").says("from when the stream's last loan.closed became true", "For 1 fact the period has not begun")
+	b.get("/console/retention/5/remove").says("1 fact would lose its protection")
+	b.post("/console/retention/5/remove", "reason", "moved").says("tick the box", "moved")
+	b.post("/console/retention/5/remove", "reason", "moved", "understood", "on").says("Rule 5 is removed", "No rules yet")
+	b.get("/console/retention/5").says("Removed by entry #6", "moved")
 }
 
-func TestWhatWaitsForApprovalIsNotShownAsDone(t *testing.T) {
-	d := servertest.Start(t, func(o *server.Options) {
-		o.Config.Tenants = map[string]config.Tenant{"default": {RequireApproval: true}}
+func TestOnlyErasedValuesAreMarkedAsGaps(t *testing.T) {
+	d := servertest.Start(t)
+	record(t, d, &lacunav1.NewFact{
+		Stream: "s", Type: "t", Payload: []byte(`{"a":null,"b":"null", "c" : "Eve Hart","d":[null,{"e":[1]}],"f":null}`),
+		Personal: []*lacunav1.PersonalField{{Subject: "Eve Hart", Pointer: "/c"}, {Subject: "Eve Hart", Pointer: "/d/1"}},
 	})
-	record(t, d, loan("s", "Ada"))
-	b := signInAs(t, d, lacunav1.Role_ROLE_COMPLIANCE)
-	b.confirm(b.plan("subject", "Ada")).says("Nothing was erased yet", "second person's approval")
-	b.post("/console/holds", "kind", "subject", "text", "Ada", "reason", "a case")
-	release := regexp.MustCompile(`/console/holds/\d+/release`).FindString(b.get("/console/holds").body)
-	b.post(release, "release_reason", "closed").says("The hold is not released yet", "Everything about Ada")
-	b.crawl()
+	b := signIn(t, d, d.AdminToken)
+	b.confirm(b.plan("subject", "Eve Hart"))
+	b.get("/console/entries/1").says(`{ "a": null, "b": "null", "c": erased, "d": [ null, erased ], "f": null }`)
+	if left := b.get("/console/entries/1/file/remainder").body; left != `{"a":null,"b":"null", "c" : null,"d":[null,null],"f":null}` {
+		t.Errorf("what is left is downloaded as %s", left)
+	}
+}
+
+func TestAllOfAPersonsNamesAreCopiedHeldAndErasedTogether(t *testing.T) {
+	d := servertest.Start(t)
+	large := loan("loan/4", "customer 17")
+	large.Payload, large.View, large.Projection = nil, nil, nil
+	large.PayloadRef = upload(t, d, false, bytes.Repeat([]byte("large "), 200_000))
+	joint := loan("loan/3", "Zoë Müller")
+	joint.Subjects = append(joint.Subjects, "Bob Ross")
+	record(t, d, loan("loan/1", "Zoë Müller"), loan("loan/2", "Muller, Zoe"), joint, large, loan("loan/5", "Bob Ross"))
+	signInAs(t, d, reader).get("/console/entries/2")
+	b := signInAs(t, d, compliance)
+
+	page := b.post("/console/search", "kind", "subject", "text", "Zoë Müller").says("2 facts in all", "Near spellings", "Muller, Zoe", "token-1")
+	page = b.post(page.path, "exact", "Muller, Zoe").says("3 facts in all").lacks("Near spellings")
+	page = b.post(b.post(page.path, "text", "customer 71").path, "text", "customer 17").says("4 facts in all", "customer 710 facts")
+	b.get(page.path+"?shared=on").says("1 fact also about someone else", "Bob Ross")
+	b.get(page.path + "/readers").says("token-1 (by token) looked at 1 fact#2")
+	id := strings.TrimPrefix(page.path, "/console/people/")
+
+	b.get("/console/copy/" + id).says("1 fact is also about someone else")
+	b.post("/console/copy/"+id, "file", "page", "readers", "on").says("private payload", "cannot be separated", "Who has seen", "token-1").lacks("Bob")
+	lines := b.post("/console/copy/"+id, "file", "data").lacks("Bob").body
+	if strings.Count(lines, "\n") != 4 || !strings.Contains(lines, base64.StdEncoding.EncodeToString(bytes.Repeat([]byte("large "), 200_000))) {
+		t.Errorf("the data has %d lines in %d bytes", strings.Count(lines, "\n"), len(lines))
+	}
+
+	page = b.post(page.path, "exact", "customer 71", "drop", "on").lacks("customer 71")
+	id = strings.TrimPrefix(page.path, "/console/people/")
+	b.get("/console/hold/" + id).says("It covers 4 facts")
+	hold := b.post("/console/hold/"+id, "reason", "dispute").says("It covers 4 facts now")
+	b.get(page.path).says("keeps 4 facts")
+	b.post(hold.path+"/release", "release_reason", "settled")
+	plan := b.post("/console/erase/"+id+"/change", "choose", "others=take").says("Content was handed out")
+	done := b.confirm(plan).says("The content of 4 facts")
+	b.get(done.path + "/readers").says("token-1")
+	for _, path := range []string{page.path, "/console/copy/" + id, hold.path, "/console/holds/released"} {
+		b.get(path).lacks("Zo", "customer")
+	}
 }

@@ -116,11 +116,11 @@ func TestAChangeCountsTheFactsThatItMatchesAndReleases(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
-	in := func(hours time.Duration) *timestamppb.Timestamp {
-		return timestamppb.New(b.l.Clock().Add(hours * time.Hour))
+	in := func(wait time.Duration) *timestamppb.Timestamp {
+		return timestamppb.New(b.l.Clock().Add(wait))
 	}
-	check(b.effectOf(keepFor(hour)), &lacunav1.RetentionEffect{Matches: 4, Kept: 1, Weaker: true, Released: 2, Unprotected: 1, FirstEnd: in(1), LastEnd: in(1)})
-	check(b.effectOf(keepFor(20*hour)), &lacunav1.RetentionEffect{Matches: 4, Kept: 4, FirstEnd: in(8), LastEnd: in(20)})
+	check(b.effectOf(keepFor(hour)), &lacunav1.RetentionEffect{Matches: 4, Kept: 1, Weaker: true, Released: 2, Unprotected: 1, FirstEnd: in(time.Hour), LastEnd: in(time.Hour)})
+	check(b.effectOf(keepFor(20*hour)), &lacunav1.RetentionEffect{Matches: 4, Kept: 4, FirstEnd: in(8 * time.Hour), LastEnd: in(20 * time.Hour)})
 	check(b.effectOf(&entryv1.Retention{Policy: "other", Type: "noted", EraseAfterSeconds: hour, FromType: "closed"}),
 		&lacunav1.RetentionEffect{Matches: 4, Due: 1, NotBegun: 3})
 	check(b.effectOf(&entryv1.Retention{Policy: "tax", Type: "misspelt", KeepForSeconds: 1}), &lacunav1.RetentionEffect{})

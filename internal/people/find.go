@@ -106,4 +106,3 @@ func (f *first[T]) sorted() []T {
 	slices.SortFunc(f.items, f.order)
 	return f.items[:min(len(f.items), f.limit)]
 }
-

@@ -71,6 +71,9 @@ func Describe(ctx context.Context, ledger *state.State, req *lacunav1.GetPersonR
 		}
 	}
 	t.total()
+	if req.GetTotalsOnly() {
+		return t.resp, nil
+	}
 	return t.resp, t.render()
 }
 

@@ -79,7 +79,12 @@ func (s *Server) serve(p ports) (err error) {
 	if err != nil {
 		return err
 	}
-	pages := console.New(s.ctx, s.local, s.log, s.options.Now)
+	pages, err := console.New(s.ctx, console.Options{
+		Services: s.local, Issuers: c.OIDC, HTTPS: s.tls != nil || c.TLS.EndedByProxy, Log: s.log, Now: s.options.Now,
+	})
+	if err != nil {
+		return err
+	}
 	s.workers.Go(pages.Sweep)
 	routes, err := httpport.New(s.ctx, httpport.Options{Config: c, Local: s.local, Gate: s.gate, Console: pages, Metrics: metrics})
 	if err != nil {

@@ -127,7 +127,7 @@ var routes = []probe{
 
 const (
 	// kept is a redirect to what the session keeps of a search or a plan.
-	kept = `^/console/(search|erase|erasures/found)/(?P<target>\S+)`
+	kept = `^/console/(search|people|copy|erase|found|hold)/(?P<target>\S+)`
 	home = `^/console/\n`
 )
 
@@ -135,6 +135,8 @@ var signIn = []probe{
 	{call: "POST /console/sign-in", more: "token={token}", want: home},
 	{call: "GET /console/", want: `name="form_key" value="(?P<formkey>[^"]+)`},
 }
+
+var searchStayer = probe{call: "POST /console/search", more: "kind=subject&text=stayer", want: kept}
 
 var pages = []probe{
 	{call: "GET /console/assets/base.css"},
@@ -146,14 +148,22 @@ var pages = []probe{
 	{call: "GET /console/checkpoint"},
 
 	{call: "GET /console/entries"},
-	{call: "POST /console/search", more: "kind=subject&text=stayer", want: kept},
-	{call: "GET /console/search/{target}", want: "wide.kept"},
+	{call: "GET /console/system"},
+	searchStayer,
+	{call: "GET /console/people/{target}?type=wide.kept", want: "wide.kept"},
+	{call: "GET /console/people/{target}/readers"},
+	{call: "GET /console/copy/{target}"},
+	{call: "POST /console/copy/{target}", more: "file=page", want: "wide-needle"},
+	{call: "POST /console/people/{target}", more: "text=another", want: kept},
+	{call: "POST /console/copy", more: "kind=stream&text=wide", want: kept},
 	{call: "GET /console/entries/{old}"},
 	{call: "GET /console/entries/{old}/proof"},
 	{call: "GET /console/entries/{fact}", want: "wide-needle"},
 	{call: "GET /console/entries/{fact}/stream", want: "wide.kept"},
 	{call: "GET /console/entries/{fact}/derived", want: "wide.left"},
 	{call: "GET /console/entries/{fact}/view", want: "seen"},
+	{call: "GET /console/entries/{fact}/full"},
+	{call: "GET /console/entries/{fact}/readers"},
 	{call: "GET /console/entries/{fact}/file/payload", want: "wide-needle"},
 	{call: "POST /console/entries/{fact}/disclosure"},
 
@@ -161,16 +171,32 @@ var pages = []probe{
 	{call: "POST /console/holds", more: "kind=subject&text=leaver-{n}&reason=benchmark", want: `^/console/holds`},
 	{call: "GET /console/holds", want: `/console/holds/(?P<hold>\d+)/release`},
 	{call: "POST /console/holds/{hold}/release", more: "release_reason=benchmark", want: `^/console/holds`},
-	{call: "POST /console/retention", more: "policy=page&type=wide.raw&rule=keep&days={n}", want: `^/console/retention`},
-	{call: "GET /console/retention", want: "wide.raw"},
+	{call: "GET /console/holds/{hold}", want: "Released"},
+	{call: "GET /console/holds/released", want: "benchmark"},
+	untimed(searchStayer)[0],
+	{call: "GET /console/hold/{target}"},
+	{call: "POST /console/hold/{target}", more: "reason=benchmark", want: `^/console/holds/(?P<hold>\d+)`},
+	{call: "POST /console/holds/{hold}/release", more: "release_reason=benchmark", want: `^/console/holds`, untimed: true},
+	{call: "POST /console/retention", more: "policy=page&type=wide.raw&rule=keep&days=2", want: `^/console/retention`},
+	{call: "POST /console/retention", more: "policy=page&type=wide.raw&rule=keep&days=1", want: `after=(?P<after>\w+)`, untimed: true},
+	{call: "GET /console/retention/weaker?after={after}", want: "weakens"},
+	{call: "GET /console/retention", want: `/console/retention/(?P<rule>\d+)`},
+	{call: "GET /console/retention/{rule}", want: "wide.raw"},
+	{call: "GET /console/retention/{rule}/remove"},
+	{call: "POST /console/retention/{rule}/remove", more: "reason=benchmark&understood=on", want: `^/console/retention\?`},
+	{call: "GET /console/approvals"},
+	{call: "POST {api}/consumers", more: `{"name": "p{n}"}`, untimed: true},
+	{call: "POST /console/consumers/remove", more: "name=p{n}&reason=benchmark", want: `^/console/system`},
 	{call: "GET /console/erase"},
 	{call: "POST /console/erase", more: "kind=subject&text=leaver-{n}", want: kept},
+	{call: "POST /console/erase/{target}/change", more: "choose=cascade=on", want: kept},
 	{call: "GET /console/erase/{target}", want: `name="plan" value="(?P<plan>[^"]+)`},
 	{call: "POST /console/erase/{target}", more: "plan={plan}&understood=on&reason=benchmark", want: `^/console/erasures/(?P<erasure>\d+)`, erased: 1},
 	{call: "GET /console/erasures/{erasure}"},
+	{call: "GET /console/erasures/{erasure}/readers"},
 	{call: "GET /console/certificates/{erasure}"},
 	{call: "GET /console/erasures"},
 	{call: "POST /console/erasures", more: "kind=text&text=benchmark", want: kept},
-	{call: "GET /console/erasures/found/{target}", want: `/console/erasures/\d`},
+	{call: "GET /console/found/{target}", want: `/console/erasures/\d`},
 	{call: "POST /console/sign-out", want: `^/console/sign-in\n`},
 }

@@ -29,6 +29,12 @@ var leftOut = map[string]string{
 	"POST /api/v1/tenants/{tenant}/approvals/{request}/approve": needsApproval,
 	"POST /api/v1/tenants/{tenant}/approvals/{request}/reject":  needsApproval,
 
+	"GET /console/approvals/{seq}":          needsApproval,
+	"POST /console/approvals/{seq}/approve": needsApproval,
+	"POST /console/approvals/{seq}/reject":  needsApproval,
+	"GET /console/sign-in/{provider}":       "it needs an OIDC provider, and opens no ledger",
+	"GET /console/callback/{host}":          "it needs an OIDC provider, and opens no ledger",
+
 	"lacuna keys rotate":                        "the row rotate times it",
 	"POST /api/v1/tenants/{tenant}/keys/rotate": "the row rotate times it",
 	"lacuna keys move":                          "it is a rotation, and needs a second place for the root",

@@ -44,6 +44,8 @@ func OnCopy(rounds, erasures int) Script {
 			{call: "POST /console/verification (until it ends)", want: `^/console/verification`, poll: "GET /console/verification", busy: "Refresh</a>", linear: true},
 			{call: "POST /console/search", more: "kind=text&text=" + absent, want: kept, untimed: true},
 			{call: "GET /console/search/{target} (a text)", linear: true},
+			untimed(searchStayer)[0],
+			{call: "GET /console/people/{target} (with near spellings)", want: "wide.kept", linear: true},
 			{call: "lacuna snapshot create", linear: true},
 			{call: "lacuna verify {store}", linear: true},
 			{call: "lacuna restore", more: "--from {store} --data {dir}/restored --drill", linear: true},

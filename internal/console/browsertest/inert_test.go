@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 )
@@ -25,6 +24,7 @@ const busyView = `<!doctype html><html style="background:#0f0">
 <body onload="document.documentElement.style.background='#f00'">
 <script>document.documentElement.style.background='#f00'; fetch("ELSEWHERE/fetch")</script><script src="ELSEWHERE/script"></script>
 <a href="ELSEWHERE/link" style="position:fixed;inset:0"></a>
+<iframe width=1 height=1 srcdoc='<link rel="preconnect" href="ELSEWHERE"><img src="ELSEWHERE/inner">'></iframe>
 <p><img src="ELSEWHERE/image" width=1><video src="ELSEWHERE/video" width=1></video><iframe src="ELSEWHERE/frame"></iframe>
 <object data="ELSEWHERE/object"></object><embed src="ELSEWHERE/embed">
 <svg height=1><style><p><link rel="preconnect" href="ELSEWHERE"></style></svg>`
@@ -56,6 +56,7 @@ func (b *tab) frameIsGreen() bool {
 }
 
 func TestViewRunsAndLoadsNothing(t *testing.T) {
+	t.Parallel()
 	url, connections := elsewhere(t, func(string) string { return "" })
 	d := startDaemon(t)
 	d.append("loan/1", "ada", strings.ReplaceAll(busyView, "ELSEWHERE", url))
@@ -64,8 +65,12 @@ func TestViewRunsAndLoadsNothing(t *testing.T) {
 	for _, path := range []string{"entries/1", "entries/1/view"} {
 		b.open(path)
 		eventually(t, "the view shows with its own style", b.frameIsGreen)
-		b.do(chromedp.Click(chromedp.CSS("iframe")), chromedp.Sleep(time.Second))
-		if b.says("What the person saw"); !b.frameIsGreen() || connections.Load() != 0 {
+		b.do(chromedp.Click(chromedp.CSS("iframe")))
+		eventually(t, "the click has been followed", func() bool {
+			return ask(b, chromedp.Evaluate[string](`frames[0].location.hash`)) != ""
+		})
+		b.says("What the person saw")
+		if !b.frameIsGreen() || connections.Load() != 0 {
 			t.Fatalf("at %s the view changed, or made some of %d connections", path, connections.Load())
 		}
 	}
@@ -77,6 +82,7 @@ func TestViewRunsAndLoadsNothing(t *testing.T) {
 
 // Another port is the same site, so the browser does send the cookie.
 func TestFormOfAnotherOriginIsRefused(t *testing.T) {
+	t.Parallel()
 	d := startDaemon(t)
 	b := d.openTab()
 	b.signIn(d.token("compliance"))

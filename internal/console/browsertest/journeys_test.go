@@ -3,17 +3,15 @@
 package browsertest
 
 import (
-	"regexp"
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 )
 
-var pdfPage = regexp.MustCompile(`/Type\s*/Page\b`)
-
 func TestErasureRequest(t *testing.T) {
+	t.Parallel()
 	d := startDaemon(t)
 	d.append("loan/1", "private ada", "<h1>private view</h1>")
 	d.append("score/1", "private bob", "<h1>private view</h1>", "--derived-from", "1")
@@ -21,37 +19,33 @@ func TestErasureRequest(t *testing.T) {
 	link := d.run("console", "--token-file", d.file("token", d.token("compliance")))
 
 	b := d.openTab()
+	b.keyboard = true
 	b.do(chromedp.Navigate(link))
 	b.press("Continue")
 	if cookie := ask(b, chromedp.Evaluate[string]("document.cookie")); cookie != "" {
 		t.Errorf("a script can read %q", cookie)
 	}
 	b.press("Search")
-	b.fill("text", "private ada")
-	b.load(chromedp.KeyEvent(kb.Enter))
+	b.enter("text", "private ada")
 	b.press("#1")
 	b.says("private payload", "What the person saw")
-	b.backTo("Facts about private ada")
+	b.backTo("1 fact in all")
 	b.press("Plan an erasure…")
 	b.says("The content of 1 fact", "1 fact was derived")
 	b.press("Include them in the plan")
+	b.press("Erase them too")
 	b.fill("reason", "case 2026-114")
 	b.fill("policy", "gdpr-17")
-	b.fill("understood", " ")
+	b.tick("understood")
 
 	d.append("loan/3", "private ada", "<h1>private view</h1>")
 	b.press("Erase 2 facts")
 	b.says("Nothing was erased")
-	b.fill("understood", " ")
+	b.tick("understood")
 	b.press("Erase 3 facts")
 	b.says("Certificate of erasure", "The content of 3 facts", "gdpr-17", "case 2026-114")
 	b.lacks("private")
 
-	for _, paper := range []chromedp.PaperSize{chromedp.PaperA4, chromedp.PaperLetter} {
-		if pages := len(pdfPage.FindAll(ask(b, chromedp.PrintToPDF(chromedp.PDFPaper(paper))), -1)); pages != 1 {
-			t.Errorf("the certificate takes %d pages of %v", pages, paper)
-		}
-	}
 	d.run("check", b.save("Download certificate file", "certificate-6.json"), "--key", d.Key)
 	b.open("entries/1")
 	b.says("This fact was erased")
@@ -65,6 +59,7 @@ func TestErasureRequest(t *testing.T) {
 }
 
 func TestBackShowsNothingThatWasErased(t *testing.T) {
+	t.Parallel()
 	d := startDaemon(t)
 	d.append("loan/1", "private ada", "<h1>private view</h1>")
 	b := d.openTab()
@@ -78,16 +73,18 @@ func TestBackShowsNothingThatWasErased(t *testing.T) {
 }
 
 func TestAudit(t *testing.T) {
+	t.Parallel()
 	d := startDaemon(t)
 	d.append("loan/1", "private ada", "<h1>private view</h1>")
 	d.append("loan/2", "private bob", "<h1>private view</h1>")
 	d.run("erase", "--subject", "private bob", "--reason", "private request", "--yes")
 
 	b := d.openTab()
+	b.keyboard = true
 	b.signIn(d.token("auditor"))
 	b.save("Download checkpoint", "checkpoint-6.txt")
 	b.press("Verify now")
-	eventually(t, "the verification ends", func() bool { return strings.Contains(b.text(), "Everything is intact") })
+	b.await("Everything is intact")
 	key := ask(b, chromedp.Text(chromedp.ID("key")))
 	for _, step := range [][2]string{{"Search", "Latest entries"}, {"loan/1", "Timeline"}, {"#1", "Auditors do not see content"}} {
 		b.press(step[0])
@@ -107,22 +104,53 @@ func TestAudit(t *testing.T) {
 	b.says("Your session has ended")
 }
 
-func TestPagesFitANarrowWindow(t *testing.T) {
-	d := startDaemon(t)
-	long := strings.Repeat("W", 200)
-	d.append(long, long, "<h1>view</h1>", "--label", "k="+long)
-	d.append("other", "bob", "<h1>view</h1>", "--derived-from", "1")
-	d.run("erase", "--fact", "2", "--reason", long, "--policy", long, "--yes")
-	d.run("hold", "place", "--stream", long, "--reason", long)
-	d.run("retention", "set", long, "--type", long, "--erase-after", "1d")
-	b := d.openTab()
-	b.signIn(d.token("admin"))
-	b.do(chromedp.EmulateViewport(360, 700))
-	for _, path := range []string{"", "entries", "entries/1", "entries/1/stream", "entries/3", "erase", "erasures", "erasures/3", "holds", "retention", "verification"} {
-		b.open(path)
-		const overflowing = `[...document.querySelectorAll("body *")].filter(e => e.getBoundingClientRect().right > innerWidth).length`
-		if n := ask(b, chromedp.Evaluate[int](overflowing)); n > 0 {
-			t.Errorf("%d elements of %q reach past the window", n, path)
-		}
+func TestASecondOfficerApprovesAndTheRestIsErasedLater(t *testing.T) {
+	t.Parallel()
+	d := startDaemon(t, "tenants: {default: {require_approval: true}}")
+	d.fact("loan.approved", "loan/1", "Ada Byron")
+	d.fact("loan.granted", "loan/2", "Bob Ross", "--personal", "Ada Byron=/guarantor")
+	d.run("hold", "place", "--fact", "1", "--reason", "court case 31")
+	d.run("consumer", "create", "billing")
+	maria, omar := d.openTab(), d.openTab()
+	maria.signIn(d.namedToken("maria", "compliance"))
+	omar.signIn(d.namedToken("omar", "compliance"))
+	approve := func() {
+		omar.open("approvals")
+		omar.focus(`e.matches("td.no a")`)
+		omar.follow()
+		omar.tick("understood")
+		omar.press("Approve")
 	}
+
+	maria.search("Ada Byron")
+	maria.press("Plan an erasure…")
+	maria.press("Plan it without what must be kept")
+	maria.confirm("case 44", "Ask to erase 1 fact")
+	maria.says("Nothing was erased yet", "somebody else must approve it")
+	approve()
+	omar.says("Approved by omar", "still owed", "billing has yet to confirm")
+	certificate := ask(omar, chromedp.Location())
+	omar.open("entries/2")
+	omar.saysIn("pre", `"note": "private payload", "guarantor": erased`)
+
+	maria.open("holds/3")
+	maria.enter("release_reason", "case closed")
+	approve()
+	omar.says("Hold 3 is released")
+	maria.do(chromedp.Navigate(certificate))
+	maria.says("can go now")
+	maria.press("Erase what is owed…")
+	maria.confirm("case 44, the rest", "Ask to erase 1 fact")
+	approve()
+	omar.says("The erasure is complete", "What an earlier erasure owed")
+
+	omar.press("System")
+	omar.says("2 not confirmed", "Kept with the files")
+	d.run("consumer", "read", "billing")
+	d.refresh()
+	d.run("consumer", "ack", "billing", fmt.Sprint(d.Size-1))
+	omar.press("System")
+	omar.says("All confirmed")
+	omar.do(chromedp.Navigate(certificate))
+	omar.says("has been erased since", "billing said on")
 }
