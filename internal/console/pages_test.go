@@ -94,6 +94,20 @@ func TestHoldKeepsFactsUntilReleased(t *testing.T) {
 	b.get("/console/erasures?only=owed").says("None")
 }
 
+func TestEveryReleasedHoldCanBeFound(t *testing.T) {
+	d := servertest.Start(t)
+	record(t, d, loan("loan/1", "ada"))
+	b := signIn(t, d, d.AdminToken)
+	for n := range 27 {
+		hold := b.post("/console/holds", "kind", "facts", "text", "1", "reason", fmt.Sprintf("dispute %02d", n))
+		b.post(hold.path+"/release", "release_reason", fmt.Sprintf("verdict %02d", n))
+	}
+	b.get("/console/holds/released").says("dispute 26", "verdict 02", "Next page").lacks("verdict 01")
+	b.get("/console/holds/released?from=6").says("verdict 01", "verdict 00").lacks("verdict 02", "Next page")
+	b.post("/console/search", "kind", "subject", "text", "Verdict 00").says("Hold #2 was released").lacks("More may match")
+	b.post("/console/search", "kind", "subject", "text", "dispute").says("More may match")
+}
+
 func TestRetentionRunsWhenDue(t *testing.T) {
 	d, wait := startWithClock(t)
 	record(t, d, loan("loan/1", "ada"))
@@ -106,6 +120,10 @@ func TestRetentionRunsWhenDue(t *testing.T) {
 	b.plan("policy", "short").says("No fact is due")
 	wait(49 * time.Hour)
 	b = signIn(t, d, d.AdminToken)
+	plan := b.plan("policy", "short")
+	b.post("/console/retention/3/remove", "reason", "a mistake")
+	b.confirm(plan, "rules", plan.field("rules"), "seen", plan.field("seen")).says("Nothing was erased", "Rule 3 was removed on", "See the removal")
+	b.post("/console/retention", rule...)
 	b.confirm(b.plan("policy", "short"), "reason", "").says("Facts past their retention period", "The content of 1 fact")
 }
 

@@ -2,7 +2,7 @@ package browse
 
 import (
 	"cmp"
-	"slices"
+	"iter"
 	"strings"
 	"time"
 
@@ -29,6 +29,7 @@ type leads struct {
 	People   *lacunav1.FindPeopleResponse
 	Erasures *lacunav1.ListErasuresResponse
 	Holds    []*lacunav1.Hold
+	Released []*lacunav1.ReleasedHold
 	Requests []*lacunav1.WaitingRequest
 	// Stream is a fact of the stream of that name, and Entry the entry of that number. Either may be 0.
 	Stream, Entry uint64
@@ -36,8 +37,11 @@ type leads struct {
 
 // Any reports whether there is a lead.
 func (l leads) Any() bool {
-	return len(l.People.GetPeople())+len(l.Erasures.GetErasures())+len(l.Holds)+len(l.Requests) > 0 || l.Stream+l.Entry > 0
+	return len(l.People.GetPeople())+len(l.Erasures.GetErasures())+len(l.Holds)+len(l.Released)+len(l.Requests) > 0 || l.Stream+l.Entry > 0
 }
+
+// Cut reports whether a list of holds or requests may have more.
+func (l leads) Cut() bool { return max(len(l.Holds), len(l.Released), len(l.Requests)) == web.PageRows }
 
 // Entries lists the latest entries, under the search form.
 func Entries(r *web.Request) error {
@@ -150,37 +154,34 @@ func (l *leads) follow(r *web.Request, text string) error {
 	if r.Erases() {
 		l.Erasures, err = r.Compliance.ListErasures(r.Ctx, &lacunav1.ListErasuresRequest{Tenant: r.Tenant, Find: text, Limit: web.ShownInList})
 		note(err)
-		note(l.findHolds(r, text))
-		note(l.findRequests(r, text))
+		note(l.findReasons(r, text))
 	}
 	return cmp.Or(failures...)
 }
 
-// mayHold takes a reason that cannot be read for one that matches.
-func mayHold(reason *lacunav1.Reason, text string) bool {
-	return reason.GetDamaged() || strings.Contains(names.Folded(reason.GetText()), names.Folded(text))
+// findReasons finds the holds and requests whose reasons hold a text. One that cannot be read may.
+func (l *leads) findReasons(r *web.Request, text string) error {
+	mayHold := func(reason *lacunav1.Reason) bool {
+		return reason.GetDamaged() || strings.Contains(names.Folded(reason.GetText()), names.Folded(text))
+	}
+	var holdsErr, releasedErr, requestsErr error
+	l.Holds, holdsErr = firstMatches(r.AllHolds(), func(h *lacunav1.Hold) bool { return mayHold(h.GetReason()) })
+	l.Requests, requestsErr = firstMatches(r.AllRequests(), func(w *lacunav1.WaitingRequest) bool { return mayHold(w.GetReason()) })
+	l.Released, releasedErr = firstMatches(r.AllReleased(), func(h *lacunav1.ReleasedHold) bool {
+		return mayHold(h.GetHold().GetReason()) || mayHold(h.GetRelease().GetReason())
+	})
+	return cmp.Or(holdsErr, releasedErr, requestsErr)
 }
 
-func (l *leads) findHolds(r *web.Request, text string) error {
-	for after := uint64(0); len(l.Holds) < web.PageRows; {
-		page, err := r.Compliance.ListHolds(r.Ctx, &lacunav1.ListHoldsRequest{Tenant: r.Tenant, After: after})
-		l.Holds = append(l.Holds, slices.DeleteFunc(page.GetHolds(), func(h *lacunav1.Hold) bool { return !mayHold(h.GetReason(), text) })...)
-		after = page.GetNext()
-		if after == 0 {
-			return err
+// firstMatches returns at most a page of them.
+func firstMatches[T any](all iter.Seq2[T, error], matches func(T) bool) (found []T, _ error) {
+	for item, err := range all {
+		if err != nil || len(found) == web.PageRows {
+			return found, err
+		}
+		if matches(item) {
+			found = append(found, item)
 		}
 	}
-	return nil
-}
-
-func (l *leads) findRequests(r *web.Request, text string) error {
-	for after := uint64(0); len(l.Requests) < web.PageRows; {
-		page, err := r.Approvals.ListApprovals(r.Ctx, &lacunav1.ListApprovalsRequest{Tenant: r.Tenant, After: after})
-		l.Requests = append(l.Requests, slices.DeleteFunc(page.GetRequests(), func(w *lacunav1.WaitingRequest) bool { return !mayHold(w.GetReason(), text) })...)
-		after = page.GetNext()
-		if after == 0 {
-			return err
-		}
-	}
-	return nil
+	return found, nil
 }

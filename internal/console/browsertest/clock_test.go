@@ -63,7 +63,7 @@ func TestARuleThatIsLengthenedUnderAPlanIsNamed(t *testing.T) {
 	b.press("See what is due…")
 	d.run("retention", "set", "sessions", "--type", "login.recorded", "--erase-after", "90d", "--reason", "a new law")
 	b.confirm("due", "Erase 1 fact")
-	b.says("Nothing was erased", "first-admin (by token) changed the rule", "It now says: Erase login.recorded after 90 days")
+	b.says("Nothing was erased", "The rule was changed on 3 Mar 2026", "to: Erase login.recorded after 90 days")
 	b.focus(`e.textContent.startsWith("See rule #")`)
 	b.follow()
 	b.says("a new law", "Due now 0 facts")

@@ -98,7 +98,7 @@ func TestWhoeverLosesARaceIsToldWhoWon(t *testing.T) {
 	b.plan("Ada Byron")
 	d.run("erase", "--subject", "Ada Byron", "--reason", "case 6", "--yes")
 	b.confirm("case 7", "Erase 1 fact")
-	b.says("Nothing was erased", "first-admin (by token) erased facts of this plan first")
+	b.says("Nothing was erased", "Facts of this plan were erased on", "by first-admin")
 	b.press("See erasure #4")
 	b.says("case 6")
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -31,6 +32,7 @@ func startChromium() (stop func()) {
 	}
 	for _, flag := range []string{
 		"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-dev-shm-usage", "no-proxy-server", "hide-scrollbars",
+		"disable-extensions", "disable-default-apps", "disable-breakpad", "disable-smooth-scrolling",
 	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
@@ -119,8 +121,13 @@ func (b *tab) focus(test string) {
 func (b *tab) fill(name, text string) {
 	b.t.Helper()
 	b.focus(fmt.Sprintf("e.name == %q", name))
-	ask(b, chromedp.Evaluate[bool]("document.activeElement.select?.(), true"))
-	b.do(chromedp.KeyEvent(text))
+	const takesText = `(e => e.type != "checkbox" && !!e.select && (e.select(), true))(document.activeElement)`
+	if !ask(b, chromedp.Evaluate[bool](takesText)) {
+		b.do(chromedp.KeyEvent(text))
+		return
+	}
+	_, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text})
+	check(b.t, err)
 }
 
 func (b *tab) tick(name string) {

@@ -1,7 +1,9 @@
 package forget
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -87,7 +89,7 @@ func Approve(r *web.Request) error {
 		return r.Refuse(page, err)
 	case done.GetErased() != nil:
 		e := asked.GetErasure()
-		texts := lacunav1.OneAndMore(e.GetSubject()+e.GetContaining(), e.GetSubjects())
+		texts := lacunav1.OneAndMore(cmp.Or(e.GetSubject(), e.GetStream(), e.GetContaining()), slices.Concat(e.GetSubjects(), e.GetStreams()))
 		return erased(r, session.Target{Kind: session.BySubject, Texts: texts}, done.GetErased())
 	case done.GetReleased() != nil:
 		return r.Tell(r.At("holds/%d", asked.GetHold()), releaseNotice(r, asked.GetHold(), done.GetReleased()))
