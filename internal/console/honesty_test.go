@@ -149,7 +149,7 @@ func TestPlansAndHoldsNeedNoRead(t *testing.T) {
 	})
 	asked := b.post("/console/holds", "kind", "subject", "text", "bob", "reason", "dispute").says("The disk is full")
 	b.post(asked.path, "reason", "dispute").says("is in place")
-	b.confirm(b.plan("subject", "ada").says("2 facts", "could not be read")).says("Certificate of erasure")
+	b.confirm(b.plan("subject", "ada").says("2 facts", "could not be read", "Near spellings could not be looked for")).says("Certificate of erasure")
 }
 
 func TestATextSearchOverDamageDoesNotSayNothingFound(t *testing.T) {

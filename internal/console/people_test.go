@@ -121,3 +121,22 @@ func TestAllOfAPersonsNamesAreCopiedHeldAndErasedTogether(t *testing.T) {
 		b.get(path).lacks("Zo", "customer")
 	}
 }
+
+func TestEveryDecisionAboutAPersonNamesTheSpellingsThatItLeavesOut(t *testing.T) {
+	d := servertest.Start(t)
+	record(t, d, loan("1", "Zoë Müller"), loan("2", "Muller, Zoe"), loan("3", "ZOË MÜLLER"), loan("4", "Bob Ross"))
+	b := signInAs(t, d, compliance)
+	id := strings.TrimPrefix(b.post("/console/search", "kind", "subject", "text", "Zoë Müller").path, "/console/people/")
+	b.get("/console/copy/" + id).says("not included: Muller, Zoe (1 fact); ZOË MÜLLER (1 fact).")
+	// A hold covers the other letter case, and a plan asks about it.
+	for _, page := range []response{b.get("/console/hold/" + id), b.get("/console/erase/" + id), b.plan("subject", "Zoë Müller")} {
+		page.says("not included: Muller, Zoe (1 fact). If they are the same person")
+	}
+	b.plan("subject", "Bob Ross").lacks("not included")
+	misspelt := b.plan("subject", "Bob Ros").says("There is nothing to erase", "not included: Bob Ross (1 fact)")
+	b.get(strings.Replace(misspelt.path, "erase", "search", 1)).says("People with such a name", "Bob Ross")
+
+	b.get("/console/hold/" + id).lacks("Already in force")
+	b.post("/console/hold/"+id, "reason", "dispute")
+	b.get("/console/hold/" + id).says("Already in force for this person: Hold #6")
+}

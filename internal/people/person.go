@@ -145,7 +145,7 @@ func (t *tally) add(e *chain.Entry) {
 	if shared {
 		t.resp.Shared++
 	}
-	if t.req.GetShared() && !shared || !t.chooses(e.Fact.Type, at.date) {
+	if t.req.GetShared() && !shared || t.req.GetRetained() && !retained || !t.chooses(e.Fact.Type, at.date) {
 		return
 	}
 	t.resp.Matching++

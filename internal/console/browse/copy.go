@@ -16,7 +16,8 @@ import (
 type copyPage struct {
 	Target session.Target
 	// Person is nil for a stream.
-	Person *lacunav1.GetPersonResponse
+	Person  *lacunav1.GetPersonResponse
+	LeftOut web.LeftOut
 }
 
 // ChooseCopy leads from a stream to its copy. A person's page links to hers.
@@ -47,6 +48,9 @@ func CopyForm(r *web.Request) error {
 	p, err := pathCopy(r)
 	if err != nil {
 		return err
+	}
+	if p.Person != nil {
+		p.LeftOut = r.LeftOutOf(p.Target.Texts, p.Target.ID, false)
 	}
 	return web.Render(r, templates, "copy", p)
 }

@@ -48,7 +48,7 @@ func Person(r *web.Request) error {
 	if err := r.Complain(problem); err != nil {
 		return err
 	}
-	p := personPage{Target: t, Filtered: req.GetType() != "" || req.GetDated() != nil || req.GetShared()}
+	p := personPage{Target: t, Filtered: req.GetType() != "" || req.GetDated() != nil || req.GetShared() || req.GetRetained()}
 	p.GetPersonResponse, err = r.Console.GetPerson(r.Ctx, req)
 	if err != nil {
 		return err
@@ -72,7 +72,8 @@ func Person(r *web.Request) error {
 // personRequest chooses no period if the one that was typed cannot be read.
 func personRequest(r *web.Request, t session.Target) (*lacunav1.GetPersonRequest, error) {
 	req := &lacunav1.GetPersonRequest{
-		Tenant: r.Tenant, Subjects: t.Texts, Type: r.Query("type"), Shared: r.Query("shared") != "", Beyond: r.From(), Origin: r.Origin(),
+		Tenant: r.Tenant, Subjects: t.Texts, Beyond: r.From(), Origin: r.Origin(),
+		Type: r.Query("type"), Shared: r.Query("shared") != "", Retained: r.Query("retained") != "",
 	}
 	if back := r.Number("back"); back != nil {
 		req.Beyond = *back
@@ -110,9 +111,11 @@ func (p *personPage) addPager() {
 	}
 }
 
-func (p *personPage) addNear(r *web.Request) error {
-	found, err := r.Console.FindPeople(r.Ctx, &lacunav1.FindPeopleRequest{Tenant: r.Tenant, Texts: p.Target.Texts})
-	p.Near = slices.DeleteFunc(found.GetPeople(), (*lacunav1.Total).GetSubject)
+// Retained counts her facts that are not wholly erased.
+func (p personPage) Retained() uint64 { return p.GetFacts() - p.GetErased() }
+
+func (p *personPage) addNear(r *web.Request) (err error) {
+	p.Near, err = r.NearNames(p.Target.Texts)
 	return err
 }
 

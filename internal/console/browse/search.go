@@ -3,6 +3,7 @@ package browse
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,18 @@ type searchPage struct {
 	// Damaged counts the facts that a text search could not read.
 	Damaged uint64
 	Leads   leads
+}
+
+// About returns the first few people whom the rows are about. Where names are numbers, that leads from a real name to the person.
+func (p searchPage) About() (people []string) {
+	for _, row := range p.Rows {
+		for _, subject := range row.GetSubjects() {
+			if name := subject.GetName(); name != "" && !slices.Contains(people, name) {
+				people = append(people, name)
+			}
+		}
+	}
+	return web.Head(people)
 }
 
 // leads are what else a text may stand for, whatever it was searched as.

@@ -32,9 +32,13 @@ func (b *tab) picture(name string) {
 	}
 }
 
-// look checks the page at a phone's width.
+// look checks the page at a desk's width and at a phone's.
 func (b *tab) look(name string) {
 	b.t.Helper()
+	const squeezed = `[...document.querySelectorAll("td.wide")].filter(e => e.checkVisibility() && e.offsetWidth < 200).length`
+	if cells := ask(b, chromedp.Evaluate[int](squeezed)); cells > 0 {
+		b.t.Errorf("on the page %s, %d rows have too little room for what they are", name, cells)
+	}
 	if *pictures != "" {
 		b.picture(name + "-light")
 		b.emulate("", "dark")

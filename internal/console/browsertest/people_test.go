@@ -88,6 +88,26 @@ func TestASearchLeadsFromACaseNumberOrPartOfAName(t *testing.T) {
 	b.says("Nothing found", "search for its case number")
 }
 
+func TestANameInContentLeadsToAPatientAndToWhatIsLeftOfHer(t *testing.T) {
+	t.Parallel()
+	d := startDaemon(t)
+	d.patient("Patient/4711", 30)
+	d.fact("Consent", "records", "Patient/4711")
+	d.run("hold", "place", "--fact", "5", "--reason", "court case 31")
+	b := d.officer()
+	b.search("Cy Dunn")
+	b.press("Search all content for it")
+	b.press("Patient/4711")
+	b.says("31 facts in all")
+	d.run("erase", "--subject", "Patient/4711", "--skip-held", "--reason", "case 7", "--yes")
+	b.search("Patient/4711")
+	b.press("1 is left")
+	b.press("Show")
+	if rows := b.part("tbody"); b.count("tbody tr") != 1 || !strings.HasPrefix(rows, "#5 ") {
+		t.Errorf("what is left is %s", rows)
+	}
+}
+
 func TestACorrectedFactIsMarked(t *testing.T) {
 	t.Parallel()
 	d := startDaemon(t)

@@ -48,7 +48,7 @@ func TestAPlanLeadsToItsHoldAndItsRule(t *testing.T) {
 	b.lacks("<pre")
 	b.backTo("cannot go ahead")
 	b.press("Hold #3")
-	b.says("In force", "court case 31-1207", "Covers 2 facts now", "Kept until The hold is released")
+	b.says("In force", "court case 31-1207", "Covers 2 facts now", "Kept until Somebody releases the hold")
 	b.enter("release_reason", "the case is closed")
 	b.says("Released", "court case 31-1207", "the case is closed")
 	b.press("Holds")

@@ -66,7 +66,7 @@ func Approval(r *web.Request) error {
 		return err
 	}
 	if plan := p.Waiting.GetPlan(); plan != nil {
-		p.Plan = new(newPlanPage(r, plan, p.Waiting.GetRequest().GetErasure()))
+		p.Plan = new(newPlanPage(r, plan, p.Waiting.GetRequest().GetErasure(), session.Target{}))
 	}
 	return web.Render(r, templates, "approval", p)
 }

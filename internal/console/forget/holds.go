@@ -52,6 +52,9 @@ type holdQuestion struct {
 	PersonFacts uint64
 	Stream      bool
 	Near        []*lacunav1.Total
+	// Held are the holds that already cover the person's name or some of her facts.
+	Held    []*lacunav1.Blocker
+	LeftOut web.LeftOut
 }
 
 // Doubtful reports whether the hold may not be the one that was meant.
@@ -75,6 +78,7 @@ func questionOf(r *web.Request, t session.Target) (q holdQuestion, _ error) {
 		return q, err
 	}
 	q.PersonFacts = person.GetFacts() - person.GetErased()
+	q.Held = web.Head(slices.DeleteFunc(person.GetBlockers(), func(b *lacunav1.Blocker) bool { return b.GetKind() != "hold" }))
 	for _, other := range person.GetOtherSpellings() {
 		q.PersonFacts += other.GetFacts()
 	}
@@ -123,6 +127,8 @@ func HoldQuestion(r *web.Request) error {
 	}
 	if err != nil {
 		r.Unread = words.Problem(err)
+	} else if t.Kind == session.BySubject && !q.Doubtful() {
+		q.LeftOut = r.LeftOutOf(t.Texts, t.ID, true)
 	}
 	return web.Render(r, templates, "hold_question", q)
 }

@@ -116,7 +116,7 @@ func Plan(r *web.Request) error {
 		notice.Text += " Read the plan as it is now, below."
 		r.Warn(http.StatusConflict, notice)
 	}
-	page := newPlanPage(r, planned.GetPlan(), request)
+	page := newPlanPage(r, planned.GetPlan(), request, t)
 	page.Target, err = r.WithPosted(t, wordFields...)
 	if err == nil && t.Kind == session.ByPolicy {
 		err = page.addRules(r)

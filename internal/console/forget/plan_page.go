@@ -37,6 +37,7 @@ type planPage struct {
 	// Subject is set if the subject's name survives, and OtherSurvivors counts what else does.
 	Subject        *lacunav1.Survivor
 	OtherSurvivors uint64
+	LeftOut        web.LeftOut
 }
 
 type question struct {
@@ -51,9 +52,9 @@ type plannedRow struct {
 	Fact *lacunav1.Entry
 }
 
-func newPlanPage(r *web.Request, p *lacunav1.Plan, request *lacunav1.ErasureRequest) planPage {
+func newPlanPage(r *web.Request, p *lacunav1.Plan, request *lacunav1.ErasureRequest, t session.Target) planPage {
 	page := planPage{
-		Plan: p, Request: request, All: p.GetFacts() + p.GetReasons(), OtherSurvivors: p.GetSurviving(),
+		Plan: p, Request: request, Target: t, All: p.GetFacts() + p.GetReasons(), OtherSurvivors: p.GetSurviving(),
 		NeedsApproval: r.Status.GetRequireApproval(), Turned: r.Query("rows") != "",
 		Removes: p.GetFacts()+p.GetReasons()+p.GetNames()+p.GetBlobs()+p.GetStreamNames()+p.GetOwed() > 0,
 	}
@@ -71,6 +72,10 @@ func newPlanPage(r *web.Request, p *lacunav1.Plan, request *lacunav1.ErasureRequ
 	}
 	for _, e := range web.Head(p.GetEntries()) {
 		page.Sample += strconv.FormatUint(e.GetSeq(), 10) + " "
+	}
+	// The plan itself asks about other letter cases.
+	if subjects := lacunav1.OneAndMore(request.GetSubject(), request.GetSubjects()); len(subjects) > 0 {
+		page.LeftOut = r.LeftOutOf(subjects, t.ID, true)
 	}
 	page.addRows(r)
 	return page

@@ -802,7 +802,9 @@ type GetPersonRequest struct {
 	// The origin that `beyond` came with.
 	Origin string `protobuf:"bytes,9,opt,name=origin,proto3" json:"origin,omitempty"`
 	// Leaves the page out, so that the access log lists no fact as given.
-	TotalsOnly    bool `protobuf:"varint,10,opt,name=totals_only,json=totalsOnly,proto3" json:"totals_only,omitempty"`
+	TotalsOnly bool `protobuf:"varint,10,opt,name=totals_only,json=totalsOnly,proto3" json:"totals_only,omitempty"`
+	// Chooses only the facts that are not wholly erased.
+	Retained      bool `protobuf:"varint,11,opt,name=retained,proto3" json:"retained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -903,6 +905,13 @@ func (x *GetPersonRequest) GetOrigin() string {
 func (x *GetPersonRequest) GetTotalsOnly() bool {
 	if x != nil {
 		return x.TotalsOnly
+	}
+	return false
+}
+
+func (x *GetPersonRequest) GetRetained() bool {
+	if x != nil {
+		return x.Retained
 	}
 	return false
 }
@@ -1674,7 +1683,7 @@ const file_lacuna_v1_console_proto_rawDesc = "" +
 	"\x12FindPeopleResponse\x12(\n" +
 	"\x06people\x18\x01 \x03(\v2\x10.lacuna.v1.TotalR\x06people\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12\x16\n" +
-	"\x06unread\x18\x03 \x01(\x04R\x06unread\"\x98\x02\n" +
+	"\x06unread\x18\x03 \x01(\x04R\x06unread\"\xb4\x02\n" +
 	"\x10GetPersonRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1a\n" +
 	"\bsubjects\x18\x02 \x03(\tR\bsubjects\x12\x12\n" +
@@ -1687,7 +1696,8 @@ const file_lacuna_v1_console_proto_rawDesc = "" +
 	"\x06origin\x18\t \x01(\tR\x06origin\x12\x1f\n" +
 	"\vtotals_only\x18\n" +
 	" \x01(\bR\n" +
-	"totalsOnly\"\x93\x04\n" +
+	"totalsOnly\x12\x1a\n" +
+	"\bretained\x18\v \x01(\bR\bretained\"\x93\x04\n" +
 	"\x11GetPersonResponse\x12.\n" +
 	"\tspellings\x18\x01 \x03(\v2\x10.lacuna.v1.TotalR\tspellings\x129\n" +
 	"\x0fother_spellings\x18\x02 \x03(\v2\x10.lacuna.v1.TotalR\x0eotherSpellings\x12\x14\n" +
