@@ -20,15 +20,18 @@ func TestAnAlteredEntryIsMarkedWhereverItShows(t *testing.T) {
 		t.Fatalf("%d rows are marked:\n%s", marked, b.text())
 	}
 	b.says("#2 Damaged")
+	b.look("damaged-list")
 	b.enter("text", "Ada Byron")
 	b.says("This page is not complete", "#2 Damaged", "22 facts")
 
 	b.open("verification")
 	b.press("Verify now")
 	b.await("Altered entry")
+	b.look("damaged-verification")
 	b.press("#2")
 	b.says("The ledger is damaged", "Entry 2 is damaged or was altered")
 	b.lacks("tag good", "THE-COMMIT")
+	b.look("damaged-entry")
 	b.press("Overview")
 	b.saysIn("#damaged", "The ledger is damaged")
 }

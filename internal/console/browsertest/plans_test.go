@@ -131,12 +131,36 @@ func TestAPrintedCertificate(t *testing.T) {
 	if room := ask(b, chromedp.Evaluate[int](`document.getElementsByName("case")[0].offsetWidth`)); room < 300 || b.value("case") != "2031-044" {
 		t.Errorf("the case number has %d pixels", room)
 	}
+	b.printsOnOnePage()
+	b.picture("certificate-print")
+}
+
+func TestACertificateWithMuchToSayPrintsOnOnePage(t *testing.T) {
+	t.Parallel()
+	d := startDaemon(t, "tenants: {default: {require_approval: true}}")
+	d.patient("Ada Byron", 300)
+	d.fact("call.made", "calls", "Ada Byron", "--subject", "Bob Ross")
+	d.fact("loan.granted", "loan/3", "Bob Ross", "--personal", "Ada Byron=/guarantor")
+	d.run("retention", "set", "records", "--type", "Procedure", "--keep-for", "365d")
+	d.run("consumer", "create", "billing")
+	second := d.file("token", d.namedToken("omar", "compliance"))
+	d.run("erase", "--subject", "Ada Byron", "--others", "leave", "--skip-held", "--reason", "case 7", "--policy", "gdpr-17", "--yes")
+	d.run("approve", "306", "--token-file", second, "--yes")
+	b := d.officer()
+	b.open("erasures/307")
+	b.says("Not everything was removed", "Approved by", "Removed in part", "left by choice", "Other services")
+	b.printsOnOnePage()
+	b.emulate("print", "light")
+	b.picture("certificate-long-print")
+}
+
+func (b *tab) printsOnOnePage() {
+	b.t.Helper()
 	for _, paper := range []chromedp.PaperSize{chromedp.PaperA4, chromedp.PaperLetter} {
 		if pages := len(pdfPage.FindAll(ask(b, chromedp.PrintToPDF(chromedp.PDFPaper(paper))), -1)); pages != 1 {
-			t.Errorf("the certificate takes %d pages of %v", pages, paper)
+			b.t.Errorf("the certificate takes %d pages of %v", pages, paper)
 		}
 	}
-	b.picture("certificate-print")
 }
 
 func TestADoubtfulHoldIsAskedAbout(t *testing.T) {
