@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/lacuna-ledger/lacuna/internal/bench/tlog"
 	"github.com/lacuna-ledger/lacuna/internal/bench/workload"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -17,23 +18,29 @@ type route int
 const (
 	stockStub route = iota
 	goClient
-	// eitherWay is the stock stub, unless -client is given.
-	eitherWay
 )
 
 // appends is a load: so many callers, each with one batch of this size in flight.
 type appends struct {
 	callers, size int
 	route         route
+	batching      tlog.Batching
 }
 
-var largeBatches = appends{4, 1000, eitherWay}
+func (a appends) byStub() appends {
+	a.route = stockStub
+	return a
+}
 
 func (a appends) toLedger(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	return b.load(ctx, a.ledgerCalls(b, l), unlimited)
 }
 
 func (a appends) toTable(ctx context.Context, b *bench, t *table) (sample, error) {
+	return b.load(ctx, a.calls(b, t.feed, t.Appender), unlimited)
+}
+
+func (a appends) toGrouped(ctx context.Context, b *bench, t *groupedTable) (sample, error) {
 	return b.load(ctx, a.calls(b, t.feed, t.Appender), unlimited)
 }
 
@@ -78,6 +85,20 @@ func (b *bench) fill(ctx context.Context, feed *workload.Feed, newAppender func(
 	return err
 }
 
+// wideBatches is largeBatches over ten times the streams and subjects, on a ledger that knows none of them.
+// It goes on for 45 s, in which the index is merged several times, and has no warm-up.
+func wideBatches(ctx context.Context, b *bench, l *ledger) (sample, error) {
+	wider := b.workload
+	wider.Streams *= 10
+	source, err := workload.New(wider)
+	if err != nil {
+		return sample{}, err
+	}
+	l.feed = source.Feed(0)
+	calls := largeBatches.ledgerCalls(b, l)
+	return b.rate(func() (int, error) { return repeatFor(ctx, calls, unlimited, b.duration*75/2) })
+}
+
 // personalBatches is largeBatches with two personal fields in each fact, which make one part for its subject.
 func personalBatches(ctx context.Context, b *bench, l *ledger) (sample, error) {
 	if b.workload.Incompressible || b.workload.Corpus != "" {
@@ -92,7 +113,6 @@ func (l *ledger) appender(via route, pointers ...string) appender {
 	var facts []*lacunav1.NewFact
 	stub := l.stub()
 	client := l.Client
-	useClient := via == goClient || via == eitherWay && l.bench.goClient
 	return func(ctx context.Context, events []workload.Event) (err error) {
 		for i, event := range events {
 			if i == len(facts) {
@@ -100,7 +120,7 @@ func (l *ledger) appender(via route, pointers ...string) appender {
 			}
 			setFact(facts[i], event)
 		}
-		if batch := facts[:len(events)]; useClient {
+		if batch := facts[:len(events)]; via == goClient {
 			_, err = client.AppendBatch(ctx, batch)
 		} else {
 			_, err = stub.Append(ctx, &lacunav1.AppendRequest{Facts: batch})

@@ -114,9 +114,9 @@ func (b *bench) close(ctx context.Context) error {
 // so that no row inherits another's caches or memory.
 func (b *bench) ledgerFor(ctx context.Context, g ground, after *cleanups) (l *ledger, err error) {
 	switch g {
-	case scratch:
+	case scratch, empty:
 		facts := min(b.workload.Streams, b.facts/10)
-		if b.fresh {
+		if b.fresh || g == empty {
 			facts = 0
 		}
 		l, err = b.newLedger(ctx, facts)
@@ -128,6 +128,8 @@ func (b *bench) ledgerFor(ctx context.Context, g ground, after *cleanups) (l *le
 		l, err = b.sharedLedger(ctx, &b.ledger, b.facts)
 	case copied:
 		l, err = b.copiedLedger(ctx)
+	case big:
+		l, err = b.bigLedger(ctx)
 	}
 	if err == nil {
 		after.add(l.stop)
@@ -168,20 +170,10 @@ func copyFolder(ctx context.Context, from, to string) error {
 	return process.Run(ctx, process.Command("cp", "--archive", "--reflink=never", "--sparse=never", from, to))
 }
 
-// readFiles brings a folder into the page cache. The daemon may remove a file meanwhile.
+// readFiles brings a folder into the page cache.
 func readFiles(dir string) error {
-	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		var f *os.File
-		if err == nil && !entry.IsDir() {
-			f, err = os.Open(path)
-			if err == nil {
-				_, err = io.Copy(io.Discard, f)
-				err = errors.Join(err, f.Close())
-			}
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
+	return eachFile(dir, func(f *os.File) error {
+		_, err := io.Copy(io.Discard, f)
 		return err
 	})
 }

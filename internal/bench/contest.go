@@ -50,6 +50,7 @@ func (b *bench) measure(ctx context.Context, r *row) (_ report.Result, err error
 	}
 	result := r.result()
 	ours := b.onLedger(report.Lacuna, r.lacuna, l, r.offline)
+	ours.once = r.once
 	others, err := b.others(ctx, r, l, &after)
 	if err != nil {
 		return result, err
@@ -80,6 +81,16 @@ func (b *bench) others(ctx context.Context, r *row, l *ledger, after *cleanups) 
 			return s, errors.Join(err, t.Settle(ctx))
 		}})
 	}
+	if r.grouped != nil {
+		t, err := b.newGroupedTable(ctx, after)
+		if err != nil {
+			return nil, err
+		}
+		others = append(others, contestant{name: report.Grouped, run: func(ctx context.Context) (sample, error) {
+			s, err := r.grouped(ctx, b, t)
+			return s, errors.Join(err, t.Settle(ctx))
+		}})
+	}
 	if r.tessera != nil && b.fitsTessera() {
 		t, err := b.logFor(ctx, r, after)
 		if err != nil {
@@ -90,20 +101,25 @@ func (b *bench) others(ctx context.Context, r *row, l *ledger, after *cleanups) 
 	if r.plain != nil {
 		others = append(others, contestant{name: r.plainName, run: func(ctx context.Context) (sample, error) { return r.plain(ctx, b, l) }})
 	}
-	if r.baseline != nil {
-		l, err := b.ledgerFor(ctx, scratch, after)
-		if err != nil {
-			return nil, err
-		}
-		others = append(others, b.onLedger(r.baseline.name, func(ctx context.Context, b *bench, l *ledger) (sample, error) {
-			s, err := r.baseline.lacuna(ctx, b, l)
-			if r.unit == microseconds {
-				s.value = 1e6 / s.value
-			}
-			return s, err
-		}, l, false))
+	if r.baseline == nil {
+		return others, nil
 	}
-	return others, nil
+	baseline, err := b.baselineOf(ctx, r, l, after)
+	return append(others, baseline), err
+}
+
+func (b *bench) baselineOf(ctx context.Context, r *row, l *ledger, after *cleanups) (_ contestant, err error) {
+	if r.baseline.ground == scratch {
+		l, err = b.ledgerFor(ctx, scratch, after)
+	}
+	run := func(ctx context.Context, b *bench, l *ledger) (sample, error) {
+		s, err := r.baseline.lacuna(ctx, b, l)
+		if r.unit == microseconds {
+			s.value = 1e6 / s.value
+		}
+		return s, err
+	}
+	return b.onLedger(r.baseline.name, run, l, r.baseline.offline), err
 }
 
 func (b *bench) onLedger(name string, t trial[*ledger], l *ledger, offline bool) contestant {

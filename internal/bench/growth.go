@@ -19,7 +19,7 @@ const keptShare = 0.7
 // turns and for a third of the usual time. The row's figures are those of the
 // part that keeps the least.
 func (b *bench) growth(ctx context.Context) (report.Result, error) {
-	big, err := b.bigLedger(ctx)
+	large, err := b.bigLedger(ctx)
 	if err != nil {
 		return report.Result{}, err
 	}
@@ -30,7 +30,7 @@ func (b *bench) growth(ctx context.Context) (report.Result, error) {
 	slices.SortStableFunc(rows, func(a, b *row) int { return writes(a) - writes(b) })
 	var parts []report.Result
 	for _, r := range rows {
-		part, err := b.grown(ctx, r, big)
+		part, err := b.grown(ctx, r, large)
 		if err != nil {
 			return report.Result{}, fmt.Errorf("%s: %w", r.name, err)
 		}
@@ -39,7 +39,7 @@ func (b *bench) growth(ctx context.Context) (report.Result, error) {
 		}
 	}
 	worst := slices.MinFunc(parts, func(a, b report.Result) int { return cmp.Compare(a.Advantage(*a.Ratio), b.Advantage(*b.Ratio)) })
-	worst.Note = fmt.Sprintf("%s keeps the least; the big ledger went from %d to %d facts", worst.Row, big.Len(), big.acknowledged.Load())
+	worst.Note = fmt.Sprintf("%s keeps the least; the big ledger went from %d to %d facts", worst.Row, large.Len(), large.acknowledged.Load())
 	worst.Row = "growth"
 	worst.Parts = parts
 	return worst, nil
@@ -59,8 +59,8 @@ func (b *bench) shorten() (undo func()) {
 	return func() { b.duration = usual }
 }
 
-func (b *bench) grown(ctx context.Context, r *row, big *ledger) (_ report.Result, err error) {
-	after := cleanups{big.stop}
+func (b *bench) grown(ctx context.Context, r *row, large *ledger) (_ report.Result, err error) {
+	after := cleanups{large.stop}
 	defer func() { err = errors.Join(err, after.close(ctx)) }()
 	ground := copied
 	if r.ground == prepared {
@@ -73,7 +73,7 @@ func (b *bench) grown(ctx context.Context, r *row, big *ledger) (_ report.Result
 	name := "at " + report.Figure(float64(b.facts))
 	part := report.Result{Row: r.name, Unit: r.unit, LowerIsBetter: r.lowerIsBetter, Own: true, PeerName: name}
 	part.Must = times(part.Advantage(keptShare), name)
-	onBig := b.onLedger(report.Lacuna, r.lacuna, big, r.offline)
+	onBig := b.onLedger(report.Lacuna, r.lacuna, large, r.offline)
 	onBig.once = strings.HasPrefix(r.name, "verify")
 	err = b.contest(ctx, &part, nil, []contestant{onBig, b.onLedger(name, r.lacuna, small, r.offline)})
 	return part, err

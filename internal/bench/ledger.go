@@ -22,7 +22,7 @@ type ledger struct {
 	acknowledged atomic.Uint64
 	// The facts that it was prepared with have the seqs from first on.
 	first, prepared uint64
-	// erased counts the prepared facts that are erased, and extraNames the subjects beyond the workload's.
+	// erased counts the prepared facts that are erased, and extraNames the streams and subjects beyond the workload's.
 	erased, extraNames uint64
 	// blobs are the claims of the large blobs that were written.
 	blobs [][]byte
@@ -97,9 +97,7 @@ func (l *ledger) clone(ctx context.Context) (*ledger, error) {
 // Len is the number of facts that the ledger was prepared with.
 func (l *ledger) Len() uint64 { return l.prepared }
 
-func (l *ledger) names() uint64 {
-	return min(l.feed.Taken(), uint64(l.bench.workload.Streams)) + l.extraNames
-}
+func (l *ledger) names() uint64 { return l.feed.Names() + l.extraNames }
 
 // Bytes counts the tenant's data, journal and keys, but not the room that the daemon reserves for erasure.
 func (l *ledger) Bytes(context.Context) (int64, error) {

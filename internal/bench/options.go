@@ -21,8 +21,8 @@ type options struct {
 	facts, bigFacts int
 	workload        workload.Options
 
-	fresh, cached, textBlobs, goClient, tls, onlyLacuna, json bool
-	binary, postgres, dir, profile, svg, from, tree           string
+	fresh, cached, textBlobs, tls, onlyLacuna, json bool
+	binary, postgres, dir, profile, svg, from, tree string
 }
 
 // parseOptions has printed any error that it returns.
@@ -34,7 +34,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.IntVar(&o.runs, "runs", 3, "runs of each contestant in each row")
 	f.DurationVar(&o.duration, "duration", 1200*time.Millisecond, "length of a run, after a warm-up of a third of that")
 	f.Func("facts", "`count` of facts in the prepared stores (default 1M, or what fits 1 GiB)", count(&o.facts))
-	f.Func("big-facts", "`count` of facts for growth, start and wide (default ten times -facts)", count(&o.bigFacts))
+	f.Func("big-facts", "`count` of facts in the big stores (default ten times -facts)", count(&o.bigFacts))
 	f.BoolVar(&o.onlyLacuna, "only-lacuna", false, "run no peer, and no baseline of Lacuna's own")
 
 	w := &o.workload
@@ -50,7 +50,6 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.BoolVar(&o.textBlobs, "text-blobs", false, "blobs are JSON, not random bytes")
 	f.BoolVar(&o.fresh, "fresh", false, "append to an empty ledger, not to one that knows the streams and subjects")
 	f.BoolVar(&o.cached, "cached", false, "read Lacuna's files before each run, on a machine that empties its page cache unasked")
-	f.BoolVar(&o.goClient, "client", false, "append-1 and the batch rows use the Go client, not the stock stub")
 	f.BoolVar(&o.tls, "tls", false, "Lacuna and PostgreSQL use TLS")
 
 	f.BoolVar(&o.json, "json", false, "print a JSON line for each row, and no table")
@@ -60,7 +59,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.StringVar(&o.binary, "lacuna", "lacuna", "the `binary` to measure")
 	f.StringVar(&o.tree, "source", ".", "the `folder` of Lacuna's source, whose routes and pages wide must cover")
 	f.StringVar(&o.postgres, "postgres", "", "`folder` of initdb and postgres (default Debian's)")
-	f.StringVar(&o.dir, "dir", "/var/tmp", "`folder` on the disk to measure; growth, start and wide need 30 GB")
+	f.StringVar(&o.dir, "dir", "/var/tmp", "`folder` on the disk to measure; the big stores need 30 GB")
 	if err := f.Parse(args); err != nil {
 		return o, err
 	}

@@ -10,10 +10,14 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/bench/workload"
 )
 
-// table is PostgreSQL's store, and tileLog is Tessera's.
+// table and groupedTable are PostgreSQL's stores, and tileLog is Tessera's.
 type (
 	table struct {
 		*postgres.Table
+		feed *workload.Feed
+	}
+	groupedTable struct {
+		*postgres.Grouped
 		feed *workload.Feed
 	}
 	tileLog struct {
@@ -32,39 +36,53 @@ func (b *bench) dropPeers(ctx context.Context) error {
 	return b.peers.close(ctx)
 }
 
-func (b *bench) tableFor(ctx context.Context, g ground, after *cleanups) (*table, error) {
+func (b *bench) tableFor(ctx context.Context, g ground, after *cleanups) (_ *table, err error) {
 	if g == scratch {
 		return b.newTable(ctx, after)
 	}
-	if b.table != nil {
-		return b.table, nil
+	if g == big {
+		return b.filledTable(ctx, b.bigFacts, after)
 	}
-	t, err := b.newTable(ctx, &b.peers)
+	if b.table == nil {
+		b.table, err = b.filledTable(ctx, b.facts, &b.peers)
+	}
+	return b.table, err
+}
+
+func (b *bench) filledTable(ctx context.Context, facts int, after *cleanups) (*table, error) {
+	t, err := b.newTable(ctx, after)
 	if err != nil {
 		return nil, err
 	}
-	b.progress.Printf("preparing a table of %d facts", b.facts)
-	if err := errors.Join(b.fill(ctx, t.feed, t.Appender, b.facts, b.fitting(largeBatches.size)), t.Vacuum(ctx), t.Settle(ctx)); err != nil {
+	b.progress.Printf("preparing a table of %d facts", facts)
+	if err := errors.Join(b.fill(ctx, t.feed, t.Appender, facts, b.fitting(largeBatches.size)), t.Vacuum(ctx), t.Settle(ctx)); err != nil {
 		return nil, err
 	}
-	b.table = t
 	return t, nil
 }
 
-func (b *bench) newTable(ctx context.Context, after *cleanups) (_ *table, err error) {
-	if b.server == nil {
-		o := postgres.Options{Bin: b.postgres, Dir: b.newPath("postgres")}
-		if b.certificate != nil {
-			o.Certificate = b.certificate.CertPEM
-			o.Key = b.certificate.KeyPEM
-		}
-		server, err := postgres.Start(ctx, o)
-		if err != nil {
-			return nil, err
-		}
-		b.server = server
-		b.peers.add(func(context.Context) error { return server.Close() })
-		b.progress.Printf("PostgreSQL %s", server.Version())
+func (b *bench) startPostgres(ctx context.Context) error {
+	if b.server != nil {
+		return nil
+	}
+	o := postgres.Options{Bin: b.postgres, Dir: b.newPath("postgres")}
+	if b.certificate != nil {
+		o.Certificate = b.certificate.CertPEM
+		o.Key = b.certificate.KeyPEM
+	}
+	server, err := postgres.Start(ctx, o)
+	if err != nil {
+		return err
+	}
+	b.server = server
+	b.peers.add(func(context.Context) error { return server.Close() })
+	b.progress.Printf("PostgreSQL %s", server.Version())
+	return nil
+}
+
+func (b *bench) newTable(ctx context.Context, after *cleanups) (*table, error) {
+	if err := b.startPostgres(ctx); err != nil {
+		return nil, err
 	}
 	t, err := b.server.NewTable(ctx)
 	if err != nil {
@@ -72,6 +90,18 @@ func (b *bench) newTable(ctx context.Context, after *cleanups) (_ *table, err er
 	}
 	after.add(func(ctx context.Context) error { return errors.Join(t.Verify(ctx), t.Close(ctx)) })
 	return &table{t, b.source.Feed(0)}, nil
+}
+
+func (b *bench) newGroupedTable(ctx context.Context, after *cleanups) (*groupedTable, error) {
+	if err := b.startPostgres(ctx); err != nil {
+		return nil, err
+	}
+	t, err := b.server.NewGrouped(ctx)
+	if err != nil {
+		return nil, err
+	}
+	after.add(func(ctx context.Context) error { return errors.Join(t.Verify(ctx), t.Close(ctx)) })
+	return &groupedTable{t, b.source.Feed(0)}, nil
 }
 
 func (b *bench) logFor(ctx context.Context, r *row, after *cleanups) (*tileLog, error) {

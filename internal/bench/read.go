@@ -19,17 +19,21 @@ type counted interface{ Len() uint64 }
 // lookUp has 64 callers fetch facts at random.
 func lookUp[S counted](fetch func(S, context.Context, uint64) (size int, err error)) trial[S] {
 	return func(ctx context.Context, b *bench, store S) (sample, error) {
-		facts := store.Len()
-		one := func(ctx context.Context) (int, error) {
-			i := rand.Uint64N(facts)
-			size, err := fetch(store, ctx, i)
-			if err == nil && size == 0 {
-				err = fmt.Errorf("fact %d came back empty", i)
-			}
-			return 1, err
-		}
-		return b.load(ctx, callers(64, func() call { return one }), unlimited)
+		return b.load(ctx, lookUps(store, fetch), unlimited)
 	}
+}
+
+func lookUps[S counted](store S, fetch func(S, context.Context, uint64) (size int, err error)) []call {
+	facts := store.Len()
+	one := func(ctx context.Context) (int, error) {
+		i := rand.Uint64N(facts)
+		size, err := fetch(store, ctx, i)
+		if err == nil && size == 0 {
+			err = fmt.Errorf("fact %d came back empty", i)
+		}
+		return 1, err
+	}
+	return callers(64, func() call { return one })
 }
 
 // asReader runs a trial with a reader's token in place of the admin's.

@@ -10,7 +10,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/bench/workload"
 )
 
-// start times the recovery of the big ledger, after giving it a name for every ten facts.
+// start times the recovery of the big ledger, after giving it a stream and a subject for every ten facts.
 func (b *bench) start(ctx context.Context) (report.Result, error) {
 	const allowance = "verify-chain/4 + 1 s"
 	result := report.Result{Row: "start", Unit: "s", LowerIsBetter: true, Own: true, PeerName: allowance, Must: times(1, allowance)}
@@ -18,7 +18,7 @@ func (b *bench) start(ctx context.Context) (report.Result, error) {
 	if err != nil {
 		return result, err
 	}
-	if err := l.addNames(ctx, l.Len()/10); err != nil {
+	if err := l.addNames(ctx, l.Len()/5); err != nil {
 		return result, err
 	}
 	contestants := []contestant{b.onLedger(report.Lacuna, restart, l, false)}
@@ -43,17 +43,16 @@ func (l *ledger) addNames(ctx context.Context, total uint64) error {
 		return err
 	}
 	var made atomic.Uint64
-	defer func() { l.extraNames += made.Load() }()
-	return l.fill(ctx, int(total-min(total, l.names())), func(event *workload.Event) {
+	defer func() { l.extraNames += 2 * made.Load() }()
+	return l.fill(ctx, int(total-min(total, l.names()))/2, func(event *workload.Event) {
 		event.Subject = fmt.Sprintf("visitor-%07d", made.Add(1))
+		event.Stream = "visits-of-" + event.Subject
 	})
 }
 
 // restart kills the daemon under load, and times a new one until it has acknowledged a fact.
 func restart(ctx context.Context, b *bench, l *ledger) (sample, error) {
-	load := largeBatches
-	load.route = stockStub // The Go client would try again.
-	calls := load.ledgerCalls(b, l)
+	calls := largeBatches.byStub().ledgerCalls(b, l) // The Go client would try again.
 	ended := make(chan struct{})
 	var loadErr error
 	go func() {

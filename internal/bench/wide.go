@@ -26,11 +26,11 @@ func (b *bench) wide(ctx context.Context) (_ report.Result, err error) {
 	if err := wide.CheckCoverage(ctx, b.binary, b.tree, onBig, onCopy); err != nil {
 		return report.Result{}, err
 	}
-	big, err := b.bigLedger(ctx)
+	large, err := b.bigLedger(ctx)
 	if err != nil {
 		return report.Result{}, err
 	}
-	parts, err := b.compare(ctx, onBig, big, false)
+	parts, err := b.compare(ctx, onBig, large, false)
 	if err != nil {
 		return report.Result{}, err
 	}

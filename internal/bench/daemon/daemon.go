@@ -203,6 +203,11 @@ func (d *Daemon) URL() string {
 // Transport trusts the daemon's certificate.
 func (d *Daemon) Transport() *http.Transport { return &http.Transport{TLSClientConfig: d.clientTLS()} }
 
+// Authorize gives a request the daemon's token.
+func (d *Daemon) Authorize(request *http.Request) {
+	request.Header.Set("Authorization", "Bearer "+d.token)
+}
+
 // Profile writes a CPU profile of the next seconds.
 func (d *Daemon) Profile(ctx context.Context, to io.Writer, length time.Duration) error {
 	url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", d.URL(), max(1, length.Seconds()))
@@ -210,7 +215,7 @@ func (d *Daemon) Profile(ctx context.Context, to io.Writer, length time.Duration
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Authorization", "Bearer "+d.token)
+	d.Authorize(request)
 	request.Close = true
 	response, err := d.Transport().RoundTrip(request)
 	if err != nil {

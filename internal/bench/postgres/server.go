@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -44,16 +43,18 @@ type Options struct {
 type Server struct {
 	options Options
 	// owner is who runs the server when the benchmark is root, which PostgreSQL refuses to be.
-	owner   *syscall.Credential
-	process *process.Process
-	url     string
-	admin   *pgx.Conn
-	schemas int
+	owner    *syscall.Credential
+	process  *process.Process
+	port     int
+	password string
+	url      string
+	admin    *pgx.Conn
+	schemas  int
 }
 
 // Start makes a cluster and starts it on a free port of 127.0.0.1.
 func Start(ctx context.Context, o Options) (_ *Server, err error) {
-	s := &Server{options: o}
+	s := &Server{options: o, password: rand.Text()}
 	if o.Bin == "" {
 		found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 		if len(found) == 0 {
@@ -65,11 +66,14 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	password := rand.Text()
-	if err := s.create(ctx, password); err != nil {
+	if err := s.create(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.serve(ctx, password); err != nil {
+	s.port, err = process.FreePort()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.serve(ctx); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -88,11 +92,11 @@ func unprivileged() (*syscall.Credential, error) {
 	return &owner, err
 }
 
-func (s *Server) create(ctx context.Context, password string) error {
+func (s *Server) create(ctx context.Context) error {
 	if err := errors.Join(os.Mkdir(s.options.Dir, 0o700), s.handOver(s.options.Dir)); err != nil {
 		return err
 	}
-	for name, data := range map[string][]byte{"password": []byte(password), "cert.pem": s.options.Certificate, "key.pem": s.options.Key} {
+	for name, data := range map[string][]byte{"password": []byte(s.password), "cert.pem": s.options.Certificate, "key.pem": s.options.Key} {
 		path := filepath.Join(s.options.Dir, name)
 		if err := errors.Join(os.WriteFile(path, data, 0o600), s.handOver(path)); err != nil {
 			return err
@@ -118,12 +122,8 @@ func (s *Server) command(program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (s *Server) serve(ctx context.Context, password string) error {
-	port, err := freePort()
-	if err != nil {
-		return err
-	}
-	args := []string{"-D", "data", "-p", strconv.Itoa(port)}
+func (s *Server) serve(ctx context.Context) (err error) {
+	args := []string{"-D", "data", "-p", strconv.Itoa(s.port)}
 	mode := "disable"
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
@@ -132,7 +132,7 @@ func (s *Server) serve(ctx context.Context, password string) error {
 		args = append(args, "-c", "ssl=on", "-c", "ssl_cert_file=../cert.pem", "-c", "ssl_key_file=../key.pem")
 		mode = "require"
 	}
-	s.url = fmt.Sprintf("postgres://bench:%s@127.0.0.1:%d/postgres?sslmode=%s", password, port, mode)
+	s.url = fmt.Sprintf("postgres://bench:%s@127.0.0.1:%d/postgres?sslmode=%s", s.password, s.port, mode)
 	s.process, err = process.Start(s.command("postgres", args...))
 	if err != nil {
 		return err
@@ -147,12 +147,12 @@ func (s *Server) serve(ctx context.Context, password string) error {
 	return nil
 }
 
-func freePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
+// restart empties the server's buffers.
+func (s *Server) restart(ctx context.Context) error {
+	if err := errors.Join(s.admin.Close(ctx), s.process.Stop(ctx, syscall.SIGINT)); err != nil {
+		return err
 	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+	return s.serve(ctx)
 }
 
 // Version is the server's version.

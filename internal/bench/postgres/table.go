@@ -129,6 +129,26 @@ func (t *Table) Settle(ctx context.Context) error {
 	return err
 }
 
+// Restart restarts the table's server, and connects the readers again.
+func (t *Table) Restart(ctx context.Context) error {
+	t.writers.Reset()
+	t.readers.Reset()
+	if err := t.server.restart(ctx); err != nil {
+		return err
+	}
+	for range t.readers.Config().MaxConns {
+		conn, err := t.readers.Acquire(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Release()
+	}
+	return nil
+}
+
+// Dir holds the files of the table's server.
+func (t *Table) Dir() string { return t.server.options.Dir }
+
 // Close drops the table.
 func (t *Table) Close(ctx context.Context) error {
 	t.writers.Close()

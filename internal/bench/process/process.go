@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -125,6 +126,15 @@ func (p *Process) Await(ctx context.Context, ready func() error) error {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// FreePort returns a port of 127.0.0.1 that nothing listens on, for a child that cannot choose its own.
+func FreePort() (int, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
 // CPU is the processor time of syscall.RUSAGE_SELF or syscall.RUSAGE_CHILDREN.

@@ -20,6 +20,8 @@ const (
 	plotTop, rowHeight  = 72, 26
 )
 
+var titles = map[string]string{PostgreSQL: "PostgreSQL", Grouped: "grouped", Tessera: "Tessera", Etcd: "etcd"}
+
 type chart struct {
 	Height, Bottom int
 	Ticks          []tick
@@ -64,9 +66,8 @@ func WriteChart(to io.Writer, results []Result) error {
 	}
 	for i, r := range rows {
 		advantage := r.Advantage(*r.Ratio)
-		peer := map[string]string{PostgreSQL: "PostgreSQL", Tessera: "Tessera"}[r.PeerName]
 		c.Bars = append(c.Bars, bar{
-			Row: r.Row, Label: fmt.Sprintf("%.2f× %s", advantage, peer), Y: plotTop + i*rowHeight,
+			Row: r.Row, Label: fmt.Sprintf("%.2f× %s", advantage, titles[r.PeerName]), Y: plotTop + i*rowHeight,
 			Width: scale(advantage), Must: plotLeft + scale(r.Advantage(r.Must.Factor)), Missed: r.Must.missed(),
 		})
 	}

@@ -33,6 +33,19 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestARowIsHeldAgainstItsBestPeer(t *testing.T) {
+	for lower, want := range map[bool]string{false: Grouped, true: Tessera} {
+		r := Result{
+			PeerName: BestPeer, LowerIsBetter: lower, Must: &Target{Factor: 1, Of: BestPeer},
+			Runs: map[string]Runs{Lacuna: {5}, PostgreSQL: {5, 5, 90}, Grouped: {6}, Tessera: {4}, "disk": {100}},
+		}
+		r.Judge()
+		if r.PeerName != want || r.Must.Of != want || *r.Peer != r.Runs[want][0] || *r.Must.Met {
+			t.Errorf("want a miss against %s, got %+v", want, r)
+		}
+	}
+}
+
 func TestResultsSurviveJSONAndAreDrawn(t *testing.T) {
 	want := []Result{judged(false, 2, Runs{30_000, 33_000, 27_000}, Runs{10_000}), judged(true, 1, Runs{5}, Runs{10})}
 	var lines, table, svg bytes.Buffer

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"slices"
@@ -10,6 +11,19 @@ import (
 
 // Lacuna is the contestant that the others are compared with.
 const Lacuna = "lacuna"
+
+// The peers. Grouped is PostgreSQL behind an application that groups its callers.
+const (
+	PostgreSQL = "postgresql"
+	Grouped    = "grouped"
+	Tessera    = "tessera"
+	Etcd       = "etcd"
+	// BestPeer stands for whichever of them does best in a row, until the row is judged.
+	BestPeer = "best peer"
+)
+
+// Peers have columns of their own.
+var Peers = []string{PostgreSQL, Grouped, Tessera, Etcd}
 
 // Result is one row. Its figures are medians.
 type Result struct {
@@ -73,6 +87,7 @@ func (r Runs) Spread() float64 { return (slices.Max(r) - slices.Min(r)) / 2 / r.
 // Judge fills in the medians, the ratio and the verdicts from Runs and Parts.
 func (r *Result) Judge() {
 	r.Lacuna = r.Runs[Lacuna].Median()
+	r.PeerName = r.resolved(r.PeerName)
 	if peer := r.Runs[r.PeerName].Median(); peer > 0 {
 		r.Peer = new(peer)
 		r.Ratio = new(r.Lacuna / peer)
@@ -84,12 +99,23 @@ func (r *Result) Judge() {
 	}
 }
 
+// resolved puts a peer's name in the place of BestPeer, if any was run.
+func (r *Result) resolved(name string) string {
+	ran := slices.DeleteFunc(slices.Clone(Peers), func(peer string) bool { return len(r.Runs[peer]) == 0 })
+	if name != BestPeer || len(ran) == 0 {
+		return name
+	}
+	return slices.MaxFunc(ran, func(a, b string) int {
+		return cmp.Compare(r.Advantage(r.Runs[a].Median()), r.Advantage(r.Runs[b].Median()))
+	})
+}
+
 func (r *Result) judged(t *Target) *Target {
 	if t == nil {
 		return nil
 	}
-	judged := &Target{Factor: t.Factor, Of: t.Of}
-	if other := r.Runs[t.Of].Median(); other > 0 && len(r.Runs[Lacuna]) > 0 {
+	judged := &Target{Factor: t.Factor, Of: r.resolved(t.Of)}
+	if other := r.Runs[judged.Of].Median(); other > 0 && len(r.Runs[Lacuna]) > 0 {
 		bar := t.Factor * other
 		judged.Met = new(r.Lacuna == bar || r.Lacuna < bar == r.LowerIsBetter)
 	}

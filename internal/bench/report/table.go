@@ -3,15 +3,10 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
-)
-
-// The peers, which have columns of their own.
-const (
-	PostgreSQL = "postgresql"
-	Tessera    = "tessera"
 )
 
 // WriteTables writes the rows that have peers, then those that have none, then the notes.
@@ -32,7 +27,7 @@ func WriteTables(to io.Writer, results []Result) error {
 	}
 	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	if peers.Len() > 0 {
-		fmt.Fprintf(w, "Row\tUnit\tLacuna\tPostgreSQL\tTessera\tRatio\tMust\tGoal\tCPU µs\tMiB\n%s\n", &peers)
+		fmt.Fprintf(w, "Row\tUnit\tLacuna\t%s\tRatio\tMust\tGoal\tCPU µs\tMiB\n%s\n", strings.Join(Peers, "\t"), &peers)
 	}
 	if own.Len() > 0 {
 		fmt.Fprintf(w, "Row\tUnit\tLacuna\tAgainst\tRatio\tMust\tCPU µs\tMiB\n%s\n", &own)
@@ -61,7 +56,10 @@ func (r *Result) line(indent string) string {
 	if r.Own {
 		cells = append(cells, r.Runs[r.PeerName].String()+" "+r.PeerName, ratio, r.verdict(r.Must))
 	} else {
-		cells = append(cells, r.Runs[PostgreSQL].String(), r.Runs[Tessera].String(), ratio, r.verdict(r.Must), r.verdict(r.Goal))
+		for _, peer := range Peers {
+			cells = append(cells, r.Runs[peer].String())
+		}
+		cells = append(cells, ratio, r.verdict(r.Must), r.verdict(r.Goal))
 	}
 	return strings.Join(append(cells, cpu, memory), "\t") + "\n"
 }
@@ -74,7 +72,7 @@ func (r *Result) verdict(t *Target) string {
 	if !r.Own {
 		text += " " + t.Of
 	}
-	if !r.Own && t.Of != PostgreSQL && t.Of != Tessera {
+	if !r.Own && !slices.Contains(Peers, t.Of) {
 		text += " (" + r.Runs[t.Of].String() + ")"
 	}
 	switch {

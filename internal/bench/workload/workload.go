@@ -137,6 +137,15 @@ func (f *Feed) Next(b *Batch, count int) []Event {
 // Taken is the number of the next event.
 func (f *Feed) Taken() uint64 { return f.taken.Load() }
 
+// Names counts the streams and subjects of the events that were taken.
+func (f *Feed) Names() uint64 {
+	subjects := min(f.Taken(), uint64(f.source.options.Streams))
+	if f.source.options.Hot {
+		return subjects + 1
+	}
+	return 2 * subjects
+}
+
 // namesOf visits every stream once, and from then on picks at random.
 func (s *Source) namesOf(n uint64) (stream, subject string) {
 	count := uint64(s.options.Streams)
