@@ -11,7 +11,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
-	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5"
@@ -45,7 +45,7 @@ type Server struct {
 	// owner is who runs the server when the benchmark is root, which PostgreSQL refuses to be.
 	owner    *syscall.Credential
 	process  *process.Process
-	port     int
+	port     string
 	password string
 	url      string
 	admin    *pgx.Conn
@@ -69,10 +69,11 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	if err := s.create(ctx); err != nil {
 		return nil, err
 	}
-	s.port, err = process.FreePort()
+	addrs, err := process.FreeAddrs(1)
 	if err != nil {
 		return nil, err
 	}
+	_, s.port, _ = strings.Cut(addrs[0], ":")
 	if err := s.serve(ctx); err != nil {
 		return nil, err
 	}
@@ -123,7 +124,7 @@ func (s *Server) command(program string, args ...string) *exec.Cmd {
 }
 
 func (s *Server) serve(ctx context.Context) (err error) {
-	args := []string{"-D", "data", "-p", strconv.Itoa(s.port)}
+	args := []string{"-D", "data", "-p", s.port}
 	mode := "disable"
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
@@ -132,7 +133,7 @@ func (s *Server) serve(ctx context.Context) (err error) {
 		args = append(args, "-c", "ssl=on", "-c", "ssl_cert_file=../cert.pem", "-c", "ssl_key_file=../key.pem")
 		mode = "require"
 	}
-	s.url = fmt.Sprintf("postgres://bench:%s@127.0.0.1:%d/postgres?sslmode=%s", s.password, s.port, mode)
+	s.url = fmt.Sprintf("postgres://bench:%s@127.0.0.1:%s/postgres?sslmode=%s", s.password, s.port, mode)
 	s.process, err = process.Start(s.command("postgres", args...))
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ func Command(program string, args ...string) *exec.Cmd {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	// These variables could aim a command at somebody's real ledger or database.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "LACUNA_") || strings.HasPrefix(v, "PG")
+		return strings.HasPrefix(v, "LACUNA_") || strings.HasPrefix(v, "PG") || strings.HasPrefix(v, "ETCD_")
 	})
 	return cmd
 }
@@ -128,13 +128,17 @@ func (p *Process) Await(ctx context.Context, ready func() error) error {
 	}
 }
 
-// FreePort returns a port of 127.0.0.1 that nothing listens on, for a child that cannot choose its own.
-func FreePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
+// FreeAddrs returns addresses on 127.0.0.1 that nothing listens on, for children that cannot choose their own.
+func FreeAddrs(count int) (addrs []string, _ error) {
+	for range count {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		addrs = append(addrs, listener.Addr().String())
 	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+	return addrs, nil
 }
 
 // CPU is the processor time of syscall.RUSAGE_SELF or syscall.RUSAGE_CHILDREN.
