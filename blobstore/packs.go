@@ -32,7 +32,8 @@ type packs struct {
 	dir       string
 	locations *slots.Array
 	tier      *tier
-	scans     scans
+	// A scan of facts turns aside to their names, which are in other packs and may be in order too.
+	ownScans, sharedScans scans
 
 	last   packID
 	own    packWriter
@@ -131,7 +132,7 @@ func (p *packs) get(room []byte, number chain.BlobNumber) (envelope, error) {
 		f := p.files[at.pack]
 		if f != nil {
 			defer p.mu.RUnlock()
-			return readEnvelope(room, scanned{f, &p.scans}, number, at)
+			return readEnvelope(room, scanned{f, p.scansFor(at)}, number, at)
 		}
 		size, away := p.away[at.pack]
 		p.mu.RUnlock()
@@ -152,6 +153,13 @@ func (p *packs) get(room []byte, number chain.BlobNumber) (envelope, error) {
 			return r, err
 		}
 	}
+}
+
+func (p *packs) scansFor(at location) *scans {
+	if at.flags.sharing() == chain.Own {
+		return &p.ownScans
+	}
+	return &p.sharedScans
 }
 
 func readEnvelope(room []byte, f io.ReaderAt, number chain.BlobNumber, at location) (envelope, error) {

@@ -69,7 +69,7 @@ func (r *scan) follow(file io.ReaderAt, offset int64, size int) bool {
 		r.misses = 0
 		return r.streak >= patience
 	}
-	// A scan of facts turns aside to their names, which are in another pack.
+	// Another reader may come between two reads of a scan.
 	r.misses++
 	if r.misses > min(r.streak, patience) {
 		*r = scan{file: file, room: r.room}

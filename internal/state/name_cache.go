@@ -14,7 +14,8 @@ const maxCachedNames = 110_000
 type nameCache struct {
 	refs    Cache[textkey.Key, chain.BlobRef]
 	streams Cache[textkey.Key, chain.BlobRef] // zero for a stream of format 1
-	texts   Cache[chain.BlobID, string]
+	// Streams have a cache of their own here too, so that they take no room from people.
+	texts, streamTexts Cache[chain.BlobID, string]
 	// unread and unreadStreams are the names that the chain cites, and that did not open at start.
 	unread, unreadStreams []chain.BlobRef
 	// stripped are the subjects that a restore shredded while it kept facts about them.
@@ -25,6 +26,7 @@ func (n *nameCache) forget() {
 	n.refs.forget()
 	n.streams.forget()
 	n.texts.forget()
+	n.streamTexts.forget()
 }
 
 // Name returns a blob for a new fact to cite for a name, unless none opens. Lookups use FindName.
@@ -41,7 +43,11 @@ func (s *State) Name(name string) (chain.BlobRef, bool) {
 
 // NameText is Content for a name.
 func (s *State) NameText(e *chain.Entry, ref chain.BlobRef) (string, error) {
-	name, err := s.names.texts.Get(ref.BlobID, func() (string, error) {
+	texts := &s.names.texts
+	if ref.Sharing == chain.SharedStream {
+		texts = &s.names.streamTexts
+	}
+	name, err := texts.Get(ref.BlobID, func() (string, error) {
 		blob, err := s.Content(e, ref)
 		return string(blob.Data), err
 	})
