@@ -47,6 +47,9 @@ func (q *Queries) ReadSelection(ctx context.Context, s state.Selection, req *lac
 		return err
 	}
 	s.To = moment.known.Size()
+	if at := moment.validAt; at != nil && s.Valid == (state.Interval{}) && !s.TakesRecords() {
+		s.Valid = state.Interval{From: at, To: new(at.Add(time.Nanosecond))} // so that the scan can skip what holds at other times
+	}
 	s.Reverse = req.GetReverse()
 	if from := chain.Seq(req.GetFrom()); !s.Reverse {
 		s.From = from

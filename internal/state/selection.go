@@ -121,10 +121,14 @@ func (s *State) HasFacts(sel Selection) bool {
 // Candidates yields the seqs that are worth reading for a selection.
 func (s *State) Candidates(sel Selection) iter.Seq[chain.Seq] {
 	span := s.RecordedIn(sel.Recorded, index.Span{From: sel.From, To: sel.To})
-	switch {
-	case sel.indexed():
+	if sel.indexed() {
 		return s.index.EachOf(s.rarest(&sel, span), span, sel.Reverse)
-	case !sel.Reverse:
+	}
+	return inOrder(span, sel.Reverse)
+}
+
+func inOrder(span index.Span, reverse bool) iter.Seq[chain.Seq] {
+	if !reverse {
 		return committed.Between(span.From, span.To)
 	}
 	return func(yield func(chain.Seq) bool) {
@@ -147,7 +151,12 @@ func (s *State) indexMatches(sel *Selection, seq chain.Seq) bool {
 // Record, its strings and its encoded bytes. It goes on after a [*fault.DamagedEntryError] if the caller does.
 func (s *State) Scan(ctx context.Context, sel Selection) iter.Seq2[*committed.Stored, error] {
 	return func(yield func(*committed.Stored, error) bool) {
-		seqs := s.Candidates(sel)
+		var seqs iter.Seq[chain.Seq]
+		if sel.indexed() || sel.Valid.endless() {
+			seqs = s.Candidates(sel)
+		} else {
+			seqs = s.mayHoldIn(ctx, sel.Valid, s.RecordedIn(sel.Recorded, index.Span{From: sel.From, To: sel.To}), sel.Reverse)
+		}
 		if sel.Retained {
 			seqs = s.Past().Retained(seqs)
 		}

@@ -41,6 +41,7 @@ type State struct {
 	textStreams textStreams
 	markers     Cache[chain.Seq, *Marker]  // by erasure entry
 	listings    Cache[chain.Seq, *listing] // likewise
+	validities  Cache[chain.Seq, Interval] // by the first seq of a block
 }
 
 // standingKinds are the records that stay in force until another ends them.
@@ -56,6 +57,8 @@ func Load(entries *committed.Chain, postings *index.Index, blobs *blobstore.Stor
 	s.names.refs.Limit = maxCachedNames
 	s.names.streams.Limit = maxCachedNames
 	s.names.texts.Limit = maxCachedNames
+	s.names.streamTexts.Limit = maxCachedNames
+	s.validities.Limit = maxBlocks
 	s.markers.Limit = maxMarkers
 	s.listings.Limit = maxListings
 	if s.Size() == 0 {
