@@ -14,5 +14,5 @@ func (q *Queries) SendSpan(ctx context.Context, sel state.Selection, include Inc
 	if err := s.advance(ctx, sel.From, sel.To); err != nil {
 		return err
 	}
-	return s.sendPage(sel.To, true)
+	return s.sendPage(s.page, sel.To, true)
 }

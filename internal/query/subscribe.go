@@ -17,6 +17,9 @@ import (
 // maxSubjectNumbers bounds how many erased names one subscription follows.
 const maxSubjectNumbers = 1024
 
+// minStriped is how far behind a subscriber must be for several cores to render its pages.
+const minStriped = 16 * pageCount
+
 // A subscription is only a position. It reads the ledger as any reader does, so
 // one that is slow holds nothing back.
 type subscription struct {
@@ -61,7 +64,7 @@ func (q *Queries) Subscribe(ctx context.Context, req *lacunav1.SubscribeRequest,
 		next = size
 		s.unnumbered = s.unnumbered && len(s.earlier) == 0
 		if len(s.page.entries) > 0 || first {
-			if err := s.sendPage(next, first); err != nil {
+			if err := s.sendPage(s.page, next, first); err != nil {
 				return err
 			}
 		}
@@ -178,12 +181,28 @@ func (s *subscription) advanceWithRecords(ctx context.Context, from, to chain.Se
 
 func (s *subscription) scan(ctx context.Context, from, to chain.Seq) error {
 	s.selection.From, s.selection.To = from, to
+	if s.selection.EveryFact() && !s.selection.Records && to > from+minStriped {
+		return s.scanInStripes(ctx)
+	}
 	for e, failure := range s.state.Scan(ctx, s.selection) {
 		if err := s.add(e, failure); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// scanInStripes is for a subscriber that is far behind. Its selection has no erasures, so add would refuse nothing.
+func (s *subscription) scanInStripes(ctx context.Context) error {
+	if len(s.page.entries) > 0 {
+		if err := s.sendPage(s.page, s.selection.From, false); err != nil {
+			return err
+		}
+	}
+	_, err := s.readInStripes(ctx, s.selection, s.page.include, func(page *Page, next *uint64) error {
+		return s.sendPage(page, chain.Seq(*next), false)
+	})
+	return err
 }
 
 // add is [Page.Add], but a subscriber must not go on past an erasure that cannot be read.
@@ -195,11 +214,11 @@ func (s *subscription) add(e *committed.Stored, failure error) error {
 	if err := s.page.Add(e, failure); err != nil || !s.page.Full() {
 		return err
 	}
-	return s.sendPage(seq+1, false)
+	return s.sendPage(s.page, seq+1, false)
 }
 
-func (s *subscription) sendPage(next chain.Seq, caughtUp bool) error {
-	entries, err := s.page.Take()
+func (s *subscription) sendPage(page *Page, next chain.Seq, caughtUp bool) error {
+	entries, err := page.Take()
 	if err != nil {
 		return err
 	}
