@@ -31,27 +31,18 @@ type sighting struct {
 	inHers bool
 }
 
-// search looks through every retained fact, and returns the entries that it could not search and the seq that it came to.
-func (v *Values) search(ctx context.Context, ledger *state.State) (unsearched []chain.Seq, reached chain.Seq) {
-	if len(v.all) == 0 {
-		return nil, v.size
-	}
-	for stretch, err := range search.Facts(ctx, ledger, v.set.Text, 0, v.size) {
-		if err != nil {
-			break
+// addStretch takes what a search for the values has found. It returns the entries that could not be searched, and the seq that it came to.
+func (v *Values) addStretch(ctx context.Context, ledger *state.State, stretch search.Stretch) (unsearched []chain.Seq, reached chain.Seq) {
+	unsearched = stretch.Damaged
+	for _, seq := range stretch.Facts() {
+		err := v.addFact(ctx, ledger, seq)
+		if errors.Is(err, fault.ErrDamaged) {
+			unsearched = append(unsearched, seq)
+		} else if err != nil {
+			return unsearched, seq
 		}
-		unsearched = append(unsearched, stretch.Damaged...)
-		for _, seq := range stretch.Facts() {
-			err := v.addFact(ctx, ledger, seq)
-			if errors.Is(err, fault.ErrDamaged) {
-				unsearched = append(unsearched, seq)
-			} else if err != nil {
-				return unsearched, seq
-			}
-		}
-		reached = stretch.Next
 	}
-	return unsearched, reached
+	return unsearched, stretch.Next
 }
 
 // addFact reads again a fact that holds some value, to learn which and where.

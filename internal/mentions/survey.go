@@ -37,50 +37,72 @@ type Person struct {
 	Names, Spellings []chain.BlobNumber
 }
 
-// SurveyOf searches every retained fact for a person's names, and then for the values of her parts.
+// SurveyOf searches every retained fact, in one pass, for a person's names and for the values of her parts.
 // Content that cannot be read does not fail it, since a store that is out of reach must not keep her from being erased.
-func SurveyOf(ctx context.Context, ledger *state.State, her Person) (*Survey, error) {
-	size := ledger.Size()
-	s := &Survey{Size: size, BrokeOff: size}
-	if len(her.Given) > 0 {
-		s.BrokeOff = s.searchNames(ctx, ledger, her)
+func SurveyOf(ctx context.Context, ledger *state.State, her Person) (_ *Survey, err error) {
+	s := &Survey{Size: ledger.Size()}
+	if len(her.Names) > 0 {
+		s.Values, err = gatherValues(ctx, ledger, her.Names, recurrence.Of(her.Given), math.MaxInt)
+		if err != nil {
+			return nil, err
+		}
 	}
-	if len(her.Names) == 0 {
-		return s, ctx.Err()
-	}
-	var err error
-	s.Values, err = gatherValues(ctx, ledger, her.Names, recurrence.Of(her.Given), math.MaxInt)
-	if err != nil {
-		return nil, err
-	}
-	unsearched, reached := s.Values.search(ctx, ledger)
-	s.BrokeOff = min(s.BrokeOff, reached)
-	s.Unsearched = slices.DeleteFunc(append(s.Unsearched, unsearched...), func(seq chain.Seq) bool { return seq >= s.BrokeOff })
+	s.BrokeOff = s.search(ctx, ledger, her)
+	s.Unsearched = slices.DeleteFunc(s.Unsearched, func(seq chain.Seq) bool { return seq >= s.BrokeOff })
 	slices.Sort(s.Unsearched)
 	s.Unsearched = slices.Compact(s.Unsearched)
 	return s, ctx.Err()
 }
 
-// searchNames returns the seq that it came to.
-func (s *Survey) searchNames(ctx context.Context, ledger *state.State, her Person) (reached chain.Seq) {
+// search returns the seq that it came to. It goes on with her names where it must give up on her values.
+func (s *Survey) search(ctx context.Context, ledger *state.State, her Person) chain.Seq {
+	var texts []*search.Text
+	seeksNames := len(her.Given) > 0
+	if seeksNames {
+		texts = append(texts, Names(her.Given).Text)
+	}
+	seeksValues := s.Values != nil && len(s.Values.all) > 0
+	if seeksValues {
+		texts = append(texts, s.Values.set.Text)
+	}
+	if len(texts) == 0 {
+		return s.Size
+	}
 	told := slices.Concat(her.Names, her.Spellings)
-	for stretch, err := range search.Facts(ctx, ledger, Names(her.Given).Text, 0, s.Size) {
-		if err != nil {
+	var reached chain.Seq
+	valuesEnd := s.Size
+	for found, err := range search.FactsOfEach(ctx, ledger, texts, 0, s.Size) {
+		if err != nil || !seeksNames && !seeksValues {
 			break
 		}
-		facts := stretch.Matches
-		for _, actor := range stretch.Actors {
-			if actor.Match == search.WholeWords && !slices.Contains(told, actor.Name.Number) {
-				facts = append(facts, actor.Seq)
+		if seeksNames {
+			s.addNames(found[0], told)
+		}
+		if seeksValues {
+			unsearched, end := s.Values.addStretch(ctx, ledger, found[len(found)-1])
+			s.Unsearched = append(s.Unsearched, unsearched...)
+			if end < found[0].Next {
+				valuesEnd = end
+				seeksValues = false
 			}
 		}
-		slices.Sort(facts)
-		s.Facts = append(s.Facts, facts...)
-		s.Uploads += uint64(len(stretch.Uploads))
-		s.Unsearched = append(s.Unsearched, stretch.Damaged...)
-		reached = stretch.Next
+		reached = found[0].Next
 	}
-	return reached
+	return min(reached, valuesEnd)
+}
+
+// addNames passes over the actors whose names the plan tells of anyway.
+func (s *Survey) addNames(stretch search.Stretch, told []chain.BlobNumber) {
+	facts := stretch.Matches
+	for _, actor := range stretch.Actors {
+		if actor.Match == search.WholeWords && !slices.Contains(told, actor.Name.Number) {
+			facts = append(facts, actor.Seq)
+		}
+	}
+	slices.Sort(facts)
+	s.Facts = append(s.Facts, facts...)
+	s.Uploads += uint64(len(stretch.Uploads))
+	s.Unsearched = append(s.Unsearched, stretch.Damaged...)
 }
 
 // Exports calls visit with each export or disclosure that covered a fact about some names, oldest first.

@@ -15,7 +15,7 @@ import (
 const (
 	// stretchSize is how many entries a worker takes at a time.
 	stretchSize = 256
-	// maxRemembered bounds what a worker remembers of shared blobs.
+	// maxRemembered bounds what a search remembers of large shared blobs.
 	maxRemembered = 1 << 17
 )
 
@@ -69,19 +69,30 @@ func (s *Stretch) Facts() []chain.Seq {
 // A task is one stretch. Its worker closes done once found and err are set.
 type task struct {
 	from  chain.Seq
-	found Stretch
+	found []Stretch
 	err   error
 	done  chan struct{}
 }
 
 // Facts searches the entries from one seq up to another on every core, and yields the stretches in order.
 func Facts(ctx context.Context, ledger *state.State, text *Text, from, to chain.Seq) iter.Seq2[Stretch, error] {
-	return stretches(ctx, ledger, text, nil, from, to)
+	return func(yield func(Stretch, error) bool) {
+		for found, err := range stretches(ctx, ledger, []*Text{text}, nil, from, to) {
+			if !yield(found[0], err) {
+				return
+			}
+		}
+	}
 }
 
-// stretches is Facts, and also looks for some words in the names of streams if it is given any.
-func stretches(ctx context.Context, ledger *state.State, text *Text, words *names.Words, from, to chain.Seq) iter.Seq2[Stretch, error] {
-	return func(yield func(Stretch, error) bool) {
+// FactsOfEach is Facts for several texts in one pass. It yields a stretch for each.
+func FactsOfEach(ctx context.Context, ledger *state.State, texts []*Text, from, to chain.Seq) iter.Seq2[[]Stretch, error] {
+	return stretches(ctx, ledger, texts, nil, from, to)
+}
+
+// stretches is FactsOfEach, and also looks for some words in the names of streams if it is given any.
+func stretches(ctx context.Context, ledger *state.State, texts []*Text, words *names.Words, from, to chain.Seq) iter.Seq2[[]Stretch, error] {
+	return func(yield func([]Stretch, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		workers := runtime.GOMAXPROCS(0)
 		tasks := make(chan *task, 4*workers)
@@ -89,11 +100,19 @@ func stretches(ctx context.Context, ledger *state.State, text *Text, words *name
 		defer running.Wait()
 		defer close(tasks)
 		defer cancel()
+		var shared []sharedMatches
+		for range texts {
+			shared = append(shared, newSharedMatches(to-min(from, to)))
+		}
 		for range workers {
-			w := worker{state: ledger, text: text.clone(), streamWords: words, shared: map[chain.BlobNumber]Match{}}
+			var c crew
+			o := &opener{state: ledger}
+			for i, text := range texts {
+				c = append(c, worker{state: ledger, text: text.clone(), streamWords: words, shared: shared[i], opener: o})
+			}
 			running.Go(func() {
 				for t := range tasks {
-					t.found, t.err = w.stretch(ctx, t.from, min(t.from+stretchSize, to))
+					t.found, t.err = c.stretch(ctx, t.from, min(t.from+stretchSize, to))
 					close(t.done)
 				}
 			})
@@ -115,8 +134,9 @@ func stretches(ctx context.Context, ledger *state.State, text *Text, words *name
 // MayMatch returns a test that is quick enough for the sequencer's turn. It says false only of a durable fact
 // that Facts would not call damaged, and in which it would find no match as good as least, in the actor's name or elsewhere.
 func MayMatch(ctx context.Context, ledger *state.State, text *Text, least Match) func(*chain.Entry) bool {
-	w := worker{state: ledger, text: text, shared: map[chain.BlobNumber]Match{}, hurried: true}
+	w := worker{state: ledger, text: text, shared: newSharedMatches(0), opener: &opener{state: ledger}, hurried: true}
 	return func(e *chain.Entry) bool {
+		w.opener.forget()
 		content, actor := w.fact(ctx, e)
 		return max(content.match, actor) >= least || content.err != nil
 	}

@@ -29,10 +29,11 @@ func Find(ctx context.Context, l *state.State, req *lacunav1.FindRequest, send f
 	r := results{state: l, text: text, send: send, from: from, size: l.Size(), page: query.New(l).NewPage(query.Include{})}
 	words := names.AppendWords(nil, req.GetText())
 	var count uint64
-	for s, err := range stretches(ctx, l, text, &words, from, r.size) {
+	for found, err := range stretches(ctx, l, []*Text{text}, &words, from, r.size) {
 		if err != nil {
 			return err
 		}
+		s := found[0]
 		r.damaged = append(r.damaged, s.Damaged...)
 		r.streams = append(r.streams, s.streams...)
 		for _, seq := range s.Facts() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
@@ -11,11 +12,12 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/state"
 )
 
-// A worker searches entries, one at a time.
+// A worker searches entries for one text, one entry at a time.
 type worker struct {
 	state  *state.State
 	text   *Text
-	shared map[chain.BlobNumber]Match
+	shared sharedMatches
+	opener *opener
 	// streamWords, if set, is the text as the name of a stream may have it.
 	streamWords *names.Words
 	// hurried reads no large blob, and fails with errHurried in its place.
@@ -40,29 +42,37 @@ func (f *finding) add(match Match, err error) {
 	}
 }
 
-func (w *worker) stretch(ctx context.Context, from, to chain.Seq) (Stretch, error) {
-	s := Stretch{Next: to}
-	past := w.state.Past()
-	for e, err := range w.state.Entries(ctx, from, to) {
-		seq, damaged := fault.DamagedSeq(err)
-		if err == nil {
+// A crew is a worker for each text of a search. They have one opener, and run on one goroutine.
+type crew []worker
+
+// stretch returns a stretch for each worker.
+func (c crew) stretch(ctx context.Context, from, to chain.Seq) ([]Stretch, error) {
+	found := slices.Repeat([]Stretch{{Next: to}}, len(c))
+	past := c[0].state.Past()
+	for e, failure := range c[0].state.Entries(ctx, from, to) {
+		seq, damaged := fault.DamagedSeq(failure)
+		if failure == nil {
 			seq = e.Seq
 		} else if !damaged {
-			return s, err
+			return found, failure
 		}
 		if damaged && past.IsErased(seq) {
 			continue
 		}
-		if !damaged {
-			err = w.addEntry(ctx, past, e, &s)
-		}
-		if errors.Is(err, fault.ErrDamaged) {
-			s.Damaged = append(s.Damaged, seq)
-		} else if err != nil {
-			return s, err
+		c[0].opener.forget()
+		for i := range c {
+			err := failure
+			if !damaged {
+				err = c[i].addEntry(ctx, past, e, &found[i])
+			}
+			if errors.Is(err, fault.ErrDamaged) {
+				found[i].Damaged = append(found[i].Damaged, seq)
+			} else if err != nil {
+				return found, err
+			}
 		}
 	}
-	return s, past.Err()
+	return found, past.Err()
 }
 
 func (w *worker) addEntry(ctx context.Context, past *state.Past, e *chain.Entry, s *Stretch) error {
@@ -178,11 +188,7 @@ func (w *worker) lostPart(f *chain.Fact, subject int) bool {
 
 // pieces searches a payload with personal fields as it reads now. If it cannot be put together, each piece is searched alone.
 func (w *worker) pieces(ctx context.Context, e *chain.Entry) (Match, error) {
-	var payload []byte
-	pieces, err := w.state.Pieces(e)
-	if err == nil {
-		payload, _, err = pieces.Join()
-	}
+	payload, err := w.opener.payloadOfPieces(e)
 	if !errors.Is(err, fault.ErrDamaged) {
 		return w.text.Match(payload), err
 	}
@@ -198,7 +204,7 @@ func (w *worker) blob(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (M
 	if ref.Sharing == chain.Own {
 		return w.open(ctx, e, ref)
 	}
-	match, known := w.shared[ref.Number]
+	match, known := w.shared.get(ref.Number)
 	if known && match == NoMatch {
 		return NoMatch, nil
 	}
@@ -211,16 +217,13 @@ func (w *worker) blob(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (M
 	}
 	match, err := w.open(ctx, e, ref)
 	if err == nil {
-		if len(w.shared) == maxRemembered {
-			clear(w.shared)
-		}
-		w.shared[ref.Number] = match
+		w.shared.set(ref.Number, match)
 	}
 	return match, err
 }
 
 func (w *worker) open(ctx context.Context, e *chain.Entry, ref chain.BlobRef) (Match, error) {
-	blob, err := w.state.Content(e, ref)
+	blob, err := w.opener.content(e, ref)
 	if err != nil {
 		return NoMatch, err
 	}
