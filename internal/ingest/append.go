@@ -114,6 +114,9 @@ func (in *Intake) attempt(ctx context.Context, batches []*batch) (stale []*batch
 		if b.Err == nil {
 			in.expireRedundant(ctx, b.redundant)
 			b.call.Receipts = b.allReceipts()
+			for _, d := range b.drafts {
+				d.release()
+			}
 		}
 	}
 	return stale

@@ -58,13 +58,14 @@ func (b *batch) draftAll(ctx context.Context) error {
 	b.Basis = b.past.Size()
 	b.Link = b.link
 	b.receipts = make([]*lacunav1.Receipt, len(b.call.Facts))
+	b.drafts = make([]*draft, 0, len(b.call.Facts))
 	b.byID = make(map[string]*draft, len(b.call.Facts))
 	for i, fact := range b.call.Facts {
 		// Comparing a retry may read from the tier, which takes long.
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		err := b.draft(&draft{index: i, fact: fact})
+		err := b.draft(newDraft(i, fact))
 		if err := cmp.Or(b.past.Err(), err); err != nil {
 			return &fault.FactError{Index: i, Err: err}
 		}

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -68,7 +69,7 @@ func (b *batch) sealNames(d *draft, fresh map[nameKey]chain.BlobRef) (err error)
 			return err
 		}
 	}
-	f.Subjects = make([]chain.BlobRef, len(d.subjects))
+	f.Subjects = slices.Grow(f.Subjects[:0], len(d.subjects))[:len(d.subjects)]
 	for i, subject := range d.subjects {
 		f.Subjects[i], err = b.name(subject, fresh)
 		if err != nil {

@@ -105,7 +105,12 @@ func isWordRune(r rune) bool {
 	return unicode.IsLetter(r) || unicode.IsDigit(r) || r >= utf8.RuneSelf && unicode.IsMark(r)
 }
 
-func lower(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
+func lower(r rune) rune {
+	if r < 'A' || 'a' <= r && r <= 'z' {
+		return r
+	}
+	return unicode.ToLower(unicode.ToUpper(r))
+}
 
 // bare returns a text without the accents of European scripts, which ids often drop.
 func bare(text string) string {

@@ -2,6 +2,7 @@ package sequencer
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -15,6 +16,9 @@ import (
 // maxRevisions bounds the overlay's memory of streams, at about 25 MiB.
 const maxRevisions = 450_000
 
+// roomSize is the memory that is taken at a time for encoded entries.
+const roomSize = 32 << 10
+
 // Overlay is the committed state, and on top of it the group that is being linked.
 // It changes nothing else, so it can be thrown away at any time.
 type Overlay struct {
@@ -27,6 +31,8 @@ type Overlay struct {
 	tip   tip
 	group state.Group
 	now   int64
+	// room is where the next entries are encoded.
+	room []byte
 	// revisions has those of the group's streams, and still those of earlier groups' streams.
 	revisions map[textkey.Key]uint64
 	// Of the group's earlier submissions: the ids and claims, and the new shared blobs.
@@ -141,10 +147,15 @@ func (o *Overlay) AddChecked(e *chain.Entry) (chain.Hash, error) {
 		return chain.Hash{}, err
 	}
 	e.Seq, e.RecordedAt, e.Previous = o.tip.seq, o.now, o.tip.previous
-	encoded, err := e.Append(make([]byte, 0, e.MaxSize()))
+	if size := e.MaxSize(); size > cap(o.room) {
+		o.room = make([]byte, 0, max(size, roomSize))
+	}
+	encoded, err := e.Append(o.room)
 	if err != nil {
 		return chain.Hash{}, err
 	}
+	o.room = encoded[len(encoded):]
+	encoded = slices.Clip(encoded)
 	o.group.Entries = append(o.group.Entries, encoded)
 	o.tip = tip{e.Seq + 1, chain.HashEntry(encoded)}
 	if e.IsFact() {
