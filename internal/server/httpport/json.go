@@ -2,6 +2,7 @@ package httpport
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -33,7 +34,7 @@ func (strictJSON) NewDecoder(r io.Reader) runtime.Decoder {
 	})
 }
 
-// decodeJSON overwrites parts of text. An empty text is an empty request.
+// decodeJSON may overwrite parts of text, and the message may share its memory. An empty text is an empty request.
 func decodeJSON(text []byte, message proto.Message) error {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	if len(bytes.TrimSpace(text)) == 0 {
@@ -44,8 +45,12 @@ func decodeJSON(text []byte, message proto.Message) error {
 	if err != nil {
 		return err
 	}
-	if err := protojson.Unmarshal(text, message); err != nil {
-		return withoutValues(err)
+	if err := protojson.Unmarshal(withoutInlined(text, inlined), message); err != nil {
+		// It is decoded again at its full length, so that the error has the caller's line and column.
+		for _, content := range inlined {
+			content.blank(text)
+		}
+		return withoutValues(cmp.Or(protojson.Unmarshal(text, message), err))
 	}
 	for _, content := range inlined {
 		content.putInto(batch.GetFacts()[content.fact])
@@ -78,7 +83,7 @@ func (c inlineJSON) putInto(fact *lacunav1.NewFact) {
 	}
 }
 
-// scanJSON refuses a body that would decode to too much, and takes inline content out of a batch.
+// scanJSON refuses a body that would decode to too much, and finds the inline content of a batch.
 func scanJSON(text []byte, batch bool) (inlined []inlineJSON, err error) {
 	// Content is bytes, so it is not held to what protojson asks of the rest.
 	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
@@ -106,11 +111,9 @@ func scanJSON(text []byte, batch bool) (inlined []inlineJSON, err error) {
 				return nil, notJSON(err)
 			}
 			start := before + int64(bytes.IndexByte(text[before:], '"'))
-			inlined = append(inlined, inlineJSON{int(facts) - 1, field, bytes.Clone(value), start, d.InputOffset()})
+			end := d.InputOffset()
+			inlined = append(inlined, inlineJSON{int(facts) - 1, field, text[end-int64(len(value)) : end], start, end})
 		}
-	}
-	for _, content := range inlined {
-		content.blank(text)
 	}
 	return inlined, nil
 }
@@ -131,8 +134,25 @@ func inlineField(d *jsontext.Decoder, token jsontext.Token) string {
 	return field
 }
 
-// blank leaves an empty field in the member's place, so that giving the content
-// twice is refused, and later errors keep their line and column.
+// withoutInlined returns text with a stand-in in the place of each member.
+func withoutInlined(text []byte, inlined []inlineJSON) []byte {
+	if len(inlined) == 0 {
+		return text
+	}
+	var short []byte
+	var from int64
+	for _, content := range inlined {
+		short = append(short, text[from:content.start]...)
+		short = append(short, content.standIn()...)
+		from = content.end
+	}
+	return append(short, text[from:]...)
+}
+
+// standIn is an empty field, so that giving the content twice is refused.
+func (c inlineJSON) standIn() string { return `"` + c.field + `":""` }
+
+// blank overwrites the member with its stand-in and white space.
 func (c inlineJSON) blank(text []byte) {
 	member := text[c.start:c.end]
 	for i, b := range member {
@@ -140,7 +160,7 @@ func (c inlineJSON) blank(text []byte) {
 			member[i] = ' '
 		}
 	}
-	copy(member, `"`+c.field+`":""`)
+	copy(member, c.standIn())
 }
 
 func notJSON(err error) error {
