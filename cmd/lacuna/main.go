@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/lacuna-ledger/lacuna/internal/cli"
+	_ "github.com/lacuna-ledger/lacuna/internal/scalarhash"
 )
 
 func main() { os.Exit(cli.Main()) }
