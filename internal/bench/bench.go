@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -31,6 +32,8 @@ type bench struct {
 	progress    *log.Logger
 	source      *workload.Source
 	certificate *daemon.Certificate
+	// patience is how long a daemon is given for the work that a run has left.
+	patience time.Duration
 	// root holds every file that the benchmark makes.
 	root    string
 	paths   int
@@ -49,7 +52,7 @@ type bench struct {
 }
 
 func newBench(o options, progress *log.Logger) (_ *bench, err error) {
-	b := &bench{options: o, progress: progress}
+	b := &bench{options: o, progress: progress, patience: 8 * o.duration}
 	b.binary, err = exec.LookPath(o.binary)
 	if err != nil {
 		return nil, err

@@ -29,7 +29,8 @@ type ledger struct {
 }
 
 func (b *bench) blankLedger() (*ledger, error) {
-	l := &ledger{bench: b, feed: b.source.Feed(0), Daemon: &daemon.Daemon{Binary: b.binary, Home: b.newPath("lacuna"), TLS: b.certificate}}
+	d := &daemon.Daemon{Binary: b.binary, Home: b.newPath("lacuna"), TLS: b.certificate, Patience: b.patience}
+	l := &ledger{bench: b, feed: b.source.Feed(0), Daemon: d}
 	return l, os.Mkdir(l.Home, 0o700)
 }
 

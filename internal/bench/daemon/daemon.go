@@ -33,6 +33,8 @@ type Daemon struct {
 	TLS *Certificate
 	// Snapshots is the snapshot store and DeletionLedger that ledger's folder, if there is one.
 	Snapshots, DeletionLedger string
+	// Patience bounds the wait of Settle.
+	Patience time.Duration
 
 	// Conn has gRPC's default options, and Client is the Go client. Both are valid while the daemon serves.
 	Conn   *grpc.ClientConn

@@ -61,11 +61,12 @@ func (d *Daemon) CPU() time.Duration {
 	return used + time.Duration(stat.CPUTime()*float64(time.Second))
 }
 
-// Settle waits, for ten seconds at most, until the daemon has done its background work.
+// Settle waits, no longer than Patience, until the daemon has done its background work.
 func (d *Daemon) Settle(ctx context.Context) {
-	for range 100 {
+	const pause = 100 * time.Millisecond
+	for range d.Patience / pause {
 		before := d.CPU()
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(pause)
 		if ctx.Err() != nil || d.CPU()-before < 15*time.Millisecond {
 			return
 		}
