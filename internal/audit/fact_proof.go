@@ -15,6 +15,9 @@ func (p *Proofs) WithErasures(seq chain.Seq) ([]chain.Seq, error) {
 	if seq >= past.Size() {
 		return []chain.Seq{seq}, nil // Prove refuses it
 	}
+	if !p.state.ShreddedSince(seq) {
+		return []chain.Seq{seq}, nil
+	}
 	e, err := p.state.Entry(seq)
 	if err != nil {
 		return nil, err
@@ -38,11 +41,7 @@ func (p *Proofs) WithErasures(seq chain.Seq) ([]chain.Seq, error) {
 
 // addStreamName gives the proof of a fact the name of its stream, unless that is erased. Damage to the name,
 // or a tier that is down, must not keep anyone from proving the entry, so the proof then only says so.
-func (p *Proofs) addStreamName(proof *chain.Proof, seq chain.Seq) error {
-	e, err := p.state.Entry(seq)
-	if err != nil {
-		return err
-	}
+func (p *Proofs) addStreamName(proof *chain.Proof, e *chain.Entry) (err error) {
 	proof.StreamName, err = p.open(e, e.Fact.StreamName)
 	if errors.Is(err, fault.ErrDamaged) || errors.Is(err, blobstore.ErrUnreachable) {
 		proof.StreamName = nil
@@ -72,7 +71,11 @@ func (p *Proofs) ProveEach(seqs []chain.Seq) ([][]byte, error) {
 		return files, nil
 	}
 	for i, proof := range proofs {
-		if err := p.addStreamName(proof, seqs[i]); err != nil {
+		e, err := p.state.Entry(seqs[i])
+		if err != nil {
+			return nil, err
+		}
+		if err := p.addStreamName(proof, e); err != nil {
 			return nil, err
 		}
 		files[i] = proof.Marshal()

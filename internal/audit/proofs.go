@@ -50,6 +50,7 @@ func (p *Proofs) Prove(signed []byte, seqs ...chain.Seq) (_ *chain.Proof, err er
 	}
 	size := int64(checkpoint.Size)
 	proof := chain.NewProof()
+	var first *chain.Entry
 	for _, seq := range seqs {
 		if seq >= checkpoint.Size {
 			return nil, fmt.Errorf("entry %d: %w: the ledger ends at %d", seq, fault.ErrNotFound, size-1)
@@ -66,9 +67,10 @@ func (p *Proofs) Prove(signed []byte, seqs ...chain.Seq) (_ *chain.Proof, err er
 			return nil, fmt.Errorf("prove entry %d: %w", seq, err)
 		}
 		proof.AddPath(seq, stored.Encoded, signed, path)
+		first = cmp.Or(first, &stored.Entry)
 	}
-	if len(seqs) > 0 {
-		if err := p.addStreamName(proof, seqs[0]); err != nil {
+	if first != nil {
+		if err := p.addStreamName(proof, first); err != nil {
 			return nil, err
 		}
 	}

@@ -33,6 +33,7 @@ func (c *Chain) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 	hashes := make([]tlog.Hash, len(indexes))
 	var inDB []int64
 	var places []int
+	var near block
 	for i, index := range indexes {
 		level, n := tlog.SplitStoredHashIndex(index)
 		from, to := chain.Seq(n)<<level, chain.Seq(n+1)<<level
@@ -40,11 +41,10 @@ func (c *Chain) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 			return nil, fmt.Errorf("node %d of level %d: %w", n, level, fault.ErrNotFound)
 		}
 		if level < storedLevel {
-			root, err := c.rootOf(from, to)
-			if err != nil {
+			if err := near.moveTo(c, from, head.Size); err != nil {
 				return nil, err
 			}
-			hashes[i] = root
+			hashes[i] = near.rootOf(from, to)
 		} else if stored := tlog.StoredHashIndex(level-storedLevel, n); stored >= flushedNodes {
 			hashes[i] = head.nodes[stored-flushedNodes]
 		} else {
@@ -59,18 +59,35 @@ func (c *Chain) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 	return hashes, err
 }
 
-// rootOf returns the root of the tree of the entries from one seq up to another.
-func (c *Chain) rootOf(from, to chain.Seq) (tlog.Hash, error) {
-	var tree chain.Tree
-	for entries, err := range c.Encoded(context.Background(), from, to) {
-		if err != nil {
-			return tlog.Hash{}, err
-		}
-		for _, encoded := range entries {
-			tree.Add(tlog.RecordHash(encoded), nil)
-		}
+// A block is the entries under one node of the lowest stored level. The hashes that a proof needs below that level are all of one or two.
+type block struct {
+	first   chain.Seq
+	entries [][]byte
+}
+
+// moveTo reads the block of a seq, unless b is that one.
+func (b *block) moveTo(c *Chain, seq, size chain.Seq) error {
+	first := seq >> storedLevel << storedLevel
+	if b.entries != nil && b.first == first {
+		return nil
 	}
-	return tree.Root(), nil
+	*b = block{first: first}
+	for entries, err := range c.Encoded(context.Background(), first, min(first+1<<storedLevel, size)) {
+		if err != nil {
+			return err
+		}
+		b.entries = append(b.entries, entries...)
+	}
+	return nil
+}
+
+// rootOf returns the root of the tree of the entries from one seq up to another.
+func (b *block) rootOf(from, to chain.Seq) tlog.Hash {
+	var tree chain.Tree
+	for _, encoded := range b.entries[from-b.first : to-b.first] {
+		tree.Add(tlog.RecordHash(encoded), nil)
+	}
+	return tree.Root()
 }
 
 // CompareNodes holds nodes, in the order that they are stored and from the first-th on,
