@@ -98,8 +98,8 @@ func (p *packs) place(placed []placement) error {
 	return p.locations.Sync()
 }
 
-// mend finds the envelopes whose locations were torn, and clears the slots of any that it cannot.
-func (s *Store) mend() error {
+// Mend finds the envelopes whose locations were torn, and clears the slots of any that it cannot.
+func (s *Store) Mend() error {
 	p := s.packs
 	if len(p.torn) == 0 {
 		return nil

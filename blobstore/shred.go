@@ -76,7 +76,7 @@ func (s *Store) Unswept() (since uint64) {
 // as those of a torn write. It is for a store that has sealed nothing since
 // Open. owned yields every blob that was staged from position Unswept on.
 func (s *Store) Sweep(owned iter.Seq2[chain.BlobNumber, error]) error {
-	if err := s.mend(); err != nil {
+	if err := s.Mend(); err != nil {
 		return err
 	}
 	first, end, _ := s.keys.LeftPending()
@@ -113,11 +113,16 @@ func (s *Store) Retire() error {
 	return s.retire(unused)
 }
 
-func (s *Store) retire(unowned []chain.BlobNumber) error {
+// Abandon destroys the secrets, and any files, of blobs that nothing owns or ever will. It sorts unowned.
+func (s *Store) Abandon(unowned []chain.BlobNumber) error {
 	if err := s.keys.Destroy(unowned); err != nil {
 		return err
 	}
-	if err := s.large.remove(unowned); err != nil {
+	return s.large.remove(unowned)
+}
+
+func (s *Store) retire(unowned []chain.BlobNumber) error {
+	if err := s.Abandon(unowned); err != nil {
 		return err
 	}
 	return s.keys.EndLeases()

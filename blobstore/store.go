@@ -58,6 +58,8 @@ type Options struct {
 	Roots keyring.Roots
 	// SigningKey is a text of the caller's, which Create keeps wrapped as the secrets are.
 	SigningKey string
+	// Grant is set in a member of a cluster, and returns once that has agreed to a lease of secrets.
+	Grant func(keyring.Grant) error
 }
 
 // Store is safe for concurrent use.

@@ -47,12 +47,17 @@ type Tokens struct {
 
 // NewTokens returns a table that holds only the first admin token.
 func NewTokens(firstAdmin string) *Tokens {
-	return &Tokens{byHash: map[TokenHash]*Identity{hashToken(firstAdmin): {
+	return &Tokens{byHash: map[TokenHash]*Identity{hashToken(firstAdmin): NewFirstAdmin()}}
+}
+
+// NewFirstAdmin returns the identity of a first admin token. Each member of a cluster has a token of its own.
+func NewFirstAdmin() *Identity {
+	return &Identity{
 		Principal:    chain.Principal{Name: FirstAdmin, Source: entryv1.Source_SOURCE_TOKEN},
 		Tenant:       datadir.DefaultTenant,
 		Roles:        RolesOf(lacunav1.Role_ROLE_ADMIN),
 		SpansTenants: true,
-	}}}
+	}
 }
 
 // Identify returns whose a token is. It may have expired: see [Identity.Check].

@@ -26,6 +26,7 @@ type Config struct {
 	Listen string `yaml:"listen"`
 	HTTP   string `yaml:"http"`
 
+	Cluster      Cluster           `yaml:"cluster"`
 	Keys         Keys              `yaml:"keys"`
 	S3           S3                `yaml:"s3"`
 	TLS          TLS               `yaml:"tls"`
@@ -136,6 +137,7 @@ func (c Config) Validate(data string) error {
 	errs := []error{
 		c.validateAddress("listen", c.Listen),
 		c.validateAddress("http", c.HTTP),
+		under("cluster", c.Cluster.validate()),
 		under("tls", c.TLS.validate()),
 		under("limits", c.Limits.validate()),
 		require(c.Verification.Share > 0 && c.Verification.Share <= 1, "verification.share must be above 0 and at most 1"),

@@ -43,7 +43,9 @@ type Options struct {
 	// Path is the file of positions.
 	Path string
 	Disk durable.Disk
-	Log  *slog.Logger
+	// Shared, in a cluster, takes the place of the file.
+	Shared SharedFile
+	Log    *slog.Logger
 	// Patience is by default [lacunav1.ReaderPatience].
 	Patience time.Duration
 }

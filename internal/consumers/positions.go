@@ -25,6 +25,27 @@ type positions struct {
 	Consumers map[chain.Seq]progress `json:"consumers"`
 }
 
+// A SharedFile is the file of positions as all members of a cluster have it.
+type SharedFile interface {
+	// Read fails with [fs.ErrNotExist] before the first Write.
+	Read() ([]byte, error)
+	Write([]byte) error
+}
+
+func (o Options) read() ([]byte, error) {
+	if o.Shared != nil {
+		return o.Shared.Read()
+	}
+	return os.ReadFile(o.Path)
+}
+
+func (o Options) write(file []byte) error {
+	if o.Shared != nil {
+		return o.Shared.Write(file)
+	}
+	return o.Disk.WriteFile(o.Path, file)
+}
+
 func checksumOf(line []byte) []byte { return fmt.Appendf(nil, "%08x\n", crc32.ChecksumIEEE(line)) }
 
 func fileOf(line []byte) []byte { return fmt.Appendf(nil, "%s\n%s", line, checksumOf(line)) }
@@ -42,7 +63,7 @@ func (b *Book) load() positions {
 }
 
 func (b *Book) readFile() (saved positions, _ error) {
-	file, err := os.ReadFile(b.options.Path)
+	file, err := b.options.read()
 	if err != nil {
 		return saved, err
 	}
@@ -67,7 +88,7 @@ func (b *Book) Save(ctx context.Context) error {
 	if line == nil {
 		return err
 	}
-	err = b.options.Disk.WriteFile(b.options.Path, fileOf(line))
+	err = b.options.write(fileOf(line))
 	if err != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()

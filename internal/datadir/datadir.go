@@ -5,6 +5,7 @@
 //	reserve         room that is kept for erasure
 //	tenants/NAME/   a tenant's chain and sealed blobs
 //	keys/NAME/      its secrets and signing key, unless the keys are kept elsewhere
+//	cluster/        in a member of a cluster: who it is, and its Raft log
 package datadir
 
 import (
@@ -38,6 +39,9 @@ func (d Dir) AdminTokenPath() string { return filepath.Join(d.Path, "admin.token
 
 // ReservePath returns the file that keeps room for erasure.
 func (d Dir) ReservePath() string { return filepath.Join(d.Path, "reserve") }
+
+// ClusterDir returns the folder that only a member of a cluster has.
+func (d Dir) ClusterDir() string { return filepath.Join(d.Path, "cluster") }
 
 // KeysRoot returns the folder of all tenants' keys.
 func (d Dir) KeysRoot() string { return cmp.Or(d.Keys, filepath.Join(d.Path, "keys")) }

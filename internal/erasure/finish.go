@@ -72,7 +72,7 @@ func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) 
 	if x.options.Copies != nil {
 		stores, retired, err := x.options.Copies.Scrub(ctx, seq)
 		if err != nil {
-			return fmt.Errorf("scrub the snapshots: %w", err)
+			return fmt.Errorf("reach the other copies: %w", err)
 		}
 		completion.Stores = append(completion.Stores, stores...)
 		completion.Retired = retired

@@ -39,6 +39,8 @@ type Options struct {
 	Reserve   *durable.Reserve
 	// Admit returns once the ledger can take more, or says why it cannot.
 	Admit func(context.Context) error
+	// Offer is set in a cluster.
+	Offer Offer
 	// RequireContext lists the types that are refused without view, projection and engine commit.
 	RequireContext []string
 	Log            *slog.Logger

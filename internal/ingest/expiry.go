@@ -52,6 +52,16 @@ func (x *expiries) begin(now time.Time) bool {
 	return true
 }
 
+// ResetExpiries is for a member that begins to lead. Other leaders have taken uploads
+// meanwhile, and an expiry that this one had linked may never have landed.
+func (in *Intake) ResetExpiries() {
+	x := &in.expiries
+	x.turn.Lock()
+	defer x.turn.Unlock()
+	x.unfinished = nil
+	x.expect(time.Time{})
+}
+
 // ExpireUploads shreds the uploads that no fact cited in time. It costs nothing unless one is due.
 func (in *Intake) ExpireUploads(ctx context.Context) error {
 	x := &in.expiries

@@ -19,6 +19,10 @@ import (
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
+// Offer sends the file of a large blob to the other members of a cluster, so that no
+// commit waits for it. If no entry will cite the blob, withdraw must be called.
+type Offer func(context.Context, chain.BlobNumber) (withdraw func())
+
 // Upload stores content for a fact to cite, in flat memory. fill writes the
 // content. A ttl of 0 is the default.
 func (in *Intake) Upload(ctx context.Context, who chain.Principal, shared bool, ttl time.Duration, fill func(io.Writer) error) (*lacunav1.UploadResponse, error) {
@@ -34,10 +38,12 @@ func (in *Intake) Upload(ctx context.Context, who chain.Principal, shared bool, 
 	}
 	w := in.o.Blobs.NewWriter(sharing)
 	used := false
+	withdraw := func() {}
 	defer func() {
 		if used {
 			return
 		}
+		defer withdraw()
 		if err := w.Abort(); err != nil {
 			in.o.Log.Warn("an unused upload stays until the next start", "error", err)
 		}
@@ -51,6 +57,9 @@ func (in *Intake) Upload(ctx context.Context, who chain.Principal, shared bool, 
 		return nil, fault.OfDisk(err)
 	}
 
+	if in.o.Offer != nil && blobstore.IsLarge(sealed) {
+		withdraw = in.o.Offer(ctx, fresh.Ref.Number)
+	}
 	const entrySize = 1024
 	u := &upload{who: who, fresh: fresh, sealed: sealed, expires: in.o.State.Clock().Add(cmp.Or(ttl, lacunav1.DefaultUploadTTL))}
 	submission := &sequencer.Submission{Link: u.link, Size: len(sealed) + entrySize, Err: fault.ErrStale}

@@ -38,6 +38,8 @@ type Options struct {
 	Roots    Roots
 	// SigningKey is kept by Create, wrapped as the secrets are.
 	SigningKey string
+	// Grant is set in a member of a cluster, and returns once that has agreed to a lease.
+	Grant func(Grant) error
 }
 
 // Keyring is safe for concurrent use. Its locks are taken in the order of their fields.
@@ -68,6 +70,7 @@ type Keyring struct {
 	mu        sync.Mutex
 	next      chain.BlobNumber // the slot that Take gives next
 	end       chain.BlobNumber // the slot after the last lease
+	swept     chain.BlobNumber // in a member, no slot before it is pending
 	limit     chain.BlobNumber // a lease beyond it waits until the table is stored
 	leases    []lease          // from the oldest that has a pending slot
 	refill    *refill          // the one under way
@@ -85,7 +88,7 @@ func Open(o Options) (*Keyring, error) {
 	k := &Keyring{
 		options: o, pair: pair, copies: pagekeys.Copies{Disk: o.Disk, Dir: o.KeysDir},
 		touched: map[pagekeys.Number]bool{}, onBothSides: map[pagekeys.Number]bool{},
-		next: end, end: end, limit: noLimit, unsurveyed: end,
+		next: end, end: end, swept: pair.keys.state.Floor, limit: noLimit, unsurveyed: end,
 	}
 	if err := k.open(); err != nil {
 		return nil, errors.Join(err, k.Close())

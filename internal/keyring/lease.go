@@ -102,6 +102,9 @@ func (k *Keyring) leaseWholePage() (chain.BlobNumber, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for k.end%pagekeys.PageSlots != 0 {
+		if k.isMember() {
+			return 0, errors.New("this member has not been given all the secrets of its last page yet")
+		}
 		if err := k.awaitLease(); err != nil {
 			return 0, err
 		}
@@ -136,6 +139,13 @@ func (k *Keyring) fill(fresh lease) error {
 	if err := k.destroyDiscarded(); err != nil {
 		return err
 	}
+	oldest := k.oldestPending(fresh)
+	if k.isMember() {
+		// The range is committed first, so that no two leaders ever draw secrets for one slot.
+		if err := k.options.Grant(Grant{First: fresh.first, End: fresh.end, Closed: oldest.first, ClosedSince: oldest.since}); err != nil {
+			return err
+		}
+	}
 	k.writing.Lock()
 	defer k.writing.Unlock()
 	// Random bytes unwrap to a random secret, so a lease wraps nothing.
@@ -152,14 +162,22 @@ func (k *Keyring) fill(fresh lease) error {
 	t.List(slots.Range{First: fresh.first, End: fresh.end})
 	k.table.Store(t)
 
-	k.mu.Lock()
-	oldest := fresh
-	if i := slices.IndexFunc(k.leases, func(l lease) bool { return l.pending > 0 }); i >= 0 {
-		oldest = k.leases[i]
-		k.leases = k.leases[i:]
+	if k.isMember() {
+		return k.advanceEnd(fresh.end)
 	}
-	k.mu.Unlock()
 	return k.pair.advance(oldest.first, fresh.end, oldest.since)
+}
+
+// oldestPending forgets the leases before the oldest that has a pending slot, and returns that one, or else the fresh one.
+func (k *Keyring) oldestPending(fresh lease) lease {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	i := slices.IndexFunc(k.leases, func(l lease) bool { return l.pending > 0 })
+	if i < 0 {
+		return fresh
+	}
+	k.leases = k.leases[i:]
+	return k.leases[0]
 }
 
 // awaitRefill waits for a refill under way. Nothing may call Take meanwhile.
@@ -190,6 +208,9 @@ func (k *Keyring) Resolve(numbers ...chain.BlobNumber) {
 func (k *Keyring) Floor() chain.BlobNumber {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if k.isMember() {
+		return k.swept
+	}
 	if len(k.leases) > 0 {
 		return k.leases[0].first
 	}
@@ -228,6 +249,9 @@ func (k *Keyring) LeftPending() (first, end chain.BlobNumber, since uint64) {
 // run has leases in which no other slot is pending. No Take may be under way or follow.
 func (k *Keyring) Unused() (numbers []chain.BlobNumber, ok bool) {
 	k.awaitRefill()
+	if k.isMember() {
+		return nil, false // only the cluster closes a lease
+	}
 	numbers = slices.Clone(k.discarded)
 	for number := k.next; number < k.end; number++ {
 		numbers = append(numbers, number)

@@ -113,6 +113,11 @@ func (k *Keyring) changeTable(change func(*pagekeys.Table)) error {
 func (k *Keyring) storeIfUnstored() error {
 	k.storing.Lock()
 	defer k.storing.Unlock()
+	return k.store()
+}
+
+// store is storeIfUnstored for a caller that holds storing.
+func (k *Keyring) store() error {
 	if !k.unstored {
 		return nil
 	}

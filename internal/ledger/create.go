@@ -29,8 +29,11 @@ const (
 )
 
 // Exists reports whether dir holds a ledger's data.
-func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, chainName))
+func Exists(dir string) bool { return exists(filepath.Join(dir, chainName)) }
+
+// exists is true unless the file is known to be absent.
+func exists(path string) bool {
+	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
@@ -130,7 +133,11 @@ func (o Options) createBlobs(id chain.LedgerID, e era) error {
 }
 
 func (o Options) blobOptions(id chain.LedgerID, position func() uint64) blobstore.Options {
-	return blobstore.Options{
+	blobs := blobstore.Options{
 		Dir: filepath.Join(o.Dir, blobsName), KeysDir: o.KeysDir, Ledger: id, Position: position, Disk: o.Disk, Roots: o.Roots,
 	}
+	if o.Cluster != nil {
+		blobs.Grant = o.Cluster.Grant
+	}
+	return blobs
 }

@@ -33,6 +33,9 @@ type Files struct {
 	journal *journal.Journal
 	index   *index.Index
 	blobs   *blobstore.Store // nil until openBlobs
+
+	isMember bool
+	member   memberFile // as it was at opening
 	// chain is at first all that the files hold, unchecked. Recovery replaces it.
 	chain atomic.Pointer[committed.Chain]
 
@@ -66,6 +69,10 @@ func openFiles(o Options, readOnly bool) (*Files, error) {
 // open is for a caller that holds the folder's lock.
 func (f *Files) open() (err error) {
 	o := f.options
+	f.member, f.isMember, err = readMemberFile(o.Dir)
+	if err != nil {
+		return err
+	}
 	f.db, f.stored, err = chaindb.Open(o.Disk, filepath.Join(o.Dir, chainName), f.readOnly)
 	if err != nil {
 		return err
@@ -101,11 +108,19 @@ func (f *Files) UseRoots(roots keyring.Roots) { f.options.Roots = roots }
 
 func (f *Files) size() chain.Seq { return max(f.openedSize, f.chain.Load().Size()) }
 
+// position is how many entries the next start will find. What a member has not flushed, only its cluster gives back.
+func (f *Files) position() uint64 {
+	if f.options.Cluster != nil {
+		return uint64(f.chain.Load().Head().Flushed())
+	}
+	return uint64(f.size())
+}
+
 func (f *Files) openBlobs() error {
 	if f.blobs != nil {
 		return nil
 	}
-	o := f.options.blobOptions(f.stored.Ledger, func() uint64 { return uint64(f.size()) })
+	o := f.options.blobOptions(f.stored.Ledger, f.position)
 	o.ReadOnly = f.readOnly
 	blobs, err := blobstore.Open(o)
 	if err != nil {
@@ -125,7 +140,7 @@ func (f *Files) openBlobs() error {
 }
 
 // UseTier gives the blob store its object storage, before any content is read.
-// Each origin has a folder there, since a restored ledger numbers its packs anew.
+// Each origin has a folder there, since a restored ledger numbers its packs anew. So has each member of a cluster.
 func (f *Files) UseTier(tier bucket.Bucket, cacheSize int64) error {
 	if err := f.openBlobs(); err != nil {
 		return err
@@ -139,7 +154,7 @@ func (f *Files) UseTier(tier bucket.Bucket, cacheSize int64) error {
 		cacheDir = ""
 	}
 	origin := chain.DigestOf([]byte(checkpoint.Origin))
-	return f.blobs.UseTier(tier.Sub(hex.EncodeToString(origin[:8])), cacheDir, cacheSize)
+	return f.blobs.UseTier(tier.Sub(hex.EncodeToString(origin[:8])+f.member.Tier), cacheDir, cacheSize)
 }
 
 // Close releases the files.

@@ -30,6 +30,8 @@ type flusher struct {
 	signer    *signer.Signer
 	files     *Files
 
+	// applying is held while a member applies what its cluster has committed, which is outside the sequencer's turn.
+	applying sync.Mutex
 	flushing sync.Mutex
 	last     atomic.Pointer[attempt]
 	// work wakes run, and newRuns wakes mergeIndex.
@@ -123,6 +125,8 @@ func (f *flusher) rest() error {
 		return err
 	}
 	err := f.sequencer.Rest(func() error {
+		f.applying.Lock()
+		defer f.applying.Unlock()
 		f.state.Rest()
 		return f.files.journal.Rest()
 	})
@@ -130,7 +134,6 @@ func (f *flusher) rest() error {
 }
 
 // admit comes before a batch or an upload, and refuses it while the disk is full.
-// From maxBacklog on it makes it wait, or refuses it if flushing fails.
 func (f *flusher) admit(ctx context.Context) error {
 	if err := f.files.options.Reserve.Hold(); err != nil {
 		return fault.OfDisk(err)
@@ -138,6 +141,11 @@ func (f *flusher) admit(ctx context.Context) error {
 	if err := f.files.options.Quota(); err != nil {
 		return err
 	}
+	return f.awaitRoom(ctx)
+}
+
+// awaitRoom waits while the backlog is maxBacklog or more, and fails if flushing does then.
+func (f *flusher) awaitRoom(ctx context.Context) error {
 	for {
 		last := f.last.Load()
 		backlog := f.state.Head().Backlog

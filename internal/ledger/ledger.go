@@ -16,6 +16,7 @@ import (
 	"iter"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
@@ -45,6 +46,8 @@ type Options struct {
 	Roots keyring.Roots
 	// Quota, if set, may refuse new facts and uploads.
 	Quota func() error
+	// Cluster is set in a member of one.
+	Cluster Cluster
 
 	Reserve *durable.Reserve
 	Disk    durable.Disk
@@ -74,6 +77,8 @@ type Ledger struct {
 	files     *Files
 	sequencer *sequencer.Sequencer
 	flusher   *flusher
+	// shredded is, in a member, the seq before which every erasure and expiry is shredded here.
+	shredded atomic.Uint64
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -86,7 +91,7 @@ func Open(o Options) (*Ledger, error) {
 	if err := refuseRestoring(o.Dir); err != nil {
 		return nil, err
 	}
-	if !Exists(o.Dir) {
+	if !Exists(o.Dir) && o.Cluster == nil {
 		if err := create(o); err != nil {
 			return nil, fmt.Errorf("create a ledger in %s: %w", o.Dir, err)
 		}
@@ -105,12 +110,17 @@ func Open(o Options) (*Ledger, error) {
 	l.stop = stop
 	l.workers.Go(func() { l.flusher.run(ctx) })
 	l.workers.Go(func() { l.flusher.mergeIndex(ctx) })
-	l.workers.Go(func() { l.expireUploads(ctx) })
+	if o.Cluster == nil {
+		l.workers.Go(func() { l.RunExpiry(ctx) })
+	}
 	return l, nil
 }
 
 // bringUpToDate appends what a ledger must have before it takes any other entry. A crash leaves the rest to the next start.
 func (l *Ledger) bringUpToDate() error {
+	if l.files.options.Cluster != nil {
+		return nil // only a leader appends
+	}
 	if err := l.Upgrade(context.Background()); err != nil {
 		return fmt.Errorf("go on in format %d: %w", chain.Format, err)
 	}
@@ -121,18 +131,26 @@ func (l *Ledger) bringUpToDate() error {
 func assemble(files *Files, s *state.State, key *signer.Signer) *Ledger {
 	o := files.options
 	l := &Ledger{State: s, Queries: query.New(s), files: files, stop: func() {}}
-	l.sequencer = sequencer.New(s, &journalLog{journal: files.journal, reserve: o.Reserve, state: s, log: o.Log})
+	l.shredded.Store(uint64(files.member.Shredded))
+	var log sequencer.Log = &journalLog{journal: files.journal, reserve: o.Reserve, state: s, log: o.Log}
+	var offer ingest.Offer
+	if o.Cluster != nil {
+		log = clusterLog{o.Cluster}
+		offer = o.Cluster.Offer
+	}
+	l.sequencer = sequencer.New(s, log)
 	l.flusher = newFlusher(files, s, l.sequencer, key)
 	l.Writer = records.New(s, files.blobs, l.sequencer, o.Reserve)
 	l.Proofs = audit.NewProofs(s, key, l.Writer)
 	l.Intake = ingest.New(ingest.Options{
 		State: s, Blobs: files.blobs, Sequencer: l.sequencer, Records: l.Writer, Reserve: o.Reserve,
-		Admit: l.flusher.admit, RequireContext: o.RequireContext, Log: o.Log,
+		Admit: l.flusher.admit, Offer: offer, RequireContext: o.RequireContext, Log: o.Log,
 	})
 	return l
 }
 
-func (l *Ledger) expireUploads(ctx context.Context) {
+// RunExpiry shreds the uploads that expire, until ctx ends. A single daemon's ledger does that by itself, and in a cluster the leader.
+func (l *Ledger) RunExpiry(ctx context.Context) {
 	ticks := time.Tick(time.Second)
 	for {
 		select {
@@ -149,13 +167,17 @@ func (l *Ledger) expireUploads(ctx context.Context) {
 // Close makes the ledger's files self-sufficient and releases them. No other
 // call may be under way or follow. After an error, the next Open recovers.
 func (l *Ledger) Close() error {
-	l.stop()
-	l.workers.Wait()
+	l.stopWorkers()
 	err := l.flusher.rest()
 	if err == nil {
 		err = errors.Join(l.files.blobs.Retire(), l.files.db.Recommit())
 	}
 	return errors.Join(err, l.files.Close())
+}
+
+func (l *Ledger) stopWorkers() {
+	l.stop()
+	l.workers.Wait()
 }
 
 // Flush returns once everything that is committed now is in bbolt and the packs.

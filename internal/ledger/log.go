@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"encoding/binary"
 	"fmt"
 	"log/slog"
 
@@ -15,11 +14,7 @@ import (
 // essentialRoom is the part of the journal that facts leave for erasures.
 const essentialRoom = journal.RestingSize / 2
 
-// journalLog is the [sequencer.Log] of a single daemon. The body of each frame in its journal is:
-//
-//	4 bytes   the size of the next part, little-endian
-//	          the group's sealed blobs
-//	          for each entry, its size in 2 bytes and then the entry
+// journalLog is the [sequencer.Log] of a single daemon. The body of each frame in its journal is a group.
 type journalLog struct {
 	journal *journal.Journal
 	reserve *durable.Reserve
@@ -59,39 +54,15 @@ func (j *journalLog) Commit(g state.Group) (state.Group, error) {
 }
 
 func encodeGroup(first chain.Seq, g state.Group) journal.Frame {
-	frame := make([]byte, frameOverhead, frameOverhead+g.Size()+2*len(g.Entries))
-	for _, sealed := range g.Blobs {
-		frame = append(frame, sealed...)
-	}
-	binary.LittleEndian.PutUint32(frame[journal.HeaderSize:], uint32(len(frame)-frameOverhead))
-	for _, encoded := range g.Entries {
-		frame = binary.LittleEndian.AppendUint16(frame, uint16(len(encoded)))
-		frame = append(frame, encoded...)
-	}
-	return journal.Frame{First: first, Next: first + chain.Seq(len(g.Entries)), Bytes: frame}
+	frame := make([]byte, journal.HeaderSize, journal.HeaderSize+g.EncodedSize())
+	return journal.Frame{First: first, Next: first + chain.Seq(len(g.Entries)), Bytes: g.Append(frame)}
 }
 
 // decodeGroup returns a group that shares the frame's memory.
 func decodeGroup(frame journal.Frame) (state.Group, error) {
-	damaged := func() (state.Group, error) {
+	g, ok := state.DecodeGroupAliased(frame.Body())
+	if !ok || chain.Seq(len(g.Entries)) != frame.Next-frame.First {
 		return state.Group{}, fmt.Errorf("%w: its frame of entry %d holds no group", journal.ErrDamaged, frame.First)
-	}
-	body := frame.Body()
-	if len(body) < 4 || int(binary.LittleEndian.Uint32(body)) > len(body)-4 {
-		return damaged()
-	}
-	split := 4 + int(binary.LittleEndian.Uint32(body))
-	g := state.Group{Blobs: [][]byte{body[4:split]}}
-	for rest := body[split:]; len(rest) > 0; {
-		if len(rest) < 2 || int(binary.LittleEndian.Uint16(rest)) > len(rest)-2 {
-			return damaged()
-		}
-		end := 2 + int(binary.LittleEndian.Uint16(rest))
-		g.Entries = append(g.Entries, rest[2:end:end])
-		rest = rest[end:]
-	}
-	if len(g.Entries) == 0 || chain.Seq(len(g.Entries)) != frame.Next-frame.First {
-		return damaged()
 	}
 	return g, nil
 }

@@ -35,6 +35,9 @@ func recoverFrom(files *Files) (*Ledger, error) {
 		return nil, err
 	}
 	// Everything is known to belong together, so writing may begin.
+	if err := files.takeRole(); err != nil {
+		return nil, err
+	}
 	if err := syncWhatWasRead(files); err != nil {
 		return nil, err
 	}
@@ -82,6 +85,9 @@ func checkFiles(files *Files) (*signer.Signer, error) {
 		return nil, err
 	}
 	files.chain.Store(entries)
+	if entries.Size() == 0 && files.isMember {
+		return key, nil // it is yet to be given its first entry
+	}
 	return key, key.Confirm(entries.Size(), entries.Head().Tree.Root(), files.stored.Checkpoint)
 }
 
@@ -103,7 +109,10 @@ func syncWhatWasRead(files *Files) error {
 // destroyLeftovers destroys the secrets that no entry owns, and those that an entry has ordered shredded.
 func (l *Ledger) destroyLeftovers() error {
 	blobs := l.files.blobs
-	if err := blobs.Sweep(l.citedSince(chain.Seq(blobs.Unswept()))); err != nil {
+	if l.files.options.Cluster != nil {
+		return blobs.Mend() // only the cluster knows what no entry will own: see GiveUp
+	}
+	if err := blobs.Sweep(l.citedSince(blobs.Unswept())); err != nil {
 		return err
 	}
 	ctx := context.Background()
@@ -118,9 +127,9 @@ func (l *Ledger) destroyLeftovers() error {
 }
 
 // citedSince yields every blob that the entries from a seq on cite.
-func (l *Ledger) citedSince(from chain.Seq) iter.Seq2[chain.BlobNumber, error] {
+func (l *Ledger) citedSince(from uint64) iter.Seq2[chain.BlobNumber, error] {
 	return func(yield func(chain.BlobNumber, error) bool) {
-		for e, err := range l.Entries(context.Background(), from, l.Size()) {
+		for e, err := range l.Entries(context.Background(), chain.Seq(from), l.Size()) {
 			if _, damaged := fault.DamagedSeq(err); damaged {
 				continue // it is in bbolt, so its blobs are in the packs, which keeps them from a sweep
 			}

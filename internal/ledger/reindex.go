@@ -32,6 +32,9 @@ func Reindex(ctx context.Context, o Options, progress func(done, all chain.Seq))
 	if err := rewriteChain(ctx, o, progress); err != nil {
 		return Reindexed{}, err
 	}
+	if exists(filepath.Join(o.Dir, memberName)) {
+		o.Cluster = noCluster{}
+	}
 	l, err := Open(o)
 	if err != nil {
 		return Reindexed{}, err

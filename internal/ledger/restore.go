@@ -121,41 +121,7 @@ func (r *Restorer) claim() (err error) {
 	if err := o.Disk.WriteFile(marker, []byte(keys)); err != nil {
 		return err
 	}
-	return r.clear()
-}
-
-// clear removes everything but the marker. It overwrites the keys first.
-// The removals need not be durable while the marker is there.
-func (r *Restorer) clear() error {
-	return errors.Join(r.empty(r.o.KeysDir, true), r.empty(r.o.Dir, false))
-}
-
-func (r *Restorer) empty(dir string, overwrite bool) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if entry.IsDir() {
-			err = errors.Join(err, r.empty(path, overwrite))
-		} else if overwrite {
-			err = errors.Join(err, r.zero(path))
-		}
-		if err == nil && entry.Name() != restoringName {
-			err = r.o.Disk.Remove(path)
-		}
-	}
-	return err
-}
-
-func (r *Restorer) zero(path string) error {
-	f, err := r.o.Disk.Open(path, false)
-	if err != nil {
-		return err
-	}
-	size, err := f.Size()
-	return errors.Join(err, f.Zero(0, size), f.Sync(), f.Close())
+	return o.clear(restoringName)
 }
 
 // Blobs returns the store that the blobs are imported into.
@@ -281,15 +247,8 @@ func (r *Restorer) Abandon() (err error) {
 	return errors.Join(r.undo(), r.close())
 }
 
-// undo lets the marker go only once nothing else can come back.
 func (r *Restorer) undo() error {
-	if err := r.clear(); err != nil {
-		return err
-	}
-	if err := r.o.Disk.SyncDir(r.o.KeysDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := r.o.Disk.SyncDir(r.o.Dir); err != nil {
+	if err := r.o.clearDurably(restoringName); err != nil {
 		return err
 	}
 	return r.unmark()

@@ -15,22 +15,29 @@ const shredBatch = 1 << 17
 // Shred destroys, in this store, every blob that an erasure or an expiry lists.
 // It reads the list from the committed chain, so nothing else can be shredded. It can be repeated.
 // What cannot be read or shredded spares nothing else.
-func (w *Writer) Shred(ctx context.Context, seq chain.Seq) (failure error) {
+func (w *Writer) Shred(ctx context.Context, seq chain.Seq) error {
+	return w.ShredEach(ctx, []chain.Seq{seq})
+}
+
+// ShredEach is Shred for several, which share their syncs.
+func (w *Writer) ShredEach(ctx context.Context, seqs []chain.Seq) (failure error) {
 	var ids []chain.BlobID
 	shred := func() {
 		// A copy-on-write file system needs room to overwrite.
 		failure = cmp.Or(failure, w.reserve.Retry(func() error { return w.blobs.Shred(ids) }))
 		ids = ids[:0]
 	}
-	for part, err := range w.state.Parts(ctx, seq) {
-		if err != nil {
-			failure = cmp.Or(failure, err)
-			continue
-		}
-		w.state.HideShredded(part) // Apply has done so, unless the daemon was restarted since
-		ids = slices.AppendSeq(ids, part.Shreds())
-		if len(ids) >= shredBatch {
-			shred()
+	for _, seq := range seqs {
+		for part, err := range w.state.Parts(ctx, seq) {
+			if err != nil {
+				failure = cmp.Or(failure, err)
+				continue
+			}
+			w.state.HideShredded(part) // Apply has done so, unless the daemon was restarted since
+			ids = slices.AppendSeq(ids, part.Shreds())
+			if len(ids) >= shredBatch {
+				shred()
+			}
 		}
 	}
 	shred()

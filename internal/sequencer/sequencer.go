@@ -25,17 +25,17 @@ import (
 // maxGroupSize ends a group, though one submission may be larger.
 const maxGroupSize = 4 << 20
 
-// ErrDropped reports a group that a Log has given up, and that will never be committed.
-// The journal never gives one up; a replicated log does when its leader changes.
-var ErrDropped = errors.New("the log dropped the entries")
+// ErrDropped reports a group that a Log will not take again. A cluster's log gives a group up
+// when its leader changes, though the next leader may commit it. The journal never gives one up.
+var ErrDropped = errors.New("the entries may or may not have landed")
 
 // Log is where groups become durable. The sequencer makes one call at a time.
 type Log interface {
 	// MakeRoom prepares for a group of up to size bytes, while its entries can still
 	// be refused. An essential one may use the room that a full disk keeps back.
 	MakeRoom(size int, essential bool) error
-	// Commit makes a group durable, and returns it in memory of its own. After any
-	// error but ErrDropped the group may yet be committed, and is given again before any other.
+	// Commit makes a group durable, and returns it in memory of its own, or an empty one if it has applied it too.
+	// After an error the group may yet be committed. Unless that is ErrDropped, it is given again before any other.
 	Commit(state.Group) (state.Group, error)
 }
 
@@ -151,7 +151,6 @@ func (s *Sequencer) lead(tickets []*ticket) {
 	// Refusals are withdrawn too, since they may rest on entries that never land.
 	for _, submission := range submissions {
 		submission.Err = err
-		submission.Linked = submission.Linked && !errors.Is(err, ErrDropped)
 	}
 }
 
@@ -190,6 +189,9 @@ func (s *Sequencer) commit() error {
 	s.failure.Store(nil)
 	if err != nil {
 		return fmt.Errorf("%w: %w", fault.ErrUnavailable, err)
+	}
+	if len(group.Entries) == 0 {
+		return nil
 	}
 	if err := s.state.Apply(group); err != nil {
 		panic(err) // the log has a group that memory lacks

@@ -130,7 +130,8 @@ func TestADroppedGroupLeavesNoTrace(t *testing.T) {
 	log.failure = sequencer.ErrDropped
 	for _, dropped := range []*sequencer.Submission{facts("a", "b"), hold()} {
 		seq.Submit(dropped)
-		if !errors.Is(dropped.Err, fault.ErrUnavailable) || dropped.Linked || seq.Failure() != nil {
+		// It stays linked, since the next leader may commit it, and so its secrets must not be discarded.
+		if !errors.Is(dropped.Err, fault.ErrUnavailable) || !dropped.Linked || seq.Failure() != nil {
 			t.Errorf("got %v", dropped.Err)
 		}
 	}

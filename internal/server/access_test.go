@@ -87,8 +87,8 @@ func tryGRPC(t *testing.T, conn *grpc.ClientConn, m protoreflect.MethodDescripto
 			{Request: &lacunav1.Call_Get{Get: &lacunav1.GetRequest{Tenant: tenant}}},
 			{Request: &lacunav1.Call_Append{Append: &lacunav1.AppendRequest{Tenant: tenant}}},
 		}}
-	} else {
-		request.ProtoReflect().Set(m.Input().Fields().ByName("tenant"), protoreflect.ValueOfString(tenant))
+	} else if field := m.Input().Fields().ByName("tenant"); field != nil {
+		request.ProtoReflect().Set(field, protoreflect.ValueOfString(tenant))
 	}
 	stream := sure(conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+string(m.Parent().FullName())+"/"+string(m.Name())))
 	_, _ = stream.SendMsg(request), stream.CloseSend()

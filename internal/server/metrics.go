@@ -33,6 +33,9 @@ func (s *Server) newMetrics() *prometheus.Registry {
 			return int64(size)
 		})
 	}
+	if s.cluster != nil {
+		registry.MustRegister(memberCollector{s.cluster})
+	}
 	if s.tls != nil {
 		gauge("tls_expiry_timestamp_seconds", "When the daemon's certificate expires.", nil, func() int64 {
 			return s.tls.latest().Certificates[0].Leaf.NotAfter.Unix()

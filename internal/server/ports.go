@@ -68,7 +68,7 @@ func (s *Server) serve(p ports) (err error) {
 	metrics := s.newMetrics()
 	s.gate, err = admission.New(admission.Options{
 		Limits: c.Limits, Tenants: s.tenants, Tokens: s.tokens, Issuers: s.issuers, Clients: c.TLS.Clients, Metrics: metrics, Log: s.log,
-		Traces: s.traces,
+		Traces: s.traces, Cluster: s.cluster, Here: admission.Member{Name: c.Cluster.Name, Addr: s.addr, HTTPAddr: s.httpAddr},
 	})
 	if err != nil {
 		return err
@@ -97,9 +97,9 @@ func (s *Server) serve(p ports) (err error) {
 	}
 
 	daemon := &service.Daemon{
-		Addr: s.addr, HTTPAddr: s.httpAddr, Version: Version(), ConsoleURL: "http://" + s.httpAddr,
+		Version: Version(), Cluster: s.cluster, ConsoleURL: "http://" + s.httpAddr,
 		Console: pages, Tenants: s.tenants, Gate: s.gate, Checks: s.checks,
-		Ready: func() bool { return s.ctx.Err() == nil && s.tenants.Writable() },
+		Ready: s.ready,
 	}
 	public := []grpc.ServerOption{
 		streamWorkers(),
@@ -117,10 +117,22 @@ func (s *Server) serve(p ports) (err error) {
 	}
 	s.public = s.newGRPC(daemon, public...)
 	s.inner = s.newGRPC(daemon)
-	s.run(func() error { return s.inner.Serve(s.gate.Listener(inner, true)) })
-	s.run(func() error { return s.public.Serve(s.gate.Listener(p.grpc, false)) })
+	s.run(func() error { return s.inner.Serve(s.gate.Listener(inner, admission.FromHTTP)) })
+	s.run(func() error { return s.public.Serve(s.gate.Listener(p.grpc, admission.FromClients)) })
 	s.run(func() error { return s.http.Serve(p.http) })
+	if s.cluster != nil {
+		s.relayed = s.newGRPC(daemon, streamWorkers())
+		s.run(func() error { return s.relayed.Serve(s.gate.Listener(s.cluster.Calls(), admission.FromMembers)) })
+	}
 	return nil
+}
+
+// ready reports whether the daemon takes appends for every tenant.
+func (s *Server) ready() bool {
+	if s.cluster != nil && (s.cluster.Leader() == "" || s.cluster.Problem() != nil || len(s.tenants.All()) == 0) {
+		return false
+	}
+	return s.ctx.Err() == nil && s.tenants.Writable()
 }
 
 func (s *Server) newGRPC(daemon *service.Daemon, options ...grpc.ServerOption) *grpc.Server {
@@ -135,12 +147,16 @@ func (s *Server) run(serve func() error) {
 	s.workers.Go(func() {
 		err := serve()
 		if s.ctx.Err() == nil && !errors.Is(err, http.ErrServerClosed) {
-			select {
-			case s.failed <- err:
-			default:
-			}
+			s.fail(err)
 		}
 	})
+}
+
+func (s *Server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
 }
 
 // closePorts returns once no handler of a service is running.
@@ -159,4 +175,8 @@ func (s *Server) closePorts() {
 	_ = s.local.Close()
 	s.inner.Stop()
 	s.public.GracefulStop()
+	if s.relayed != nil {
+		defer context.AfterFunc(grace, s.relayed.Stop)()
+		s.relayed.GracefulStop()
+	}
 }

@@ -26,6 +26,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
@@ -57,12 +58,15 @@ type Options struct {
 	Log    *slog.Logger
 	// New begins ledgers although their configured stores hold others.
 	New bool
+	// Bootstrap lets the first member of a cluster found it.
+	Bootstrap bool
 	// GiveUp, if set, ends the start's wait for a key service.
 	GiveUp <-chan struct{}
 
-	// Disk and Now are the ledgers', for tests to replace.
-	Disk durable.Disk
-	Now  func() time.Time
+	// Disk and Now are the ledgers', and Network the cluster's, for tests to replace.
+	Disk    durable.Disk
+	Now     func() time.Time
+	Network cluster.Network
 }
 
 // Server is a daemon that is serving.
@@ -80,11 +84,13 @@ type Server struct {
 	issuers *auth.Issuers
 	tls     *certificates // nil without TLS
 	tenants *tenant.Set
+	cluster *cluster.Cluster // nil in a single daemon
 	gate    *admission.Gate
 	traces  *traces.Tracer // nil unless the environment asks for them
 
 	addr, httpAddr string
-	public, inner  *grpc.Server
+	// public serves clients, inner the HTTP port, and relayed the other members of a cluster.
+	public, inner, relayed *grpc.Server
 	// local is how the HTTP port reaches the services.
 	local *grpc.ClientConn
 	http  *http.Server
@@ -100,6 +106,9 @@ type Server struct {
 func Start(o Options) (*Server, error) {
 	if err := o.Config.Validate(o.Data); err != nil {
 		return nil, err
+	}
+	if o.Bootstrap && !o.Config.Cluster.IsSet() {
+		return nil, errors.New("--bootstrap founds a cluster, and the configuration has no cluster section")
 	}
 	if o.Now == nil {
 		o.Now = time.Now
@@ -179,30 +188,48 @@ func (s *Server) lockFolder() (err error) {
 }
 
 func (s *Server) open() error {
-	names, err := s.dir.Tenants()
+	if s.options.Config.Cluster.IsSet() {
+		return s.openAsMember()
+	}
+	if err := cluster.RefuseAlone(s.dir); err != nil {
+		return err
+	}
+	names, isNew, err := s.tenantsToOpen()
 	if err != nil {
 		return err
 	}
-	s.firstStart = len(names) == 0
-	if s.firstStart {
+	s.firstStart = isNew
+	if err := s.loadTokens(); err != nil {
+		return err
+	}
+	return s.tenants.Open(names, s.tokens)
+}
+
+// tenantsToOpen returns those of the folder, or the default one if it has none.
+func (s *Server) tenantsToOpen() (names []string, isNew bool, _ error) {
+	names, err := s.dir.Tenants()
+	if err != nil {
+		return nil, false, err
+	}
+	isNew = len(names) == 0
+	if isNew {
 		names = []string{datadir.DefaultTenant}
 	}
 	anyLedger := slices.ContainsFunc(names, func(name string) bool { return ledger.Exists(s.dir.TenantDir(name)) })
-	// This comes before the first file, so that a refusal leaves a folder that a restore takes.
-	if !anyLedger && !s.options.New {
-		if err := s.tenants.CheckFirstStart(); err != nil {
-			return err
-		}
-	}
 	if anyLedger && s.options.New {
 		s.log.Warn("--new is for one start; while it is given, a lost ledger is replaced by an empty one unasked")
 	}
-	token, err := s.firstAdminToken()
-	if err != nil {
-		return err
+	// This comes before the first file, so that a refusal leaves a folder that a restore takes.
+	if !anyLedger && !s.options.New {
+		err = s.tenants.CheckFirstStart()
 	}
+	return names, isNew, err
+}
+
+func (s *Server) loadTokens() error {
+	token, err := s.firstAdminToken()
 	s.tokens = auth.NewTokens(token)
-	return s.tenants.Open(names, s.tokens)
+	return err
 }
 
 // firstAdminToken makes the token whenever its file is missing, which is the way back in.
@@ -242,7 +269,8 @@ func (s *Server) announce() {
 // checks lists the troubles that belong to no tenant.
 func (s *Server) checks() []tenant.Check {
 	issuerFailed := tenant.Trouble{Kind: "oidc", Summary: "an OIDC issuer does not give its keys"}
-	return []tenant.Check{s.tenants.Check(), {Trouble: tlsFailed, Cause: s.tls.failure()}, {Trouble: issuerFailed, Cause: s.issuers.Failure()}}
+	return append(s.tenants.MemberChecks(),
+		s.tenants.Check(), tenant.Check{Trouble: tlsFailed, Cause: s.tls.failure()}, tenant.Check{Trouble: issuerFailed, Cause: s.issuers.Failure()})
 }
 
 // Addr returns where to dial the gRPC port.
@@ -254,17 +282,27 @@ func (s *Server) HTTPAddr() string { return s.httpAddr }
 // FirstStart reports whether the data folder had no tenant before.
 func (s *Server) FirstStart() bool { return s.firstStart }
 
-// Failed delivers the error of a port that stopped serving by itself.
+// Failed delivers the error of a port that stopped serving by itself, or of a member that cannot go on.
 func (s *Server) Failed() <-chan error { return s.failed }
 
-// Close ends streams, lets other calls finish and closes every tenant.
+// Close hands the lead over, ends streams, lets other calls finish and closes every tenant.
 func (s *Server) Close() error {
+	if s.cluster != nil {
+		s.cluster.HandOver()
+	}
 	s.stop()
 	s.closePorts()
 	s.workers.Wait()
+	if s.cluster != nil {
+		s.cluster.Stop()
+	}
 	defer s.traces.Close()
 	// No call is under way now, so the ledgers may unmap their files.
-	errs := []error{s.tenants.Close(), s.homes.Close()}
+	errs := []error{s.tenants.Close()}
+	if s.cluster != nil {
+		errs = append(errs, s.cluster.Close())
+	}
+	errs = append(errs, s.homes.Close())
 	if s.announced != nil {
 		errs = append(errs, s.announced.Close())
 	}

@@ -12,22 +12,6 @@ import (
 // ErrNotNext reports a group that was linked onto another chain than the one that is here.
 var ErrNotNext = errors.New("the group does not follow the last entry")
 
-// Group is entries that are committed together, and the sealed blobs that they bring.
-type Group struct {
-	Entries [][]byte
-	Blobs   [][]byte
-}
-
-// Size returns the number of bytes in the group.
-func (g Group) Size() (size int) {
-	for _, parts := range [...][][]byte{g.Entries, g.Blobs} {
-		for _, part := range parts {
-			size += len(part)
-		}
-	}
-	return size
-}
-
 // Apply makes a committed group visible, and keeps its memory. A group
 // that does not decode, or does not follow the head, changes nothing.
 func (s *State) Apply(g Group) error {

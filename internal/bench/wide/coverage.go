@@ -35,11 +35,19 @@ var leftOut = map[string]string{
 	"GET /console/sign-in/{provider}":       "it needs an OIDC provider, and opens no ledger",
 	"GET /console/callback/{host}":          "it needs an OIDC provider, and opens no ledger",
 
+	"lacuna cluster":                       changesMembers,
+	"GET /api/v1/tenants/{tenant}/cluster": "it needs a cluster, and reads no ledger",
+	"POST /api/v1/cluster/members":         changesMembers,
+	"POST /api/v1/cluster/members/remove":  changesMembers,
+	"POST /api/v1/cluster/leader":          changesMembers,
+
 	"lacuna keys rotate":                        "the row rotate times it",
 	"POST /api/v1/tenants/{tenant}/keys/rotate": "the row rotate times it",
 	"lacuna keys move":                          "it is a rotation, and needs a second place for the root",
 	"POST /api/v1/tenants/{tenant}/keys/move":   "it is a rotation, and needs a second place for the root",
 }
+
+const changesMembers = "it needs a cluster, and takes the same time on a ledger of any size"
 
 const needsApproval = "it needs a tenant that requires approval, where no other erasure or release could be timed"
 

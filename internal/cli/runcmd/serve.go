@@ -21,7 +21,7 @@ import (
 
 func ServeCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {
 	var file, listen, http string
-	var check, anew bool
+	var check, anew, bootstrap bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon",
@@ -36,6 +36,7 @@ func ServeCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 	cmd.Flags().StringVar(&listen, "listen", "", "`HOST:PORT` for gRPC; port 0 picks a free one (default "+defaults.Listen+")")
 	cmd.Flags().StringVar(&http, "http", "", "`HOST:PORT` for HTTP (default "+defaults.HTTP+")")
 	cmd.Flags().BoolVar(&anew, "new", false, "begin a ledger although the configured stores hold another")
+	cmd.Flags().BoolVar(&bootstrap, "bootstrap", false, "found the configured cluster, if this is its first member by name and there is none yet")
 	cmd.Flags().BoolVar(&check, "check", false, "check the settings, and start nothing")
 	return cmdline.WithNoArgs(cmd, func(ctx context.Context) (err error) {
 		c := config.Default()
@@ -50,11 +51,12 @@ func ServeCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comma
 		if check {
 			return c.Validate(conn.Data)
 		}
-		return serve(ctx, out, conn, c, anew)
+		return serve(ctx, out, conn, server.Options{Config: c, New: anew, Bootstrap: bootstrap})
 	})
 }
 
-func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, c config.Config, anew bool) error {
+func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, o server.Options) error {
+	c := o.Config
 	go server.TuneRuntime(ctx)
 	options := &slog.HandlerOptions{Level: c.Log.Level}
 	log := slog.New(slog.NewTextHandler(out.Stderr, options))
@@ -62,7 +64,11 @@ func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 		log = slog.New(slog.NewJSONHandler(out.Stderr, options))
 	}
 	outliveHangups(log)
-	s, err := server.Start(server.Options{Data: conn.Data, Config: c, Log: log, New: anew, GiveUp: ctx.Done(), Disk: c.Dir(conn.Data).Disk()})
+	o.Data = conn.Data
+	o.Log = log
+	o.GiveUp = ctx.Done()
+	o.Disk = c.Dir(conn.Data).Disk()
+	s, err := server.Start(o)
 	if err != nil {
 		return err
 	}
@@ -72,12 +78,14 @@ func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	}
 	select {
 	case <-ctx.Done():
-	case err = <-s.Failed():
+	case err := <-s.Failed():
+		log.Error("cannot go on", "error", err)
+		tellSystemd(log, daemon.SdNotifyStopping)
+		return errors.Join(err, s.Close())
 	}
 	log.Info("stopping")
 	tellSystemd(log, daemon.SdNotifyStopping)
-	err = errors.Join(err, s.Close())
-	if err != nil {
+	if err := s.Close(); err != nil {
 		log.Error("did not stop cleanly; the next start recovers", "error", err)
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 
 // accountFor stands before every response, so a method that gives content or names is logged without doing anything.
 func (c *Call) accountFor(response any) error {
-	if !c.Method.gives {
+	if !c.Method.gives || c.passedOn {
 		return nil
 	}
 	if _, piped := response.(*lacunav1.PipeResponse); piped {
@@ -69,6 +69,9 @@ func (c *Call) checkPurpose(t *tenant.Tenant) error {
 // metrics, and in the access log if its credential was refused. t may be nil.
 func (c *Call) Outcome(m *Method, t *tenant.Tenant, err error, started time.Time) *status.Status {
 	outcome := m.outcome(err, started)
+	if c.passedOn {
+		return outcome // the leader's access log has it
+	}
 	switch outcome.Code() {
 	case codes.Unauthenticated:
 		c.countRefusal(m, t, lacunav1.RefusalUnauthenticated)

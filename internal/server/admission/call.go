@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -38,6 +39,12 @@ type Call struct {
 	response *Reservation // of a unary call that answers with a large fact
 	purpose  string       // as the caller states it
 	request  any          // the first, in a method that gives content
+
+	// In a cluster, lead is set if this member answers as the leader, and passedOn if another does.
+	lead      *cluster.Lead
+	passedOn  bool
+	confirmed atomic.Bool // the lead, since the call began
+	early     *opaque     // a request that was read to be passed on, before this member came to lead
 
 	receiving atomic.Bool  // a request, or for a client's stream any further one, is yet to be let in
 	unsent    atomic.Int64 // the bytes that it holds while it waits for the client
@@ -104,6 +111,9 @@ func (c *Call) run(service any, handler grpc.StreamHandler) (err error) {
 			return err
 		}
 	}
+	if c.gate.Cluster != nil && !c.Method.open {
+		return c.route(func() error { return handler(service, c) })
+	}
 	return handler(service, c)
 }
 
@@ -156,6 +166,9 @@ func (c *Call) RecvMsg(request any) (err error) {
 	named, ok := request.(interface{ GetTenant() string })
 	if !ok || c.Tenant != nil || c.Method.rule.SpansTenants {
 		return nil
+	}
+	if c.Method.asksForMembers() && c.Caller.SpansTenants {
+		return nil // a member that has not joined has no tenant
 	}
 	c.Tenant, err = c.TenantNamed(named.GetTenant())
 	if err != nil {

@@ -32,9 +32,9 @@ type codec struct{ lacunav1.Codec }
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	out, watched := v.(outbound)
 	if !watched {
-		return c.Codec.Marshal(v)
+		return relayCodec{}.Marshal(v)
 	}
-	data, err := c.Codec.Marshal(out.message)
+	data, err := relayCodec{}.Marshal(out.message)
 	return out.watch(data), err
 }
 
@@ -46,6 +46,10 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if part, ok := in.message.(*lacunav1.UploadRequest); ok {
 		in.err = malformed(c.Codec.Unmarshal(data, part))
 		in.tenant = part.GetTenant()
+		return nil
+	}
+	if passed, ok := in.message.(*opaque); ok {
+		passed.encoded = data.Materialize()
 		return nil
 	}
 	in.encoded = data.Materialize()

@@ -17,9 +17,20 @@ import (
 // framing is more than HTTP/2, TLS and the headers of a call add to a small request.
 const framing = 512
 
-// Listener counts the connections of another. local is for the HTTP port's inside the
-// process, which alone may vouch for a client's certificate.
-func (g *Gate) Listener(l net.Listener, local bool) net.Listener { return listener{l, g, local} }
+// A Source is who is at the other end of a connection. All but clients may vouch for a client's certificate.
+type Source int
+
+// The sources.
+const (
+	FromClients Source = iota
+	// FromHTTP is the HTTP port, inside the process.
+	FromHTTP
+	// FromMembers is another member of the cluster, which passes its clients' calls on.
+	FromMembers
+)
+
+// Listener counts the connections of another.
+func (g *Gate) Listener(l net.Listener, source Source) net.Listener { return listener{l, g, source} }
 
 // DialLocal connects to a server inside the process.
 func DialLocal(l *bufconn.Listener, options ...grpc.DialOption) (*grpc.ClientConn, error) {
@@ -30,8 +41,8 @@ func DialLocal(l *bufconn.Listener, options ...grpc.DialOption) (*grpc.ClientCon
 
 type listener struct {
 	net.Listener
-	gate  *Gate
-	local bool
+	gate   *Gate
+	source Source
 }
 
 func (l listener) Accept() (net.Conn, error) {
@@ -39,7 +50,7 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{Conn: accepted, gate: l.gate, local: l.local}
+	conn := &connection{Conn: accepted, gate: l.gate, source: l.source}
 	conn.calls = map[*Call]struct{}{}
 	conn.reservations = map[*Reservation]struct{}{}
 	l.gate.mu.Lock()
@@ -51,9 +62,8 @@ func (l listener) Accept() (net.Conn, error) {
 // A connection counts what it reads, since gRPC gathers a whole message before it tells anyone its size.
 type connection struct {
 	net.Conn
-	gate *Gate
-	// local is set for the HTTP port's connection inside the process.
-	local     bool
+	gate      *Gate
+	source    Source
 	arriving  atomic.Int64
 	certified atomic.Pointer[auth.Identity]
 	queued    atomic.Int64 // as in a share

@@ -4,6 +4,7 @@
 //	method.go     puts the gate before its handler
 //	identify.go   turns a token or a certificate into an identity
 //	call.go       checks the method's rule and the tenant
+//	route.go      in a cluster, finds the leader; relay.go passes the call on to it
 //	weigh.go      says how much memory its request will take
 //	requests.go   lets the request in, holds it back or sheds it
 //	account.go    puts what a response gives, or the refusal, into the access log
@@ -24,13 +25,14 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
 	"github.com/lacuna-ledger/lacuna/internal/server/traces"
 )
 
-// Options are what a gate needs. All but Traces are required.
+// Options are what a gate needs. All but Traces and Cluster are required.
 type Options struct {
 	Limits  config.Limits
 	Tenants *tenant.Set
@@ -40,6 +42,9 @@ type Options struct {
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 	Traces  *traces.Tracer
+	Cluster *cluster.Cluster
+	// Here is what the leader is told of this member with each call.
+	Here Member
 }
 
 // A Gate stands before every call. It bounds the memory that callers can claim, in these parts:

@@ -19,8 +19,8 @@ import (
 const (
 	// AuthorizationKey carries a token.
 	AuthorizationKey = "authorization"
-	// CertificateKey carries the certificate that the HTTP port verified. It is
-	// read only on the connection inside the process, and no header maps to it.
+	// CertificateKey carries the certificate that the HTTP port, or another member,
+	// verified. It is not read on a client's connection, and no header maps to it.
 	CertificateKey = "lacuna-verified-certificate-bin"
 )
 
@@ -40,12 +40,16 @@ func (c *Call) identify() (err error) {
 	if c.Method.open {
 		return nil
 	}
-	if values := metadata.ValueFromIncomingContext(c.ctx, AuthorizationKey); len(values) > 0 {
+	values := metadata.ValueFromIncomingContext(c.ctx, AuthorizationKey)
+	switch {
+	case len(values) > 0:
 		c.Caller, err = c.gate.identifyBearer(c.ctx, values)
-	} else if c.conn.local {
-		c.Caller, err = c.gate.identifyForwarded(c.ctx)
-	} else {
+	case c.conn.source == FromClients:
 		c.Caller, err = c.gate.identifyPeer(c.conn, from)
+	case c.conn.source == FromMembers && len(metadata.ValueFromIncomingContext(c.ctx, firstAdminKey)) > 0:
+		c.Caller = auth.NewFirstAdmin()
+	default:
+		c.Caller, err = c.gate.identifyForwarded(c.ctx)
 	}
 	return err
 }
@@ -57,14 +61,21 @@ func (g *Gate) identifyBearer(ctx context.Context, values []string) (*auth.Ident
 	}
 	token = strings.TrimSpace(token)
 	if auth.IsToken(token) {
-		return g.identifyToken(token)
+		return g.identifyToken(ctx, token)
 	}
 	return g.Issuers.Identify(ctx, token)
 }
 
-// identifyToken does not call a token wrong while it may be of a tenant whose tokens could not be read.
-func (g *Gate) identifyToken(token string) (*auth.Identity, error) {
+// identifyToken does not call a token wrong while it may be of a tenant whose tokens could not be read,
+// or newer than what this member has been given.
+func (g *Gate) identifyToken(ctx context.Context, token string) (*auth.Identity, error) {
 	id, err := g.Tokens.Identify(token)
+	if err != nil && g.Cluster != nil {
+		if err := g.Cluster.CatchUp(ctx); err != nil {
+			return nil, err
+		}
+		id, err = g.Tokens.Identify(token)
+	}
 	if err != nil && g.Tenants.AnyClosed() {
 		return nil, errMayBeClosed
 	}

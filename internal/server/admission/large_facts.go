@@ -42,8 +42,7 @@ func (g *Gate) readWithRoom(ctx context.Context, room func() Account, read Read)
 		return nil, Grant{}, status.FromContextError(ctx.Err()).Err()
 	}
 	if err != nil {
-		return nil, Grant{}, refusal.Overloaded(
-			"more responses wait for their clients than limits.in_flight_mib (%d) has room for", g.Limits.InFlightMiB)
+		return nil, Grant{}, g.tooManyResponses()
 	}
 	response, err = read()
 	if err != nil {
@@ -51,6 +50,10 @@ func (g *Gate) readWithRoom(ctx context.Context, room func() Account, read Read)
 		return nil, Grant{}, err
 	}
 	return response, held, nil
+}
+
+func (g *Gate) tooManyResponses() error {
+	return refusal.Overloaded("more responses wait for their clients than limits.in_flight_mib (%d) has room for", g.Limits.InFlightMiB)
 }
 
 // ReadFact returns a fact. If it is large, it comes with a reservation to send it with, or to release.
@@ -75,7 +78,7 @@ func (c *Call) SendReserved(response any, reservations ...*Reservation) error {
 			r.Release()
 		}
 	}
-	if err := c.accountFor(response); err != nil {
+	if err := c.beforeSending(response); err != nil {
 		release()
 		return err
 	}
@@ -141,6 +144,6 @@ func (c *connection) stalled(now time.Time, patience time.Duration) bool {
 		c.written.Store(0)
 		c.movedAt = now
 	}
-	// The HTTP port has deadlines of its own, and all its clients share one connection.
-	return !c.local && now.Sub(c.movedAt) > patience
+	// The HTTP port and other members have deadlines of their own, and all their clients share one connection.
+	return c.source == FromClients && now.Sub(c.movedAt) > patience
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
@@ -30,6 +31,8 @@ type Method struct {
 	clientStreams, serverStreams bool
 	// gives is set if a response can hold content or a name.
 	gives bool
+	// needsLeader is set unless every member of a cluster answers the method itself.
+	needsLeader bool
 
 	log    *slog.Logger
 	meters meters
@@ -50,6 +53,8 @@ func (g *Gate) NewMethod(fullName string) *Method {
 		m.clientStreams = described.IsStreamingClient()
 		m.serverStreams = described.IsStreamingServer()
 		m.gives = given.CanBeIn(described.Output())
+		onEachMember, _ := proto.GetExtension(described.Options(), lacunav1.E_OnEachMember).(bool)
+		m.needsLeader = !onEachMember && described.ParentFile().Package() == "lacuna.v1"
 	}
 	if strings.HasPrefix(fullName, "/grpc.reflection.") {
 		m.rule.Roles = auth.AnyRole
@@ -59,6 +64,10 @@ func (g *Gate) NewMethod(fullName string) *Method {
 
 func (m *Method) streams() bool { return m.clientStreams || m.serverStreams }
 func (m *Method) label() string { return strings.TrimPrefix(m.name[1:], "lacuna.v1.") }
+
+func (m *Method) asksForMembers() bool {
+	return m.name == lacunav1.ClusterService_GetClusterStatus_FullMethodName
+}
 
 // outcome returns the status of a call that has ended, and counts the call.
 func (m *Method) outcome(err error, started time.Time) *status.Status {

@@ -3,6 +3,8 @@ package admission
 import (
 	"slices"
 
+	"google.golang.org/grpc/mem"
+
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 )
@@ -18,10 +20,9 @@ const (
 // Receive returns the room that the request holds, which the caller must release even after an error.
 func (c *Call) Receive(request any) (Grant, error) {
 	in := inbound{message: request}
-	if err := c.ServerStream.RecvMsg(&in); err != nil {
+	if err := c.read(&in); err != nil {
 		return Grant{}, err
 	}
-	c.conn.took(in.size)
 	if in.err != nil {
 		return Grant{}, in.err
 	}
@@ -36,6 +37,18 @@ func (c *Call) Receive(request any) (Grant, error) {
 		return held, c.gate.TooManyArriving() // turnAway came first
 	}
 	return held, in.decode()
+}
+
+func (c *Call) read(in *inbound) error {
+	if early := c.early; early != nil {
+		c.early = nil
+		return codec{}.Unmarshal(mem.BufferSlice{mem.SliceBuffer(early.encoded)}, in)
+	}
+	if err := c.ServerStream.RecvMsg(in); err != nil {
+		return err
+	}
+	c.conn.took(in.size)
+	return nil
 }
 
 // turnAway ends a call unless its one request has been let in: a client that is

@@ -21,7 +21,7 @@ func (c *Call) SendMsg(response any) error {
 	if c.response != nil {
 		return c.SendReserved(response, c.response)
 	}
-	if err := c.accountFor(response); err != nil {
+	if err := c.beforeSending(response); err != nil {
 		return err
 	}
 	if !c.Method.serverStreams {

@@ -55,6 +55,9 @@ var unlogged = map[protoreflect.FullName]string{
 	"lacuna.v1.UploadResponse.claim":    ofTheOwner,
 	"lacuna.v1.UploadResponse.salt":     ofTheOwner,
 
+	"lacuna.v1.ClusterMember.name":                  permanent,
+	"lacuna.v1.RemovedMember.name":                  permanent,
+	"lacuna.v1.RemovedMember.reason":                permanent,
 	"lacuna.v1.Entry.labels":                        permanent,
 	"lacuna.v1.Failure.details":                     permanent,
 	"lacuna.v1.Question.name":                       permanent,

@@ -37,6 +37,7 @@ var gateways = []func(context.Context, *runtime.ServeMux, *grpc.ClientConn) erro
 	gateway.RegisterAccessServiceHandler,
 	gateway.RegisterConsoleServiceHandler,
 	gateway.RegisterAdminServiceHandler,
+	gateway.RegisterClusterServiceHandler,
 }
 
 const (

@@ -21,6 +21,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
+	"github.com/lacuna-ledger/lacuna/internal/cluster/consensus"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -149,6 +151,9 @@ var sentinels = []struct {
 	{auth.ErrUnauthenticated, codes.Unauthenticated, lacunav1.ReasonUnauthenticated},
 	{auth.ErrDenied, codes.PermissionDenied, lacunav1.ReasonRole},
 	{auth.ErrIssuerDown, codes.Unavailable, lacunav1.ReasonIssuerDown},
+	{cluster.ErrNoLeader, codes.Unavailable, lacunav1.ReasonNoLeader},
+	{consensus.ErrDeposed, codes.Unavailable, lacunav1.ReasonNoLeader},
+	{cluster.ErrMembers, codes.FailedPrecondition, lacunav1.ReasonMembers},
 	{fault.ErrDamaged, codes.DataLoss, lacunav1.ReasonDamaged},
 	{fault.ErrUnavailable, codes.Unavailable, lacunav1.ReasonUnwritable},
 	{blobstore.ErrUnreachable, codes.Unavailable, lacunav1.ReasonTier},

@@ -30,8 +30,11 @@ type adminService struct {
 func (a adminService) GetStatus(ctx context.Context, _ *lacunav1.GetStatusRequest) (*lacunav1.GetStatusResponse, error) {
 	c := admission.CallOf(ctx)
 	status := c.Tenant.Status()
-	status.Addr = a.Addr
-	status.HttpAddr = a.HTTPAddr
+	called := c.Called()
+	status.Addr = called.Addr
+	status.HttpAddr = called.HTTPAddr
+	status.Member = called.Name
+	status.Leader = a.Gate.Here.Name
 	status.Version = a.Version
 	status.Caller = &lacunav1.Caller{Principal: c.Caller.Principal.Proto(), Roles: c.Caller.Roles.List(), SpansTenants: c.Caller.SpansTenants}
 	status.Consumers, _ = listConsumers(c) // a failure is among the troubles

@@ -134,6 +134,9 @@ func (p *pipe) answer(calls []*lacunav1.Call, held admission.Grant) error {
 	}
 	clear(calls)
 	p.appendAll(jobs, held)
+	if err := p.ConfirmLead(started); err != nil {
+		return err
+	}
 
 	// The jobs of a large request are what a client that does not read costs most.
 	var kept int64

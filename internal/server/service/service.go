@@ -9,6 +9,7 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/console"
 	"github.com/lacuna-ledger/lacuna/internal/server/admission"
 	"github.com/lacuna-ledger/lacuna/internal/server/tenant"
@@ -17,7 +18,9 @@ import (
 
 // Daemon is what the handlers need beside their call's tenant.
 type Daemon struct {
-	Addr, HTTPAddr, Version string
+	Version string
+	// Cluster is nil in a single daemon.
+	Cluster *cluster.Cluster
 	// ConsoleURL is the HTTP port with its scheme.
 	ConsoleURL string
 	Console    *console.Console
@@ -39,6 +42,7 @@ func Register(s admission.Server, d *Daemon) {
 	lacunav1.RegisterConsumerServiceServer(s, consumerService{})
 	lacunav1.RegisterAccessServiceServer(s, accessService{})
 	lacunav1.RegisterConsoleServiceServer(s, consoleService{Daemon: d})
+	lacunav1.RegisterClusterServiceServer(s, clusterService{Daemon: d})
 	healthv1.RegisterHealthServer(s, healthService{ready: d.Ready, services: s.GetServiceInfo})
 	reflection.Register(s)
 }

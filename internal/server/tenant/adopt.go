@@ -105,6 +105,9 @@ func (s *Set) Adopt(ctx context.Context, by chain.Principal, req *lacunav1.Adopt
 	if req.GetMoved() == req.GetCopy() {
 		return nil, &chain.FieldError{Field: "moved", Problem: "or copy must be set, and not both"}
 	}
+	if req.GetCopy() && s.cluster != nil {
+		return nil, &chain.FieldError{Field: "copy", Problem: "cannot be set for a member of a cluster; `lacuna restore --from` its folder makes a ledger of its own"}
+	}
 	response := new(lacunav1.AdoptResponse)
 	anyCopy := false
 	for _, t := range s.All() {

@@ -20,8 +20,14 @@ var (
 
 func (s *Set) startConsumers(t *Tenant) {
 	o := consumers.Options{Path: filepath.Join(s.Dir.TenantDir(t.Name), consumers.FileName), Disk: s.Disk, Log: t.log}
+	if t.lead != nil {
+		o.Shared = sharedPositions{t.lead, t.Name}
+	}
 	t.Consumers = consumers.New(t.Ledger.State, t.Ledger.Writer, o)
 	t.repeat(positionsFailed, func(ctx context.Context) (time.Duration, error) { return savePause, t.Consumers.Save(ctx) })
+	if t.lead != nil {
+		return // a leader that has stepped down can commit nothing
+	}
 	t.onClose(func() error {
 		// It costs only a repeat of some entries, so a full disk is no reason for a stop to fail.
 		t.report(positionsFailed, t.Consumers.Save(context.Background()))

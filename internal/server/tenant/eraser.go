@@ -20,6 +20,9 @@ var errDeletionLedgerOfOriginal = errors.New("this folder is a copy, and leaves 
 // startEraser gives a tenant its eraser, and the deletion ledger that the configuration names.
 func (s *Set) startEraser(t *Tenant) {
 	o := erasure.Options{Copies: t.Snapshots, Unreached: t.unreached, Log: t.log, LargePlans: s.largePlans}
+	if t.lead != nil {
+		o.Copies = membersAndStores{t}
+	}
 	if c := t.config.DeletionLedger; c.Path != "" && !t.folder.isCopy() {
 		deletions := deletionledger.New(deletionledger.Options{
 			Tenant: t.Name, Dir: c.Path, Retention: time.Duration(c.Retention), Storage: c.Storage.Declared(),

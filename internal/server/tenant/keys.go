@@ -72,12 +72,11 @@ func (s *Set) openLedger(o ledger.Options, waitForRoot bool) (*ledger.Ledger, er
 	}
 }
 
-// startKeys starts the jobs that rotate the keys, watch their root and keep their table sound.
+// startKeys starts the jobs that watch the keys' root, and keep their table sound.
 func (s *Set) startKeys(t *Tenant) {
 	t.Rotator = rotation.New(t.Ledger, func() bool { return t.folder.doubt() != nil })
 	t.schedule.after = time.Duration(s.Config.Keys.RotateAfter)
 	t.schedule.now = s.Now
-	t.repeat(rotationFailed, t.rotateIfDue)
 	t.repeat(rootFailed, func(ctx context.Context) (time.Duration, error) { return rootCheckPause, t.checkRoot(ctx) })
 	t.repeat(keysUntended, func(ctx context.Context) (time.Duration, error) {
 		return tendPause, t.Ledger.TendKeys(ctx)

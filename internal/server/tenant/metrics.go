@@ -38,11 +38,32 @@ func (t *Tenant) collect(out chan<- prometheus.Metric) {
 	if t.Failure != nil {
 		return
 	}
+	now := t.Ledger.Status()
+	counter("entries_total", "Entries in the chain.", uint64(now.Size))
+	counter("facts_total", "Facts in the chain, erased or not.", now.Facts)
+	counter("erased_facts_total", "Facts that were erased.", now.Erased)
+	gauge("applier_lag_entries", "Entries that are durable in the journal and not yet applied.", float64(now.Unflushed))
+	gauge("tenant_disk_bytes", "What the tenant's data and keys take on the disk.", float64(t.quota.used.Load()))
+	if t.quota.limit > 0 {
+		gauge("tenant_disk_quota_bytes", "The tenant's limits.disk.", float64(t.quota.limit))
+	}
+	gauge("root_key_outside", "1 if the root key is outside the keys folder.", truth(t.Ledger.Keys().Status().Outside))
+	gauge("clock_lead_seconds", "How far recorded time is ahead of the clock.", float64(uint64(now.ClockLead.Seconds())))
+	gauge("unread_names", "Live names that do not open.", float64(now.UnreadNames))
+	collectChecks(out, t.Name, t.Checks())
+	verification := t.verification.outcome()
+	gauge("verification_findings", "Findings of the last deep verification.", float64(verification.GetFindingCount()))
+	if finished := verification.GetFinishedAt(); finished != nil {
+		gauge("verification_timestamp_seconds", "When the last deep verification ended.", float64(finished.GetSeconds()))
+	}
+	if t.hasDuties() {
+		t.collectDuties(out, gauge)
+	}
+}
+
+// collectDuties gives what in a cluster only the leader reports.
+func (t *Tenant) collectDuties(out chan<- prometheus.Metric, gauge func(name, help string, value float64)) {
 	status := t.Status()
-	counter("entries_total", "Entries in the chain.", status.GetSize())
-	counter("facts_total", "Facts in the chain, erased or not.", status.GetFacts())
-	counter("erased_facts_total", "Facts that were erased.", status.GetErased())
-	gauge("applier_lag_entries", "Entries that are durable in the journal and not yet applied.", float64(t.Ledger.Status().Unflushed))
 	gauge("incomplete_erasures", "Erasures that were ordered and are not complete.", float64(len(t.Ledger.Standing().Incomplete())))
 	gauge("owed", "Facts, parts and names that erasures left of their targets, and that are still there.", float64(status.GetOwed()))
 	gauge("owed_free", "Of what is owed, what was withheld and is kept by nothing any more.", float64(status.GetOwedFree()))
@@ -61,23 +82,11 @@ func (t *Tenant) collect(out chan<- prometheus.Metric) {
 	if t.config.Snapshots.Store != "" {
 		t.collectSnapshots(gauge)
 	}
-	gauge("tenant_disk_bytes", "What the tenant's data and keys take on the disk.", float64(t.quota.used.Load()))
-	if t.quota.limit > 0 {
-		gauge("tenant_disk_quota_bytes", "The tenant's limits.disk.", float64(t.quota.limit))
-	}
 	t.collectTokens(out)
 	if w, err := t.waitingForRotation(); err == nil {
 		gauge("erasures_awaiting_rotation", "Erasures that no rotation of the keys has followed yet.", float64(w.Erasures))
 	}
-	gauge("root_key_outside", "1 if the root key is outside the keys folder.", truth(t.Ledger.Keys().Status().Outside))
-	gauge("clock_lead_seconds", "How far recorded time is ahead of the clock.", float64(status.GetClockLeadSeconds()))
-	gauge("unread_names", "Live names that do not open.", float64(status.GetUnreadNames()))
 	t.collectConsumers(out)
-	collectChecks(out, t.Name, t.Checks())
-	gauge("verification_findings", "Findings of the last deep verification.", float64(status.GetVerification().GetFindingCount()))
-	if finished := status.GetVerification().GetFinishedAt(); finished != nil {
-		gauge("verification_timestamp_seconds", "When the last deep verification ended.", float64(finished.GetSeconds()))
-	}
 }
 
 func collectChecks(out chan<- prometheus.Metric, tenant string, checks []Check) {

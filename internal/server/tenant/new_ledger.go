@@ -18,7 +18,7 @@ const storeWait = 30 * time.Second
 
 // What a ledger leaves at the top of each kind of location.
 var (
-	tierFolder      = regexp.MustCompile(`^[0-9a-f]{16}$`)
+	tierFolder      = regexp.MustCompile(`^[0-9a-f]{16}(-[0-9a-f]{16})?$`)
 	publishedName   = regexp.MustCompile(`^(checkpoint|tile)$`)
 	deletionSegment = regexp.MustCompile(`^\d{4}-\d\d-\d\d\.jsonl$`)
 )

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/auth"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
@@ -52,6 +53,10 @@ type Set struct {
 	tokens *auth.Tokens
 	// largePlans lets one large erasure at a time, of all tenants, be planned.
 	largePlans *semaphore.Weighted
+
+	// cluster is nil in a single daemon.
+	cluster *cluster.Cluster
+	host    *Host
 
 	creating sync.Mutex
 	mu       sync.RWMutex
@@ -142,13 +147,20 @@ func (s *Set) Create(name string, anew bool) (*Tenant, error) {
 	if len(s.All()) >= maxTenants {
 		return nil, &chain.FieldError{Field: "tenant", Problem: fmt.Sprintf("would pass the limit of %d tenants", maxTenants)}
 	}
+	if s.host != nil {
+		return s.host.create(name, anew || s.New)
+	}
 	t := s.open(name, anew || s.New, false)
 	if t.Failure != nil {
-		return nil, refusal.New(codes.FailedPrecondition, lacunav1.ReasonTenantClosed, fmt.Sprintf("open tenant %s: %v", name, t.Failure))
+		return nil, errNotOpened(t)
 	}
 	s.add(t)
 	t.log.Info("made a tenant")
 	return t, nil
+}
+
+func errNotOpened(t *Tenant) error {
+	return refusal.New(codes.FailedPrecondition, lacunav1.ReasonTenantClosed, fmt.Sprintf("open tenant %s: %v", t.Name, t.Failure))
 }
 
 // missing returns the configured tenants that have no folder.

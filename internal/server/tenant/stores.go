@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
+	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/snapshot"
 	"github.com/lacuna-ledger/lacuna/internal/tiles"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -27,9 +29,8 @@ func (s *Set) access() bucket.Access {
 	return access
 }
 
-// startTiering comes before any part that reads content.
-func (s *Set) startTiering(t *Tenant) error {
-	c := t.config.Tiering
+// useTier comes before anything reads content.
+func (s *Set) useTier(l *ledger.Ledger, c config.Tiering) error {
 	if c.Store == "" {
 		return nil
 	}
@@ -37,14 +38,18 @@ func (s *Set) startTiering(t *Tenant) error {
 	if err != nil {
 		return err
 	}
-	if err := t.Ledger.UseTier(tier, cmp.Or(int64(c.Cache), defaultTieringCache)); err != nil {
-		return err
+	return l.UseTier(tier, cmp.Or(int64(c.Cache), defaultTieringCache))
+}
+
+func (t *Tenant) startTiering() {
+	c := t.config.Tiering
+	if c.Store == "" {
+		return
 	}
 	delay := cmp.Or(time.Duration(c.After), defaultTieringAfter)
 	t.repeatWrite(tieringFailed, min(delay, tieringPause), func(ctx context.Context) error {
 		return t.Ledger.Offload(ctx, time.Now().Add(-delay))
 	})
-	return nil
 }
 
 func (s *Set) startPublishing(t *Tenant) error {
@@ -78,7 +83,7 @@ func (s *Set) startSnapshots(t *Tenant) (err error) {
 	o := t.config.Snapshots.Options(s.access())
 	o.Tenant = t.Name
 	o.Log = t.log
-	o.MayWrite = t.folder.maySnapshot
+	o.MayWrite = func() error { return cmp.Or(t.folder.maySnapshot(), t.confirmLead()) }
 	o.Positions = t.Consumers.Positions
 	o.CopyAccesses = t.accessCopier()
 	t.Snapshots, err = snapshot.New(t.Ledger, o)
@@ -111,6 +116,9 @@ func (s *Set) startSnapshots(t *Tenant) (err error) {
 // Follow is deferred by the calls whose records a restore must not lose. A
 // store that is out of reach gets them later, from the follower, and the status says so meanwhile.
 func (t *Tenant) Follow(ctx context.Context) {
+	if !t.hasDuties() {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, followWait)
 	defer cancel()
 	t.Snapshots.Hurry(ctx)

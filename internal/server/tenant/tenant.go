@@ -14,6 +14,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/accesslog"
 	"github.com/lacuna-ledger/lacuna/internal/approvals"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/consumers"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
@@ -25,30 +26,21 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/witness"
 )
 
-// A Tenant is one perimeter, and the work that goes on in it.
+// A Tenant is one perimeter, and the work that goes on in it. In a cluster only the leader has
+// the duties, and the set replaces the Tenant whenever this member takes the lead or loses it.
 type Tenant struct {
-	Name string
-	// Failure says why it did not open. Its parts are then nil, and no handler sees the tenant.
-	Failure   error
-	Ledger    *ledger.Ledger
+	*local
+	// These are nil in a member that does not lead.
 	Eraser    *erasure.Eraser
 	Holds     *holds.Registry
 	Approvals *approvals.Desk
 	Consumers *consumers.Book
 	Snapshots *snapshot.Keeper
-	Accesses  *accesslog.Log
-	Rotator   *rotation.Rotator
 
-	config                 config.Tenant
-	log                    *slog.Logger
-	folder                 folder
+	// lead is nil in a single daemon.
+	lead                   *cluster.Lead
 	witnesses, noWitnesses *witness.Panel
-	verification           *verifications
-	schedule               schedule
-	quota                  quota
-	recordsDeletions       bool       // the eraser has a deletion ledger
-	credentials            sync.Mutex // held from a change of its tokens until they are in force
-	failures               sync.Map   // by trouble, the error of its job's last run
+	recordsDeletions       bool // the eraser has a deletion ledger
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -56,24 +48,65 @@ type Tenant struct {
 	closers []func() error
 }
 
-// open makes the ledger if there is none. Unless anew is set, its stores must then be unused.
-func (s *Set) open(name string, anew, waitForRoot bool) *Tenant {
-	t := &Tenant{Name: name, config: s.Config.Tenants[name], log: s.Log.With("tenant", name)}
+// local is what every member of a cluster has of a tenant, for as long as it runs.
+type local struct {
+	Name string
+	// Failure says why it did not open. Its parts are then nil, and no handler sees the tenant.
+	Failure  error
+	Ledger   *ledger.Ledger
+	Accesses *accesslog.Log
+	Rotator  *rotation.Rotator
+
+	config       config.Tenant
+	log          *slog.Logger
+	folder       folder
+	verification *verifications
+	schedule     schedule
+	quota        quota
+	credentials  sync.Mutex // held from a change of its tokens until they are in force
+	failures     sync.Map   // by trouble, the error of its job's last run
+}
+
+func (s *Set) newLocal(name string) *local {
+	return &local{Name: name, config: s.Config.Tenants[name], log: s.Log.With("tenant", name)}
+}
+
+func newTenant(parts *local) *Tenant {
+	t := &Tenant{local: parts}
 	t.ctx, t.stop = context.WithCancel(context.Background())
-	if err := s.startParts(t, anew, waitForRoot); err != nil {
-		return &Tenant{Name: name, Failure: errors.Join(err, t.close()), log: t.log, stop: t.stop}
-	}
-	t.Ledger.WatchCredentials(func(credentials []*chain.Entry) { s.tokens.Set(name, credentials) })
 	return t
 }
 
-// startParts opens the ledger, and starts all that works on it.
-func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
-	defer refusal.RecoverAs(&err, t.log)
-	o := ledger.Options{
+// hasDuties is false in a member that does not lead.
+func (t *Tenant) hasDuties() bool { return t.Eraser != nil }
+
+func (s *Set) ledgerOptions(t *local) ledger.Options {
+	return ledger.Options{
 		Dir: s.Dir.TenantDir(t.Name), KeysDir: s.Dir.KeysDir(t.Name), Tenant: t.Name, RequireContext: t.config.RequireContext,
 		Roots: s.Roots, Quota: t.quota.admit, Reserve: s.Reserve, Disk: s.Disk, Now: s.Now, Log: t.log,
 	}
+}
+
+// open is for a single daemon. It makes the ledger if there is none. Unless anew is set, its stores must then be unused.
+func (s *Set) open(name string, anew, waitForRoot bool) *Tenant {
+	t := newTenant(s.newLocal(name))
+	if err := s.startAlone(t, anew, waitForRoot); err != nil {
+		closed := newTenant(s.newLocal(name))
+		closed.Failure = errors.Join(err, t.close())
+		return closed
+	}
+	s.watchCredentials(t)
+	return t
+}
+
+func (s *Set) watchCredentials(t *Tenant) {
+	t.Ledger.WatchCredentials(func(credentials []*chain.Entry) { s.tokens.Set(t.Name, credentials) })
+}
+
+// startAlone opens the ledger, and starts all that works on it.
+func (s *Set) startAlone(t *Tenant, anew, waitForRoot bool) (err error) {
+	defer refusal.RecoverAs(&err, t.log)
+	o := s.ledgerOptions(t.local)
 	isNew := !ledger.Exists(o.Dir) && !ledger.IsRestoring(o.Dir)
 	if isNew && !anew {
 		if err := s.checkNewLedger(t.Name); err != nil {
@@ -85,26 +118,47 @@ func (s *Set) startParts(t *Tenant, anew, waitForRoot bool) (err error) {
 		return err
 	}
 	t.onClose(t.Ledger.Close)
+	if err := s.useTier(t.Ledger, t.config.Tiering); err != nil {
+		return err
+	}
+	if err := s.startLocalWork(t); err != nil {
+		return err
+	}
+	if err := s.startDuties(t); err != nil {
+		return err
+	}
+	if isNew && anew {
+		return s.retireEarlierStore(t)
+	}
+	return nil
+}
+
+// startLocalWork starts what looks after this machine's own files.
+func (s *Set) startLocalWork(t *Tenant) error {
 	s.readMarker(t)
 	s.startQuota(t)
 	t.verification = loadVerifications(s.Disk, s.Dir.VerificationPath(t.Name))
 	if err := s.openAccessLog(t); err != nil {
 		return err
 	}
+	t.startTiering()
+	s.startKeys(t)
+	return nil
+}
+
+// startDuties starts what appends to the chain, or writes to the stores that all members share.
+func (s *Set) startDuties(t *Tenant) error {
 	if err := t.startWitnesses(); err != nil {
 		return err
 	}
 	s.startConsumers(t)
-	if err := errors.Join(s.startTiering(t), s.startPublishing(t), s.startSnapshots(t)); err != nil {
+	if err := errors.Join(s.startPublishing(t), s.startSnapshots(t)); err != nil {
 		return err
 	}
 	s.startEraser(t)
-	s.startKeys(t)
+	t.repeat(rotationFailed, t.rotateIfDue)
 	t.startApprovals()
 	s.startAccessUpkeep(t)
-	if isNew && anew {
-		return s.retireEarlierStore(t)
-	}
 	return nil
 }
 

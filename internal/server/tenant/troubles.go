@@ -65,18 +65,19 @@ func (t *Tenant) Checks() []Check {
 		{mayBeCopy, t.folder.doubt()},
 		{clockAhead, lead},
 		{unreadNames, unread},
-		{storeBehind, t.Snapshots.CheckFollowed(t.ctx)},
 		{upkeepFailed, now.Upkeep},
 		{overQuota, t.quota.spent()},
-		t.checkConsumers(),
 		{accessLogFailed, t.Accesses.Failure()},
 		{verificationFailed, t.verification.failure()},
 	}
-	for _, reported := range []Trouble{
-		storeUnreached, snapshotFailed, tieringFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, markerFailed, positionsFailed,
-		accessUpkeepFailed, measureFailed,
-	} {
-		all = append(all, Check{reported, t.failure(reported)})
+	reported := []Trouble{tieringFailed, markerFailed, measureFailed}
+	if t.hasDuties() {
+		all = append(all, Check{storeBehind, t.Snapshots.CheckFollowed(t.ctx)}, t.checkConsumers())
+		reported = append(reported,
+			storeUnreached, snapshotFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, positionsFailed, accessUpkeepFailed)
+	}
+	for _, trouble := range reported {
+		all = append(all, Check{trouble, t.failure(trouble)})
 	}
 	return append(all, t.keyChecks()...)
 }
@@ -145,6 +146,9 @@ func (t *Tenant) repeatWrite(failed Trouble, pause time.Duration, write func(con
 	t.repeat(failed, func(ctx context.Context) (time.Duration, error) {
 		if t.folder.mayWrite() != nil {
 			return pause, nil
+		}
+		if err := t.confirmLead(); err != nil {
+			return pause, err
 		}
 		return pause, write(ctx)
 	})

@@ -33,6 +33,11 @@ func (s *Set) VerifyInBackground(ctx context.Context) {
 			if t.Failure != nil {
 				continue
 			}
+			// A member that is behind lacks blobs whose erasures it has not been given yet.
+			if s.cluster != nil && s.cluster.CatchUp(ctx) != nil {
+				wait = min(every, firstVerification)
+				break
+			}
 			err := t.verifyPaced(ctx, s.Config.Verification.Share)
 			if ctx.Err() != nil {
 				return

@@ -113,7 +113,10 @@ type GetStatusResponse struct {
 	// Something could not be read, so both counts may be too low.
 	OwedUnsure bool `protobuf:"varint,24,opt,name=owed_unsure,json=owedUnsure,proto3" json:"owed_unsure,omitempty"`
 	// The consumers that the caller may list.
-	Consumers     []*Consumer `protobuf:"bytes,50,rep,name=consumers,proto3" json:"consumers,omitempty"`
+	Consumers []*Consumer `protobuf:"bytes,50,rep,name=consumers,proto3" json:"consumers,omitempty"`
+	// In a cluster, the names of the member that was called and of the leader, which gave the answer.
+	Member        string `protobuf:"bytes,60,opt,name=member,proto3" json:"member,omitempty"`
+	Leader        string `protobuf:"bytes,61,opt,name=leader,proto3" json:"leader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -335,6 +338,20 @@ func (x *GetStatusResponse) GetConsumers() []*Consumer {
 		return x.Consumers
 	}
 	return nil
+}
+
+func (x *GetStatusResponse) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *GetStatusResponse) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
 }
 
 // Something that is wrong while calls still succeed. It goes when its cause does.
@@ -1455,7 +1472,7 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15lacuna/v1/admin.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1clacuna/entry/v1/record.proto\x1a\x18lacuna/v1/consumer.proto\x1a\x14lacuna/v1/keys.proto\x1a\x15lacuna/v1/roles.proto\x1a\x18lacuna/v1/snapshot.proto\"*\n" +
 	"\x10GetStatusRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xb2\a\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xe2\a\n" +
 	"\x11GetStatusResponse\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x14\n" +
@@ -1485,7 +1502,9 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\towed_free\x18\x17 \x01(\x04R\bowedFree\x12\x1f\n" +
 	"\vowed_unsure\x18\x18 \x01(\bR\n" +
 	"owedUnsure\x121\n" +
-	"\tconsumers\x182 \x03(\v2\x13.lacuna.v1.ConsumerR\tconsumers\"M\n" +
+	"\tconsumers\x182 \x03(\v2\x13.lacuna.v1.ConsumerR\tconsumers\x12\x16\n" +
+	"\x06member\x18< \x01(\tR\x06member\x12\x16\n" +
+	"\x06leader\x18= \x01(\tR\x06leader\"M\n" +
 	"\aTrouble\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -1560,7 +1579,7 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\x04copy\x18\x03 \x01(\bR\x04copy\"C\n" +
 	"\rAdoptResponse\x12\x18\n" +
 	"\atenants\x18\x01 \x03(\tR\atenants\x12\x18\n" +
-	"\anotices\x18\x02 \x03(\tR\anotices2\x8e\n" +
+	"\anotices\x18\x02 \x03(\tR\anotices2\x96\n" +
 	"\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12\x1b.lacuna.v1.GetStatusRequest\x1a\x1c.lacuna.v1.GetStatusResponse\"\b\x9a\x84\x1c\x04\x01\x02\x03\x04\x12S\n" +
@@ -1573,14 +1592,14 @@ const file_lacuna_v1_admin_proto_rawDesc = "" +
 	"\x0eForgetSnapshot\x12 .lacuna.v1.ForgetSnapshotRequest\x1a!.lacuna.v1.ForgetSnapshotResponse\"\x05\x9a\x84\x1c\x01\x05\x12P\n" +
 	"\n" +
 	"ListStores\x12\x1c.lacuna.v1.ListStoresRequest\x1a\x1d.lacuna.v1.ListStoresResponse\"\x05\x9a\x84\x1c\x01\x05\x12S\n" +
-	"\vRetireStore\x12\x1d.lacuna.v1.RetireStoreRequest\x1a\x1e.lacuna.v1.RetireStoreResponse\"\x05\x9a\x84\x1c\x01\x05\x12V\n" +
-	"\fGetKeyStatus\x12\x1e.lacuna.v1.GetKeyStatusRequest\x1a\x1f.lacuna.v1.GetKeyStatusResponse\"\x05\x9a\x84\x1c\x01\x05\x12P\n" +
+	"\vRetireStore\x12\x1d.lacuna.v1.RetireStoreRequest\x1a\x1e.lacuna.v1.RetireStoreResponse\"\x05\x9a\x84\x1c\x01\x05\x12Z\n" +
+	"\fGetKeyStatus\x12\x1e.lacuna.v1.GetKeyStatusRequest\x1a\x1f.lacuna.v1.GetKeyStatusResponse\"\t\x9a\x84\x1c\x01\x05\xa8\x84\x1c\x01\x12P\n" +
 	"\n" +
 	"RotateKeys\x12\x1c.lacuna.v1.RotateKeysRequest\x1a\x1d.lacuna.v1.RotateKeysResponse\"\x05\x9a\x84\x1c\x01\x05\x12J\n" +
 	"\bMoveKeys\x12\x1a.lacuna.v1.MoveKeysRequest\x1a\x1b.lacuna.v1.MoveKeysResponse\"\x05\x9a\x84\x1c\x01\x05\x12Z\n" +
 	"\fCreateTenant\x12\x1e.lacuna.v1.CreateTenantRequest\x1a\x1f.lacuna.v1.CreateTenantResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\x12W\n" +
-	"\vListTenants\x12\x1d.lacuna.v1.ListTenantsRequest\x1a\x1e.lacuna.v1.ListTenantsResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\x12E\n" +
-	"\x05Adopt\x12\x17.lacuna.v1.AdoptRequest\x1a\x18.lacuna.v1.AdoptResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
+	"\vListTenants\x12\x1d.lacuna.v1.ListTenantsRequest\x1a\x1e.lacuna.v1.ListTenantsResponse\"\t\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\x12I\n" +
+	"\x05Adopt\x12\x17.lacuna.v1.AdoptRequest\x1a\x18.lacuna.v1.AdoptResponse\"\r\x9a\x84\x1c\x01\x05\xa0\x84\x1c\x01\xa8\x84\x1c\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
 	file_lacuna_v1_admin_proto_rawDescOnce sync.Once

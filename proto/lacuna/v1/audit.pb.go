@@ -989,7 +989,7 @@ const file_lacuna_v1_audit_proto_rawDesc = "" +
 	"\aFinding\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x16\n" +
 	"\x06damage\x18\x02 \x01(\tR\x06damage\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail2\xbe\x05\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail2\xc2\x05\n" +
 	"\fAuditService\x12Z\n" +
 	"\rGetCheckpoint\x12\x1f.lacuna.v1.GetCheckpointRequest\x1a .lacuna.v1.GetCheckpointResponse\"\x06\x9a\x84\x1c\x02\x03\x04\x12V\n" +
 	"\vReadEntries\x12\x1d.lacuna.v1.ReadEntriesRequest\x1a\x1e.lacuna.v1.ReadEntriesResponse\"\x06\x9a\x84\x1c\x02\x03\x040\x01\x12_\n" +
@@ -997,9 +997,10 @@ const file_lacuna_v1_audit_proto_rawDesc = "" +
 	"\x05Prove\x12\x17.lacuna.v1.ProveRequest\x1a\x18.lacuna.v1.ProveResponse\"\x06\x9a\x84\x1c\x02\x03\x04\x12L\n" +
 	"\bDisclose\x12\x1a.lacuna.v1.DiscloseRequest\x1a\x1b.lacuna.v1.DiscloseResponse\"\x05\x9a\x84\x1c\x01\x040\x01\x12c\n" +
 	"\x10ProveConsistency\x12\".lacuna.v1.ProveConsistencyRequest\x1a#.lacuna.v1.ProveConsistencyResponse\"\x06\x9a\x84\x1c\x02\x03\x04\x12M\n" +
-	"\bReadTile\x12\x1a.lacuna.v1.ReadTileRequest\x1a\x1b.lacuna.v1.ReadTileResponse\"\x06\x9a\x84\x1c\x02\x03\x040\x01\x12S\n" +
+	"\bReadTile\x12\x1a.lacuna.v1.ReadTileRequest\x1a\x1b.lacuna.v1.ReadTileResponse\"\x06\x9a\x84\x1c\x02\x03\x040\x01\x12W\n" +
 	"\n" +
-	"VerifyDeep\x12\x1c.lacuna.v1.VerifyDeepRequest\x1a\x1d.lacuna.v1.VerifyDeepResponse\"\x06\x9a\x84\x1c\x02\x03\x040\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
+	"VerifyDeep\x12\x1c.lacuna.v1.VerifyDeepRequest\x1a\x1d.lacuna.v1.VerifyDeepResponse\"\n" +
+	"\x9a\x84\x1c\x02\x03\x04\xa8\x84\x1c\x010\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
 	file_lacuna_v1_audit_proto_rawDescOnce sync.Once

@@ -1752,9 +1752,9 @@ const file_lacuna_v1_console_proto_rawDesc = "" +
 	"\x06origin\x18\x03 \x01(\tR\x06origin\"b\n" +
 	"\fReleasedHold\x12#\n" +
 	"\x04hold\x18\x01 \x01(\v2\x0f.lacuna.v1.HoldR\x04hold\x12-\n" +
-	"\arelease\x18\x02 \x01(\v2\x13.lacuna.v1.DecisionR\arelease2\xb5\a\n" +
-	"\x0eConsoleService\x12d\n" +
-	"\x10CreateSignInLink\x12\".lacuna.v1.CreateSignInLinkRequest\x1a#.lacuna.v1.CreateSignInLinkResponse\"\a\x9a\x84\x1c\x03\x02\x03\x04\x12U\n" +
+	"\arelease\x18\x02 \x01(\v2\x13.lacuna.v1.DecisionR\arelease2\xb9\a\n" +
+	"\x0eConsoleService\x12h\n" +
+	"\x10CreateSignInLink\x12\".lacuna.v1.CreateSignInLinkRequest\x1a#.lacuna.v1.CreateSignInLinkResponse\"\v\x9a\x84\x1c\x03\x02\x03\x04\xa8\x84\x1c\x01\x12U\n" +
 	"\vGetActivity\x12\x1d.lacuna.v1.GetActivityRequest\x1a\x1e.lacuna.v1.GetActivityResponse\"\a\x9a\x84\x1c\x03\x02\x03\x04\x12X\n" +
 	"\fReadOutlines\x12\x1e.lacuna.v1.ReadOutlinesRequest\x1a\x1f.lacuna.v1.ReadOutlinesResponse\"\x05\x9a\x84\x1c\x01\x030\x01\x12k\n" +
 	"\x13ListErasureOutlines\x12%.lacuna.v1.ListErasureOutlinesRequest\x1a&.lacuna.v1.ListErasureOutlinesResponse\"\x05\x9a\x84\x1c\x01\x03\x12Z\n" +

@@ -66,6 +66,11 @@ http:
     - {selector: lacuna.v1.AdminService.ListTenants, get: "/api/v1/tenants"}
     - {selector: lacuna.v1.AdminService.Adopt, post: "/api/v1/adoption", body: "*"}
 
+    - {selector: lacuna.v1.ClusterService.GetClusterStatus, get: "/api/v1/tenants/{tenant}/cluster"}
+    - {selector: lacuna.v1.ClusterService.AddMember, post: "/api/v1/cluster/members", body: "*"}
+    - {selector: lacuna.v1.ClusterService.RemoveMember, post: "/api/v1/cluster/members/remove", body: "*"}
+    - {selector: lacuna.v1.ClusterService.TransferLead, post: "/api/v1/cluster/leader", body: "*"}
+
     - {selector: lacuna.v1.ConsoleService.CreateSignInLink, post: "/api/v1/tenants/{tenant}/console/links", body: "*"}
     - {selector: lacuna.v1.ConsoleService.GetActivity, get: "/api/v1/tenants/{tenant}/activity"}
     - {selector: lacuna.v1.ConsoleService.ReadOutlines, post: "/api/v1/tenants/{tenant}/outlines/entries", body: "*"}

@@ -49,6 +49,12 @@ const (
 	ReasonTier = "TIER_UNREACHABLE"
 	// ReasonStopping is UNAVAILABLE: the daemon is shutting down.
 	ReasonStopping = "STOPPING"
+	// ReasonNoLeader is UNAVAILABLE: the cluster has no leader, or lost it during the call. A write may yet land.
+	ReasonNoLeader = "NO_LEADER"
+	// ReasonNotACluster is FAILED_PRECONDITION: the daemon is a single one.
+	ReasonNotACluster = "NOT_A_CLUSTER"
+	// ReasonMembers is FAILED_PRECONDITION: the members cannot be changed in that way now.
+	ReasonMembers = "MEMBERS"
 	// ReasonTenantClosed is FAILED_PRECONDITION: the tenant did not open, and needs its operator.
 	// It is UNAUTHENTICATED for an unknown token, which may be of such a tenant.
 	ReasonTenantClosed = "TENANT_CLOSED"

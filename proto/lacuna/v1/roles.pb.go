@@ -103,6 +103,14 @@ var file_lacuna_v1_roles_proto_extTypes = []protoimpl.ExtensionInfo{
 		Tag:           "varint,57412,opt,name=spans_tenants",
 		Filename:      "lacuna/v1/roles.proto",
 	},
+	{
+		ExtendedType:  (*descriptorpb.MethodOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         57413,
+		Name:          "lacuna.v1.on_each_member",
+		Tag:           "varint,57413,opt,name=on_each_member",
+		Filename:      "lacuna/v1/roles.proto",
+	},
 }
 
 // Extension fields to descriptorpb.MethodOptions.
@@ -115,6 +123,10 @@ var (
 	//
 	// optional bool spans_tenants = 57412;
 	E_SpansTenants = &file_lacuna_v1_roles_proto_extTypes[1]
+	// In a cluster the member that is called answers. It passes every other method on to the leader.
+	//
+	// optional bool on_each_member = 57413;
+	E_OnEachMember = &file_lacuna_v1_roles_proto_extTypes[2]
 )
 
 var File_lacuna_v1_roles_proto protoreflect.FileDescriptor
@@ -131,7 +143,8 @@ const file_lacuna_v1_roles_proto_rawDesc = "" +
 	"\n" +
 	"ROLE_ADMIN\x10\x05:G\n" +
 	"\x05roles\x12\x1e.google.protobuf.MethodOptions\x18\xc3\xc0\x03 \x03(\x0e2\x0f.lacuna.v1.RoleR\x05roles:E\n" +
-	"\rspans_tenants\x12\x1e.google.protobuf.MethodOptions\x18\xc4\xc0\x03 \x01(\bR\fspansTenantsB:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
+	"\rspans_tenants\x12\x1e.google.protobuf.MethodOptions\x18\xc4\xc0\x03 \x01(\bR\fspansTenants:F\n" +
+	"\x0eon_each_member\x12\x1e.google.protobuf.MethodOptions\x18\xc5\xc0\x03 \x01(\bR\fonEachMemberB:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
 	file_lacuna_v1_roles_proto_rawDescOnce sync.Once
@@ -153,11 +166,12 @@ var file_lacuna_v1_roles_proto_goTypes = []any{
 var file_lacuna_v1_roles_proto_depIdxs = []int32{
 	1, // 0: lacuna.v1.roles:extendee -> google.protobuf.MethodOptions
 	1, // 1: lacuna.v1.spans_tenants:extendee -> google.protobuf.MethodOptions
-	0, // 2: lacuna.v1.roles:type_name -> lacuna.v1.Role
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	2, // [2:3] is the sub-list for extension type_name
-	0, // [0:2] is the sub-list for extension extendee
+	1, // 2: lacuna.v1.on_each_member:extendee -> google.protobuf.MethodOptions
+	0, // 3: lacuna.v1.roles:type_name -> lacuna.v1.Role
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	3, // [3:4] is the sub-list for extension type_name
+	0, // [0:3] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
 }
 
@@ -173,7 +187,7 @@ func file_lacuna_v1_roles_proto_init() {
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_v1_roles_proto_rawDesc), len(file_lacuna_v1_roles_proto_rawDesc)),
 			NumEnums:      1,
 			NumMessages:   0,
-			NumExtensions: 2,
+			NumExtensions: 3,
 			NumServices:   0,
 		},
 		GoTypes:           file_lacuna_v1_roles_proto_goTypes,
