@@ -72,6 +72,7 @@ func addCommands(root *cobra.Command, out *terminal.Terminal, conn *connect.Conn
 		admincmd.TokenCommand(out, conn),
 		admincmd.TenantCommand(out, conn),
 		admincmd.KeysCommand(out, conn),
+		admincmd.ClusterCommand(out, conn),
 		admincmd.AdoptCommand(out, conn),
 		admincmd.ReindexCommand(out, conn),
 		versionCommand(out),

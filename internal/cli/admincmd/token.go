@@ -1,4 +1,4 @@
-// Package admincmd has the commands that manage tokens, tenants and the data folder.
+// Package admincmd has the commands that manage tokens, tenants, keys, members and the data folder.
 package admincmd
 
 import (

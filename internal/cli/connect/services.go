@@ -35,6 +35,10 @@ func (c *Connection) Accesses() lacunav1.AccessServiceClient {
 	return lacunav1.NewAccessServiceClient(c)
 }
 
+func (c *Connection) Cluster() lacunav1.ClusterServiceClient {
+	return lacunav1.NewClusterServiceClient(c)
+}
+
 // Invoke implements [grpc.ClientConnInterface].
 func (c *Connection) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	connected, err := c.Connect(ctx)

@@ -18,7 +18,7 @@ func StatusCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Comm
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Describe the running daemon and its ledger",
-		Long:  "Describes the ledger, and whatever needs an operator. It exits 0 once the daemon serves.",
+		Long:  "Describes the ledger, and whatever needs an operator. It exits 0 once the daemon serves,\nand in a cluster only with a leader.",
 		Example: `  lacuna status
   lacuna status --json | jq -r .key     # the key that checks proofs`,
 	}
@@ -38,6 +38,8 @@ func describeStatus(s *lacunav1.GetStatusResponse) terminal.Fields {
 	rows.Add("facts", fmt.Sprintf("%d, of which %d erased", s.GetFacts(), s.GetErased()))
 	rows.Add("origin", s.GetOrigin())
 	rows.Add("key", s.GetKey())
+	rows.Add("member", s.GetMember())
+	rows.Add("leader", s.GetLeader())
 	rows.Add("gRPC", s.GetAddr())
 	rows.Add("HTTP", s.GetHttpAddr())
 	rows.Add("version", s.GetVersion())

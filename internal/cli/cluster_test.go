@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cluster/peers"
+	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
+)
+
+// runLine runs a command whose arguments have no spaces, with a small payload as its input.
+func runLine(t *testing.T, line string) (status int, output string) {
+	t.Helper()
+	var printed bytes.Buffer
+	status = run(t.Context(), strings.Fields(line), strings.NewReader("{}"), &printed, &printed)
+	return status, printed.String()
+}
+
+// expectLine fails the test unless the command ends with that status, and its output matches every pattern.
+func expectLine(t *testing.T, line string, want int, patterns ...string) string {
+	t.Helper()
+	status, output := runLine(t, line)
+	if status != want {
+		t.Fatalf("%s exits %d, want %d:\n%s", line, status, want, output)
+	}
+	for _, pattern := range patterns {
+		if !regexp.MustCompile("(?m)" + pattern).MatchString(output) {
+			t.Fatalf("%s does not print %s:\n%s", line, pattern, output)
+		}
+	}
+	return output
+}
+
+func TestClusterKeygenPrintsANewKeyThatAMemberReads(t *testing.T) {
+	t.Parallel()
+	key := expectLine(t, "cluster keygen", 0)
+	path := filepath.Join(t.TempDir(), "cluster.key")
+	if err := os.WriteFile(path, []byte(key), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := peers.ReadKey(path); err != nil {
+		t.Fatal(err)
+	}
+	if expectLine(t, "cluster keygen", 0) == key {
+		t.Fatal("two keys are the same")
+	}
+}
+
+func TestTheClusterCommands(t *testing.T) {
+	t.Parallel()
+	c := servertest.StartCluster(t)
+	onA := " --data " + c.Members["a"].Dir.Path
+
+	expectLine(t, "cluster transfer b"+onA, 0, `^b leads`)
+	expectLine(t, "status --json"+onA, 0, `"member":"a","leader":"b"`)
+	expectLine(t, "status"+onA, 0, `^member +a$`, `^leader +b$`)
+	expectLine(t, "cluster status"+onA, 0, `^a +voter +0 +a.invalid:7413`, `^b +leader `)
+	expectLine(t, "cluster transfer z"+onA, cmdline.ExitFailure, `no member is named "z"`)
+	expectLine(t, "cluster add c"+onA, cmdline.ExitUsage)
+	expectLine(t, "cluster remove c"+onA, cmdline.ExitUsage, `reason`)
+
+	fact := gjson.Get(expectLine(t, "append --stream s --type t --json"+onA, 0), "seq").String()
+	c.Members["c"].Stop()
+	runLine(t, "erase --yes --reason asked --fact "+fact+onA)
+	expectLine(t, "cluster status"+onA, 0, `^c +voter +unknown`, `^NO ANSWER +c: `, `^HOLDS UP +c: 1 erasure of the tenant default: \d+$`)
+	expectLine(t, "cluster remove c --reason broken --json"+onA, 0, `"name":"c".*"reason":"broken"`)
+	expectLine(t, "cluster status"+onA, 0, `^removed +c \(\w+\) at .*: broken$`)
+
+	c.Start("d")
+	onD := " --data " + c.Members["d"].Dir.Path
+	expectLine(t, "cluster status"+onD, cmdline.ExitFailure, `^leader +NONE`, `^WAITING `)
+	expectLine(t, "cluster add d "+servertest.AddressOf("d")+onA, 0, `^Added d`)
+	c.AwaitLevel()
+	expectLine(t, "cluster status --json"+onD, 0, `"name":"d"[^}]*"voter":true`)
+
+	c.CutOff("a")
+	servertest.Await(t, func() error {
+		if status, output := runLine(t, "cluster status"+onA); status == 0 {
+			return errors.New(output)
+		}
+		return nil
+	})
+	expectLine(t, "cluster status"+onA, cmdline.ExitFailure, `^NO ANSWER +b: `, `member a knows of no leader`)
+	expectLine(t, "status"+onA, cmdline.ExitFailure, `the cluster has no leader`)
+}
+
+func TestASingleDaemonRefusesTheClusterCommands(t *testing.T) {
+	t.Parallel()
+	expectLine(t, "cluster status --data "+servertest.Start(t).Dir.Path, cmdline.ExitFailure, `cluster`)
+}
