@@ -18,6 +18,26 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "The job lacuna has no target, so no other alert can fire"}
+      - alert: LacunaNoLeader
+        expr: lacuna_cluster_has_leader == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} knows of no leader, and answers no call"}
+      - alert: LacunaMemberDown
+        expr: lacuna_cluster_member_up == 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Member {{ $labels.member }} does not answer the leader, or does not keep up"}
+      - alert: LacunaMemberBehind
+        expr: lacuna_cluster_member_lag_entries > 100000 or lacuna_cluster_member_votes == 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations: {summary: "Member {{ $labels.member }} is far behind, or has no vote yet"}
+      - alert: LacunaMemberHoldsErasureUp
+        expr: lacuna_cluster_member_held_up_erasures > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "Erasures wait for member {{ $labels.member }}"}
       - alert: LacunaCannotWrite
         expr: lacuna_tenant_writable == 0
         for: 1m

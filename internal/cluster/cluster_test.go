@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -220,7 +222,10 @@ func TestAnErasureWaitsForEveryMemberAndNamesOneThatWasRemoved(t *testing.T) {
 			t.Errorf("the status does not say who holds it up: %v", m)
 		}
 	}
+	awaitMetrics(t, leader, fmt.Sprintf(`lacuna_cluster_member_held_up_erasures{member=%q} 1`, away.Name()),
+		fmt.Sprintf(`lacuna_cluster_member_up{member=%q} 0`, away.Name()), "lacuna_cluster_is_leader 1")
 	away.Restart()
+	awaitMetrics(t, away, "lacuna_cluster_is_leader 0", "lacuna_cluster_has_leader 1")
 	if stores := awaitComplete(t, leader, held.GetErasure().GetSeq()).GetStores(); !slices.Contains(stores, "member "+away.Name()) {
 		t.Errorf("the completion names %q", stores)
 	}
@@ -396,5 +401,38 @@ func TestMembersRefuseAnotherClusterAndAnotherKey(t *testing.T) {
 	for name, words := range map[string]string{"d": "another cluster", "e": "another cluster key", "f": "must be running"} {
 		_, err := c.Members["a"].Cluster().AddMember(t.Context(), &lacunav1.AddMemberRequest{Name: name, Addr: servertest.AddressOf(name)})
 		wantReason(t, err, lacunav1.ReasonMembers, words)
+	}
+}
+
+func awaitMetrics(t *testing.T, d *servertest.Daemon, lines ...string) {
+	t.Helper()
+	servertest.Await(t, func() error {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+d.HTTPAddr+"/metrics", nil)
+		must(t, err)
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		defer response.Body.Close()
+		page, err := io.ReadAll(response.Body)
+		must(t, err)
+		for _, line := range lines {
+			if !strings.Contains(string(page), "\n"+line) {
+				return fmt.Errorf("the metrics of %s lack %s", d.Name(), line)
+			}
+		}
+		return nil
+	})
+}
+
+func TestTheLeaderGivesEachMetricOfTheAlertsAndTheDashboard(t *testing.T) {
+	t.Parallel()
+	leader := servertest.StartCluster(t).Leader()
+	for _, file := range []string{"alerts.yaml", "dashboard.json"} {
+		text, err := os.ReadFile("../../deploy/" + file)
+		must(t, err)
+		names := regexp.MustCompile(`lacuna_cluster_\w+`).FindAllString(string(text), -1)
+		if len(names) == 0 {
+			t.Errorf("%s has no metric of a cluster", file)
+		}
+		awaitMetrics(t, leader, names...)
 	}
 }

@@ -78,6 +78,15 @@ var situations = map[string]situation{
 	"a witness is not asked": after("80m", series{"lacuna_witness_lag_entries": "0x80", "lacuna_witness_timestamp_seconds": "0x80"}),
 	"never verified":         after("121h", series{"lacuna_tenant_open": "1x7260"}, "LacunaNotVerified"),
 
+	"an election":              after("2m", series{"lacuna_cluster_has_leader": "1 0 1"}),
+	"no leader":                after("2m", series{"lacuna_cluster_has_leader": "0x2"}, "LacunaNoLeader"),
+	"a member restarts":        after("6m", series{"lacuna_cluster_member_up": "1 0 0 1x4"}),
+	"a member is down":         after("6m", series{"lacuna_cluster_member_up": "0x6"}, "LacunaMemberDown"),
+	"a member trails a little": after("31m", series{"lacuna_cluster_member_lag_entries": "900x31", "lacuna_cluster_member_votes": "1x31"}),
+	"a member is far behind":   after("31m", series{"lacuna_cluster_member_lag_entries": "200000x31"}, "LacunaMemberBehind"),
+	"a member never votes":     after("31m", series{"lacuna_cluster_member_votes": "0x31"}, "LacunaMemberBehind"),
+	"erasures wait for one":    after("16m", series{"lacuna_cluster_member_held_up_erasures": "1x16"}, "LacunaMemberHoldsErasureUp"),
+
 	"may_be_copy":      after("20m", trouble("may_be_copy"), "LacunaMayBeCopy"),
 	"unread_names":     after("20m", trouble("unread_names"), "LacunaUnreadNames"),
 	"root_key":         after("20m", trouble("root_key"), "LacunaRootKey"),

@@ -55,6 +55,9 @@ func prometheusScrapesWhatTheAlertsAndTheDashboardUse(t *testing.T, n namespace)
 	}
 	chosen := strings.NewReplacer("$instance", "lacuna-0", "$tenant", "default", "$__rate_interval", "1m", ") > 0", ") >= 0")
 	for _, expression := range append(expressions, metricName.FindAllString(read(shipped("deploy/alerts.yaml")), -1)...) {
+		if strings.Contains(expression, "lacuna_cluster_") {
+			continue // a single daemon has none, and the cluster's own tests look for each
+		}
 		await(t, func() error {
 			found, err := query(chosen.Replace(expression))
 			if err == nil && len(found) == 0 {
