@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"fmt"
 	"html"
 	"io"
 	"net/http"
@@ -87,6 +88,19 @@ var jargon = regexp.MustCompile(`(?i)\b(seqs?|blobs?|daemons?)\b|` + "`lacuna ")
 func (b *browser) get(path string) response {
 	b.t.Helper()
 	return b.do(http.MethodGet, path, "")
+}
+
+// await loads a page until it says a phrase.
+func (b *browser) await(path, phrase string) (page response) {
+	b.t.Helper()
+	servertest.Await(b.t, func() error {
+		page = b.get(path)
+		if !strings.Contains(page.text(), phrase) {
+			return fmt.Errorf("%s does not say %q: %s", path, phrase, page.text())
+		}
+		return nil
+	})
+	return page
 }
 
 // post takes names and values in turn.

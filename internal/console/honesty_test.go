@@ -55,9 +55,15 @@ func (s alteringStream[M]) RecvMsg(reply any) error {
 // signInAltered signs in to a console whose daemon has two facts about ada, and whose answers are altered.
 func signInAltered[M any](t *testing.T, alter func(M) error) *browser {
 	t.Helper()
+	return signInThrough(t, func(conn grpc.ClientConnInterface) grpc.ClientConnInterface { return alteringConn[M]{conn, alter} })
+}
+
+// signInThrough is signInAltered with any connection in front of the daemon's.
+func signInThrough(t *testing.T, front func(grpc.ClientConnInterface) grpc.ClientConnInterface) *browser {
+	t.Helper()
 	d := servertest.Start(t)
 	record(t, d, loan("loan/1", "ada"), loan("loan/1", "ada"))
-	handler, err := console.New(t.Context(), console.Options{Services: alteringConn[M]{d.Conn(""), alter}, Log: slog.Default(), Now: time.Now})
+	handler, err := console.New(t.Context(), console.Options{Services: front(d.Conn("")), Log: slog.Default(), Now: time.Now})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -96,12 +96,13 @@ func (v *Verifier) run(site *web.Site, who session.Credential, run verification)
 }
 
 // last is the later of the console's and the daemon's own, or nil.
-// A run that broke off never hides what the daemon found.
+// A run that broke off never hides what the daemon found. Nor does a leader's, which read other files, hide what was found on this member.
 func (v *Verifier) last(r *web.Request) *verification {
 	own := r.Status.GetVerification()
 	if run, ok := v.get(r.Status.GetTenant()); ok && r.Audits() {
 		later := own == nil || own.GetFinishedAt() != nil && !run.Finished.AsTime().Before(own.GetFinishedAt().AsTime())
-		if run.Running || later && (run.Failure == "" || own.GetFindingCount() == 0) {
+		foundOnlyHere := run.FindingCount > 0 && r.Status.GetMember() != r.Status.GetLeader()
+		if run.Running || foundOnlyHere || later && (run.Failure == "" || own.GetFindingCount() == 0) {
 			return &run
 		}
 	}

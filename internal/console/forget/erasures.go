@@ -17,6 +17,8 @@ type erasurePage struct {
 	*lacunav1.Erasure
 	// Certificate is nil until the erasure is complete.
 	Certificate *printedCertificate
+	// Cluster is nil once it is complete, and on a single daemon.
+	Cluster *web.ClusterState
 }
 
 // listErasures gives an auditor the outlines.
@@ -80,6 +82,8 @@ func Erasure(r *web.Request) error {
 		if err != nil {
 			return err
 		}
+	} else {
+		p.Cluster = r.ClusterState()
 	}
 	return web.Render(r, templates, "erasure", p)
 }

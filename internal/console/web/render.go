@@ -112,6 +112,8 @@ var failureTitles = map[codes.Code]string{
 type Stop struct {
 	session.Notice
 	Code int
+	// Cluster is set while that has no leader.
+	Cluster *ClusterState
 }
 
 func (s *Stop) Error() string { return s.Title }
@@ -141,6 +143,12 @@ func (r *Request) stopFor(err error) *Stop {
 	stop.Text = words.Problem(err)
 	if words.ReasonOf(err) == lacunav1.ReasonRole {
 		stop.Text = "Your role does not allow this. " + words.Plain(strings.TrimPrefix(status.Convert(err).Message(), "permission denied: "))
+	}
+	if words.ReasonOf(err) == lacunav1.ReasonNoLeader {
+		stop.Title = "The ledger cannot answer now"
+		if r.Ctx != nil {
+			stop.Cluster = r.ClusterState()
+		}
 	}
 	if _, fromCall := status.FromError(err); !fromCall {
 		r.Log.Error("a console page failed", "page", r.HTTP.Pattern, "error", err)

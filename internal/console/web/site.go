@@ -33,6 +33,7 @@ type Services struct {
 	Consumers  lacunav1.ConsumerServiceClient
 	Accesses   lacunav1.AccessServiceClient
 	Console    lacunav1.ConsoleServiceClient
+	Cluster    lacunav1.ClusterServiceClient
 }
 
 // NewServices returns the clients on a connection.
@@ -42,6 +43,7 @@ func NewServices(conn grpc.ClientConnInterface) Services {
 		Audit: lacunav1.NewAuditServiceClient(conn), Compliance: lacunav1.NewComplianceServiceClient(conn),
 		Approvals: lacunav1.NewApprovalServiceClient(conn), Consumers: lacunav1.NewConsumerServiceClient(conn),
 		Accesses: lacunav1.NewAccessServiceClient(conn), Console: lacunav1.NewConsoleServiceClient(conn),
+		Cluster: lacunav1.NewClusterServiceClient(conn),
 	}
 }
 

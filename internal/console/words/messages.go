@@ -69,6 +69,9 @@ func Problem(err error) string {
 			"Nothing was done. Start again from the overview."
 	case lacunav1.ReasonTenantClosed:
 		return "The ledger is damaged or cannot reach its keys, and did not open. Tell whoever runs it."
+	case lacunav1.ReasonNoLeader:
+		return "The ledger's servers have no leader. If you were changing something, that may still take effect, so look before you repeat it. " +
+			"If this lasts, tell whoever runs this ledger."
 	case lacunav1.ReasonInternal:
 		return "The ledger failed, and its log has the cause. Tell whoever runs it."
 	}

@@ -249,9 +249,12 @@ func Details(record *entryv1.Record) []Detail {
 func Stores(stores []string) string {
 	var names []string
 	for _, store := range stores {
-		if store == "ledger" {
+		switch {
+		case store == "ledger":
 			names = append(names, "This ledger")
-		} else {
+		case strings.HasPrefix(store, "member "):
+			names = append(names, "the server "+strings.TrimPrefix(store, "member "))
+		default:
 			names = append(names, "the backups at "+store)
 		}
 	}
