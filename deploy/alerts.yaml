@@ -91,7 +91,7 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "The recorded time of tenant {{ $labels.tenant }} is ahead of the clock"}
       - alert: LacunaTrouble
-        expr: lacuna_trouble{kind!~"access_log|may_be_copy|unread_names|root_key|root_shared|rotation_overdue|clock_ahead|over_quota"} == 1
+        expr: lacuna_trouble{kind!~"access_log|may_be_copy|unread_names|root_key|root_shared|rotation_overdue|clock_ahead|over_quota|members"} == 1
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.instance }} {{ $labels.tenant }} has had the trouble {{ $labels.kind }} for 15 minutes"}

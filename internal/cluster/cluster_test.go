@@ -223,7 +223,7 @@ func TestAnErasureWaitsForEveryMemberAndNamesOneThatWasRemoved(t *testing.T) {
 		}
 	}
 	awaitMetrics(t, leader, fmt.Sprintf(`lacuna_cluster_member_held_up_erasures{member=%q} 1`, away.Name()),
-		fmt.Sprintf(`lacuna_cluster_member_up{member=%q} 0`, away.Name()), "lacuna_cluster_is_leader 1")
+		fmt.Sprintf(`lacuna_cluster_member_up{member=%q} 0`, away.Name()), "lacuna_cluster_is_leader 1", `lacuna_trouble{kind="members",tenant="default"} 1`)
 	away.Restart()
 	awaitMetrics(t, away, "lacuna_cluster_is_leader 0", "lacuna_cluster_has_leader 1")
 	if stores := awaitComplete(t, leader, held.GetErasure().GetSeq()).GetStores(); !slices.Contains(stores, "member "+away.Name()) {

@@ -207,3 +207,17 @@ func (c *Cluster) LastSurvey() []*lacunav1.ClusterMember {
 	}
 	return nil
 }
+
+// OthersTroubles names the other members that were not well when the leader last asked.
+func (l *Lead) OthersTroubles() error {
+	var names []string
+	for _, m := range l.cluster.LastSurvey() {
+		if m.GetName() != l.cluster.self.GetName() && (m.GetProblem() != "" || len(m.GetTroubles()) > 0) {
+			names = append(names, m.GetName())
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(names, ", "))
+}

@@ -41,6 +41,8 @@ var (
 	accessUpkeepFailed = Trouble{"access_log_upkeep", "the access log gets no digests in the chain, or its segments do not expire"}
 	markerFailed       = Trouble{"marker", "the folder has no marker, so a copy of it would pass for the original"}
 
+	otherMembers = Trouble{"members", "another member of the cluster is down, is damaged or has a trouble of its own; `lacuna cluster status` shows which"}
+
 	tenantMissing = Trouble{"tenant_missing", "the configuration names a tenant that has no folder; " +
 		"`lacuna restore --add` brings back a lost one, and `lacuna tenant create` makes a new one"}
 )
@@ -75,6 +77,9 @@ func (t *Tenant) Checks() []Check {
 		all = append(all, Check{storeBehind, t.Snapshots.CheckFollowed(t.ctx)}, t.checkConsumers())
 		reported = append(reported,
 			storeUnreached, snapshotFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, positionsFailed, accessUpkeepFailed)
+	}
+	if t.lead != nil {
+		all = append(all, Check{otherMembers, t.lead.OthersTroubles()})
 	}
 	for _, trouble := range reported {
 		all = append(all, Check{trouble, t.failure(trouble)})
