@@ -170,6 +170,10 @@ func (l *Log) keep(entries []*raftpb.Entry, frameSize int) error {
 	l.size += uint64(frameSize)
 	frame := l.frames.Add(1) - 1
 	if len(entries) > 0 {
+		// A new leader's entries replace some. A base must not keep a frame for those, or a start would bring them back.
+		for i := len(l.written) - 1; i >= 0 && l.written[i].lastIndex >= entries[0].GetIndex(); i-- {
+			l.written[i].lastIndex = entries[0].GetIndex() - 1
+		}
 		l.written = append(l.written, mark{frame, entries[len(entries)-1].GetIndex(), l.size})
 	}
 	return l.Append(entries)
