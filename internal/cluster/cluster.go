@@ -60,6 +60,8 @@ type Host interface {
 type Network struct {
 	Listen func(address string) (net.Listener, error)
 	Dial   peers.Dial
+	// Carry is given each of Raft's messages, and may send it at any time, any number of times. Raft stands still until it returns.
+	Carry func(m *raftpb.Message, send func(*raftpb.Message) bool) bool
 }
 
 // Options are all required but Bootstrap and Network.
@@ -207,7 +209,15 @@ func (c *Cluster) takePart(cluster uint64) error {
 	return nil
 }
 
-func (c *Cluster) send(m *raftpb.Message) bool { return !c.expelled.Load() && c.network.Send(m) }
+func (c *Cluster) send(m *raftpb.Message) bool {
+	if c.expelled.Load() {
+		return false
+	}
+	if carry := c.options.Network.Carry; carry != nil {
+		return carry(m, c.network.Send)
+	}
+	return c.network.Send(m)
+}
 
 func (c *Cluster) setMembers(view consensus.View) {
 	c.network.SetMembers(view.Members, view.Removed)
