@@ -67,15 +67,23 @@ func (t *sharedBlobs) namesakeKey(folded string) uint64 {
 	return maphash.String(t.seeds[0], folded) | 1
 }
 
-func (t *sharedBlobs) add(number chain.BlobNumber, keys sharedKeys) {
+// A foundBlob is a shared blob that has opened.
+type foundBlob struct {
+	number chain.BlobNumber
+	keys   sharedKeys
+}
+
+func (t *sharedBlobs) add(found []foundBlob) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.unshared[number] {
-		return
-	}
-	t.numbers.add(keys.content, number)
-	if keys.namesake != 0 {
-		t.namesakes.add(keys.namesake, number)
+	for _, b := range found {
+		if t.unshared[b.number] {
+			continue
+		}
+		t.numbers.add(b.keys.content, b.number)
+		if b.keys.namesake != 0 {
+			t.namesakes.add(b.keys.namesake, b.number)
+		}
 	}
 }
 
@@ -161,7 +169,9 @@ func (s *Store) Holds(ref chain.BlobRef, digest chain.Digest) (holds, known bool
 }
 
 // Share lets Lookup and Namesakes find a blob that was imported. It reports whether the blob opens.
-func (s *Store) Share(number chain.BlobNumber) (opens bool) { return s.openShared(number) }
+func (s *Store) Share(number chain.BlobNumber) (opens bool) {
+	return len(s.openShared([]chain.BlobNumber{number})) > 0
+}
 
 // Unshare hides a shared blob from Lookup. It must come before the blob's Shred.
 func (s *Store) Unshare(number chain.BlobNumber) {
@@ -170,13 +180,23 @@ func (s *Store) Unshare(number chain.BlobNumber) {
 	s.shared.unshared[number] = true
 }
 
-// openShared lets Lookup find a blob, if it opens.
-func (s *Store) openShared(number chain.BlobNumber) (opens bool) {
-	b, err := s.open(number)
-	if err == nil {
-		s.shared.add(number, s.shared.keysOf(&b))
+// openShared lets Lookup find those of some blobs that open, and returns them in the memory of numbers.
+func (s *Store) openShared(numbers []chain.BlobNumber) (opened []chain.BlobNumber) {
+	// Adding many in a row takes the lock once, and lets the processor wait for the map's memory for several at a time.
+	const together = 128
+	opened = numbers[:0]
+	for some := range slices.Chunk(numbers, together) {
+		found := make([]foundBlob, 0, len(some))
+		for _, number := range some {
+			b, err := s.open(number)
+			if err == nil {
+				found = append(found, foundBlob{number, s.shared.keysOf(&b)})
+				opened = append(opened, number)
+			}
+		}
+		s.shared.add(found)
 	}
-	return err == nil
+	return opened
 }
 
 // LoadShared opens every shared blob, for Lookup to find, and returns those that opened, ascending.
@@ -201,11 +221,8 @@ func (s *Store) LoadShared() []chain.BlobNumber {
 	var workers sync.WaitGroup
 	for part := range slices.Chunk(numbers, max(len(numbers)/runtime.GOMAXPROCS(0)+1, 1024)) {
 		workers.Go(func() {
-			for i, number := range part {
-				if !s.openShared(number) {
-					part[i] = 0
-				}
-			}
+			opened := s.openShared(part)
+			clear(part[len(opened):])
 		})
 	}
 	workers.Wait()

@@ -162,11 +162,13 @@ func (s *Store) Keys() *keyring.Keyring { return s.keys }
 // Lookup then finds the shared ones.
 func (s *Store) Stage(envelopes []byte) error {
 	staged, err := s.enqueue(envelopes)
+	var shared []chain.BlobNumber
 	for _, r := range staged {
 		if r.flags().sharing() != chain.Own {
-			s.openShared(r.number())
+			shared = append(shared, r.number())
 		}
 	}
+	s.openShared(shared)
 	return err
 }
 

@@ -90,7 +90,7 @@ type verifierHistory struct {
 	met   map[Seq]bool
 	size  Seq
 
-	revisions map[textkey.Key]uint64 // by stream
+	revisions textkey.Counts // by stream
 	// lastOfType is kept by stream and type, and only if an erasure will ask.
 	lastOfType map[[2]textkey.Key]Times
 	records    []Seq
@@ -110,7 +110,7 @@ type verifierHistory struct {
 
 func newVerifierHistory(ahead *Shreddings) *verifierHistory {
 	return &verifierHistory{
-		ahead: ahead, met: map[Seq]bool{}, revisions: map[textkey.Key]uint64{}, lastOfType: map[[2]textkey.Key]Times{},
+		ahead: ahead, met: map[Seq]bool{}, lastOfType: map[[2]textkey.Key]Times{},
 		footprints: map[Seq]Footprint{}, citing: map[BlobNumber][]Seq{},
 		cascaded: map[Seq]bool{}, shredded: map[BlobNumber]bool{},
 	}
@@ -209,11 +209,11 @@ func (r *verifierHistory) checkPrecedents(e *Entry) error {
 func (s StreamID) key() textkey.Key { return textkey.OfEither(s.Text, uint64(s.Name)) }
 
 func (r *verifierHistory) addFact(e *Entry) {
-	stream := e.Fact.StreamID().key()
-	r.revisions[stream] = e.Fact.Revision
+	stream := e.Fact.StreamID()
+	r.revisions.Set(stream.Text, uint64(stream.Name), e.Fact.Revision)
 	r.restoring = false
 	if r.ahead.fromTypes {
-		r.lastOfType[[2]textkey.Key{stream, textkey.Of(e.Fact.Type)}] = e.Times()
+		r.lastOfType[[2]textkey.Key{stream.key(), textkey.Of(e.Fact.Type)}] = e.Times()
 	}
 }
 
@@ -239,7 +239,10 @@ func (r *verifierHistory) addRecord(e *Entry) {
 	}
 }
 
-func (r *verifierHistory) Revision(stream StreamID) uint64 { return r.revisions[stream.key()] }
+func (r *verifierHistory) Revision(stream StreamID) uint64 {
+	revision, _ := r.revisions.Get(stream.Text, uint64(stream.Name))
+	return revision
+}
 
 func (r *verifierHistory) LastOfType(stream StreamID, factType string) (Times, bool) {
 	times, ok := r.lastOfType[[2]textkey.Key{stream.key(), textkey.Of(factType)}]

@@ -13,8 +13,8 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
-// maxRevisions bounds the overlay's memory of streams, at about 25 MiB.
-const maxRevisions = 450_000
+// maxRevisions bounds the overlay's memory of streams, at about 36 MiB.
+const maxRevisions = 1_500_000
 
 // roomSize is the memory that is taken at a time for encoded entries.
 const roomSize = 32 << 10
@@ -34,7 +34,7 @@ type Overlay struct {
 	// room is where the next entries are encoded.
 	room []byte
 	// revisions has those of the group's streams, and still those of earlier groups' streams.
-	revisions map[textkey.Key]uint64
+	revisions textkey.Counts
 	// Of the group's earlier submissions: the ids and claims, and the new shared blobs.
 	taken  map[index.Term]bool
 	shared map[sharedKey]*blobstore.Sealed
@@ -46,7 +46,7 @@ type Overlay struct {
 type added struct {
 	taken   []index.Term
 	shared  []*blobstore.Sealed
-	streams []textkey.Key
+	streams []chain.StreamID
 }
 
 // A tip is where the next entry goes.
@@ -62,7 +62,7 @@ type sharedKey struct {
 
 func newOverlay(s *state.State) *Overlay {
 	head := s.Head()
-	return &Overlay{state: s, terms: terms.SeedOf(s.ID()), tip: tip{head.Size, head.Last}, revisions: map[textkey.Key]uint64{}}
+	return &Overlay{state: s, terms: terms.SeedOf(s.ID()), tip: tip{head.Size, head.Last}}
 }
 
 // endsAt reports whether all that the overlay has linked, and nothing else, has been applied.
@@ -72,8 +72,8 @@ func (o *Overlay) begin() {
 	o.now = o.state.Now().UnixNano()
 	o.taken = map[index.Term]bool{}
 	o.shared = map[sharedKey]*blobstore.Sealed{}
-	if len(o.revisions) > maxRevisions {
-		clear(o.revisions)
+	if o.revisions.Len() > maxRevisions {
+		o.revisions = textkey.Counts{}
 	}
 }
 
@@ -102,7 +102,7 @@ func (o *Overlay) try(submission *Submission) error {
 		return nil
 	}
 	for _, stream := range o.added.streams {
-		o.revisions[stream]--
+		o.setRevision(stream, o.Revision(stream)-1)
 	}
 	o.tip, o.group = tip, group
 	o.added = added{}
@@ -159,8 +159,8 @@ func (o *Overlay) AddChecked(e *chain.Entry) (chain.Hash, error) {
 	o.group.Entries = append(o.group.Entries, encoded)
 	o.tip = tip{e.Seq + 1, chain.HashEntry(encoded)}
 	if e.IsFact() {
-		stream := keyOf(e.Fact.StreamID())
-		o.revisions[stream] = e.Fact.Revision
+		stream := e.Fact.StreamID()
+		o.setRevision(stream, e.Fact.Revision)
 		o.added.streams = append(o.added.streams, stream)
 	}
 	return o.tip.previous, nil
@@ -188,7 +188,11 @@ func (o *Overlay) Share(fresh *blobstore.Sealed, sealed []byte) blobstore.Sealed
 // It amends the consumers of its spelling likewise.
 func (o *Overlay) ShareName(name *Name) (chain.BlobRef, error) {
 	live := o.Share(&name.Sealed, name.Envelope).Ref
-	if live != name.Ref || live.Sharing != chain.SharedName {
+	if live != name.Ref {
+		return live, nil
+	}
+	if live.Sharing == chain.SharedStream {
+		o.setRevision(chain.StreamID{Name: live.Number}, 0) // no fact has cited it, so the index need not be asked
 		return live, nil
 	}
 	for _, hold := range o.state.HoldsOnNamesakes(name.Text) {
@@ -215,20 +219,19 @@ func (o *Overlay) take(term index.Term) bool {
 	return !o.taken[term] && !o.HasSince(o.basis, term)
 }
 
-func keyOf(stream chain.StreamID) textkey.Key {
-	return textkey.OfEither(stream.Text, uint64(stream.Name))
+func (o *Overlay) setRevision(stream chain.StreamID, revision uint64) {
+	o.revisions.Set(stream.Text, uint64(stream.Name), revision)
 }
 
 // Revision implements [chain.History], and knows of the entries being linked.
 func (o *Overlay) Revision(stream chain.StreamID) uint64 {
-	key := keyOf(stream)
-	revision, ok := o.revisions[key]
+	revision, ok := o.revisions.Get(stream.Text, uint64(stream.Name))
 	if ok {
 		return revision
 	}
 	revision = o.Past.Revision(stream)
 	if o.Err() == nil {
-		o.revisions[key] = revision
+		o.setRevision(stream, revision)
 	}
 	return revision
 }

@@ -220,7 +220,7 @@ func (s *Sequencer) Failure() error {
 // Rest runs do between two groups, once none is in doubt, and gives back the overlay's memory.
 func (s *Sequencer) Rest(do func() error) error {
 	submission := &Submission{Alone: true, Link: func(o *Overlay) error {
-		o.revisions = map[textkey.Key]uint64{}
+		o.revisions = textkey.Counts{}
 		return do()
 	}}
 	s.Submit(submission)

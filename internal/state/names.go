@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/index"
@@ -17,13 +19,15 @@ var namingKinds = []chain.Kind{chain.KindHold, chain.KindExtension, chain.KindCo
 // LoadNames opens the shared blobs, and notes the names that the chain cites and
 // that did not open. So a lost pack or location never makes a person unknown.
 func (s *State) LoadNames() error {
-	opened := s.blobs.LoadShared()
+	opened := roaring64.New()
+	for _, number := range s.blobs.LoadShared() {
+		opened.Add(uint64(number))
+	}
 	past := s.Past()
 	unread := map[chain.BlobNumber]chain.BlobRef{}
 	missing := func(number chain.BlobNumber) bool {
 		_, known := unread[number]
-		_, open := slices.BinarySearch(opened, number)
-		return !known && !open
+		return !known && !opened.Contains(uint64(number))
 	}
 	s.index.Terms(func(term index.Term) {
 		tag, n := terms.Split(term)
