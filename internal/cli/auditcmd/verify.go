@@ -17,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/present"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/hugeheap"
 	"github.com/lacuna-ledger/lacuna/internal/restore"
 )
 
@@ -124,6 +125,7 @@ func verify(ctx context.Context, out *terminal.Terminal, conn *connect.Connectio
 	if err != nil {
 		return err
 	}
+	hugeheap.Ask()
 	report := newVerifyReport(o, v)
 	target, err := openTarget(ctx, out, conn, o, args)
 	if damaged, ok := errors.AsType[unopenedError](err); ok {
