@@ -125,6 +125,7 @@ func verify(ctx context.Context, out *terminal.Terminal, conn *connect.Connectio
 	if err != nil {
 		return err
 	}
+	defer holdBallast()()
 	hugeheap.Ask()
 	report := newVerifyReport(o, v)
 	target, err := openTarget(ctx, out, conn, o, args)
