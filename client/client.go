@@ -164,7 +164,8 @@ type bearer func(context.Context) (string, error)
 
 func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
 	token, err := b(ctx)
-	return map[string]string{"authorization": "Bearer " + token}, err
+	// A token that was read from a file ends in a line break.
+	return map[string]string{"authorization": "Bearer " + strings.TrimSpace(token)}, err
 }
 
 // RequireTransportSecurity is false because Dial has decided that.

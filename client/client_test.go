@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/tls"
 	"testing"
 )
@@ -13,6 +14,16 @@ func TestATokenLeavesTheMachineInTheClearOnlyWhenAskedTo(t *testing.T) {
 		secure := func(o Options) bool { return o.transport(addr).Info().SecurityProtocol == "tls" }
 		if secure(Options{}) == loopback || secure(Options{Plaintext: true}) || !secure(Options{TLS: new(tls.Config)}) {
 			t.Errorf("%s gets the wrong transport", addr)
+		}
+	}
+}
+
+func TestATokenMayComeAsItsFileHasIt(t *testing.T) {
+	for _, token := range []string{"secret", "secret\n", "secret\r\n", " secret "} {
+		source := bearer(func(context.Context) (string, error) { return token, nil })
+		sent, err := source.GetRequestMetadata(t.Context())
+		if err != nil || sent["authorization"] != "Bearer secret" {
+			t.Errorf("%q is sent as %q, %v", token, sent, err)
 		}
 	}
 }
