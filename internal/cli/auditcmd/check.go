@@ -54,7 +54,6 @@ func CheckCommand(out *terminal.Terminal) *cobra.Command {
 	flags.StringArrayVar(&o.personal, "personal", nil,
 		"`NAME=POINTER` as at the append, in the order of the fact's subjects: the remainder must be --payload less these values")
 	flags.StringVar(&o.unpack, "unpack", "", "write what is disclosed into the new folder `DIR`")
-	_ = cmd.MarkFlagRequired("key")
 	cmdline.RefuseBlank(cmd, "receipt", "payload", "view", "projection", "unpack")
 	return cmdline.WithOneArg(cmd, func(_ context.Context, path string) error {
 		return check(out, o, path)
@@ -62,6 +61,9 @@ func CheckCommand(out *terminal.Terminal) *cobra.Command {
 }
 
 func check(out *terminal.Terminal, o checkOptions, path string) (err error) {
+	if len(o.keys) == 0 {
+		return cmdline.Usagef("give the ledger's key with --key; `lacuna status` prints it, and a trust file holds it")
+	}
 	for i, key := range o.keys {
 		o.keys[i], err = parseKey(key)
 		if err != nil {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -78,7 +80,15 @@ func (c *Connection) Explain(err error) string {
 	if s.Code() == codes.Unavailable && len(s.Details()) == 0 && c.Client != nil {
 		return fmt.Sprintf("no answer from the daemon at %s: %s", c.Addr, text)
 	}
+	if slices.ContainsFunc(s.Details(), isWrongTenant) {
+		return fmt.Sprintf("%s; the command asked for %q, and --tenant names another", text, c.Tenant)
+	}
 	return text
+}
+
+func isWrongTenant(detail any) bool {
+	info, ok := detail.(*errdetails.ErrorInfo)
+	return ok && info.GetReason() == lacunav1.ReasonTenant
 }
 
 // ExplainRestore words a restore for the command line, and leaves any other

@@ -151,7 +151,7 @@ func (f *field) bind(h *rowfile.Header) (err error) {
 		return fmt.Errorf("%s: %w", f, err)
 	}
 	if !found && !f.optional {
-		return fmt.Errorf("%s: %s has no such column; %s", f, h, h.Advice())
+		return fmt.Errorf("%s: %s has no such column; spell it as it stands there, or %s", f, h, h.Advice())
 	}
 	return nil
 }

@@ -85,7 +85,7 @@ func TestAConstantServesTheRowsThatLackTheField(t *testing.T) {
 }
 
 func TestAColumnThatCannotBeFound(t *testing.T) {
-	refused(t, Options{StreamFrom: "c"}, "a,b\n1,2\n", "line 1", `--stream-from "c"`, "no such column", "--columns")
+	refused(t, Options{StreamFrom: "c"}, "a,b\n1,2\n", "line 1", `--stream-from "c"`, "no such column; spell it", "--columns")
 	refused(t, Options{StreamFrom: "ab"}, "Ab,AB\n1,2\n", `--stream-from "ab"`, "letter case")
 }
 
