@@ -16,7 +16,7 @@ go() {
 lacuna() {
 	case "$1 ${2:-}" in
 	erase\ * | "snapshot forget" | "snapshot retire")
-		echo yes | SHELL=$BASH script --quiet --return --command "$(printf '%q ' lacuna "$@")" /dev/null ;;
+		echo yes | SHELL=$BASH script --quiet --return --command "$(printf '%q ' lacuna "$@")" /dev/null | tr -d '\r' ;;
 	serve\ *) if [ "$BASH_SUBSHELL" -gt 0 ]; then exec lacuna "$@"; else command lacuna "$@"; fi ;; # so that kill reaches it
 	*) command lacuna "$@" ;;
 	esac

@@ -1,0 +1,1 @@
+tenants: {default: {snapshots: {store: ./backups}}}
