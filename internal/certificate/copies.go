@@ -50,7 +50,7 @@ func (c *Certificate) CopiesInWords() string {
 		return "Dead. They no longer open what was erased, since " + rotation + " destroyed the root key that they need."
 	case CopiesPartlyDead:
 		return "NOT all dead. Those under the present root key are, since " + rotation + ". But some of what was erased is older " +
-			"than that root, and copies from before an upgrade, a move of the root or a restore may still open it."
+			"than that root, and copies from before an upgrade, a move of the root, a restore or the loss of a member may still open it."
 	case CopiesRootInside:
 		return "NOT dead. At " + rotation + " the root key was in the keys folder, so a copy of that folder still opens what was erased."
 	}

@@ -24,6 +24,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/grpc"
 
+	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/cluster/agreed"
 	"github.com/lacuna-ledger/lacuna/internal/cluster/consensus"
 	"github.com/lacuna-ledger/lacuna/internal/cluster/peers"
@@ -254,6 +255,15 @@ func (c *Cluster) Failed() <-chan error { return c.failed }
 
 // Self returns the member's id, name and address.
 func (c *Cluster) Self() *clusterv1.Member { return c.self }
+
+// Exposed returns the first blob of a tenant whose secret no member had when it was removed.
+func (c *Cluster) Exposed(tenant string) chain.BlobNumber {
+	m := c.joined.Load()
+	if m == nil {
+		return 0
+	}
+	return chain.BlobNumber(m.node.Tenant(tenant).GetExposed())
+}
 
 // Dial returns the connection to what another member serves to its peers.
 func (c *Cluster) Dial(member uint64) (*grpc.ClientConn, error) {

@@ -146,12 +146,14 @@ func (l *Lead) EachOther(do func(*clusterv1.Member, *grpc.ClientConn) error) err
 // AwaitShredded returns once every member has destroyed all that a tenant's chain now orders
 // shredded, and has ended what it began as an earlier leader. It fails if one cannot say so.
 func (l *Lead) AwaitShredded(ctx context.Context, tenant string) error {
-	request := &clusterv1.AwaitShreddedRequest{Tenant: tenant, Index: l.node.Reached()}
-	others := l.EachOther(func(_ *clusterv1.Member, conn *grpc.ClientConn) error {
-		_, err := clusterv1.NewMemberServiceClient(conn).AwaitShredded(ctx, request)
-		return err
-	})
+	others := l.EachOther(func(_ *clusterv1.Member, conn *grpc.ClientConn) error { return l.AwaitShreddedBy(ctx, conn, tenant) })
 	return errors.Join(l.cluster.replicas.Forget(ctx, tenant), others)
+}
+
+// AwaitShreddedBy is AwaitShredded for one other member.
+func (l *Lead) AwaitShreddedBy(ctx context.Context, member *grpc.ClientConn, tenant string) error {
+	_, err := clusterv1.NewMemberServiceClient(member).AwaitShredded(ctx, &clusterv1.AwaitShreddedRequest{Tenant: tenant, Index: l.node.Reached()})
+	return err
 }
 
 // HandOver gives the lead to the member that is furthest along, if this one has it. It fails no call that ends in time.

@@ -40,6 +40,8 @@ type memberFile struct {
 	Tier string `json:"tier,omitempty"`
 	// Shredded is a seq before which every erasure and expiry is shredded here.
 	Shredded chain.Seq `json:"shredded"`
+	// Exposed is set if this copy replaces one that the member lost. That one's keys, and their root, had the blobs before it.
+	Exposed chain.BlobNumber `json:"exposed,omitempty"`
 }
 
 // readMemberFile reports whether there is one.
@@ -115,11 +117,12 @@ func Measure(o Options) (Extent, error) {
 }
 
 // CreateEmpty makes the files of a ledger that a member is about to be given, entry 0 included. tier is the member's own word.
-func CreateEmpty(o Options, id chain.LedgerID, signingKey, tier string) error {
+// exposed is 0, or what Exposed is to return.
+func CreateEmpty(o Options, id chain.LedgerID, signingKey, tier string, exposed chain.BlobNumber) error {
 	if err := o.Disk.MkdirAll(o.Dir); err != nil {
 		return err
 	}
-	if err := (memberFile{Tier: tier}).write(o); err != nil {
+	if err := (memberFile{Tier: tier, Exposed: exposed}).write(o); err != nil {
 		return err
 	}
 	if err := o.createBlobs(id, era{signingKey: signingKey}); err != nil {

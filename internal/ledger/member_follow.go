@@ -82,8 +82,13 @@ func (l *Ledger) shredBefore(ctx context.Context, size chain.Seq) error {
 		return err
 	}
 	l.shredded.Store(uint64(size))
-	return memberFile{Tier: l.files.member.Tier, Shredded: size}.write(l.files.options)
+	marked := l.files.member
+	marked.Shredded = size
+	return marked.write(l.files.options)
 }
+
+// Exposed returns the first blob whose secret was not in an earlier copy of the ledger, which this member lost.
+func (l *Ledger) Exposed() chain.BlobNumber { return l.files.member.Exposed }
 
 // isBeforeRestore reports an expiry whose uploads have no slots, since a restore makes none for them.
 func (l *Ledger) isBeforeRestore(e *chain.Entry) bool {

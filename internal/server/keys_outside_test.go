@@ -203,3 +203,9 @@ func TestAMoveReplacesARootThatMayHaveLeftVault(t *testing.T) {
 		}
 	}
 }
+
+func TestVaultOpensNoEarlierCopyOfAnyMember(t *testing.T) {
+	home := vaulttest.Start(t).Home(t)
+	c := servertest.StartCluster(t, func(o *server.Options) { o.Config.Keys.Root = vaulttest.Setting })
+	checkThatARotationReachesEveryMember(t, c, func(*servertest.Daemon) rootkey.Home { return home })
+}

@@ -39,8 +39,13 @@ func rotateQuickly(o *server.Options) { o.Config.Keys.RotateAfter = config.Durat
 func appendAndErase(t *testing.T, d *servertest.Daemon) uint64 {
 	t.Helper()
 	seq := sure(d.Ledger().Append(t.Context(), batchOf(ledgertest.Fact("s", "y")))).GetReceipts()[0].GetSeq()
+	return eraseFact(httpAs(t, d, d.AdminToken), seq)
+}
+
+func eraseFact(c httpCaller, seq uint64) uint64 {
+	c.t.Helper()
 	request := fmt.Sprintf(`{"erasure": {"facts": [%d], "reason": "asked"}}`, seq)
-	return gjson.Get(httpAs(t, d, d.AdminToken).want(http.StatusOK, "POST", "erasures", request).body, "erasure.seq").Uint()
+	return gjson.Get(c.want(http.StatusOK, "POST", "erasures", request).body, "erasure.seq").Uint()
 }
 
 func earlierCopies(c httpCaller, erasure uint64) certificate.Copies {

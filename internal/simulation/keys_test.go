@@ -52,14 +52,18 @@ func (w *world) rotator() *rotation.Rotator { return rotation.New(w.l, func() bo
 
 func (w *world) rotate() {
 	w.tell("rotate")
-	_, err := w.rotator().Rotate(ctx, who)
+	_, err := w.rotator().Rotate(ctx, who, rotation.Alone, true)
 	w.failed(err)
 }
 
 func (w *world) moveKeys() {
 	w.tell("move the keys")
 	if !w.l.Keys().Status().Configured {
-		_, err := w.rotator().Move(ctx, who)
+		rotator := w.rotator()
+		_, err := rotator.MoveOwn(ctx)
+		if err == nil {
+			_, err = rotator.Rotate(ctx, who, rotation.Alone, false)
+		}
 		w.failed(err)
 	}
 }

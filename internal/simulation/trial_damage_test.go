@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/rotation"
 )
 
 // jumpClock sets a right clock wrong, and mostly a wrong one right.
@@ -34,7 +35,7 @@ func (tr *trial) damageLedger() {
 
 func (tr *trial) rotateKeys() {
 	tr.tell("rotate")
-	_, err := tr.rotator().Rotate(ctx, who)
+	_, err := tr.rotator().Rotate(ctx, who, rotation.Alone, true)
 	tr.succeeded(err)
 }
 

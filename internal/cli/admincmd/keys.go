@@ -3,6 +3,7 @@ package admincmd
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,9 @@ func keysStatusCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.
 }
 
 func describeKeys(s *lacunav1.GetKeyStatusResponse) (rows terminal.Fields) {
+	if s.GetMember() != "" {
+		rows.Add("member", s.GetMember())
+	}
 	if s.GetRoot() == "" {
 		rows.Add("root", "none yet")
 	} else {
@@ -84,7 +88,8 @@ func keysMoveCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 		Use:   "move",
 		Short: "Put the keys under a new root where keys.root says",
 		Long: "Makes a root key in the place that the running daemon's keys.root names, wraps the tenant's keys under it,\n" +
-			"and destroys the earlier root. It also replaces a root that is lost, or that somebody else has changed.",
+			"and destroys the earlier root. It also replaces a root that is lost, or that somebody else has changed.\n" +
+			"In a cluster it does so on each member that needs it.",
 		Example: `  lacuna keys move
   lacuna keys move --tenant loans`,
 	}
@@ -98,7 +103,13 @@ func keysMoveCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Co
 		}
 		warnOfKeys(out, moved.GetStatus())
 		root := terminal.Safe(moved.GetStatus().GetRoot())
-		if moved.GetSeq() == 0 {
+		switch {
+		case len(moved.GetMembers()) > 0:
+			members := terminal.Safe(strings.Join(moved.GetMembers(), ", "))
+			return out.PrintResult(moved, "Moved, in entry %d. These members have a new root: %s.\n", moved.GetSeq(), members)
+		case moved.GetStatus().GetMember() != "":
+			return out.PrintResult(moved, "Each member's root is where its keys.root says already.\n")
+		case moved.GetSeq() == 0:
 			return out.PrintResult(moved, "The root is where keys.root says already: %s.\n", root)
 		}
 		return out.PrintResult(moved, "Moved, in entry %d. The root is %s.\n", moved.GetSeq(), root)

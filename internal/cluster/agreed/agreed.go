@@ -185,5 +185,8 @@ func removeMember(s *clusterv1.State, m *clusterv1.Member) error {
 	}
 	s.Members = left
 	s.Removed = append(slices.Clip(s.GetRemoved()), m)
+	for _, t := range s.GetTenants() {
+		t.Exposed = t.GetLeased()
+	}
 	return nil
 }

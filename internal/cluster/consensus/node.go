@@ -190,6 +190,7 @@ func copyOf(t *clusterv1.Tenant) *clusterv1.Tenant {
 	return &clusterv1.Tenant{
 		Name: t.GetName(), Ledger: t.GetLedger(), Size: t.GetSize(), Last: t.GetLast(), Cited: t.GetCited(), Leased: t.GetLeased(),
 		Closed: t.GetClosed(), ClosedSince: t.GetClosedSince(), Positions: t.GetPositions(), Withdrawn: slices.Clone(t.GetWithdrawn()),
+		Exposed: t.GetExposed(),
 	}
 }
 

@@ -110,7 +110,11 @@ func (r *replica) openOrCreate(ctx context.Context, from source, t *clusterv1.Te
 		if err != nil {
 			return err
 		}
-		return ledger.CreateEmpty(r.options(), chain.LedgerID(t.GetLedger()), got.GetKey(), fmt.Sprintf("-%016x", r.set.options.ID))
+		var exposed chain.BlobNumber
+		if had, _ := r.standing(); had != nil {
+			exposed = chain.BlobNumber(got.GetLeased())
+		}
+		return ledger.CreateEmpty(r.options(), chain.LedgerID(t.GetLedger()), got.GetKey(), fmt.Sprintf("-%016x", r.set.options.ID), exposed)
 	})
 	if err != nil {
 		return nil, err

@@ -46,6 +46,7 @@ func (s service) GetSigningKey(_ context.Context, req *clusterv1.GetSigningKeyRe
 	response := new(clusterv1.GetSigningKeyResponse)
 	return response, s.use(req.GetLedger(), func(_ *replica, l *ledger.Ledger) error {
 		response.Key = l.Keys().SigningKey()
+		response.Leased = uint64(l.Keys().End())
 		return nil
 	})
 }

@@ -140,7 +140,7 @@ func (t *Tenant) rotateIfDue(ctx context.Context) (time.Duration, error) {
 	if err := t.Rotator.CheckShredded(ctx, w.Oldest); err != nil {
 		return pause, err
 	}
-	done, err := t.Rotator.Rotate(ctx, chain.Daemon)
+	done, err := t.Rotator.Rotate(ctx, chain.Daemon, t.rotateOthers, false)
 	if err == nil {
 		t.log.Info("rotated the keys", "seq", done.Entry.Seq, "pages", done.Pages)
 	}
@@ -152,6 +152,9 @@ func (t *Tenant) keyChecks() []Check {
 	w, overdue := t.waitingForRotation()
 	if w.Oldest != 0 && t.schedule.now().After(w.deadline) {
 		cause := cmp.Or(t.failure(rotationFailed), errors.New("it has not ended yet"))
+		if !t.hasDuties() {
+			cause = errors.New("the leader makes rotations, and `lacuna status` says what holds this one up")
+		}
 		overdue = fmt.Errorf("entry %d has waited since %s: %w", w.Oldest, w.since.UTC().Format(time.RFC3339), cause)
 	}
 	keys := t.Ledger.Keys().Status()

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"sync"
 
-	"google.golang.org/grpc"
-
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/auth"
 	"github.com/lacuna-ledger/lacuna/internal/cluster"
@@ -211,9 +209,6 @@ func (h *Host) Troubles() (kinds []string) {
 	slices.Sort(kinds)
 	return slices.Compact(kinds)
 }
-
-// RegisterPeerServices adds what the other members call.
-func (h *Host) RegisterPeerServices(grpc.ServiceRegistrar) {}
 
 var (
 	memberBehind = Trouble{"member_behind", "this member does not keep up with the leader, so it neither counts towards a majority nor leads"}

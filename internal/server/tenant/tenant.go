@@ -57,6 +57,7 @@ type local struct {
 	Accesses *accesslog.Log
 	Rotator  *rotation.Rotator
 
+	cluster      *cluster.Cluster // nil in a single daemon
 	config       config.Tenant
 	log          *slog.Logger
 	folder       folder
@@ -68,7 +69,7 @@ type local struct {
 }
 
 func (s *Set) newLocal(name string) *local {
-	return &local{Name: name, config: s.Config.Tenants[name], log: s.Log.With("tenant", name)}
+	return &local{Name: name, cluster: s.cluster, config: s.Config.Tenants[name], log: s.Log.With("tenant", name)}
 }
 
 func newTenant(parts *local) *Tenant {
@@ -90,6 +91,7 @@ func (s *Set) ledgerOptions(t *local) ledger.Options {
 // open is for a single daemon. It makes the ledger if there is none. Unless anew is set, its stores must then be unused.
 func (s *Set) open(name string, anew, waitForRoot bool) *Tenant {
 	t := newTenant(s.newLocal(name))
+	t.cluster = nil // a cluster makes each new ledger alone, too
 	if err := s.startAlone(t, anew, waitForRoot); err != nil {
 		closed := newTenant(s.newLocal(name))
 		closed.Failure = errors.Join(err, t.close())

@@ -91,8 +91,10 @@ type GetKeyStatusResponse struct {
 	// What is not protected, in words.
 	Warnings []string `protobuf:"bytes,13,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// What needs an operator, with its cause.
-	Troubles      []string `protobuf:"bytes,14,rep,name=troubles,proto3" json:"troubles,omitempty"`
-	Origin        string   `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
+	Troubles []string `protobuf:"bytes,14,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	Origin   string   `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
+	// In a cluster, the member that was asked. The root is its own, and so are the troubles.
+	Member        string `protobuf:"bytes,16,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +234,13 @@ func (x *GetKeyStatusResponse) GetOrigin() string {
 	return ""
 }
 
+func (x *GetKeyStatusResponse) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
 type RotateKeysRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -282,7 +291,7 @@ type RotateKeysResponse struct {
 	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	// It covers the erasures before this seq.
 	Through uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
-	// How many pages of 128 secrets got a new key.
+	// How many pages of 128 secrets got a new key. In a cluster this and the status are the leader's.
 	Pages         uint64                `protobuf:"varint,3,opt,name=pages,proto3" json:"pages,omitempty"`
 	Status        *GetKeyStatusResponse `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -396,8 +405,10 @@ type MoveKeysResponse struct {
 	// The entry of the rotation that the move was; 0 if the root was sound and in its place already.
 	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	// Set if the earlier root was not destroyed, and says why.
-	RootLeft      string                `protobuf:"bytes,2,opt,name=root_left,json=rootLeft,proto3" json:"root_left,omitempty"`
-	Status        *GetKeyStatusResponse `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	RootLeft string                `protobuf:"bytes,2,opt,name=root_left,json=rootLeft,proto3" json:"root_left,omitempty"`
+	Status   *GetKeyStatusResponse `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	// In a cluster, the members that got a new root. The status is the leader's.
+	Members       []string `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,13 +464,20 @@ func (x *MoveKeysResponse) GetStatus() *GetKeyStatusResponse {
 	return nil
 }
 
+func (x *MoveKeysResponse) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
 var File_lacuna_v1_keys_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_keys_proto_rawDesc = "" +
 	"\n" +
 	"\x14lacuna/v1/keys.proto\x12\tlacuna.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"-\n" +
 	"\x13GetKeyStatusRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xa3\x04\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xbb\x04\n" +
 	"\x14GetKeyStatusResponse\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12!\n" +
 	"\froot_version\x18\x02 \x01(\x04R\vrootVersion\x12\x18\n" +
@@ -479,7 +497,8 @@ const file_lacuna_v1_keys_proto_rawDesc = "" +
 	"\x14rotate_after_seconds\x18\f \x01(\x04R\x12rotateAfterSeconds\x12\x1a\n" +
 	"\bwarnings\x18\r \x03(\tR\bwarnings\x12\x1a\n" +
 	"\btroubles\x18\x0e \x03(\tR\btroubles\x12\x16\n" +
-	"\x06origin\x18\x0f \x01(\tR\x06origin\"+\n" +
+	"\x06origin\x18\x0f \x01(\tR\x06origin\x12\x16\n" +
+	"\x06member\x18\x10 \x01(\tR\x06member\"+\n" +
 	"\x11RotateKeysRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\x8f\x01\n" +
 	"\x12RotateKeysResponse\x12\x10\n" +
@@ -488,11 +507,12 @@ const file_lacuna_v1_keys_proto_rawDesc = "" +
 	"\x05pages\x18\x03 \x01(\x04R\x05pages\x127\n" +
 	"\x06status\x18\x04 \x01(\v2\x1f.lacuna.v1.GetKeyStatusResponseR\x06status\")\n" +
 	"\x0fMoveKeysRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"z\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\x94\x01\n" +
 	"\x10MoveKeysResponse\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x1b\n" +
 	"\troot_left\x18\x02 \x01(\tR\brootLeft\x127\n" +
-	"\x06status\x18\x03 \x01(\v2\x1f.lacuna.v1.GetKeyStatusResponseR\x06statusB:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
+	"\x06status\x18\x03 \x01(\v2\x1f.lacuna.v1.GetKeyStatusResponseR\x06status\x12\x18\n" +
+	"\amembers\x18\x04 \x03(\tR\amembersB:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 
 var (
 	file_lacuna_v1_keys_proto_rawDescOnce sync.Once

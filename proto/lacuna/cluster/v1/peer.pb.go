@@ -346,8 +346,10 @@ func (x *GetSigningKeyRequest) GetLedger() *Ledger {
 }
 
 type GetSigningKeyResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// No member has been given a secret from this slot on.
+	Leased        uint64 `protobuf:"varint,2,opt,name=leased,proto3" json:"leased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -387,6 +389,13 @@ func (x *GetSigningKeyResponse) GetKey() string {
 		return x.Key
 	}
 	return ""
+}
+
+func (x *GetSigningKeyResponse) GetLeased() uint64 {
+	if x != nil {
+		return x.Leased
+	}
+	return 0
 }
 
 type ReadSecretsRequest struct {
@@ -1239,9 +1248,10 @@ const file_lacuna_cluster_v1_peer_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\fR\x02id\"I\n" +
 	"\x14GetSigningKeyRequest\x121\n" +
-	"\x06ledger\x18\x01 \x01(\v2\x19.lacuna.cluster.v1.LedgerR\x06ledger\")\n" +
+	"\x06ledger\x18\x01 \x01(\v2\x19.lacuna.cluster.v1.LedgerR\x06ledger\"A\n" +
 	"\x15GetSigningKeyResponse\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\"u\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
+	"\x06leased\x18\x02 \x01(\x04R\x06leased\"u\n" +
 	"\x12ReadSecretsRequest\x121\n" +
 	"\x06ledger\x18\x01 \x01(\v2\x19.lacuna.cluster.v1.LedgerR\x06ledger\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x16\n" +

@@ -197,7 +197,9 @@ type Tenant struct {
 	// The consumers' positions.
 	Positions []byte `protobuf:"bytes,9,opt,name=positions,proto3" json:"positions,omitempty"`
 	// Slots from `closed` on whose files were sent ahead, and that no entry will cite.
-	Withdrawn     []uint64 `protobuf:"varint,10,rep,packed,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	Withdrawn []uint64 `protobuf:"varint,10,rep,packed,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	// A member that was removed may have the secrets of the slots before this one.
+	Exposed       uint64 `protobuf:"varint,11,opt,name=exposed,proto3" json:"exposed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -300,6 +302,13 @@ func (x *Tenant) GetWithdrawn() []uint64 {
 		return x.Withdrawn
 	}
 	return nil
+}
+
+func (x *Tenant) GetExposed() uint64 {
+	if x != nil {
+		return x.Exposed
+	}
+	return 0
 }
 
 // A Raft entry holds a command with its length before it. The group's own bytes follow.
@@ -741,7 +750,7 @@ const file_lacuna_cluster_v1_state_proto_rawDesc = "" +
 	"\x05voter\x18\x04 \x01(\bR\x05voter\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
-	"removed_at\x18\x06 \x01(\x03R\tremovedAt\"\x81\x02\n" +
+	"removed_at\x18\x06 \x01(\x03R\tremovedAt\"\x9b\x02\n" +
 	"\x06Tenant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06ledger\x18\x02 \x01(\fR\x06ledger\x12\x12\n" +
@@ -753,7 +762,8 @@ const file_lacuna_cluster_v1_state_proto_rawDesc = "" +
 	"\fclosed_since\x18\b \x01(\x04R\vclosedSince\x12\x1c\n" +
 	"\tpositions\x18\t \x01(\fR\tpositions\x12\x1c\n" +
 	"\twithdrawn\x18\n" +
-	" \x03(\x04R\twithdrawn\"\x8c\x03\n" +
+	" \x03(\x04R\twithdrawn\x12\x18\n" +
+	"\aexposed\x18\v \x01(\x04R\aexposed\"\x8c\x03\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x127\n" +

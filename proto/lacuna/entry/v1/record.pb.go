@@ -2459,6 +2459,7 @@ func (x *Dismissal) GetConsumer() uint64 {
 }
 
 // The keys that wrap secrets were replaced where one had been destroyed, and the root key that opened the old ones was destroyed.
+// In a cluster, all that it says is true of every member.
 type Rotation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every erasure before this seq had been shredded in the keyring when the rotation began. It is at most the entry's own seq.
@@ -2466,7 +2467,7 @@ type Rotation struct {
 	// The root key is outside the keys folder, so a copy of that folder does not hold it.
 	Outside bool `protobuf:"varint,2,opt,name=outside,proto3" json:"outside,omitempty"`
 	// The secrets of blobs before this number may be in copies that need no root, or one that lives on:
-	// those from format 1, from before a move of the root, or from before a restore.
+	// those from format 1, from before a move of the root or a restore, or of a member that the cluster has lost.
 	FirstProtectedBlob uint64 `protobuf:"varint,3,opt,name=first_protected_blob,json=firstProtectedBlob,proto3" json:"first_protected_blob,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
