@@ -540,6 +540,26 @@ func TestImportsAndLeasesInSeveralFiles(t *testing.T) {
 	}
 }
 
+func TestSlotsThatWereSkippedCostNoKeys(t *testing.T) {
+	for _, taken := range []int{0, 300} {
+		r := newRig(t, new(rootkeytest.Fake))
+		check(r.SkipTo(1 << 32))
+		r.reopen()
+		check(r.take(taken))
+		r.rotate()
+		r.reopen()
+		check(r.take(300))
+		check(r.verify())
+		var size int64
+		for _, table := range must(filepath.Glob(filepath.Join(r.o.KeysDir, "table.*"))) {
+			size += must(os.Stat(table)).Size()
+		}
+		if size == 0 || size > 64<<10 {
+			t.Errorf("with %d secrets the table's files take %d bytes", taken, size)
+		}
+	}
+}
+
 func BenchmarkSecret(b *testing.B) {
 	r := newRig(b, nil)
 	check(r.take(1 << 16))

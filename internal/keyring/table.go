@@ -89,7 +89,12 @@ func (k *Keyring) listUpTo(t *pagekeys.Table, leased, end chain.BlobNumber) {
 	for _, file := range k.Ranges() {
 		t.List(file)
 	}
-	t.List(slots.Range{First: leased - 1, End: end})
+	first := leased - 1
+	if leased%slots.PerFile == 0 {
+		// A restore skips to the start of a file. The one before it was never leased, and would cost a key for each of its pages.
+		first = leased
+	}
+	t.List(slots.Range{First: first, End: end})
 }
 
 // SigningKey returns the text that Create was given.
