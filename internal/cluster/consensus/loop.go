@@ -21,10 +21,15 @@ func (n *Node) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var compacting sync.WaitGroup
 	compacting.Go(func() { n.compact(ctx) })
-	defer compacting.Wait()
-	defer stop()
-	defer n.update(true)
+	err := n.loop(ctx)
+	// None of this is deferred: Raft panics with mu held, and that must end the process rather than hang it.
+	n.update(true)
+	stop()
+	compacting.Wait()
+	return err
+}
 
+func (n *Node) loop(ctx context.Context) error {
 	ticks := time.Tick(n.options.ElectionTimeout / electionTicks)
 	pace := pacer{last: time.Now()}
 	n.campaignIfAlone()
@@ -41,7 +46,10 @@ func (n *Node) Run(ctx context.Context) error {
 		if err == nil && n.abdicating.Swap(false) {
 			err = n.restartRaft()
 		}
-		if err != nil && ctx.Err() == nil {
+		if ctx.Err() != nil {
+			return nil // the batch may not be saved, and Raft gives no other until it is
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -140,6 +148,8 @@ func (n *Node) noteApplied() {
 // save tries until the disk takes the write, since Raft can do nothing else first. The others elect a leader meanwhile.
 func (n *Node) save(ctx context.Context, ready raft.Ready) error {
 	installed := raft.IsEmptySnap(ready.Snapshot)
+	// A member that forgot who votes could wait for ever for one whose disk is lost.
+	mustSync := ready.MustSync || slices.ContainsFunc(ready.CommittedEntries, changesMembers)
 	for {
 		var err error
 		if !installed {
@@ -147,7 +157,7 @@ func (n *Node) save(ctx context.Context, ready raft.Ready) error {
 			installed = err == nil
 		}
 		if err == nil {
-			err = n.options.Raft.Save(ready.HardState, ready.Entries, ready.MustSync)
+			err = n.options.Raft.Save(ready.HardState, ready.Entries, mustSync)
 		}
 		wasFailing := n.Failure.Err() != nil
 		if err == nil && !wasFailing {
