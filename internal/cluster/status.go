@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/cluster/agreed"
 	clusterv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/cluster/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -160,6 +161,17 @@ func heldUpBy(d *described, incomplete map[string][]chain.Seq) (all []*lacunav1.
 // Row returns what the cluster's own state says of a member.
 func Row(m *clusterv1.Member) *lacunav1.ClusterMember {
 	return &lacunav1.ClusterMember{Name: m.GetName(), Id: hexOf(m.GetId()), Addr: m.GetAddress(), Voter: m.GetVoter()}
+}
+
+// VoterIDs returns the ids of the members that vote, as far as this one knows, sorted.
+func (c *Cluster) VoterIDs() (ids []string) {
+	if m := c.joined.Load(); m != nil {
+		for _, voter := range agreed.Voters(m.node.View().Members) {
+			ids = append(ids, hexOf(voter.GetId()))
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 // RemovedRow is Row for a member that was removed.

@@ -14,7 +14,8 @@ const provingDays = 7
 
 // Expire begins the day's segment, under the origin in force. Then it drops each
 // segment whose last possible line is older than the retention, and says so.
-// The daemon calls it as it starts, and then every hour.
+// The daemon calls it as it starts, and then at least every hour. It drops another
+// daemon's segments a day later than that one would, since that one may be gone for good.
 func (l *Ledger) Expire() error {
 	// A failure does not stop the rest: on a full disk, dropping a segment makes room.
 	beginErr := l.append(0, nil)
@@ -23,10 +24,13 @@ func (l *Ledger) Expire() error {
 		return cmp.Or(beginErr, err)
 	}
 	now := l.Now().UTC()
-	proven := provenTime(names, now)
+	proven := provenTime(seriesOf(names, l.Member), now)
 	var kept []string
 	for _, name := range names {
 		end := dayOf(name).Add(day).Add(l.Retention)
+		if memberOf(name) != l.Member {
+			end = end.Add(day)
+		}
 		if !proven.Before(end) {
 			err = errors.Join(err, l.drop(name))
 		} else if !now.Before(end) {
@@ -67,8 +71,9 @@ func provenTime(names []string, now time.Time) time.Time {
 
 // segmentFor returns the segment of a line that is written now. A clock that has
 // fallen behind gets a recent one, since that of its own day might expire at once.
-func segmentFor(names []string, now time.Time) string {
-	today := now.Format(segmentName)
+func (l *Ledger) segmentFor(all []string, now time.Time) string {
+	today := segmentName(now, l.Member)
+	names := seriesOf(all, l.Member)
 	if len(names) == 0 {
 		return today
 	}
@@ -81,7 +86,9 @@ func (l *Ledger) drop(name string) error {
 		return fmt.Errorf("segment %s has expired, and the storage did not drop it: %w", name, err)
 	}
 	l.mu.Lock()
-	l.last.path = cmp.Or(l.last.path, path) // an empty folder no longer means a new ledger
+	if memberOf(name) == l.Member {
+		l.last.path = cmp.Or(l.last.path, path) // an empty folder no longer means a new ledger
+	}
 	l.mu.Unlock()
 	return l.append(1, func(int) Line {
 		return Line{Event: Expired, Dropped: name, Statement: "this segment had passed the retention, and was dropped"}

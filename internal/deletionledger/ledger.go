@@ -27,6 +27,9 @@ type Options struct {
 	Storage *Storage
 	// Eras are those of the tenant's chain, oldest first.
 	Eras History
+	// Member is this daemon's id in its cluster, and Voters returns the ids of all that vote. A single daemon has neither.
+	Member string
+	Voters func() []string
 
 	Disk durable.Disk
 	Now  func() time.Time
@@ -55,12 +58,17 @@ type extent struct {
 	head, body bool
 	// origin is that of the last line.
 	origin string
+	// voters are those that this process last named in the segment.
+	voters []string
 }
 
 // New returns a deletion ledger, and touches no file yet.
 func New(o Options) *Ledger {
 	if o.Now == nil {
 		o.Now = time.Now
+	}
+	if o.Voters == nil {
+		o.Voters = func() []string { return nil }
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	if o.Storage != nil && o.Storage.Period != 0 && o.Storage.Period != o.Retention {
@@ -97,13 +105,17 @@ func (l *Ledger) appendLocked(count int, line func(int) Line) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	at, err := l.extentOf(filepath.Join(l.Dir, segmentFor(names, now)))
+	at, err := l.extentOf(filepath.Join(l.Dir, l.segmentFor(names, now)))
 	if err != nil {
 		return err
 	}
 	opening, err := l.opening(at, names)
 	if err != nil {
 		return err
+	}
+	if voters := l.Voters(); len(voters) > 0 && !slices.Equal(voters, at.voters) {
+		opening = append(opening, Line{Event: Members, Members: voters, Statement: "each of these members writes segments of its own"})
+		at.voters = voters
 	}
 	if len(opening)+count == 0 {
 		l.last = at
@@ -139,7 +151,7 @@ func (l *Ledger) appendLocked(count int, line func(int) Line) error {
 		return err
 	}
 	l.doubted = ""
-	l.last = extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines, head: true, body: true, origin: l.Eras.Origin()}
+	l.last = extent{path: at.path, size: at.size + int64(text.Len()), lines: at.lines, head: true, body: true, origin: l.Eras.Origin(), voters: at.voters}
 	return nil
 }
 
@@ -147,15 +159,19 @@ func (l *Ledger) appendLocked(count int, line func(int) Line) error {
 func (l *Ledger) opening(at extent, names []string) ([]Line, error) {
 	var lines []Line
 	if !at.head {
-		head, err := l.head(at, names)
+		head, err := l.head(at, seriesOf(names, l.Member))
 		if err != nil {
 			return nil, err
 		}
 		lines = append(lines, head)
 	}
-	alone := !slices.ContainsFunc(names, func(other string) bool { return other != filepath.Base(at.path) })
-	if !at.body && alone && l.last.path == "" {
-		lines = append(lines, Line{Event: Began, Statement: "this deletion ledger began at this time, and earlier removals are not in it"})
+	isOther := func(name string) bool { return name != filepath.Base(at.path) }
+	if !at.body && l.last.path == "" && !slices.ContainsFunc(seriesOf(names, l.Member), isOther) {
+		began := Line{Event: Began, Statement: "this deletion ledger began at this time, and earlier removals are not in it"}
+		if l.Member != "" || slices.ContainsFunc(names, isOther) {
+			began.Statement = "this daemon's segments began at this time, and earlier removals are not in them"
+		}
+		lines = append(lines, began)
 	}
 	if at.head && len(l.Eras) > 0 && (at.origin != l.Eras.Origin() || l.failed) {
 		lines = append(lines, Line{Event: Origin, Eras: l.Eras, Statement: "the lines from here on are of this origin"})

@@ -1,7 +1,7 @@
 // Package deletionledger keeps a tenant's record of removals for an authority:
 // JSON Lines outside the data and its backups, one segment a UTC day, which expire.
 //
-// The daemon only appends to it. No call serves it and no decision reads it.
+// The daemon only appends to it. No call serves it, and only a restore from a member's folder decides anything by it.
 package deletionledger
 
 import (
@@ -31,6 +31,8 @@ const (
 	Expired Event = "expired"
 	// Origin says that the origin has changed within a segment.
 	Origin Event = "origin"
+	// Members says which members of a cluster may write removals.
+	Members Event = "members"
 )
 
 // Removal is one thing that was removed. Exactly one field is set.
@@ -70,6 +72,8 @@ type Line struct {
 	// Previous is the segment before this one, and PreviousLines how many lines it had.
 	Previous      string `json:"previous,omitempty"`
 	PreviousLines int    `json:"previous_lines,omitempty"`
+	// Members are the ids of those that vote.
+	Members []string `json:"members,omitempty"`
 	// Dropped is the segment that expired.
 	Dropped string `json:"dropped,omitempty"`
 

@@ -8,32 +8,10 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"time"
 )
 
-const (
-	// segmentName is a layout for package time.
-	segmentName = "2006-01-02.jsonl"
-	// maxLineSize is several times the longest line that is written.
-	maxLineSize = 64 << 10
-)
-
-// segments returns the names of a folder's segments, oldest first.
-func segments(dir string) (names []string, _ error) {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if _, err := time.Parse(segmentName, entry.Name()); err == nil {
-			names = append(names, entry.Name())
-		}
-	}
-	return names, err
-}
-
-// dayOf returns the first instant of a segment's day.
-func dayOf(name string) time.Time {
-	start, _ := time.Parse(segmentName, name) // segments has parsed it before
-	return start
-}
+// maxLineSize is several times the longest line that is written.
+const maxLineSize = 64 << 10
 
 // Reading is a line as it was found.
 type Reading struct {
@@ -45,12 +23,12 @@ type Reading struct {
 	Problem string
 }
 
-// Read yields every line of a deletion ledger, oldest first, and changes nothing.
+// Read yields every line of a deletion ledger, and changes nothing. It goes by day, and within a day by writer.
 func Read(dir string) iter.Seq2[Reading, error] {
 	return func(yield func(Reading, error) bool) {
 		names, err := segments(dir)
 		if err == nil && len(names) == 0 {
-			err = fmt.Errorf("%s holds no deletion ledger: it has no file named like %s", dir, segmentName)
+			err = fmt.Errorf("%s holds no deletion ledger: it has no file named like 2031-03-09.jsonl", dir)
 		}
 		if err != nil {
 			yield(Reading{}, err)

@@ -16,6 +16,8 @@ type Summary struct {
 	Current string
 
 	histories map[string]History
+	// writers has each member that a line names or that has a segment, and "" for a single daemon.
+	writers map[string]bool
 	// first is the earliest line that states a history.
 	first Line
 }
@@ -30,10 +32,11 @@ type segmentFound struct {
 
 // Summarize reads a deletion ledger through, and changes nothing.
 func Summarize(dir string, now time.Time) (*Summary, error) {
-	s := &Summary{histories: map[string]History{}}
+	s := &Summary{histories: map[string]History{}, writers: map[string]bool{}}
 	found := map[string]*segmentFound{}
-	dropped := map[string]bool{}
-	var latest string
+	var dropped []string
+	// By writer: its last line with an origin, and the last of those whose time can be right.
+	last, lastSound := map[string]Line{}, map[string]Line{}
 	for r, err := range Read(dir) {
 		if err != nil {
 			return nil, err
@@ -43,24 +46,45 @@ func Summarize(dir string, now time.Time) (*Summary, error) {
 		}
 		s.count(found[r.Segment], r)
 		if r.Line.Event == Expired {
-			dropped[r.Line.Dropped] = true
+			dropped = append(dropped, r.Line.Dropped)
 		}
 		s.learn(r.Line)
 		if r.Line.Origin != "" {
-			latest = r.Line.Origin
+			last[memberOf(r.Segment)] = r.Line
 			// A line from a clock that was ahead stands last, and may be old.
 			if !r.Line.Time.After(now.Add(day)) {
-				s.Current = latest
+				lastSound[memberOf(r.Segment)] = r.Line
 			}
 		}
 	}
-	s.Current = cmp.Or(s.Current, latest)
+	s.Current = cmp.Or(s.latestOrigin(lastSound), s.latestOrigin(last))
 	names, err := segments(dir)
 	if err != nil {
 		return nil, err
 	}
-	s.findMissing(names, found, dropped, now)
+	for _, name := range names {
+		s.writers[memberOf(name)] = true
+	}
+	for _, member := range slices.Sorted(maps.Keys(s.writers)) {
+		s.findMissing(member, seriesOf(names, member), found, seriesOf(dropped, member), now)
+	}
 	return s, nil
+}
+
+// latestOrigin picks among the writers' last lines. A member of a lost cluster may go on writing after the restore.
+func (s *Summary) latestOrigin(lasts map[string]Line) string {
+	var latest Line
+	for _, member := range slices.Sorted(maps.Keys(lasts)) {
+		line := lasts[member]
+		if s.isRestoredFrom(line.Origin, latest.Origin) || line.Time.After(latest.Time) && !s.isRestoredFrom(latest.Origin, line.Origin) {
+			latest = line
+		}
+	}
+	return latest.Origin
+}
+
+func (s *Summary) isRestoredFrom(origin, earlier string) bool {
+	return origin != earlier && slices.ContainsFunc(s.histories[origin], func(era Era) bool { return era.Origin == earlier })
 }
 
 func (s *Summary) count(segment *segmentFound, r Reading) {
@@ -84,13 +108,19 @@ func (s *Summary) learn(line Line) {
 	if len(s.first.Eras) == 0 {
 		s.first = line
 	}
+	for _, member := range line.Members {
+		s.writers[member] = true
+	}
 	for i, era := range line.Eras {
 		s.histories[era.Origin] = line.Eras[:i+1]
 	}
 }
 
-// findMissing holds each segment's first line against the segment that it says came before.
-func (s *Summary) findMissing(names []string, found map[string]*segmentFound, dropped map[string]bool, now time.Time) {
+// findMissing holds the first line of each of a writer's segments against the segment that it says came before.
+func (s *Summary) findMissing(member string, names []string, found map[string]*segmentFound, dropped []string, now time.Time) {
+	if len(names)+len(dropped) == 0 {
+		s.gapf("member %s has no segment here; if it has a folder of its own, copy the segments of all members into one", member)
+	}
 	for i, name := range names {
 		segment := found[name]
 		if segment == nil {
@@ -108,7 +138,7 @@ func (s *Summary) findMissing(names []string, found map[string]*segmentFound, dr
 			if previous.lines < head.PreviousLines {
 				s.gapf("%s had %d lines, and has %d", head.Previous, head.PreviousLines, previous.lines)
 			}
-		case dropped[head.Previous] || slices.Contains(names, head.Previous):
+		case slices.Contains(dropped, head.Previous) || slices.Contains(names, head.Previous):
 		case head.Previous < names[0] && hasExpired(head.Previous, head.Retention, now):
 			// A crash can come between dropping a segment and saying so.
 		default:

@@ -103,7 +103,7 @@ func deletionLedger(out *terminal.Terminal, dir string, fact chain.Seq, origin s
 			q.unreadable++
 			continue
 		}
-		if q.oldest.IsZero() {
+		if q.oldest.IsZero() || r.Line.Event == deletionledger.Segment && r.Line.Time.Before(q.oldest) {
 			q.oldest = r.Line.Time
 		}
 		answers, sure := q.place(&r.Line)
@@ -203,6 +203,8 @@ func describeLine(line deletionledger.Line) string {
 		return fmt.Sprintf("tenant %s, retention %s: %s", line.Tenant, line.Retention, line.Statement) + describeHistory(line.Eras)
 	case deletionledger.Origin:
 		return line.Statement + describeHistory(line.Eras)
+	case deletionledger.Members:
+		return line.Statement + ": " + strings.Join(line.Members, ", ")
 	case deletionledger.Expired:
 		return line.Dropped + ": " + line.Statement
 	default:

@@ -122,7 +122,7 @@ func (s *Set) Adopt(ctx context.Context, by chain.Principal, req *lacunav1.Adopt
 		if adopted {
 			response.Tenants = append(response.Tenants, t.Name)
 		}
-		if t.folder.isCopy() && t.recordsDeletions {
+		if t.folder.isCopy() && t.deletions != nil {
 			response.Notices = append(response.Notices, fmt.Sprintf("tenant %s: %v", t.Name, errDeletionLedgerOfOriginal))
 		}
 		anyCopy = anyCopy || t.folder.isCopy()

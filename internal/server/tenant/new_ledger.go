@@ -11,6 +11,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/config"
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 )
 
 // storeWait is how long a start waits to learn what a tenant's stores hold.
@@ -18,9 +19,8 @@ const storeWait = 30 * time.Second
 
 // What a ledger leaves at the top of each kind of location.
 var (
-	tierFolder      = regexp.MustCompile(`^[0-9a-f]{16}(-[0-9a-f]{16})?$`)
-	publishedName   = regexp.MustCompile(`^(checkpoint|tile)$`)
-	deletionSegment = regexp.MustCompile(`^\d{4}-\d\d-\d\d\.jsonl$`)
+	tierFolder    = regexp.MustCompile(`^[0-9a-f]{16}(-[0-9a-f]{16})?$`)
+	publishedName = regexp.MustCompile(`^(checkpoint|tile)$`)
 )
 
 // CheckFirstStart covers the configured tenants that a first start does not make, since it is they that may be lost.
@@ -41,9 +41,9 @@ func (s *Set) checkNewLedger(tenant string) error {
 	c := s.Config.Tenants[tenant]
 	err := errors.Join(
 		s.checkNoSnapshots(ctx, c.Snapshots),
-		s.checkUnused(ctx, "tier", c.Tiering.Store, tierFolder),
-		s.checkUnused(ctx, "published log", c.Publish.Store, publishedName),
-		s.checkUnused(ctx, "deletion ledger", c.DeletionLedger.Path, deletionSegment))
+		s.checkUnused(ctx, "tier", c.Tiering.Store, tierFolder.MatchString),
+		s.checkUnused(ctx, "published log", c.Publish.Store, publishedName.MatchString),
+		s.checkUnused(ctx, "deletion ledger", c.DeletionLedger.Path, deletionledger.IsSegment))
 	if err != nil {
 		return fmt.Errorf("tenant %s has no ledger in %s, and a new one is refused: %w; if its folder is not mounted, mount it; "+
 			"if it is lost, `lacuna restore` brings it back; to begin a new ledger all the same, give --new", tenant, s.Dir.Path, err)
@@ -59,11 +59,11 @@ func (s *Set) checkNoSnapshots(ctx context.Context, c config.Snapshots) error {
 	return refuseUsed("snapshot store", c.Store, len(ledgers) > 0, err)
 }
 
-func (s *Set) checkUnused(ctx context.Context, what, location string, left *regexp.Regexp) error {
+func (s *Set) checkUnused(ctx context.Context, what, location string, isLeft func(name string) bool) error {
 	if location == "" {
 		return nil
 	}
-	used, err := s.access().HasName(ctx, location, left.MatchString)
+	used, err := s.access().HasName(ctx, location, isLeft)
 	return refuseUsed(what, location, used, err)
 }
 

@@ -16,7 +16,7 @@ func (t *Tenant) Status() *lacunav1.GetStatusResponse {
 		Tenant: t.Name, Size: uint64(now.Size), Facts: now.Facts, Erased: now.Erased,
 		Origin: t.Ledger.Origin(), Key: t.Ledger.Key(), LedgerId: id[:],
 		Writable: now.Unwritable == nil, Verification: t.verification.outcome(),
-		Witnesses: t.witnessStatus(), DeletionLedger: t.recordsDeletions, Copy: t.folder.isCopy(),
+		Witnesses: t.witnessStatus(), DeletionLedger: t.deletions != nil, Copy: t.folder.isCopy(),
 		ClockLeadSeconds: uint64(now.ClockLead.Seconds()), UnreadNames: uint64(now.UnreadNames),
 	}
 	status.RequireApproval = t.config.RequireApproval

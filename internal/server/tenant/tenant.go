@@ -17,6 +17,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/consumers"
+	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/holds"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -40,7 +41,6 @@ type Tenant struct {
 	// lead is nil in a single daemon.
 	lead                   *cluster.Lead
 	witnesses, noWitnesses *witness.Panel
-	recordsDeletions       bool // the eraser has a deletion ledger
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -61,6 +61,7 @@ type local struct {
 	config       config.Tenant
 	log          *slog.Logger
 	folder       folder
+	deletions    *deletionledger.Ledger // nil if it has none
 	verification *verifications
 	schedule     schedule
 	quota        quota
@@ -144,6 +145,7 @@ func (s *Set) startLocalWork(t *Tenant) error {
 		return err
 	}
 	t.startTiering()
+	s.startDeletionLedger(t)
 	s.startKeys(t)
 	return nil
 }

@@ -72,11 +72,11 @@ func (t *Tenant) Checks() []Check {
 		{accessLogFailed, t.Accesses.Failure()},
 		{verificationFailed, t.verification.failure()},
 	}
-	reported := []Trouble{tieringFailed, markerFailed, measureFailed}
+	reported := []Trouble{tieringFailed, deletionLedgerFailed, markerFailed, measureFailed}
 	if t.hasDuties() {
 		all = append(all, Check{storeBehind, t.Snapshots.CheckFollowed(t.ctx)}, t.checkConsumers())
 		reported = append(reported,
-			storeUnreached, snapshotFailed, publishingFailed, deletionLedgerFailed, approvalsFailed, positionsFailed, accessUpkeepFailed)
+			storeUnreached, snapshotFailed, publishingFailed, approvalsFailed, positionsFailed, accessUpkeepFailed)
 	}
 	if t.lead != nil {
 		all = append(all, Check{otherMembers, t.lead.OthersTroubles()})
