@@ -145,6 +145,9 @@ func (f *Files) UseTier(tier bucket.Bucket, cacheSize int64) error {
 	if err := f.openBlobs(); err != nil {
 		return err
 	}
+	if f.isMember && f.stored.Size == 0 {
+		return nil // it has no origin yet, and is opened again once it has been given its entries
+	}
 	checkpoint, err := chain.ReadCheckpoint(f.stored.Checkpoint)
 	if err != nil {
 		return err
