@@ -33,6 +33,12 @@ func (f Folder) Put(ctx context.Context, name string, content io.Reader, size in
 	if err := errors.Join(ctx.Err(), f.Disk.MkdirAll(filepath.Dir(path))); err != nil {
 		return err
 	}
+	// An earlier leader of a cluster may still have that file open, and must not write into this one's.
+	if _, err := os.Stat(path + durable.TempSuffix); err == nil {
+		if err := f.Disk.Remove(path + durable.TempSuffix); err != nil {
+			return err
+		}
+	}
 	return f.Disk.Replace(path, func(file *durable.File) error {
 		n, err := io.Copy(io.NewOffsetWriter(file, 0), content)
 		if err == nil && n != size {

@@ -104,6 +104,8 @@ type Cluster struct {
 	expelled atomic.Bool
 	// foundFailure says what a founder waits for, and stepFailure why the leader's entries are not taken.
 	foundFailure, stepFailure fault.Last
+	// stuck is set while the work of a lead that is over does not end.
+	stuck atomic.Bool
 
 	routes routes
 	survey atomic.Pointer[survey] // the last, while this member leads
@@ -192,7 +194,7 @@ func (c *Cluster) takePart(cluster uint64) error {
 		c.network.NoteFrames(id, count)
 	}
 	node, err := consensus.New(consensus.Options{
-		ID: c.self.GetId(), Raft: log, Machine: c.replicas, ElectionTimeout: c.timeout, Send: c.send, Log: c.options.Log,
+		ID: c.self.GetId(), Raft: log, Machine: machine{c.replicas, c}, ElectionTimeout: c.timeout, Send: c.send, Log: c.options.Log,
 	})
 	if err != nil {
 		return errors.Join(err, log.Close())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/internal/cluster/agreed"
 	"github.com/lacuna-ledger/lacuna/internal/cluster/consensus"
+	"github.com/lacuna-ledger/lacuna/internal/cluster/replicas"
 	clusterv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/cluster/v1"
 )
 
@@ -51,6 +52,7 @@ func (c *Cluster) lead(node *consensus.Node, reign *consensus.Reign) {
 	l := &Lead{Context: reign, cluster: c, node: node, reign: reign, over: make(chan struct{})}
 	c.routes.begin(l)
 	defer close(l.over)
+	c.workers.Go(l.watchEnd)
 	var tending sync.WaitGroup
 	tending.Go(l.tendMembers)
 	defer tending.Wait()
@@ -71,6 +73,37 @@ func (c *Cluster) lead(node *consensus.Node, reign *consensus.Reign) {
 	c.routes.serve(nil)
 	l.calls.Wait()
 }
+
+var errStuck = errors.New("what it began as the leader has not ended, as when a store does not answer; " +
+	"until then it does not lead, and erasures stay incomplete")
+
+// watchEnd keeps a member out of the lead while its last one does not end. No other could begin here, and the cluster would serve nothing.
+func (l *Lead) watchEnd() {
+	c := l.cluster
+	<-l.Done()
+	defer c.stuck.Store(false)
+	for {
+		select {
+		case <-l.over:
+			return
+		case <-time.After(c.patience()):
+		}
+		if !c.stuck.Swap(true) {
+			c.options.Log.Error("this member is held up", "error", errStuck)
+		}
+		if l.node.View().Leader == c.self.GetId() {
+			l.node.Abdicate()
+		}
+	}
+}
+
+// machine is the replicas of a member that may be stuck.
+type machine struct {
+	*replicas.Set
+	cluster *Cluster
+}
+
+func (m machine) MayLead() bool { return m.Set.MayLead() && !m.cluster.stuck.Load() }
 
 // awaitFounders spares a new cluster the moments in which one disk holds an acknowledged fact. A long history is not waited for.
 func (l *Lead) awaitFounders() {

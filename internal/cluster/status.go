@@ -51,7 +51,7 @@ func oneLine(text string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\n", "; ")
 }
 
-// Problem says why this member does not keep up with the leader.
+// Problem says why this member does not keep up with the leader, or cannot lead.
 func (c *Cluster) Problem() error {
 	m := c.joined.Load()
 	if m == nil {
@@ -61,7 +61,11 @@ func (c *Cluster) Problem() error {
 	if m.node.View().Reign == nil {
 		behind = c.stepFailure.Err()
 	}
-	return cmp.Or(m.node.Failure.Err(), c.replicas.Problem(), behind)
+	var stuck error
+	if c.stuck.Load() {
+		stuck = errStuck
+	}
+	return cmp.Or(m.node.Failure.Err(), c.replicas.Problem(), behind, stuck)
 }
 
 // Upkeep says why secrets remain here that should be gone, or why the Raft log grows.

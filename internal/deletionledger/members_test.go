@@ -38,7 +38,7 @@ func TestMembersShareAFolderAndDropWhatAnEarlierWriterLeft(t *testing.T) {
 	for r, err := range deletionledger.Read(o.Dir) {
 		check(t, err)
 		if r.Line.Event == deletionledger.Removed {
-			removed = append(removed, r.Segment+" "+r.Line.Removal.String())
+			removed = append(removed, r.Segment+" "+r.Line.String())
 		}
 	}
 	ofA, ofB := "2030-01-01."+memberA+".jsonl", "2030-01-01."+memberB+".jsonl"

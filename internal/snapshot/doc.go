@@ -1,5 +1,6 @@
 // Package snapshot makes backups that an erasure reaches: it takes snapshots (create.go),
-// scrubs their stores (scrub.go) and forgets them (forget.go). Package snapstore has their format.
+// scrubs their stores (scrub.go) and forgets them (forget.go). succession.go is for a change of leader.
+// Package snapstore has their format.
 //
 // The order of writes follows from three rules:
 //

@@ -36,6 +36,8 @@ type Options struct {
 	Log        *slog.Logger
 	// MayWrite, if set, says why no store may be changed just now.
 	MayWrite func() error
+	// CheckProbe is set in the leader of a cluster. It calls [CheckProbe] on every other member.
+	CheckProbe func(ctx context.Context, folder, token string) error
 	// Positions, if set, returns the consumers' positions for a snapshot to keep, or nil.
 	Positions func(context.Context) []byte
 	// CopyAccesses, if set, brings the access log in a data half up to date. One call ends before the next begins.
@@ -58,6 +60,7 @@ type Keeper struct {
 	options    Options
 	configured snapstore.Store
 	hurry      chan chan struct{}
+	succession *succession
 	// unfinished is a store whose keys half notes a Forget.
 	unfinished atomic.Pointer[snapstore.Store]
 	// What this run has found sound in the configured keys half. A file is read again only
@@ -82,7 +85,7 @@ func New(l *ledger.Ledger, o Options) (_ *Keeper, err error) {
 	k := &Keeper{
 		state: l.State, blobs: l.BlobExports(), records: l.Writer, signer: l.Proofs, options: o, hurry: make(chan chan struct{}),
 		locks: map[string]chan struct{}{}, followed: map[chain.Seq]chain.Seq{}, outcomes: map[string]outcome{},
-		checkedShards: map[snapstore.Shard]checkedShard{}, checkedPages: map[string]checkedPages{},
+		checkedShards: map[snapstore.Shard]checkedShard{}, checkedPages: map[string]checkedPages{}, succession: newSuccession(),
 	}
 	if o.Store != "" {
 		k.configured, err = o.Resolve()

@@ -22,7 +22,11 @@ func (k *Keeper) Scrub(ctx context.Context, erasure chain.Seq) (scrubbed, retire
 			retired = append(retired, s.Keys)
 		}
 	}
-	if err := k.scrubAll(ctx, snapstore.InForce(stores)); err != nil {
+	stores = snapstore.InForce(stores)
+	if err := k.scrubAll(ctx, stores); err != nil {
+		return nil, nil, err
+	}
+	if err := k.checkShared(ctx, stores); err != nil {
 		return nil, nil, err
 	}
 	return distinct(scrubbed), distinct(retired), nil
@@ -31,15 +35,20 @@ func (k *Keeper) Scrub(ctx context.Context, erasure chain.Seq) (scrubbed, retire
 func (k *Keeper) scrubAll(ctx context.Context, stores []snapstore.Store) error {
 	failures := make([]error, len(stores))
 	size := k.state.Size()
+	isSole := k.IsSole()
 	var scrubs sync.WaitGroup
 	for i, s := range stores {
 		scrubs.Go(func() {
-			failures[i] = k.withKeys(ctx, s, func(kw *keysWriter) error { return kw.scrub(ctx) })
-			if failures[i] == nil {
-				k.mu.Lock()
-				defer k.mu.Unlock()
-				k.followed[s.Seq] = max(k.followed[s.Seq], size)
+			failures[i] = k.withKeys(ctx, s, func(kw *keysWriter) error { return kw.scrub(ctx, isSole) })
+			if failures[i] != nil {
+				return
 			}
+			if isSole {
+				k.succession.rescrubbed.Store(s.Seq, true)
+			}
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			k.followed[s.Seq] = max(k.followed[s.Seq], size)
 		})
 	}
 	scrubs.Wait()
@@ -48,12 +57,12 @@ func (k *Keeper) scrubAll(ctx context.Context, stores []snapstore.Store) error {
 
 // scrub brings the store up to the chain: it lists the newer
 // records, destroys the secrets that they shred, copies those of their reasons
-// and names, and signs. A crash at any point leaves Scrubbed where it was.
-func (kw *keysWriter) scrub(ctx context.Context) error {
+// and names, and signs. A crash at any point leaves Scrubbed where it was, and so does a writer that is not the sole one.
+func (kw *keysWriter) scrub(ctx context.Context, isSole bool) error {
 	size := kw.state.Size()
 	due := false
 	var change change
-	for e, err := range kw.state.RecordsOf(ctx, listedKinds, kw.own.Scrubbed, size) {
+	for e, err := range kw.state.RecordsOf(ctx, listedKinds, kw.scrubFrom(isSole), size) {
 		if err != nil {
 			return err
 		} else if kw.scrubbedElsewhere(e) {
@@ -75,7 +84,9 @@ func (kw *keysWriter) scrub(ctx context.Context) error {
 	if err := kw.writeSecrets(ctx, &change); err != nil {
 		return err
 	}
-	kw.own.Scrubbed = size
+	if isSole {
+		kw.own.Scrubbed = size
+	}
 	kw.signed = false
 	return kw.writeList(ctx)
 }

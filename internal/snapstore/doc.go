@@ -11,6 +11,7 @@
 //	keys/manifests/ERA         signed: how far the rest of this half has come
 //	keys/records/ERA/PAGE      the erasures, holds, rules and other listed records that the manifest has no room for
 //	keys/secrets/SHARD         the secrets of 4,096 blob numbers; SHARD.age on S3
+//	keys/probe                 in a cluster's folder: a random token, which every member must see
 //
 // ERA is a hash of a signing key: a restored ledger writes beside the one it came
 // from, and never over it. Only the secrets are shared by all eras, since blob

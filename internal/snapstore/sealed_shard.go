@@ -56,6 +56,10 @@ func finishInterrupted(folder bucket.Folder, path string) error {
 		if err := zeroFile(folder.Disk, path+partSuffix); err != nil {
 			return err
 		}
+		// An earlier leader of a cluster may still have it open.
+		if err := folder.Disk.Remove(path + partSuffix); err != nil {
+			return err
+		}
 	}
 	if nextErr != nil {
 		return nil

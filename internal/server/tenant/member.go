@@ -251,7 +251,7 @@ type membersAndStores struct{ *Tenant }
 // Scrub comes last to the stores, since an earlier leader may have been writing to them until it answered.
 func (t membersAndStores) Scrub(ctx context.Context, erasure chain.Seq) (scrubbed, retired []string, _ error) {
 	members, _ := t.lead.Members()
-	if err := t.lead.AwaitShredded(ctx, t.Name); err != nil {
+	if err := t.awaitMembers(ctx); err != nil {
 		return nil, nil, fmt.Errorf("wait for the members to shred: %w", err)
 	}
 	scrubbed, retired, err := t.Snapshots.Scrub(ctx, erasure)

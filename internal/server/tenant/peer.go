@@ -16,6 +16,7 @@ type peerService struct {
 
 // RegisterPeerServices adds what the other members call.
 func (h *Host) RegisterPeerServices(server grpc.ServiceRegistrar) {
+	clusterv1.RegisterStoreServiceServer(server, storeService{})
 	clusterv1.RegisterTenantServiceServer(server, peerService{host: h})
 }
 

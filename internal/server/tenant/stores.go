@@ -86,12 +86,18 @@ func (s *Set) startSnapshots(t *Tenant) (err error) {
 	o.MayWrite = func() error { return cmp.Or(t.folder.maySnapshot(), t.confirmLead()) }
 	o.Positions = t.Consumers.Positions
 	o.CopyAccesses = t.accessCopier()
+	if t.lead != nil {
+		o.CheckProbe = t.probeMembers
+	}
 	t.Snapshots, err = snapshot.New(t.Ledger, o)
 	if err != nil {
 		return err
 	}
 	t.allowOwnStore()
 	t.run(t.Snapshots.RunFollower)
+	if t.lead != nil {
+		t.repeat(storeUnsettled, t.settleStores)
+	}
 	t.repeat(storeUnreached, func(ctx context.Context) (time.Duration, error) {
 		return storeCheckPause, t.Snapshots.CheckConfigured(ctx)
 	})

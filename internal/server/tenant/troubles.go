@@ -76,7 +76,7 @@ func (t *Tenant) Checks() []Check {
 	if t.hasDuties() {
 		all = append(all, Check{storeBehind, t.Snapshots.CheckFollowed(t.ctx)}, t.checkConsumers())
 		reported = append(reported,
-			storeUnreached, snapshotFailed, publishingFailed, approvalsFailed, positionsFailed, accessUpkeepFailed)
+			storeUnreached, storeUnsettled, snapshotFailed, publishingFailed, approvalsFailed, positionsFailed, accessUpkeepFailed)
 	}
 	if t.lead != nil {
 		all = append(all, Check{otherMembers, t.lead.OthersTroubles()})
