@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"archive/zip"
 	"errors"
 	"os"
 	"os/exec"
@@ -18,13 +17,8 @@ import (
 func TestAProgramBuiltAgainstTheFirstClientKeepsWorking(t *testing.T) {
 	t.Parallel()
 	const fixtures = "testdata/format1/client"
-	archive, err := zip.OpenReader(fixtures + "/source.zip")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer archive.Close()
 	module, bin := t.TempDir(), t.TempDir()
-	if err := errors.Join(os.CopyFS(module, archive), os.CopyFS(module+"/program", os.DirFS(fixtures))); err != nil {
+	if err := errors.Join(unzip(fixtures+"/source.zip", module), os.CopyFS(module+"/program", os.DirFS(fixtures))); err != nil {
 		t.Fatal(err)
 	}
 	outputOf(t, exec.CommandContext(t.Context(), "go", "build", "-C", module, "-o", filepath.Join(bin, "old"), "./program"))

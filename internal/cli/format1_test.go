@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"archive/zip"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -20,12 +18,7 @@ func TestWhatFormat1StoredStillOpens(t *testing.T) {
 		Dir:  "testdata/format1",
 		Cmds: scriptCommands,
 		Setup: func(env *testscript.Env) error {
-			archive, err := zip.OpenReader("testdata/format1/format1.zip")
-			if err != nil {
-				return err
-			}
-			defer archive.Close()
-			if err := os.CopyFS(env.WorkDir, archive); err != nil {
+			if err := unzip("testdata/format1/format1.zip", env.WorkDir); err != nil {
 				return err
 			}
 			if _, err := ledgertest.UnpackKilled(durable.Disk{}, filepath.Join(env.WorkDir, "killed")); err != nil {
