@@ -31,7 +31,7 @@ func TestGenerateFormat2(t *testing.T) {
 	}
 	defer os.RemoveAll(dir)
 
-	t.Run("an earlier day", func(t *testing.T) { generateDigestedDay(t, filepath.Join(dir, "ledger")) })
+	t.Run("an earlier day", func(t *testing.T) { generateDigestedDay(t, filepath.Join(dir, "first")) })
 	t.Run("the ledger", func(t *testing.T) {
 		testscript.Run(t, testscript.Params{Dir: "testdata/format2/generate", Cmds: scriptCommands, Setup: func(env *testscript.Env) error {
 			env.Setenv("OUT", dir)
