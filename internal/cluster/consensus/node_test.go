@@ -68,6 +68,7 @@ func TestANodeStopsWhileItsLogCannotBeWritten(t *testing.T) {
 			if node.View().Reign.Propose(&clusterv1.Command{Kind: new(clusterv1.Command_Positions)}, nil) == nil {
 				t.Error("a command was committed without a disk")
 			}
+			must(t, node.Step(&raftpb.Message{Type: raftpb.MsgHeartbeat.Enum(), From: new(uint64(2)), Term: new(uint64(9))}))
 			stop()
 		})
 	}
