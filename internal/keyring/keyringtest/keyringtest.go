@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/keyring"
 	"github.com/lacuna-ledger/lacuna/internal/pagekeys"
 	"github.com/lacuna-ledger/lacuna/internal/rootkey"
@@ -109,23 +111,43 @@ func (h *Haul) Secret(id chain.BlobID) (_ keyring.Secret, found bool) {
 // Unwrapped returns the files of secrets in a keys folder, by path, as they would be if they were plain. So a test that
 // searches files for a secret finds a wrapped one too. It returns none unless the folder's own root opens its table.
 func Unwrapped(keysDir string) map[string][]byte {
-	table, err := (&pagekeys.Copies{Dir: keysDir}).Load(unlockWith(rootkey.Folder{Path: keysDir}))
+	table, err := ownTable(keysDir)
 	if err != nil {
 		return nil
 	}
 	files := map[string][]byte{}
 	paths, _ := filepath.Glob(filepath.Join(keysDir, "keyring*")) // the pattern is sound
 	for _, path := range paths {
-		index, _ := strconv.ParseUint(filepath.Ext(path)[1:], 10, 64)
 		content, _ := os.ReadFile(path)
-		for i := range len(content) / len(keyring.Secret{}) {
-			number := chain.BlobNumber(index*slots.PerFile) + chain.BlobNumber(i)
-			key := table.Page(pagekeys.Of(number)).Key
-			key.Mask(number, (*[32]byte)(content[i*len(keyring.Secret{}):]))
-		}
-		files[path] = content
+		files[path] = unwrap(table, path, 0, content)
 	}
 	return files
+}
+
+// UnwrapWrite is Unwrapped for one write to such a file.
+func UnwrapWrite(write durable.Op) ([]byte, error) {
+	table, err := ownTable(filepath.Dir(write.Path))
+	if err != nil {
+		return nil, err
+	}
+	return unwrap(table, write.Path, write.Offset, slices.Clone(write.Data)), nil
+}
+
+func ownTable(keysDir string) (*pagekeys.Table, error) {
+	return (&pagekeys.Copies{Dir: keysDir}).Load(unlockWith(rootkey.Folder{Path: keysDir}))
+}
+
+// unwrap overwrites and returns content, which is at an offset of a file.
+func unwrap(table *pagekeys.Table, path string, offset int64, content []byte) []byte {
+	const slotSize = len(keyring.Secret{})
+	index, _ := strconv.ParseUint(filepath.Ext(path)[1:], 10, 64)
+	first := chain.BlobNumber(index*slots.PerFile) + chain.BlobNumber(int(offset)/slotSize)
+	for i := range len(content) / slotSize {
+		number := first + chain.BlobNumber(i)
+		key := table.Page(pagekeys.Of(number)).Key
+		key.Mask(number, (*[slotSize]byte)(content[i*slotSize:]))
+	}
+	return content
 }
 
 // Copy copies a folder, as a backup or a volume snapshot would.
