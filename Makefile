@@ -10,13 +10,17 @@ SHIPPED = $(wildcard *.md LICENSE*) docs deploy verifier $(shell find proto -nam
 	chain/testdata/*.json client/example_test.go \
 	$(addprefix internal/bench/,README.md rows.go postgres/schema.sql postgres/server.go wide/coverage.go wide/scripts.go)
 
-.PHONY: build run test generate dist
+.PHONY: build run cluster test generate dist
 
 build:
 	go build -ldflags '$(STAMP)' -o bin/lacuna ./cmd/lacuna
 
 run: build
 	bin/lacuna serve
+
+# Three members on loopback, until Ctrl-C.
+cluster: build
+	deploy/local-cluster.sh bin/lacuna lacuna-cluster
 
 test:
 	go test ./...
