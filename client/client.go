@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -71,7 +72,8 @@ type Options struct {
 	Tenant string
 	// Purpose, if set, is stated with every call, and goes into the access log. It must be on the tenant's list.
 	Purpose string
-	// TLS is by default off on loopback, and elsewhere on with the system's roots.
+	// TLS is by default off if every address is on loopback, and else on with the system's roots.
+	// Each member's certificate must name the host of its address, or else ServerName if that is set.
 	TLS *tls.Config
 	// Plaintext turns that default off beyond loopback too, so the token crosses the network in the clear.
 	Plaintext bool
@@ -107,27 +109,27 @@ type Client struct {
 }
 
 // Dial returns a client of the daemon at "host:port". It connects on first use.
+//
+// The members of a cluster are given with commas between them. Each call then goes to the leader, or
+// else to a member that can pass it on, and never to one that is known to be down, silent or cut off.
 func Dial(addr string, o Options) (*Client, error) {
-	if _, _, err := net.SplitHostPort(addr); err != nil {
-		return nil, fmt.Errorf("the daemon's address is HOST:PORT: %w", err)
+	addrs, err := splitAddresses(addr)
+	if err != nil {
+		return nil, err
 	}
 	options := []grpc.DialOption{
-		grpc.WithTransportCredentials(o.transport(addr)),
 		grpc.WithPerRPCCredentials(callersTrace{}),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(lacunav1.Codec{})),
 		experimental.WithBufferPool(lacunav1.Buffers{}),
 		grpc.WithStaticStreamWindowSize(streamWindow), grpc.WithStaticConnWindowSize(connWindow),
 		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second}),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
-			MinConnectTimeout: 10 * time.Second,
-		}),
+		reconnecting(),
 	}
 	if o.TokenSource != nil {
 		options = append(options, grpc.WithPerRPCCredentials(bearer(o.TokenSource)))
 	} else if o.Token != "" {
-		options = append(options, grpc.WithPerRPCCredentials(bearer(func(context.Context) (string, error) { return o.Token, nil })))
+		options = append(options, grpc.WithPerRPCCredentials(fixedBearer(o.Token)))
 	}
 	if o.Purpose != "" {
 		if err := lacunav1.CheckPurpose(o.Purpose); err != nil {
@@ -135,7 +137,7 @@ func Dial(addr string, o Options) (*Client, error) {
 		}
 		options = append(options, statePurpose(o.Purpose)...)
 	}
-	conn, err := grpc.NewClient("passthrough:///"+addr, options...)
+	conn, err := o.connect(addrs, options)
 	if err != nil {
 		return nil, err
 	}
@@ -146,8 +148,36 @@ func Dial(addr string, o Options) (*Client, error) {
 	}, nil
 }
 
-func (o Options) transport(addr string) credentials.TransportCredentials {
-	if o.TLS == nil && (o.Plaintext || IsLoopback(addr)) {
+func splitAddresses(list string) (addrs []string, _ error) {
+	for addr := range strings.SplitSeq(list, ",") {
+		addr = strings.TrimSpace(addr)
+		if _, _, err := net.SplitHostPort(addr); err != nil {
+			return nil, fmt.Errorf("the daemon's address is HOST:PORT, or several with commas between them: %w", err)
+		}
+		if !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs, nil
+}
+
+func (o Options) connect(addrs []string, options []grpc.DialOption) (*grpc.ClientConn, error) {
+	if len(addrs) > 1 {
+		return o.connectToCluster(addrs, options)
+	}
+	return grpc.NewClient("passthrough:///"+addrs[0], append(options, grpc.WithTransportCredentials(o.transport(addrs)))...)
+}
+
+func reconnecting() grpc.DialOption {
+	return grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
+		MinConnectTimeout: 10 * time.Second,
+	})
+}
+
+func (o Options) transport(addrs []string) credentials.TransportCredentials {
+	anyRemote := slices.ContainsFunc(addrs, func(addr string) bool { return !IsLoopback(addr) })
+	if o.TLS == nil && (o.Plaintext || !anyRemote) {
 		return insecure.NewCredentials()
 	}
 	return credentials.NewTLS(o.TLS)
@@ -162,6 +192,10 @@ func IsLoopback(addr string) bool {
 
 type bearer func(context.Context) (string, error)
 
+func fixedBearer(token string) bearer {
+	return func(context.Context) (string, error) { return token, nil }
+}
+
 func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
 	token, err := b(ctx)
 	// A token that was read from a file ends in a line break.
@@ -172,6 +206,7 @@ func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string
 func (bearer) RequireTransportSecurity() bool { return false }
 
 // Conn returns the authenticated connection, for the stubs of the other services.
+// A call on it is never repeated. One that fails as UNAVAILABLE may have been carried out.
 func (c *Client) Conn() *grpc.ClientConn { return c.conn }
 
 // Tenant returns the `tenant` to put in requests made through [Client.Conn].

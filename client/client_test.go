@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"crypto/tls"
+	"strings"
 	"testing"
 )
 
@@ -10,8 +11,9 @@ func TestATokenLeavesTheMachineInTheClearOnlyWhenAskedTo(t *testing.T) {
 	for addr, loopback := range map[string]bool{
 		"127.0.0.1:1": true, "[::1]:1": true, "LocalHost:1": true,
 		"192.0.2.1:1": false, "localhost.example:1": false, "127.0.0.1.example:1": false, ":1": false,
+		"127.0.0.1:1,[::1]:1": true, "127.0.0.1:1,192.0.2.1:1": false, "192.0.2.1:1,127.0.0.1:1": false,
 	} {
-		secure := func(o Options) bool { return o.transport(addr).Info().SecurityProtocol == "tls" }
+		secure := func(o Options) bool { return o.transport(strings.Split(addr, ",")).Info().SecurityProtocol == "tls" }
 		if secure(Options{}) == loopback || secure(Options{Plaintext: true}) || !secure(Options{TLS: new(tls.Config)}) {
 			t.Errorf("%s gets the wrong transport", addr)
 		}

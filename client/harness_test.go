@@ -111,6 +111,8 @@ type cable struct {
 	cuts               atomic.Int64
 	// down refuses new connections.
 	down atomic.Bool
+	// silent drops all that is sent, and closes nothing.
+	silent atomic.Bool
 
 	mu    sync.Mutex
 	conns []net.Conn
@@ -164,6 +166,9 @@ func (c *cable) carry(to, from net.Conn, left *atomic.Int64) {
 		n, err := from.Read(buffer)
 		if left.Load() > 0 && left.Add(int64(-n)) <= 0 {
 			c.cut()
+		}
+		if c.silent.Load() {
+			n = 0
 		}
 		if _, failed := to.Write(buffer[:n]); failed != nil || err != nil {
 			return

@@ -3,6 +3,8 @@ package cli
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +16,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cluster/peers"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // runLine runs a command whose arguments have no spaces, with a small payload as its input.
@@ -95,4 +98,45 @@ func TestTheClusterCommands(t *testing.T) {
 func TestASingleDaemonRefusesTheClusterCommands(t *testing.T) {
 	t.Parallel()
 	expectLine(t, "cluster status --data "+servertest.Start(t).Dir.Path, cmdline.ExitFailure, `cluster`)
+}
+
+func TestAnImportGoesOnThroughTheLossOfTheLeader(t *testing.T) {
+	t.Parallel()
+	c := servertest.StartCluster(t)
+	leader := c.Leader()
+	all := " --addr " + c.Members["a"].Addr + "," + c.Members["b"].Addr + "," + c.Members["c"].Addr
+	expectLine(t, "status --data "+leader.Dir.Path+all, cmdline.ExitFailure, `several addresses need --token-file`)
+	expectLine(t, "status --token-file "+c.Members["c"].Dir.AdminTokenPath()+all, 0, `^member +c$`)
+	token := filepath.Join(t.TempDir(), "token")
+	if err := os.WriteFile(token, []byte(leader.Token(lacunav1.Role_ROLE_WRITER, lacunav1.Role_ROLE_READER)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	all += " --token-file " + token
+
+	const rows = 6000
+	input, feed := io.Pipe()
+	defer input.Close()
+	go func() {
+		defer feed.Close()
+		for row := range rows {
+			if row == rows/2 {
+				c.CutOff(leader.Name())
+			}
+			fmt.Fprintf(feed, `{"row": %d, "filler": %q}`+"\n", row, strings.Repeat("x", 100))
+		}
+	}()
+	var printed bytes.Buffer
+	if run(t.Context(), strings.Fields("import - --source rows --stream s --type t"+all), input, &printed, &printed) != 0 {
+		t.Fatal(&printed)
+	}
+	lines := strings.Split(strings.TrimSpace(expectLine(t, "log --stream s --payloads --json"+all, 0)), "\n")
+	for row, line := range lines {
+		if got := gjson.Get(gjson.Get(line, "payload").Str, "row").Int(); got != int64(row) {
+			t.Fatalf("fact %d has row %d", row, got)
+		}
+	}
+	if len(lines) != rows {
+		t.Errorf("%d rows landed, want %d", len(lines), rows)
+	}
+	expectLine(t, "console"+all, 0, `^http://`+c.Leader().HTTPAddr)
 }

@@ -218,6 +218,17 @@ func (c *Cluster) Leader() string {
 	return c.network.Name(leader)
 }
 
+// TermAsLeader returns the term in which this member leads, as far as it knows, or 0.
+func (c *Cluster) TermAsLeader() uint64 {
+	r := &c.routes
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.leader != c.self.GetId() {
+		return 0
+	}
+	return r.term
+}
+
 // CatchUp returns once this member's ledgers have all that was committed when it was called.
 func (c *Cluster) CatchUp(ctx context.Context) error {
 	call := Caller{Began: time.Now()}

@@ -63,7 +63,7 @@ func (c *Connection) Close() {
 func (c *Connection) RegisterFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Data, "data", DefaultData, "the daemon's data folder `DIR`")
 	flags.StringVar(&c.Tenant, "tenant", datadir.DefaultTenant, "the tenant's `NAME`")
-	flags.StringVar(&c.Addr, "addr", "", "the daemon's `HOST:PORT`, if not that in the data folder")
+	flags.StringVar(&c.Addr, "addr", "", "the daemon's `HOST:PORT`, if not that in the data folder; or several members', with commas")
 	flags.StringVar(&c.tokenFile, "token-file", "", "`FILE` with the token, if not the data folder's admin token")
 	flags.StringVar(&c.purpose, "purpose", "", "state `PURPOSE`, one of the tenant's, in the access log")
 	flags.StringVar(&c.ca, "ca", "", "PEM `FILE` of the authority behind the daemon's certificate")
@@ -131,6 +131,9 @@ func (c *Connection) Locate() (*datadir.Daemon, error) {
 	return &daemon, err
 }
 
+// HasSeveralAddresses reports whether --addr lists members of a cluster.
+func (c *Connection) HasSeveralAddresses() bool { return strings.Contains(c.Addr, ",") }
+
 func sameAddress(given, own string) bool {
 	host, port, _ := net.SplitHostPort(given)
 	_, ownPort, _ := net.SplitHostPort(own)
@@ -142,6 +145,9 @@ func (c *Connection) token(local bool) (string, error) {
 	switch {
 	case c.tokenFile == "" && c.cert != "":
 		return "", nil
+	case c.tokenFile == "" && c.HasSeveralAddresses():
+		return "", errors.New("a folder's admin token works only through its own member, so several addresses need " +
+			"--token-file, or --cert and --key-file; `lacuna token create` makes a token that every member takes")
 	case c.tokenFile == "" && !local:
 		return "", fmt.Errorf("%s is not the daemon of %s, so that folder's admin token is not sent there; "+
 			"give --token-file, or --cert and --key-file", c.Addr, c.Data)

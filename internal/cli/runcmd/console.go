@@ -1,11 +1,15 @@
 package runcmd
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/url"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
 
 	"github.com/lacuna-ledger/lacuna/client"
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
@@ -31,11 +35,16 @@ func ConsoleCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 			return cmdline.Usagef("--url is the address that a browser uses, such as https://ledger.example.com")
 		}
 		req := &lacunav1.CreateSignInLinkRequest{Tenant: conn.Tenant}
-		made, err := lacunav1.NewConsoleServiceClient(conn).CreateSignInLink(ctx, req)
+		var called peer.Peer
+		made, err := lacunav1.NewConsoleServiceClient(conn).CreateSignInLink(ctx, req, grpc.Peer(&called))
 		if err != nil {
 			return err
 		}
-		made.Url, err = reachable(made.GetUrl(), base, conn.Addr)
+		addr := conn.Addr
+		if conn.HasSeveralAddresses() {
+			addr = addressOf(&called)
+		}
+		made.Url, err = reachable(made.GetUrl(), base, addr)
 		if err != nil {
 			return err
 		}
@@ -46,6 +55,13 @@ func ConsoleCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 		out.Noticef("It works once, within 5 minutes, and gives whoever opens it the roles of your token.")
 		return nil
 	})
+}
+
+// addressOf returns the member that was called, under the name in its certificate if it was dialled by one.
+func addressOf(called *peer.Peer) string {
+	host, port, _ := net.SplitHostPort(called.Addr.String())
+	secured, _ := called.AuthInfo.(credentials.TLSInfo)
+	return net.JoinHostPort(cmp.Or(secured.State.ServerName, host), port)
 }
 
 // reachable moves a link from the daemon's own idea of its address to one that works from here.

@@ -54,12 +54,22 @@ func (c *Call) identify() (err error) {
 	return err
 }
 
-func (g *Gate) identifyBearer(ctx context.Context, values []string) (*auth.Identity, error) {
-	scheme, token, _ := strings.Cut(values[0], " ")
-	if len(values) > 1 || !strings.EqualFold(scheme, "Bearer") {
-		return nil, errNotBearer
+func bearerToken(values []string) (string, error) {
+	if len(values) != 1 {
+		return "", errNotBearer
 	}
-	token = strings.TrimSpace(token)
+	scheme, token, _ := strings.Cut(values[0], " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return "", errNotBearer
+	}
+	return strings.TrimSpace(token), nil
+}
+
+func (g *Gate) identifyBearer(ctx context.Context, values []string) (*auth.Identity, error) {
+	token, err := bearerToken(values)
+	if err != nil {
+		return nil, err
+	}
 	if auth.IsToken(token) {
 		return g.identifyToken(ctx, token)
 	}
@@ -78,6 +88,9 @@ func (g *Gate) identifyToken(ctx context.Context, token string) (*auth.Identity,
 	}
 	if err != nil && g.Tenants.AnyClosed() {
 		return nil, errMayBeClosed
+	}
+	if err != nil && g.Cluster != nil {
+		return nil, fmt.Errorf("%w; a first admin token works only through its own member, and this is %s", err, g.Here.Name)
 	}
 	return id, err
 }

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/lacuna-ledger/lacuna/internal/server/admission"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -22,11 +23,12 @@ type healthService struct {
 	services func() map[string]grpc.ServiceInfo
 }
 
-func (h healthService) Check(_ context.Context, req *healthv1.HealthCheckRequest) (*healthv1.HealthCheckResponse, error) {
+func (h healthService) Check(ctx context.Context, req *healthv1.HealthCheckRequest) (*healthv1.HealthCheckResponse, error) {
 	status := h.statusOf(req.GetService())
 	if status == healthv1.HealthCheckResponse_SERVICE_UNKNOWN {
 		return nil, refusal.New(codes.NotFound, lacunav1.ReasonNotFound, "no such service")
 	}
+	admission.CallOf(ctx).TellStanding()
 	return &healthv1.HealthCheckResponse{Status: status}, nil
 }
 
