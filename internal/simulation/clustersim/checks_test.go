@@ -188,7 +188,7 @@ func (w *world) checkLedger(m *machine, tenant string, isAtRest bool) {
 	for _, f := range facts {
 		seq := int(f.receipt.GetSeq())
 		if seq < len(hashes) && !bytes.Equal(hashes[seq][:], f.receipt.GetHash()) || seq >= len(hashes) && isAtRest {
-			w.report(lost, "%s lacks fact %s", m.name, f.receipt.GetId())
+			w.report(lost, "%s lacks fact %s", m.name, f.id)
 		}
 	}
 	if len(hashes) == 0 {

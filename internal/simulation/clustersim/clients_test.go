@@ -41,6 +41,7 @@ type person struct {
 // A fact is one that was acknowledged.
 type fact struct {
 	*person
+	id      string
 	receipt *lacunav1.Receipt
 	digest  [sha256.Size]byte
 	isLarge bool
@@ -156,7 +157,7 @@ func (c client) write(p *person) {
 			c.report(lost, "fact %s is refused: %v", id, err)
 		}
 		if err == nil {
-			c.answers.facts.add(fact{person: p, receipt: response.GetReceipts()[0], digest: sha256.Sum256(content), isLarge: isLarge})
+			c.answers.facts.add(fact{person: p, id: id, receipt: response.GetReceipts()[0], digest: sha256.Sum256(content), isLarge: isLarge})
 			c.counts.add(factsLanded)
 		}
 		return err
@@ -195,7 +196,7 @@ func (c client) look() {
 		}
 		response, err := lacunav1.NewAuditServiceClient(conn).GetCheckpoint(ctx, &lacunav1.GetCheckpointRequest{Tenant: f.tenant})
 		if err == nil && c.noteCheckpoint(f.tenant, m, response.GetCheckpoint()).Size <= chain.Seq(f.receipt.GetSeq()) {
-			c.report(lost, "a checkpoint through %s leaves out fact %s", m.name, f.receipt.GetId())
+			c.report(lost, "a checkpoint through %s leaves out fact %s", m.name, f.id)
 		}
 		return err
 	})
@@ -214,7 +215,7 @@ func (w *world) read(ctx context.Context, conn *grpc.ClientConn, f fact) error {
 			return err
 		}
 	}
-	id := f.receipt.GetId()
+	id := f.id
 	switch code := status.Code(err); {
 	case code == codes.NotFound || code == codes.OutOfRange || code == codes.DataLoss:
 		w.report(lost, "fact %s is not read: %v", id, err)

@@ -5,10 +5,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -38,6 +41,7 @@ var faults = []fault{
 	{"the leader is paused", 3, (*world).pauseLeader},
 	{"the lead is handed over", 1, (*world).handOver},
 	{"a restart", 2, (*world).restart},
+	{"a disk fails for a while", 2, (*world).failDisk},
 	{"a kill", 1, (*world).killOne},
 	{"a power cut on one", 3, func(w *world, r *rand.Rand) bool { return w.cutPower(r, w.victim(r)) }},
 	{"a power cut on several", 1, func(w *world, r *rand.Rand) bool { return w.cutPower(r, w.several(r)...) }},
@@ -215,6 +219,29 @@ func (w *world) killOne(r *rand.Rand) bool {
 	defer m.busy.Unlock()
 	m.kill(r, false)
 	w.last(r)
+	m.start()
+	return true
+}
+
+// failDisk fails some of a member's changes, as lost or as landed. A daemon that ends over that is started again.
+func (w *world) failDisk(r *rand.Rand) bool {
+	m := w.victim(r)
+	m.busy.Lock()
+	defer m.busy.Unlock()
+	luck := w.stream(r.Uint64())
+	share := r.Float64() / 2
+	m.disk.Decide(func(durable.Op) faultdisk.Fault {
+		if luck.Float64() >= share {
+			return faultdisk.Fault{}
+		}
+		w.counts.add("changes to a disk that failed")
+		return faultdisk.Fault{Err: syscall.EIO, Landed: luck.IntN(2) == 0}
+	})
+	w.last(r)
+	m.disk.Decide(nil)
+	if m.daemon != nil && len(m.daemon.Failed()) > 0 {
+		m.stop()
+	}
 	m.start()
 	return true
 }

@@ -7,9 +7,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -99,9 +101,10 @@ func (m *machine) start() {
 	m.conn.Store(conn)
 }
 
-// noteRefusal excuses a member that was removed, and a start during which the power failed.
+// noteRefusal excuses a member that was removed, and one whose disk or power failed.
 func (m *machine) noteRefusal(err error) {
-	if !strings.Contains(err.Error(), peers.ErrRemoved.Error()) && !errors.Is(err, faultdisk.ErrOff) {
+	isCause := func(cause error) bool { return strings.Contains(err.Error(), cause.Error()) }
+	if !slices.ContainsFunc([]error{peers.ErrRemoved, faultdisk.ErrOff, syscall.EIO}, isCause) {
 		m.world.report(stuck, "%s cannot go on: %v", m.name, err)
 	}
 }
@@ -121,7 +124,7 @@ func (m *machine) stop() {
 	// Its port may go to another program, which no client must call.
 	_ = m.conn.Swap(nil).Close()
 	if err := m.daemon.Close(); err != nil && !m.disk.Stopped() {
-		m.world.report(stuck, "%s does not stop cleanly: %v", m.name, err)
+		m.noteRefusal(err)
 	}
 	m.daemon = nil
 }

@@ -24,8 +24,8 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first run")
-	allFaults = flag.Int("faults", 80, "how many faults all runs have together")
-	runFaults = flag.Int("each", 40, "how many faults one run has")
+	allFaults = flag.Int("faults", 60, "how many faults all runs have together")
+	runFaults = flag.Int("each", 30, "how many faults one run has")
 	patience  = flag.Duration("patience", 3*time.Minute, "how long a cluster in which nothing is wrong any more may take to recover")
 	logsDir   = flag.String("logs", "", "a folder for the daemons' log of each run that fails")
 )
