@@ -140,6 +140,7 @@ func (o *operator) rotate(rotation *entryv1.Rotation) {
 func (o *operator) digestAccesses() *entryv1.AccessDigest {
 	digest := &entryv1.AccessDigest{
 		Day: timestamppb.New(epoch), Origin: "example.org/ledger", Segments: 24, Digest: make([]byte, 32), ExpiresAt: timestamppb.New(epoch),
+		Member: 1<<62 + 7,
 	}
 	o.record(&entryv1.Record{Kind: &entryv1.Record_AccessDigest{AccessDigest: digest}})
 	return digest

@@ -57,7 +57,7 @@ const FIELDS = {
     valid_from:Time valid_to:Time recorded_from:Time recorded_to:Time`,
   Confirmation: 'consumer:uint erasures:[]uint through:uint',
   Dismissal: 'consumer:uint',
-  AccessDigest: 'day:Time! origin:text! segments:uint! digest:bytes! expires_at:Time!',
+  AccessDigest: 'day:Time! origin:text! segments:uint! digest:bytes! expires_at:Time! member:uint',
   Approval: 'request:uint by:Principal!',
   Owed: 'seq:uint cascade_from:uint parts:[]uint blob:BlobRef cause:uint!',
 };

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -51,33 +52,23 @@ func (q *Question) span() span {
 }
 
 // Answer sends the lines that a question picks, oldest first, and returns the periods that it cannot speak for.
-// It holds one segment in memory at a time, beside those that are not written yet.
+// It holds one segment in memory at a time, beside those that are not written yet. In a cluster it is for the leader.
 func (l *Log) Answer(ctx context.Context, q Question, known *Digests, send func(*lacunav1.Access) error) ([]*lacunav1.AccessGap, error) {
-	a := &answer{Question: q, o: &l.o, asked: q.span(), send: send, coverage: newCoverage()}
-	// Memory comes first: what leaves it meanwhile is then in the listing too, and not in neither.
-	unwritten := l.unwritten()
-	segments, err := listSegments(ctx, l.files)
+	all, err := l.gather(ctx, false)
 	if err != nil {
 		return nil, err
 	}
-	sums := tallies{}
-	for _, name := range segments {
-		d := dayOf(name)
-		// A segment covers nothing beyond its hour.
-		if d.end().UnixNano() <= a.asked.from {
-			continue
-		}
-		f, err := readSegment(ctx, l.files, name)
-		if err == nil {
-			sums.of(d).hashes = append(sums.of(d).hashes, f.hash()...)
-			if !isAmong(f.Segment, unwritten) {
-				err = a.add(f.Segment)
+	a := &answer{Question: q, o: &l.o, asked: q.span(), send: send, coverage: newCoverage(&l.o, all), sums: tallies{}}
+	unwritten := slices.Concat(slices.Collect(maps.Values(all.unwritten))...)
+	slices.SortFunc(unwritten, func(a, b *accesslogv1.Segment) int { return cmp.Compare(a.GetOpenedAt(), b.GetOpenedAt()) })
+	for _, name := range all.names {
+		for len(unwritten) > 0 && nameOf(unwritten[0]) < name {
+			if err := a.add(unwritten[0]); err != nil {
+				return nil, err
 			}
+			unwritten = unwritten[1:]
 		}
-		if isDamaged(err) {
-			sums.of(d).damaged = true
-			a.coverage.damaged = append(a.coverage.damaged, hourOf(name))
-		} else if err := cmp.Or(ctx.Err(), err); err != nil && !isGone(err) {
+		if err := a.addFile(ctx, all, name); err != nil {
 			return nil, err
 		}
 	}
@@ -86,13 +77,49 @@ func (l *Log) Answer(ctx context.Context, q Question, known *Digests, send func(
 			return nil, err
 		}
 	}
-	for d, digest := range known.byDay {
-		if sum := sums.of(d); !sum.damaged && sum.contradicts(digest, l.o.Clock()) {
-			whole := span{d.Start.UnixNano(), d.end().UnixNano()}
-			a.coverage.stated = append(a.coverage.stated, gap{whole, lacunav1.GapDamaged})
+	if err := a.sendLines(); err != nil {
+		return nil, err
+	}
+	a.checkDigests(all, known)
+	l.mu.Lock()
+	a.coverage.addLeads(l.o.Lineage, l.leads, math.MaxInt64)
+	l.mu.Unlock()
+	return a.coverage.gaps(a.asked, q.Refused || q.Principal != ""), nil
+}
+
+func (a *answer) addFile(ctx context.Context, all *shelf, name string) error {
+	d := dayOf(name)
+	// A segment covers nothing beyond its hour.
+	if d.end().UnixNano() <= a.asked.from {
+		return nil
+	}
+	f, err := all.read(ctx, name)
+	if err == nil {
+		a.sums.of(d).hashes = append(a.sums.of(d).hashes, f.hash()...)
+		if !all.isUnwritten(f.Segment) {
+			err = a.add(f.Segment)
 		}
 	}
-	return a.coverage.gaps(&l.o, a.asked), nil
+	if isDamaged(err) {
+		a.sums.of(d).damaged = true
+		a.coverage.damaged = append(a.coverage.damaged, hourOf(name))
+	}
+	if isDamaged(err) || isGone(err) {
+		err = nil
+	}
+	return cmp.Or(ctx.Err(), err)
+}
+
+func (a *answer) checkDigests(all *shelf, known *Digests) {
+	for d, digest := range known.byDay {
+		sum := a.sums.of(d)
+		// What a member has taken with it leaves a hole, which has a better cause.
+		isElsewhere := sum.count() < digest.segments && (all.unreachable() != nil || all.absence(d.member) != "")
+		if !sum.damaged && !isElsewhere && sum.contradicts(digest, a.o.Clock()) {
+			whole := span{d.Start.UnixNano(), d.end().UnixNano()}
+			a.coverage.certain = append(a.coverage.certain, gap{whole, lacunav1.GapDamaged, d.member})
+		}
+	}
 }
 
 // unwritten returns the periods that are in memory, oldest first.
@@ -104,12 +131,6 @@ func (l *Log) unwritten() (segments []*accesslogv1.Segment) {
 		segments = append(segments, p.whole(p.head.GetTo()))
 	}
 	return append(segments, l.current.whole(now))
-}
-
-// isAmong reports whether a segment was written after some periods were taken from memory, and so is one of them or later.
-func isAmong(s *accesslogv1.Segment, unwritten []*accesslogv1.Segment) bool {
-	first := unwritten[0]
-	return s.GetFrom() >= first.GetFrom() && lineageOf(s).Current() == lineageOf(first).Current()
 }
 
 func hourOf(name string) span {
@@ -124,6 +145,21 @@ type answer struct {
 	asked    span
 	send     func(*lacunav1.Access) error
 	coverage *coverage
+	sums     tallies
+	// lines are not sent yet. They are of one hour, in which the segments of several members may overlap.
+	lines []*lacunav1.Access
+	hour  time.Time
+}
+
+func (a *answer) sendLines() error {
+	slices.SortStableFunc(a.lines, func(a, b *lacunav1.Access) int { return a.GetTime().AsTime().Compare(b.GetTime().AsTime()) })
+	for _, line := range a.lines {
+		if err := a.send(line); err != nil {
+			return err
+		}
+	}
+	a.lines = nil
+	return nil
 }
 
 func (a *answer) add(s *accesslogv1.Segment) error {
@@ -133,9 +169,14 @@ func (a *answer) add(s *accesslogv1.Segment) error {
 	if shared == 0 {
 		return nil // it is another ledger's
 	}
-	rows := slices.Clone(s.GetRows())
-	slices.SortStableFunc(rows, func(a, b *accesslogv1.Row) int { return cmp.Compare(a.GetFirst(), b.GetFirst()) })
-	for _, r := range rows {
+	hour := timeOf(s.GetOpenedAt()).Truncate(time.Hour)
+	if !hour.Equal(a.hour) || len(a.lines) >= maxRows {
+		a.hour = hour
+		if err := a.sendLines(); err != nil {
+			return err
+		}
+	}
+	for _, r := range s.GetRows() {
 		if !a.picks(r) {
 			continue
 		}
@@ -151,9 +192,8 @@ func (a *answer) add(s *accesslogv1.Segment) error {
 			continue
 		}
 		line.Origin = lineage.Current().Origin()
-		if err := a.send(line); err != nil {
-			return err
-		}
+		line.Member = s.GetMember().GetName()
+		a.lines = append(a.lines, line)
 	}
 	a.coverage.add(s)
 	return nil

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"context"
+	"errors"
 
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 )
@@ -18,9 +19,10 @@ func (l *Log) NewBackup() *Backup { return &Backup{log: l, sound: map[string]buc
 
 // CopyTo closes the current period, and copies the segments that a store lacks or has spoiled. It
 // goes from the oldest to the newest, so an interruption leaves none without the one before it.
+// A member that is away must not cost a backup, so the store gets what the others have of its log.
 func (b *Backup) CopyTo(ctx context.Context, data bucket.Bucket, known *Digests) error {
 	_ = b.log.Cut() // on a full disk the snapshot has the earlier segments, and the status says why
-	segments, err := listSegments(ctx, b.log.files)
+	all, err := b.log.gather(ctx, true)
 	if err != nil {
 		return err
 	}
@@ -33,10 +35,10 @@ func (b *Backup) CopyTo(ctx context.Context, data bucket.Bucket, known *Digests)
 		listed[object.Name] = object
 	}
 	sound := map[string]bucket.Object{}
-	for _, name := range segments {
+	for _, name := range all.names {
 		object, there := listed[name]
 		if !there || b.sound[name] != object {
-			kept, err := b.copy(ctx, data, name, there)
+			kept, err := copyTo(ctx, data, all, name, there)
 			if err != nil {
 				return err
 			}
@@ -57,16 +59,16 @@ func (b *Backup) CopyTo(ctx context.Context, data bucket.Bucket, known *Digests)
 	return err
 }
 
-// copy never replaces a sound copy, which may be the only one that nobody has altered.
-func (b *Backup) copy(ctx context.Context, data bucket.Bucket, name string, there bool) (kept bool, _ error) {
+// copyTo never replaces a sound copy, which may be the only one that nobody has altered.
+func copyTo(ctx context.Context, data bucket.Bucket, all *shelf, name string, there bool) (kept bool, _ error) {
 	if there {
 		_, err := readSegment(ctx, data, name)
 		if !isDamaged(err) && !isGone(err) {
 			return err == nil, err
 		}
 	}
-	f, err := readSegment(ctx, b.log.files, name)
-	if isDamaged(err) || isGone(err) {
+	f, err := all.read(ctx, name)
+	if isDamaged(err) || isGone(err) || errors.Is(err, errPeerFailed) {
 		return false, nil // a verification of either side finds it
 	}
 	if err != nil {

@@ -66,7 +66,7 @@ func (d *Digests) Inspect(entries []*chain.Entry, _ *chain.Shreddings) []chain.F
 // add lets the first entry for a day stand, so that no later one can cover a change up.
 func (d *Digests) add(e *chain.Entry) {
 	record := e.Record.GetAccessDigest()
-	of := Day{record.GetDay().AsTime(), eraOf(record.GetOrigin())}
+	of := Day{record.GetDay().AsTime(), eraOf(record.GetOrigin()), record.GetMember()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if earlier, known := d.byDay[of]; known && earlier.seq < e.Seq {
@@ -109,7 +109,8 @@ func (t *tally) contradicts(d digest, now time.Time) bool {
 	return !bytes.Equal(t.hash(), d.hash)
 }
 
-// Digest gives record the entry of each day that is over, had reads, and has none yet. Only one goroutine may call it.
+// Digest gives record the entry of each day that is over, had reads, and has none yet: in a cluster, for each member.
+// Only one goroutine may call it.
 func (l *Log) Digest(ctx context.Context, known *Digests, record func(*entryv1.AccessDigest) error) error {
 	l.mu.Lock()
 	now := timeOf(l.now())
@@ -118,15 +119,20 @@ func (l *Log) Digest(ctx context.Context, known *Digests, record func(*entryv1.A
 	if l.Flush() != nil {
 		return nil // Failure has it, and the digests wait
 	}
-	segments, err := listSegments(ctx, l.files)
+	all, err := l.gather(ctx, false)
 	if err != nil {
 		return err
 	}
 	var due []Day
+	var waiting error
 	byDay := map[Day][]string{}
-	for _, name := range segments {
+	for _, name := range all.names {
 		d := dayOf(name)
 		if _, done := known.byDay[d]; done || l.withoutReads[d] || now.Before(d.end().Add(digestDelay)) {
+			continue
+		}
+		if !all.hasWholeDay(d) {
+			waiting = all.unreachable()
 			continue
 		}
 		if byDay[d] == nil {
@@ -135,7 +141,7 @@ func (l *Log) Digest(ctx context.Context, known *Digests, record func(*entryv1.A
 		byDay[d] = append(byDay[d], name)
 	}
 	for _, d := range due {
-		made, err := l.digestOf(ctx, d, byDay[d])
+		made, err := digestOf(ctx, all, d, byDay[d])
 		if err == nil && made != nil {
 			err = record(made)
 		}
@@ -146,18 +152,18 @@ func (l *Log) Digest(ctx context.Context, known *Digests, record func(*entryv1.A
 			l.withoutReads[d] = true
 		}
 	}
-	return nil
+	return waiting
 }
 
 // digestOf returns nil for a day on which nothing was given.
-func (l *Log) digestOf(ctx context.Context, d Day, segments []string) (*entryv1.AccessDigest, error) {
-	made := &entryv1.AccessDigest{Day: timestamppb.New(d.Start)}
+func digestOf(ctx context.Context, all *shelf, d Day, segments []string) (*entryv1.AccessDigest, error) {
+	made := &entryv1.AccessDigest{Day: timestamppb.New(d.Start), Member: d.member}
 	var sum tally
 	var expiries []int64
 	hasReads := false
 	for _, name := range segments {
-		f, err := readSegment(ctx, l.files, name)
-		if isDamaged(err) {
+		f, err := all.read(ctx, name)
+		if isDamaged(err) || isGone(err) {
 			continue // it stays a finding, and a gap
 		}
 		if err != nil {
@@ -166,7 +172,7 @@ func (l *Log) digestOf(ctx context.Context, d Day, segments []string) (*entryv1.
 		sum.hashes = append(sum.hashes, f.hash()...)
 		expiries = append(expiries, f.GetExpiresAt())
 		made.Origin = lineageOf(f.Segment).Current().Origin()
-		hasReads = hasReads || slices.ContainsFunc(f.GetRows(), func(r *accesslogv1.Row) bool { return r.GetRefusal() == "" })
+		hasReads = hasReads || slices.ContainsFunc(f.GetRows(), isRead)
 	}
 	if !hasReads {
 		return nil, nil
@@ -176,6 +182,8 @@ func (l *Log) digestOf(ctx context.Context, d Day, segments []string) (*entryv1.
 	made.ExpiresAt = timestamppb.New(timeOf(slices.Min(expiries)))
 	return made, nil
 }
+
+func isRead(r *accesslogv1.Row) bool { return r.GetRefusal() == "" }
 
 // Expire removes the segments that are past both the present retention and the one
 // that they were written under, so that no change of the configuration destroys evidence early.
@@ -189,17 +197,15 @@ func (l *Log) ExpireIn(ctx context.Context, files bucket.Bucket, known *Digests)
 	if err != nil {
 		return 0, err
 	}
-	now := l.o.Clock()
 	for _, name := range segments {
-		d := dayOf(name)
-		if now.Before(d.end().Add(l.o.Retention)) {
+		if l.isRetained(name) {
 			break
 		}
 		f, err := readSegment(ctx, files, name)
 		if err != nil && !isDamaged(err) {
 			return removed, err
 		}
-		if now.Before(timeOf(f.GetExpiresAt())) || now.Before(known.byDay[d].expiresAt) {
+		if !l.hasExpired(name, f, known) {
 			continue
 		}
 		if err := files.Remove(ctx, pathOf(name)); err != nil {
@@ -208,4 +214,14 @@ func (l *Log) ExpireIn(ctx context.Context, files bucket.Bucket, known *Digests)
 		removed++
 	}
 	return removed, nil
+}
+
+// isRetained goes by the present retention alone.
+func (l *Log) isRetained(name string) bool {
+	return l.o.Clock().Before(dayOf(name).end().Add(l.o.Retention))
+}
+
+func (l *Log) hasExpired(name string, f file, known *Digests) bool {
+	now := l.o.Clock()
+	return !l.isRetained(name) && !now.Before(timeOf(f.GetExpiresAt())) && !now.Before(known.byDay[dayOf(name)].expiresAt)
 }

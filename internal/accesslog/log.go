@@ -5,6 +5,7 @@
 // ends the period becomes a segment, a file that never changes (segment.go). The segments cover
 // time without a break, so whatever loses one leaves a hole that an answer names (answer.go, gaps.go).
 // Each day's digest goes into the chain (digests.go), against which verify.go checks the files.
+// In a cluster each member has a log, and the leader answers from them all (members.go, shelf.go).
 package accesslog
 
 import (
@@ -18,6 +19,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/state"
+	accesslogv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/accesslog/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -32,7 +34,7 @@ const (
 	maxWaiting = 8
 )
 
-// Options say where a log is, and whose. All but Disk and New are required.
+// Options say where a log is, and whose. All but Disk, New and Membership are required.
 type Options struct {
 	// Dir is the tenant's folder.
 	Dir       string
@@ -45,6 +47,7 @@ type Options struct {
 	New bool
 	// Now is the time that an entry would be recorded at, and Clock the time of day, by which segments expire.
 	Now, Clock func() time.Time
+	Membership
 }
 
 // Caller is who makes a call, and why.
@@ -86,6 +89,8 @@ type Log struct {
 	current *period
 	waiting []*period
 	batch   *batch
+	// leads is set while this member leads.
+	leads []*accesslogv1.Lead
 	// passesForStopped is set until the file of the last clean stop is durably gone. A crash would then leave no gap.
 	passesForStopped bool
 	// hasWritten is set by the first write. Until then, what a killed process left in the journal may not be durable.
@@ -195,6 +200,7 @@ func (l *Log) closePeriod(now int64) {
 		l.current = l.current.dropped(now)
 		return
 	}
+	l.current.head.Leads = l.leads
 	l.waiting = append(l.waiting, l.current)
 	l.current = l.current.close(now)
 	select {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -61,15 +60,18 @@ func (l *Log) recover(ctx context.Context) error {
 	return nil
 }
 
-// afterNewestSegment returns the period that follows the newest sound segment of this era, or nil.
+// afterNewestSegment returns the period that follows the newest sound segment that this log wrote in this era, or nil.
 func (l *Log) afterNewestSegment(ctx context.Context) (*period, error) {
 	segments, err := listSegments(ctx, l.files)
 	if err != nil {
 		return nil, err
 	}
 	era := eraOf(l.o.Lineage.Current().Origin())
+	isOwn := func(d Day) bool {
+		return d.era == era && (d.member == l.o.Member.GetId() || d.member == 0 && !l.o.Joined)
+	}
 	for i := len(segments) - 1; i >= 0; i-- {
-		if !strings.HasSuffix(segments[i], era) {
+		if !isOwn(dayOf(segments[i])) {
 			continue
 		}
 		newest, err := readSegment(ctx, l.files, segments[i])
@@ -112,6 +114,9 @@ func (l *Log) replay(data []byte) *period {
 		return nil
 	}
 	head.Rows = nil
+	// The open period of a single daemon becomes that of the member which it has turned into.
+	head.Member = l.o.Member
+	head.Joined = l.o.Joined
 	for {
 		change, rest, err := decodeFrame(data)
 		if err != nil || p.merge(change.GetRows()) != nil {

@@ -63,7 +63,7 @@ type period struct {
 }
 
 func newPeriod(o *Options, from int64) *period {
-	head := &accesslogv1.Segment{Salt: make([]byte, 32), From: from, To: from}
+	head := &accesslogv1.Segment{Salt: make([]byte, 32), From: from, To: from, Member: o.Member, Joined: o.Joined}
 	rand.Read(head.Salt)
 	for _, era := range o.Lineage {
 		head.Lineage = append(head.Lineage, &accesslogv1.Era{Key: era.Key, First: uint64(era.First)})
@@ -196,6 +196,7 @@ func (p *period) whole(to int64) *accesslogv1.Segment {
 	s := &accesslogv1.Segment{
 		Salt: h.GetSalt(), Lineage: h.GetLineage(), From: h.GetFrom(), To: to, OpenedAt: h.GetOpenedAt(), ExpiresAt: h.GetExpiresAt(),
 		Previous: h.GetPrevious(), PreviousExpiresAt: h.GetPreviousExpiresAt(), Gaps: slices.Clone(h.GetGaps()),
+		Member: h.GetMember(), Joined: h.GetJoined(), Leads: h.GetLeads(),
 	}
 	for _, r := range p.rows {
 		var all [kinds]*roaring64.Bitmap

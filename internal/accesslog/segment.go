@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -77,17 +79,22 @@ func decodeBitmaps(r *accesslogv1.Row) (bitmaps [kinds]*roaring64.Bitmap, _ erro
 	return bitmaps, nil
 }
 
-// A segment is named after the time when it was opened and the origin of its seqs, so names sort by time.
-var segmentName = regexp.MustCompile(`^\d{8}-\d{6}-\d{9}-[0-9a-f]{12}$`)
+// A segment is named after the time when it was opened, the origin of its seqs and any member's id, so names sort by time.
+var segmentName = regexp.MustCompile(`^\d{8}-\d{6}-\d{9}-[0-9a-f]{12}(-[0-9a-f]{16})?$`)
 
 const (
 	dayLayout = "20060102"
+	eraStart  = len(dayLayout + "-150405-123456789-")
 	eraSize   = 12
 )
 
 func nameOf(s *accesslogv1.Segment) string {
 	opened := timeOf(s.GetOpenedAt())
-	return fmt.Sprintf("%s-%09d-%s", opened.Format(dayLayout+"-150405"), opened.Nanosecond(), eraOf(lineageOf(s).Current().Origin()))
+	name := fmt.Sprintf("%s-%09d-%s", opened.Format(dayLayout+"-150405"), opened.Nanosecond(), eraOf(lineageOf(s).Current().Origin()))
+	if s.GetMember() == nil {
+		return name
+	}
+	return fmt.Sprintf("%s-%016x", name, s.GetMember().GetId())
 }
 
 func eraOf(origin string) string {
@@ -102,16 +109,19 @@ func lineageOf(s *accesslogv1.Segment) (lineage state.Lineage) {
 	return lineage
 }
 
-// A Day is what one digest covers: a day in UTC, and of its segments those of one origin.
+// A Day is what one digest covers: a day in UTC, and of its segments those of one origin and member.
 type Day struct {
-	Start time.Time
-	era   string
+	Start  time.Time
+	era    string
+	member uint64 // 0 for a single daemon
 }
 
 // dayOf takes a name that listSegments gave.
 func dayOf(name string) Day {
 	start, _ := time.Parse(dayLayout, name[:len(dayLayout)])
-	return Day{start, name[len(name)-eraSize:]}
+	era, id, _ := strings.Cut(name[eraStart:], "-")
+	member, _ := strconv.ParseUint(id, 16, 64) // no id gives 0
+	return Day{start, era, member}
 }
 
 func (d Day) end() time.Time { return d.Start.Add(day) }
@@ -143,6 +153,10 @@ func readWhole(ctx context.Context, files bucket.Bucket, name string) (file, err
 	if err != nil {
 		return file{}, err
 	}
+	return decodeWhole(encoded)
+}
+
+func decodeWhole(encoded []byte) (file, error) {
 	s, rest, err := decodeFrame(encoded)
 	if err != nil || len(rest) > 0 || len(s.GetLineage()) == 0 {
 		return file{}, errDamaged

@@ -34,19 +34,56 @@ func VerifyAfter(
 
 // Verify checks the segments in a tenant's folder, or in the data half of a store, against
 // the digests of its chain, and returns what is wrong. A segment that has expired may be gone.
+// So may, in the folder of a member, the copies of the other members'.
 func Verify(ctx context.Context, files bucket.Bucket, known *Digests, clock func() time.Time) ([]chain.Finding, error) {
-	segments, err := listSegments(ctx, files)
+	v := &verification{known: known, clock: clock}
+	stopped, err := readWhole(ctx, files, stoppedName)
+	switch {
+	case err == nil:
+		v.open = stopped.Segment
+	case isDamaged(err):
+		v.find(0, "the file %s, which has its last hour, is not what was written", stoppedName)
+	case !isGone(err):
+		return nil, err
+	default:
+		journal, err := bucket.Read(ctx, files, pathOf(journalName), maxFileSize)
+		if err != nil && !isGone(err) {
+			return nil, err
+		}
+		v.open, _, _ = decodeFrame(journal) // without it, the folder must have every segment
+	}
+	return v.run(ctx, files)
+}
+
+// Verify is the function of that name for a log that is open.
+func (l *Log) Verify(ctx context.Context, known *Digests) ([]chain.Finding, error) {
+	v := &verification{known: known, clock: l.o.Clock, open: l.unwritten()[0]}
+	return v.run(ctx, l.files)
+}
+
+type verification struct {
+	known *Digests
+	clock func() time.Time
+	// open is the period that follows the folder's own segments. It is nil in a store.
+	open     *accesslogv1.Segment
+	segments []string
+	sums     tallies
+	findings []chain.Finding
+}
+
+func (v *verification) run(ctx context.Context, files bucket.Bucket) (_ []chain.Finding, err error) {
+	v.sums = tallies{}
+	v.segments, err = listSegments(ctx, files)
 	if err != nil {
 		return nil, err
 	}
-	v := &verification{known: known, segments: segments, clock: clock, sums: tallies{}}
-	for _, name := range segments {
+	for _, name := range v.segments {
 		f, err := readSegment(ctx, files, name)
 		switch {
 		case isGone(err): // it has expired meanwhile, or the digest tells
 		case isDamaged(err):
 			v.sums.of(dayOf(name)).damaged = true
-			v.find(known.byDay[dayOf(name)].seq, "the segment %s is not what was written", name)
+			v.find(v.known.byDay[dayOf(name)].seq, "the segment %s is not what was written", name)
 		case err != nil:
 			return nil, err
 		default:
@@ -55,44 +92,19 @@ func Verify(ctx context.Context, files bucket.Bucket, known *Digests, clock func
 			v.checkPrevious(f.Segment)
 		}
 	}
-	stopped, err := readWhole(ctx, files, stoppedName)
-	switch {
-	case err == nil:
-		v.checkPrevious(stopped.Segment)
-	case isDamaged(err):
-		v.find(0, "the file %s, which has its last hour, is not what was written", stoppedName)
-	case !isGone(err):
-		return nil, err
-	}
+	v.checkPrevious(v.open)
 	v.checkDigests()
 	return v.findings, ctx.Err()
 }
 
-// Verify is the function of that name for a log that is open.
-func (l *Log) Verify(ctx context.Context, known *Digests) ([]chain.Finding, error) {
-	l.mu.Lock()
-	oldest := l.current
-	if len(l.waiting) > 0 {
-		oldest = l.waiting[0]
+// mustHave reports whether a day's segments belong here. A member must have its own, and the one that began the ledger all earlier ones.
+func (v *verification) mustHave(d Day) bool {
+	own := v.open.GetMember().GetId()
+	if own == 0 || d.member == own {
+		return true
 	}
-	link := &accesslogv1.Segment{Previous: oldest.head.GetPrevious(), PreviousExpiresAt: oldest.head.GetPreviousExpiresAt()}
-	l.mu.Unlock()
-	segments, err := listSegments(ctx, l.files)
-	if err != nil {
-		return nil, err
-	}
-	v := &verification{known: known, segments: segments, clock: l.o.Clock}
-	v.checkPrevious(link)
-	findings, err := Verify(ctx, l.files, known, l.o.Clock)
-	return append(findings, v.findings...), err
-}
-
-type verification struct {
-	known    *Digests
-	segments []string
-	clock    func() time.Time
-	sums     tallies
-	findings []chain.Finding
+	isEarlier := d.member == 0 || d.era != eraOf(lineageOf(v.open).Current().Origin())
+	return isEarlier && !v.open.GetJoined()
 }
 
 func (v *verification) find(seq chain.Seq, format string, args ...any) {
@@ -102,7 +114,7 @@ func (v *verification) find(seq chain.Seq, format string, args ...any) {
 // checkPrevious finds a segment that is gone even if that happened before its day had a digest.
 func (v *verification) checkPrevious(s *accesslogv1.Segment) {
 	name := s.GetPrevious()
-	if !segmentName.MatchString(name) || !v.clock().Before(timeOf(s.GetPreviousExpiresAt())) {
+	if !segmentName.MatchString(name) || !v.mustHave(dayOf(name)) || !v.clock().Before(timeOf(s.GetPreviousExpiresAt())) {
 		return
 	}
 	if _, there := slices.BinarySearch(v.segments, name); !there {
@@ -115,7 +127,8 @@ func (v *verification) checkDigests() {
 	now := v.clock()
 	for _, d := range slices.SortedFunc(maps.Keys(byDay), func(a, b Day) int { return int(byDay[a].seq) - int(byDay[b].seq) }) {
 		sum := v.sums.of(d)
-		if sum.damaged || !sum.contradicts(byDay[d], now) {
+		isPartCopy := !v.mustHave(d) && sum.count() < byDay[d].segments
+		if sum.damaged || isPartCopy || !sum.contradicts(byDay[d], now) {
 			continue
 		}
 		v.find(byDay[d].seq, "the segments of %s are not those that this entry has the digest of (it counts %d, and there are %d)",

@@ -25,6 +25,7 @@ func (l *Log) Run(ctx context.Context) {
 		case <-ticks:
 		case <-l.hurry:
 		}
+		l.closeAfterLead()
 		_ = l.Flush() // Failure has it, and the next round tries again
 	}
 }
@@ -38,12 +39,26 @@ func (l *Log) Flush() error {
 
 // Cut is Flush, and leaves all of it in segments.
 func (l *Log) Cut() error {
+	l.closeAfterLead()
 	l.mu.Lock()
-	if l.current.isOpened() && len(l.waiting) < maxWaiting {
-		l.closePeriod(l.now())
-	}
+	// A leader's segment says who has led, which a restore needs even if nobody has read.
+	l.closeEarly(l.leads != nil)
 	l.mu.Unlock()
 	return l.Flush()
+}
+
+// closeEarly closes the current period before its hour has ended. It needs mu.
+func (l *Log) closeEarly(evenIfEmpty bool) {
+	now := l.advance()
+	if len(l.waiting) == maxWaiting {
+		return
+	}
+	if evenIfEmpty && !l.current.isOpened() {
+		l.current.open(now)
+	}
+	if l.current.isOpened() {
+		l.closePeriod(now)
+	}
 }
 
 // write needs the turn. It settles the batch that waits, whatever happens.

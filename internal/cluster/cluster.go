@@ -51,6 +51,9 @@ type Host interface {
 	// Lead starts the work that only a leader does. StepDown follows whatever it returns, and ends that work.
 	Lead(*Lead) error
 	StepDown()
+	// BeforeHandOver and BeforeRemoval let a leader save what would be lost. Neither can stop what follows.
+	BeforeHandOver()
+	BeforeRemoval(context.Context)
 	// Troubles lists the kinds of the member's own.
 	Troubles() []string
 	// RegisterPeerServices adds what the other members' hosts call.
@@ -257,6 +260,25 @@ func (c *Cluster) Failed() <-chan error { return c.failed }
 
 // Self returns the member's id, name and address.
 func (c *Cluster) Self() *clusterv1.Member { return c.self }
+
+// Members returns who the cluster has, learners too, and whom it has removed, as far as this member knows. They must not be changed.
+func (c *Cluster) Members() (members, removed []*clusterv1.Member) {
+	m := c.joined.Load()
+	if m == nil {
+		return nil, nil
+	}
+	view := m.node.View()
+	return view.Members, view.Removed
+}
+
+// Leads returns who has led when, as far as this member knows. It must not be changed.
+func (c *Cluster) Leads() []*clusterv1.Lead {
+	m := c.joined.Load()
+	if m == nil {
+		return nil
+	}
+	return m.node.Leads()
+}
 
 // Exposed returns the first blob of a tenant whose secret no member had when it was removed.
 func (c *Cluster) Exposed(tenant string) chain.BlobNumber {

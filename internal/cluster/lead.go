@@ -148,9 +148,13 @@ func (l *Lead) KeepPositions(tenant string, positions []byte) error {
 }
 
 // Members returns who the cluster has, learners too, and whom it has removed. They must not be changed.
-func (l *Lead) Members() (members, removed []*clusterv1.Member) {
-	view := l.node.View()
-	return view.Members, view.Removed
+func (l *Lead) Members() (members, removed []*clusterv1.Member) { return l.cluster.Members() }
+
+// Announce commits that this member answers calls from a time on. It comes before the first.
+func (l *Lead) Announce(at time.Time) error {
+	self := l.cluster.self
+	lead := &clusterv1.Lead{Member: self.GetId(), Name: self.GetName(), From: at.UnixNano()}
+	return l.reign.Propose(&clusterv1.Command{Kind: &clusterv1.Command_Lead{Lead: lead}}, nil)
 }
 
 // EachOther calls do for every other member at once, and names each for which it fails.
@@ -218,6 +222,7 @@ func (l *Lead) transfer(ctx context.Context, to *clusterv1.Member) error {
 	defer l.changing.Unlock()
 	resume := c.routes.drain(l, c.timeout)
 	defer resume()
+	c.options.Host.BeforeHandOver()
 	l.reign.Transfer(to.GetId())
 	select {
 	case <-l.Done():

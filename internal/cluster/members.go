@@ -150,6 +150,7 @@ func (l *Lead) remove(ctx context.Context, wanted *clusterv1.Member) (*clusterv1
 		c.HandOver()
 		return nil, ErrNotLeader
 	}
+	c.options.Host.BeforeRemoval(ctx)
 	l.changing.Lock()
 	defer l.changing.Unlock()
 	removed := &clusterv1.Member{Id: m.GetId(), Name: m.GetName(), Reason: wanted.GetReason(), RemovedAt: time.Now().UnixNano()}

@@ -87,6 +87,9 @@ func (l *Ledger) shredBefore(ctx context.Context, size chain.Seq) error {
 	return marked.write(l.files.options)
 }
 
+// IsFetched reports whether this member was given the ledger by another.
+func (l *Ledger) IsFetched() bool { return l.files.member.Tier != "" }
+
 // Exposed returns the first blob whose secret was not in an earlier copy of the ledger, which this member lost.
 func (l *Ledger) Exposed() chain.BlobNumber { return l.files.member.Exposed }
 

@@ -36,13 +36,14 @@ type accessJSON struct {
 	Refusal   string                `json:"refusal,omitempty"`
 	Refused   uint64                `json:"refused,omitzero"`
 	Gap       string                `json:"gap,omitempty"`
+	Member    string                `json:"member,omitempty"`
 }
 
 func newAccessJSON(a *lacunav1.Access) accessJSON {
 	line := accessJSON{
 		Time: a.GetTime().AsTime(), Last: a.GetLast().AsTime(), Call: a.GetCall(), Purpose: a.GetPurpose(),
 		Facts: a.GetFacts(), Seqs: a.GetSeqs(), Origin: a.GetOrigin(), Names: a.GetNames(), Blobs: a.GetBlobs(), Reasons: a.GetReasons(),
-		Refusal: a.GetRefusal(), Refused: a.GetRefused(),
+		Refusal: a.GetRefusal(), Refused: a.GetRefused(), Member: a.GetMember(),
 	}
 	if a.GetPrincipal() != nil {
 		line.Principal = present.NewPrincipalJSON(a.GetPrincipal())
@@ -51,7 +52,7 @@ func newAccessJSON(a *lacunav1.Access) accessJSON {
 }
 
 func newGapJSON(gap *lacunav1.AccessGap) accessJSON {
-	return accessJSON{Time: gap.GetFrom().AsTime(), Last: gap.GetTo().AsTime(), Gap: gap.GetCause()}
+	return accessJSON{Time: gap.GetFrom().AsTime(), Last: gap.GetTo().AsTime(), Gap: gap.GetCause(), Member: gap.GetMember()}
 }
 
 func AccessesCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Command {

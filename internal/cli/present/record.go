@@ -51,6 +51,9 @@ func Record(r *entryv1.Record) string {
 		return fmt.Sprintf("of the keys, for the erasures before entry %d, with the root %s", kind.Rotation.GetThrough(), root)
 	case *entryv1.Record_AccessDigest:
 		day := kind.AccessDigest.GetDay().AsTime().Format(time.DateOnly)
+		if member := kind.AccessDigest.GetMember(); member != 0 {
+			day += fmt.Sprintf(" on member %016x", member)
+		}
 		return fmt.Sprintf("of the access log for %s, in %s", day, Counted(kind.AccessDigest.GetSegments(), "segment"))
 	case *entryv1.Record_Upgrade:
 		return "to format 2, from this entry on"

@@ -65,6 +65,9 @@ func Apply(s *clusterv1.State, c *clusterv1.Command) error {
 		return removeMember(s, kind.Removal)
 	case *clusterv1.Command_Creation:
 		return create(s, kind.Creation)
+	case *clusterv1.Command_Lead:
+		s.Leads = withLead(s.GetLeads(), kind.Lead)
+		return nil
 	}
 	if t == nil {
 		return rejected("there is no tenant %q", c.GetTenant())

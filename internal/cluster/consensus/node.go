@@ -182,6 +182,13 @@ func (n *Node) Tenant(name string) *clusterv1.Tenant {
 	return copyOf(n.state.GetTenants()[name])
 }
 
+// Leads returns who has led when. It must not be changed.
+func (n *Node) Leads() []*clusterv1.Lead {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.state.GetLeads()
+}
+
 // copyOf shares the bytes, which are replaced and never changed.
 func copyOf(t *clusterv1.Tenant) *clusterv1.Tenant {
 	if t == nil {

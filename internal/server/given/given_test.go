@@ -5,8 +5,11 @@ import (
 	"slices"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 // telling matches the text fields that may hold content or a name. Any field of bytes may.
@@ -108,4 +111,20 @@ func TestEveryMethodThatCanGiveContentOrANameIsLogged(t *testing.T) {
 			t.Errorf("%s is excused, and no method gives it", field)
 		}
 	}
+}
+
+// An answer from the access log counts on it that a member which does not lead gives nothing.
+func TestOnlyALeaderGivesContentOrNames(t *testing.T) {
+	protoregistry.GlobalFiles.RangeFilesByPackage("lacuna.v1", func(file protoreflect.FileDescriptor) bool {
+		for s := range file.Services().Len() {
+			methods := file.Services().Get(s).Methods()
+			for m := range methods.Len() {
+				method := methods.Get(m)
+				if proto.GetExtension(method.Options(), lacunav1.E_OnEachMember).(bool) && CanBeIn(method.Output()) {
+					t.Errorf("each member answers %s", method.FullName())
+				}
+			}
+		}
+		return true
+	})
 }

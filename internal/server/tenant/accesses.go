@@ -29,7 +29,7 @@ func (t *Tenant) accessRetention() time.Duration {
 func (s *Set) openAccessLog(t *Tenant) (err error) {
 	o := accesslog.Options{
 		Dir: s.Dir.TenantDir(t.Name), Disk: s.Disk, Retention: t.accessRetention(), New: t.Ledger.Size() == 1,
-		Lineage: t.Ledger.Lineage(), Now: t.Ledger.Now, Clock: t.Ledger.Clock,
+		Lineage: t.Ledger.Lineage(), Now: t.Ledger.Now, Clock: t.Ledger.Clock, Membership: t.accessMembership(),
 	}
 	for _, era := range erasOf(t.Ledger.State) {
 		// An era whose first entry is damaged may have begun at any time.
@@ -40,6 +40,9 @@ func (s *Set) openAccessLog(t *Tenant) (err error) {
 		return err
 	}
 	t.run(t.Accesses.Run)
+	if t.cluster != nil {
+		s.startCollecting(t)
+	}
 	t.onClose(func() error {
 		if err := t.Accesses.Close(); err != nil {
 			t.log.Error("the access log could not be closed, so its answers will name a gap", "error", err)

@@ -144,6 +144,9 @@ func (h *Host) create(name string, anew bool) (*Tenant, error) {
 
 // Lead gives every tenant its duties.
 func (h *Host) Lead(lead *cluster.Lead) error {
+	if err := lead.Announce(h.set.Now()); err != nil {
+		return err
+	}
 	h.mu.Lock()
 	h.lead = lead
 	h.mu.Unlock()
@@ -163,6 +166,7 @@ func (h *Host) takeUpDuties(parts *local, lead *cluster.Lead) (t *Tenant, err er
 	h.mu.Lock()
 	h.leading = append(h.leading, t)
 	h.mu.Unlock()
+	t.leadAccesses()
 	if err := t.Ledger.ExtendHolds(t.ctx); err != nil {
 		return nil, err
 	}
@@ -172,6 +176,17 @@ func (h *Host) takeUpDuties(parts *local, lead *cluster.Lead) (t *Tenant, err er
 	}
 	h.set.add(t)
 	return t, nil
+}
+
+// BeforeHandOver commits the consumers' positions, so that the next leader sends nothing twice that was acknowledged.
+func (h *Host) BeforeHandOver() {
+	var saving sync.WaitGroup
+	for _, t := range h.set.All() {
+		if t.hasDuties() {
+			saving.Go(func() { t.report(positionsFailed, t.Consumers.Save(t.ctx)) })
+		}
+	}
+	saving.Wait()
 }
 
 // StepDown returns once the duties have ended. No call of the lead is under way.

@@ -39,6 +39,7 @@ var (
 	accessLogFailed      = Trouble{"access_log", "the access log cannot be written, so compliance and admin credentials cannot read, " +
 		"and other reads may go unrecorded"}
 	accessUpkeepFailed = Trouble{"access_log_upkeep", "the access log gets no digests in the chain, or its segments do not expire"}
+	accessCopiesFailed = Trouble{"access_log_copies", "this member does not copy the other members' access logs, or its segments do not expire"}
 	markerFailed       = Trouble{"marker", "the folder has no marker, so a copy of it would pass for the original"}
 
 	otherMembers = Trouble{"members", "another member of the cluster is down, is damaged or has a trouble of its own; `lacuna cluster status` shows which"}
@@ -73,6 +74,9 @@ func (t *Tenant) Checks() []Check {
 		{verificationFailed, t.verification.failure()},
 	}
 	reported := []Trouble{tieringFailed, deletionLedgerFailed, markerFailed, measureFailed}
+	if t.cluster != nil {
+		reported = append(reported, accessCopiesFailed)
+	}
 	if t.hasDuties() {
 		all = append(all, Check{storeBehind, t.Snapshots.CheckFollowed(t.ctx)}, t.checkConsumers())
 		reported = append(reported,

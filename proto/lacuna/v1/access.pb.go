@@ -233,8 +233,10 @@ type Access struct {
 	// The reasons of erasures, holds, rules and requests.
 	Reasons uint64 `protobuf:"varint,11,opt,name=reasons,proto3" json:"reasons,omitempty"`
 	// Why the calls were refused, and how many were: "unauthenticated", "denied", "purpose" or "unlogged".
-	Refusal       string `protobuf:"bytes,12,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	Refused       uint64 `protobuf:"varint,13,opt,name=refused,proto3" json:"refused,omitempty"`
+	Refusal string `protobuf:"bytes,12,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refused uint64 `protobuf:"varint,13,opt,name=refused,proto3" json:"refused,omitempty"`
+	// In a cluster, the name of the member that gave or refused it.
+	Member        string `protobuf:"bytes,14,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -360,13 +362,22 @@ func (x *Access) GetRefused() uint64 {
 	return 0
 }
 
+func (x *Access) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
 // A period that the log cannot speak for.
 type AccessGap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	From  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
 	To    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
-	// "before-log", "expired", "crash", "unwritten", "restore", "lost-facts", "missing" or "damaged".
-	Cause         string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	// "before-log", "expired", "crash", "unwritten", "restore", "lost-facts", "missing", "damaged", "unreachable" or "removed".
+	Cause string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	// In a cluster, the name of the member whose log would speak for it.
+	Member        string `protobuf:"bytes,4,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -422,6 +433,13 @@ func (x *AccessGap) GetCause() string {
 	return ""
 }
 
+func (x *AccessGap) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
 var File_lacuna_v1_access_proto protoreflect.FileDescriptor
 
 const file_lacuna_v1_access_proto_rawDesc = "" +
@@ -442,7 +460,7 @@ const file_lacuna_v1_access_proto_rawDesc = "" +
 	"\x14ListAccessesResponse\x12-\n" +
 	"\baccesses\x18\x01 \x03(\v2\x11.lacuna.v1.AccessR\baccesses\x12(\n" +
 	"\x04gaps\x18\x02 \x03(\v2\x14.lacuna.v1.AccessGapR\x04gaps\x12'\n" +
-	"\x0fother_spellings\x18\x03 \x03(\tR\x0eotherSpellings\"\x8c\x03\n" +
+	"\x0fother_spellings\x18\x03 \x03(\tR\x0eotherSpellings\"\xa4\x03\n" +
 	"\x06Access\x128\n" +
 	"\tprincipal\x18\x01 \x01(\v2\x1a.lacuna.entry.v1.PrincipalR\tprincipal\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12.\n" +
@@ -457,11 +475,13 @@ const file_lacuna_v1_access_proto_rawDesc = "" +
 	" \x01(\x04R\x05blobs\x12\x18\n" +
 	"\areasons\x18\v \x01(\x04R\areasons\x12\x18\n" +
 	"\arefusal\x18\f \x01(\tR\arefusal\x12\x18\n" +
-	"\arefused\x18\r \x01(\x04R\arefused\"}\n" +
+	"\arefused\x18\r \x01(\x04R\arefused\x12\x16\n" +
+	"\x06member\x18\x0e \x01(\tR\x06member\"\x95\x01\n" +
 	"\tAccessGap\x12.\n" +
 	"\x04from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x12*\n" +
 	"\x02to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02to\x12\x14\n" +
-	"\x05cause\x18\x03 \x01(\tR\x05cause2i\n" +
+	"\x05cause\x18\x03 \x01(\tR\x05cause\x12\x16\n" +
+	"\x06member\x18\x04 \x01(\tR\x06member2i\n" +
 	"\rAccessService\x12X\n" +
 	"\fListAccesses\x12\x1e.lacuna.v1.ListAccessesRequest\x1a\x1f.lacuna.v1.ListAccessesResponse\"\x05\x9a\x84\x1c\x01\x040\x01B:Z8github.com/lacuna-ledger/lacuna/proto/lacuna/v1;lacunav1b\x06proto3"
 

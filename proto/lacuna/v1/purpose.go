@@ -28,6 +28,9 @@ const (
 	GapLostFacts = "lost-facts"
 	GapMissing   = "missing"
 	GapDamaged   = "damaged"
+	// These two are said of a member of a cluster.
+	GapUnreachable = "unreachable"
+	GapRemoved     = "removed"
 )
 
 // The refusals of an [Access].

@@ -44,8 +44,14 @@ type Segment struct {
 	PreviousExpiresAt int64  `protobuf:"varint,8,opt,name=previous_expires_at,json=previousExpiresAt,proto3" json:"previous_expires_at,omitempty"`
 	Rows              []*Row `protobuf:"bytes,9,rep,name=rows,proto3" json:"rows,omitempty"`
 	Gaps              []*Gap `protobuf:"bytes,10,rep,name=gaps,proto3" json:"gaps,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Who wrote it, in a cluster.
+	Member *Member `protobuf:"bytes,11,opt,name=member,proto3" json:"member,omitempty"`
+	// Set if that member was given the ledger by another, so that the log from before the cluster is not its own.
+	Joined bool `protobuf:"varint,12,opt,name=joined,proto3" json:"joined,omitempty"`
+	// Who had led the cluster until `to`, if the member was leading then. Only a leader gives content or names.
+	Leads         []*Lead `protobuf:"bytes,13,rep,name=leads,proto3" json:"leads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Segment) Reset() {
@@ -148,6 +154,195 @@ func (x *Segment) GetGaps() []*Gap {
 	return nil
 }
 
+func (x *Segment) GetMember() *Member {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *Segment) GetJoined() bool {
+	if x != nil {
+		return x.Joined
+	}
+	return false
+}
+
+func (x *Segment) GetLeads() []*Lead {
+	if x != nil {
+		return x.Leads
+	}
+	return nil
+}
+
+type Member struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Member) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Member) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// A period in which a member led. The first begins with the era, and the last has no `to`.
+type Lead struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Member        *Member                `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	From          int64                  `protobuf:"varint,2,opt,name=from,proto3" json:"from,omitempty"`
+	To            int64                  `protobuf:"varint,3,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lead) Reset() {
+	*x = Lead{}
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lead) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lead) ProtoMessage() {}
+
+func (x *Lead) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lead.ProtoReflect.Descriptor instead.
+func (*Lead) Descriptor() ([]byte, []int) {
+	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Lead) GetMember() *Member {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *Lead) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Lead) GetTo() int64 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+// What one member has of a tenant's log.
+type Listing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The files in its folder, also the copies of other members'.
+	Segments []string `protobuf:"bytes,1,rep,name=segments,proto3" json:"segments,omitempty"`
+	// Its own periods that were still in memory just before, oldest first. The last is open.
+	Unwritten     []*Segment `protobuf:"bytes,2,rep,name=unwritten,proto3" json:"unwritten,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Listing) Reset() {
+	*x = Listing{}
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Listing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Listing) ProtoMessage() {}
+
+func (x *Listing) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Listing.ProtoReflect.Descriptor instead.
+func (*Listing) Descriptor() ([]byte, []int) {
+	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Listing) GetSegments() []string {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
+func (x *Listing) GetUnwritten() []*Segment {
+	if x != nil {
+		return x.Unwritten
+	}
+	return nil
+}
+
 type Era struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The key that signs the era's checkpoints, and the seq of the entry that names it.
@@ -159,7 +354,7 @@ type Era struct {
 
 func (x *Era) Reset() {
 	*x = Era{}
-	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[1]
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -171,7 +366,7 @@ func (x *Era) String() string {
 func (*Era) ProtoMessage() {}
 
 func (x *Era) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[1]
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -184,7 +379,7 @@ func (x *Era) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Era.ProtoReflect.Descriptor instead.
 func (*Era) Descriptor() ([]byte, []int) {
-	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{1}
+	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Era) GetKey() string {
@@ -227,7 +422,7 @@ type Row struct {
 
 func (x *Row) Reset() {
 	*x = Row{}
-	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[2]
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -239,7 +434,7 @@ func (x *Row) String() string {
 func (*Row) ProtoMessage() {}
 
 func (x *Row) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[2]
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -252,7 +447,7 @@ func (x *Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Row.ProtoReflect.Descriptor instead.
 func (*Row) Descriptor() ([]byte, []int) {
-	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{2}
+	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Row) GetPrincipal() *v1.Principal {
@@ -352,7 +547,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[3]
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -364,7 +559,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[3]
+	mi := &file_lacuna_accesslog_v1_segment_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -377,7 +572,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{3}
+	return file_lacuna_accesslog_v1_segment_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Gap) GetFrom() int64 {
@@ -405,7 +600,7 @@ var File_lacuna_accesslog_v1_segment_proto protoreflect.FileDescriptor
 
 const file_lacuna_accesslog_v1_segment_proto_rawDesc = "" +
 	"\n" +
-	"!lacuna/accesslog/v1/segment.proto\x12\x13lacuna.accesslog.v1\x1a\x1clacuna/entry/v1/record.proto\"\xd9\x02\n" +
+	"!lacuna/accesslog/v1/segment.proto\x12\x13lacuna.accesslog.v1\x1a\x1clacuna/entry/v1/record.proto\"\xd7\x03\n" +
 	"\aSegment\x12\x12\n" +
 	"\x04salt\x18\x01 \x01(\fR\x04salt\x122\n" +
 	"\alineage\x18\x02 \x03(\v2\x18.lacuna.accesslog.v1.EraR\alineage\x12\x12\n" +
@@ -418,7 +613,20 @@ const file_lacuna_accesslog_v1_segment_proto_rawDesc = "" +
 	"\x13previous_expires_at\x18\b \x01(\x03R\x11previousExpiresAt\x12,\n" +
 	"\x04rows\x18\t \x03(\v2\x18.lacuna.accesslog.v1.RowR\x04rows\x12,\n" +
 	"\x04gaps\x18\n" +
-	" \x03(\v2\x18.lacuna.accesslog.v1.GapR\x04gaps\"-\n" +
+	" \x03(\v2\x18.lacuna.accesslog.v1.GapR\x04gaps\x123\n" +
+	"\x06member\x18\v \x01(\v2\x1b.lacuna.accesslog.v1.MemberR\x06member\x12\x16\n" +
+	"\x06joined\x18\f \x01(\bR\x06joined\x12/\n" +
+	"\x05leads\x18\r \x03(\v2\x19.lacuna.accesslog.v1.LeadR\x05leads\",\n" +
+	"\x06Member\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"_\n" +
+	"\x04Lead\x123\n" +
+	"\x06member\x18\x01 \x01(\v2\x1b.lacuna.accesslog.v1.MemberR\x06member\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\x03R\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\x03R\x02to\"a\n" +
+	"\aListing\x12\x1a\n" +
+	"\bsegments\x18\x01 \x03(\tR\bsegments\x12:\n" +
+	"\tunwritten\x18\x02 \x03(\v2\x1c.lacuna.accesslog.v1.SegmentR\tunwritten\"-\n" +
 	"\x03Era\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\"\xc1\x02\n" +
@@ -453,24 +661,31 @@ func file_lacuna_accesslog_v1_segment_proto_rawDescGZIP() []byte {
 	return file_lacuna_accesslog_v1_segment_proto_rawDescData
 }
 
-var file_lacuna_accesslog_v1_segment_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_lacuna_accesslog_v1_segment_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_lacuna_accesslog_v1_segment_proto_goTypes = []any{
 	(*Segment)(nil),      // 0: lacuna.accesslog.v1.Segment
-	(*Era)(nil),          // 1: lacuna.accesslog.v1.Era
-	(*Row)(nil),          // 2: lacuna.accesslog.v1.Row
-	(*Gap)(nil),          // 3: lacuna.accesslog.v1.Gap
-	(*v1.Principal)(nil), // 4: lacuna.entry.v1.Principal
+	(*Member)(nil),       // 1: lacuna.accesslog.v1.Member
+	(*Lead)(nil),         // 2: lacuna.accesslog.v1.Lead
+	(*Listing)(nil),      // 3: lacuna.accesslog.v1.Listing
+	(*Era)(nil),          // 4: lacuna.accesslog.v1.Era
+	(*Row)(nil),          // 5: lacuna.accesslog.v1.Row
+	(*Gap)(nil),          // 6: lacuna.accesslog.v1.Gap
+	(*v1.Principal)(nil), // 7: lacuna.entry.v1.Principal
 }
 var file_lacuna_accesslog_v1_segment_proto_depIdxs = []int32{
-	1, // 0: lacuna.accesslog.v1.Segment.lineage:type_name -> lacuna.accesslog.v1.Era
-	2, // 1: lacuna.accesslog.v1.Segment.rows:type_name -> lacuna.accesslog.v1.Row
-	3, // 2: lacuna.accesslog.v1.Segment.gaps:type_name -> lacuna.accesslog.v1.Gap
-	4, // 3: lacuna.accesslog.v1.Row.principal:type_name -> lacuna.entry.v1.Principal
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	4, // 0: lacuna.accesslog.v1.Segment.lineage:type_name -> lacuna.accesslog.v1.Era
+	5, // 1: lacuna.accesslog.v1.Segment.rows:type_name -> lacuna.accesslog.v1.Row
+	6, // 2: lacuna.accesslog.v1.Segment.gaps:type_name -> lacuna.accesslog.v1.Gap
+	1, // 3: lacuna.accesslog.v1.Segment.member:type_name -> lacuna.accesslog.v1.Member
+	2, // 4: lacuna.accesslog.v1.Segment.leads:type_name -> lacuna.accesslog.v1.Lead
+	1, // 5: lacuna.accesslog.v1.Lead.member:type_name -> lacuna.accesslog.v1.Member
+	0, // 6: lacuna.accesslog.v1.Listing.unwritten:type_name -> lacuna.accesslog.v1.Segment
+	7, // 7: lacuna.accesslog.v1.Row.principal:type_name -> lacuna.entry.v1.Principal
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_accesslog_v1_segment_proto_init() }
@@ -484,7 +699,7 @@ func file_lacuna_accesslog_v1_segment_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_accesslog_v1_segment_proto_rawDesc), len(file_lacuna_accesslog_v1_segment_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -31,6 +31,7 @@ type State struct {
 	Members       []*Member          `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
 	Removed       []*Member          `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
 	Tenants       map[string]*Tenant `protobuf:"bytes,4,rep,name=tenants,proto3" json:"tenants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Leads         []*Lead            `protobuf:"bytes,5,rep,name=leads,proto3" json:"leads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,6 +94,82 @@ func (x *State) GetTenants() map[string]*Tenant {
 	return nil
 }
 
+func (x *State) GetLeads() []*Lead {
+	if x != nil {
+		return x.Leads
+	}
+	return nil
+}
+
+// A period in which a member may have answered calls, in nanoseconds since 1970. The first has no `from`, and the last no `to`.
+type Lead struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Member        uint64                 `protobuf:"varint,1,opt,name=member,proto3" json:"member,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	From          int64                  `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
+	To            int64                  `protobuf:"varint,4,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lead) Reset() {
+	*x = Lead{}
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lead) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lead) ProtoMessage() {}
+
+func (x *Lead) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lead.ProtoReflect.Descriptor instead.
+func (*Lead) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Lead) GetMember() uint64 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
+}
+
+func (x *Lead) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Lead) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Lead) GetTo() int64 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
 type Member struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -108,7 +185,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[1]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -120,7 +197,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[1]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -133,7 +210,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Member) GetId() uint64 {
@@ -206,7 +283,7 @@ type Tenant struct {
 
 func (x *Tenant) Reset() {
 	*x = Tenant{}
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[2]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -218,7 +295,7 @@ func (x *Tenant) String() string {
 func (*Tenant) ProtoMessage() {}
 
 func (x *Tenant) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[2]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -231,7 +308,7 @@ func (x *Tenant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenant.ProtoReflect.Descriptor instead.
 func (*Tenant) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Tenant) GetName() string {
@@ -326,6 +403,7 @@ type Command struct {
 	//	*Command_Member
 	//	*Command_Removal
 	//	*Command_Withdrawal
+	//	*Command_Lead
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -333,7 +411,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[3]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +423,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[3]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +436,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Command) GetNumber() uint64 {
@@ -445,6 +523,15 @@ func (x *Command) GetWithdrawal() uint64 {
 	return 0
 }
 
+func (x *Command) GetLead() *Lead {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Lead); ok {
+			return x.Lead
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -479,6 +566,11 @@ type Command_Withdrawal struct {
 	Withdrawal uint64 `protobuf:"varint,9,opt,name=withdrawal,proto3,oneof"`
 }
 
+type Command_Lead struct {
+	// It comes before a leader's first answer.
+	Lead *Lead `protobuf:"bytes,10,opt,name=lead,proto3,oneof"`
+}
+
 func (*Command_Creation) isCommand_Kind() {}
 
 func (*Command_Group) isCommand_Kind() {}
@@ -492,6 +584,8 @@ func (*Command_Member) isCommand_Kind() {}
 func (*Command_Removal) isCommand_Kind() {}
 
 func (*Command_Withdrawal) isCommand_Kind() {}
+
+func (*Command_Lead) isCommand_Kind() {}
 
 // Entries that the leader has linked.
 type Group struct {
@@ -512,7 +606,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[4]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +618,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[4]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +631,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Group) GetFirst() uint64 {
@@ -602,7 +696,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[5]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +708,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[5]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +721,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Lease) GetFirst() uint64 {
@@ -674,7 +768,7 @@ type Base struct {
 
 func (x *Base) Reset() {
 	*x = Base{}
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[6]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +780,7 @@ func (x *Base) String() string {
 func (*Base) ProtoMessage() {}
 
 func (x *Base) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[6]
+	mi := &file_lacuna_cluster_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +793,7 @@ func (x *Base) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Base.ProtoReflect.Descriptor instead.
 func (*Base) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_lacuna_cluster_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Base) GetSnapshot() []byte {
@@ -734,15 +828,21 @@ var File_lacuna_cluster_v1_state_proto protoreflect.FileDescriptor
 
 const file_lacuna_cluster_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dlacuna/cluster/v1/state.proto\x12\x11lacuna.cluster.v1\"\x9d\x02\n" +
+	"\x1dlacuna/cluster/v1/state.proto\x12\x11lacuna.cluster.v1\"\xcc\x02\n" +
 	"\x05State\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x123\n" +
 	"\amembers\x18\x02 \x03(\v2\x19.lacuna.cluster.v1.MemberR\amembers\x123\n" +
 	"\aremoved\x18\x03 \x03(\v2\x19.lacuna.cluster.v1.MemberR\aremoved\x12?\n" +
-	"\atenants\x18\x04 \x03(\v2%.lacuna.cluster.v1.State.TenantsEntryR\atenants\x1aU\n" +
+	"\atenants\x18\x04 \x03(\v2%.lacuna.cluster.v1.State.TenantsEntryR\atenants\x12-\n" +
+	"\x05leads\x18\x05 \x03(\v2\x17.lacuna.cluster.v1.LeadR\x05leads\x1aU\n" +
 	"\fTenantsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
-	"\x05value\x18\x02 \x01(\v2\x19.lacuna.cluster.v1.TenantR\x05value:\x028\x01\"\x93\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.lacuna.cluster.v1.TenantR\x05value:\x028\x01\"V\n" +
+	"\x04Lead\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\x04R\x06member\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\x03R\x04from\x12\x0e\n" +
+	"\x02to\x18\x04 \x01(\x03R\x02to\"\x93\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -763,7 +863,7 @@ const file_lacuna_cluster_v1_state_proto_rawDesc = "" +
 	"\tpositions\x18\t \x01(\fR\tpositions\x12\x1c\n" +
 	"\twithdrawn\x18\n" +
 	" \x03(\x04R\twithdrawn\x12\x18\n" +
-	"\aexposed\x18\v \x01(\x04R\aexposed\"\x8c\x03\n" +
+	"\aexposed\x18\v \x01(\x04R\aexposed\"\xbb\x03\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x127\n" +
@@ -775,7 +875,9 @@ const file_lacuna_cluster_v1_state_proto_rawDesc = "" +
 	"\aremoval\x18\b \x01(\v2\x19.lacuna.cluster.v1.MemberH\x00R\aremoval\x12 \n" +
 	"\n" +
 	"withdrawal\x18\t \x01(\x04H\x00R\n" +
-	"withdrawalB\x06\n" +
+	"withdrawal\x12-\n" +
+	"\x04lead\x18\n" +
+	" \x01(\v2\x17.lacuna.cluster.v1.LeadH\x00R\x04leadB\x06\n" +
 	"\x04kind\"\xad\x01\n" +
 	"\x05Group\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x12\n" +
@@ -815,34 +917,37 @@ func file_lacuna_cluster_v1_state_proto_rawDescGZIP() []byte {
 	return file_lacuna_cluster_v1_state_proto_rawDescData
 }
 
-var file_lacuna_cluster_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_lacuna_cluster_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_lacuna_cluster_v1_state_proto_goTypes = []any{
 	(*State)(nil),   // 0: lacuna.cluster.v1.State
-	(*Member)(nil),  // 1: lacuna.cluster.v1.Member
-	(*Tenant)(nil),  // 2: lacuna.cluster.v1.Tenant
-	(*Command)(nil), // 3: lacuna.cluster.v1.Command
-	(*Group)(nil),   // 4: lacuna.cluster.v1.Group
-	(*Lease)(nil),   // 5: lacuna.cluster.v1.Lease
-	(*Base)(nil),    // 6: lacuna.cluster.v1.Base
-	nil,             // 7: lacuna.cluster.v1.State.TenantsEntry
-	nil,             // 8: lacuna.cluster.v1.Base.PeerFramesEntry
+	(*Lead)(nil),    // 1: lacuna.cluster.v1.Lead
+	(*Member)(nil),  // 2: lacuna.cluster.v1.Member
+	(*Tenant)(nil),  // 3: lacuna.cluster.v1.Tenant
+	(*Command)(nil), // 4: lacuna.cluster.v1.Command
+	(*Group)(nil),   // 5: lacuna.cluster.v1.Group
+	(*Lease)(nil),   // 6: lacuna.cluster.v1.Lease
+	(*Base)(nil),    // 7: lacuna.cluster.v1.Base
+	nil,             // 8: lacuna.cluster.v1.State.TenantsEntry
+	nil,             // 9: lacuna.cluster.v1.Base.PeerFramesEntry
 }
 var file_lacuna_cluster_v1_state_proto_depIdxs = []int32{
-	1,  // 0: lacuna.cluster.v1.State.members:type_name -> lacuna.cluster.v1.Member
-	1,  // 1: lacuna.cluster.v1.State.removed:type_name -> lacuna.cluster.v1.Member
-	7,  // 2: lacuna.cluster.v1.State.tenants:type_name -> lacuna.cluster.v1.State.TenantsEntry
-	2,  // 3: lacuna.cluster.v1.Command.creation:type_name -> lacuna.cluster.v1.Tenant
-	4,  // 4: lacuna.cluster.v1.Command.group:type_name -> lacuna.cluster.v1.Group
-	5,  // 5: lacuna.cluster.v1.Command.lease:type_name -> lacuna.cluster.v1.Lease
-	1,  // 6: lacuna.cluster.v1.Command.member:type_name -> lacuna.cluster.v1.Member
-	1,  // 7: lacuna.cluster.v1.Command.removal:type_name -> lacuna.cluster.v1.Member
-	8,  // 8: lacuna.cluster.v1.Base.peer_frames:type_name -> lacuna.cluster.v1.Base.PeerFramesEntry
-	2,  // 9: lacuna.cluster.v1.State.TenantsEntry.value:type_name -> lacuna.cluster.v1.Tenant
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	2,  // 0: lacuna.cluster.v1.State.members:type_name -> lacuna.cluster.v1.Member
+	2,  // 1: lacuna.cluster.v1.State.removed:type_name -> lacuna.cluster.v1.Member
+	8,  // 2: lacuna.cluster.v1.State.tenants:type_name -> lacuna.cluster.v1.State.TenantsEntry
+	1,  // 3: lacuna.cluster.v1.State.leads:type_name -> lacuna.cluster.v1.Lead
+	3,  // 4: lacuna.cluster.v1.Command.creation:type_name -> lacuna.cluster.v1.Tenant
+	5,  // 5: lacuna.cluster.v1.Command.group:type_name -> lacuna.cluster.v1.Group
+	6,  // 6: lacuna.cluster.v1.Command.lease:type_name -> lacuna.cluster.v1.Lease
+	2,  // 7: lacuna.cluster.v1.Command.member:type_name -> lacuna.cluster.v1.Member
+	2,  // 8: lacuna.cluster.v1.Command.removal:type_name -> lacuna.cluster.v1.Member
+	1,  // 9: lacuna.cluster.v1.Command.lead:type_name -> lacuna.cluster.v1.Lead
+	9,  // 10: lacuna.cluster.v1.Base.peer_frames:type_name -> lacuna.cluster.v1.Base.PeerFramesEntry
+	3,  // 11: lacuna.cluster.v1.State.TenantsEntry.value:type_name -> lacuna.cluster.v1.Tenant
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_cluster_v1_state_proto_init() }
@@ -850,7 +955,7 @@ func file_lacuna_cluster_v1_state_proto_init() {
 	if File_lacuna_cluster_v1_state_proto != nil {
 		return
 	}
-	file_lacuna_cluster_v1_state_proto_msgTypes[3].OneofWrappers = []any{
+	file_lacuna_cluster_v1_state_proto_msgTypes[4].OneofWrappers = []any{
 		(*Command_Creation)(nil),
 		(*Command_Group)(nil),
 		(*Command_Lease)(nil),
@@ -858,6 +963,7 @@ func file_lacuna_cluster_v1_state_proto_init() {
 		(*Command_Member)(nil),
 		(*Command_Removal)(nil),
 		(*Command_Withdrawal)(nil),
+		(*Command_Lead)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -865,7 +971,7 @@ func file_lacuna_cluster_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_cluster_v1_state_proto_rawDesc), len(file_lacuna_cluster_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

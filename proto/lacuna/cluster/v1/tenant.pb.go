@@ -7,6 +7,7 @@
 package clusterv1
 
 import (
+	v11 "github.com/lacuna-ledger/lacuna/proto/lacuna/accesslog/v1"
 	v1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -217,11 +218,205 @@ func (x *MoveKeysResponse) GetRootLeft() string {
 	return ""
 }
 
+type ListSegmentsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Close the open period first, if it has anything.
+	Cut           bool `protobuf:"varint,2,opt,name=cut,proto3" json:"cut,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSegmentsRequest) Reset() {
+	*x = ListSegmentsRequest{}
+	mi := &file_lacuna_cluster_v1_tenant_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSegmentsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSegmentsRequest) ProtoMessage() {}
+
+func (x *ListSegmentsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_tenant_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSegmentsRequest.ProtoReflect.Descriptor instead.
+func (*ListSegmentsRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_tenant_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ListSegmentsRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ListSegmentsRequest) GetCut() bool {
+	if x != nil {
+		return x.Cut
+	}
+	return false
+}
+
+type ListSegmentsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Listing       *v11.Listing           `protobuf:"bytes,1,opt,name=listing,proto3" json:"listing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSegmentsResponse) Reset() {
+	*x = ListSegmentsResponse{}
+	mi := &file_lacuna_cluster_v1_tenant_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSegmentsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSegmentsResponse) ProtoMessage() {}
+
+func (x *ListSegmentsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_tenant_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSegmentsResponse.ProtoReflect.Descriptor instead.
+func (*ListSegmentsResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_tenant_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListSegmentsResponse) GetListing() *v11.Listing {
+	if x != nil {
+		return x.Listing
+	}
+	return nil
+}
+
+type ReadSegmentRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadSegmentRequest) Reset() {
+	*x = ReadSegmentRequest{}
+	mi := &file_lacuna_cluster_v1_tenant_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadSegmentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadSegmentRequest) ProtoMessage() {}
+
+func (x *ReadSegmentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_tenant_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadSegmentRequest.ProtoReflect.Descriptor instead.
+func (*ReadSegmentRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_tenant_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ReadSegmentRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ReadSegmentRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type ReadSegmentResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the member has no sound file of that name.
+	File          []byte `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadSegmentResponse) Reset() {
+	*x = ReadSegmentResponse{}
+	mi := &file_lacuna_cluster_v1_tenant_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadSegmentResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadSegmentResponse) ProtoMessage() {}
+
+func (x *ReadSegmentResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_tenant_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadSegmentResponse.ProtoReflect.Descriptor instead.
+func (*ReadSegmentResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_tenant_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReadSegmentResponse) GetFile() []byte {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
 var File_lacuna_cluster_v1_tenant_proto protoreflect.FileDescriptor
 
 const file_lacuna_cluster_v1_tenant_proto_rawDesc = "" +
 	"\n" +
-	"\x1elacuna/cluster/v1/tenant.proto\x12\x11lacuna.cluster.v1\x1a\x1clacuna/entry/v1/record.proto\"?\n" +
+	"\x1elacuna/cluster/v1/tenant.proto\x12\x11lacuna.cluster.v1\x1a!lacuna/accesslog/v1/segment.proto\x1a\x1clacuna/entry/v1/record.proto\"?\n" +
 	"\x11RotateKeysRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04anew\x18\x02 \x01(\bR\x04anew\"K\n" +
@@ -231,11 +426,23 @@ const file_lacuna_cluster_v1_tenant_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"E\n" +
 	"\x10MoveKeysResponse\x12\x14\n" +
 	"\x05moved\x18\x01 \x01(\bR\x05moved\x12\x1b\n" +
-	"\troot_left\x18\x02 \x01(\tR\brootLeft2\xbf\x01\n" +
+	"\troot_left\x18\x02 \x01(\tR\brootLeft\"?\n" +
+	"\x13ListSegmentsRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x10\n" +
+	"\x03cut\x18\x02 \x01(\bR\x03cut\"N\n" +
+	"\x14ListSegmentsResponse\x126\n" +
+	"\alisting\x18\x01 \x01(\v2\x1c.lacuna.accesslog.v1.ListingR\alisting\"@\n" +
+	"\x12ReadSegmentRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\")\n" +
+	"\x13ReadSegmentResponse\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\fR\x04file2\xfe\x02\n" +
 	"\rTenantService\x12Y\n" +
 	"\n" +
 	"RotateKeys\x12$.lacuna.cluster.v1.RotateKeysRequest\x1a%.lacuna.cluster.v1.RotateKeysResponse\x12S\n" +
-	"\bMoveKeys\x12\".lacuna.cluster.v1.MoveKeysRequest\x1a#.lacuna.cluster.v1.MoveKeysResponseBCZAgithub.com/lacuna-ledger/lacuna/proto/lacuna/cluster/v1;clusterv1b\x06proto3"
+	"\bMoveKeys\x12\".lacuna.cluster.v1.MoveKeysRequest\x1a#.lacuna.cluster.v1.MoveKeysResponse\x12_\n" +
+	"\fListSegments\x12&.lacuna.cluster.v1.ListSegmentsRequest\x1a'.lacuna.cluster.v1.ListSegmentsResponse\x12\\\n" +
+	"\vReadSegment\x12%.lacuna.cluster.v1.ReadSegmentRequest\x1a&.lacuna.cluster.v1.ReadSegmentResponseBCZAgithub.com/lacuna-ledger/lacuna/proto/lacuna/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_lacuna_cluster_v1_tenant_proto_rawDescOnce sync.Once
@@ -249,25 +456,35 @@ func file_lacuna_cluster_v1_tenant_proto_rawDescGZIP() []byte {
 	return file_lacuna_cluster_v1_tenant_proto_rawDescData
 }
 
-var file_lacuna_cluster_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_lacuna_cluster_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_lacuna_cluster_v1_tenant_proto_goTypes = []any{
-	(*RotateKeysRequest)(nil),  // 0: lacuna.cluster.v1.RotateKeysRequest
-	(*RotateKeysResponse)(nil), // 1: lacuna.cluster.v1.RotateKeysResponse
-	(*MoveKeysRequest)(nil),    // 2: lacuna.cluster.v1.MoveKeysRequest
-	(*MoveKeysResponse)(nil),   // 3: lacuna.cluster.v1.MoveKeysResponse
-	(*v1.Rotation)(nil),        // 4: lacuna.entry.v1.Rotation
+	(*RotateKeysRequest)(nil),    // 0: lacuna.cluster.v1.RotateKeysRequest
+	(*RotateKeysResponse)(nil),   // 1: lacuna.cluster.v1.RotateKeysResponse
+	(*MoveKeysRequest)(nil),      // 2: lacuna.cluster.v1.MoveKeysRequest
+	(*MoveKeysResponse)(nil),     // 3: lacuna.cluster.v1.MoveKeysResponse
+	(*ListSegmentsRequest)(nil),  // 4: lacuna.cluster.v1.ListSegmentsRequest
+	(*ListSegmentsResponse)(nil), // 5: lacuna.cluster.v1.ListSegmentsResponse
+	(*ReadSegmentRequest)(nil),   // 6: lacuna.cluster.v1.ReadSegmentRequest
+	(*ReadSegmentResponse)(nil),  // 7: lacuna.cluster.v1.ReadSegmentResponse
+	(*v1.Rotation)(nil),          // 8: lacuna.entry.v1.Rotation
+	(*v11.Listing)(nil),          // 9: lacuna.accesslog.v1.Listing
 }
 var file_lacuna_cluster_v1_tenant_proto_depIdxs = []int32{
-	4, // 0: lacuna.cluster.v1.RotateKeysResponse.rotation:type_name -> lacuna.entry.v1.Rotation
-	0, // 1: lacuna.cluster.v1.TenantService.RotateKeys:input_type -> lacuna.cluster.v1.RotateKeysRequest
-	2, // 2: lacuna.cluster.v1.TenantService.MoveKeys:input_type -> lacuna.cluster.v1.MoveKeysRequest
-	1, // 3: lacuna.cluster.v1.TenantService.RotateKeys:output_type -> lacuna.cluster.v1.RotateKeysResponse
-	3, // 4: lacuna.cluster.v1.TenantService.MoveKeys:output_type -> lacuna.cluster.v1.MoveKeysResponse
-	3, // [3:5] is the sub-list for method output_type
-	1, // [1:3] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	8, // 0: lacuna.cluster.v1.RotateKeysResponse.rotation:type_name -> lacuna.entry.v1.Rotation
+	9, // 1: lacuna.cluster.v1.ListSegmentsResponse.listing:type_name -> lacuna.accesslog.v1.Listing
+	0, // 2: lacuna.cluster.v1.TenantService.RotateKeys:input_type -> lacuna.cluster.v1.RotateKeysRequest
+	2, // 3: lacuna.cluster.v1.TenantService.MoveKeys:input_type -> lacuna.cluster.v1.MoveKeysRequest
+	4, // 4: lacuna.cluster.v1.TenantService.ListSegments:input_type -> lacuna.cluster.v1.ListSegmentsRequest
+	6, // 5: lacuna.cluster.v1.TenantService.ReadSegment:input_type -> lacuna.cluster.v1.ReadSegmentRequest
+	1, // 6: lacuna.cluster.v1.TenantService.RotateKeys:output_type -> lacuna.cluster.v1.RotateKeysResponse
+	3, // 7: lacuna.cluster.v1.TenantService.MoveKeys:output_type -> lacuna.cluster.v1.MoveKeysResponse
+	5, // 8: lacuna.cluster.v1.TenantService.ListSegments:output_type -> lacuna.cluster.v1.ListSegmentsResponse
+	7, // 9: lacuna.cluster.v1.TenantService.ReadSegment:output_type -> lacuna.cluster.v1.ReadSegmentResponse
+	6, // [6:10] is the sub-list for method output_type
+	2, // [2:6] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_cluster_v1_tenant_proto_init() }
@@ -281,7 +498,7 @@ func file_lacuna_cluster_v1_tenant_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_cluster_v1_tenant_proto_rawDesc), len(file_lacuna_cluster_v1_tenant_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,8 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	TenantService_RotateKeys_FullMethodName = "/lacuna.cluster.v1.TenantService/RotateKeys"
-	TenantService_MoveKeys_FullMethodName   = "/lacuna.cluster.v1.TenantService/MoveKeys"
+	TenantService_RotateKeys_FullMethodName   = "/lacuna.cluster.v1.TenantService/RotateKeys"
+	TenantService_MoveKeys_FullMethodName     = "/lacuna.cluster.v1.TenantService/MoveKeys"
+	TenantService_ListSegments_FullMethodName = "/lacuna.cluster.v1.TenantService/ListSegments"
+	TenantService_ReadSegment_FullMethodName  = "/lacuna.cluster.v1.TenantService/ReadSegment"
 )
 
 // TenantServiceClient is the client API for TenantService service.
@@ -33,6 +35,9 @@ type TenantServiceClient interface {
 	RotateKeys(ctx context.Context, in *RotateKeysRequest, opts ...grpc.CallOption) (*RotateKeysResponse, error)
 	// Gives them a new root, unless theirs is sound and in its place.
 	MoveKeys(ctx context.Context, in *MoveKeysRequest, opts ...grpc.CallOption) (*MoveKeysResponse, error)
+	// These two read the member's access log.
+	ListSegments(ctx context.Context, in *ListSegmentsRequest, opts ...grpc.CallOption) (*ListSegmentsResponse, error)
+	ReadSegment(ctx context.Context, in *ReadSegmentRequest, opts ...grpc.CallOption) (*ReadSegmentResponse, error)
 }
 
 type tenantServiceClient struct {
@@ -63,6 +68,26 @@ func (c *tenantServiceClient) MoveKeys(ctx context.Context, in *MoveKeysRequest,
 	return out, nil
 }
 
+func (c *tenantServiceClient) ListSegments(ctx context.Context, in *ListSegmentsRequest, opts ...grpc.CallOption) (*ListSegmentsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSegmentsResponse)
+	err := c.cc.Invoke(ctx, TenantService_ListSegments_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tenantServiceClient) ReadSegment(ctx context.Context, in *ReadSegmentRequest, opts ...grpc.CallOption) (*ReadSegmentResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadSegmentResponse)
+	err := c.cc.Invoke(ctx, TenantService_ReadSegment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // TenantServiceServer is the server API for TenantService service.
 // All implementations must embed UnimplementedTenantServiceServer
 // for forward compatibility.
@@ -73,6 +98,9 @@ type TenantServiceServer interface {
 	RotateKeys(context.Context, *RotateKeysRequest) (*RotateKeysResponse, error)
 	// Gives them a new root, unless theirs is sound and in its place.
 	MoveKeys(context.Context, *MoveKeysRequest) (*MoveKeysResponse, error)
+	// These two read the member's access log.
+	ListSegments(context.Context, *ListSegmentsRequest) (*ListSegmentsResponse, error)
+	ReadSegment(context.Context, *ReadSegmentRequest) (*ReadSegmentResponse, error)
 	mustEmbedUnimplementedTenantServiceServer()
 }
 
@@ -88,6 +116,12 @@ func (UnimplementedTenantServiceServer) RotateKeys(context.Context, *RotateKeysR
 }
 func (UnimplementedTenantServiceServer) MoveKeys(context.Context, *MoveKeysRequest) (*MoveKeysResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method MoveKeys not implemented")
+}
+func (UnimplementedTenantServiceServer) ListSegments(context.Context, *ListSegmentsRequest) (*ListSegmentsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSegments not implemented")
+}
+func (UnimplementedTenantServiceServer) ReadSegment(context.Context, *ReadSegmentRequest) (*ReadSegmentResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadSegment not implemented")
 }
 func (UnimplementedTenantServiceServer) mustEmbedUnimplementedTenantServiceServer() {}
 func (UnimplementedTenantServiceServer) testEmbeddedByValue()                       {}
@@ -146,6 +180,42 @@ func _TenantService_MoveKeys_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TenantService_ListSegments_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSegmentsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TenantServiceServer).ListSegments(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TenantService_ListSegments_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TenantServiceServer).ListSegments(ctx, req.(*ListSegmentsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TenantService_ReadSegment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadSegmentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TenantServiceServer).ReadSegment(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TenantService_ReadSegment_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TenantServiceServer).ReadSegment(ctx, req.(*ReadSegmentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // TenantService_ServiceDesc is the grpc.ServiceDesc for TenantService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -160,6 +230,14 @@ var TenantService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "MoveKeys",
 			Handler:    _TenantService_MoveKeys_Handler,
+		},
+		{
+			MethodName: "ListSegments",
+			Handler:    _TenantService_ListSegments_Handler,
+		},
+		{
+			MethodName: "ReadSegment",
+			Handler:    _TenantService_ReadSegment_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

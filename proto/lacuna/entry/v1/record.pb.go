@@ -2535,7 +2535,9 @@ type AccessDigest struct {
 	// BLAKE3 of the segments' hashes, in the order of their names.
 	Digest []byte `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
 	// Until then, every one of them is kept.
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// In a cluster, the id of the member that wrote them. A day has a digest for each member that gave anything.
+	Member        uint64 `protobuf:"varint,6,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2603,6 +2605,13 @@ func (x *AccessDigest) GetExpiresAt() *timestamppb.Timestamp {
 		return x.ExpiresAt
 	}
 	return nil
+}
+
+func (x *AccessDigest) GetMember() uint64 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
 }
 
 // Content that waits for a fact to cite it.
@@ -3334,14 +3343,15 @@ const file_lacuna_entry_v1_record_proto_rawDesc = "" +
 	"\bRotation\x12\x18\n" +
 	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x18\n" +
 	"\aoutside\x18\x02 \x01(\bR\aoutside\x120\n" +
-	"\x14first_protected_blob\x18\x03 \x01(\x04R\x12firstProtectedBlob\"\xc3\x01\n" +
+	"\x14first_protected_blob\x18\x03 \x01(\x04R\x12firstProtectedBlob\"\xdb\x01\n" +
 	"\fAccessDigest\x12,\n" +
 	"\x03day\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03day\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x1a\n" +
 	"\bsegments\x18\x03 \x01(\x04R\bsegments\x12\x16\n" +
 	"\x06digest\x18\x04 \x01(\fR\x06digest\x129\n" +
 	"\n" +
-	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"q\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x16\n" +
+	"\x06member\x18\x06 \x01(\x04R\x06member\"q\n" +
 	"\x06Upload\x12,\n" +
 	"\x04blob\x18\x01 \x01(\v2\x18.lacuna.entry.v1.BlobRefR\x04blob\x129\n" +
 	"\n" +
