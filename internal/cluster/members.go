@@ -33,9 +33,29 @@ func (c *Cluster) Change(ctx context.Context, req *clusterv1.ChangeRequest) (*cl
 				return nil, err
 			}
 		default:
+			if err == nil && changed.GetMember().GetId() != c.self.GetId() {
+				c.awaitChange(ctx, req, changed.GetMember().GetId())
+			}
 			return changed.GetMember(), err
 		}
 	}
+}
+
+// awaitChange waits a while for this member's status to show a change, which stands either way.
+func (c *Cluster) awaitChange(ctx context.Context, req *clusterv1.ChangeRequest, id uint64) {
+	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	defer cancel()
+	unaware, stop := c.joined.Load().node.While(ctx, func(v consensus.View) bool {
+		switch {
+		case req.GetAdd() != nil:
+			return agreed.WithID(v.Members, id) == nil
+		case req.GetRemove() != nil:
+			return agreed.WithID(v.Members, id) != nil
+		}
+		return v.Leader != id
+	})
+	defer stop()
+	<-unaware.Done()
 }
 
 func (c *Cluster) askLeader(ctx context.Context, req *clusterv1.ChangeRequest, call Caller) (*clusterv1.ChangeResponse, error) {
