@@ -79,7 +79,12 @@ func copyTo(ctx context.Context, data bucket.Bucket, all *shelf, name string, th
 
 // Restore copies every segment of a store into a tenant's folder: also the later ones, which
 // know who read the restored facts afterwards. One that is damaged stays behind, and leaves a gap.
+// data may also be the folder of a stopped member.
 func Restore(ctx context.Context, data bucket.Bucket, into bucket.Folder) error {
+	// This comes first, so that a segment which was made of that period takes its place.
+	if err := restoreOpenPeriod(ctx, data, into); err != nil {
+		return err
+	}
 	segments, err := listSegments(ctx, data)
 	if err != nil {
 		return err
@@ -97,4 +102,23 @@ func Restore(ctx context.Context, data bucket.Bucket, into bucket.Folder) error 
 		}
 	}
 	return nil
+}
+
+// restoreOpenPeriod makes a segment of the period that a member was filling when it stopped.
+func restoreOpenPeriod(ctx context.Context, from bucket.Bucket, into bucket.Folder) error {
+	data, _, err := readOpenPeriod(ctx, from)
+	if err != nil {
+		return err
+	}
+	p := replay(new(Options), data)
+	if p == nil || !p.isOpened() {
+		return nil
+	}
+	p.close(p.head.GetTo())
+	segment := p.whole(p.head.GetTo())
+	frame, err := encodeFrame(segment)
+	if err != nil {
+		return err
+	}
+	return bucket.Write(ctx, into, pathOf(nameOf(segment)), frame)
 }

@@ -334,6 +334,28 @@ func TestSeqsThatARestoreLostAreNotTakenForNewFacts(t *testing.T) {
 	restored.wantGaps(hers, lacunav1.GapLostFacts+" "+lacunav1.GapRestore)
 }
 
+func TestARestoreFromAFolderKeepsItsLastHour(t *testing.T) {
+	for _, stopsCleanly := range []bool{false, true} {
+		r := startRig(t)
+		r.readInHours(1, 1)
+		r.must(r.read(officer, 2))
+		if stopsCleanly {
+			r.must(r.Close())
+		}
+		restored := newRig(t)
+		restored.pass(2 * time.Hour)
+		restored.options.New = false
+		restored.options.Lineage = append(restored.options.Lineage, state.Era{Key: "example.org/2+0+k", First: 5})
+		restored.options.Began = append(restored.options.Began, restored.time())
+		restored.must(Restore(t.Context(), r.files, local(restored.options)))
+		restored.open()
+		if lines, _ := restored.ask(about(1, 2)); len(lines) != 2 || len(restored.findings()) > 0 {
+			t.Errorf("the log has %v, and the findings %v", lines, restored.findings())
+		}
+		restored.wantGaps(about(2), lacunav1.GapRestore)
+	}
+}
+
 // BenchmarkAYear asks about one person, where 20 principals have each read 1,000 of a million facts in every hour, and one all of them.
 func BenchmarkAYear(b *testing.B) {
 	r := newRig(b)

@@ -22,15 +22,19 @@ func Open(o Options) (*Log, error) {
 }
 
 func (l *Log) recover(ctx context.Context) error {
-	data, crashed, err := l.readOpenPeriod(ctx)
+	data, crashed, err := readOpenPeriod(ctx, l.files)
 	if err != nil {
 		return err
 	}
+	l.passesForStopped = data != nil && !crashed
 	next, err := l.afterNewestSegment(ctx)
 	if err != nil {
 		return err
 	}
-	last := l.replay(data)
+	last := replay(&l.o, data)
+	if last != nil && lineageOf(last.head).Current().Key != l.o.Lineage.Current().Key {
+		last = nil
+	}
 	if last == nil && data != nil {
 		l.current = cmp.Or(next, newPeriod(&l.o, l.o.Began[len(l.o.Began)-1].UnixNano()))
 		l.current.addGap(l.current.head.GetFrom(), l.now(), lacunav1.GapDamaged)
@@ -52,6 +56,9 @@ func (l *Log) recover(ctx context.Context) error {
 	if next != nil && next.head.GetFrom() > last.head.GetFrom() {
 		last = next
 	}
+	// The open period of a single daemon becomes that of the member which it has turned into.
+	last.head.Member = l.o.Member
+	last.head.Joined = l.o.Joined
 	l.current = last
 	l.latest = max(l.latest, last.head.GetTo())
 	if crashed {
@@ -89,12 +96,11 @@ func (l *Log) afterNewestSegment(ctx context.Context) (*period, error) {
 }
 
 // readOpenPeriod returns the file that the last process left, or nil if there is none.
-func (l *Log) readOpenPeriod(ctx context.Context) (_ []byte, crashed bool, _ error) {
-	data, err := bucket.Read(ctx, l.files, pathOf(stoppedName), maxFileSize)
-	l.passesForStopped = err == nil
+func readOpenPeriod(ctx context.Context, files bucket.Bucket) (_ []byte, crashed bool, _ error) {
+	data, err := bucket.Read(ctx, files, pathOf(stoppedName), maxFileSize)
 	if isGone(err) {
 		crashed = true
-		data, err = bucket.Read(ctx, l.files, pathOf(journalName), maxFileSize)
+		data, err = bucket.Read(ctx, files, pathOf(journalName), maxFileSize)
 	}
 	if isGone(err) {
 		return nil, false, nil
@@ -104,19 +110,16 @@ func (l *Log) readOpenPeriod(ctx context.Context) (_ []byte, crashed bool, _ err
 
 // replay reads frames up to the first that is torn. The period's `to` is then how far it is known.
 // It returns nil if the first frame, which is never torn, is damaged.
-func (l *Log) replay(data []byte) *period {
+func replay(o *Options, data []byte) *period {
 	head, data, err := decodeFrame(data)
-	if err != nil || len(head.GetLineage()) == 0 || lineageOf(head).Current().Key != l.o.Lineage.Current().Key {
+	if err != nil || len(head.GetLineage()) == 0 {
 		return nil
 	}
-	p := &period{o: &l.o, head: head, byKey: map[key]*row{}}
+	p := &period{o: o, head: head, byKey: map[key]*row{}}
 	if p.merge(head.GetRows()) != nil {
 		return nil
 	}
 	head.Rows = nil
-	// The open period of a single daemon becomes that of the member which it has turned into.
-	head.Member = l.o.Member
-	head.Joined = l.o.Joined
 	for {
 		change, rest, err := decodeFrame(data)
 		if err != nil || p.merge(change.GetRows()) != nil {

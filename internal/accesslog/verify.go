@@ -37,20 +37,16 @@ func VerifyAfter(
 // So may, in the folder of a member, the copies of the other members'.
 func Verify(ctx context.Context, files bucket.Bucket, known *Digests, clock func() time.Time) ([]chain.Finding, error) {
 	v := &verification{known: known, clock: clock}
-	stopped, err := readWhole(ctx, files, stoppedName)
-	switch {
-	case err == nil:
-		v.open = stopped.Segment
-	case isDamaged(err):
-		v.find(0, "the file %s, which has its last hour, is not what was written", stoppedName)
-	case !isGone(err):
+	data, crashed, err := readOpenPeriod(ctx, files)
+	if err != nil {
 		return nil, err
-	default:
-		journal, err := bucket.Read(ctx, files, pathOf(journalName), maxFileSize)
-		if err != nil && !isGone(err) {
-			return nil, err
-		}
-		v.open, _, _ = decodeFrame(journal) // without it, the folder must have every segment
+	}
+	// Without this, the folder must have every segment.
+	open, rest, err := decodeFrame(data)
+	if err == nil && len(open.GetLineage()) > 0 && (crashed || len(rest) == 0) {
+		v.open = open
+	} else if data != nil && !crashed {
+		v.find(0, "the file %s, which has its last hour, is not what was written", stoppedName)
 	}
 	return v.run(ctx, files)
 }
