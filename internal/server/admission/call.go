@@ -103,7 +103,7 @@ func (c *Call) run(service any, handler grpc.StreamHandler) (err error) {
 	c.conn.add(c)
 	defer c.leave()
 	// Whoever revokes a token or stops the gate from here on finds the call, and ends it.
-	if c.gate.stopping.Load() && c.Method.streams() {
+	if c.gate.stopping.Load() && c.endsAtStop() {
 		return refusal.ErrStopping
 	}
 	if !c.Method.open {

@@ -104,14 +104,22 @@ func (g *Gate) Load() Load {
 	return Load{g.calls.taken.Load(), g.arriving.Load(), g.unsent.Load() + g.reserved.Load()}
 }
 
-// Stop ends every stream, and refuses further ones.
+// Stop ends streams, and refuses further ones.
 func (g *Gate) Stop() {
 	g.stopping.Store(true)
 	g.eachCall(func(c *Call) {
-		if c.Method.streams() {
+		if c.endsAtStop() {
 			c.End(refusal.ErrStopping)
 		}
 	})
+}
+
+// endsAtStop spares a member's streams that end by themselves, so that a rolling restart fails no read or upload.
+func (c *Call) endsAtStop() bool {
+	if c.gate.Cluster != nil {
+		return c.Method.endless
+	}
+	return c.Method.streams()
 }
 
 // eachCall runs do, which must not wait, on every call.

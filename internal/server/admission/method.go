@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -29,6 +30,8 @@ type Method struct {
 	// open is set for the health check, which needs no credential.
 	open                         bool
 	clientStreams, serverStreams bool
+	// endless is set for a stream that lasts until its client ends it.
+	endless bool
 	// gives is set if a response can hold content or a name.
 	gives bool
 	// needsLeader is set unless every member of a cluster answers the method itself.
@@ -38,6 +41,11 @@ type Method struct {
 	meters meters
 	// succeeded finds its series once. They appear with the first call.
 	succeeded func() (prometheus.Counter, prometheus.Observer)
+}
+
+// following has the methods that wait for what happens next.
+var following = []string{
+	lacunav1.LedgerService_Subscribe_FullMethodName, lacunav1.ConsumerService_ReadConsumer_FullMethodName, healthv1.Health_Watch_FullMethodName,
 }
 
 // NewMethod looks a method up by its full name.
@@ -52,6 +60,7 @@ func (g *Gate) NewMethod(fullName string) *Method {
 		m.rule = auth.RuleOf(described)
 		m.clientStreams = described.IsStreamingClient()
 		m.serverStreams = described.IsStreamingServer()
+		m.endless = m.clientStreams && m.serverStreams || slices.Contains(following, fullName)
 		m.gives = given.CanBeIn(described.Output())
 		onEachMember, _ := proto.GetExtension(described.Options(), lacunav1.E_OnEachMember).(bool)
 		m.needsLeader = !onEachMember && described.ParentFile().Package() == "lacuna.v1"

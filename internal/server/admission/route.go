@@ -22,7 +22,7 @@ func (c *Call) route(handle func() error) error {
 	if !c.Method.needsLeader {
 		return c.answerAsMember(handle)
 	}
-	caller := cluster.Caller{Began: c.started, Brief: !c.Method.serverStreams, Relayed: c.conn.source == FromMembers}
+	caller := cluster.Caller{Began: c.started, Brief: !c.Method.endless, Relayed: c.conn.source == FromMembers}
 	passing := relay{Call: c}
 	defer passing.release()
 	for {
