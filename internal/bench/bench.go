@@ -118,8 +118,8 @@ func (b *bench) close(ctx context.Context) error {
 func (b *bench) ledgerFor(ctx context.Context, g ground, after *cleanups) (l *ledger, err error) {
 	switch g {
 	case scratch, empty:
-		facts := min(b.workload.Streams, b.facts/10)
-		if b.fresh || g == empty {
+		facts := b.scratchFacts()
+		if g == empty {
 			facts = 0
 		}
 		l, err = b.newLedger(ctx, facts)
@@ -138,6 +138,14 @@ func (b *bench) ledgerFor(ctx context.Context, g ground, after *cleanups) (l *le
 		after.add(l.stop)
 	}
 	return l, err
+}
+
+// scratchFacts is how many facts a ledger is given before a row appends to it.
+func (b *bench) scratchFacts() int {
+	if b.fresh {
+		return 0
+	}
+	return min(b.workload.Streams, b.facts/10)
 }
 
 func (b *bench) sharedLedger(ctx context.Context, shared **ledger, facts int) (_ *ledger, err error) {

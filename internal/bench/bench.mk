@@ -5,4 +5,5 @@
 bench:
 	@go build -o bin/lacuna ./cmd/lacuna
 	@go build -C internal/bench -mod=mod -o $(CURDIR)/bin/lacuna-bench .
-	@exec bin/lacuna-bench -lacuna bin/lacuna $(BENCHFLAGS)
+	@go build -C internal/bench/etcd/server -o $(CURDIR)/bin/etcd go.etcd.io/etcd/server/v3
+	@exec bin/lacuna-bench -lacuna bin/lacuna -etcd bin/etcd $(BENCHFLAGS)

@@ -21,8 +21,8 @@ type options struct {
 	facts, bigFacts int
 	workload        workload.Options
 
-	fresh, cached, textBlobs, tls, onlyLacuna, json bool
-	binary, postgres, dir, profile, svg, from, tree string
+	fresh, cached, textBlobs, tls, onlyLacuna, json       bool
+	binary, postgres, etcd, dir, profile, svg, from, tree string
 }
 
 // parseOptions has printed any error that it returns.
@@ -59,6 +59,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.StringVar(&o.binary, "lacuna", "lacuna", "the `binary` to measure")
 	f.StringVar(&o.tree, "source", ".", "the `folder` of Lacuna's source, whose routes and pages wide must cover")
 	f.StringVar(&o.postgres, "postgres", "", "`folder` of initdb and postgres (default Debian's)")
+	f.StringVar(&o.etcd, "etcd", "etcd", "the `binary` of etcd")
 	f.StringVar(&o.dir, "dir", "/var/tmp", "`folder` on the disk to measure; the big stores need 30 GB")
 	if err := f.Parse(args); err != nil {
 		return o, err

@@ -76,7 +76,7 @@ func append1() *row   { return appendRow("append-1", loneCaller, best(1), best(1
 func batch1000() *row { return appendRow("batch-1000", largeBatches, best(1.3), best(2.9)) }
 
 func allRows() []*row {
-	return slices.Concat(basicRows(), stubRows(), snapshotRows(), []*row{
+	return slices.Concat(basicRows(), stubRows(), clusterRows(), snapshotRows(), []*row{
 		against(batch1000(), 0.8, &row{name: "batch-wide", unit: "facts/s", ground: empty, once: true, lacuna: wideBatches}),
 		{name: "read-cold", unit: "reads/s", ground: big, must: best(1), goal: best(2), lacuna: readCold[*ledger], postgres: readCold[*table]},
 		{name: "growth", composed: (*bench).growth},
@@ -154,6 +154,15 @@ func stubRows() []*row {
 		appendRow("append-64-stub", manyCallers.byStub(), best(0.8), nil),
 		appendRow("batch-100-stub", smallBatches.byStub(), nil, nil),
 		appendRow("batch-1000-stub", largeBatches.byStub(), nil, nil),
+	}
+}
+
+func clusterRows() []*row {
+	return []*row{
+		clusterRow("cluster-1", loneCaller, best(1.2), best(2)),
+		clusterRow("cluster-64", manyCallers, best(3), best(5)),
+		clusterRow("cluster-batch-100", smallBatches, best(1.5), best(2.5)),
+		{name: "failover", composed: (*bench).failover},
 	}
 }
 

@@ -33,6 +33,8 @@ type Daemon struct {
 	TLS *Certificate
 	// Snapshots is the snapshot store and DeletionLedger that ledger's folder, if there is one.
 	Snapshots, DeletionLedger string
+	// Member is nil for a single daemon.
+	Member *Membership
 	// Patience bounds the wait of Settle.
 	Patience time.Duration
 
@@ -58,7 +60,11 @@ func (d *Daemon) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.process, err = d.start("serve", "--data", d.Data().Path, "--config", config, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
+	args := []string{"serve", "--data", d.Data().Path, "--config", config, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}
+	if d.Member != nil {
+		args = append(args, "--bootstrap")
+	}
+	d.process, err = d.start(args...)
 	if err != nil {
 		return err
 	}
@@ -90,7 +96,9 @@ func (d *Daemon) writeConfig() (path string, err error) {
 	var config struct {
 		TLS     map[string]string                       `yaml:",omitempty"`
 		Tenants map[string]map[string]map[string]string `yaml:",omitempty"`
+		Cluster *Membership                             `yaml:",omitempty"`
 	}
+	config.Cluster = d.Member
 	if d.TLS != nil {
 		config.TLS = map[string]string{"cert": d.TLS.CertFile, "key": d.TLS.KeyFile}
 	}
@@ -125,8 +133,11 @@ func (d *Daemon) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	_, err = d.Status(ctx)
-	return err
+	// A member answers once its cluster has a leader.
+	return d.process.Await(ctx, func() error {
+		_, err := d.Status(ctx)
+		return err
+	})
 }
 
 func (d *Daemon) clientTLS() *tls.Config {

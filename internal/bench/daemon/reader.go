@@ -2,8 +2,6 @@ package daemon
 
 import (
 	"context"
-	"fmt"
-	"time"
 
 	"github.com/lacuna-ledger/lacuna/client"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -11,8 +9,7 @@ import (
 
 // AsReader runs do while Conn and Client have a new token with only the role reader, whose reads do not wait for the access log.
 func (d *Daemon) AsReader(ctx context.Context, do func() error) error {
-	request := &lacunav1.CreateTokenRequest{Name: fmt.Sprint("reader-", time.Now().UnixNano()), Roles: []lacunav1.Role{lacunav1.Role_ROLE_READER}}
-	made, err := lacunav1.NewAdminServiceClient(d.Conn).CreateToken(ctx, request)
+	secret, err := d.newToken(ctx, lacunav1.Role_ROLE_READER)
 	if err != nil {
 		return err
 	}
@@ -21,7 +18,7 @@ func (d *Daemon) AsReader(ctx context.Context, do func() error) error {
 		d.hangUp()
 		d.Conn, d.Client, d.token = conn, goClient, token
 	}()
-	d.token = made.GetSecret()
+	d.token = secret
 	d.Client = nil
 	d.Conn, err = d.Dial()
 	if err != nil {
