@@ -33,6 +33,16 @@ type link struct {
 	queue chan *raftpb.Message
 	// down is set from a failure until the next connection.
 	down atomic.Bool
+	// newest is the last message that was queued.
+	newest atomic.Pointer[raftpb.Message]
+}
+
+// repeats reports whether entries from the same place are still waiting. Until a member answers, Raft sends them again
+// with each heartbeat. A member that is slow, or fetches for a while, would get ever further behind for reading them all.
+func (l *link) repeats(m *raftpb.Message) bool {
+	waiting := l.newest.Load()
+	return len(l.queue) > 0 && len(waiting.GetEntries()) > 0 &&
+		m.GetType() == raftpb.MsgApp && m.GetTerm() == waiting.GetTerm() && m.GetIndex() == waiting.GetIndex()
 }
 
 // Send never waits. It reports false if the message will not arrive.
@@ -41,8 +51,12 @@ func (n *Network) Send(m *raftpb.Message) bool {
 	if l == nil || l.down.Load() {
 		return false
 	}
+	if l.repeats(m) {
+		return true
+	}
 	select {
 	case l.queue <- m:
+		l.newest.Store(m)
 		return true
 	default:
 		return false
