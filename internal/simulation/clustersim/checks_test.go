@@ -56,8 +56,10 @@ func (w *world) checkErasuresOf(m *machine, people ...*person) {
 			continue
 		}
 		for _, blob := range w.watch.blobs(p) {
-			if !isZero(w.slot(m, p.tenant, blob.Number)) {
-				w.report(notErased, "%s has the secret of blob %d, of %s", m.name, blob.Number, p.name)
+			for _, side := range []string{"keyring.000000", "keyring-b.000000"} {
+				if !isZero(w.slot(filepath.Join(m.dir.KeysDir(p.tenant), side), blob.Number)) {
+					w.report(notErased, "%s of %s has the secret of blob %d, of %s", side, m.name, blob.Number, p.name)
+				}
 			}
 		}
 	}
@@ -67,10 +69,10 @@ func (p *person) hasGivenUp(member string) bool {
 	return slices.ContainsFunc(p.retired, func(retired string) bool { return strings.Contains(retired, member) })
 }
 
-// slot returns zeros if the keyring does not reach so far. No run is long enough for a second file, or for a rotation.
-func (w *world) slot(m *machine, tenant string, number chain.BlobNumber) []byte {
+// slot returns zeros if the first file of a keyring does not reach so far. No run is long enough for a second.
+func (w *world) slot(path string, number chain.BlobNumber) []byte {
 	slot := make([]byte, blobstore.SecretSize)
-	file, err := os.Open(filepath.Join(m.dir.KeysDir(tenant), "keyring.000000"))
+	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
 		_, err = file.ReadAt(slot, int64(number)*int64(len(slot)))

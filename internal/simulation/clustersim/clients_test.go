@@ -310,4 +310,19 @@ func (c client) awaitCompletion(p *person, erasure *lacunav1.Erasure) {
 	for _, m := range c.machines {
 		c.checkErasuresOf(m, p)
 	}
+	if c.routes.IntN(3) == 0 {
+		c.rotate(p.tenant)
+	}
+}
+
+// rotate may fail at any point, and must then have cost no secret.
+func (c client) rotate(tenant string) {
+	err := c.anyMember(c.routes).call(func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := lacunav1.NewAdminServiceClient(conn).RotateKeys(ctx, &lacunav1.RotateKeysRequest{Tenant: tenant})
+		return err
+	})
+	c.counts.add("rotations asked for")
+	if err == nil {
+		c.counts.add("rotations recorded")
+	}
 }

@@ -51,7 +51,7 @@ func (w *watch) see(op durable.Op) {
 		return
 	}
 	switch name := filepath.Base(op.Path); {
-	case strings.HasPrefix(name, "keyring."):
+	case strings.HasPrefix(name, "keyring"):
 		w.seeSecrets(op)
 	case filepath.Base(filepath.Dir(op.Path)) != "cluster":
 	case strings.HasPrefix(name, "journal."):
