@@ -228,7 +228,7 @@ func TestTheLeadersDutiesGoOnAfterAFailover(t *testing.T) {
 		})
 		awaitComplete(t, leader, erase(t, leader, "ada").GetErasure().GetSeq())
 	}
-	first := filesUnder(t, store, "data/snapshots/*")[0]
+	first := filesUnder(t, store, "data/snapshots/*[0-9]")[0] // not one that is being written
 	_, err = c.Follower().Admin().ForgetSnapshot(t.Context(), &lacunav1.ForgetSnapshotRequest{Id: filepath.Base(first)})
 	must(t, err)
 	if slices.Contains(filesUnder(t, store, "data/snapshots/*"), first) {
