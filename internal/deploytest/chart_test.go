@@ -18,6 +18,8 @@ func TestTheChart(t *testing.T) {
 	k := startKubernetes(t)
 	for name, test := range map[string]func(*testing.T, namespace){
 		"one-daemon": oneDaemonKeepsItsLedgerThroughAnUpgrade,
+		"cluster":    aClusterServesThroughAnUpgrade,
+		"growing":    oneDaemonBecomesThreeMembersAndThenFive,
 		"monitored":  prometheusScrapesWhatTheAlertsAndTheDashboardUse,
 		"options":    theOtherOptionsGivePodsThatAreAdmitted,
 	} {

@@ -99,11 +99,12 @@ func (c *container) lacuna(args ...string) string {
 	return outputOf(c.t, c.command(args...))
 }
 
-func (c *container) append(payload string) {
+// append returns the fact's seq.
+func (c *container) append(payload string) string {
 	c.t.Helper()
-	cmd := c.command("append", "--stream", "loan-17", "--type", "noted", "--subject", "ada")
+	cmd := c.command("append", "--stream", "loan-17", "--type", "noted", "--subject", "ada", "--json")
 	cmd.Stdin = strings.NewReader(payload)
-	outputOf(c.t, cmd)
+	return gjson.Get(outputOf(c.t, cmd), "seq").String()
 }
 
 func TestTheImageServesByDefaultAndKeepsAllInOneVolume(t *testing.T) {

@@ -20,7 +20,7 @@ tls:
   # true serves plain text, for a mesh that encrypts.
   endedByProxy: false
 
-# Further settings for the daemon, as in docs/configuration.md. The chart sets the ports, keys.dir, tls.cert, tls.key, metrics.token_file and cluster.
+# Further settings for the daemon, as in docs/configuration.md. The chart sets the ports, and the paths and members that it makes itself.
 config:
   log: {format: json}
 
