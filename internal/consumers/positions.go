@@ -50,6 +50,15 @@ func checksumOf(line []byte) []byte { return fmt.Appendf(nil, "%08x\n", crc32.Ch
 
 func fileOf(line []byte) []byte { return fmt.Appendf(nil, "%s\n%s", line, checksumOf(line)) }
 
+// PositionsIn returns what [Book.Positions] would of a file, unless that fails its checksum.
+func PositionsIn(file []byte) (_ []byte, ok bool) {
+	line, checksum, _ := bytes.Cut(file, []byte("\n"))
+	if !bytes.Equal(checksum, checksumOf(line)) {
+		return nil, false
+	}
+	return line, true
+}
+
 // load returns no positions unless they are sound, and this chain's.
 func (b *Book) load() positions {
 	saved, err := b.readFile()
@@ -67,8 +76,8 @@ func (b *Book) readFile() (saved positions, _ error) {
 	if err != nil {
 		return saved, err
 	}
-	line, checksum, _ := bytes.Cut(file, []byte("\n"))
-	if !bytes.Equal(checksum, checksumOf(line)) {
+	line, ok := PositionsIn(file)
+	if !ok {
 		return saved, fmt.Errorf("%s fails its checksum", b.options.Path)
 	}
 	if err := json.Unmarshal(line, &saved); err != nil {

@@ -33,10 +33,6 @@ func newBlobCheck(r *reading) *blobCheck {
 	return &blobCheck{reading: r, open: r.openLarge, met: map[chain.BlobNumber]uint64{}, gone: map[chain.BlobNumber]chain.BlobRef{}}
 }
 
-func (r *reading) openLarge(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
-	return snapstore.OpenLarge(ctx, r.data, r.Era(), number)
-}
-
 // A citation says where a copy is first cited, and what became of it.
 type citation struct {
 	seq    chain.Seq
@@ -94,7 +90,7 @@ func (c *blobCheck) gather(ctx context.Context, items []snapstore.Item) (copies 
 			}
 			b := blobstore.Copy{Ref: ref, Envelope: snapstore.EnvelopeOf(it.Envelopes, ref.Number)}
 			if c.keys.fates[ref.Number] != shredded {
-				b.Secret, err = c.keys.Secret(ctx, ref.Number)
+				b.Secret, err = c.keys.secret(ctx, ref.Number)
 				if err != nil {
 					return nil, nil, err
 				}

@@ -69,11 +69,18 @@ type keysView struct {
 	of    *snapstore.Heading
 	lists []*list // the snapshot's own era first, then by age
 	fates map[chain.BlobNumber]fate
+	// secret returns zeros for one that is gone.
+	secret func(context.Context, chain.BlobNumber) ([snapstore.SecretSize]byte, error)
+	// isFixed is set for a survivor, whose lists are read once and not from one keys half.
+	isFixed bool
 }
 
 // refresh reads the lists, unless they are as they were. A store that its
 // daemon still scrubs may change while it is read.
 func (k *keysView) refresh(ctx context.Context) (changed bool, _ error) {
+	if k.isFixed {
+		return false, nil
+	}
 	manifests, err := snapstore.ReadKeysManifests(ctx, k.Keys, k.of.Ledger)
 	if err != nil {
 		return false, err
@@ -91,20 +98,27 @@ func (k *keysView) refresh(ctx context.Context) (changed bool, _ error) {
 	if slices.EqualFunc(manifests, k.lists, same) {
 		return false, nil
 	}
-	k.lists = nil
-	k.fates = map[chain.BlobNumber]fate{}
 	k.ForgetShards()
+	var lists []*list
 	for _, m := range manifests {
 		l, err := readList(ctx, k.Keys, m)
 		if err != nil {
 			return false, err
 		}
-		l.common = k.of.Lineage.Common(m.Lineage, k.of.Head.Size)
-		k.lists = append(k.lists, l)
+		lists = append(lists, l)
 		k.Encrypted = k.Encrypted || len(m.Recipients) > 0
+	}
+	k.take(lists)
+	return true, nil
+}
+
+func (k *keysView) take(lists []*list) {
+	k.lists = lists
+	k.fates = map[chain.BlobNumber]fate{}
+	for _, l := range lists {
+		l.common = k.of.Lineage.Common(l.Lineage, k.of.Head.Size)
 		k.learn(l)
 	}
-	return true, nil
 }
 
 func (k *keysView) learn(l *list) {

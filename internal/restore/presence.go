@@ -62,7 +62,7 @@ func (p *presenceCheck) withoutKeys(stored []snapstore.Item) {
 		if e.DecodeAliased(it.Entry) != nil {
 			continue // the verifier names it
 		}
-		if store := e.Record.GetStore(); store != nil {
+		if store := e.Record.GetStore(); store != nil && !snapstore.IsMember(store.GetKeys()) {
 			p.keysAt = append(p.keysAt, store.GetKeys())
 		}
 		for number, envelope := range blobstore.AliasedEnvelopes(it.Envelopes) {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
@@ -22,6 +23,13 @@ type reading struct {
 	data     bucket.Bucket
 	segments []snapstore.Span
 	keys     *keysView // nil if there is no keys half
+
+	// fetch yields the entries from a seq on, a segment at a time, and openLarge opens a large blob's file.
+	fetch     func(ctx context.Context, from chain.Seq) iter.Seq[fetched]
+	openLarge func(context.Context, chain.BlobNumber) (blobstore.Chunks, error)
+	// subject is what messages call it, and damage the error if it does not verify.
+	subject string
+	damage  error
 
 	// blobs, if set, checks the blobs of each segment. earlier are snapshots
 	// whose checkpoints are checked on the way, shortest first.
@@ -42,7 +50,12 @@ func (s Source) read(ctx context.Context, data bucket.Bucket, h *snapstore.Headi
 		return nil, err
 	}
 	view := &keysView{SecretReader: snapstore.SecretReader{Keys: keys, Identities: s.Identities}, of: h}
-	r := &reading{Heading: h, data: data, keys: view}
+	view.secret = view.Secret
+	r := &reading{Heading: h, data: data, keys: view, subject: "snapshot " + h.ID().String(), damage: snapstore.ErrDamaged}
+	r.fetch = r.fetchSegments
+	r.openLarge = func(ctx context.Context, number chain.BlobNumber) (blobstore.Chunks, error) {
+		return snapstore.OpenLarge(ctx, data, h.Era(), number)
+	}
 	r.segments, err = snapstore.ListSegments(ctx, data, h.Era())
 	if err != nil {
 		return nil, err
@@ -93,7 +106,7 @@ func (r *reading) find(f chain.Finding) {
 }
 
 func (r *reading) damaged(seq chain.Seq, detail string) {
-	r.find(chain.Finding{Seq: seq, Damage: chain.DamageStore, Detail: fmt.Sprintf("snapshot %s: %s", r.ID(), detail)})
+	r.find(chain.Finding{Seq: seq, Damage: chain.DamageStore, Detail: r.subject + ": " + detail})
 }
 
 // Checkpoint implements [chain.Source].
@@ -179,8 +192,7 @@ type fetched struct {
 	err     error
 }
 
-// fetch yields the snapshot's entries from a seq on, a segment at a time.
-func (r *reading) fetch(ctx context.Context, next chain.Seq) iter.Seq[fetched] {
+func (r *reading) fetchSegments(ctx context.Context, next chain.Seq) iter.Seq[fetched] {
 	return func(yield func(fetched) bool) {
 		for _, s := range r.segments {
 			to := min(s.To, r.Head.Size)

@@ -43,7 +43,7 @@ func (p *repeater) importBlob(ctx context.Context, e listed, cited chain.BlobRef
 		return none, nil
 	}
 	b := blobstore.Copy{Ref: cited, Envelope: snapstore.EnvelopeOf(e.Envelopes, number)}
-	b.Secret, err = p.keys.Secret(ctx, number)
+	b.Secret, err = p.keys.secret(ctx, number)
 	if err != nil {
 		return none, err
 	}

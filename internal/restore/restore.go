@@ -37,6 +37,7 @@ type Options struct {
 	// AllowDamage restores a sound chain even if some of its blobs are damaged.
 	AllowDamage bool
 	// AllowOldKeys takes a keys half that is known to be an old copy, and may lack erasures.
+	// For a Survivor, it does without a store or a deletion ledger that cannot be read or followed.
 	AllowOldKeys bool
 	// Report receives each finding, and Progress the number of entries read and the number in all.
 	Report   func(chain.Finding)
@@ -91,7 +92,7 @@ func (s Source) Restore(ctx context.Context, into ledger.Options, o Options) (_ 
 	if err != nil {
 		return Restored{}, err
 	}
-	r := &restoration{options: o}
+	r := &restoration{options: o, accessLogs: []bucket.Bucket{data}}
 	r.reading, err = s.read(ctx, data, h, true)
 	if err != nil {
 		return Restored{}, err
@@ -101,16 +102,22 @@ func (s Source) Restore(ctx context.Context, into ledger.Options, o Options) (_ 
 			return Restored{}, err
 		}
 	}
-	id, err := hex.DecodeString(h.Ledger)
+	return r.restoreInto(ctx, into)
+}
+
+func (r *restoration) restoreInto(ctx context.Context, into ledger.Options) (Restored, error) {
+	id, err := hex.DecodeString(r.Ledger)
 	if err != nil || len(id) != len(chain.LedgerID{}) {
-		return Restored{}, fmt.Errorf("%w: snapshot %s names no ledger", snapstore.ErrDamaged, h.ID())
+		return Restored{}, fmt.Errorf("%w: %s names no ledger", r.damage, r.subject)
 	}
 	r.target, err = ledger.BeginRestore(into, chain.LedgerID(id))
 	if err != nil {
 		return Restored{}, err
 	}
-	if err := accesslog.Restore(ctx, data, bucket.Folder{Disk: into.Disk, Dir: into.Dir}); err != nil {
-		return Restored{}, errors.Join(fmt.Errorf("restore the access log: %w", err), r.target.Abandon())
+	for _, from := range r.accessLogs {
+		if err := accesslog.Restore(ctx, from, bucket.Folder{Disk: into.Disk, Dir: into.Dir}); err != nil {
+			return Restored{}, errors.Join(fmt.Errorf("restore the access log: %w", err), r.target.Abandon())
+		}
 	}
 	restored, err := r.run(ctx)
 	if err != nil {
@@ -124,6 +131,10 @@ type restoration struct {
 	options Options
 	target  *ledger.Restorer
 	writing errgroup.Group
+	// accessLogs are the places that have segments of the access log.
+	accessLogs []bucket.Bucket
+	// conclude, if set, comes after the later records.
+	conclude func(*state.State) error
 }
 
 // checkKeysAreCurrent refuses a keys half that has not heard of some snapshot in the data half.
@@ -189,6 +200,11 @@ func (r *restoration) run(ctx context.Context) (Restored, error) {
 	if err != nil {
 		return Restored{}, fmt.Errorf("apply the later records: %w", err)
 	}
+	if r.conclude != nil {
+		if err := r.conclude(l); err != nil {
+			return Restored{}, err
+		}
+	}
 	stores, err := r.stores(l)
 	if err != nil {
 		return Restored{}, err
@@ -226,10 +242,10 @@ func (r *restoration) copy(ctx context.Context) error {
 	case err != nil || waitErr != nil:
 		return cmp.Or(err, waitErr)
 	case inChain:
-		return fmt.Errorf("%w: the chain of snapshot %s does not verify, so nothing was restored; "+
-			"try an earlier snapshot or another copy", snapstore.ErrDamaged, r.ID())
+		return fmt.Errorf("%w: the chain of %s does not verify, so nothing was restored; "+
+			"try an earlier snapshot or another copy", r.damage, r.subject)
 	case r.findings > 0 && !r.options.AllowDamage:
-		return fmt.Errorf("%w, so nothing was restored; its chain is sound, and --allow-damage restores all that opens", snapstore.ErrDamaged)
+		return fmt.Errorf("%w, so nothing was restored; its chain is sound, and --allow-damage restores all that opens", r.damage)
 	}
 	return nil
 }

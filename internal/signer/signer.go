@@ -47,16 +47,21 @@ func (s *Signer) Sign(head *committed.Head) ([]byte, error) {
 	if last := s.last.Load(); last != nil && last.size == head.Size {
 		return last.note, nil
 	}
-	checkpoint, err := chain.Checkpoint{Origin: s.key.Name(), Size: head.Size, Root: head.Tree.Root()}.Sign(s.key)
+	checkpoint, err := s.SignCheckpoint(head.Size, head.Tree.Root())
 	if err == nil {
 		s.last.Store(&signed{head.Size, checkpoint})
 	}
 	return checkpoint, err
 }
 
+// SignCheckpoint is for a restore, which ends an origin. A daemon uses Sign.
+func (s *Signer) SignCheckpoint(size chain.Seq, root tlog.Hash) ([]byte, error) {
+	return chain.Checkpoint{Origin: s.key.Name(), Size: size, Root: root}.Sign(s.key)
+}
+
 // Confirm fails unless this key, and a tree of this size and root, give the stored checkpoint.
 func (s *Signer) Confirm(size chain.Seq, root tlog.Hash, stored []byte) error {
-	checkpoint, err := chain.Checkpoint{Origin: s.key.Name(), Size: size, Root: root}.Sign(s.key)
+	checkpoint, err := s.SignCheckpoint(size, root)
 	if err != nil || !bytes.Equal(checkpoint, stored) {
 		return fmt.Errorf("the chain or the signing key is %w: together they do not give the last checkpoint; `lacuna verify` checks the chain", fault.ErrDamaged)
 	}

@@ -120,7 +120,7 @@ func (k *Keeper) Follow(ctx context.Context) error {
 	var behind []snapstore.Store
 	for _, s := range k.InForce() {
 		// The scrub meets the same error, and reports it.
-		if e, err := k.firstUnfollowed(ctx, s, listedKinds); e != nil || err != nil {
+		if e, err := k.firstUnfollowed(ctx, s, snapstore.ListedKinds); e != nil || err != nil {
 			behind = append(behind, s)
 		}
 	}

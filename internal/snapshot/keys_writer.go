@@ -12,14 +12,6 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 )
 
-// listedKinds are the records that a keys half lists: what a restore must not lose.
-// A request is not among them: one that is lost can be made again, and nothing has happened.
-var listedKinds = []chain.Kind{
-	chain.KindErasure, chain.KindCompletion, chain.KindExpiry, chain.KindHold, chain.KindExtension, chain.KindRelease,
-	chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindRevocation, chain.KindStore, chain.KindRetirement,
-	chain.KindConsumer, chain.KindConfirmation, chain.KindDismissal,
-}
-
 const (
 	// pageSize is how much of the list the manifest carries before it becomes a page.
 	pageSize = 16 << 10
@@ -147,7 +139,7 @@ func (kw *keysWriter) extendList(ctx context.Context) error {
 	if err := kw.copyHeldNames(ctx, size); err != nil {
 		return err
 	}
-	for e, err := range kw.state.RecordsOf(ctx, listedKinds, m.Listed, size) {
+	for e, err := range kw.state.RecordsOf(ctx, snapstore.ListedKinds, m.Listed, size) {
 		if err != nil {
 			return err
 		}

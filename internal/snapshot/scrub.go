@@ -18,7 +18,7 @@ func (k *Keeper) Scrub(ctx context.Context, erasure chain.Seq) (scrubbed, retire
 	for _, s := range stores {
 		if s.Retired == 0 {
 			scrubbed = append(scrubbed, s.Keys)
-		} else if s.Seq < erasure {
+		} else if s.Seq < erasure || snapstore.IsMember(s.Keys) { // a member had the secrets before its entry
 			retired = append(retired, s.Keys)
 		}
 	}
@@ -62,7 +62,7 @@ func (kw *keysWriter) scrub(ctx context.Context, isSole bool) error {
 	size := kw.state.Size()
 	due := false
 	var change change
-	for e, err := range kw.state.RecordsOf(ctx, listedKinds, kw.scrubFrom(isSole), size) {
+	for e, err := range kw.state.RecordsOf(ctx, snapstore.ListedKinds, kw.scrubFrom(isSole), size) {
 		if err != nil {
 			return err
 		} else if kw.scrubbedElsewhere(e) {

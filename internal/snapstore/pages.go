@@ -11,6 +11,14 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 )
 
+// ListedKinds are the records that a keys half lists: what a restore must not lose.
+// A request is not among them: one that is lost can be made again, and nothing has happened.
+var ListedKinds = []chain.Kind{
+	chain.KindErasure, chain.KindCompletion, chain.KindExpiry, chain.KindHold, chain.KindExtension, chain.KindRelease,
+	chain.KindRetention, chain.KindRepeal, chain.KindRejection, chain.KindRevocation, chain.KindStore, chain.KindRetirement,
+	chain.KindConsumer, chain.KindConfirmation, chain.KindDismissal,
+}
+
 // PagesFolder returns where the pages of an era's list are in a keys half.
 func PagesFolder(era string) string { return "records/" + era }
 

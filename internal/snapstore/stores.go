@@ -2,7 +2,9 @@ package snapstore
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
@@ -37,17 +39,32 @@ func ReadStores(l *state.State) (stores []Store, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		if s := e.Record.GetStore(); s != nil {
-			stores = append(stores, Store{Seq: e.Seq, Keys: s.GetKeys(), Data: s.GetData()})
-			continue
-		}
-		retired := chain.Seq(e.Record.GetRetirement().GetStore())
-		if i := slices.IndexFunc(stores, func(s Store) bool { return s.Seq == retired }); i >= 0 {
-			stores[i].Retired = e.Seq
-		}
+		stores = StoresAfter(stores, e)
 	}
 	return stores, nil
 }
+
+// StoresAfter changes the stores of a chain by its next record.
+func StoresAfter(stores []Store, e *chain.Entry) []Store {
+	if s := e.Record.GetStore(); s != nil {
+		return append(stores, Store{Seq: e.Seq, Keys: s.GetKeys(), Data: s.GetData()})
+	}
+	retired := chain.Seq(e.Record.GetRetirement().GetStore())
+	if i := slices.IndexFunc(stores, func(s Store) bool { return s.Seq == retired }); i >= 0 {
+		stores[i].Retired = e.Seq
+	}
+	return stores
+}
+
+const memberPrefix = "member "
+
+// MemberLocation is what a completion calls a member of a cluster that was given up. A restore records each as a retired store there.
+func MemberLocation(name string, id uint64) string {
+	return fmt.Sprintf("%s%s (%016x)", memberPrefix, name, id)
+}
+
+// IsMember reports whether a location is from MemberLocation. That of a real store is an absolute path, or on S3.
+func IsMember(location string) bool { return strings.HasPrefix(location, memberPrefix) }
 
 // InForce deletes the retired stores from a slice, in place.
 func InForce(stores []Store) []Store {

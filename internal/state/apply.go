@@ -83,11 +83,8 @@ func (s *State) applyRecord(e *chain.Entry) {
 	s.standing.Apply(e)
 	s.textStreams.apply(e)
 	switch e.Kind() {
-	case chain.KindOpening:
-		s.lineage = Lineage{{Key: e.Record.GetOpening().GetKey(), FirstBlob: 1}}
-	case chain.KindRestoration:
-		restoration := e.Record.GetRestoration()
-		s.lineage = append(s.lineage, Era{restoration.GetKey(), e.Seq, chain.BlobNumber(restoration.GetFirstBlob())})
+	case chain.KindOpening, chain.KindRestoration:
+		s.lineage = s.lineage.After(e)
 	case chain.KindErasure, chain.KindExpiry:
 		s.lastShredding.Store(uint64(e.Seq))
 	case chain.KindCredential, chain.KindRevocation:

@@ -20,6 +20,17 @@ func (e Era) Origin() string { return chain.OriginOf(e.Key) }
 // Lineage is the eras of a chain, oldest first.
 type Lineage []Era
 
+// After returns the lineage of a chain that goes on with an entry.
+func (l Lineage) After(e *chain.Entry) Lineage {
+	if opening := e.Record.GetOpening(); opening != nil {
+		return Lineage{{Key: opening.GetKey(), FirstBlob: 1}}
+	}
+	if restoration := e.Record.GetRestoration(); restoration != nil {
+		return append(l, Era{restoration.GetKey(), e.Seq, chain.BlobNumber(restoration.GetFirstBlob())})
+	}
+	return l
+}
+
 // Current returns the last era.
 func (l Lineage) Current() Era { return l[len(l)-1] }
 

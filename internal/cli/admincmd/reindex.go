@@ -2,6 +2,7 @@ package admincmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 )
 
@@ -44,6 +46,9 @@ func ReindexCommand(out *terminal.Terminal, conn *connect.Connection) *cobra.Com
 		bar.Close()
 		if err != nil {
 			return err
+		}
+		if errors.Is(cluster.RefuseAlone(dir), ledger.ErrMember) {
+			out.Noticef("Entries that only this member's Raft log has are not counted. Its next start indexes them.")
 		}
 		return out.PrintResult(map[string]uint64{"size": uint64(done.Size), "relocated": uint64(done.Relocated)},
 			"Rebuilt the indexes of %d entries, and found %d blobs again.\n", done.Size, done.Relocated)

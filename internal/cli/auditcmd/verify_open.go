@@ -1,6 +1,7 @@
 package auditcmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/datadir"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -76,7 +78,7 @@ func openOffline(ctx context.Context, out *terminal.Terminal, conn *connect.Conn
 	}
 	tenants, _ := datadir.Dir{Path: path}.Tenants() // a folder that has none is something else
 	if len(tenants) > 0 {
-		return openFolder(out, conn, o, path, tenants)
+		return openFolder(ctx, out, conn, o, path, tenants)
 	}
 	return nil, fmt.Errorf("%s is neither a data folder, which has tenants/, nor a snapshot store, which has data/ and keys/", path)
 }
@@ -96,7 +98,7 @@ func openExport(path string) (*verifiable, error) {
 	return &verifiable{source: export, checkpoint: export.Checkpoint(), files: file}, nil
 }
 
-func openFolder(out *terminal.Terminal, conn *connect.Connection, o verifyOptions, path string, tenants []string) (*verifiable, error) {
+func openFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, o verifyOptions, path string, tenants []string) (*verifiable, error) {
 	if !slices.Contains(tenants, conn.Tenant) {
 		return nil, fmt.Errorf("%s has no tenant %q; give --tenant one of: %s", path, conn.Tenant, strings.Join(tenants, ", "))
 	} else if len(tenants) > 1 {
@@ -107,6 +109,9 @@ func openFolder(out *terminal.Terminal, conn *connect.Connection, o verifyOption
 		return nil, err
 	}
 	files, err := ledger.Inspect(dir.TenantDir(conn.Tenant), dir.KeysDir(conn.Tenant))
+	if err == nil {
+		err = addRaftLog(ctx, out, dir, conn.Tenant, files)
+	}
 	if err != nil {
 		if finding, damaged := ledger.AsFinding(err); damaged {
 			return nil, unopenedError{finding}
@@ -134,6 +139,33 @@ func openFolder(out *terminal.Terminal, conn *connect.Connection, o verifyOption
 	}
 	source := files.Source()
 	return &verifiable{source: source, checkpoint: source.Checkpoint(), deep: deep, unsignedTail: true, files: files}, nil
+}
+
+// addRaftLog gives a member's files the entries that only its Raft log has. It closes them if it fails.
+func addRaftLog(ctx context.Context, out *terminal.Terminal, dir datadir.Dir, tenant string, files *ledger.Files) (err error) {
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, files.Close())
+		}
+	}()
+	identity, err := cluster.ReadIdentity(dir)
+	if err != nil || identity.Cluster == 0 {
+		return err
+	}
+	member, err := cluster.ReadStopped(dir, identity)
+	if err != nil {
+		return err
+	}
+	out.Noticef("This is the copy of member %s, with its Raft log up to term %d, index %d. The cluster may have later entries, "+
+		"whose erasures explain blobs that are missing here, and may have replaced unsigned ones.", terminal.Safe(identity.Name), member.Term, member.Index)
+	tail := cmp.Or(member.Tails[tenant], new(ledger.Tail))
+	if err := errors.Join(files.AddTail(ctx, tail.Confirmed), files.AddTail(ctx, tail.Unconfirmed)); err != nil {
+		return err
+	}
+	if size, known := files.Source().Size(), member.State.GetTenants()[tenant].GetSize(); uint64(size) < known {
+		out.Noticef("It has only %d of the %d entries that its Raft log counts, and must fetch the rest.", size, known)
+	}
+	return nil
 }
 
 func (o verifyOptions) useTier(files *ledger.Files, tenant string) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/consumers"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	clusterv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/cluster/v1"
 )
 
@@ -277,7 +278,7 @@ func (t membersAndStores) Scrub(ctx context.Context, erasure chain.Seq) (scrubbe
 		}
 	}
 	for _, m := range removed {
-		retired = append(retired, fmt.Sprintf("member %s (%016x)", m.GetName(), m.GetId()))
+		retired = append(retired, snapstore.MemberLocation(m.GetName(), m.GetId()))
 	}
 	return scrubbed, retired, err
 }
