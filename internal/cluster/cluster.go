@@ -8,6 +8,7 @@
 //
 // identity.go says who the member is, found.go begins a cluster, lead.go runs a leader's term,
 // route.go finds the leader for a call, and members.go adds, removes and describes members.
+// damage.go decides when a damaged copy is replaced, and stopped.go reads a member's folder with no daemon.
 package cluster
 
 import (
@@ -107,6 +108,8 @@ type Cluster struct {
 	expelled atomic.Bool
 	// foundFailure says what a founder waits for, and stepFailure why the leader's entries are not taken.
 	foundFailure, stepFailure fault.Last
+	// replaceFailure says why a damaged copy is kept.
+	replaceFailure fault.Last
 	// stuck is set while the work of a lead that is over does not end.
 	stuck atomic.Bool
 
@@ -212,6 +215,7 @@ func (c *Cluster) takePart(cluster uint64) error {
 	})
 	c.workers.Go(func() { c.followViews(node) })
 	c.workers.Go(func() { c.leadEachReign(node) })
+	c.workers.Go(c.replaceDamaged)
 	return nil
 }
 

@@ -32,6 +32,9 @@ type Lead struct {
 	brief int
 	// changing is held while the members change, or the lead is handed over.
 	changing sync.Mutex
+	// excusing guards excusedUntil, before which no further member may give up a damaged copy.
+	excusing     sync.Mutex
+	excusedUntil time.Time
 }
 
 func (c *Cluster) leadEachReign(node *consensus.Node) {
@@ -201,8 +204,13 @@ func (c *Cluster) HandOver() {
 	}
 	ctx, cancel := context.WithTimeout(l, 2*c.patience())
 	defer cancel()
+	l.handOver(ctx, c.describeAll(ctx, l.node.View().Members))
+}
+
+func (l *Lead) handOver(ctx context.Context, candidates []*described) {
+	c := l.cluster
 	var best *described
-	for _, d := range c.describeAll(ctx, l.node.View().Members) {
+	for _, d := range candidates {
 		if d.GetId() != c.self.GetId() && d.GetVoter() && d.canLead() == nil && (best == nil || d.state.GetApplied() > best.state.GetApplied()) {
 			best = d
 		}

@@ -195,7 +195,7 @@ func (l *Lead) transferTo(ctx context.Context, name string) (*clusterv1.Member, 
 	return m, l.transfer(ctx, m)
 }
 
-// tendMembers gives each learner its vote once it has caught up, and gives the lead up if this member loses part of a tenant.
+// tendMembers gives each learner its vote once it has caught up, and gives the lead up if this member has lost part of a tenant.
 func (l *Lead) tendMembers() {
 	c := l.cluster
 	defer c.survey.Store(nil)
@@ -222,6 +222,7 @@ func (l *Lead) tendMembers() {
 				l.promote(d.Member)
 			}
 		}
+		l.leaveIfDamaged(found.members)
 	}
 }
 

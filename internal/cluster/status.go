@@ -40,6 +40,7 @@ func (s memberService) Describe(context.Context, *clusterv1.DescribeRequest) (*c
 	c := s.cluster
 	state := &clusterv1.DescribeResponse{
 		Applied: c.joined.Load().node.Applied(), Tenants: c.replicas.Progress(), Troubles: c.options.Host.Troubles(), Version: c.options.Version,
+		Damaged: len(c.replicas.Damaged()) > 0,
 	}
 	if problem := c.Problem(); problem != nil {
 		state.Problem = oneLine(problem.Error())

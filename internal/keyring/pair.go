@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
@@ -65,6 +67,22 @@ func (s pairState) encode() []byte {
 func Exists(keysDir string) bool {
 	_, err := os.Stat(filepath.Join(keysDir, pairName))
 	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// HasSlots reports whether a folder is known to have a file of secrets.
+func HasSlots(keysDir string) bool {
+	entries, _ := os.ReadDir(keysDir) // whatever comes next meets the same failure
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), "keyring") })
+}
+
+// OwnerOf returns the ledger that a folder of keys or of sealed blobs belongs to, if its half of the pair can be read.
+func OwnerOf(dir string) (_ chain.LedgerID, known bool) {
+	half, err := openPairFile(durable.Disk{}, filepath.Join(dir, pairName), true)
+	if err != nil {
+		return chain.LedgerID{}, false
+	}
+	defer half.Close()
+	return half.state.Ledger, true
 }
 
 // Create makes an empty keyring. It refuses folders that belong to another ledger, or to one that has used them.

@@ -5,17 +5,18 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
-// clear removes everything in a ledger's folders but the file that says why. It overwrites
+// clear removes everything in a ledger's folders but the file that says why, and any other that is kept. It overwrites
 // the keys first. The removals need not be durable while that file is there.
-func (o Options) clear(mark string) error {
-	return errors.Join(o.empty(o.KeysDir, true, mark), o.empty(o.Dir, false, mark))
+func (o Options) clear(kept ...string) error {
+	return errors.Join(o.empty(o.KeysDir, true, kept), o.empty(o.Dir, false, kept))
 }
 
 // clearDurably is clear for a caller that removes the mark next, once nothing else can come back.
-func (o Options) clearDurably(mark string) error {
-	if err := o.clear(mark); err != nil {
+func (o Options) clearDurably(kept ...string) error {
+	if err := o.clear(kept...); err != nil {
 		return err
 	}
 	if err := o.Disk.SyncDir(o.KeysDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -24,19 +25,22 @@ func (o Options) clearDurably(mark string) error {
 	return o.Disk.SyncDir(o.Dir)
 }
 
-func (o Options) empty(dir string, overwrite bool, mark string) error {
+func (o Options) empty(dir string, overwrite bool, kept []string) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, entry := range entries {
+		if slices.Contains(kept, entry.Name()) {
+			continue
+		}
 		path := filepath.Join(dir, entry.Name())
 		if entry.IsDir() {
-			err = errors.Join(err, o.empty(path, overwrite, mark))
+			err = errors.Join(err, o.empty(path, overwrite, nil))
 		} else if overwrite {
 			err = errors.Join(err, o.zero(path))
 		}
-		if err == nil && entry.Name() != mark {
+		if err == nil {
 			err = o.Disk.Remove(path)
 		}
 	}

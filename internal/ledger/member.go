@@ -40,6 +40,8 @@ type memberFile struct {
 	Tier string `json:"tier,omitempty"`
 	// Shredded is a seq before which every erasure and expiry is shredded here.
 	Shredded chain.Seq `json:"shredded"`
+	// Discarding is set from before the first file is destroyed.
+	Discarding bool `json:"discarding,omitempty"`
 	// Exposed is set if this copy replaces one that the member lost. That one's keys, and their root, had the blobs before it.
 	Exposed chain.BlobNumber `json:"exposed,omitempty"`
 }
@@ -144,7 +146,8 @@ func IDIn(o Options) (chain.LedgerID, chain.Seq, error) {
 }
 
 // DiscardUnused removes a ledger whose making was interrupted, or that has no more entries than a new one. It refuses any other.
-func DiscardUnused(o Options) error {
+// It also finishes a Discard, and then leaves the folder that that one was to keep.
+func DiscardUnused(o Options, keep string) error {
 	if Exists(o.Dir) {
 		id, size, err := IDIn(o)
 		if err != nil {
@@ -154,21 +157,26 @@ func DiscardUnused(o Options) error {
 		if size > newSize {
 			return fmt.Errorf("%s holds ledger %s, with %d entries, which is not the cluster's; move it and its keys away", o.Dir, id, size)
 		}
-	} else if !exists(filepath.Join(o.Dir, memberName)) && !exists(filepath.Join(o.Dir, creatingName)) {
+		return Discard(o, "")
+	}
+	if !exists(filepath.Join(o.Dir, memberName)) && !exists(filepath.Join(o.Dir, creatingName)) {
 		return nil // keys that have lost their data are refused by whatever comes next
 	}
-	return Discard(o)
+	return Discard(o, keep)
 }
 
-// Discard destroys a stopped ledger, secrets first. The mark of a member stays until a crash can bring nothing back, so it can be repeated.
-func Discard(o Options) error {
-	if err := (memberFile{}).write(o); err != nil {
+// Discard destroys a stopped ledger, secrets first, but for one folder in it. The mark of a member stays until a crash can bring nothing back, so it can be repeated.
+func Discard(o Options, keep string) error {
+	if err := o.Disk.MkdirAll(o.Dir); err != nil {
+		return err
+	}
+	if err := (memberFile{Discarding: true}).write(o); err != nil {
 		return err
 	}
 	if err := errors.Join(o.Disk.Remove(filepath.Join(o.Dir, chainName)), o.Disk.SyncDir(o.Dir)); err != nil {
 		return err
 	}
-	if err := o.clearDurably(memberName); err != nil {
+	if err := o.clearDurably(memberName, keep); err != nil {
 		return err
 	}
 	return errors.Join(o.Disk.Remove(filepath.Join(o.Dir, memberName)), o.Disk.SyncDir(o.Dir))

@@ -15,6 +15,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
 	"github.com/lacuna-ledger/lacuna/internal/cli/connect"
 	"github.com/lacuna-ledger/lacuna/internal/cli/terminal"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/config"
 	"github.com/lacuna-ledger/lacuna/internal/server"
 )
@@ -68,17 +69,31 @@ func serve(ctx context.Context, out *terminal.Terminal, conn *connect.Connection
 	o.Log = log
 	o.GiveUp = ctx.Done()
 	o.Disk = c.Dir(conn.Data).Disk()
+	for {
+		if err := runDaemon(ctx, out, conn, o); !errors.Is(err, cluster.ErrRestart) {
+			return err
+		}
+	}
+}
+
+// runDaemon returns [cluster.ErrRestart] if it is to be called again.
+func runDaemon(ctx context.Context, out *terminal.Terminal, conn *connect.Connection, o server.Options) error {
+	log := o.Log
 	s, err := server.Start(o)
 	if err != nil {
 		return err
 	}
 	tellSystemd(log, daemon.SdNotifyReady)
-	if s.FirstStart() && c.Log.Format == "text" {
+	if s.FirstStart() && o.Config.Log.Format == "text" {
 		welcome(out, conn)
 	}
 	select {
 	case <-ctx.Done():
 	case err := <-s.Failed():
+		if errors.Is(err, cluster.ErrRestart) {
+			log.Warn(err.Error())
+			return cmp.Or(s.Close(), err)
+		}
 		log.Error("cannot go on", "error", err)
 		tellSystemd(log, daemon.SdNotifyStopping)
 		return errors.Join(err, s.Close())

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -222,6 +223,31 @@ func (n *Node) Reached() uint64 {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.stateIndex
+}
+
+// CitedInLog returns the slot after the last that an entry of a tenant cites, of those that this member has and has not applied.
+// It is the highest number if one of them cannot be read.
+func (n *Node) CitedInLog(tenant string) (end uint64) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	last, _ := n.options.Raft.LastIndex()
+	if last <= n.stateIndex {
+		return 0
+	}
+	entries, err := n.options.Raft.Entries(n.stateIndex+1, last+1, math.MaxUint64)
+	if err != nil {
+		return math.MaxUint64
+	}
+	for _, e := range entries {
+		command, _, _, err := CommandOf(e)
+		if err != nil {
+			return math.MaxUint64
+		}
+		if command.GetTenant() == tenant {
+			end = max(end, command.GetGroup().GetEndBlob())
+		}
+	}
+	return end
 }
 
 // AwaitApplied returns once Applied has reached an index.

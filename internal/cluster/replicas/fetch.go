@@ -8,6 +8,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/accesslog"
 	"github.com/lacuna-ledger/lacuna/internal/cluster/consensus"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/state"
@@ -16,7 +17,7 @@ import (
 
 var errNoLedger = errors.New("its folder holds no ledger")
 
-// A source is the leader of a term.
+// A source is the member that another fetches from, during a term. That is the leader, unless a copy is being mended.
 type source struct {
 	set          *Set
 	member, term uint64
@@ -50,6 +51,9 @@ func (r *replica) open() (*ledger.Ledger, error) {
 		return l, nil
 	}
 	o := r.options()
+	if ledger.HasLostChain(o) {
+		return nil, fmt.Errorf("%w: its chain's file is missing", ledger.ErrUnopened)
+	}
 	if !ledger.Exists(o.Dir) {
 		return nil, errNoLedger
 	}
@@ -72,18 +76,18 @@ func (r *replica) fetchAll(ctx context.Context, from source, t *clusterv1.Tenant
 	if err := r.fetchSecrets(ctx, from, l, t.GetCited()); err != nil {
 		return err
 	}
-	if uint64(l.Size()) >= t.GetSize() {
-		return l.Flush()
-	}
 	// A first copy takes the leader's damage too, or one bad sector would keep every new member out.
 	isFirst := !r.served.Load()
-	if err := r.fetchChain(ctx, from, l, t.GetSize(), isFirst); err != nil {
+	if uint64(l.Size()) < t.GetSize() {
+		r.mustReopen = isFirst
+		if err := r.fetchChain(ctx, from, l, t.GetSize(), isFirst); err != nil {
+			return err
+		}
+	}
+	if err := l.Flush(); err != nil || !r.mustReopen {
 		return err
 	}
-	if err := l.Flush(); err != nil || !isFirst {
-		return err
-	}
-	// Opening finds the names that did not come.
+	// Opening finds the names that did not come, and the place in the tier.
 	if err := r.closeLedger(); err != nil {
 		return err
 	}
@@ -114,7 +118,7 @@ func (r *replica) openOrCreate(ctx context.Context, from source, t *clusterv1.Te
 		if had, _ := r.standing(); had != nil {
 			exposed = chain.BlobNumber(got.GetLeased())
 		}
-		return ledger.CreateEmpty(r.options(), chain.LedgerID(t.GetLedger()), got.GetKey(), fmt.Sprintf("-%016x", r.set.options.ID), exposed)
+		return ledger.CreateEmpty(r.options(), ledgerIDOf(t), got.GetKey(), fmt.Sprintf("-%016x", r.set.options.ID), exposed)
 	})
 	if err != nil {
 		return nil, err
@@ -127,7 +131,7 @@ func (r *replica) discard() error {
 	if err := r.closeLedger(); err != nil {
 		return err
 	}
-	return ledger.DiscardUnused(r.options())
+	return ledger.DiscardUnused(r.options(), accesslog.Folder)
 }
 
 // fetchSecrets gets all that the leader has, unless the keyring has the slots before needed.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lacuna-ledger/lacuna/chain"
@@ -63,16 +64,11 @@ func (r *replica) tidy(ctx context.Context) error {
 	return r.ledger.Load().Reclaim(ctx)
 }
 
-// mend fetches from the leader what the ledger lacks.
+// mend fetches what the ledger lacks.
 func (r *replica) mend(ctx context.Context, t *clusterv1.Tenant) error {
 	err := r.serveIfWhole(t)
-	if node := r.set.node.Load(); err != nil && node != nil {
-		if view := node.View(); view.Leader != 0 && view.Leader != r.set.options.ID {
-			err = r.fetchAll(ctx, source{set: r.set, member: view.Leader, term: view.Term}, t)
-		}
-		if err == nil {
-			err = r.serveIfWhole(t)
-		}
+	if err != nil && r.set.node.Load() != nil {
+		err = r.fetchFromAny(ctx, t, err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -83,6 +79,36 @@ func (r *replica) mend(ctx context.Context, t *clusterv1.Tenant) error {
 		r.setProblem(err)
 	}
 	return err
+}
+
+// fetchFromAny tries the leader first. Each member may lack another tenant, and then none leads.
+func (r *replica) fetchFromAny(ctx context.Context, t *clusterv1.Tenant, lack error) error {
+	view := r.set.node.Load().View()
+	members := slices.Clone(view.Members)
+	if i := slices.IndexFunc(members, func(m *clusterv1.Member) bool { return m.GetId() == view.Leader }); i >= 0 {
+		members[0], members[i] = members[i], members[0]
+	}
+	failures := []error{lack}
+	for _, m := range members {
+		if m.GetId() == r.set.options.ID {
+			continue
+		}
+		from := source{set: r.set, member: m.GetId(), term: view.Term}
+		var err error
+		if errors.Is(lack, ledger.ErrUnopened) {
+			err = r.giveUpUnopened(ctx, from, t)
+		} else {
+			err = from.checkCopy(ctx, t, false)
+		}
+		if err == nil {
+			err = r.fetchAll(ctx, from, t)
+		}
+		if err == nil {
+			return r.serveIfWhole(t)
+		}
+		failures = append(failures, fmt.Errorf("from member %s: %w", m.GetName(), err))
+	}
+	return errors.Join(failures...)
 }
 
 // forget destroys every secret that the committed commands have given up. No member judges that for itself.

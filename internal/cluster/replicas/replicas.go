@@ -5,6 +5,7 @@
 //	prepare.go   fetches what a message cites, before Raft may acknowledge it
 //	fetch.go     asks another member; serve.go answers
 //	janitor.go   destroys what the cluster has given up, and mends a copy that is behind
+//	damage.go    gives up a damaged copy for another member's
 //	lead.go      proposes a leader's groups and leases
 package replicas
 
@@ -34,10 +35,12 @@ import (
 type Host interface {
 	// LedgerOptions says where a tenant's ledger is.
 	LedgerOptions(tenant string) ledger.Options
-	// OpenLedger opens one, ready for its content to be read.
+	// OpenLedger opens one, ready for its content to be read. It fails with [ledger.ErrUnopened] for damage.
 	OpenLedger(ledger.Options) (*ledger.Ledger, error)
 	// Serve is given a ledger once the cluster has its tenant. After a success it stays open until the set is closed.
 	Serve(tenant string, l *ledger.Ledger) error
+	// Verify verifies a served tenant deeply. Every such verification tells [Set.NoteVerification] its outcome.
+	Verify(ctx context.Context, tenant string) error
 }
 
 // Options are all required.
@@ -78,10 +81,14 @@ type replica struct {
 	// ledger is nil until it has opened. Once it is served it is never replaced.
 	ledger atomic.Pointer[ledger.Ledger]
 	served atomic.Bool
+	// damaged is set while the last deep verification has findings, and condemned once the copy is to go.
+	damaged, condemned atomic.Bool
 
 	// fetching is held while the ledger is made, opened or given what it lacks.
 	fetching sync.Mutex
-	files    singleflight.Group // of large blobs, by number
+	// mustReopen is set from when a ledger that is not served is given entries until it is closed. fetching guards it.
+	mustReopen bool
+	files      singleflight.Group // of large blobs, by number
 	// forgetting is held while secrets are destroyed.
 	forgetting    sync.Mutex
 	forgetFailure fault.Last
@@ -117,12 +124,17 @@ func (s *Set) Stop() {
 func (s *Set) Close() error {
 	var errs []error
 	for _, r := range s.all() {
-		errs = append(errs, r.closeLedger())
+		err := r.closeLedger()
+		if r.condemned.Load() {
+			err = r.destroy() // what did not close cleanly is gone too
+		}
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
 func (r *replica) closeLedger() error {
+	r.mustReopen = false
 	if l := r.ledger.Swap(nil); l != nil {
 		return l.Close()
 	}
@@ -212,6 +224,8 @@ func hasID(l *ledger.Ledger, id []byte) bool {
 	return bytes.Equal(own[:], id)
 }
 
+func ledgerIDOf(t *clusterv1.Tenant) chain.LedgerID { return chain.LedgerID(t.GetLedger()) }
+
 // serveIfWhole gives the ledger to the host, if it has all that a state says.
 func (r *replica) serveIfWhole(t *clusterv1.Tenant) error {
 	r.fetching.Lock()
@@ -221,6 +235,9 @@ func (r *replica) serveIfWhole(t *clusterv1.Tenant) error {
 	}
 	if err := r.check(t); err != nil || r.served.Load() {
 		return err
+	}
+	if r.mustReopen {
+		return errors.New("its ledger is being fetched")
 	}
 	if err := r.set.options.Host.Serve(r.name, r.ledger.Load()); err != nil {
 		return err

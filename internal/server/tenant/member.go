@@ -62,7 +62,7 @@ func (h *Host) OpenLedger(o ledger.Options) (l *ledger.Ledger, err error) {
 	defer refusal.RecoverAs(&err, o.Log)
 	l, err = h.set.openLedger(o, true)
 	if err != nil {
-		return nil, err
+		return nil, ledger.MarkUnopened(err)
 	}
 	if err := h.set.useTier(l, h.set.Config.Tenants[o.Tenant].Tiering); err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -85,6 +85,14 @@ func (h *Host) Serve(name string, l *ledger.Ledger) error {
 		h.set.add(t) // a leader adds it with its duties
 	}
 	return nil
+}
+
+// Verify does not rest, since another member waits for the outcome.
+func (h *Host) Verify(ctx context.Context, name string) error {
+	h.mu.Lock()
+	t := h.following[name]
+	h.mu.Unlock()
+	return t.verifyPaced(ctx, 1)
 }
 
 // Found describes the tenants of a new cluster.
@@ -227,8 +235,9 @@ func (h *Host) Troubles() (kinds []string) {
 }
 
 var (
-	memberBehind = Trouble{"member_behind", "this member does not keep up with the leader, so it neither counts towards a majority nor leads"}
-	memberUpkeep = Trouble{"member_upkeep", "this member has secrets that it must destroy, or its Raft log is not compacted"}
+	memberBehind  = Trouble{"member_behind", "this member does not keep up with the leader, so it neither counts towards a majority nor leads"}
+	memberDamaged = Trouble{"member_damaged", "this member has a damaged copy of a tenant, and fetches another once the leader's is sound and the others are a majority"}
+	memberUpkeep  = Trouble{"member_upkeep", "this member has secrets that it must destroy, or its Raft log is not compacted"}
 )
 
 // MemberChecks lists the troubles of a member of a cluster. A single daemon has none.
@@ -236,7 +245,7 @@ func (s *Set) MemberChecks() []Check {
 	if s.cluster == nil {
 		return nil
 	}
-	return []Check{{memberBehind, s.cluster.Problem()}, {memberUpkeep, s.cluster.Upkeep()}}
+	return []Check{{memberBehind, s.cluster.Problem()}, {memberUpkeep, s.cluster.Upkeep()}, {memberDamaged, s.cluster.Damage()}}
 }
 
 // confirmLead comes before a write to a store that all members share.

@@ -2,6 +2,7 @@ package tenant
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/accesslog"
 	"github.com/lacuna-ledger/lacuna/internal/audit"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/server/refusal"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -89,7 +91,7 @@ func (t *Tenant) VerifyDeep(ctx context.Context, source audit.Source, v chain.Ve
 		report(f)
 	}
 	summary, err := accesslog.VerifyAfter(v,
-		func(v chain.Verifier) (audit.DeepSummary, error) { return source.VerifyDeep(ctx, v) },
+		func(v chain.Verifier) (audit.DeepSummary, error) { return t.verifyCopy(ctx, source, v) },
 		func(known *accesslog.Digests) ([]chain.Finding, error) { return t.Accesses.Verify(ctx, known) })
 	switch {
 	case err == nil:
@@ -98,6 +100,15 @@ func (t *Tenant) VerifyDeep(ctx context.Context, source audit.Source, v chain.Ve
 		t.verification.finished(pass, finished)
 	case ctx.Err() == nil:
 		t.verification.brokeOff(err)
+	}
+	return summary, err
+}
+
+// verifyCopy leaves the access log out, and so tells a cluster only of damage that another member's copy can mend.
+func (t *Tenant) verifyCopy(ctx context.Context, source audit.Source, v chain.Verifier) (audit.DeepSummary, error) {
+	summary, err := source.VerifyDeep(ctx, v)
+	if t.cluster != nil && (err == nil || errors.Is(err, fault.ErrDamaged)) {
+		t.cluster.NoteVerification(t.Name, err != nil || summary.Findings > 0)
 	}
 	return summary, err
 }

@@ -828,6 +828,112 @@ func (*PrefetchResponse) Descriptor() ([]byte, []int) {
 	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
+type CheckCopyRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ledger *Ledger                `protobuf:"bytes,1,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	// It must have so many entries, and the slots before `cited`.
+	Size  uint64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	Cited uint64 `protobuf:"varint,3,opt,name=cited,proto3" json:"cited,omitempty"`
+	// A deep verification must find nothing in it.
+	Deep          bool `protobuf:"varint,4,opt,name=deep,proto3" json:"deep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckCopyRequest) Reset() {
+	*x = CheckCopyRequest{}
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckCopyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckCopyRequest) ProtoMessage() {}
+
+func (x *CheckCopyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckCopyRequest.ProtoReflect.Descriptor instead.
+func (*CheckCopyRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *CheckCopyRequest) GetLedger() *Ledger {
+	if x != nil {
+		return x.Ledger
+	}
+	return nil
+}
+
+func (x *CheckCopyRequest) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *CheckCopyRequest) GetCited() uint64 {
+	if x != nil {
+		return x.Cited
+	}
+	return 0
+}
+
+func (x *CheckCopyRequest) GetDeep() bool {
+	if x != nil {
+		return x.Deep
+	}
+	return false
+}
+
+type CheckCopyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckCopyResponse) Reset() {
+	*x = CheckCopyResponse{}
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckCopyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckCopyResponse) ProtoMessage() {}
+
+func (x *CheckCopyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckCopyResponse.ProtoReflect.Descriptor instead.
+func (*CheckCopyResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{14}
+}
+
 type DescribeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -836,7 +942,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[13]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +954,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[13]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +967,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 type DescribeResponse struct {
@@ -870,16 +976,18 @@ type DescribeResponse struct {
 	Applied uint64               `protobuf:"varint,1,opt,name=applied,proto3" json:"applied,omitempty"`
 	Tenants map[string]*Progress `protobuf:"bytes,2,rep,name=tenants,proto3" json:"tenants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Why it cannot lead, if it cannot.
-	Problem       string   `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
-	Troubles      []string `protobuf:"bytes,4,rep,name=troubles,proto3" json:"troubles,omitempty"`
-	Version       string   `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	Problem  string   `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Troubles []string `protobuf:"bytes,4,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	Version  string   `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// It serves a tenant in which a deep verification has found damage.
+	Damaged       bool `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[14]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +999,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[14]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +1012,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DescribeResponse) GetApplied() uint64 {
@@ -942,6 +1050,102 @@ func (x *DescribeResponse) GetVersion() string {
 	return ""
 }
 
+func (x *DescribeResponse) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
+}
+
+type ExcuseRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Member uint64                 `protobuf:"varint,1,opt,name=member,proto3" json:"member,omitempty"`
+	// It only asks, and keeps no other member waiting.
+	DryRun        bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExcuseRequest) Reset() {
+	*x = ExcuseRequest{}
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExcuseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExcuseRequest) ProtoMessage() {}
+
+func (x *ExcuseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExcuseRequest.ProtoReflect.Descriptor instead.
+func (*ExcuseRequest) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ExcuseRequest) GetMember() uint64 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
+}
+
+func (x *ExcuseRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type ExcuseResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExcuseResponse) Reset() {
+	*x = ExcuseResponse{}
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExcuseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExcuseResponse) ProtoMessage() {}
+
+func (x *ExcuseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExcuseResponse.ProtoReflect.Descriptor instead.
+func (*ExcuseResponse) Descriptor() ([]byte, []int) {
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{18}
+}
+
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Size  uint64                 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
@@ -953,7 +1157,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[15]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1169,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[15]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1182,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Progress) GetSize() uint64 {
@@ -1005,7 +1209,7 @@ type AwaitShreddedRequest struct {
 
 func (x *AwaitShreddedRequest) Reset() {
 	*x = AwaitShreddedRequest{}
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[16]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1221,7 @@ func (x *AwaitShreddedRequest) String() string {
 func (*AwaitShreddedRequest) ProtoMessage() {}
 
 func (x *AwaitShreddedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[16]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1234,7 @@ func (x *AwaitShreddedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitShreddedRequest.ProtoReflect.Descriptor instead.
 func (*AwaitShreddedRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AwaitShreddedRequest) GetTenant() string {
@@ -1055,7 +1259,7 @@ type AwaitShreddedResponse struct {
 
 func (x *AwaitShreddedResponse) Reset() {
 	*x = AwaitShreddedResponse{}
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[17]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1271,7 @@ func (x *AwaitShreddedResponse) String() string {
 func (*AwaitShreddedResponse) ProtoMessage() {}
 
 func (x *AwaitShreddedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[17]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1284,7 @@ func (x *AwaitShreddedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitShreddedResponse.ProtoReflect.Descriptor instead.
 func (*AwaitShreddedResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 type ChangeRequest struct {
@@ -1097,7 +1301,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[18]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1313,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[18]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1326,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ChangeRequest) GetKind() isChangeRequest_Kind {
@@ -1192,7 +1396,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[19]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1408,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[19]
+	mi := &file_lacuna_cluster_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1421,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_lacuna_cluster_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ChangeResponse) GetMember() *Member {
@@ -1277,17 +1481,28 @@ const file_lacuna_cluster_v1_peer_proto_rawDesc = "" +
 	"\x06ledger\x18\x01 \x01(\v2\x19.lacuna.cluster.v1.LedgerR\x06ledger\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\x04R\x04from\"\x12\n" +
-	"\x10PrefetchResponse\"\x11\n" +
-	"\x0fDescribeRequest\"\xa1\x02\n" +
+	"\x10PrefetchResponse\"\x83\x01\n" +
+	"\x10CheckCopyRequest\x121\n" +
+	"\x06ledger\x18\x01 \x01(\v2\x19.lacuna.cluster.v1.LedgerR\x06ledger\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x14\n" +
+	"\x05cited\x18\x03 \x01(\x04R\x05cited\x12\x12\n" +
+	"\x04deep\x18\x04 \x01(\bR\x04deep\"\x13\n" +
+	"\x11CheckCopyResponse\"\x11\n" +
+	"\x0fDescribeRequest\"\xbb\x02\n" +
 	"\x10DescribeResponse\x12\x18\n" +
 	"\aapplied\x18\x01 \x01(\x04R\aapplied\x12J\n" +
 	"\atenants\x18\x02 \x03(\v20.lacuna.cluster.v1.DescribeResponse.TenantsEntryR\atenants\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x1a\n" +
 	"\btroubles\x18\x04 \x03(\tR\btroubles\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversion\x1aW\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\x12\x18\n" +
+	"\adamaged\x18\x06 \x01(\bR\adamaged\x1aW\n" +
 	"\fTenantsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.lacuna.cluster.v1.ProgressR\x05value:\x028\x01\":\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.lacuna.cluster.v1.ProgressR\x05value:\x028\x01\"@\n" +
+	"\rExcuseRequest\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\x04R\x06member\x12\x17\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"\x10\n" +
+	"\x0eExcuseResponse\":\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x1a\n" +
 	"\bshredded\x18\x02 \x01(\x04R\bshredded\"D\n" +
@@ -1310,17 +1525,19 @@ const file_lacuna_cluster_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"LANE_CALLS\x10\x04\x12\x10\n" +
 	"\fLANE_INQUIRY\x10\x05\x12\x13\n" +
-	"\x0fLANE_INVITATION\x10\x062\xdd\x03\n" +
+	"\x0fLANE_INVITATION\x10\x062\xb5\x04\n" +
 	"\x0eReplicaService\x12b\n" +
 	"\rGetSigningKey\x12'.lacuna.cluster.v1.GetSigningKeyRequest\x1a(.lacuna.cluster.v1.GetSigningKeyResponse\x12^\n" +
 	"\vReadSecrets\x12%.lacuna.cluster.v1.ReadSecretsRequest\x1a&.lacuna.cluster.v1.ReadSecretsResponse0\x01\x12X\n" +
 	"\tReadChain\x12#.lacuna.cluster.v1.ReadChainRequest\x1a$.lacuna.cluster.v1.ReadChainResponse0\x01\x12X\n" +
 	"\tReadLarge\x12#.lacuna.cluster.v1.ReadLargeRequest\x1a$.lacuna.cluster.v1.ReadLargeResponse0\x01\x12S\n" +
-	"\bPrefetch\x12\".lacuna.cluster.v1.PrefetchRequest\x1a#.lacuna.cluster.v1.PrefetchResponse2\x97\x02\n" +
+	"\bPrefetch\x12\".lacuna.cluster.v1.PrefetchRequest\x1a#.lacuna.cluster.v1.PrefetchResponse\x12V\n" +
+	"\tCheckCopy\x12#.lacuna.cluster.v1.CheckCopyRequest\x1a$.lacuna.cluster.v1.CheckCopyResponse2\xe6\x02\n" +
 	"\rMemberService\x12S\n" +
 	"\bDescribe\x12\".lacuna.cluster.v1.DescribeRequest\x1a#.lacuna.cluster.v1.DescribeResponse\x12b\n" +
 	"\rAwaitShredded\x12'.lacuna.cluster.v1.AwaitShreddedRequest\x1a(.lacuna.cluster.v1.AwaitShreddedResponse\x12M\n" +
-	"\x06Change\x12 .lacuna.cluster.v1.ChangeRequest\x1a!.lacuna.cluster.v1.ChangeResponseBCZAgithub.com/lacuna-ledger/lacuna/proto/lacuna/cluster/v1;clusterv1b\x06proto3"
+	"\x06Change\x12 .lacuna.cluster.v1.ChangeRequest\x1a!.lacuna.cluster.v1.ChangeResponse\x12M\n" +
+	"\x06Excuse\x12 .lacuna.cluster.v1.ExcuseRequest\x1a!.lacuna.cluster.v1.ExcuseResponseBCZAgithub.com/lacuna-ledger/lacuna/proto/lacuna/cluster/v1;clusterv1b\x06proto3"
 
 var (
 	file_lacuna_cluster_v1_peer_proto_rawDescOnce sync.Once
@@ -1335,7 +1552,7 @@ func file_lacuna_cluster_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_lacuna_cluster_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lacuna_cluster_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_lacuna_cluster_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_lacuna_cluster_v1_peer_proto_goTypes = []any{
 	(Lane)(0),                     // 0: lacuna.cluster.v1.Lane
 	(*Hello)(nil),                 // 1: lacuna.cluster.v1.Hello
@@ -1351,51 +1568,60 @@ var file_lacuna_cluster_v1_peer_proto_goTypes = []any{
 	(*ReadLargeResponse)(nil),     // 11: lacuna.cluster.v1.ReadLargeResponse
 	(*PrefetchRequest)(nil),       // 12: lacuna.cluster.v1.PrefetchRequest
 	(*PrefetchResponse)(nil),      // 13: lacuna.cluster.v1.PrefetchResponse
-	(*DescribeRequest)(nil),       // 14: lacuna.cluster.v1.DescribeRequest
-	(*DescribeResponse)(nil),      // 15: lacuna.cluster.v1.DescribeResponse
-	(*Progress)(nil),              // 16: lacuna.cluster.v1.Progress
-	(*AwaitShreddedRequest)(nil),  // 17: lacuna.cluster.v1.AwaitShreddedRequest
-	(*AwaitShreddedResponse)(nil), // 18: lacuna.cluster.v1.AwaitShreddedResponse
-	(*ChangeRequest)(nil),         // 19: lacuna.cluster.v1.ChangeRequest
-	(*ChangeResponse)(nil),        // 20: lacuna.cluster.v1.ChangeResponse
-	nil,                           // 21: lacuna.cluster.v1.DescribeResponse.TenantsEntry
-	(*Member)(nil),                // 22: lacuna.cluster.v1.Member
+	(*CheckCopyRequest)(nil),      // 14: lacuna.cluster.v1.CheckCopyRequest
+	(*CheckCopyResponse)(nil),     // 15: lacuna.cluster.v1.CheckCopyResponse
+	(*DescribeRequest)(nil),       // 16: lacuna.cluster.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 17: lacuna.cluster.v1.DescribeResponse
+	(*ExcuseRequest)(nil),         // 18: lacuna.cluster.v1.ExcuseRequest
+	(*ExcuseResponse)(nil),        // 19: lacuna.cluster.v1.ExcuseResponse
+	(*Progress)(nil),              // 20: lacuna.cluster.v1.Progress
+	(*AwaitShreddedRequest)(nil),  // 21: lacuna.cluster.v1.AwaitShreddedRequest
+	(*AwaitShreddedResponse)(nil), // 22: lacuna.cluster.v1.AwaitShreddedResponse
+	(*ChangeRequest)(nil),         // 23: lacuna.cluster.v1.ChangeRequest
+	(*ChangeResponse)(nil),        // 24: lacuna.cluster.v1.ChangeResponse
+	nil,                           // 25: lacuna.cluster.v1.DescribeResponse.TenantsEntry
+	(*Member)(nil),                // 26: lacuna.cluster.v1.Member
 }
 var file_lacuna_cluster_v1_peer_proto_depIdxs = []int32{
 	0,  // 0: lacuna.cluster.v1.Hello.lane:type_name -> lacuna.cluster.v1.Lane
-	22, // 1: lacuna.cluster.v1.Hello.from:type_name -> lacuna.cluster.v1.Member
-	22, // 2: lacuna.cluster.v1.Hello.to:type_name -> lacuna.cluster.v1.Member
+	26, // 1: lacuna.cluster.v1.Hello.from:type_name -> lacuna.cluster.v1.Member
+	26, // 2: lacuna.cluster.v1.Hello.to:type_name -> lacuna.cluster.v1.Member
 	3,  // 3: lacuna.cluster.v1.GetSigningKeyRequest.ledger:type_name -> lacuna.cluster.v1.Ledger
 	3,  // 4: lacuna.cluster.v1.ReadSecretsRequest.ledger:type_name -> lacuna.cluster.v1.Ledger
 	3,  // 5: lacuna.cluster.v1.ReadChainRequest.ledger:type_name -> lacuna.cluster.v1.Ledger
 	3,  // 6: lacuna.cluster.v1.ReadLargeRequest.ledger:type_name -> lacuna.cluster.v1.Ledger
 	3,  // 7: lacuna.cluster.v1.PrefetchRequest.ledger:type_name -> lacuna.cluster.v1.Ledger
-	21, // 8: lacuna.cluster.v1.DescribeResponse.tenants:type_name -> lacuna.cluster.v1.DescribeResponse.TenantsEntry
-	22, // 9: lacuna.cluster.v1.ChangeRequest.add:type_name -> lacuna.cluster.v1.Member
-	22, // 10: lacuna.cluster.v1.ChangeRequest.remove:type_name -> lacuna.cluster.v1.Member
-	22, // 11: lacuna.cluster.v1.ChangeResponse.member:type_name -> lacuna.cluster.v1.Member
-	16, // 12: lacuna.cluster.v1.DescribeResponse.TenantsEntry.value:type_name -> lacuna.cluster.v1.Progress
-	4,  // 13: lacuna.cluster.v1.ReplicaService.GetSigningKey:input_type -> lacuna.cluster.v1.GetSigningKeyRequest
-	6,  // 14: lacuna.cluster.v1.ReplicaService.ReadSecrets:input_type -> lacuna.cluster.v1.ReadSecretsRequest
-	8,  // 15: lacuna.cluster.v1.ReplicaService.ReadChain:input_type -> lacuna.cluster.v1.ReadChainRequest
-	10, // 16: lacuna.cluster.v1.ReplicaService.ReadLarge:input_type -> lacuna.cluster.v1.ReadLargeRequest
-	12, // 17: lacuna.cluster.v1.ReplicaService.Prefetch:input_type -> lacuna.cluster.v1.PrefetchRequest
-	14, // 18: lacuna.cluster.v1.MemberService.Describe:input_type -> lacuna.cluster.v1.DescribeRequest
-	17, // 19: lacuna.cluster.v1.MemberService.AwaitShredded:input_type -> lacuna.cluster.v1.AwaitShreddedRequest
-	19, // 20: lacuna.cluster.v1.MemberService.Change:input_type -> lacuna.cluster.v1.ChangeRequest
-	5,  // 21: lacuna.cluster.v1.ReplicaService.GetSigningKey:output_type -> lacuna.cluster.v1.GetSigningKeyResponse
-	7,  // 22: lacuna.cluster.v1.ReplicaService.ReadSecrets:output_type -> lacuna.cluster.v1.ReadSecretsResponse
-	9,  // 23: lacuna.cluster.v1.ReplicaService.ReadChain:output_type -> lacuna.cluster.v1.ReadChainResponse
-	11, // 24: lacuna.cluster.v1.ReplicaService.ReadLarge:output_type -> lacuna.cluster.v1.ReadLargeResponse
-	13, // 25: lacuna.cluster.v1.ReplicaService.Prefetch:output_type -> lacuna.cluster.v1.PrefetchResponse
-	15, // 26: lacuna.cluster.v1.MemberService.Describe:output_type -> lacuna.cluster.v1.DescribeResponse
-	18, // 27: lacuna.cluster.v1.MemberService.AwaitShredded:output_type -> lacuna.cluster.v1.AwaitShreddedResponse
-	20, // 28: lacuna.cluster.v1.MemberService.Change:output_type -> lacuna.cluster.v1.ChangeResponse
-	21, // [21:29] is the sub-list for method output_type
-	13, // [13:21] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	3,  // 8: lacuna.cluster.v1.CheckCopyRequest.ledger:type_name -> lacuna.cluster.v1.Ledger
+	25, // 9: lacuna.cluster.v1.DescribeResponse.tenants:type_name -> lacuna.cluster.v1.DescribeResponse.TenantsEntry
+	26, // 10: lacuna.cluster.v1.ChangeRequest.add:type_name -> lacuna.cluster.v1.Member
+	26, // 11: lacuna.cluster.v1.ChangeRequest.remove:type_name -> lacuna.cluster.v1.Member
+	26, // 12: lacuna.cluster.v1.ChangeResponse.member:type_name -> lacuna.cluster.v1.Member
+	20, // 13: lacuna.cluster.v1.DescribeResponse.TenantsEntry.value:type_name -> lacuna.cluster.v1.Progress
+	4,  // 14: lacuna.cluster.v1.ReplicaService.GetSigningKey:input_type -> lacuna.cluster.v1.GetSigningKeyRequest
+	6,  // 15: lacuna.cluster.v1.ReplicaService.ReadSecrets:input_type -> lacuna.cluster.v1.ReadSecretsRequest
+	8,  // 16: lacuna.cluster.v1.ReplicaService.ReadChain:input_type -> lacuna.cluster.v1.ReadChainRequest
+	10, // 17: lacuna.cluster.v1.ReplicaService.ReadLarge:input_type -> lacuna.cluster.v1.ReadLargeRequest
+	12, // 18: lacuna.cluster.v1.ReplicaService.Prefetch:input_type -> lacuna.cluster.v1.PrefetchRequest
+	14, // 19: lacuna.cluster.v1.ReplicaService.CheckCopy:input_type -> lacuna.cluster.v1.CheckCopyRequest
+	16, // 20: lacuna.cluster.v1.MemberService.Describe:input_type -> lacuna.cluster.v1.DescribeRequest
+	21, // 21: lacuna.cluster.v1.MemberService.AwaitShredded:input_type -> lacuna.cluster.v1.AwaitShreddedRequest
+	23, // 22: lacuna.cluster.v1.MemberService.Change:input_type -> lacuna.cluster.v1.ChangeRequest
+	18, // 23: lacuna.cluster.v1.MemberService.Excuse:input_type -> lacuna.cluster.v1.ExcuseRequest
+	5,  // 24: lacuna.cluster.v1.ReplicaService.GetSigningKey:output_type -> lacuna.cluster.v1.GetSigningKeyResponse
+	7,  // 25: lacuna.cluster.v1.ReplicaService.ReadSecrets:output_type -> lacuna.cluster.v1.ReadSecretsResponse
+	9,  // 26: lacuna.cluster.v1.ReplicaService.ReadChain:output_type -> lacuna.cluster.v1.ReadChainResponse
+	11, // 27: lacuna.cluster.v1.ReplicaService.ReadLarge:output_type -> lacuna.cluster.v1.ReadLargeResponse
+	13, // 28: lacuna.cluster.v1.ReplicaService.Prefetch:output_type -> lacuna.cluster.v1.PrefetchResponse
+	15, // 29: lacuna.cluster.v1.ReplicaService.CheckCopy:output_type -> lacuna.cluster.v1.CheckCopyResponse
+	17, // 30: lacuna.cluster.v1.MemberService.Describe:output_type -> lacuna.cluster.v1.DescribeResponse
+	22, // 31: lacuna.cluster.v1.MemberService.AwaitShredded:output_type -> lacuna.cluster.v1.AwaitShreddedResponse
+	24, // 32: lacuna.cluster.v1.MemberService.Change:output_type -> lacuna.cluster.v1.ChangeResponse
+	19, // 33: lacuna.cluster.v1.MemberService.Excuse:output_type -> lacuna.cluster.v1.ExcuseResponse
+	24, // [24:34] is the sub-list for method output_type
+	14, // [14:24] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_lacuna_cluster_v1_peer_proto_init() }
@@ -1404,7 +1630,7 @@ func file_lacuna_cluster_v1_peer_proto_init() {
 		return
 	}
 	file_lacuna_cluster_v1_state_proto_init()
-	file_lacuna_cluster_v1_peer_proto_msgTypes[18].OneofWrappers = []any{
+	file_lacuna_cluster_v1_peer_proto_msgTypes[22].OneofWrappers = []any{
 		(*ChangeRequest_Add)(nil),
 		(*ChangeRequest_Remove)(nil),
 		(*ChangeRequest_Transfer)(nil),
@@ -1415,7 +1641,7 @@ func file_lacuna_cluster_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lacuna_cluster_v1_peer_proto_rawDesc), len(file_lacuna_cluster_v1_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

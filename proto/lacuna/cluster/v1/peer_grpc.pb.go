@@ -24,6 +24,7 @@ const (
 	ReplicaService_ReadChain_FullMethodName     = "/lacuna.cluster.v1.ReplicaService/ReadChain"
 	ReplicaService_ReadLarge_FullMethodName     = "/lacuna.cluster.v1.ReplicaService/ReadLarge"
 	ReplicaService_Prefetch_FullMethodName      = "/lacuna.cluster.v1.ReplicaService/Prefetch"
+	ReplicaService_CheckCopy_FullMethodName     = "/lacuna.cluster.v1.ReplicaService/CheckCopy"
 )
 
 // ReplicaServiceClient is the client API for ReplicaService service.
@@ -39,6 +40,8 @@ type ReplicaServiceClient interface {
 	ReadLarge(ctx context.Context, in *ReadLargeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadLargeResponse], error)
 	// Has the member fetch a large blob that the next entries will cite, so that they do not wait for it.
 	Prefetch(ctx context.Context, in *PrefetchRequest, opts ...grpc.CallOption) (*PrefetchResponse, error)
+	// Fails unless the member's copy of a tenant can take the place of the caller's.
+	CheckCopy(ctx context.Context, in *CheckCopyRequest, opts ...grpc.CallOption) (*CheckCopyResponse, error)
 }
 
 type replicaServiceClient struct {
@@ -126,6 +129,16 @@ func (c *replicaServiceClient) Prefetch(ctx context.Context, in *PrefetchRequest
 	return out, nil
 }
 
+func (c *replicaServiceClient) CheckCopy(ctx context.Context, in *CheckCopyRequest, opts ...grpc.CallOption) (*CheckCopyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckCopyResponse)
+	err := c.cc.Invoke(ctx, ReplicaService_CheckCopy_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ReplicaServiceServer is the server API for ReplicaService service.
 // All implementations must embed UnimplementedReplicaServiceServer
 // for forward compatibility.
@@ -139,6 +152,8 @@ type ReplicaServiceServer interface {
 	ReadLarge(*ReadLargeRequest, grpc.ServerStreamingServer[ReadLargeResponse]) error
 	// Has the member fetch a large blob that the next entries will cite, so that they do not wait for it.
 	Prefetch(context.Context, *PrefetchRequest) (*PrefetchResponse, error)
+	// Fails unless the member's copy of a tenant can take the place of the caller's.
+	CheckCopy(context.Context, *CheckCopyRequest) (*CheckCopyResponse, error)
 	mustEmbedUnimplementedReplicaServiceServer()
 }
 
@@ -163,6 +178,9 @@ func (UnimplementedReplicaServiceServer) ReadLarge(*ReadLargeRequest, grpc.Serve
 }
 func (UnimplementedReplicaServiceServer) Prefetch(context.Context, *PrefetchRequest) (*PrefetchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Prefetch not implemented")
+}
+func (UnimplementedReplicaServiceServer) CheckCopy(context.Context, *CheckCopyRequest) (*CheckCopyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckCopy not implemented")
 }
 func (UnimplementedReplicaServiceServer) mustEmbedUnimplementedReplicaServiceServer() {}
 func (UnimplementedReplicaServiceServer) testEmbeddedByValue()                        {}
@@ -254,6 +272,24 @@ func _ReplicaService_Prefetch_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ReplicaService_CheckCopy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckCopyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicaServiceServer).CheckCopy(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReplicaService_CheckCopy_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicaServiceServer).CheckCopy(ctx, req.(*CheckCopyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ReplicaService_ServiceDesc is the grpc.ServiceDesc for ReplicaService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -268,6 +304,10 @@ var ReplicaService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Prefetch",
 			Handler:    _ReplicaService_Prefetch_Handler,
+		},
+		{
+			MethodName: "CheckCopy",
+			Handler:    _ReplicaService_CheckCopy_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
@@ -294,6 +334,7 @@ const (
 	MemberService_Describe_FullMethodName      = "/lacuna.cluster.v1.MemberService/Describe"
 	MemberService_AwaitShredded_FullMethodName = "/lacuna.cluster.v1.MemberService/AwaitShredded"
 	MemberService_Change_FullMethodName        = "/lacuna.cluster.v1.MemberService/Change"
+	MemberService_Excuse_FullMethodName        = "/lacuna.cluster.v1.MemberService/Excuse"
 )
 
 // MemberServiceClient is the client API for MemberService service.
@@ -308,6 +349,8 @@ type MemberServiceClient interface {
 	AwaitShredded(ctx context.Context, in *AwaitShreddedRequest, opts ...grpc.CallOption) (*AwaitShreddedResponse, error)
 	// Asks the leader to change the members, or to hand the lead over.
 	Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*ChangeResponse, error)
+	// Fails unless the leader can do without a member while that fetches a tenant again.
+	Excuse(ctx context.Context, in *ExcuseRequest, opts ...grpc.CallOption) (*ExcuseResponse, error)
 }
 
 type memberServiceClient struct {
@@ -348,6 +391,16 @@ func (c *memberServiceClient) Change(ctx context.Context, in *ChangeRequest, opt
 	return out, nil
 }
 
+func (c *memberServiceClient) Excuse(ctx context.Context, in *ExcuseRequest, opts ...grpc.CallOption) (*ExcuseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExcuseResponse)
+	err := c.cc.Invoke(ctx, MemberService_Excuse_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MemberServiceServer is the server API for MemberService service.
 // All implementations must embed UnimplementedMemberServiceServer
 // for forward compatibility.
@@ -360,6 +413,8 @@ type MemberServiceServer interface {
 	AwaitShredded(context.Context, *AwaitShreddedRequest) (*AwaitShreddedResponse, error)
 	// Asks the leader to change the members, or to hand the lead over.
 	Change(context.Context, *ChangeRequest) (*ChangeResponse, error)
+	// Fails unless the leader can do without a member while that fetches a tenant again.
+	Excuse(context.Context, *ExcuseRequest) (*ExcuseResponse, error)
 	mustEmbedUnimplementedMemberServiceServer()
 }
 
@@ -378,6 +433,9 @@ func (UnimplementedMemberServiceServer) AwaitShredded(context.Context, *AwaitShr
 }
 func (UnimplementedMemberServiceServer) Change(context.Context, *ChangeRequest) (*ChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Change not implemented")
+}
+func (UnimplementedMemberServiceServer) Excuse(context.Context, *ExcuseRequest) (*ExcuseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Excuse not implemented")
 }
 func (UnimplementedMemberServiceServer) mustEmbedUnimplementedMemberServiceServer() {}
 func (UnimplementedMemberServiceServer) testEmbeddedByValue()                       {}
@@ -454,6 +512,24 @@ func _MemberService_Change_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MemberService_Excuse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExcuseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MemberServiceServer).Excuse(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MemberService_Excuse_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MemberServiceServer).Excuse(ctx, req.(*ExcuseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // MemberService_ServiceDesc is the grpc.ServiceDesc for MemberService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -472,6 +548,10 @@ var MemberService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Change",
 			Handler:    _MemberService_Change_Handler,
+		},
+		{
+			MethodName: "Excuse",
+			Handler:    _MemberService_Excuse_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
