@@ -251,4 +251,14 @@ func TestASurvivorThatWasCutOffUndoesNoErasure(t *testing.T) {
 	alone := serve(t, data)
 	wantPayload(t, alone, gone, "")
 	wantPayload(t, alone, kept, "another's")
+
+	spoil(t, survivor.Dir.ClusterDir(), "base")
+	_, err = run(t, auditcmd.VerifyCommand, survivor.Options.Data)
+	wantError(t, err, "Raft log")
+	_, err = run(t, backupcmd.RestoreCommand, "--from", survivor.Options.Data, "--data", t.TempDir())
+	wantError(t, err, "--allow-damage")
+	data = t.TempDir()
+	_, err = run(t, backupcmd.RestoreCommand, "--from", survivor.Options.Data, "--data", data, "--allow-damage")
+	must(t, err)
+	wantPayload(t, serve(t, data), gone, "")
 }

@@ -191,7 +191,7 @@ func (r *memberRestore) warn() {
 	switch {
 	case r.member.WasRemoved():
 		r.out.Noticef("Member %s was NO LONGER IN THE CLUSTER, so it lacks all that came after, completed erasures too.", name)
-	case !r.member.Votes():
+	case len(r.member.State.GetMembers()) > 0 && !r.member.Votes():
 		r.out.Noticef("Member %s was a LEARNER, for which no call waited, so it may lack any number of acknowledged entries.", name)
 	default:
 		r.out.Noticef("The other members may have acknowledged entries that never reached %s. If several folders are left, `lacuna verify` tells which has most.", name)
