@@ -134,12 +134,22 @@ func TestATenantWhoseDiskStandsStillHoldsUpNoOther(t *testing.T) {
 
 func TestABatchThatCameEarlyLeavesRoomForTheOneThatItFollows(t *testing.T) {
 	t.Parallel()
+	aloneAndThroughAFollower(t, func(o *server.Options) { o.Config.Limits.InFlightMiB = 24 }, checkThatEarlyBatchesLeaveRoom)
+}
+
+// aloneAndThroughAFollower runs a check on a single daemon, and on a member that passes its calls on.
+func aloneAndThroughAFollower(t *testing.T, change func(*server.Options), check func(*testing.T, *servertest.Daemon)) {
+	t.Run("alone", func(t *testing.T) { check(t, servertest.Start(t, change)) })
+	t.Run("follower", func(t *testing.T) { check(t, servertest.StartCluster(t, change).Follower()) })
+}
+
+func checkThatEarlyBatchesLeaveRoom(t *testing.T, d *servertest.Daemon) {
 	for _, followers := range []int{1, 2} {
-		d := servertest.Start(t, func(o *server.Options) { o.Config.Limits.InFlightMiB = 24 })
+		id := fmt.Sprint("first-", followers)
 		var callers sync.WaitGroup
 		for range followers {
 			batch, client := batchOfSize(5<<20), d.Ledger()
-			batch.AfterId = "first"
+			batch.AfterId = id
 			callers.Go(func() {
 				if _, err := client.Append(t.Context(), batch); err != nil {
 					t.Error(err)
@@ -147,7 +157,7 @@ func TestABatchThatCameEarlyLeavesRoomForTheOneThatItFollows(t *testing.T) {
 			})
 		}
 		first := batchOfSize(5 << 20)
-		first.Facts[0].Id = "first"
+		first.Facts[0].Id = id
 		waitUntil(t, "the followers are there", func() bool { return gaugeOf(t, d, "calls_open") == fmt.Sprint(followers) })
 		time.Sleep(200 * time.Millisecond) // without it the test may prove less, and still passes
 		sure(d.Ledger().Append(t.Context(), first))
@@ -291,7 +301,10 @@ func TestLargeFactsThatNobodyTakesAreBoundedAndHoldUpNoOtherTenant(t *testing.T)
 
 func TestManyLargeFactsAtOnceAllArrive(t *testing.T) {
 	t.Parallel()
-	d := servertest.Start(t, func(o *server.Options) { o.Config.Limits.InFlightMiB = 6 })
+	aloneAndThroughAFollower(t, func(o *server.Options) { o.Config.Limits.InFlightMiB = 6 }, checkThatManyLargeFactsArrive)
+}
+
+func checkThatManyLargeFactsArrive(t *testing.T, d *servertest.Daemon) {
 	client, content := d.Ledger(), randomBytes(900<<10)
 	seq := sure(client.Append(t.Context(), batchOf(ledgertest.Fact("s", string(content))))).GetReceipts()[0].GetSeq()
 	get := &lacunav1.GetRequest{Seq: seq, Payload: true}

@@ -50,6 +50,12 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	if passed, ok := in.message.(*opaque); ok {
 		passed.encoded = data.Materialize()
+		if passed.isBatch && in.size >= smallRequest {
+			var count counts
+			_ = count.add(passed.encoded, appendShape.path) // the leader refuses one that is malformed
+			in.tenant = string(count.tenant)
+			in.afterID = string(count.afterID)
+		}
 		return nil
 	}
 	in.encoded = data.Materialize()

@@ -35,14 +35,9 @@ func (g *Gate) readWithRoom(ctx context.Context, room func() Account, read Read)
 	if held, ok := room().tryTake(size); ok {
 		return response, held, nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, g.slowClient)
-	defer cancel()
-	held, err := room().Take(waiting, size)
-	if err != nil && ctx.Err() != nil {
-		return nil, Grant{}, status.FromContextError(ctx.Err()).Err()
-	}
+	held, err := g.awaitRoom(ctx, room(), size)
 	if err != nil {
-		return nil, Grant{}, g.tooManyResponses()
+		return nil, Grant{}, err
 	}
 	response, err = read()
 	if err != nil {
@@ -52,8 +47,18 @@ func (g *Gate) readWithRoom(ctx context.Context, room func() Account, read Read)
 	return response, held, nil
 }
 
-func (g *Gate) tooManyResponses() error {
-	return refusal.Overloaded("more responses wait for their clients than limits.in_flight_mib (%d) has room for", g.Limits.InFlightMiB)
+// awaitRoom waits for the room of a large fact, for as long as a client may be slow.
+func (g *Gate) awaitRoom(ctx context.Context, room Account, size int64) (Grant, error) {
+	waiting, cancel := context.WithTimeout(ctx, g.slowClient)
+	defer cancel()
+	held, err := room.Take(waiting, size)
+	if err != nil && ctx.Err() != nil {
+		return Grant{}, status.FromContextError(ctx.Err()).Err()
+	}
+	if err != nil {
+		return Grant{}, refusal.Overloaded("more responses wait for their clients than limits.in_flight_mib (%d) has room for", g.Limits.InFlightMiB)
+	}
+	return held, nil
 }
 
 // ReadFact returns a fact. If it is large, it comes with a reservation to send it with, or to release.

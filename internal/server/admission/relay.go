@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -38,7 +39,11 @@ func (c *Call) Called() Member {
 }
 
 // An opaque message is passed on as it came.
-type opaque struct{ encoded []byte }
+type opaque struct {
+	encoded []byte
+	// isBatch is set for an AppendRequest, whose room depends on whether it waits for another.
+	isBatch bool
+}
 
 type relayCodec struct{ lacunav1.Codec }
 
@@ -61,11 +66,18 @@ type relay struct {
 	// request is the call's only one, which is kept for the next attempt.
 	request *opaque
 	room    Grant
+	// responseRoom was waited for by a large fact, which is then read again.
+	responseRoom Grant
 }
+
+// errReadAgain says that a response was dropped, and that there is room for it now.
+var errReadAgain = errors.New("read the fact again")
 
 func (r *relay) release() {
 	r.room.Release()
 	r.room = Grant{}
+	r.responseRoom.Release()
+	r.responseRoom = Grant{}
 }
 
 // takeRequest is for a member that has become the leader after it read the request.
@@ -80,7 +92,7 @@ func (r *relay) takeRequest() *opaque {
 // to fails with [cluster.ErrNotLeader] if the call was not carried out, and can be made again.
 func (r *relay) to(route cluster.Route) error {
 	if r.request == nil && !r.Method.clientStreams {
-		request := new(opaque)
+		request := &opaque{isBatch: r.Method.name == lacunav1.LedgerService_Append_FullMethodName}
 		var err error
 		r.room, err = r.Receive(request)
 		if err != nil {
@@ -88,6 +100,14 @@ func (r *relay) to(route cluster.Route) error {
 		}
 		r.request = request
 	}
+	err := r.call(route)
+	if errors.Is(err, errReadAgain) {
+		return r.call(route)
+	}
+	return err
+}
+
+func (r *relay) call(route cluster.Route) error {
 	ctx, cancel := context.WithCancel(metadata.NewOutgoingContext(r.ctx, r.credential()))
 	defer cancel()
 	defer context.AfterFunc(route.Reign, cancel)()
@@ -161,7 +181,8 @@ func (r *relay) passResponses(leader grpc.ClientStream) error {
 		if err != nil {
 			return r.explain(err)
 		}
-		r.release()
+		r.room.Release()
+		r.room = Grant{}
 		if err := r.passResponse(response); err != nil || !r.Method.serverStreams {
 			return err
 		}
@@ -174,11 +195,20 @@ func (r *relay) passResponse(response *opaque) error {
 	if size <= smallResponse || r.Method.name != lacunav1.LedgerService_Get_FullMethodName {
 		return r.SendMsg(response)
 	}
-	held, ok := r.gate.shareOf(r.Caller.Tenant).responses.tryTake(size)
+	held := r.responseRoom
+	r.responseRoom = Grant{}
+	room := r.gate.shareOf(r.Caller.Tenant).responses
+	ok := held.size > 0
 	if !ok {
-		return r.gate.tooManyResponses()
+		held, ok = room.tryTake(size)
 	}
-	return r.SendReserved(response, r.conn.reserve(held))
+	if ok {
+		return r.SendReserved(response, r.conn.reserve(held))
+	}
+	response.encoded = nil // a call that waits holds nothing
+	var err error
+	r.responseRoom, err = r.gate.awaitRoom(r.ctx, room, size)
+	return cmp.Or(err, errReadAgain)
 }
 
 // explain tells the leader's own statuses from those of a connection that broke.
