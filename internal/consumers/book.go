@@ -105,6 +105,7 @@ func New(s *state.State, w *records.Writer, o Options) *Book {
 	}
 	b := &Book{state: s, records: w, queries: query.New(s), options: o, consumers: map[chain.Seq]*consumer{}, open: map[chain.Seq][]chain.Seq{}}
 	b.saved = b.load()
+	b.lastReader = b.saved.LastReader
 	return b
 }
 

@@ -23,6 +23,8 @@ type positions struct {
 	Size      chain.Seq              `json:"size"`
 	Origin    string                 `json:"origin"`
 	Consumers map[chain.Seq]progress `json:"consumers"`
+	// LastReader is kept in a cluster, whose next leader may have a clock that is behind.
+	LastReader uint64 `json:"last_reader,omitempty"`
 }
 
 // A SharedFile is the file of positions as all members of a cluster have it.
@@ -106,6 +108,17 @@ func (b *Book) Save(ctx context.Context) error {
 	return err
 }
 
+// shareLastReader comes before a reader is told its number, so that no later leader gives a smaller one.
+func (b *Book) shareLastReader(ctx context.Context) error {
+	if b.options.Shared == nil {
+		return nil
+	}
+	b.mu.Lock()
+	b.dirty = true
+	b.mu.Unlock()
+	return b.Save(ctx)
+}
+
 // changedPositions returns nil if none has moved since its last call.
 func (b *Book) changedPositions(ctx context.Context) ([]byte, error) {
 	b.mu.Lock()
@@ -124,6 +137,9 @@ func (b *Book) encode(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	now := positions{Size: b.size, Origin: b.state.Origin(), Consumers: map[chain.Seq]progress{}}
+	if b.options.Shared != nil {
+		now.LastReader = b.lastReader
+	}
 	for seq, c := range b.consumers {
 		now.Consumers[seq] = c.progress
 	}

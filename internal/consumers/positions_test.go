@@ -2,12 +2,17 @@ package consumers_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/lacuna-ledger/lacuna/internal/consumers"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
@@ -154,4 +159,40 @@ func TestAPositionThatWasMovedBackNeverMovesOnByItself(t *testing.T) {
 	s.reload()
 	s.wantSent("c", second, erasure)
 	s.wantUnconfirmed(erasure)
+}
+
+type sharedFile struct{ content []byte }
+
+func (f *sharedFile) Read() ([]byte, error) {
+	if f.content == nil {
+		return nil, os.ErrNotExist
+	}
+	return f.content, nil
+}
+
+func (f *sharedFile) Write(content []byte) error {
+	f.content = content
+	return nil
+}
+
+func TestALeaderWhoseClockIsBehindGivesNoSmallerNumberToAReader(t *testing.T) {
+	s := newSite(t)
+	s.create("c", nil)
+	s.append("loan")
+	ahead := uint64(time.Now().Add(time.Hour).UnixMicro())
+	s.options.Shared = &sharedFile{must(consumers.RestoredFile(fmt.Appendf(nil, `{"last_reader": %d}`, ahead), s.l.Origin()))}
+	last := ahead
+	for range 2 {
+		s.reload()
+		f := s.follow(&lacunav1.ReadConsumerRequest{Name: "c"})
+		number := (<-f.responses).GetReader()
+		if number <= last {
+			t.Errorf("reader %d follows reader %d", number, last)
+		}
+		last = number
+		f.hangUp()
+		if err := <-f.ended; !errors.Is(err, context.Canceled) {
+			t.Fatal(err)
+		}
+	}
 }

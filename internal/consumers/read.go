@@ -58,6 +58,9 @@ func (b *Book) Read(ctx context.Context, who chain.Principal, req *lacunav1.Read
 		return err
 	}
 	defer b.leave(c, r)
+	if err := b.shareLastReader(ctx); err != nil {
+		return err
+	}
 	d := &delivery{Book: b, request: req, stream: stream, consumer: c, reader: r}
 	if err := d.run(ctx, copied.dropFrom); err != nil {
 		return cmp.Or(context.Cause(ctx), err)

@@ -66,7 +66,8 @@ type securedDaemon struct {
 	files     config.TLS
 }
 
-func startSecured(t *testing.T) securedDaemon {
+// newSecured makes the files, and starts no daemon.
+func newSecured(t *testing.T) securedDaemon {
 	dir := t.TempDir()
 	s := securedDaemon{t: t, authority: issueCertificate(nil, "Test CA"), files: config.TLS{
 		Cert: filepath.Join(dir, "cert.pem"), Key: filepath.Join(dir, "key.pem"), ClientCA: filepath.Join(dir, "ca.pem"),
@@ -79,6 +80,11 @@ func startSecured(t *testing.T) securedDaemon {
 	own := issueCertificate(&s.authority, "first")
 	writePEM(t, s.files.Cert, "CERTIFICATE", own.Leaf.Raw)
 	writePEM(t, s.files.Key, "PRIVATE KEY", sure(x509.MarshalPKCS8PrivateKey(own.PrivateKey)))
+	return s
+}
+
+func startSecured(t *testing.T) securedDaemon {
+	s := newSecured(t)
 	s.Daemon = servertest.Start(t, func(o *server.Options) { o.Config.TLS = s.files })
 	s.Transport = credentials.NewTLS(s.presenting(tls.Certificate{}))
 	return s
