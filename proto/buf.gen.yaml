@@ -20,6 +20,7 @@ plugins:
   - local: protoc-gen-openapiv2
     out: docs
     strategy: all
+    exclude_types: [lacuna.cluster.v1] # what only members call
     opt:
       - grpc_api_configuration=proto/lacuna/v1/http.yaml
       - openapi_configuration=proto/lacuna/v1/openapi.yaml
