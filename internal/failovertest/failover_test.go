@@ -6,12 +6,14 @@ import (
 	"flag"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
 
 var (
 	faultCount = flag.Int("faults", 5, "how many faults to do: first each kind in turn, then any, for any time")
+	only       = flag.String("only", "", "do only the faults whose names hold this text")
 	rounds     = flag.Int("rounds", 1, "how often to restart every member")
 	seed       = flag.Uint64("seed", 1, "chooses the faults and their lengths")
 )
@@ -19,6 +21,10 @@ var (
 const defaultElectionTimeout = 800 * time.Millisecond
 
 func TestCallsAreLinearizableThroughKillsPausesAndPartitions(t *testing.T) {
+	faults := slices.DeleteFunc(slices.Clone(allFaults), func(f fault) bool { return !strings.Contains(f.name, *only) })
+	if len(faults) == 0 {
+		t.Fatalf("no fault's name holds %q", *only)
+	}
 	c := startCluster(t, defaultElectionTimeout)
 	ways := []way{c.goClient()}
 	for _, m := range c.members {

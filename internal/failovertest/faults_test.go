@@ -13,7 +13,7 @@ type fault struct {
 }
 
 // A short run has the first few.
-var faults = []fault{
+var allFaults = []fault{
 	{name: "leader killed", do: func(leader, _, _ *member) func() { return kill(leader) }},
 	{name: "leader paused", do: func(leader, _, _ *member) func() { return pause(leader) }},
 	{name: "leader cut off", do: func(leader, follower, third *member) func() { return cut(leader, follower, third) }},

@@ -185,6 +185,9 @@ func (l *load) call(what string, retried bool, do func(context.Context) ([]event
 	called := l.now()
 	events, err := do(ctx)
 	returned := l.now()
+	if err != nil {
+		time.Sleep(20 * time.Millisecond) // a member that is down refuses at once, and the others need the processor
+	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
