@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"net"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/attributes"
@@ -20,9 +21,9 @@ func init() {
 	balancer.Register(base.NewBalancerBuilder(clusterScheme, pickerBuilder{}, base.Config{}))
 }
 
-func (o Options) connectToCluster(addrs []string, options []grpc.DialOption) (*grpc.ClientConn, error) {
+func (o Options) connectToCluster(addrs []string, leadersFound *atomic.Uint64, options []grpc.DialOption) (*grpc.ClientConn, error) {
 	options = append(options,
-		grpc.WithResolvers(resolverBuilder{addrs: addrs, options: o}),
+		grpc.WithResolvers(resolverBuilder{addrs: addrs, options: o, leadersFound: leadersFound}),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"`+clusterScheme+`": {}}]}`),
 		grpc.WithTransportCredentials(socketKeeper{o.transport(addrs)}),
 	)
@@ -39,14 +40,15 @@ func memberOf(of *attributes.Attributes) *member {
 
 // A resolverBuilder is called at a client's first call, and again at the first after half an hour without any.
 type resolverBuilder struct {
-	addrs   []string
-	options Options
+	addrs        []string
+	options      Options
+	leadersFound *atomic.Uint64
 }
 
 func (resolverBuilder) Scheme() string { return clusterScheme }
 
 func (b resolverBuilder) Build(_ resolver.Target, channel resolver.ClientConn, _ resolver.BuildOptions) (resolver.Resolver, error) {
-	members := newCluster(b.addrs).members
+	members := newCluster(b.addrs, b.leadersFound).members
 	var state resolver.State
 	for _, m := range members {
 		address := resolver.Address{Addr: m.addr, ServerName: m.addr, Attributes: attributes.New(memberKey{}, m)}

@@ -137,13 +137,15 @@ func Dial(addr string, o Options) (*Client, error) {
 		}
 		options = append(options, statePurpose(o.Purpose)...)
 	}
-	conn, err := o.connect(addrs, options)
+	piped := new(pipedLedger)
+	conn, err := o.connect(addrs, &piped.leadersFound, options)
 	if err != nil {
 		return nil, err
 	}
 	ledger := lacunav1.NewLedgerServiceClient(conn)
+	piped.LedgerServiceClient = ledger
 	return &Client{
-		conn: conn, ledger: ledger, piped: &pipedLedger{LedgerServiceClient: ledger}, tenant: o.Tenant,
+		conn: conn, ledger: ledger, piped: piped, tenant: o.Tenant,
 		retrier: retrier{limit: cmp.Or(o.RetryFor, defaultRetryFor), onRetry: o.OnRetry, renews: o.TokenSource != nil},
 	}, nil
 }
@@ -161,9 +163,9 @@ func splitAddresses(list string) (addrs []string, _ error) {
 	return addrs, nil
 }
 
-func (o Options) connect(addrs []string, options []grpc.DialOption) (*grpc.ClientConn, error) {
+func (o Options) connect(addrs []string, leadersFound *atomic.Uint64, options []grpc.DialOption) (*grpc.ClientConn, error) {
 	if len(addrs) > 1 {
-		return o.connectToCluster(addrs, options)
+		return o.connectToCluster(addrs, leadersFound, options)
 	}
 	return grpc.NewClient("passthrough:///"+addrs[0], append(options, grpc.WithTransportCredentials(o.transport(addrs)))...)
 }

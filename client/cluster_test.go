@@ -177,6 +177,26 @@ func consumeUntilLast(ctx context.Context, t *testing.T, c *client.Client, begun
 	return seqs
 }
 
+func TestAppendsThatShareAStreamMoveToTheLeader(t *testing.T) {
+	t.Parallel()
+	cluster := startCabledCluster(t)
+	leader := cluster.Leader()
+	toLeader := cluster.cables[leader]
+	toLeader.down.Store(true)
+	c := dial(t, cluster.addrs, client.Options{Token: cluster.token})
+	add(t, c, fact("s", "through a follower"))
+	toLeader.down.Store(false)
+	awaitCalling(t, c, leader.Name())
+
+	const plenty, size = 1 << 40, 100_000
+	toLeader.toDaemon.Store(plenty)
+	add(t, c, fact("s", string(noise(size))))
+	// A busy machine may have caused an election.
+	if sent := plenty - toLeader.toDaemon.Load(); sent < size && cluster.Leader() == leader {
+		t.Errorf("the leader was sent %d bytes", sent)
+	}
+}
+
 func TestCallsFollowTheLeadAndAFirstAdminTokenDoesNot(t *testing.T) {
 	t.Parallel()
 	cluster := startCabledCluster(t)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/balancer"
@@ -68,10 +69,12 @@ type member struct {
 type cluster struct {
 	mu      sync.Mutex
 	members []*member
+	// leadersFound counts the times that a member was found to lead which had not been known to.
+	leadersFound *atomic.Uint64
 }
 
-func newCluster(addrs []string) *cluster {
-	c := new(cluster)
+func newCluster(addrs []string, leadersFound *atomic.Uint64) *cluster {
+	c := &cluster{leadersFound: leadersFound}
 	for _, addr := range addrs {
 		c.members = append(c.members, &member{cluster: c, addr: addr, standing: standing{health: unasked}})
 	}
@@ -138,6 +141,9 @@ func (m *member) noteAnswer(answer standing) {
 	defer m.cluster.mu.Unlock()
 	askedAt := m.askedAt
 	m.askedAt = time.Time{}
+	if answer.term > m.term {
+		m.cluster.leadersFound.Add(1)
+	}
 	m.standing = answer
 	if m.failedAt.After(askedAt) {
 		m.lower(unready)

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -44,7 +45,7 @@ func TestWhichMemberIsChosen(t *testing.T) {
 		{leads(3, lacunav1.TokenUnknown), unknown, "wait"},
 		{leads(3, lacunav1.TokenUnknown), standing{health: unready, token: lacunav1.TokenFirstAdmin}, "b"},
 	} {
-		members := newCluster([]string{"a", "b"})
+		members := newCluster([]string{"a", "b"}, new(atomic.Uint64))
 		members.members[0].standing = c.a
 		members.members[1].standing = c.b
 		if got := chosen(members); got != c.want {
@@ -54,7 +55,7 @@ func TestWhichMemberIsChosen(t *testing.T) {
 }
 
 func TestAMemberThatFailedACallIsLeftUntilItIsAskedAgain(t *testing.T) {
-	c := newCluster([]string{"a", "b"})
+	c := newCluster([]string{"a", "b"}, new(atomic.Uint64))
 	a := c.members[0]
 	leads := standing{health: serving, term: 1}
 	a.standing = leads
@@ -87,7 +88,7 @@ func TestWhenTheCallsOfASilentMemberAreBrokenOff(t *testing.T) {
 		{abandonAfter, standing{health: unready}, true, false},
 		{abandonAfter, standing{health: serving, term: 2, token: lacunav1.TokenUnknown}, true, false},
 	} {
-		members := newCluster([]string{"silent", "other"}).members
+		members := newCluster([]string{"silent", "other"}, new(atomic.Uint64)).members
 		silent, other := members[0], members[1]
 		silent.socket, _ = net.Pipe()
 		// The client itself has been paused since, which must not count.

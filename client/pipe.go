@@ -57,6 +57,8 @@ type pipedLedger struct {
 	lacunav1.LedgerServiceClient
 	current atomic.Pointer[pipe]
 	lastTag atomic.Uint64
+	// leadersFound is counted by the client's [cluster], if it has one.
+	leadersFound atomic.Uint64
 }
 
 func (l *pipedLedger) Append(ctx context.Context, request *lacunav1.AppendRequest, _ ...grpc.CallOption) (*lacunav1.AppendResponse, error) {
@@ -102,7 +104,7 @@ func (l *pipedLedger) livePipe() *pipe {
 		if p != nil && !p.ended.Load() {
 			return p
 		}
-		fresh := &pipe{wake: make(chan struct{}, 1), sent: map[uint64]*call{}}
+		fresh := &pipe{wake: make(chan struct{}, 1), sent: map[uint64]*call{}, leadersFound: &l.leadersFound}
 		if l.current.CompareAndSwap(p, fresh) {
 			go fresh.run(l.LedgerServiceClient)
 			return fresh
@@ -123,10 +125,12 @@ type call struct {
 	err    error
 }
 
-// A pipe is a row of Pipe streams, each begun when the last is full. When one fails, so does every call in the pipe.
+// A pipe is a row of Pipe streams, each begun when the last is full or a new leader is found.
+// When one fails, so does every call in the pipe.
 type pipe struct {
-	wake  chan struct{}
-	ended atomic.Bool
+	wake         chan struct{}
+	ended        atomic.Bool
+	leadersFound *atomic.Uint64
 
 	mu    sync.Mutex
 	queue []*call
@@ -206,6 +210,7 @@ func (p *pipe) run(ledger lacunav1.LedgerServiceClient) {
 	for message := p.nextMessage(ctx, nil); ctx.Err() == nil; {
 		opened := make(chan lacunav1.LedgerService_PipeClient, 1)
 		var full atomic.Bool
+		leaders := p.leadersFound.Load()
 		streams.Go(func() error {
 			defer close(opened)
 			stream, err := ledger.Pipe(ctx)
@@ -225,16 +230,17 @@ func (p *pipe) run(ledger lacunav1.LedgerServiceClient) {
 		if !ok {
 			break
 		}
-		message = p.fill(ctx, stream, message)
+		message = p.fill(ctx, stream, message, leaders)
 		full.Store(true)
 		_ = stream.CloseSend() // Recv reports why a stream broke
 	}
 	p.end(streams.Wait())
 }
 
-// fill sends a message and those that follow it. It returns the first that the stream has no room for.
-func (p *pipe) fill(ctx context.Context, stream lacunav1.LedgerService_PipeClient, message []byte) []byte {
-	for room := streamSize; ctx.Err() == nil && messagePrefix+len(message) <= room; {
+// fill sends a message and those that follow it. It returns the first that the stream has no room for,
+// or that comes once more leaders have been found than when the stream was opened.
+func (p *pipe) fill(ctx context.Context, stream lacunav1.LedgerService_PipeClient, message []byte, leaders uint64) []byte {
+	for room := streamSize; ctx.Err() == nil && p.leadersFound.Load() == leaders && messagePrefix+len(message) <= room; {
 		room -= messagePrefix + len(message)
 		request := new(lacunav1.PipeRequest)
 		request.ProtoReflect().SetUnknown(message) // unknown fields are encoded as they are
