@@ -2,7 +2,10 @@
 
 package failovertest
 
-import "syscall"
+import (
+	"syscall"
+	"time"
+)
 
 // A fault is done to a cluster in which all is well. What it returns undoes it.
 type fault struct {
@@ -15,10 +18,11 @@ type fault struct {
 // A short run has the first few.
 var allFaults = []fault{
 	{name: "leader killed", do: func(leader, _, _ *member) func() { return kill(leader) }},
-	{name: "leader paused", do: func(leader, _, _ *member) func() { return pause(leader) }},
+	{name: "leader paused, and woken alone", do: pauseAndWakeAlone},
 	{name: "leader cut off", do: func(leader, follower, third *member) func() { return cut(leader, follower, third) }},
 	{name: "follower cut off", do: func(leader, follower, third *member) func() { return cut(follower, leader, third) }},
 	{name: "all killed", do: func(leader, follower, third *member) func() { return kill(leader, follower, third) }, stopsAll: true},
+	{name: "leader paused", do: func(leader, _, _ *member) func() { return pause(leader) }},
 	{name: "follower killed", do: func(_, follower, _ *member) func() { return kill(follower) }},
 	{name: "follower paused", do: func(_, follower, _ *member) func() { return pause(follower) }},
 	{name: "leader cut from one", do: func(leader, follower, _ *member) func() { return cut(leader, follower) }},
@@ -45,6 +49,17 @@ func pause(members ...*member) (undo func()) {
 		for _, m := range members {
 			m.signal(syscall.SIGCONT)
 		}
+	}
+}
+
+// pauseAndWakeAlone has callers reach a leader that has been replaced, and has no way to hear of that.
+func pauseAndWakeAlone(leader, follower, third *member) (undo func()) {
+	wake := pause(leader)
+	heal := cut(leader, follower, third)
+	return func() {
+		wake()
+		time.Sleep(defaultElectionTimeout)
+		heal()
 	}
 }
 

@@ -143,13 +143,14 @@ type load struct {
 	calls, failures int
 }
 
-// startLoad has three callers and one eraser take each way.
+// startLoad has two writers, two readers and one eraser take each way.
 func startLoad(t *testing.T, mayFail bool, ways ...way) *load {
 	l := &load{t: t, began: time.Now(), mayFail: mayFail}
 	t.Cleanup(l.stop)
 	for _, w := range ways {
 		l.repeat(2*time.Millisecond, func() { l.readAndAppend(w) })
 		l.repeat(2*time.Millisecond, func() { l.readAndAppend(w) })
+		l.repeat(10*time.Millisecond, func() { l.read(w, l.anyStream(), readLimit) })
 		l.repeat(2*time.Millisecond, func() { l.get(w, l.doomed.Load()) })
 		l.repeat(100*time.Millisecond, func() { l.erase(w, l.newest.Load()) })
 	}
@@ -215,6 +216,8 @@ func streamName(number uint64) string { return fmt.Sprint("stream-", number) }
 
 func (l *load) firstStream() uint64 { return l.landed.Load() / appendsPerRound * streamsAtOnce }
 
+func (l *load) anyStream() string { return streamName(l.firstStream() + rand.Uint64N(streamsAtOnce)) }
+
 // read returns the revision that it saw. A limit of 0 is none.
 func (l *load) read(w way, stream string, limit uint64) (revision uint64, answered bool) {
 	answered = l.call("a read by "+w.name, w.retries, func(ctx context.Context) ([]event, error) {
@@ -231,7 +234,7 @@ func (l *load) read(w way, stream string, limit uint64) (revision uint64, answer
 }
 
 func (l *load) readAndAppend(w way) {
-	stream := streamName(l.firstStream() + rand.Uint64N(streamsAtOnce))
+	stream := l.anyStream()
 	expected, answered := l.read(w, stream, readLimit)
 	if !answered {
 		return
