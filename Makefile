@@ -8,7 +8,7 @@ DIST ?= dist
 # What an archive holds beside the binary: the docs, and all that they link to.
 SHIPPED = $(wildcard *.md LICENSE*) docs deploy verifier $(shell find proto -name '*.proto') proto/lacuna/v1/reasons.go \
 	chain/testdata/*.json client/example_test.go \
-	$(addprefix internal/bench/,README.md rows.go postgres/schema.sql postgres/server.go wide/coverage.go wide/scripts.go)
+	$(addprefix internal/bench/,README.md rows.go postgres/schema.sql postgres/server.go postgres/grouped.go wide/coverage.go wide/scripts.go)
 
 .PHONY: build run cluster test generate dist
 

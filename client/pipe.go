@@ -22,7 +22,7 @@ import (
 // Concurrent gets and small appends share messages on a Pipe stream,
 // which spares each of them the cost of a gRPC call of its own.
 //
-// Gain: 75% on append-64-client.
+// Gain: 75% on append-64.
 
 const (
 	// A larger batch gains nothing from sharing a message, and would hold up the calls behind it.

@@ -1,5 +1,5 @@
-// Bench measures the lacuna binary beside PostgreSQL and Tessera. `make bench`
-// builds and runs it. It needs Linux.
+// Bench measures the lacuna binary beside PostgreSQL, Tessera and etcd.
+// `make bench` builds and runs it. It needs Linux.
 //
 // rows.go lists what is measured. In a row the contestants take turns, and each
 // finishes its background work before the next begins (contest.go). A run is an
