@@ -11,7 +11,7 @@ import (
 // paceCollector collects at a soft limit, and not whenever the heap doubles: the live heap is mostly
 // small, so that would take a large share of the CPU. The limit follows a live heap that outgrows it,
 // as one with millions of names does, since the collector would otherwise never rest.
-// Gain: 23% on batch-1000, and 14% on append-64.
+// Gain: 23% on batch-1000, and 14% on append-64-stub.
 func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
