@@ -13,12 +13,16 @@ import (
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/durable/faultdisk"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/state"
+	accesslogv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/accesslog/v1"
+	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -353,6 +357,34 @@ func TestARestoreFromAFolderKeepsItsLastHour(t *testing.T) {
 			t.Errorf("the log has %v, and the findings %v", lines, restored.findings())
 		}
 		restored.wantGaps(about(2), lacunav1.GapRestore)
+	}
+}
+
+func TestAStoppedMembersFolderMustHaveItsOwnSegmentsAndNoCopies(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		of     uint64
+		joined bool
+		missed bool
+	}{
+		{"its own", 1, true, true},
+		{"another member's", 2, false, false},
+		{"a single daemon's, on the founder", 0, false, true},
+		{"a single daemon's, on another member", 0, true, false},
+	} {
+		r := newRig(t)
+		r.options.Membership = Membership{Member: &accesslogv1.Member{Id: 1}, Joined: c.joined}
+		r.open()
+		r.known.add(&chain.Entry{Seq: 1, Record: &entryv1.Record{Kind: &entryv1.Record_AccessDigest{AccessDigest: &entryv1.AccessDigest{
+			Day: timestamppb.New(born.Truncate(day)), Origin: r.options.Lineage.Current().Origin(), Member: c.of,
+			Segments: 1, Digest: make([]byte, hashSize), ExpiresAt: timestamppb.New(born.Add(day)),
+		}}}})
+		killed := sure(Verify(t.Context(), r.files, r.known, r.time))
+		r.must(r.Close())
+		stopped := sure(Verify(t.Context(), r.files, r.known, r.time))
+		if (len(killed) > 0) != c.missed || (len(stopped) > 0) != c.missed {
+			t.Errorf("without a segment that is %s, the findings are %v after a kill, and %v after a stop", c.name, killed, stopped)
+		}
 	}
 }
 

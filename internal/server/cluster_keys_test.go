@@ -136,6 +136,19 @@ func TestEachMembersRootCountsAndCanBeMoved(t *testing.T) {
 	wantText(t, admin.want(http.StatusBadRequest, "POST", "keys/rotate", "{}").body, "member "+odd.Name())
 	move("member " + odd.Name())
 
+	// A lost root cannot wait for a member that is away.
+	for _, path := range sure(filepath.Glob(odd.Options.Config.Keys.Root + "/*")) {
+		succeed(t, os.RemoveAll(path))
+	}
+	for name, away := range c.Members {
+		if away != leader && away != odd {
+			away.Stop()
+			wantText(t, admin.want(http.StatusBadRequest, "POST", "keys/move", "{}").body, "member "+name, "a new root is in use on "+odd.Name())
+			away.Restart()
+		}
+	}
+	c.AwaitLevel()
+
 	odd.Options.Config.Keys.Root = ""
 	restart()
 	wantText(t, oddAdmin.want(http.StatusOK, "GET", "keys", "").body, "root_misplaced")

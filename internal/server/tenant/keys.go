@@ -147,15 +147,20 @@ func (t *Tenant) rotateIfDue(ctx context.Context) (time.Duration, error) {
 	return pause, err
 }
 
-// keyChecks lists the troubles of the keys. It waits for no key service.
-func (t *Tenant) keyChecks() []Check {
+// checkRotation is for whoever makes the rotations. A member that follows may only be behind.
+func (t *Tenant) checkRotation() Check {
 	w, overdue := t.waitingForRotation()
 	if w.Oldest != 0 && t.schedule.now().After(w.deadline) {
 		cause := cmp.Or(t.failure(rotationFailed), errors.New("it has not ended yet"))
-		if !t.hasDuties() {
-			cause = errors.New("the leader makes rotations, and `lacuna status` says what holds this one up")
-		}
 		overdue = fmt.Errorf("entry %d has waited since %s: %w", w.Oldest, w.since.UTC().Format(time.RFC3339), cause)
+	}
+	return Check{rotationOverdue, overdue}
+}
+
+// keyChecks lists the troubles of the keys. It waits for no key service.
+func (t *Tenant) keyChecks() (all []Check) {
+	if t.hasDuties() {
+		all = append(all, t.checkRotation())
 	}
 	keys := t.Ledger.Keys().Status()
 	root := errors.New("it is " + keys.Root)
@@ -165,12 +170,11 @@ func (t *Tenant) keyChecks() []Check {
 		}
 		return nil
 	}
-	return []Check{
-		{rotationOverdue, overdue},
+	return append(all, []Check{
 		{rootFailed, t.failure(rootFailed)},
 		{rootShared, when(keys.Shared)},
 		{rootMisplaced, when(keys.Root != "" && !keys.Configured && !t.folder.isCopy())},
 		{rootUnbacked, when(keys.Outside && t.config.Snapshots.Store == "" && !t.folder.isCopy())},
 		{keysUntended, t.failure(keysUntended)},
-	}
+	}...)
 }
