@@ -17,7 +17,7 @@ import (
 // DeepSummary describes a deep verification.
 type DeepSummary struct {
 	chain.Summary
-	// Blobs counts the times that a blob was opened and matched its claim. A shared one may count twice.
+	// Blobs counts the times that a blob was opened and matched its claim. A shared one counts again once sharedSeen has forgotten it.
 	Blobs uint64
 }
 
@@ -96,8 +96,9 @@ func (d *deepCheck) inspect(entries []*chain.Entry, shreddings *chain.Shreddings
 			switch {
 			case err == nil:
 				pieces.add(&e.Fact, ref, blob)
-				d.sharedSeen.add(ref)
-				opened++
+				if d.sharedSeen.add(ref) {
+					opened++
+				}
 			case errors.Is(err, blobstore.ErrUnreachable):
 				d.fail(err) // which says nothing against the blob
 				return findings

@@ -31,9 +31,11 @@ func (s sharedSeen) has(ref chain.BlobRef) bool {
 	return place.Load() == hash
 }
 
-func (s sharedSeen) add(ref chain.BlobRef) {
-	if ref.Sharing != chain.Own {
-		place, hash := s.place(ref)
-		place.Store(hash)
+// add reports false if another core has just added the same blob.
+func (s sharedSeen) add(ref chain.BlobRef) bool {
+	if ref.Sharing == chain.Own {
+		return true
 	}
+	place, hash := s.place(ref)
+	return place.Swap(hash) != hash
 }
