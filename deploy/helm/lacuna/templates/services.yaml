@@ -6,6 +6,8 @@ spec:
   # A lone daemon is unready while any one tenant cannot write. Reads, erasures and the
   # other tenants go on, and there is no second pod to send them to.
   publishNotReadyAddresses: {{ eq (int .Values.members) 1 }}
+  # A session of the console belongs to the member that made it.
+  sessionAffinity: ClientIP
   selector: {{ include "lacuna.selector" . }}
   ports:
     - {name: grpc, port: 7411, appProtocol: {{ ternary "grpc" "tls" .Values.tls.endedByProxy }}}
