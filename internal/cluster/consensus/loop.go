@@ -86,6 +86,7 @@ func (n *Node) tick() {
 // step deals with one batch of what Raft has ready.
 func (n *Node) step(ctx context.Context) error {
 	n.mu.Lock()
+	n.unanswered = 0
 	if !n.raw.HasReady() {
 		n.mu.Unlock()
 		return nil

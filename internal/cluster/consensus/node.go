@@ -34,6 +34,8 @@ const (
 	// A message has about maxMessage bytes of entries, and maxInFlight bytes may be on their way to one member.
 	maxMessage  = 1 << 20
 	maxInFlight = 16 << 20
+	// maxUnanswered is how many messages Raft is given while the loop stands still. It keeps an answer to each.
+	maxUnanswered = 4096
 )
 
 // ErrRolledBack reports a log that lacks entries which its member has acknowledged.
@@ -83,6 +85,7 @@ type Node struct {
 	changed             chan struct{} // closed when the view is replaced
 	reads               reads
 	lastReign           uint64 // its term
+	unanswered          int    // the messages since the loop last looked
 }
 
 // A View is who leads, as far as this member knows.
@@ -285,7 +288,13 @@ func (n *Node) Step(m *raftpb.Message) error {
 	default:
 	}
 	// Raft refuses only what it has no use for, such as the answer of a member that was removed.
-	_ = n.drive(func(raw *raft.RawNode) error { return raw.Step(m) })
+	_ = n.drive(func(raw *raft.RawNode) error {
+		if n.unanswered >= maxUnanswered {
+			return nil // the sender repeats what is still needed
+		}
+		n.unanswered++
+		return raw.Step(m)
+	})
 	return nil
 }
 

@@ -3,6 +3,7 @@ package consensus_test
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,6 +90,33 @@ func TestAChangeOfTheMembersOutlastsAPowerCut(t *testing.T) {
 		defer log.Close()
 		if commit := log.HardState().GetCommit(); commit != applied {
 			t.Errorf("the log is committed up to %d, and the change is at %d", commit, applied)
+		}
+	})
+}
+
+func heapSize() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// A leader sends a heartbeat for each round of reads, and a disk can fail for days.
+func TestANodeThatStandsStillKeepsFewMessages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		options, disk := found(t)
+		node, stop := run(t, options)
+		defer stop()
+		disk.Stop()
+		heartbeat := &raftpb.Message{Type: raftpb.MsgHeartbeat.Enum(), From: new(uint64(2)), Term: new(uint64(9))}
+		must(t, node.Step(heartbeat))
+		synctest.Wait()
+		before := heapSize()
+		for range 100_000 {
+			must(t, node.Step(heartbeat))
+		}
+		if grown := heapSize() - before; grown > 4<<20 {
+			t.Errorf("the heap has grown by %d bytes", grown)
 		}
 	})
 }
