@@ -212,3 +212,35 @@ func TestDamageOnEveryMemberCostsNoCopyAndNoLeader(t *testing.T) {
 	}
 	awaitComplete(t, c.Leader(), held)
 }
+
+func TestANewMemberTakesALargeBlobThatIsDamagedOnTheLeader(t *testing.T) {
+	t.Parallel()
+	for name, damage := range map[string]func(path string) error{
+		"cut short": func(path string) error { return os.Truncate(path, 1000) },
+		"lost":      os.Remove,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			single := servertest.Start(t)
+			single.Damaged = true
+			upload(t, single, largeContent()[:100<<10])
+			seq := add(t, single, "ada", "after the damage")
+			single.Stop()
+			dir := single.Dir.TenantDir("default")
+			must(t, damage(filepath.Join(dir, filesUnder(t, dir, "blobs/large/*/*")[0])))
+
+			c := servertest.NewCluster(t, []string{"a", "b"})
+			c.Configure("a", &single.Options)
+			single.Restart()
+			c.Members["a"] = single
+			b := c.Start("b")
+			b.Damaged = true
+			c.AwaitLevel()
+			transfer(t, c, "b")
+			wantPayload(t, b, seq, "after the damage")
+			if countFindings(t, b) == 0 {
+				t.Error("the copy passes for sound")
+			}
+		})
+	}
+}

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"io"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/accesslog"
@@ -163,7 +166,8 @@ func (r *replica) fetchChain(ctx context.Context, from source, l *ledger.Ledger,
 				if !blobstore.IsLarge(sealed) {
 					continue
 				}
-				if err := r.fetchLarge(ctx, from, l, number); err != nil {
+				err := r.fetchLarge(ctx, from, l, number)
+				if err != nil && (!withDamage || status.Code(err) != codes.DataLoss) {
 					return err
 				}
 			}

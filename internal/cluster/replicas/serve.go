@@ -7,7 +7,10 @@ import (
 	"io"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
@@ -77,8 +80,9 @@ func (s service) ReadChain(req *clusterv1.ReadChainRequest, stream grpc.ServerSt
 	})
 }
 
+// ReadLarge answers DATA_LOSS for a file that is damaged or lost.
 func (s service) ReadLarge(req *clusterv1.ReadLargeRequest, stream grpc.ServerStreamingServer[clusterv1.ReadLargeResponse]) error {
-	return s.use(req.GetLedger(), func(r *replica, l *ledger.Ledger) error {
+	err := s.use(req.GetLedger(), func(r *replica, l *ledger.Ledger) error {
 		t, _ := r.standing()
 		file, gone, err := l.ExportLarge(stream.Context(), chain.BlobNumber(req.GetNumber()))
 		wasSwept := errors.Is(err, fault.ErrNotFound) && req.GetNumber() < t.GetClosed()
@@ -92,6 +96,10 @@ func (s service) ReadLarge(req *clusterv1.ReadLargeRequest, stream grpc.ServerSt
 		_, err = io.CopyBuffer(largeSender{stream}, struct{ io.Reader }{file}, make([]byte, largePart))
 		return err
 	})
+	if blobstore.IsLoss(err) {
+		return status.Error(codes.DataLoss, fmt.Sprintf("the member's file of blob %d: %v", req.GetNumber(), err))
+	}
+	return err
 }
 
 type largeSender struct {
