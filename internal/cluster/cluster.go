@@ -44,6 +44,9 @@ const (
 	minPatience = time.Second
 )
 
+// Unwritable is the kind of trouble of a member whose disk does not take a tenant's facts.
+const Unwritable = "unwritable"
+
 // Host is the daemon.
 type Host interface {
 	replicas.Host
@@ -55,7 +58,7 @@ type Host interface {
 	// BeforeHandOver and BeforeRemoval let a leader save what would be lost. Neither can stop what follows.
 	BeforeHandOver()
 	BeforeRemoval(context.Context)
-	// Troubles lists the kinds of the member's own.
+	// Troubles lists the kinds of the member's own, with [Unwritable] if it has that.
 	Troubles() []string
 	// RegisterPeerServices adds what the other members' hosts call.
 	RegisterPeerServices(grpc.ServiceRegistrar)

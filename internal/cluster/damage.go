@@ -141,9 +141,23 @@ func (s memberService) Excuse(ctx context.Context, req *clusterv1.ExcuseRequest)
 	return new(clusterv1.ExcuseResponse), nil
 }
 
-// leaveIfDamaged hands the lead to a member that knows of no damage. So the lead never goes back and forth.
-func (l *Lead) leaveIfDamaged(members []*described) {
-	if len(l.cluster.replicas.Damaged()) > 0 {
-		l.handOver(l, slices.DeleteFunc(slices.Clone(members), func(d *described) bool { return d.state.GetDamaged() }))
+// leaveIfUnfit hands the lead to a member that is fitter. So the lead never goes back and forth.
+func (l *Lead) leaveIfUnfit(members []*described) {
+	self := slices.IndexFunc(members, func(d *described) bool { return d.GetId() == l.cluster.self.GetId() })
+	if self < 0 {
+		return
 	}
+	own := members[self].unfitness()
+	l.handOver(l, slices.DeleteFunc(slices.Clone(members), func(d *described) bool { return d.unfitness() >= own }))
+}
+
+// unfitness ranks a member that would refuse all facts after one that cannot read some.
+func (d *described) unfitness() int {
+	switch {
+	case slices.Contains(d.state.GetTroubles(), Unwritable):
+		return 2
+	case d.state.GetDamaged():
+		return 1
+	}
+	return 0
 }

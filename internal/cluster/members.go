@@ -222,7 +222,7 @@ func (l *Lead) tendMembers() {
 				l.promote(d.Member)
 			}
 		}
-		l.leaveIfDamaged(found.members)
+		l.leaveIfUnfit(found.members)
 	}
 }
 

@@ -226,6 +226,9 @@ func (h *Host) Troubles() (kinds []string) {
 		if t.verification.outcome().GetFindingCount() > 0 {
 			kinds = append(kinds, "findings")
 		}
+		if t.Ledger.Status().Unwritable != nil {
+			kinds = append(kinds, cluster.Unwritable)
+		}
 	}
 	for _, trouble := range TroublesOf(checks, false) {
 		kinds = append(kinds, trouble.GetKind())
