@@ -236,11 +236,31 @@ func TestANewMemberTakesALargeBlobThatIsDamagedOnTheLeader(t *testing.T) {
 			b := c.Start("b")
 			b.Damaged = true
 			c.AwaitLevel()
-			transfer(t, c, "b")
+			servertest.Await(t, func() error {
+				if c.Leader() != b {
+					return errors.New("the member that knows of its damage still leads")
+				}
+				return nil
+			})
 			wantPayload(t, b, seq, "after the damage")
 			if countFindings(t, b) == 0 {
 				t.Error("the copy passes for sound")
 			}
 		})
 	}
+}
+
+func TestAMemberCatchesUpThoughTheLeaderHasDamageThatNoVerificationHasFound(t *testing.T) {
+	t.Parallel()
+	c := servertest.StartCluster(t)
+	leader := c.Leader()
+	away := c.Follower()
+	away.Stop()
+	large := largeContent()[:100<<10]
+	claim := upload(t, leader, large)
+	spoilLarge(t, leader)
+	leader.Damaged = true
+	away.Restart()
+	c.AwaitLevel()
+	wantDownload(t, away, claim, large)
 }

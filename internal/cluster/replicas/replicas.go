@@ -81,7 +81,7 @@ type replica struct {
 	// ledger is nil until it has opened. Once it is served it is never replaced.
 	ledger atomic.Pointer[ledger.Ledger]
 	served atomic.Bool
-	// damaged is set while the last deep verification has findings, and condemned once the copy is to go.
+	// damaged is set while the last deep verification has findings, or a fetch has met damage since. condemned is set once the copy is to go.
 	damaged, condemned atomic.Bool
 
 	// fetching is held while the ledger is made, opened or given what it lacks.

@@ -42,7 +42,12 @@ func (s service) use(named *clusterv1.Ledger, do func(*replica, *ledger.Ledger) 
 	if !hasID(l, named.GetId()) {
 		return errors.New("the member has another ledger of this name")
 	}
-	return do(r, l)
+	err := do(r, l)
+	if errors.Is(err, fault.ErrDamaged) || blobstore.IsLoss(err) {
+		// A member that is behind asks only the leader, which now hands over.
+		r.damaged.Store(true)
+	}
+	return err
 }
 
 func (s service) GetSigningKey(_ context.Context, req *clusterv1.GetSigningKeyRequest) (*clusterv1.GetSigningKeyResponse, error) {
