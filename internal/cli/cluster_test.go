@@ -76,6 +76,11 @@ func TestTheClusterCommands(t *testing.T) {
 	expectLine(t, "cluster status"+onA, 0, `^c +voter +unknown`, `^NO ANSWER +c: `, `^HOLDS UP +c: 1 erasure of the tenant default: \d+$`)
 	expectLine(t, "cluster remove c --reason broken --json"+onA, 0, `"name":"c".*"reason":"broken"`)
 	expectLine(t, "cluster status"+onA, 0, `^removed +c \(\w+\) at .*: broken$`)
+	fact = gjson.Get(expectLine(t, "append --stream s --type t --json"+onA, 0), "seq").String()
+	erased := expectLine(t, "erase --yes --reason asked --fact "+fact+onA, 0, `^former members of the cluster were not reached.*: member c \(`)
+	if strings.Contains(erased, "snapshot store") {
+		t.Errorf("a removed member is called a snapshot store:\n%s", erased)
+	}
 
 	c.Start("d")
 	onD := " --data " + c.Members["d"].Dir.Path

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lacuna-ledger/lacuna/chain"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
@@ -88,7 +89,10 @@ func (x *Eraser) remarks(resp *lacunav1.ErasePayloadResponse, p *plan) (remarks 
 	}
 	if e := resp.GetErasure(); e != nil {
 		say(x.options.DeletionLedger == nil && !e.GetRecorded() && (resp.GetRepeated() || removes(p.shown)), NotRecorded)
-		say(len(e.GetRetired()) > 0, "retired snapshot stores were not scrubbed, and may still hold the secrets: %s", strings.Join(e.GetRetired(), ", "))
+		stores := slices.DeleteFunc(slices.Clone(e.GetRetired()), snapstore.IsMember)
+		members := slices.DeleteFunc(slices.Clone(e.GetRetired()), func(place string) bool { return !snapstore.IsMember(place) })
+		say(len(stores) > 0, "retired snapshot stores were not scrubbed, and may still hold the secrets: %s", strings.Join(stores, ", "))
+		say(len(members) > 0, "former members of the cluster were not reached, and their disks may still hold the secrets: %s", strings.Join(members, ", "))
 		say(p.unmatched > 0, "names that were given and that no retained fact has: %d of %d", p.unmatched, len(p.subjects))
 	} else if !unsure(p.shown) {
 		say(len(p.subjects) > 0, "nothing was erased: no retained fact has this exact name. "+
