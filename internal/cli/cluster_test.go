@@ -12,9 +12,13 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/lacuna-ledger/lacuna/internal/cli/cmdline"
+	"github.com/lacuna-ledger/lacuna/internal/cluster"
 	"github.com/lacuna-ledger/lacuna/internal/cluster/peers"
+	"github.com/lacuna-ledger/lacuna/internal/cluster/raftlog"
+	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/server/servertest"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -98,6 +102,37 @@ func TestTheClusterCommands(t *testing.T) {
 	})
 	expectLine(t, "cluster status"+onA, cmdline.ExitFailure, `^NO ANSWER +b: `, `member a knows of no leader`)
 	expectLine(t, "status"+onA, cmdline.ExitFailure, `the cluster has no leader`)
+}
+
+func TestVerifyTellsAnUnfinishedJoinFromDamage(t *testing.T) {
+	t.Parallel()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	c := servertest.StartCluster(t)
+	c.AwaitLevel()
+	member := c.Follower()
+	member.Stop()
+	verify := "verify " + member.Dir.Path
+	chainFile := filepath.Join(member.Dir.TenantDir("default"), "chain.db")
+	aside := filepath.Join(t.TempDir(), "chain.db")
+	must(os.Rename(chainFile, aside))
+	expectLine(t, verify, cmdline.ExitFindings, `damaged-store`)
+
+	// A member that still copies the history has an empty Raft log.
+	identity, err := cluster.ReadIdentity(member.Dir)
+	must(err)
+	for _, name := range []string{"base", "journal.0", "journal.1"} {
+		must(os.Remove(filepath.Join(member.Dir.ClusterDir(), name)))
+	}
+	must(raftlog.Create(raftlog.Options{Dir: member.Dir.ClusterDir(), Member: identity.ID, Disk: durable.Disk{}}, new(raftpb.Snapshot)))
+	expectLine(t, verify, cmdline.ExitFailure, `stopped while it joined its cluster, and has no entry`)
+
+	must(os.Rename(aside, chainFile))
+	expectLine(t, verify, 0, `may have only the start of the history`)
 }
 
 func TestASingleDaemonRefusesTheClusterCommands(t *testing.T) {

@@ -111,9 +111,11 @@ func openFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Conne
 	files, err := ledger.Inspect(dir.TenantDir(conn.Tenant), dir.KeysDir(conn.Tenant))
 	if err == nil {
 		err = addRaftLog(ctx, out, dir, conn.Tenant, files)
+	} else if _, damaged := ledger.AsFinding(err); damaged && !ledger.Exists(dir.TenantDir(conn.Tenant)) && isJoining(dir) {
+		return nil, errNothingCopied
 	}
 	if err != nil {
-		if finding, damaged := ledger.AsFinding(err); damaged {
+		if finding, damaged := ledger.AsFinding(err); damaged && !errors.Is(err, errNothingCopied) {
 			return nil, unopenedError{finding}
 		}
 		return nil, err
@@ -141,6 +143,19 @@ func openFolder(ctx context.Context, out *terminal.Terminal, conn *connect.Conne
 	return &verifiable{source: source, checkpoint: source.Checkpoint(), deep: deep, unsignedTail: true, files: files}, nil
 }
 
+var errNothingCopied = errors.New("this member was stopped while it joined its cluster, and has no entry of the tenant to verify yet; " +
+	"start it again, and it copies them")
+
+// isJoining reports whether a folder is that of a member whose Raft log has not begun. It begins once the history is copied.
+func isJoining(dir datadir.Dir) bool {
+	identity, err := cluster.ReadIdentity(dir)
+	if err != nil || identity.Cluster == 0 {
+		return false
+	}
+	member, err := cluster.ReadStopped(dir, identity)
+	return err == nil && member.Index == 0
+}
+
 // addRaftLog gives a member's files the entries that only its Raft log has. It closes them if it fails.
 func addRaftLog(ctx context.Context, out *terminal.Terminal, dir datadir.Dir, tenant string, files *ledger.Files) (err error) {
 	defer func() {
@@ -155,6 +170,12 @@ func addRaftLog(ctx context.Context, out *terminal.Terminal, dir datadir.Dir, te
 	member, err := cluster.ReadStopped(dir, identity)
 	if err != nil {
 		return err
+	}
+	if member.Index == 0 {
+		if files.Source().Size() == 0 {
+			return errNothingCopied
+		}
+		out.Noticef("This member was stopped while it joined its cluster, so it may have only the start of the history.")
 	}
 	out.Noticef("This is the copy of member %s, with its Raft log up to term %d, index %d. The cluster may have later entries, "+
 		"whose erasures explain blobs that are missing here, and may have replaced unsigned ones.", terminal.Safe(identity.Name), member.Term, member.Index)
