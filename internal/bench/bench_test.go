@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/procfs"
 
@@ -135,14 +136,23 @@ func TestAnInterruptLeavesNothing(t *testing.T) {
 	}
 }
 
+// removePacks reports whether there was any.
+func removePacks() (removed bool) {
+	_ = filepath.WalkDir(scratchDir, func(path string, _ fs.DirEntry, _ error) error {
+		if strings.HasSuffix(path, ".pack") && os.Remove(path) == nil {
+			removed = true
+		}
+		return nil
+	})
+	return removed
+}
+
 func TestADamagedLedgerFailsItsRow(t *testing.T) {
 	damage := func() {
-		_ = filepath.WalkDir(scratchDir, func(path string, _ fs.DirEntry, _ error) error {
-			if strings.HasSuffix(path, ".pack") {
-				return os.Remove(path)
-			}
-			return nil
-		})
+		// So short a run may end with every fact still in the journal.
+		for deadline := time.Now().Add(time.Minute); !removePacks() && time.Now().Before(deadline); {
+			time.Sleep(10 * time.Millisecond)
+		}
 	}
 	var stdout bytes.Buffer
 	err := run(t.Context(), tiny(t, "-rows", "batch-1000", "-only-lacuna"), &stdout, onFirstRound(damage))
