@@ -18,6 +18,7 @@ import (
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
+	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/pagekeys"
 	"github.com/lacuna-ledger/lacuna/internal/rootkey"
 	"github.com/lacuna-ledger/lacuna/internal/slots"
@@ -49,6 +50,8 @@ type Keyring struct {
 	pair    *pair
 	// table is replaced with writing held.
 	table atomic.Pointer[pagekeys.Table]
+	// FillFailure says why the last new secrets, leased or delivered, were not stored.
+	FillFailure fault.Last
 
 	// changing is held by whoever deals with the root. No read, lease or erasure takes it.
 	changing   sync.Mutex

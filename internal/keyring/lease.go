@@ -58,10 +58,7 @@ func (k *Keyring) awaitLease() error {
 	k.mu.Unlock()
 	<-r.done
 	k.mu.Lock()
-	if r.err != nil {
-		return fmt.Errorf("lease secrets: %w", r.err)
-	}
-	return nil
+	return r.err
 }
 
 // startRefill is called with mu held.
@@ -77,6 +74,9 @@ func (k *Keyring) startRefill() *refill {
 	go func() {
 		defer close(r.done)
 		r.err = k.fill(fresh)
+		if !errors.Is(r.err, errNotGranted) {
+			r.err = k.FillFailure.Keep("lease secrets", r.err)
+		}
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.refill = nil
@@ -143,7 +143,7 @@ func (k *Keyring) fill(fresh lease) error {
 	if k.isMember() {
 		// The range is committed first, so that no two leaders ever draw secrets for one slot.
 		if err := k.options.Grant(Grant{First: fresh.first, End: fresh.end, Closed: oldest.first, ClosedSince: oldest.since}); err != nil {
-			return err
+			return fmt.Errorf("%w: %w", errNotGranted, err)
 		}
 	}
 	k.writing.Lock()

@@ -23,6 +23,8 @@ type Grant struct {
 	ClosedSince uint64
 }
 
+var errNotGranted = errors.New("the cluster granted no lease of secrets")
+
 // deliverySize is the most slots in one delivery.
 const deliverySize = maxLease
 
@@ -115,7 +117,8 @@ func (k *Keyring) Deliver(first chain.BlobNumber, secrets []byte) error {
 	if err := k.store(); err != nil {
 		return err
 	}
-	if err := k.putDelivered(slots.Range{First: first, End: end}, secrets); err != nil {
+	err := k.putDelivered(slots.Range{First: first, End: end}, secrets)
+	if err := k.FillFailure.Keep("deliver secrets", err); err != nil {
 		return err
 	}
 	k.passOver(end)

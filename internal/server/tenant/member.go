@@ -226,7 +226,7 @@ func (h *Host) Troubles() (kinds []string) {
 		if t.verification.outcome().GetFindingCount() > 0 {
 			kinds = append(kinds, "findings")
 		}
-		if t.Ledger.Status().Unwritable != nil {
+		if t.Ledger.Status().Unwritable != nil || t.Ledger.Keys().FillFailure.Err() != nil {
 			kinds = append(kinds, cluster.Unwritable)
 		}
 	}
