@@ -214,7 +214,8 @@ func TestAnErasureWaitsForEveryMemberAndNamesOneThatWasRemoved(t *testing.T) {
 	away.Stop()
 
 	held := erase(t, leader, "ada")
-	if held.GetComplete() || !strings.Contains(held.GetErasure().GetTrouble(), "member "+away.Name()) {
+	trouble := held.GetErasure().GetTrouble()
+	if held.GetComplete() || !strings.Contains(trouble, "member "+away.Name()+" does not answer") || strings.Contains(trouble, servertest.AddressOf(away.Name())) {
 		t.Fatalf("with a member away: %v", held)
 	}
 	for _, m := range leader.ClusterStatus().GetMembers() {
@@ -339,6 +340,27 @@ func TestAnEmptiedFolderReturnsOnlyByRemoveAndAdd(t *testing.T) {
 	c.AwaitLevel()
 	transfer(t, c, "a")
 	wantPayload(t, a, seq, "kept")
+}
+
+func TestTwoRemovalsAtOnceLeaveAMajority(t *testing.T) {
+	t.Parallel()
+	c := servertest.NewCluster(t, []string{"a", "b", "c", "d", "e"})
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		c.Start(name)
+	}
+	c.AwaitLevel()
+	transfer(t, c, "a")
+	c.Members["e"].Stop()
+	remove := func(name string) error {
+		_, err := c.Members["a"].Cluster().RemoveMember(t.Context(), &lacunav1.RemoveMemberRequest{Name: name, Reason: "no longer needed"})
+		return err
+	}
+	must(t, remove("d"))
+	outcomes := make(chan error)
+	go func() { outcomes <- remove("b") }()
+	go func() { outcomes <- remove("c") }()
+	wantReason(t, errors.Join(<-outcomes, <-outcomes), lacunav1.ReasonMembers, "no majority")
+	add(t, c.Members["a"], "ada", "the cluster goes on")
 }
 
 func TestARolledBackFolderIsRefused(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/lacuna-ledger/lacuna/internal/cluster/agreed"
@@ -174,7 +175,10 @@ func (l *Lead) EachOther(do func(*clusterv1.Member, *grpc.ClientConn) error) err
 			if err == nil {
 				err = do(m, conn)
 			}
-			if err != nil {
+			if status.Code(err) == codes.Unavailable {
+				// The cause has the member's address, which is not for a tenant to see.
+				failures[i] = fmt.Errorf("member %s does not answer", m.GetName())
+			} else if err != nil {
 				failures[i] = fmt.Errorf("member %s: %s", m.GetName(), status.Convert(err).Message())
 			}
 		})

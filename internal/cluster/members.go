@@ -153,18 +153,8 @@ func (l *Lead) remove(ctx context.Context, wanted *clusterv1.Member) (*clusterv1
 	if err != nil {
 		return nil, err
 	}
-	members, _ := l.Members()
-	var left, answering int
-	for _, d := range c.describeAll(ctx, agreed.Voters(members)) {
-		if d.GetId() != m.GetId() {
-			left++
-		}
-		if d.GetId() != m.GetId() && d.canLead() == nil {
-			answering++
-		}
-	}
-	if answering <= left/2 {
-		return nil, fmt.Errorf("without %s, %d of %d voting members would answer, which is no majority", m.GetName(), answering, left)
+	if err := l.checkMajorityWithout(ctx, m); err != nil {
+		return nil, err
 	}
 	if m.GetId() == c.self.GetId() {
 		c.HandOver()
@@ -173,12 +163,33 @@ func (l *Lead) remove(ctx context.Context, wanted *clusterv1.Member) (*clusterv1
 	c.options.Host.BeforeRemoval(ctx)
 	l.changing.Lock()
 	defer l.changing.Unlock()
+	// Another removal may have come first.
+	if err := l.checkMajorityWithout(ctx, m); err != nil {
+		return nil, err
+	}
 	removed := &clusterv1.Member{Id: m.GetId(), Name: m.GetName(), Reason: wanted.GetReason(), RemovedAt: time.Now().UnixNano()}
 	if err := l.reign.RemoveMember(removed); err != nil {
 		return nil, err
 	}
 	c.options.Log.Warn("removed a member, with whatever secrets it holds", "member", m.GetName(), "id", hexOf(m.GetId()))
 	return removed, nil
+}
+
+func (l *Lead) checkMajorityWithout(ctx context.Context, m *clusterv1.Member) error {
+	members, _ := l.Members()
+	var left, answering int
+	for _, d := range l.cluster.describeAll(ctx, agreed.Voters(members)) {
+		if d.GetId() != m.GetId() {
+			left++
+		}
+		if d.GetId() != m.GetId() && d.canLead() == nil {
+			answering++
+		}
+	}
+	if answering <= left/2 {
+		return fmt.Errorf("without %s, %d of %d voting members would answer, which is no majority", m.GetName(), answering, left)
+	}
+	return nil
 }
 
 func (l *Lead) transferTo(ctx context.Context, name string) (*clusterv1.Member, error) {
