@@ -72,7 +72,7 @@ func clusterRemoveCommand(out *terminal.Terminal, conn *connect.Connection) *cob
 		if err != nil {
 			return err
 		}
-		return out.PrintResult(removed.GetMember(), "Removed %s. No later erasure reaches its folder, so destroy that.\n", terminal.Safe(name))
+		return out.PrintResult(removed.GetMember(), "Removed %s. No later erasure reaches it, so destroy its keys folder and its root keys.\n", terminal.Safe(name))
 	})
 }
 

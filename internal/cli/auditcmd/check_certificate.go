@@ -121,7 +121,7 @@ func (r certificateReport) rows() (rows terminal.Fields) {
 	rows.Add("stream names removed, by number", present.Runs(r.StreamNames))
 	rows.Add("other blobs removed, by number", present.Runs(r.Blobs))
 	rows.Add("removed from the stores", strings.Join(r.Stores, ", "))
-	rows.Add("NOT removed from retired stores", strings.Join(r.Retired, ", "))
+	rows.Add("NOT removed from retired stores or members", strings.Join(r.Retired, ", "))
 	rows.Add("earlier copies of the keys", r.certificate.CopiesInWords())
 	for _, consumer := range r.certificate.Consumers {
 		rows.Add("consumer", consumer.InWords())
