@@ -22,13 +22,14 @@ func outputOf(t *testing.T, cmd *exec.Cmd) string {
 	return string(output)
 }
 
-var tourSection = regexp.MustCompile(`(?s)\n## [^\n]*[Tt]our[^\n]*\n.*?(\n## |$)`)
+// fromSource matches the commands that an archive's user leaves out.
+var fromSource = regexp.MustCompile(`(?m)^(go|make) .*$`)
 
 // The tour's daemon is started on free ports.
 const beforeTour = `
 [ "$(id -u)" != 0 ]
 lacuna version | grep -x 'lacuna v0.0.0-test'
-lacuna serve --listen 127.0.0.1:0 --http 127.0.0.1:0 & daemon=$!
+lacuna serve --config lacuna.yaml --listen 127.0.0.1:0 --http 127.0.0.1:0 & daemon=$!
 trap 'status=$?; kill $daemon; wait $daemon && exit $status' EXIT
 until lacuna status >/dev/null 2>&1; do kill -0 $daemon; sleep 0.1; done
 `
@@ -50,11 +51,12 @@ func TestAReleaseRunsTheTourWithoutPrivileges(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	blocks := parseDocPage("README.md", tourSection.FindString(string(readme))).shell
-	if len(blocks) == 0 {
+	blocks := parseDocPage("README.md", string(readme)).shell
+	if len(blocks) < 2 {
 		t.Fatal("the README has no tour")
 	}
-	script := beforeTour + strings.Join(blocks, "")
+	setUp := fromSource.ReplaceAllString(blocks[0], "")
+	script := setUp + beforeTour + blocks[1]
 	tour := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
 	tour.Dir, tour.Env = dir, []string{"PATH=" + filepath.Join(dir, name) + ":" + os.Getenv("PATH")}
 	if os.Getuid() == 0 {
@@ -64,5 +66,7 @@ func TestAReleaseRunsTheTourWithoutPrivileges(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	outputOf(t, tour)
+	if output := outputOf(t, tour); !strings.Contains(output, `"guarantor": null`) {
+		t.Errorf("the tour printed\n%s", output)
+	}
 }
