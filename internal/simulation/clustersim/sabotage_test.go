@@ -80,7 +80,8 @@ func (s sabotage) overlay(t *testing.T) string {
 }
 
 func TestBreakingAnyGuardIsNoticed(t *testing.T) {
-	const rounds, runsInARound = 20, 4
+	// Most are noticed in the first round, and an unsynced Raft log in about one of ten.
+	const rounds, runsInARound = 80, 4
 	for _, s := range sabotages {
 		t.Run(s.name, func(t *testing.T) {
 			overlay := s.overlay(t)
