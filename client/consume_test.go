@@ -324,6 +324,36 @@ func TestAConsumerNeedsBothHandlersAndKeepsWhatOneRefused(t *testing.T) {
 	}
 }
 
+func TestAReaderAcknowledgesTheEndOfABacklogAndEachLaterFact(t *testing.T) {
+	d := servertest.Start(t)
+	c := dialAs(t, d, d.AdminToken)
+	backlog := make([]*lacunav1.NewFact, 1000)
+	for i := range backlog {
+		backlog[i] = &lacunav1.NewFact{Stream: "notes", Type: "noted", Payload: []byte("old")}
+	}
+	if _, err := d.Ledger().Append(t.Context(), &lacunav1.AppendRequest{Facts: backlog}); err != nil {
+		t.Fatal(err)
+	}
+	m := newReadModel(c, "notes", nil)
+	ctx, stop := context.WithCancel(t.Context())
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer stop()
+	reading.Go(func() { _ = c.Consume(ctx, m.consumer, m.put, m.forget) })
+
+	service := lacunav1.NewConsumerServiceClient(d.Conn(d.AdminToken))
+	for range 3 {
+		servertest.Await(t, func() error {
+			listed, err := service.ListConsumers(ctx, new(lacunav1.ListConsumersRequest))
+			if err != nil || len(listed.GetConsumers()) != 1 || listed.GetConsumers()[0].GetLag() > 0 {
+				return errors.Join(err, fmt.Errorf("the consumers are %v", listed))
+			}
+			return nil
+		})
+		appendNote(t, c, "new")
+	}
+}
+
 func TestAHandlerThatWakesAfterTheErasureIsUndone(t *testing.T) {
 	d := servertest.Start(t)
 	c := dialAs(t, d, d.AdminToken)
