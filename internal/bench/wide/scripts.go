@@ -38,6 +38,10 @@ func OnCopy(rounds, erasures int) Script {
 			{call: "lacuna log", want: `"seq"`, linear: true},
 			{call: "lacuna find", more: absent, want: `^$`, linear: true},
 			{call: "lacuna erase --dry-run --containing", more: "wide-needle --reason benchmark", want: `"erased":20\b`, linear: true},
+			// A plan by subject searches every fact for mentions of her.
+			{call: "POST {api}/erasures/plan (a subject)", more: `{"erasure": {"subject": "stayer"}}`, linear: true},
+			leaver,
+			{call: "lacuna erase --subject", more: "leaver-{n} --reason benchmark --yes", want: complete, erased: 1, linear: true},
 			{call: "POST {api}/verification", more: `{}`, want: `"blobs"`, linear: true},
 			{call: "POST {api}/find", more: `{"text": "` + absent + `"}`, linear: true},
 			{call: "POST {api}/people/find", more: `{"texts": ["stayre"]}`, want: "stayer", linear: true},
@@ -57,7 +61,7 @@ func OnCopy(rounds, erasures int) Script {
 			{call: "GET {api}/chain/shreddings"},
 			leaver,
 			{call: "lacuna snapshot create (the next)", want: field("id", "snapshot")},
-			{call: "lacuna erase (with a store)", more: "--subject leaver-{n} --reason benchmark --yes", want: complete, erased: 1},
+			{call: "lacuna erase (with a store)", more: "--stream leaver-{n} --reason benchmark --yes", want: complete, erased: 1},
 			{call: "lacuna snapshot list", want: `"id"`},
 			{call: "lacuna snapshot forget {snapshot}", more: "--yes"},
 			{call: "POST {api}/snapshots", more: `{}`, want: field("id", "snapshot")},
@@ -91,7 +95,7 @@ func fixtures(erasures int) Script {
 				"payload_json": "wide-needle", "view_json": "seen", "projection_json": {n}}]}`,
 		})},
 		{erasures, untimed(leaver, probe{
-			call: "POST {api}/erasures", more: `{"erasure": {"subject": "leaver-{n}", "reason": "benchmark"}}`, want: complete, erased: 1,
+			call: "POST {api}/erasures", more: `{"erasure": {"stream": "leaver-{n}", "reason": "benchmark"}}`, want: complete, erased: 1,
 		})},
 	}
 }
