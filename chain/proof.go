@@ -70,9 +70,10 @@ func (p *Proof) AddPath(seq Seq, encoded, signed []byte, path tlog.RecordProof) 
 // Marshal returns the file: one line of JSON.
 func (p *Proof) Marshal() []byte {
 	labelled := *p
-	var path proof.TLogProof
-	if len(p.Entries) > 0 && path.Unmarshal([]byte(p.Entries[0].TLogProof)) == nil {
-		labelled.Origin, _, _ = strings.Cut(string(path.Checkpoint), "\n")
+	if len(p.Entries) > 0 {
+		// In a tlog-proof the checkpoint follows the first empty line.
+		_, checkpoint, _ := strings.Cut(p.Entries[0].TLogProof, "\n\n")
+		labelled.Origin, _, _ = strings.Cut(checkpoint, "\n")
 	}
 	file, _ := json.Marshal(labelled) // every field is a string, bytes or a boolean
 	return append(file, '\n')
