@@ -1,14 +1,11 @@
 package server_test
 
 import (
-	"bytes"
 	"crypto/rand"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -49,7 +46,14 @@ func TestACopyLeavesTheTierTheLogAndTheWitnessesAlone(t *testing.T) {
 	t.Parallel()
 	d, s3 := startOnS3(t)
 	d.Stop() // the original may still be publishing
-	before := s3.Objects("bulk")
+	// Requests are counted, since a write that the original gave up at a stop may still change the bucket.
+	var written atomic.Pointer[string]
+	s3.Decide(func(r *http.Request) buckettest.Fault {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			written.Store(new(r.Method + " " + r.URL.Path))
+		}
+		return buckettest.None
+	})
 	asked := serveACopy(t, d)
 	admin := httpAs(t, d, d.AdminToken)
 	work := func() {
@@ -58,9 +62,11 @@ func TestACopyLeavesTheTierTheLogAndTheWitnessesAlone(t *testing.T) {
 		d.Restart() // which closes the pack
 		admin.want(http.StatusOK, "GET", "entries/1/proof", "")
 		time.Sleep(30 * time.Duration(quickly)) // many rounds of each job
-		if now := s3.Objects("bulk"); !maps.EqualFunc(before, now, bytes.Equal) || asked.Load() > 0 {
-			t.Fatalf("the bucket has changed from %q to %q, or the witness was asked (%d times)",
-				slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(now)), asked.Load())
+		if request := written.Load(); request != nil {
+			t.Fatal("the bucket was sent", *request)
+		}
+		if asked.Load() > 0 {
+			t.Fatalf("the witness was asked %d times", asked.Load())
 		}
 	}
 	work()
