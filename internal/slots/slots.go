@@ -150,7 +150,10 @@ func (s *Array) Put(first chain.BlobNumber, data []byte) error {
 		part := data[:min(int64(len(data)), PerFile*s.width-offset)]
 		s.dirty[f] = true
 		if _, err := f.WriteAt(part, offset); err != nil {
-			return err
+			// Some of it may have landed, and must be seen by whoever clears these slots.
+			size, sizeErr := f.Size()
+			f.size.Store(max(f.size.Load(), size))
+			return errors.Join(err, sizeErr)
 		}
 		f.size.Store(max(f.size.Load(), offset+int64(len(part))))
 		first += chain.BlobNumber(int64(len(part)) / s.width)
