@@ -165,6 +165,7 @@ func (w *world) checkFiles() (recorded map[removal]bool) {
 			return err
 		}
 		content, err := os.ReadFile(path)
+		content = w.withDecrypted(content)
 		w.require(!bytes.Contains(content, []byte(mark)), "%s holds content", path)
 		if f := search(content, nowhere); f != nil {
 			w.require(false, "%s holds a salt, digest or scrubbed secret of fact %d", path, f.seq)
@@ -174,7 +175,7 @@ func (w *world) checkFiles() (recorded map[removal]bool) {
 		return err
 	}))
 	for _, content := range w.disk.Freed() {
-		w.require(search(content, onlyInKeys) == nil, "a file was removed with a secret in it")
+		w.require(search(w.withDecrypted(content), onlyInKeys) == nil, "a file was removed with a secret in it")
 		w.require(!slices.ContainsFunc(w.faults.keys, func(key []byte) bool { return bytes.Contains(content, key) }),
 			"a file was removed with a root key or a slot in it")
 	}

@@ -141,6 +141,15 @@ func keyIn(op durable.Op) []byte {
 	return slices.Clone(content[:24])
 }
 
+// unnamedRootIn returns the temporary file of a root key that a change is about to replace. That key never got its name, so it wrapped nothing.
+func unnamedRootIn(op durable.Op) []byte {
+	if op.Action != durable.Create || !strings.HasPrefix(filepath.Base(op.Path), "root-") || !strings.HasSuffix(op.Path, durable.TempSuffix) {
+		return nil
+	}
+	content, _ := os.ReadFile(op.Path)
+	return content
+}
+
 // rotating rotates twice, so that the page goes there and back. The erasure after each needs the old page to be gone.
 func rotating(home func(*world)) func(*world) (job, promise func()) {
 	return func(w *world) (job, promise func()) {

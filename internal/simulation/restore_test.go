@@ -1,11 +1,15 @@
 package simulation
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"maps"
 	"path/filepath"
 	"slices"
 	"testing/synctest"
+
+	"filippo.io/age"
 
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
@@ -15,7 +19,28 @@ import (
 )
 
 func (w *world) store() restore.Source {
-	return restore.Source{Store: filepath.Join(w.root, "store"), Access: bucket.Access{Disk: w.disk.Disk()}}
+	return restore.Source{Store: filepath.Join(w.root, "store"), Access: bucket.Access{Disk: w.disk.Disk()}, Identities: w.identities}
+}
+
+// encryptStore comes before the first start.
+func (w *world) encryptStore() {
+	identity, err := age.GenerateX25519Identity()
+	w.must(err)
+	w.identities = []age.Identity{identity}
+	w.recipients = []string{identity.Recipient().String()}
+}
+
+// withDecrypted adds to a file's content what the store's identity can read of it.
+func (w *world) withDecrypted(content []byte) []byte {
+	if w.identities == nil || !bytes.HasPrefix(content, []byte("age-")) {
+		return content
+	}
+	reader, err := age.Decrypt(bytes.NewReader(content), w.identities...)
+	if err != nil {
+		return content
+	}
+	plain, _ := io.ReadAll(reader) // a torn file gives what comes before the tear
+	return slices.Concat(content, plain)
 }
 
 func (w *world) snapshot() {
@@ -44,7 +69,8 @@ func (w *world) checkStore() {
 
 // restore loses the ledger's folders, and goes on from any of its snapshots.
 func (w *world) restore() {
-	if len(w.snapshots) == 0 {
+	// An encrypted store holds erasures up after the restore of an older snapshot, which the model does not know.
+	if len(w.snapshots) == 0 || w.identities != nil {
 		return
 	}
 	// Unless the store had time to catch up, only complete erasures are sure to carry over.

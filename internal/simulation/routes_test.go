@@ -101,7 +101,11 @@ var (
 
 // outputSyncs is how many syncs lie outside the packages that the simulation runs. They
 // are for the output files of `lacuna export`, `verify --trust` and `import --receipts`.
-const outputSyncs = 3
+const outputSyncs = 4
+
+// notSabotaged matches the lines whose syncs no job here reaches: those of a cluster's member, which package
+// clustersim runs under power cuts, the file of the consumers' positions, and the tests' own.
+var notSabotaged = regexp.MustCompile(` at (cluster/|raftlog/|\w+/member\.go|ledgertest/)|WriteFile at (consumers/positions|ledger/restore)\.go`)
 
 // checkEverySyncIsReached holds the routes that were seen against the syncs that the compiler sees.
 func checkEverySyncIsReached(t *testing.T, routes map[route]sighting) {
@@ -116,6 +120,7 @@ func checkEverySyncIsReached(t *testing.T, routes map[route]sighting) {
 		switch {
 		case !slices.Contains(simulated, call.pkg):
 			outside = append(outside, call.line)
+		case !reached[call.line] && notSabotaged.MatchString(call.method+" at "+call.line):
 		case !reached[call.line]:
 			t.Errorf("no scenario reaches %s at %s", call.method, call.line)
 		case !needed[call.line] && slices.Contains(bareSyncs, call.method):

@@ -70,6 +70,16 @@ var ledgerScenarios = []scenario{
 		w.do(w.appendOne, w.snapshot, w.appendOne, w.sleep(applied))
 		return w.job(w.snapshot), w.recoversAndSnapshots
 	}},
+	{"snapshot, encrypted", func(w *world) (job, promise func()) {
+		w.encryptStore()
+		w.do(w.appendOne, w.sleep(applied))
+		return w.job(w.snapshot), w.recoversAndSnapshots
+	}},
+	{"erase, encrypted", func(w *world) (job, promise func()) {
+		w.encryptStore()
+		w.do(w.appendOne, w.appendOne, w.snapshot)
+		return w.job(w.eraseFirst, w.sleep(applied)), w.recovers
+	}},
 	{"follow", following},
 	{"follow new names", followingNewNames},
 	{"restore", restoring},

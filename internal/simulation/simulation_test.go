@@ -34,6 +34,9 @@ func mayhem(w *world) {
 	if w.IntN(2) == 0 {
 		w.useKeyService()
 	}
+	if w.IntN(3) == 0 {
+		w.encryptStore()
+	}
 	w.arm(w.IntN(120), 1, pick(w, failures))
 	w.start()
 	for range 60 {

@@ -179,10 +179,14 @@ func (w *world) erase() {
 	if len(retained) == 0 {
 		return
 	}
-	w.order(pick(w, []*lacunav1.ErasureRequest{
+	req := pick(w, []*lacunav1.ErasureRequest{
 		{Facts: []uint64{uint64(pick(w, retained).seq)}, Cascade: true}, {Facts: []uint64{uint64(pick(w, retained).seq)}},
 		{Stream: pick(w, retained).GetStream()},
-	}))
+	})
+	// A stream whose name is erased cannot be asked for.
+	if req.GetStream() == "" || slices.ContainsFunc(retained, func(f *fact) bool { return f.isIn(req.GetStream()) }) {
+		w.order(req)
+	}
 }
 
 func (w *world) eraseSubject() {

@@ -1,17 +1,21 @@
 package simulation
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"filippo.io/age"
 
 	"github.com/lacuna-ledger/lacuna/internal/bucket"
 	"github.com/lacuna-ledger/lacuna/internal/deletionledger"
@@ -42,6 +46,9 @@ type world struct {
 	keeper   *snapshot.Keeper
 	unfollow func()
 	tiered   bool
+	// identities open the snapshot store, if that is encrypted to recipients.
+	identities []age.Identity
+	recipients []string
 	// damaged says that a scenario has spoilt a file, which verifying the stopped ledger would find.
 	damaged bool
 	// skew is how far the machine's clock is ahead of the true one.
@@ -83,6 +90,9 @@ func (f *faults) decide(op durable.Op) faultdisk.Fault {
 	defer f.mu.Unlock()
 	if f.paused.Load() {
 		return faultdisk.Fault{}
+	}
+	if unused := unnamedRootIn(op); unused != nil {
+		f.keys = slices.DeleteFunc(f.keys, func(key []byte) bool { return bytes.Contains(unused, key) })
 	}
 	if key := keyIn(op); key != nil {
 		f.keys = append(f.keys, key)
@@ -218,7 +228,7 @@ func (w *world) open() (err error) {
 // serve starts what the daemon runs beside an open ledger.
 func (w *world) serve() (err error) {
 	removals := w.deletionLedger(w.clock)
-	w.keeper, err = snapshot.New(w.l, snapshot.Options{Store: w.store().Store, Tenant: "t", Access: w.store().Access})
+	w.keeper, err = snapshot.New(w.l, snapshot.Options{Store: w.store().Store, Tenant: "t", Access: w.store().Access, Recipients: w.recipients})
 	if err != nil {
 		return err
 	}
