@@ -6,11 +6,14 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/ledger/ledgertest"
+	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
 
 func TestErasingASubjectAgainFailsWhileTheFirstOrderIsNotDurable(t *testing.T) {
@@ -36,4 +39,42 @@ func TestErasingASubjectAgainFailsWhileTheFirstOrderIsNotDurable(t *testing.T) {
 	failing.Store(false)
 	b.add(fact("s", "after the repair"))
 	b.erase(&request{Facts: []uint64{seq}})
+}
+
+func TestAFactIsNotCompleteWhileAnEarlierErasureHasNotShreddedAPieceOfIt(t *testing.T) {
+	for piece, earlier := range map[string]func(*chain.Entry) *request{
+		"a part": func(*chain.Entry) *request { return &request{Subject: zoe} },
+		"a view": func(e *chain.Entry) *request { return &request{Blob: e.Fact.View.Claim[:]} },
+	} {
+		t.Run(piece, func(t *testing.T) {
+			var failing atomic.Bool
+			o := ledgertest.Options(t)
+			o.Disk.Intercept = func(op durable.Op, do func() error) error {
+				if failing.Load() && strings.Contains(op.Path, "keyring") {
+					return syscall.EIO
+				}
+				return do()
+			}
+			b := &bench{t: t, l: ledgertest.Open(t, o)}
+			b.Eraser = erasure.Start(b.l.State, b.l.Writer, erasure.Options{Retry: time.Hour})
+			t.Cleanup(b.Close)
+			form := b.upload(true, []byte("form"))
+			seq := b.add(with(loan(`"Zoë"`, "1"), func(f *lacunav1.NewFact) { f.ViewRef = ref(form) }))[0]
+			e := must(b.l.Entry(chain.Seq(seq)))
+
+			failing.Store(true)
+			if _, err := b.try(earlier(e), ""); !errors.Is(err, fault.ErrUnavailable) {
+				t.Fatalf("the first erasure ended with %v", err)
+			}
+			failing.Store(false)
+			if resp := b.erase(&request{Facts: []uint64{seq}}); !resp.GetErasure().GetComplete() {
+				t.Fatalf("got %v", resp)
+			}
+			for _, blob := range []chain.BlobRef{e.Fact.View, e.Fact.Parts[0].Blob, e.Fact.Parts[1].Blob} {
+				if b.l.Blobs().HasSecret(blob.Number) {
+					t.Errorf("the fact's erasure is complete, and blob %d has its secret", blob.Number)
+				}
+			}
+		})
+	}
 }

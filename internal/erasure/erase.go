@@ -2,7 +2,7 @@
 //
 //	1 plan      plan.go    expand the target, follow the cascade, ask the questions, raise every refusal
 //	2 order     erase.go   append the erasure entry; from here readers see markers
-//	3 shred     finish.go  destroy the secrets, then the sealed bytes
+//	3 shred     shred.go   destroy the secrets, then the sealed bytes
 //	4 scrub     finish.go  remove the secrets from every snapshot store
 //	5 write     finish.go  tell the deletion ledger what has been removed
 //	6 complete  finish.go  append the entry that says where shredding was done

@@ -63,7 +63,7 @@ func (x *Eraser) finish(ctx context.Context, seq chain.Seq, j *job, a *attempt) 
 		close(a.shredded)
 		return nil
 	}
-	if err := x.once(&j.shredded, func() error { return x.records.Shred(ctx, seq) }); err != nil {
+	if err := x.once(&j.shredded, func() error { return x.shred(ctx, seq) }); err != nil {
 		return fmt.Errorf("shred: %w", err)
 	}
 	close(a.shredded)
