@@ -282,6 +282,33 @@ func TestAFailureAtAnyStepOfMovingBlobsLosesNone(t *testing.T) {
 	}
 }
 
+func TestAShredThatIsRepeatedAfterAnyFailureOutlastsAPowerCut(t *testing.T) {
+	for n, left := 1, 0; left <= 0; n++ {
+		root := t.TempDir()
+		disk := faultdisk.New(root)
+		r := newRigIn(t, Options{Disk: disk.Disk()}, root)
+		gone := r.fill(20)[3]
+		left = n
+		disk.Decide(func(durable.Op) faultdisk.Fault {
+			if left--; left == 0 {
+				return faultdisk.Fault{Err: syscall.EIO}
+			}
+			return faultdisk.Fault{}
+		})
+		_ = r.Shred([]chain.BlobID{gone.BlobID}) // it may fail, and is repeated below
+		disk.Decide(nil)
+		r.shred(gone)
+		r.close()
+		must(disk.Lose(faultdisk.Loss{}))
+
+		r.open()
+		if _, located := r.packs.locate(gone.Number); located || r.HasSecret(gone.Number) {
+			t.Errorf("after a failure of change %d, the blob's location or secret is back", n)
+		}
+		r.close()
+	}
+}
+
 // FuzzPack checks that no bytes in a pack's place give wrong content, or cost a
 // blob in another pack anything.
 func FuzzPack(f *testing.F) {

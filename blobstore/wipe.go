@@ -46,9 +46,13 @@ func (s *Store) wipeOpenPacks(numbers []chain.BlobNumber) (closed map[packID][]p
 	p := s.packs
 	closed = map[packID][]placement{}
 	for i, number := range numbers {
-		if at, ok := p.locate(number); ok && (i == 0 || numbers[i-1] != number) {
+		if i > 0 && numbers[i-1] == number || p.locations.Get(number) == nil {
+			continue
+		}
+		// A slot that reads as cleared is cleared again: after a failed sync the disk may still have the location.
+		nowhere = append(nowhere, placement{number: number})
+		if at, ok := p.locate(number); ok {
 			closed[at.pack] = append(closed[at.pack], placement{number, at})
-			nowhere = append(nowhere, placement{number: number})
 		}
 	}
 	for _, id := range [...]packID{p.own.id, p.shared.id} {
