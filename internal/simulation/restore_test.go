@@ -24,7 +24,7 @@ func (w *world) store() restore.Source {
 
 // encryptStore comes before the first start.
 func (w *world) encryptStore() {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateHybridIdentity()
 	w.must(err)
 	w.identities = []age.Identity{identity}
 	w.recipients = []string{identity.Recipient().String()}
