@@ -61,6 +61,7 @@ type Batch struct {
 type DB struct {
 	disk durable.Disk
 	bolt *bolt.DB
+	pace pace
 
 	reading    sync.RWMutex // held for reading through each transaction
 	committing sync.Mutex

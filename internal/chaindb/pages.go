@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sort"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -55,6 +56,45 @@ func checkLayout(tx *bolt.Tx, meta []byte) error {
 			chain.ErrUnsupported, boltVersion)
 	}
 	return nil
+}
+
+// maxDepth is more levels of branches than any sound file has.
+const maxDepth = 6
+
+// branchLevels returns how many branches lie on the way from a root to a leaf.
+func branchLevels(file io.ReaderAt, root uint64) (int, error) {
+	start := make([]byte, pageHeaderSize+elementSize)
+	for level, page := 0, root; level <= maxDepth; level++ {
+		if _, err := file.ReadAt(start, int64(page*pageSize)); err != nil {
+			return 0, err
+		}
+		if flags, _, _ := pageHeader(start); flags != branchFlag {
+			return level, nil
+		}
+		page = binary.NativeEndian.Uint64(start[pageHeaderSize+8:])
+	}
+	return 0, fmt.Errorf("%w: its pointers form a loop", ErrDamaged)
+}
+
+// A subtree is a page, under which lie the keys from first up to end.
+type subtree struct{ page, first, end uint64 }
+
+func (s subtree) has(key uint64) bool { return s.first <= key && key < s.end }
+
+// child returns the subtree of s that has a key. branch is the page of s. It panics if that is damaged.
+func (s subtree) child(branch []byte, key uint64) subtree {
+	element := func(i int) []byte { return branch[pageHeaderSize+i*elementSize:] }
+	keyOf := func(i int) uint64 {
+		position := binary.NativeEndian.Uint32(element(i))
+		return binary.BigEndian.Uint64(element(i)[position:])
+	}
+	_, count, _ := pageHeader(branch)
+	i := sort.Search(int(count)-1, func(i int) bool { return keyOf(i+1) > key })
+	child := subtree{page: binary.NativeEndian.Uint64(element(i)[8:]), first: keyOf(i), end: s.end}
+	if i+1 < int(count) {
+		child.end = keyOf(i + 1)
+	}
+	return child
 }
 
 var errFreeList = fmt.Errorf("%w: its list of free pages is wrong; `lacuna reindex` rebuilds the file", ErrDamaged)

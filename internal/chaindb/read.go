@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/mod/sumdb/tlog"
@@ -16,18 +17,18 @@ import (
 // once it has copied budget bytes. An entry that damage hides comes back
 // empty, so that a verifier can name it and go on.
 func (db *DB) Entries(entries [][]byte, seqs []chain.Seq, budget int) ([][]byte, error) {
+	defer db.pace.note(time.Now(), len(seqs))
 	var arena []byte
 	done := 0
 	for done < len(seqs) && budget > 0 {
 		err := db.view(entriesBucket, func(b *bolt.Bucket) error {
 			c := cursor{Cursor: b.Cursor()}
-			var ahead readAhead
+			db.readAhead(b, seqs[done:])
 			for ; done < len(seqs) && budget > 0; done++ {
 				value := c.get(uint64(seqs[done]))
 				if len(value) > chain.MaxEntrySize {
 					value = nil
 				}
-				ahead.passed(db, seqs, value)
 				if len(value) > cap(arena)-len(arena) {
 					arena = make([]byte, 0, min((len(value)+8)*(len(seqs)-done), budget+len(value)))
 				}
