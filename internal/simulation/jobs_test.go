@@ -42,6 +42,12 @@ func (w *world) recoversAndSnapshots() {
 	w.recovers()
 }
 
+// recoversWithoutMendingTheStore checks the store as the cut left it, since the ledger may have been lost in that cut.
+func (w *world) recoversWithoutMendingTheStore() {
+	w.checkStore()
+	w.recovers()
+}
+
 func (w *world) stop() { w.end(stop) }
 
 func (w *world) sleep(d time.Duration) func() { return func() { time.Sleep(d) } }

@@ -44,6 +44,8 @@ var covered = map[point]string{
 
 	{"sync of the name store/keys/secrets", "follow new names"}: byTheManifest,
 
+	{"sync of the name store/keys/secrets/N.age", "erase, encrypted"}: "the shard counts under its last name too, until the next write syncs the same folder",
+
 	{"sync of a new data/daemon.json", firstStart}:    "after a power cut nobody holds its lock, so it is not read",
 	{"sync of the name data/daemon.json", firstStart}: "after a power cut no daemon serves, and the file means nothing",
 	{"sync of the name data/admin.token", firstStart}: byTheFirstTenant,

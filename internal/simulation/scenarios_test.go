@@ -16,6 +16,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/ledger"
 	"github.com/lacuna-ledger/lacuna/internal/records"
 	"github.com/lacuna-ledger/lacuna/internal/restore"
+	"github.com/lacuna-ledger/lacuna/internal/snapstore"
 	entryv1 "github.com/lacuna-ledger/lacuna/proto/lacuna/entry/v1"
 	lacunav1 "github.com/lacuna-ledger/lacuna/proto/lacuna/v1"
 )
@@ -78,7 +79,12 @@ var ledgerScenarios = []scenario{
 	{"erase, encrypted", func(w *world) (job, promise func()) {
 		w.encryptStore()
 		w.do(w.appendOne, w.appendOne, w.snapshot)
-		return w.job(w.eraseFirst, w.sleep(applied)), w.recovers
+		return w.job(w.eraseFirst, w.sleep(applied)), w.recoversWithoutMendingTheStore
+	}},
+	{"erase, encrypted, after a cut", func(w *world) (job, promise func()) {
+		w.encryptStore()
+		w.do(w.appendOne, w.appendOne, w.snapshot, w.leavePartOfAShard)
+		return w.job(w.eraseFirst, w.sleep(applied)), w.recoversWithoutMendingTheStore
 	}},
 	{"follow", following},
 	{"follow new names", followingNewNames},
@@ -322,4 +328,13 @@ func (w *world) spoilLocations(with []byte) {
 	_, err = f.WriteAt(with, 16)
 	w.must(errors.Join(err, f.Sync(), f.Close()))
 	w.damaged = true
+}
+
+// leavePartOfAShard leaves what a power cut does between the sync of an encrypted shard and its first rename.
+func (w *world) leavePartOfAShard() {
+	shards, err := filepath.Glob(filepath.Join(w.store().Store, "keys", snapstore.SecretsFolder, "*.age"))
+	w.require(err == nil && len(shards) == 1, "the store should have one shard, and has %q: %v", shards, err)
+	sealed, err := os.ReadFile(shards[0])
+	w.must(err)
+	w.must(w.disk.Disk().WriteFile(shards[0]+".part", sealed))
 }
