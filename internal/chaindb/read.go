@@ -17,13 +17,13 @@ import (
 // once it has copied budget bytes. An entry that damage hides comes back
 // empty, so that a verifier can name it and go on.
 func (db *DB) Entries(entries [][]byte, seqs []chain.Seq, budget int) ([][]byte, error) {
-	defer db.pace.note(time.Now(), len(seqs))
 	var arena []byte
 	done := 0
 	for done < len(seqs) && budget > 0 {
 		err := db.view(entriesBucket, func(b *bolt.Bucket) error {
 			c := cursor{Cursor: b.Cursor()}
 			db.readAhead(b, seqs[done:])
+			defer db.pace.note(time.Now(), len(seqs)-done)
 			for ; done < len(seqs) && budget > 0; done++ {
 				value := c.get(uint64(seqs[done]))
 				if len(value) > chain.MaxEntrySize {

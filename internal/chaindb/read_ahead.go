@@ -16,7 +16,7 @@ import (
 // for the disk at every 4 KiB, one after another. This file asks the kernel for all the leaves
 // of a read at once. It only gives advice, so no mistake here changes a result.
 //
-// Gain: three times the rate of verify-chain from disk and of erase-100k-big, and 60% on read-cold.
+// Gain: three times the rate of verify-chain from disk and of erase-100k-big, and 40% on read-cold.
 
 const (
 	// longRead is the number of entries from which asking costs little, even if they are all in memory.
@@ -29,20 +29,23 @@ const (
 	// A read that takes longer than diskWait, and entryTime for each entry, has probably waited for the disk.
 	diskWait  = 40 * time.Microsecond
 	entryTime = 5 * time.Microsecond
-	// readsAfterWait is how many short reads then ask for their leaves.
-	readsAfterWait = 8
+	// A read that has waited adds waitScore, up to maxScore, and any other takes 1 away.
+	waitScore = 2
+	maxScore  = 8
 )
 
 // A pace tells whether reads have lately waited for the disk.
-type pace struct{ slowReadsLeft atomic.Int32 }
+type pace struct{ score atomic.Int32 }
 
-func (p *pace) isSlow() bool { return p.slowReadsLeft.Load() > 0 }
+// isSlow takes more than one wait, since any thread is held up now and then.
+func (p *pace) isSlow() bool { return p.score.Load() > waitScore }
 
 func (p *pace) note(began time.Time, entries int) {
+	score := p.score.Load()
 	if time.Since(began) > diskWait+entryTime*time.Duration(entries) {
-		p.slowReadsLeft.Store(readsAfterWait)
-	} else if p.isSlow() {
-		p.slowReadsLeft.Add(-1)
+		p.score.Store(min(score+waitScore, maxScore))
+	} else if score > 0 {
+		p.score.Store(score - 1)
 	}
 }
 
