@@ -16,7 +16,7 @@ import (
 // for the disk at every 4 KiB, one after another. This file asks the kernel for all the leaves
 // of a read at once. It only gives advice, so no mistake here changes a result.
 //
-// Gain: three times the rate of verify-chain from disk and of erase-100k-big, and 40% on read-cold.
+// Gain: twice the rate of erase-100k-big, three times that of verify-chain from disk, and 40% on read-cold.
 
 const (
 	// longRead is the number of entries from which asking costs little, even if they are all in memory.
