@@ -117,6 +117,12 @@ func TestWideNamesWhatItDoesNotTime(t *testing.T) {
 	}
 }
 
+func TestEveryCallOfWideWorksThroughAFollower(t *testing.T) {
+	if r := measureJSON(t, "-rows", "wide", "-follower")[0]; len(r.Parts) == 0 || r.Ratio == nil {
+		t.Errorf("want each call judged, got %+v", r)
+	}
+}
+
 // onFirstRound calls its function when the progress log shows that all contestants are up.
 type onFirstRound func()
 

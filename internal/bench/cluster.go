@@ -21,23 +21,39 @@ const (
 	electionTimeout = 800 * time.Millisecond
 )
 
-// A cluster is a ledger on three daemons. The ledger's own daemon is the one that led when that was last asked.
+// A cluster is a ledger on three daemons, of which the first founded it. The ledger's own daemon is the one that is being called.
 type cluster struct {
 	*ledger
 	members []*daemon.Daemon
 }
 
 func (b *bench) newCluster(ctx context.Context, after *cleanups) (*cluster, error) {
-	c := new(cluster)
-	for range clusterSize {
-		l, err := b.blankLedger()
+	l, err := b.blankLedger()
+	if err != nil {
+		return nil, err
+	}
+	after.add(l.close)
+	c, err := l.foundCluster(ctx, after)
+	if err != nil {
+		return nil, err
+	}
+	return c, c.fill(ctx, b.scratchFacts(), nil)
+}
+
+// foundCluster gives a stopped ledger two more members, with its settings. They are gone after the cleanups, and it cannot serve again.
+func (l *ledger) foundCluster(ctx context.Context, after *cleanups) (*cluster, error) {
+	c := &cluster{ledger: l, members: []*daemon.Daemon{l.Daemon}}
+	after.add(c.disband)
+	for len(c.members) < clusterSize {
+		other, err := l.bench.blankLedger()
 		if err != nil {
 			return nil, err
 		}
-		c.ledger = l
-		c.members = append(c.members, l.Daemon)
+		other.TLS = l.TLS
+		other.Snapshots = l.Snapshots
+		other.DeletionLedger = l.DeletionLedger
+		c.members = append(c.members, other.Daemon)
 	}
-	after.add(c.discard)
 	if err := daemon.Join(ctx, c.members); err != nil {
 		return nil, err
 	}
@@ -52,7 +68,7 @@ func (b *bench) newCluster(ctx context.Context, after *cleanups) (*cluster, erro
 		return nil, err
 	}
 	after.add(c.check)
-	return c, c.fill(ctx, b.scratchFacts(), nil)
+	return c, nil
 }
 
 // findLeader waits until the cluster is whole.
@@ -64,7 +80,18 @@ func (c *cluster) findLeader(ctx context.Context) error {
 	return err
 }
 
-// check stops the cluster, which must hold what it acknowledged, and deep-verifies every member.
+// callFollower turns from the leader to the last member that is not it.
+func (c *cluster) callFollower() {
+	leader := c.Daemon
+	for _, d := range c.members {
+		if d != leader {
+			c.Daemon = d
+		}
+	}
+}
+
+// check stops the cluster, which must hold what it acknowledged, and deep-verifies the members that joined.
+// The founder is verified when its ledger is closed.
 func (c *cluster) check(ctx context.Context) error {
 	if ctx.Err() != nil || slices.ContainsFunc(c.members, func(d *daemon.Daemon) bool { return !d.Serving() }) {
 		return nil // the row has failed already
@@ -78,16 +105,19 @@ func (c *cluster) check(ctx context.Context) error {
 			err = errors.Join(err, d.Stop(ctx))
 		}
 	}
-	for _, c.Daemon = range c.members {
+	for _, c.Daemon = range c.members[1:] {
 		err = errors.Join(err, c.verify(ctx, "--deep"))
 	}
 	return err
 }
 
-func (c *cluster) discard(context.Context) (err error) {
-	for _, c.Daemon = range c.members {
-		err = errors.Join(err, c.ledger.discard())
+// disband removes the members that joined, and leaves the ledger with its founder.
+func (c *cluster) disband(context.Context) (err error) {
+	for _, c.Daemon = range c.members[1:] {
+		err = errors.Join(err, c.discard())
 	}
+	c.Daemon = c.members[0]
+	c.Kill()
 	return err
 }
 

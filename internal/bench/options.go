@@ -21,8 +21,8 @@ type options struct {
 	facts, bigFacts int
 	workload        workload.Options
 
-	fresh, cached, textBlobs, tls, onlyLacuna, json       bool
-	binary, postgres, etcd, dir, profile, svg, from, tree string
+	fresh, cached, textBlobs, tls, follower, onlyLacuna, json bool
+	binary, postgres, etcd, dir, profile, svg, from, tree     string
 }
 
 // parseOptions has printed any error that it returns.
@@ -51,6 +51,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	f.BoolVar(&o.fresh, "fresh", false, "append to an empty ledger, not to one that knows the streams and subjects")
 	f.BoolVar(&o.cached, "cached", false, "read Lacuna's files before each run, on a machine that empties its page cache unasked")
 	f.BoolVar(&o.tls, "tls", false, "Lacuna and PostgreSQL use TLS")
+	f.BoolVar(&o.follower, "follower", false, "wide makes each ledger a cluster of three, and calls a follower; that needs 45 GB")
 
 	f.BoolVar(&o.json, "json", false, "print a JSON line for each row, and no table")
 	f.StringVar(&o.svg, "svg", "", "draw the ratios to the peers in this `file`")

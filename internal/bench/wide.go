@@ -71,7 +71,7 @@ func (b *bench) compare(ctx context.Context, script wide.Script, large *ledger, 
 	defer func() { err = errors.Join(err, after.close(ctx)) }()
 	var sites []*wide.Site
 	for _, l := range []*ledger{small, large} {
-		site, err := l.site(ctx, stores)
+		site, err := l.site(ctx, stores, &after)
 		if err != nil {
 			return nil, err
 		}
@@ -88,7 +88,8 @@ func (b *bench) compare(ctx context.Context, script wide.Script, large *ledger, 
 }
 
 // site stops the ledger, and sets it up for TLS and, if asked, a snapshot store and a deletion ledger.
-func (l *ledger) site(ctx context.Context, stores bool) (_ *wide.Site, err error) {
+// With -follower it becomes a cluster.
+func (l *ledger) site(ctx context.Context, stores bool, after *cleanups) (_ *wide.Site, err error) {
 	if err := l.stop(ctx); err != nil {
 		return nil, err
 	}
@@ -102,6 +103,13 @@ func (l *ledger) site(ctx context.Context, stores bool) (_ *wide.Site, err error
 		if err := errors.Join(os.Mkdir(l.Snapshots, 0o700), os.Mkdir(l.DeletionLedger, 0o700)); err != nil {
 			return nil, err
 		}
+	}
+	if l.bench.follower {
+		c, err := l.foundCluster(ctx, after)
+		if err != nil {
+			return nil, err
+		}
+		c.callFollower()
 	}
 	return wide.NewSite(l.Daemon, l.acknowledged.Load())
 }
