@@ -60,8 +60,9 @@ func (w *world) moveKeys() {
 	w.tell("move the keys")
 	if !w.l.Keys().Status().Configured {
 		rotator := w.rotator()
-		_, err := rotator.MoveOwn(ctx)
+		moved, err := rotator.MoveOwn(ctx)
 		if err == nil {
+			w.oldRootDestroyed = moved.RootLeft == nil
 			_, err = rotator.Rotate(ctx, who, rotation.Alone, false)
 		}
 		w.failed(err)
@@ -160,6 +161,16 @@ func rotating(home func(*world)) func(*world) (job, promise func()) {
 	}
 }
 
+// erasingInsteadOfRotatingAgain erases while a rotation that failed may have left the secret on both sides of its page.
+func erasingInsteadOfRotatingAgain(w *world) (job, promise func()) {
+	w.do(w.appendOne, w.appendOne, w.appendOne, w.eraseFirst, w.sleep(applied))
+	next := w.rotate
+	return func() {
+		w.do(next)
+		next = func() { w.eraseAmong(w.facts[1:2]) }
+	}, w.recovers
+}
+
 func inTheKeysFolder(*world) {}
 
 func (w *world) recoversAndRotates() {
@@ -172,12 +183,18 @@ func moving(from, to func(*world)) func(*world) (job, promise func()) {
 		from(w)
 		// After a rotation both sides have their files, so no new one syncs the folder by the way.
 		w.do(w.appendOne, w.appendOne, w.rotate, w.copyKeys, w.eraseFirst, w.sleep(applied), w.stop)
+		oldHome := w.options().KeysDir
+		if folder, ok := w.roots.(rootkey.Folder); ok {
+			oldHome = folder.Path
+		}
 		to(w)
 		return w.job(w.moveKeys, w.appendOne), func() {
 			w.recovers()
 			w.moveKeys()
 			inside, _ := filepath.Glob(filepath.Join(w.options().KeysDir, "root-*[0-9]"))
 			w.require(inside == nil, "the keys folder still has the roots %q", inside)
+			left, _ := filepath.Glob(filepath.Join(oldHome, "root-*[0-9]"))
+			w.require(left == nil || !w.oldRootDestroyed, "the move said that it had destroyed the roots %q", left)
 			w.recoversAndRotates()
 		}
 	}
@@ -224,6 +241,7 @@ func migrating(w *world) (job, promise func()) {
 var keyScenarios = []scenario{
 	{"rotate", rotating(inTheKeysFolder)},
 	{"rotate in a key service", rotating((*world).useKeyService)},
+	{"erase after a failed rotation", erasingInsteadOfRotatingAgain},
 	{"move the keys", moving(inTheKeysFolder, (*world).useRootFolder)},
 	{"move the keys again", moving((*world).useRootFolder, (*world).useKeyService)},
 	{"follow the root", followingTheRoot},

@@ -42,7 +42,8 @@ var covered = map[point]string{
 	{"sync of the name store/data/N/large", "snapshot"}: "the segment comes next, and syncs the same folder; after a cut in between, the next snapshot copies the blob again",
 	{"sync of the name store/keys/secrets", "snapshot"}: byTheManifest,
 
-	{"sync of the name store/keys/secrets", "follow new names"}: byTheManifest,
+	{"sync of the name store/keys/secrets", "follow new names"}:    byTheManifest,
+	{"sync of the name store/keys/secrets", "snapshot, encrypted"}: byTheManifest,
 
 	{"sync of the name store/keys/secrets/N.age", "erase, encrypted"}: "the shard counts under its last name too, until the next write syncs the same folder",
 

@@ -181,7 +181,7 @@ func TestLeavingOutAnySyncIsNoticed(t *testing.T) {
 		if !slices.ContainsFunc(routes[r].names(), wanted.MatchString) {
 			continue
 		}
-		t.Run("", func(t *testing.T) {
+		t.Run(strings.ReplaceAll(r.String(), "/", "."), func(t *testing.T) {
 			t.Parallel()
 			report(t, r, routes[r], catch(t, r, routes[r]))
 		})

@@ -57,6 +57,8 @@ type world struct {
 	// roots is where new roots are made, or nil for the keys folder.
 	roots     rootkey.Home
 	keyCopies []keyCopy
+	// oldRootDestroyed is set once a move of the keys has said so.
+	oldRootDestroyed bool
 
 	faults  faults
 	crashes int
@@ -126,7 +128,7 @@ type violation struct{ error }
 
 // simulate runs a script in a new world, and returns the first thing that went wrong.
 func simulate(t *testing.T, seed uint64, script func(*world)) (err error) {
-	root, err := os.MkdirTemp("", "simulation")
+	root, err := os.MkdirTemp(os.Getenv("LACUNA_SIMULATION_DIR"), "simulation")
 	if err != nil {
 		t.Fatal(err)
 	}
