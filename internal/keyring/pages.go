@@ -193,9 +193,8 @@ func maskPage(key pagekeys.Key, n pagekeys.Number, page *[pageBytes]byte) {
 // clearUnused overwrites slots on the side that their page does not use. It is called with writing held.
 // Slots that read as zeros are overwritten too, unless they are a hole in the file that a full disk cannot fill.
 func (k *Keyring) clearUnused(side pagekeys.Side, first chain.BlobNumber, count int) error {
-	held := k.sides[side].Run(first, count)
-	wasEmpty := countEmpty(held) == pagekeys.PageSlots
-	err := k.sides[side].Put(first, make([]byte, len(held)))
+	wasEmpty := countEmpty(k.sides[side].Run(first, count)) == pagekeys.PageSlots
+	err := k.sides[side].Clear(first, count)
 	if wasEmpty && durable.IsFull(err) {
 		return nil
 	}

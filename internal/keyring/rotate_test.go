@@ -1,6 +1,7 @@
 package keyring_test
 
 import (
+	"bytes"
 	"errors"
 	"maps"
 	"math/rand/v2"
@@ -211,6 +212,33 @@ func TestARotationThatFailedBeforeItsTableLeavesLeasesFreeAfterARestart(t *testi
 	r.reopen()
 	if err := errors.Join(r.take(10), r.erase(2)); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestNothingStaysOfAPageThatWasTornAtAnyLength(t *testing.T) {
+	for length := int64(1); length <= 4096; length += 91 {
+		failing := false
+		disk := durable.Disk{Intercept: func(op durable.Op, do func() error) error {
+			if failing && op.Action == durable.Sync && strings.HasPrefix(filepath.Base(op.Path), "keyring-b.") {
+				return syscall.EIO
+			}
+			return do()
+		}}
+		r := newRigIn(t, t.TempDir(), disk, nil)
+		check(errors.Join(r.take(10), r.erase(1)))
+		failing = true
+		if _, err := r.Rotate(t.Context()); !errors.Is(err, syscall.EIO) {
+			t.Fatalf("the rotation gave %v", err)
+		}
+		failing = false
+		r.close()
+		otherSide := r.paths("keyring-b.*")[0]
+		check(os.Truncate(otherSide, length))
+		r.reopen()
+		check(errors.Join(r.Mend(t.Context()), r.verify()))
+		if left := bytes.Trim(must(os.ReadFile(otherSide)), "\x00"); len(left) > 0 {
+			t.Errorf("of a page that ends after %d bytes, %d stay", length, len(left))
+		}
 	}
 }
 

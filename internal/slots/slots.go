@@ -103,12 +103,22 @@ func (s *Array) Get(number chain.BlobNumber) []byte {
 
 // Run is Get for up to count slots of one file, as far as that reaches.
 func (s *Array) Run(first chain.BlobNumber, count int) []byte {
+	held := s.bytesOf(first, count)
+	return held[:int64(len(held))/s.width*s.width]
+}
+
+// Clear overwrites what one file holds of up to count slots, also of a last one that a torn write left in part.
+func (s *Array) Clear(first chain.BlobNumber, count int) error {
+	return s.Put(first, make([]byte, len(s.bytesOf(first, count))))
+}
+
+func (s *Array) bytesOf(first chain.BlobNumber, count int) []byte {
 	f := (*s.files.Load())[uint64(first)/PerFile]
 	if f == nil {
 		return nil
 	}
 	offset := int64(first%PerFile) * s.width
-	end := min(offset+int64(count)*s.width, f.size.Load()/s.width*s.width, int64(len(f.view)))
+	end := min(offset+int64(count)*s.width, f.size.Load(), int64(len(f.view)))
 	return f.view[offset:max(offset, end)]
 }
 
