@@ -212,3 +212,21 @@ func TestASecondRunTrustsNothingThatTheFirstLeftUnsynced(t *testing.T) {
 		})
 	}
 }
+
+// What the first run has renamed, the second can read, and a power cut in the second can still take back.
+func TestASecondRunTrustsNothingBeforeItReplacesAnEncryptedShard(t *testing.T) {
+	t.Parallel()
+	s := scenarios[slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == "erase, encrypted" })]
+	for p := range s.firstFaults(t) {
+		if !p.kill || p.first > 10 { // by then the shard has been replaced
+			continue
+		}
+		o, err := p.run(t, nil)
+		for p.cutAt = p.first + 1; err == nil && p.cutAt < o.syncs; p.cutAt++ {
+			_, err = p.run(t, nil)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}

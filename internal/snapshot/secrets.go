@@ -153,6 +153,12 @@ func (kw *keysWriter) put(ctx context.Context, sealed []sealedShard) error {
 			return err
 		}
 	}
+	// The shards lack what the manifest lists as shredded, and an interrupted writer may not have synced its name.
+	if !kw.signed {
+		if err := syncNames(kw.keys, snapstore.ManifestsFolder); err != nil {
+			return err
+		}
+	}
 	// A write that is abandoned may land after the scrub that follows it, so one under way gets time to end.
 	putting, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
