@@ -3,6 +3,7 @@ package blobstore
 import (
 	"encoding/binary"
 	"errors"
+	"sync"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/zeebo/blake3"
@@ -14,6 +15,10 @@ import (
 // maxPackedUpload is the most content that a Writer puts in a pack. It also
 // bounds what LoadShared reads of each shared blob.
 const maxPackedUpload = 16 << 10
+
+// compressors are used again, since each has a pool of its own, by which it outlives a collection.
+// One for each upload would count as live memory, and so put the next collection off further each time.
+var compressors = sync.Pool{New: func() any { return s2.NewWriter(nil, s2.WriterConcurrency(1), s2.WriterBlockSize(blockSize)) }}
 
 // Writer seals a blob of any size in flat memory. It must end with Finish and
 // then Stage, or with Abort, which is the only call that may follow an error.
@@ -69,7 +74,8 @@ func (w *Writer) startFile() (err error) {
 		return err
 	}
 	w.chunks = &chunkWriter{file: file, aead: w.secret.Cipher(), buffer: make([]byte, 0, chunkSize+tagSize)}
-	w.stream = s2.NewWriter(w.chunks, s2.WriterConcurrency(1), s2.WriterBlockSize(blockSize))
+	w.stream = compressors.Get().(*s2.Writer)
+	w.stream.Reset(w.chunks)
 	_, err = w.stream.Write(w.small)
 	return err
 }
@@ -97,6 +103,11 @@ func (w *Writer) Finish() ([]byte, Sealed, error) {
 }
 
 func (w *Writer) closeFile() (err error) {
+	if w.stream != nil {
+		w.stream.Reset(nil)
+		compressors.Put(w.stream)
+		w.stream = nil
+	}
 	if w.chunks != nil {
 		err = w.chunks.file.Close()
 		w.chunks = nil
