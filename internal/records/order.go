@@ -22,7 +22,7 @@ const (
 
 // Order is a planned erasure.
 type Order struct {
-	// Erasure lists everything, however many entries that takes. The ledger keeps it.
+	// Erasure lists everything, however many entries that takes. Writer.Order uses it up.
 	Erasure *entryv1.Erasure
 	Reason  string
 	// Basis is the ledger that the plan was made from.
@@ -83,7 +83,13 @@ func (w *Writer) Order(ctx context.Context, who chain.Principal, order Order) (c
 		first = o.Next()
 		o.RecordNoEarlier(whole.RecordedAt)
 		o.Carry(reason.sealed)
-		return linkErasure(o, who, &entryv1.Record{Reason: reason.Ref.Proto()}, parts)
+		if err := linkErasure(o, who, &entryv1.Record{Reason: reason.Ref.Proto()}, parts); err != nil {
+			return err
+		}
+		// The list is encoded now. A million entries take 170 MiB, which the commit needs for itself.
+		order.Erasure.Entries = nil
+		parts = nil
+		return nil
 	}
 	w.sequencer.Submit(submission)
 	reason.used = submission.Linked
