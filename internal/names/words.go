@@ -16,13 +16,17 @@ type Words []byte
 // AppendWords appends the Words of a name to room.
 func AppendWords(room []byte, name string) Words {
 	start := len(room)
-	for word := range strings.FieldsFuncSeq(bare(name), func(r rune) bool { return !isWordRune(r) }) {
-		if len(room) > start {
+	afterWord := false
+	for _, r := range bare(name) {
+		if !isWordRune(r) {
+			afterWord = len(room) > start
+			continue
+		}
+		if afterWord {
 			room = append(room, ' ')
+			afterWord = false
 		}
-		for _, r := range word {
-			room = utf8.AppendRune(room, lower(r))
-		}
+		room = utf8.AppendRune(room, lower(r))
 	}
 	return room
 }

@@ -267,8 +267,11 @@ func (p *path) values(r *row) ([]string, error) {
 		return cellValue(r, p.column), nil
 	}
 	for _, query := range p.queriesWithin(r.within) {
-		if value := gjson.GetBytes(r.Data, query); value.Exists() {
-			return jsonValues(value.Array()) // what is not a list gives a list of itself
+		switch value := gjson.GetBytes(r.Data, query); {
+		case value.IsArray():
+			return jsonValues(value.Array()...)
+		case value.Exists():
+			return jsonValues(value)
 		}
 	}
 	return nil, nil
@@ -281,7 +284,7 @@ func cellValue(r *row, column int) []string {
 	return appendText(nil, r.Cells[column])
 }
 
-func jsonValues(values []gjson.Result) (texts []string, _ error) {
+func jsonValues(values ...gjson.Result) (texts []string, _ error) {
 	for _, value := range values {
 		switch value.Type {
 		case gjson.JSON:
