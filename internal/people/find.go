@@ -2,9 +2,7 @@
 package people
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/lacuna-ledger/lacuna/internal/erasure"
@@ -17,39 +15,18 @@ import (
 // maxFound is the most names that a search lists.
 const maxFound = 50
 
-type match struct {
-	state.OpenedName
-	likeness likeness
-}
-
 // Find returns the subjects whose names are closest to some texts.
 func Find(ctx context.Context, ledger *state.State, req *lacunav1.FindPeopleRequest) (*lacunav1.FindPeopleResponse, error) {
 	if err := checkNames("text", req.GetTexts()); err != nil {
 		return nil, err
 	}
-	sought := newSought(req.GetTexts(), req.GetContaining())
-	resp := new(lacunav1.FindPeopleResponse)
-	past := ledger.Past()
-	closest := newFirst(maxFound, func(a, b match) int { return cmp.Or(cmp.Compare(a.likeness, b.likeness), cmp.Compare(a.Text, b.Text)) })
-	for name, err := range ledger.PeopleNames() {
-		if errors.Is(err, fault.ErrDamaged) {
-			resp.Unread++
-			continue
-		}
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
-		}
-		like := sought.likeness(name.Text)
-		if like == unlike {
-			continue
-		}
-		if _, isSubject := past.LastAbout(name.Number); isSubject {
-			closest.add(match{name, like})
-		}
+	found, err := searchNames(ctx, ledger, newSought(req.GetTexts(), req.GetContaining()))
+	if err != nil {
+		return nil, err
 	}
-	resp.More = closest.seen > maxFound
+	resp := &lacunav1.FindPeopleResponse{Unread: found.unread, More: found.closest.seen > maxFound}
 	listed := map[string]bool{}
-	for _, m := range closest.sorted() {
+	for _, m := range found.closest.sorted() {
 		spelling := names.Spelling(m.Text)
 		total := totalOf(ledger, spelling, ledger.FindName(spelling))
 		// A name that was erased during the search is no longer found.

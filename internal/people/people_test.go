@@ -2,6 +2,8 @@ package people_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -74,6 +76,39 @@ func TestASearchSaysThatMoreNamesMatch(t *testing.T) {
 	found := must(console.FindPeople(t.Context(), &lacunav1.FindPeopleRequest{Texts: []string{"patient"}, Containing: true}))
 	if people := found.GetPeople(); len(people) != 50 || people[0].GetName() != "patient 770" || !found.GetMore() {
 		t.Errorf("found %q, and more: %v", words(people), found.GetMore())
+	}
+}
+
+func TestASearchMeetsEachOfManyNamesOnce(t *testing.T) {
+	const subjects = 5000
+	var facts []*lacunav1.NewFact
+	for n := range subjects {
+		facts = append(facts, about(fmt.Sprintf("patient %d-%03d", n/100, n%100)))
+	}
+	d := servertest.Start(t)
+	must(d.Ledger().Append(t.Context(), &lacunav1.AppendRequest{Facts: facts}))
+	find := func(text string) *lacunav1.FindPeopleResponse {
+		console := lacunav1.NewConsoleServiceClient(d.Conn(d.AdminToken))
+		return must(console.FindPeople(t.Context(), &lacunav1.FindPeopleRequest{Texts: []string{text}, Containing: true}))
+	}
+	// Each hundred has one such name, so one that is met twice would make more than the fifty that are listed.
+	found := find("099")
+	if len(found.GetPeople()) != subjects/100 || found.GetMore() || found.GetUnread() != 0 {
+		t.Errorf("found %q, more: %v, unread: %d", words(found.GetPeople()), found.GetMore(), found.GetUnread())
+	}
+
+	d.Stop()
+	for _, pack := range must(filepath.Glob(filepath.Join(d.Dir.TenantDir("default"), "*", "*.pack"))) {
+		if err := os.Remove(pack); err != nil {
+			t.Fatal(err)
+		}
+	}
+	d.Damaged = true
+	d.Restart()
+	const actors = 1
+	found = find("099")
+	if len(found.GetPeople()) != 0 || found.GetUnread() != subjects+actors {
+		t.Errorf("without the packs, found %q, and %d names are unread", words(found.GetPeople()), found.GetUnread())
 	}
 }
 

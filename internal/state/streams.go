@@ -3,6 +3,7 @@ package state
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -153,22 +154,27 @@ func (s *State) MayBeInStream(e *chain.Entry, text string) (bool, error) {
 // StreamNames yields every live name of a stream that began in format 2, oldest first. One that
 // does not open comes without its text, and with an error that matches [fault.ErrDamaged] or is the disk's.
 func (s *State) StreamNames() iter.Seq2[OpenedName, error] {
-	return s.openNames(chain.SharedStream, s.names.unreadStreams, s.blobs.StreamNames)
+	return s.openNames(chain.SharedStream, s.names.unreadStreams, s.blobs.StreamNames())
 }
 
-// PeopleNames is StreamNames for subjects and actors.
-func (s *State) PeopleNames() iter.Seq2[OpenedName, error] {
-	return s.openNames(chain.SharedName, s.names.unread, s.blobs.PeopleNames)
+// PeopleNames is StreamNames for subjects and actors, in shares that can be read side by side.
+func (s *State) PeopleNames() []iter.Seq2[OpenedName, error] {
+	const shareSize = 1024
+	shares := []iter.Seq2[OpenedName, error]{s.openNames(chain.SharedName, s.names.unread, nil)}
+	for live := range slices.Chunk(s.blobs.PeopleNames(), shareSize) {
+		shares = append(shares, s.openNames(chain.SharedName, nil, live))
+	}
+	return shares
 }
 
-func (s *State) openNames(sharing chain.Sharing, unread []chain.BlobRef, live func() []chain.BlobNumber) iter.Seq2[OpenedName, error] {
+func (s *State) openNames(sharing chain.Sharing, unread []chain.BlobRef, live []chain.BlobNumber) iter.Seq2[OpenedName, error] {
 	return func(yield func(OpenedName, error) bool) {
 		for _, ref := range unread {
 			if !s.Past().Shredded(ref.Number) && !yield(OpenedName{BlobRef: ref}, s.explain(new(chain.Entry), ref, blobstore.ErrDamaged)) {
 				return
 			}
 		}
-		for _, number := range live() {
+		for _, number := range live {
 			ref, text, err := s.blobs.OpenName(number)
 			if err != nil {
 				ref = s.citedRef(chain.BlobRef{BlobID: chain.BlobID{Number: number}, Sharing: sharing})
