@@ -80,10 +80,11 @@ func TestASearchSaysThatMoreNamesMatch(t *testing.T) {
 }
 
 func TestASearchMeetsEachOfManyNamesOnce(t *testing.T) {
-	const subjects = 5000
+	const wards, listed = 50, 50
+	const subjects = wards * listed
 	var facts []*lacunav1.NewFact
 	for n := range subjects {
-		facts = append(facts, about(fmt.Sprintf("patient %d-%03d", n/100, n%100)))
+		facts = append(facts, about(fmt.Sprintf("patient %d of ward %02d", n/wards, n%wards)))
 	}
 	d := servertest.Start(t)
 	must(d.Ledger().Append(t.Context(), &lacunav1.AppendRequest{Facts: facts}))
@@ -91,10 +92,12 @@ func TestASearchMeetsEachOfManyNamesOnce(t *testing.T) {
 		console := lacunav1.NewConsoleServiceClient(d.Conn(d.AdminToken))
 		return must(console.FindPeople(t.Context(), &lacunav1.FindPeopleRequest{Texts: []string{text}, Containing: true}))
 	}
-	// Each hundred has one such name, so one that is met twice would make more than the fifty that are listed.
-	found := find("099")
-	if len(found.GetPeople()) != subjects/100 || found.GetMore() || found.GetUnread() != 0 {
-		t.Errorf("found %q, more: %v, unread: %d", words(found.GetPeople()), found.GetMore(), found.GetUnread())
+	// A ward has just as many names as a search lists, so one that is missed or met twice shows.
+	for ward := range wards {
+		found := find(fmt.Sprintf("ward %02d", ward))
+		if len(found.GetPeople()) != listed || found.GetMore() || found.GetUnread() != 0 {
+			t.Errorf("ward %d has %d names, more: %v, unread: %d", ward, len(found.GetPeople()), found.GetMore(), found.GetUnread())
+		}
 	}
 
 	d.Stop()
@@ -106,7 +109,7 @@ func TestASearchMeetsEachOfManyNamesOnce(t *testing.T) {
 	d.Damaged = true
 	d.Restart()
 	const actors = 1
-	found = find("099")
+	found := find("ward")
 	if len(found.GetPeople()) != 0 || found.GetUnread() != subjects+actors {
 		t.Errorf("without the packs, found %q, and %d names are unread", words(found.GetPeople()), found.GetUnread())
 	}
