@@ -39,10 +39,10 @@ func (l *Log) Flush() error {
 
 // Cut is Flush, and leaves all of it in segments.
 func (l *Log) Cut() error {
-	l.closeAfterLead()
 	l.mu.Lock()
-	// A leader's segment says who has led, which a restore needs even if nobody has read.
-	l.closeEarly(l.leads != nil)
+	// A member's segment counts even with no rows. It says who has led, or that this
+	// member gave nothing in a lead whose end it may not have heard of yet.
+	l.closeEarly(l.o.Cluster != nil)
 	l.mu.Unlock()
 	return l.Flush()
 }

@@ -221,7 +221,7 @@ func (x *MoveKeysResponse) GetRootLeft() string {
 type ListSegmentsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// Close the open period first, if it has anything.
+	// Close the open period first.
 	Cut           bool `protobuf:"varint,2,opt,name=cut,proto3" json:"cut,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
