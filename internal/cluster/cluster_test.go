@@ -331,7 +331,7 @@ func TestAnEmptiedFolderReturnsOnlyByRemoveAndAdd(t *testing.T) {
 	_, err := b.Cluster().AddMember(t.Context(), adding)
 	wantReason(t, err, lacunav1.ReasonMembers, "another folder")
 	_, err = b.Cluster().RemoveMember(t.Context(), &lacunav1.RemoveMemberRequest{Name: "c", Reason: "a mistake"})
-	wantReason(t, err, lacunav1.ReasonMembers, "no majority")
+	wantReason(t, err, lacunav1.ReasonMembers, "no majority; a: ")
 	_, err = b.Cluster().RemoveMember(t.Context(), &lacunav1.RemoveMemberRequest{Name: "a", Reason: "its disk is lost"})
 	must(t, err)
 	_, err = b.Cluster().AddMember(t.Context(), adding)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -177,17 +178,19 @@ func (l *Lead) remove(ctx context.Context, wanted *clusterv1.Member) (*clusterv1
 
 func (l *Lead) checkMajorityWithout(ctx context.Context, m *clusterv1.Member) error {
 	members, _ := l.Members()
-	var left, answering int
+	var left int
+	var absences []string
 	for _, d := range l.cluster.describeAll(ctx, agreed.Voters(members)) {
-		if d.GetId() != m.GetId() {
-			left++
+		if d.GetId() == m.GetId() {
+			continue
 		}
-		if d.GetId() != m.GetId() && d.canLead() == nil {
-			answering++
+		left++
+		if err := d.canLead(); err != nil {
+			absences = append(absences, fmt.Sprintf("; %s: %v", d.GetName(), err))
 		}
 	}
-	if answering <= left/2 {
-		return fmt.Errorf("without %s, %d of %d voting members would answer, which is no majority", m.GetName(), answering, left)
+	if answering := left - len(absences); answering <= left/2 {
+		return fmt.Errorf("without %s, %d of %d voting members would answer, which is no majority%s", m.GetName(), answering, left, strings.Join(absences, ""))
 	}
 	return nil
 }

@@ -214,14 +214,28 @@ func (c *Cluster) isUp(name string) bool {
 func (d *Daemon) Name() string { return d.Options.Config.Cluster.Name }
 
 // AwaitLevel returns once every member that the cluster lists votes, and has all entries.
+// Each of them must say so, since each connects again in its own time to one that was away.
 func (c *Cluster) AwaitLevel() {
 	c.t.Helper()
 	Await(c.t, func() error {
-		for _, m := range c.Leader().ClusterStatus().GetMembers() {
-			if !m.GetVoter() || m.GetProblem() != "" || m.GetLag() > 0 {
-				return fmt.Errorf("a member is not level: %v", m)
+		listed := c.Leader().ClusterStatus().GetMembers()
+		if err := checkLevel(listed); err != nil {
+			return err
+		}
+		for _, m := range listed {
+			if err := checkLevel(c.Members[m.GetName()].ClusterStatus().GetMembers()); err != nil {
+				return fmt.Errorf("as %s sees it, %w", m.GetName(), err)
 			}
 		}
 		return nil
 	})
+}
+
+func checkLevel(members []*lacunav1.ClusterMember) error {
+	for _, m := range members {
+		if !m.GetVoter() || m.GetProblem() != "" || m.GetLag() > 0 {
+			return fmt.Errorf("a member is not level: %v", m)
+		}
+	}
+	return nil
 }
