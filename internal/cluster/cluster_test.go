@@ -363,6 +363,24 @@ func TestTwoRemovalsAtOnceLeaveAMajority(t *testing.T) {
 	add(t, c.Members["a"], "ada", "the cluster goes on")
 }
 
+// A member is cut off as it is removed, so it could never tell its caller the outcome.
+func TestAMemberIsRemovedOnlyThroughAnother(t *testing.T) {
+	t.Parallel()
+	c := servertest.StartCluster(t)
+	remove := func(through, member *servertest.Daemon) error {
+		_, err := through.Cluster().RemoveMember(t.Context(), &lacunav1.RemoveMemberRequest{Name: member.Name(), Reason: "too old"})
+		return err
+	}
+	leader, follower := c.Leader(), c.Follower()
+	for _, d := range []*servertest.Daemon{follower, leader} {
+		wantReason(t, remove(d, d), lacunav1.ReasonMembers, "on another member")
+	}
+	must(t, remove(follower, leader))
+	if removed := follower.ClusterStatus().GetRemoved(); len(removed) != 1 || removed[0].GetName() != leader.Name() {
+		t.Errorf("the removed members are %v, want only %s", removed, leader.Name())
+	}
+}
+
 func TestARolledBackFolderIsRefused(t *testing.T) {
 	t.Parallel()
 	c := servertest.StartCluster(t)

@@ -21,6 +21,9 @@ var ErrMembers = errors.New("the members stay as they are")
 
 // Change has the leader add or remove a member, or hand the lead over. It returns that member.
 func (c *Cluster) Change(ctx context.Context, req *clusterv1.ChangeRequest) (*clusterv1.Member, error) {
+	if name := c.self.GetName(); req.GetRemove().GetName() == name {
+		return nil, fmt.Errorf("%w: this is %s, which would be cut off before it heard the outcome; remove it on another member", ErrMembers, name)
+	}
 	call := Caller{Began: time.Now()}
 	for {
 		changed, err := c.askLeader(ctx, req, call)

@@ -62,7 +62,7 @@ func clusterRemoveCommand(out *terminal.Terminal, conn *connect.Connection) *cob
 		Use:   "remove NAME --reason TEXT",
 		Short: "Give a member up for good",
 		Long: "Removes a member, with whatever secrets its folder holds. Erasures stop waiting for it, and every later\n" +
-			"certificate names it. That folder cannot join again; its name can, on an empty one.",
+			"certificate names it. That folder cannot join again; its name can, on an empty one.\nRun this on another member than NAME.",
 		Example: `  lacuna cluster remove c --reason "its disk failed, and was destroyed"`,
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "`TEXT` that says why, and what became of its folder; kept for ever, so name no person")

@@ -36,6 +36,7 @@ type ClusterServiceClient interface {
 	// Adds a daemon that is running on an empty folder. It votes once it has caught up, which this call does not wait for.
 	AddMember(ctx context.Context, in *AddMemberRequest, opts ...grpc.CallOption) (*AddMemberResponse, error)
 	// Gives a member up for good, with whatever secrets it holds. Every later completion of an erasure names it.
+	// Call another member than the one to remove.
 	RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error)
 	// Makes a member the leader.
 	TransferLead(ctx context.Context, in *TransferLeadRequest, opts ...grpc.CallOption) (*TransferLeadResponse, error)
@@ -100,6 +101,7 @@ type ClusterServiceServer interface {
 	// Adds a daemon that is running on an empty folder. It votes once it has caught up, which this call does not wait for.
 	AddMember(context.Context, *AddMemberRequest) (*AddMemberResponse, error)
 	// Gives a member up for good, with whatever secrets it holds. Every later completion of an erasure names it.
+	// Call another member than the one to remove.
 	RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error)
 	// Makes a member the leader.
 	TransferLead(context.Context, *TransferLeadRequest) (*TransferLeadResponse, error)
