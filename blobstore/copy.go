@@ -101,11 +101,13 @@ func (s *Store) SecretIsDamaged(id chain.BlobID) bool {
 // WithoutSecret returns the stored blobs whose secret is zeros, in ascending
 // order. They are being shredded, or the keyring has lost them.
 func (s *Store) WithoutSecret() (numbers []chain.BlobNumber) {
-	s.packs.each(func(number chain.BlobNumber, _ location) {
-		if !s.HasSecret(number) {
-			numbers = append(numbers, number)
+	for _, located := range s.packs.locations.Ranges() {
+		for number := range s.keys.EmptySlots(located) {
+			if _, stored := s.packs.locate(number); stored {
+				numbers = append(numbers, number)
+			}
 		}
-	})
+	}
 	slices.Sort(numbers)
 	return numbers
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/internal/durable"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
 	"github.com/lacuna-ledger/lacuna/internal/pagekeys"
+	"github.com/lacuna-ledger/lacuna/internal/slots"
 )
 
 const (
@@ -33,6 +35,23 @@ func countEmpty(page []byte) uint8 {
 		}
 	}
 	return empty
+}
+
+// EmptySlots yields the slots of a range that have no secret, ascending, also where no file reaches.
+func (k *Keyring) EmptySlots(r slots.Range) iter.Seq[chain.BlobNumber] {
+	return func(yield func(chain.BlobNumber) bool) {
+		for n := pagekeys.Of(r.First); n.First() < r.End; n++ {
+			if countEmpty(k.pageOn(k.table.Load().Page(n).Side, n)) == 0 {
+				continue
+			}
+			// A rotation may have cleared that side meanwhile, which HasSecret allows for.
+			for number := max(n.First(), r.First); number < min((n+1).First(), r.End); number++ {
+				if !k.HasSecret(number) && !yield(number) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // needsNewKey reports whether a page is plain, or has lost a secret since it got its key.
