@@ -19,8 +19,15 @@ type sharedBlobs struct {
 	numbers numbersBy[sharedKey]
 	// namesakes has, by a hash of their folded text, the names that are not written so themselves.
 	namesakes numbersBy[uint64]
+	// people has the names of subjects and actors, in no order, and maybe one twice.
+	people []sketchedName
 	// unshared are hidden from Lookup, and about to be shredded.
 	unshared map[chain.BlobNumber]bool
+}
+
+type sketchedName struct {
+	number chain.BlobNumber
+	sketch names.Sketch
 }
 
 // A sharedKey is half the size of a digest. Its seeds are secret and random,
@@ -50,6 +57,7 @@ func (t *sharedBlobs) isUnshared(number chain.BlobNumber) bool {
 type sharedKeys struct {
 	content  sharedKey
 	namesake uint64 // 0 for none
+	sketch   names.Sketch
 }
 
 func (t *sharedBlobs) keysOf(b *Blob) sharedKeys {
@@ -57,7 +65,9 @@ func (t *sharedBlobs) keysOf(b *Blob) sharedKeys {
 	if b.sharing != chain.SharedName {
 		return keys
 	}
-	if folded := names.Folded(string(b.Data)); folded != string(b.Data) {
+	text := string(b.Data)
+	keys.sketch = names.SketchOf(text)
+	if folded := names.Folded(text); folded != text {
 		keys.namesake = t.namesakeKey(folded)
 	}
 	return keys
@@ -84,9 +94,13 @@ func (t *sharedBlobs) add(found []foundBlob) {
 		if b.keys.namesake != 0 {
 			t.namesakes.add(b.keys.namesake, b.number)
 		}
+		if b.keys.content.sharing() == chain.SharedName {
+			t.people = append(t.people, sketchedName{b.number, b.keys.sketch})
+		}
 	}
 }
 
+// forget is given the shredded blobs in ascending order, and the keys of the shared ones that opened.
 func (t *sharedBlobs) forget(keys map[chain.BlobNumber]sharedKeys, shredded []chain.BlobNumber) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -94,9 +108,20 @@ func (t *sharedBlobs) forget(keys map[chain.BlobNumber]sharedKeys, shredded []ch
 		t.numbers.remove(of.content, number)
 		t.namesakes.remove(of.namesake, number)
 	}
+	var shared []chain.BlobNumber
 	for _, number := range shredded {
+		if t.unshared[number] {
+			shared = append(shared, number)
+		}
 		delete(t.unshared, number)
 	}
+	if len(shared) == 0 {
+		return
+	}
+	t.people = slices.DeleteFunc(t.people, func(name sketchedName) bool {
+		_, found := slices.BinarySearch(shared, name.number)
+		return found
+	})
 }
 
 // Lookup returns a live shared blob whose content has the digest.
@@ -141,21 +166,35 @@ func (s *Store) OpenName(number chain.BlobNumber) (chain.BlobRef, string, error)
 }
 
 // StreamNames returns the live names of streams that have been seen to open, ascending.
-func (s *Store) StreamNames() []chain.BlobNumber { return s.liveShared(chain.SharedStream) }
-
-// PeopleNames is StreamNames for subjects and actors.
-func (s *Store) PeopleNames() []chain.BlobNumber { return s.liveShared(chain.SharedName) }
-
-func (s *Store) liveShared(sharing chain.Sharing) (numbers []chain.BlobNumber) {
+func (s *Store) StreamNames() []chain.BlobNumber {
+	var numbers []chain.BlobNumber
 	s.shared.mu.RLock()
 	for key := range s.shared.numbers.first {
-		if key.sharing() == sharing {
+		if key.sharing() == chain.SharedStream {
 			numbers = append(numbers, s.shared.numbers.get(key)...)
 		}
 	}
 	s.shared.mu.RUnlock()
+	return s.liveOf(numbers)
+}
+
+// PeopleNames is StreamNames for the subjects and actors whose sketch is wanted.
+func (s *Store) PeopleNames(wanted func(names.Sketch) bool) []chain.BlobNumber {
+	var numbers []chain.BlobNumber
+	s.shared.mu.RLock()
+	for _, name := range s.shared.people {
+		if wanted(name.sketch) {
+			numbers = append(numbers, name.number)
+		}
+	}
+	s.shared.mu.RUnlock()
+	return s.liveOf(numbers)
+}
+
+// liveOf returns the shared blobs that are neither hidden nor shredded, each once and ascending, in the memory of numbers.
+func (s *Store) liveOf(numbers []chain.BlobNumber) []chain.BlobNumber {
 	slices.Sort(numbers)
-	return slices.DeleteFunc(numbers, func(number chain.BlobNumber) bool { return s.shared.isUnshared(number) || !s.HasSecret(number) })
+	return slices.DeleteFunc(slices.Compact(numbers), func(number chain.BlobNumber) bool { return s.shared.isUnshared(number) || !s.HasSecret(number) })
 }
 
 // Holds reports whether a blob's content has the digest. It needs the secret, and
@@ -217,6 +256,7 @@ func (s *Store) LoadShared() []chain.BlobNumber {
 
 	s.shared.mu.Lock()
 	s.shared.numbers = newNumbersBy[sharedKey](len(numbers))
+	s.shared.people = nil
 	s.shared.mu.Unlock()
 	var workers sync.WaitGroup
 	for part := range slices.Chunk(numbers, max(len(numbers)/runtime.GOMAXPROCS(0)+1, 1024)) {

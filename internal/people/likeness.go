@@ -46,6 +46,7 @@ func shapeOf(name string) shape {
 
 type sought struct {
 	texts      []shape
+	sketches   []names.Sketch
 	containing bool
 }
 
@@ -53,8 +54,19 @@ func newSought(texts []string, containing bool) sought {
 	s := sought{containing: containing}
 	for _, text := range texts {
 		s.texts = append(s.texts, shapeOf(text))
+		s.sketches = append(s.sketches, names.SketchOf(text))
 	}
 	return s
+}
+
+// mayBeLike is false only for a name that is unlike every text.
+func (s sought) mayBeLike(name names.Sketch) bool {
+	for _, text := range s.sketches {
+		if name.MayBeNear(text, maxSlips) || s.containing && name.MayHold(text) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s sought) likeness(name string) likeness {
@@ -84,9 +96,11 @@ func (s sought) between(text, name shape) likeness {
 	return unlike
 }
 
+const maxSlips = 2
+
 // isSlip allows one wrong letter in a name of four, and two in one of six. Two letters that have changed places count as two.
 func isSlip(a, b string) bool {
 	lengthA, lengthB := utf8.RuneCountInString(a), utf8.RuneCountInString(b)
-	allowed := min(max(lengthA, lengthB)/2-1, 2)
+	allowed := min(max(lengthA, lengthB)/2-1, maxSlips)
 	return max(lengthA-lengthB, lengthB-lengthA) <= allowed && levenshtein.ComputeDistance(a, b) <= allowed
 }

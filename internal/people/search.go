@@ -33,14 +33,14 @@ type search struct {
 	unread  uint64
 }
 
-// searchNames opens every name, since they are sealed and no index has their letters. It uses every core.
+// searchNames opens each name whose sketch allows a match. For a short text that is most of them, so it uses every core.
 //
-// Gain: 60% on two cores, for the pages of the row wide that list near spellings.
+// Gain: 60% on two cores, where every name is opened.
 func searchNames(ctx context.Context, ledger *state.State, sought sought) (*search, error) {
 	s := &search{sought: sought, past: ledger.Past(), closest: newFirst(maxFound, closerFirst)}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, share := range ledger.PeopleNames() {
+	for _, share := range ledger.PeopleNames(sought.mayBeLike) {
 		group.Go(func() error { return s.read(ctx, share) })
 	}
 	return s, group.Wait()

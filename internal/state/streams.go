@@ -11,6 +11,7 @@ import (
 	"github.com/lacuna-ledger/lacuna/blobstore"
 	"github.com/lacuna-ledger/lacuna/chain"
 	"github.com/lacuna-ledger/lacuna/internal/fault"
+	"github.com/lacuna-ledger/lacuna/internal/names"
 	"github.com/lacuna-ledger/lacuna/internal/textkey"
 )
 
@@ -158,10 +159,11 @@ func (s *State) StreamNames() iter.Seq2[OpenedName, error] {
 }
 
 // PeopleNames is StreamNames for subjects and actors, in shares that can be read side by side.
-func (s *State) PeopleNames() []iter.Seq2[OpenedName, error] {
+// It leaves out those whose sketch is not wanted. A name that did not open at start has no sketch, and always comes.
+func (s *State) PeopleNames(wanted func(names.Sketch) bool) []iter.Seq2[OpenedName, error] {
 	const shareSize = 1024
 	shares := []iter.Seq2[OpenedName, error]{s.openNames(chain.SharedName, s.names.unread, nil)}
-	for live := range slices.Chunk(s.blobs.PeopleNames(), shareSize) {
+	for live := range slices.Chunk(s.blobs.PeopleNames(wanted), shareSize) {
 		shares = append(shares, s.openNames(chain.SharedName, nil, live))
 	}
 	return shares

@@ -49,7 +49,7 @@ type ConsoleServiceClient interface {
 	GetKeyOutline(ctx context.Context, in *GetKeyOutlineRequest, opts ...grpc.CallOption) (*GetKeyOutlineResponse, error)
 	// Says which of some facts have been corrected, and by which.
 	ListCorrections(ctx context.Context, in *ListCorrectionsRequest, opts ...grpc.CallOption) (*ListCorrectionsResponse, error)
-	// Lists the subjects whose names are like a text. It opens every name.
+	// Lists the subjects whose names are like a text. A short text may make it open most names.
 	FindPeople(ctx context.Context, in *FindPeopleRequest, opts ...grpc.CallOption) (*FindPeopleResponse, error)
 	// Adds up the facts about a person, and returns a page of them by date. It reads all her entries.
 	GetPerson(ctx context.Context, in *GetPersonRequest, opts ...grpc.CallOption) (*GetPersonResponse, error)
@@ -194,7 +194,7 @@ type ConsoleServiceServer interface {
 	GetKeyOutline(context.Context, *GetKeyOutlineRequest) (*GetKeyOutlineResponse, error)
 	// Says which of some facts have been corrected, and by which.
 	ListCorrections(context.Context, *ListCorrectionsRequest) (*ListCorrectionsResponse, error)
-	// Lists the subjects whose names are like a text. It opens every name.
+	// Lists the subjects whose names are like a text. A short text may make it open most names.
 	FindPeople(context.Context, *FindPeopleRequest) (*FindPeopleResponse, error)
 	// Adds up the facts about a person, and returns a page of them by date. It reads all her entries.
 	GetPerson(context.Context, *GetPersonRequest) (*GetPersonResponse, error)
