@@ -98,9 +98,10 @@ func (c *cluster) choose(connected map[*member]balancer.SubConn) (*member, error
 	if !leaderFound && slices.ContainsFunc(candidates, func(m *member) bool { return m.health == unasked }) {
 		return nil, balancer.ErrNoSubConnAvailable
 	}
-	// A member that answers its probes is about to be connected, so one that does not is no substitute.
+	// The best answers its probes, so it is about to be connected. Only one that is as much use stands in for it.
 	for _, m := range candidates {
-		if connected[m] != nil && m.health >= min(best.health, unready) {
+		deposed := m.term > 0 && m.term < best.term
+		if connected[m] != nil && m.health >= best.health && !deposed {
 			return m, nil
 		}
 	}

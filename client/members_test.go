@@ -18,8 +18,13 @@ type fakeSubConn struct{ balancer.SubConn }
 
 // chosen returns the address that a call goes to while all are connected, or "wait".
 func chosen(c *cluster) string {
+	return chosenAmong(c, c.members...)
+}
+
+// chosenAmong is chosen while only some are connected.
+func chosenAmong(c *cluster, some ...*member) string {
 	connected := map[*member]balancer.SubConn{}
-	for _, m := range c.members {
+	for _, m := range some {
 		connected[m] = fakeSubConn{}
 	}
 	m, err := c.choose(connected)
@@ -49,6 +54,38 @@ func TestWhichMemberIsChosen(t *testing.T) {
 		members.members[0].standing = c.a
 		members.members[1].standing = c.b
 		if got := chosen(members); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestWhoStandsInForAMemberThatIsNotYetConnected(t *testing.T) {
+	follows := standing{health: serving}
+	leads := standing{health: serving, term: 4}
+	deposed := standing{health: serving, term: 3}
+	leaderless := standing{health: unready}
+	silent := standing{health: unreachable}
+	for _, c := range []struct {
+		best, connected standing
+		want            string
+	}{
+		{leads, follows, "connected"},
+		{leads, leads, "connected"},
+		{leads, deposed, "wait"},
+		{leads, leaderless, "wait"},
+		{leads, standing{health: unasked}, "wait"},
+		{leads, silent, "wait"},
+		{follows, follows, "connected"},
+		{follows, leaderless, "wait"},
+		{follows, silent, "wait"},
+		{leaderless, leaderless, "connected"},
+		{leaderless, silent, "wait"},
+		{silent, silent, "connected"},
+	} {
+		members := newCluster([]string{"best", "connected"}, new(atomic.Uint64))
+		members.members[0].standing = c.best
+		members.members[1].standing = c.connected
+		if got := chosenAmong(members, members.members[1]); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}

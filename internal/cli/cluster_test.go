@@ -178,5 +178,14 @@ func TestAnImportGoesOnThroughTheLossOfTheLeader(t *testing.T) {
 	if len(lines) != rows {
 		t.Errorf("%d rows landed, want %d", len(lines), rows)
 	}
-	expectLine(t, "console"+all, 0, `^http://`+c.Leader().HTTPAddr)
+	// A follower stands in while the leader's connection is being made. The member that is cut off must not.
+	var serving []string
+	for _, member := range c.Members {
+		if member != leader {
+			serving = append(serving, member.HTTPAddr)
+		}
+	}
+	for range 20 {
+		expectLine(t, "console"+all, 0, `^http://(`+strings.Join(serving, "|")+`)/`)
+	}
 }
